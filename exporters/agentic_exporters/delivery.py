@@ -1,0 +1,223 @@
+"""Takes spans to a collector: a queue bounded in bytes, requests bounded in bytes, and retries."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opentelemetry import context
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from . import lifetime
+from .guard import Guard, warn_once
+from .otlp import Destination, complaints
+
+_BATCH_SPANS = 512
+_LINGER = 0.5
+_MAX_BACKOFF = 15.0
+_SPAN_OVERHEAD = 96
+_exporting = Guard("export spans")
+_URL_TAIL = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
+
+
+@dataclass
+class _Batch:
+    spans: list[tuple[ReadableSpan, int]]
+    failed_at: int | None = None  # how many spans had been delivered when it last failed
+    strikes: int = 0
+
+
+class Delivery:
+    """Sends spans from a background thread. `add` never waits."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.destination = destination
+        self.max_request_bytes, self.max_queue_bytes = 3 << 20, 64 << 20
+        self._new_exporter = destination.exporter_factory()
+        self._exporter: SpanExporter | None = None
+        self._closed = False
+        self._reset()
+        lifetime.register(self)
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._queue: deque[tuple[ReadableSpan, int]] = deque()
+        self._retries: deque[_Batch] = deque()
+        self._worker = lifetime.Worker("agentic-export", self._work)
+        self._lock = threading.RLock()
+        self._bytes = 0  # of all that is neither delivered nor dropped
+        self._backoff = self._not_before = 0.0
+        self._urgent = False
+        self.delivered = self.dropped = 0
+        self.complaint = ""
+
+    def _after_fork(self) -> None:
+        # The parent's spans are the parent's to send. So is its connection, which must not even be closed.
+        _inherited.append(self._exporter)
+        self._exporter = None
+        self._reset()
+
+    def add(self, span: ReadableSpan) -> None:
+        if self._pid != os.getpid():
+            self._after_fork()
+        span, size = _compact(span)
+        with self._lock:
+            if self._bytes + size > self.max_queue_bytes:
+                self._drop(1, "the export queue is full")
+                return
+            self._bytes += size
+            self._queue.append((span, size))
+        self._worker.start()
+        if len(self._queue) == _BATCH_SPANS or self.max_request_bytes < self._bytes < self.max_request_bytes + size:
+            self._worker.wake()
+
+    def close(self) -> None:
+        """End the thread once the queue is empty, or the collector has failed again."""
+        self._closed = True
+        self.hurry(exiting=False)
+
+    def busy(self) -> bool:
+        return self._bytes > 0 and self._pid == os.getpid()
+
+    def backlog(self) -> int:
+        return self._bytes
+
+    def progress(self) -> float:
+        return self.delivered
+
+    def hurry(self, exiting: bool) -> None:
+        if self._pid != os.getpid():
+            self._after_fork()
+        self._not_before = 0.0
+        self._backoff = min(self._backoff, 0.25)
+        self._urgent = self.busy()
+        if self._urgent and not self._worker.start():
+            token = context.attach(context.Context())
+            self._work()
+            context.detach(token)
+        self._worker.wake()
+
+    def _work(self) -> float | None:
+        while self._queue or self._retries:
+            if (pause := self._not_before - time.monotonic()) > 0:
+                return pause
+            # After a failure, new spans go first: if they arrive, the fault was in the failed batch.
+            retry = self._retries and not (self._backoff and self._queue)
+            self._send(self._retries.popleft() if retry else self._take())
+            if not (self._urgent or self._retries or self._is_batch_ready()):
+                return _LINGER
+        self._urgent = False
+        if not self._closed:
+            return _LINGER
+        if self._exporter is not None:
+            self._exporter.shutdown()
+        return None
+
+    def _is_batch_ready(self) -> bool:
+        return len(self._queue) >= _BATCH_SPANS or self._bytes > self.max_request_bytes
+
+    def _take(self) -> _Batch:
+        spans = [self._queue.popleft()]
+        room = self.max_request_bytes - 4096 - spans[0][1]  # the resource and the scope need some
+        while self._queue and len(spans) < _BATCH_SPANS and (room := room - self._queue[0][1]) >= 0:
+            spans.append(self._queue.popleft())
+        return _Batch(spans)
+
+    def _send(self, batch: _Batch) -> None:
+        spans = batch.spans
+        if self._export([span for span, _ in spans]):
+            self.delivered += len(spans)
+            self._backoff, self.complaint = 0.0, ""
+            self._release(batch)
+            return
+        self._complain(self.complaint or "the export failed")
+        # The exporters don't say whether a failure is for good. It is if others get through meanwhile.
+        if batch.failed_at is not None and batch.failed_at != self.delivered:
+            batch.strikes += 1
+        batch.failed_at = self.delivered
+        if batch.strikes >= 2 and len(spans) > 1:
+            half = len(spans) // 2
+            self._retries += (_Batch(part, -1, 1) for part in (spans[:half], spans[half:]))
+        elif self._closed or batch.strikes >= 4:
+            self._drop(len(spans), "the collector refuses them")
+            self._release(batch)
+        else:
+            self._retries.append(batch)
+            self._backoff = min(self._backoff * 2 or 0.25, _MAX_BACKOFF)
+            self._not_before = time.monotonic() + self._backoff
+
+    def _export(self, spans: list[ReadableSpan]) -> bool:
+        # Keeps instrumented HTTP and gRPC clients from tracing the export itself.
+        token = context.attach(context.set_value("suppress_instrumentation", True))
+        complaints.listener = self._complain
+        try:
+            with _exporting:
+                self._exporter = self._exporter or self._new_exporter()
+                return self._exporter.export(spans) is SpanExportResult.SUCCESS
+            return False
+        finally:
+            complaints.listener = None
+            context.detach(token)
+
+    def _complain(self, cause: str) -> None:
+        self.complaint = _URL_TAIL.sub("", cause)[:300]
+        warn_once(
+            f"export to {self.destination}",
+            f"spans are not reaching {self.destination}, and will be retried ({self.complaint})",
+        )
+
+    def _release(self, batch: _Batch) -> None:
+        with self._lock:
+            self._bytes -= sum(size for _, size in batch.spans)
+
+    def _drop(self, count: int, cause: str) -> None:
+        self.dropped += count
+        lifetime.losses += count
+        warn_once("drop spans", f"dropping spans for {self.destination}: {cause}. Saved runs stay whole.")
+
+    def report(self) -> None:
+        if self.dropped:
+            warn_once(f"dropped {id(self)}", f"{self.dropped} spans for {self.destination} were dropped")
+        if self.busy():
+            self._complain(self.complaint or "no answer")
+
+
+_inherited: list[SpanExporter | None] = []
+
+
+def _compact(span: ReadableSpan) -> tuple[ReadableSpan, int]:
+    """The span without the SDK's locks and buffers, which are most of its memory; and its size when sent."""
+    attributes: Any = span.attributes
+    attributes = attributes.copy() if hasattr(attributes, "copy") else dict(attributes or {})
+    events, links = span.events, span.links
+    size = _SPAN_OVERHEAD + len(span.name) + _size(attributes)
+    for event in events:
+        size += _SPAN_OVERHEAD + _size(event.attributes or {})
+    for link in links:
+        size += _SPAN_OVERHEAD + _size(link.attributes or {})
+    status = span.status
+    if status.description:
+        size += len(status.description.encode(errors="replace"))
+    if not (span.dropped_attributes or span.dropped_events or span.dropped_links):
+        span = ReadableSpan(
+            span.name, span.context, span.parent, span.resource, attributes, events, links, span.kind,
+            None, status, span.start_time, span.end_time, span.instrumentation_scope,
+        )  # fmt: skip
+    return span, size
+
+
+def _size(attributes: Mapping[str, Any]) -> int:
+    size = 0
+    for key, value in attributes.items():
+        if type(value) is str:
+            size += len(key) + 12 + (len(value) if value.isascii() else len(value.encode(errors="replace")))
+        else:
+            size += len(key) + 16 + (0 if isinstance(value, int | float) else 2 * len(ascii(value)))
+    return size

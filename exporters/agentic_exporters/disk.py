@@ -1,0 +1,67 @@
+"""Private, atomic files."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_CHUNK = 1 << 18
+_serial = itertools.count()
+written = 0
+"""Bytes so far, by which exit tells a slow disk from a stuck one."""
+
+
+def prepare_folder(folder: str) -> None:
+    """Make the log folder, and keep its runs out of git."""
+    os.makedirs(folder, mode=0o700, exist_ok=True)
+    ignore = os.path.join(folder, ".gitignore")
+    if not os.path.exists(ignore):
+        # A folder with other things in it may be a project's own, where `*` would hide the source.
+        rules = "/[0-9]*T[0-9]*Z_*.jsonl\n/[0-9]*T[0-9]*Z_*.md\n" if os.listdir(folder) else "*\n"
+        with suppress(FileExistsError), open(ignore, "x", encoding="utf-8") as file:
+            file.write(rules)
+
+
+def replace(path: str, chunks: Iterable[bytes]) -> None:
+    """Write a file that readers see whole or not at all."""
+    temporary = f"{path}.{os.getpid()}-{next(_serial)}.tmp"
+    try:
+        descriptor = os.open(temporary, _FLAGS | os.O_EXCL, 0o600)
+        try:
+            _write(descriptor, chunks)
+        finally:
+            os.close(descriptor)
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+
+
+def append(path: str, chunks: Iterable[bytes]) -> None:
+    """Add to an existing file. If that fails halfway, the file is as it was."""
+    descriptor = os.open(path, _FLAGS & ~os.O_CREAT)
+    try:
+        size = os.lseek(descriptor, 0, os.SEEK_END)
+        try:
+            _write(descriptor, chunks)
+        except BaseException:
+            os.ftruncate(descriptor, size)
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
+    global written
+    buffer = bytearray()
+    for chunk in chunks:
+        written += len(chunk)
+        buffer += chunk
+        while len(buffer) >= _CHUNK:
+            del buffer[: os.write(descriptor, buffer)]
+    while buffer:
+        del buffer[: os.write(descriptor, buffer)]

@@ -1,0 +1,47 @@
+"""Keeps the tracer's own failures away from the application."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+
+logger = logging.getLogger("agentic")
+_warned: set[str] = set()
+
+
+def warn_once(kind: str, message: str) -> None:
+    """Log `message`, unless something of this kind has been logged already."""
+    if kind not in _warned:
+        _warned.add(kind)
+        with suppress(Exception):  # a broken handler, or no stack left
+            logger.warning("agentic: %s", message)
+
+
+def forget_warnings() -> None:
+    _warned.clear()
+
+
+class Guard:
+    """`with guard:` turns an exception in the tracer's own work into one warning.
+
+    Never put it around the application's code. `KeyboardInterrupt` and its kin pass.
+    """
+
+    __slots__ = ("step",)
+
+    def __init__(self, step: str) -> None:
+        self.step = step
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if error is None or not isinstance(error, Exception):
+            return False
+        try:
+            # Only the system's own messages are quoted: any other may hold a value that was being redacted.
+            cause = str(error) if isinstance(error, OSError | ImportError) else type(error).__name__
+            warn_once(self.step, f"could not {self.step} ({cause}). The application is not affected.")
+        except Exception:  # near the recursion limit, even a call fails
+            pass
+        return True
