@@ -1,0 +1,100 @@
+"""Watches other libraries' spans: gives them the session, and counts their tokens."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from agentic_exporters.guard import Guard
+
+from . import config, semconv
+from .ambient import EXCHANGE, NODE, SESSION
+from .prices import priced
+from .spans import session_attributes
+from .usage import Usage, total
+
+if TYPE_CHECKING:
+    from .context import Context
+
+_observing = Guard("read another library's span")
+
+
+class _Watched:
+    """Another library's span, while it is open."""
+
+    __slots__ = ("__weakref__", "above", "covered", "exchange", "node")
+
+    def __init__(self, node: Context | None, exchange: Any, above: _Watched | None) -> None:
+        self.node, self.exchange, self.above = node, exchange, above
+        self.covered = False  # a span below it has reported the tokens already
+
+
+class Observer(SpanProcessor):
+    def __init__(self) -> None:
+        self._open: weakref.WeakValueDictionary[int, _Watched] = weakref.WeakValueDictionary()
+        # Each entry lasts as long as its span does, so one that is never ended leaks nothing.
+        self._keep: weakref.WeakKeyDictionary[Span, _Watched] = weakref.WeakKeyDictionary()
+
+    def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
+        scope = span.instrumentation_scope
+        if scope is not None and scope.name == semconv.SCOPE:
+            return
+        with _observing:
+            # Instrumentation often starts a span from a context that holds nothing but the parent span.
+            ambient: Any = {**context.get_current(), **(parent_context or {})}
+            if (session := ambient.get(SESSION)) is not None:
+                own = span.attributes or {}
+                attributes = session_attributes(session, config.current().max_attribute_bytes)
+                span.set_attributes({key: value for key, value in attributes.items() if key not in own})
+            node, exchange = ambient.get(NODE), ambient.get(EXCHANGE)
+            if span.parent is not None and (node is not None or exchange is not None):
+                watched = _Watched(node, exchange, self._open.get(span.parent.span_id))
+                self._open[span.context.span_id] = self._keep[span] = watched
+
+    def on_end(self, span: ReadableSpan) -> None:
+        watched = self._open.pop(span.context.span_id, None) if self._keep else None
+        if watched is None:
+            return
+        with _observing:
+            usage = None if watched.covered else _usage(span.attributes or {})
+            if usage is not None:
+                _count(watched, usage)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True
+
+
+def _count(watched: _Watched, usage: Usage) -> None:
+    above = watched.above
+    while above is not None:
+        above.covered, above = True, above.above
+    node, exchange = watched.node, watched.exchange
+    # An exchange that is further out belongs to a `Runtime` whose `call` ran this decorated function.
+    if exchange is not None and exchange.node is node:
+        exchange.observed = total(exchange.observed, usage)
+    elif node is not None and node._run is not None:
+        with node._run.lock:
+            node._observed = total(node._observed, usage)
+            node._run.spend(node, usage)
+        if exchange is not None:
+            exchange.cover()
+
+
+def _usage(attributes: Mapping[str, Any]) -> Usage | None:
+    """None for a span that isn't a model's: an agent's span may hold the totals of those below it."""
+    if attributes.get(semconv.OPERATION, "chat") not in semconv.MODEL_OPERATIONS:
+        return None
+    counts: dict[str, Any] = {}
+    for field, (written, older) in semconv.USAGE.items():
+        for name in (*written, *older):
+            if type(attributes.get(name)) is int:
+                counts.setdefault(field, attributes[name])
+    if not counts:
+        return None
+    provider = attributes.get(semconv.PROVIDER) or attributes.get(semconv.OLD_PROVIDER) or "custom"
+    models = [str(attributes[key]) for key in (semconv.RESPONSE_MODEL, semconv.REQUEST_MODEL) if key in attributes]
+    return priced(Usage(**counts), str(provider).lower(), models, config.current().prices)

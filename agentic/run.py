@@ -1,0 +1,205 @@
+"""One run while it happens: its nodes, their numbering, and the bound on their memory."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from agentic_exporters.runfiles import Lines, RunFiles
+from agentic_exporters.writer import writer
+
+from . import metrics, records, views
+from .capture import Camera, Redactor
+from .usage import Usage, total
+
+if TYPE_CHECKING:
+    from .context import Context, Status
+    from .wiring import Wire
+
+_LARGE_NODES = 300
+_LARGE_BYTES = 2 << 20
+pid = os.getpid()
+
+
+def _after_fork() -> None:
+    global pid
+    pid = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class Run:
+    """The writer calls in without taking `lock`, so its methods read only what can be read in one step."""
+
+    root: Context
+
+    def __init__(self, wire: Wire) -> None:
+        self.wire, self.settings = wire, wire.settings
+        self.camera = Camera(self.settings.limits, Redactor(self.settings.rules))
+        self.files = RunFiles()
+        self.meters = metrics.current() if wire.on_root is None else None
+        self.lock = threading.RLock()  # a collected generator can end while this thread holds it
+        self.pid = pid
+        self.nodes: dict[int, Context] = {}
+        self.open: dict[int, Context] = {}
+        self.started = self.ended = self.errors = self.lost = self.weight = 0
+        self.has_hidden = False
+        self._changed: deque[Context] | None = None  # None until the journal starts
+        self._evict_at = self.settings.max_nodes
+
+    def caller(self, node: Context) -> Context | None:
+        """The parent for a call that starts under `node`, or None if that call is a new root."""
+        if self.pid != pid:
+            return None
+        if node.status == "running":
+            return node
+        ancestors = [node]
+        while ancestors[-1].parent is not None:
+            ancestors.append(ancestors[-1].parent)
+        if not any(ancestor.status == "running" for ancestor in ancestors):
+            return None
+        return next(ancestor for ancestor in ancestors if ancestor._number in self.nodes)
+
+    def add(self, node: Context) -> None:
+        parent, name = node.parent, node.name
+        node._run = self
+        with self.lock:
+            node._number = number = self.started
+            self.started = number + 1
+            if parent is None:
+                self.root, node._path = node, name
+            else:
+                counts = parent._counts
+                if counts is None:
+                    counts = parent._counts = {}
+                index = counts.get(name, 0)
+                counts[name] = index + 1
+                node._path, node._depth = f"{parent._path}/{name}_{index}", parent._depth + 1
+                if node.render == "silent":
+                    if parent._audible is None:
+                        parent._audible = list(parent.children)
+                elif parent._audible is not None:
+                    parent._audible.append(node)
+                parent.children.append(node)
+                if parent._names is not None:
+                    parent._names.append(name)
+            self.nodes[number] = self.open[number] = node
+            if self._changed is not None:
+                self._changed.append(node)
+        if parent is None and self.settings.save != "never":
+            writer.watch(self, self.files)
+
+    def finish(self, node: Context, status: Status) -> bool:
+        """True if the run is now due to be saved."""
+        with self.lock:
+            self.ended += 1
+            self.errors += status == "error"
+            node._ended, node.status = self.ended, status
+            del self.open[node._number]
+            self.touch(node)
+            return node is self.root or not self.open
+
+    def touch(self, node: Context) -> None:
+        if self._changed is not None:
+            self._changed.append(node)
+
+    def spend(self, node: Context, usage: Usage | None) -> None:
+        ancestor: Context | None = node
+        with self.lock:
+            while ancestor is not None and usage is not None:
+                ancestor._usage = total(ancestor._usage, usage)
+                ancestor = ancestor.parent
+            self.touch(node)
+
+    def is_crowded(self) -> bool:
+        return len(self.nodes) > self._evict_at
+
+    def evict(self) -> None:
+        """Let the oldest finished nodes go, a tenth of the limit at a time, once the journal has them."""
+        limit = self.settings.max_nodes
+        with self.files.lock:
+            if not self.is_crowded():
+                return
+            count = len(self.nodes) - limit + limit // 10
+            oldest = [node for node in list(self.nodes.values()) if node.status != "running"][:count]
+            on_disk = self.settings.save != "never" and writer.journal(self, self.files)
+            before = len(self.nodes)
+            with self.lock:
+                self._forget(oldest)
+            self.lost += 0 if on_disk else before - len(self.nodes)
+            # If little could go, as when most calls are running, don't try again at once.
+            self._evict_at = max(limit, len(self.nodes) + limit // 20)
+
+    def _forget(self, oldest: list[Context]) -> None:
+        nodes, parents = self.nodes, {}
+        for node in reversed(oldest):
+            if node.parent is not None and not any(child._number in nodes for child in node.children):
+                del nodes[node._number]
+                parents[node.parent._number] = node.parent
+        for number, parent in parents.items():
+            if number not in nodes:
+                parent.children, parent._audible = [], None  # no cycle is left for the collector
+                continue
+            parent._names = parent._names or [child.name for child in parent.children]
+            parent.children = [child for child in parent.children if child._number in nodes]
+            if parent._audible is not None:
+                parent._audible = [child for child in parent._audible if child._number in nodes]
+
+    # What the writer asks of a run.
+
+    def stem(self) -> str:
+        root = self.root
+        seconds, micros = divmod(round(root.start_time * 1e6), 1_000_000)
+        when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
+        name = f"{when}.{micros:06}Z_{_file_safe(root.name)}_{root.trace_id}_{root.span_id[:8]}"
+        return os.path.join(self.settings.log_dir, name)
+
+    def is_open(self) -> bool:
+        return bool(self.open)
+
+    def is_large(self) -> bool:
+        return self.started > _LARGE_NODES or self.weight > _LARGE_BYTES
+
+    def is_wanted(self) -> bool:
+        return self.settings.save == "always" or self.errors > 0 or self.root.status != "success"
+
+    def lines(self) -> Lines:
+        origin = self._origin()  # before the nodes are listed, so that it never counts more than there are
+        for node in list(self.nodes.values()):
+            yield node._number, records.line(node, origin if node is self.root else None)
+
+    def changes(self) -> Lines:
+        queue = self._changed
+        if queue is None:
+            self._changed = deque()
+            return self.lines()
+        changed = dict.fromkeys([queue.popleft() for _ in range(len(queue))])
+        return (
+            (node._number, records.line(node, self._origin() if node is self.root else None, journal=True))
+            for node in changed
+            if node._number in self.nodes
+        )
+
+    def markdown(self) -> Iterable[bytes]:
+        return views.markdown(self.root)
+
+    def _origin(self) -> records.Origin:
+        return records.Origin(self.started, self.errors, len(self.open), self.lost, self.wire.service, host(), self.pid)
+
+
+@functools.lru_cache(256)
+def _file_safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "run"
+
+
+@functools.cache
+def host() -> str:
+    return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")

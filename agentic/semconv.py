@@ -1,0 +1,57 @@
+"""Attribute names. The GenAI conventions are still changing, and their Python constants are private."""
+
+SCOPE = "agentic"
+
+PATH = "agentic.path"
+DOCSTRING = "agentic.docstring"
+STATUS = "agentic.status"
+COST = "agentic.cost"
+METADATA = "agentic.session."
+
+FUNCTION = "code.function.name"
+FILE = "code.file.path"
+LINE = "code.line.number"
+ERROR_TYPE = "error.type"
+SESSION = "session.id"
+USER = "user.id"
+
+# OpenInference's names, which Phoenix and Langfuse show.
+INPUT = "input.value"
+OUTPUT = "output.value"
+INPUT_TYPE = "input.mime_type"
+OUTPUT_TYPE = "output.mime_type"
+
+OPERATION = "gen_ai.operation.name"
+AGENT = "gen_ai.agent.name"
+TOOL = "gen_ai.tool.name"
+CONVERSATION = "gen_ai.conversation.id"
+PROVIDER = "gen_ai.provider.name"
+OLD_PROVIDER = "gen_ai.system"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
+STREAM = "gen_ai.request.stream"
+OUTPUT_KIND = "gen_ai.output.type"
+INPUT_MESSAGES = "gen_ai.input.messages"
+OUTPUT_MESSAGES = "gen_ai.output.messages"
+TOKEN_TYPE = "gen_ai.token.type"
+
+# For each field of `Usage`: the names that are written, then older ones that are only read.
+USAGE = {
+    "input_tokens": (["gen_ai.usage.input_tokens"], ["gen_ai.usage.prompt_tokens"]),
+    "output_tokens": (["gen_ai.usage.output_tokens"], ["gen_ai.usage.completion_tokens"]),
+    "cache_read_tokens": (["gen_ai.usage.cache_read.input_tokens"], ["gen_ai.usage.cache_read_input_tokens"]),
+    # Viewers still read the second, older name.
+    "cache_write_tokens": (
+        ["gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"],
+        ["gen_ai.usage.cache_creation_input_tokens"],
+    ),
+    "reasoning_tokens": (["gen_ai.usage.reasoning.output_tokens"], ["gen_ai.usage.reasoning_tokens"]),
+}
+MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings")
+
+DURATION_METRIC = "gen_ai.client.operation.duration"
+TOKEN_METRIC = "gen_ai.client.token.usage"
+CALL_METRIC = "agentic.call.duration"

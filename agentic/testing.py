@@ -1,0 +1,77 @@
+"""For tests of an agent: `capture()` its runs, or `replay()` a saved one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from . import config, runtime, threads, wiring
+from .context import Context
+from .loading import load
+from .observer import Observer
+from .replay import Replay, ReplayError
+from .semconv import SCOPE
+
+__all__ = ["Captured", "ReplayError", "capture", "replay"]
+
+
+@dataclass
+class Captured:
+    """What has ended inside `capture()`, in order of ending."""
+
+    runs: list[Context] = field(default_factory=list)
+    spans: list[ReadableSpan] = field(default_factory=list)
+
+
+class _Collector(SpanProcessor):
+    def __init__(self, spans: list[ReadableSpan]) -> None:
+        self._spans = spans
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._spans.append(span)
+
+
+@contextmanager
+def capture() -> Iterator[Captured]:
+    """Collect the runs that start inside, on any thread, and their spans. Nothing is written or sent.
+
+    Whatever `configure()` changes inside is undone at the end.
+    """
+    got = Captured()
+    provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, id_generator=wiring.ids)
+    provider.add_span_processor(Observer())
+    provider.add_span_processor(_Collector(got.spans))
+    settings, options, forced = config.current(), config.options, wiring.forced
+    wiring.forced = wiring.Wire(settings, provider.get_tracer(SCOPE), on_root=got.runs.append)
+    try:
+        yield got
+    finally:
+        wiring.forced = forced
+        config.restore(options, settings)
+        threads.propagate(settings.propagate_threads)
+
+
+@contextmanager
+def replay(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Make every `Runtime` answer from a saved run, and call no model. The functions really run.
+
+    A request that differs from the recorded one raises `ReplayError`. If the agent catches that, it is
+    raised again at the end of the block.
+    """
+    outer, active = runtime.replay, Replay(load(path))
+    runtime.replay = active
+    try:
+        yield
+    except Exception as error:
+        if active.mismatch is None or isinstance(error, ReplayError):
+            raise
+    finally:
+        runtime.replay = outer
+    if active.mismatch is not None:
+        raise active.mismatch

@@ -1,0 +1,82 @@
+"""What a model call returns and costs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Tokens and cost. `input_tokens` includes both cache counts; `output_tokens` includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: float | None = None
+    """In US dollars. None if a price is unknown."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+def total(first: Usage | None, second: Usage | None) -> Usage | None:
+    """A sum in which None is no call at all, and so doesn't make the cost unknown."""
+    return first + second if first is not None and second is not None else first or second
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a `Runtime`'s `call` may return in place of a string, to report more than the text."""
+
+    text: str
+    usage: Usage | None = None
+    model: str | None = None
+    """The model that answered, if the provider names it."""
+    finish_reason: str | None = None
+    id: str | None = None
+
+
+@dataclass(kw_only=True)
+class LLMCall:
+    """One exchange with a model, as it was recorded: bounded and redacted."""
+
+    model: str = ""
+    provider: str = ""
+    context: str = ""
+    content: list[dict[str, Any]] = field(default_factory=list)
+    response_format: Any = None
+    reply: str | None = None
+    status: str = "running"
+    error: str = ""
+    error_type: str = ""
+    http_status: int | None = None
+    usage: Usage | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    finish_reason: str | None = None
+    start_time: float = 0.0
+    end_time: float = 0.0
+    first_chunk_ms: float | None = None
+    chunk_sizes: list[int] | None = None
+    span_id: str = ""
+    parent_span_id: str = ""
+    ends_seen: int = 0
+    """How many calls of the run had ended when the context was made."""
+
+    def counted(self) -> Usage | None:
+        """What it adds to a total. A reply that came with no counts makes the cost unknown."""
+        return self.usage or (Usage() if self.status == "success" else None)
