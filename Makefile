@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint test-services test-model test-phoenix jaeger bench soak bench-cli
+
+demo: $(VENV)/.core
+	@$(BIN)/agentic demo $(ARGS)
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Needs Go (or JAEGER_BIN), Chromium, docker-compose and a package index.
+test-services: $(VENV)/.dev
+	exporters/config/jaeger.sh build
+	$(BIN)/pytest -q -m service $(ARGS)
+
+jaeger:
+	exporters/config/jaeger.sh
+
+$(VENV)/.core: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.test: $(VENV)/.core
+	$(INSTALL) --editable '.[test]' $(PINS)
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.test
+	$(INSTALL) --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import agentic
+from support.collector import Collector
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=5000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(autouse=True)
+def logs(tmp_path, monkeypatch):
+    """Each test has its own working directory, log folder and settings."""
+    for name in list(os.environ):
+        if name.startswith(("OTEL_", "AGENTIC_", "OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "agentic" / "logs"
+    agentic.configure(reset=True, log_dir=folder)
+    yield folder
+    monkeypatch.undo()
+    agentic.configure(reset=True, save="never")
+    agentic.flush(15)
+
+
+@pytest.fixture
+def warnings(caplog):
+    """A function that lists what has been logged, by any logger."""
+    return lambda: [record.getMessage() for record in caplog.records if record.levelno >= 30]
+
+
+@pytest.fixture
+def collector():
+    server = Collector()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["http", "grpc"])
+def any_collector(request):
+    server = Collector(request.param)
+    yield server
+    server.close()

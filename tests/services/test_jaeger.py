@@ -1,0 +1,66 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+
+import agentic
+from agentic import agentic_function
+from support import REPO, command, lines, saved
+
+pytestmark = pytest.mark.service
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_the_trace_in_jaeger_matches_the_saved_run(jaeger, protocol, logs):
+    command("demo", "--endpoint", getattr(jaeger, protocol), OTEL_EXPORTER_OTLP_PROTOCOL=protocol)
+    records = lines(*saved(logs))
+    chats = [call for record in records for call in record["llm_calls"]]
+    spans = jaeger.trace(records[0]["trace_id"], len(records) + len(chats))
+    assert set(spans) == {each["span_id"] for each in records + chats}
+    for record in records:
+        span = spans[record["span_id"]]
+        assert (span.name.split()[-1], span.parent) == (record["name"], record["parent_span_id"])
+        assert (span.start // 1000 / 1e6, span.end // 1000 / 1e6) == (record["start_time"], record["end_time"])
+        assert (span.status.get("code") == 2) == (record["status"] == "error")
+        assert span.status.get("message", "") == record["error"]
+        assert json.loads(span.attributes["input.value"]) == record["params"]
+        assert json.loads(span.attributes.get("output.value", "null")) == record["output"]
+    for call in chats:
+        assert spans[call["span_id"]].parent == call["parent_span_id"]
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_a_call_with_200_kb_in_every_place_arrives(jaeger, protocol):
+    @agentic_function
+    def big(text):
+        raise ValueError(text)
+
+    agentic.configure(endpoint=getattr(jaeger, protocol), protocol=protocol)
+    with pytest.raises(ValueError):
+        big("汉字" * 35_000)
+    assert agentic.flush()
+    (span,) = jaeger.trace(big.context.trace_id, 1).values()
+    assert "…[cut: 70000 chars]" in json.loads(span.attributes["input.value"])["text"]
+
+
+def test_a_trace_survives_a_restart(jaeger):
+    agentic.configure(endpoint=jaeger.http)
+    kept = agentic_function(lambda: 1)
+    kept()
+    assert agentic.flush()
+    jaeger.stop()
+    jaeger.start()
+    assert list(jaeger.spans(kept.context.trace_id)) == [kept.context.span_id]
+
+
+def test_the_compose_file_is_valid_and_publishes_on_loopback_only():
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    config = json.loads(subprocess.check_output([*compose, "config", "--format", "json"], cwd=REPO))
+    service = config["services"]["jaeger"]
+    assert {(port["host_ip"], port["target"]) for port in service["ports"]} == {
+        ("127.0.0.1", port) for port in (4317, 4318, 16686)
+    }
+    mounts = {volume["type"]: volume for volume in service["volumes"]}
+    assert mounts["bind"]["source"] == str(REPO / "exporters/config/jaeger.yaml")
+    assert service["environment"]["JAEGER_DATA"].startswith(mounts["volume"]["target"] + "/")

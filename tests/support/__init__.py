@@ -1,0 +1,77 @@
+"""Helpers that the tests share."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[2]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def strict(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def lines(path):
+    return [strict(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def saved(folder):
+    return sorted(Path(folder).glob("*.jsonl"))
+
+
+def start(source, *args, python=sys.executable, **env):
+    """Run a program in a process of its own, in the test's folder."""
+    script = Path(f"program_{time.monotonic_ns()}.py")
+    prelude = "import os, sys, time, agentic\nfrom agentic import agentic_function\n"
+    script.write_text(prelude + textwrap.dedent(source), encoding="utf-8")
+    pipe = subprocess.PIPE
+    command = [python, script, *map(str, args)]
+    return subprocess.Popen(command, env={**os.environ, **env}, stdout=pipe, stderr=pipe, encoding="utf-8")
+
+
+def finish(process, code=0):
+    try:
+        out, err = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode == code, err
+    return subprocess.CompletedProcess(process.args, code, out, err)
+
+
+def run(source, *args, **env):
+    return finish(start(source, *args, **env))
+
+
+def command(*args, code=0, **env):
+    done = subprocess.run(
+        [sys.executable, "-m", "agentic", *map(str, args)],
+        env={**os.environ, **env},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback (most recent" not in done.stderr
+    return done
