@@ -84,7 +84,8 @@ def record_request(camera: Camera, request: Request, call: LLMCall) -> None:
     content = decode(camera.value(request.content))
     blocks = content if isinstance(content, list) else [content]
     call.content = [each if isinstance(each, dict) else {"type": "text", "text": each} for each in blocks]
-    call.response_format = decode(camera.schema(request.response_format))
+    schema = getattr(request.response_format, "model_json_schema", None)
+    call.response_format = decode(camera.schema(schema() if schema else request.response_format))
     text = request.context if request.recorded_context is None else request.recorded_context
     # A summary is made of snapshots, so only its size is left to see to.
     call.context = decode(camera.redacted(text) if request.is_summary else camera.value(text))
@@ -95,6 +96,13 @@ def begin(request: Request, provider: str, streaming: bool = False) -> Exchange 
     with _recording:
         return Exchange(request, provider, streaming)
     return None
+
+
+def report(reply: Reply) -> None:
+    """Tell the exchange in progress what is known of a reply that won't be returned."""
+    exchange: Any = context.get_value(EXCHANGE)
+    if exchange is not None:
+        exchange.reported(reply)
 
 
 class Exchange(Scope):
