@@ -76,7 +76,8 @@ class Camera:
         """The snapshot of what a walk returned."""
         if (json := self._as_it_is(plain, strings)) is not None:
             return json
-        keep = max(fair_share([len(text) for text in strings], self.limits.size * 15 // 16), 32)
+        lengths, size = [len(text) for text in strings], self.limits.size
+        keep = size if sum(lengths) <= size else max(fair_share(lengths, size * 15 // 16), 32)
         before = self.redactor.version
         json = encode(_map_strings(plain, lambda text: self.text(text, keep), lambda key: self.text(key, 2048)))
         return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
