@@ -122,7 +122,7 @@ class Call(Scope):
                 with _describing:
                     content = settings.capture == "all" and not node._hidden
                     spans.describe_call(self.span, node, content, settings.max_attribute_bytes)
-            if due and settings.save != "never" and self.wire.on_root is None:
+            if due and run.is_saved:
                 save_at_end(self._ids, run, run.files)
             self._close(node.end_time)
             if due:

@@ -141,6 +141,7 @@ class Exchange(Scope):
             node.llm_calls.append(call)
             run.weight += len(call.context)
             run.touch(node)
+            run.count_chat(+1)
 
     def cover(self) -> None:
         """Something inside this call has counted its tokens on the tree already."""
@@ -179,6 +180,8 @@ class Exchange(Scope):
         finally:
             call.status = status
             if node is not None and node._run is not None:
+                node._block_key = None
+                node._run.count_chat(-1)
                 node._run.spend(node, call.counted())
             is_counted_below = self._covered or self.observed is not None or call.usage is _NOTHING
             with _recording:
@@ -187,6 +190,8 @@ class Exchange(Scope):
                     limit = settings.max_attribute_bytes
                     spans.describe_chat(self.span, call, self._session, content, limit, not is_counted_below)
             self._close(call.end_time)
+            if node is not None and node._run is not None:
+                node._run.save_if_closed()
         if not is_counted_below and self.wire.on_root is None and (meters := metrics.current()) is not None:
             meters.chat(call)
 

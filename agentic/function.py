@@ -89,8 +89,10 @@ class agentic_function:
         for option, value in (("compress", compress), ("capture", capture), ("root", root)):
             if not isinstance(value, bool):
                 raise TypeError(f"{option} must be True or False, not {value!r}")
-        if name is not None and not (isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable()):
-            raise ValueError(f"name must be one line of 1 to 200 characters, not {name!r}")
+        if name is not None and not (
+            isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and "/" not in name
+        ):
+            raise ValueError(f"name must be one line of 1 to 200 characters with no slash, not {name!r}")
         if not is_names(redact):
             raise TypeError(f"redact must be a list of names, not {redact!r}")
         self = super().__new__(cls)

@@ -104,11 +104,12 @@ def _diagnose(raw: bytes, where: str) -> LoadError:
         plain = msgspec.json.decode(raw.rstrip(b"\r\n\0"))
     except RecursionError:
         return LoadError(f"{where}: {_TOO_DEEP}")
-    except UnicodeDecodeError:
-        return LoadError(f"{where}: not UTF-8 text")
-    except msgspec.MsgspecError as error:
-        if "truncated" in str(error) and raw.lstrip()[:1] in (b"{", b"\0"):
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        is_unfinished = "truncated" in str(error) or not raw.rstrip().endswith(b"}")
+        if is_unfinished and raw.lstrip()[:1] in (b"{", b"\0"):
             return _Torn(f"{where}: the line is cut short")
+        if "utf-8" in str(error).lower():
+            return LoadError(f"{where}: not UTF-8 text")
         return LoadError(f"{where}: not one JSON object on one line ({error})")
     if not isinstance(plain, dict) or "format" not in plain:
         return LoadError(f"{where}: not a call of a saved run (it has no `format`)")

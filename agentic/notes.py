@@ -23,7 +23,8 @@ class Notes:
     _block_key: str | None = None  # and the settings that this was made for
     _counts: dict[str, int] | None = None  # its children so far, by name
     _names: list[str] | None = None  # the names of all its children, once some have left memory
-    _audible: list[Context] | None = None  # the children that aren't silent, once there is a silent one
+    _done: list[Context] | None = None  # the children that have finished, in order of starting
+    _audible: list[Context] | None = None  # those of them that aren't silent, once there is a silent one
 
     # Of a loaded node too. A node that was built by hand has no path and no snapshots.
     _path: str | None = None

@@ -80,6 +80,7 @@ def _count(watched: _Watched, usage: Usage) -> None:
         with node._run.lock:
             node._observed = total(node._observed, usage)
             node._run.spend(node, usage)
+        node._run.save_if_closed()
         if exchange is not None:
             exchange.cover()
 

@@ -7,8 +7,10 @@ import os
 import re
 import threading
 import time
+from bisect import insort
 from collections import deque
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from agentic_exporters.runfiles import Lines, RunFiles
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from .context import Context, Status
     from .wiring import Wire
 
+_number = attrgetter("_number")
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 pid = os.getpid()
@@ -50,7 +53,8 @@ class Run:
         self.pid = pid
         self.nodes: dict[int, Context] = {}
         self.open: dict[int, Context] = {}
-        self.started = self.ended = self.errors = self.lost = self.weight = 0
+        self.started = self.ended = self.errors = self.lost = self.weight = self.chats = 0
+        self.is_saved = self.settings.save != "never" and wire.on_root is None
         self.has_hidden = False
         self._changed: deque[Context] | None = None  # None until the journal starts
         self._evict_at = self.settings.max_nodes
@@ -83,18 +87,13 @@ class Run:
                 index = counts.get(name, 0)
                 counts[name] = index + 1
                 node._path, node._depth = f"{parent._path}/{name}_{index}", parent._depth + 1
-                if node.render == "silent":
-                    if parent._audible is None:
-                        parent._audible = list(parent.children)
-                elif parent._audible is not None:
-                    parent._audible.append(node)
                 parent.children.append(node)
                 if parent._names is not None:
                     parent._names.append(name)
             self.nodes[number] = self.open[number] = node
             if self._changed is not None:
                 self._changed.append(node)
-        if parent is None and self.settings.save != "never":
+        if parent is None and self.is_saved:
             writer.watch(self, self.files)
 
     def finish(self, node: Context, status: Status) -> bool:
@@ -104,8 +103,19 @@ class Run:
             self.errors += status == "error"
             node._ended, node.status = self.ended, status
             del self.open[node._number]
+            if node.parent is not None:
+                _list_as_done(node, node.parent)
             self.touch(node)
-            return node is self.root or not self.open
+            return node is self.root or not self.is_open()
+
+    def count_chat(self, change: int) -> None:
+        """A model call keeps the run open too: a stream can outlive the call that returned it."""
+        with self.lock:
+            self.chats += change
+
+    def save_if_closed(self) -> None:
+        if not self.is_open() and self.is_saved:
+            writer.save(self, self.files)
 
     def touch(self, node: Context) -> None:
         if self._changed is not None:
@@ -130,7 +140,7 @@ class Run:
                 return
             count = len(self.nodes) - limit + limit // 10
             oldest = [node for node in list(self.nodes.values()) if node.status != "running"][:count]
-            on_disk = self.settings.save != "never" and writer.journal(self, self.files)
+            on_disk = self.is_saved and writer.journal(self, self.files)
             before = len(self.nodes)
             with self.lock:
                 self._forget(oldest)
@@ -141,17 +151,20 @@ class Run:
     def _forget(self, oldest: list[Context]) -> None:
         nodes, parents = self.nodes, {}
         for node in reversed(oldest):
-            if node.parent is not None and not any(child._number in nodes for child in node.children):
+            in_use = any(child._number in nodes for child in node.children) or any(
+                call.status == "running" for call in node.llm_calls
+            )
+            if node.parent is not None and not in_use:
                 del nodes[node._number]
                 parents[node.parent._number] = node.parent
         for number, parent in parents.items():
             if number not in nodes:
-                parent.children, parent._audible = [], None  # no cycle is left for the collector
+                parent.children, parent._done, parent._audible = [], None, None  # no cycle is left for the collector
                 continue
             parent._names = parent._names or [child.name for child in parent.children]
             parent.children = [child for child in parent.children if child._number in nodes]
-            if parent._audible is not None:
-                parent._audible = [child for child in parent._audible if child._number in nodes]
+            for listed in filter(None, (parent._done, parent._audible)):
+                listed[:] = [child for child in listed if child._number in nodes]
 
     # What the writer asks of a run.
 
@@ -163,7 +176,7 @@ class Run:
         return os.path.join(self.settings.log_dir, name)
 
     def is_open(self) -> bool:
-        return bool(self.open)
+        return bool(self.open or self.chats)
 
     def is_large(self) -> bool:
         return self.started > _LARGE_NODES or self.weight > _LARGE_BYTES
@@ -192,7 +205,25 @@ class Run:
         return views.markdown(self.root)
 
     def _origin(self) -> records.Origin:
-        return records.Origin(self.started, self.errors, len(self.open), self.lost, self.wire.service, host(), self.pid)
+        return records.Origin(
+            self.started, self.errors, len(self.open) + self.chats, self.lost, self.wire.service, host(), self.pid
+        )
+
+
+def _list_as_done(node: Context, parent: Context) -> None:
+    """So that a summary never has to step over running or silent siblings."""
+    if parent._done is None:
+        parent._done = []
+    if node.render == "silent":
+        if parent._audible is None:
+            parent._audible = list(parent._done)
+    elif parent._audible is not None:
+        insort(parent._audible, node, key=_number)
+    done = parent._done
+    if done and done[-1]._number > node._number:
+        insort(done, node, key=_number)
+    else:
+        done.append(node)
 
 
 @functools.lru_cache(256)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
 from contextlib import aclosing, closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from opentelemetry.context import attach, detach
 
@@ -16,6 +16,7 @@ from .usage import Reply
 if TYPE_CHECKING:
     from .replay import Replay
 
+T = TypeVar("T")
 Content = str | Sequence[Block]
 ModelCall = Callable[..., str | Reply | Awaitable[str | Reply]]
 _TRACER_FRAME = True
@@ -106,12 +107,10 @@ class Runtime:
     async def _async_call(
         self, blocks: list[Block], model: str = "default", response_format: Any = None
     ) -> str | Reply:
-        import asyncio
-
         if type(self)._call is Runtime._call and inspect.iscoroutinefunction(self._function):
             reply = self._call(blocks, model=model, response_format=response_format)
         else:
-            reply = await asyncio.to_thread(self._call, blocks, model=model, response_format=response_format)
+            reply = await in_thread(lambda: self._call(blocks, model=model, response_format=response_format))
         return await reply if inspect.isawaitable(reply) else reply
 
     def _stream(
@@ -162,6 +161,22 @@ class Runtime:
                 step = pieces.__anext__()
         if scope is not None:
             scope.is_drained = True
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    """A future would swap a `TimeoutError` for a copy, and hang on `StopIteration`: so errors go by hand."""
+    import asyncio
+
+    def attempt() -> tuple[Any, Exception | None]:
+        try:
+            return call(), None
+        except Exception as error:
+            return None, error
+
+    result, error = await asyncio.to_thread(attempt)
+    if error is not None:
+        raise error
+    return cast(T, result)
 
 
 def _not_async(reply: str | Reply) -> str | Reply:

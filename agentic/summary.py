@@ -103,10 +103,9 @@ class _Summary:
         pool = parent.children
         if node._path is None:
             return pool, pool.index(node) if node in pool else len(pool)
-        if parent._audible is not None and self.query.level is None:
-            pool = parent._audible
-        if pool and pool[-1] is node:
-            return pool, len(pool) - 1
+        if node._run is not None:
+            is_all = parent._audible is None or self.query.level is not None
+            pool = (parent._done if is_all else parent._audible) or []
         return pool, bisect_left(pool, node._number, key=lambda sibling: sibling._number)
 
     def text(self) -> str:
@@ -116,7 +115,7 @@ class _Summary:
         if query.siblings == -1 and self.is_live and not (query.filtered or self.for_record):
             key, render = self.key, self._sibling
             blocks = [node._block if node._block_key is key else render(node) for node in self.pool[: self.end]]
-            return self._join(0, blocks if all(blocks) else list(filter(None, blocks)))
+            return self._join(0, blocks)
         return self._join(0, list(self._newest_first())[::-1])
 
     def _join(self, outer_dropped: int, siblings: list[str], siblings_dropped: int = 0) -> str:
@@ -151,7 +150,7 @@ class _Summary:
         return "\n".join([self._own(node), *below] if shown else below)
 
     def _own(self, node: Context) -> str:
-        lasting = node._run is not None and not (self.for_record and node._hidden)
+        lasting = node._run is not None and self.node._run is node._run and not (self.for_record and node._hidden)
         if lasting and node._block_key is self.key:
             return node._block
         block = self._entry(node, entries.label_below(self.label, node), self.indent)
@@ -176,14 +175,9 @@ class _Summary:
                 stack += ((child, label, indent) for child in reversed(node.children))
 
     def _count_siblings(self) -> int:
-        run, parent = self.node._run, self.node.parent
-        if run is None or self.query.filtered or not self.is_live or not self.end:
+        if self.query.filtered or not self.is_live:
             return sum(1 for _ in self._newest_first())
-        running = sum(
-            node.parent is parent and node._number < self.node._number and not self.query.bars(node)
-            for node in list(run.open.values())
-        )
-        return self.end - running if self.query.siblings == -1 else min(self.end - running, self.query.siblings)
+        return self.end if self.query.siblings == -1 else min(self.end, self.query.siblings)
 
     def _within(self, budget: int) -> str:
         count = _counter(self.settings.token_counter)

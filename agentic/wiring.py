@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from agentic_exporters import RunProcessor, lifetime
@@ -84,7 +84,9 @@ def current() -> Wire:
     settings = config.current()
     if forced is not None:
         return Wire(settings, forced.tracer, forced.service, on_root=forced.on_root)
-    seen = settings.tracer_provider or trace.get_tracer_provider()
+    seen = settings.tracer_provider
+    if seen is None or isinstance(seen, trace.ProxyTracerProvider):
+        seen = trace.get_tracer_provider()
     wire = _wire
     if wire is None or wire.settings is not settings or wire.seen is not seen:
         with _lock:
@@ -124,14 +126,23 @@ def _new_provider(service_name: str | None) -> TracerProvider:
     resource = Resource.create({} if service_name is None else {"service.name": service_name})
     if str(resource.attributes.get("service.name")).startswith("unknown_service"):
         resource = resource.merge(Resource({"service.name": "agentic"}))
-    provider = _private[service_name] = TracerProvider(resource=resource, id_generator=ids)
+    try:
+        limits = SpanLimits()
+    except ValueError as error:  # it names the variable
+        warn_once("span limits", f"using the default span limits: {error}")
+        unset = SpanLimits.UNSET
+        limits = SpanLimits(128, 128, 128, 128, 128, 128, unset, unset)
+    provider = _private[service_name] = TracerProvider(resource=resource, id_generator=ids, span_limits=limits)
     return provider
 
 
 def _route(settings: config.Settings, is_ours: bool) -> None:
     global _delivery
     destination, old = settings.destination, _delivery
-    if old is not None and old.destination != destination:
+    if old is not None and destination is not None and old.destination.url == destination.url:
+        if old.destination != destination:
+            old.aim(destination)
+    elif old is not None:
         _delivery = None
         for _, forwarder in _forwarders.values():
             forwarder.delivery = None
@@ -152,7 +163,9 @@ def flush(timeout: float = 5.0) -> bool:
     """
     deadline = time.monotonic() + timeout
     done = lifetime.flush(timeout)
-    lost = lifetime.take_losses()
+    wire = _wire
+    unconnected = wire is not None and wire.joined is None and wire.settings.destination and _delivery is None
+    lost = lifetime.take_losses() or unconnected
     return _flush_joined(deadline, wait_for_earlier=True) and done and not lost
 
 

@@ -123,8 +123,10 @@ class CoroutineFunction(Function):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         fn, target = self._agentic_fn, self._agentic_target
         try:
-            target.bind(*args, **kwargs)
+            fits = target.bind(*args, **kwargs) is not None
         except TypeError:
+            fits = False
+        if not fits:
             fn(*args, **kwargs).close()  # runs none of the body, and raises what the bare function would
         coroutine: Any = _run(fn, target, args, kwargs)
         coroutine.__name__ = getattr(fn, "__name__", target.name)

@@ -39,6 +39,7 @@ def warnings(caplog):
 def collector():
     server = Collector()
     yield server
+    agentic.flush(2)
     server.close()
 
 
@@ -46,4 +47,5 @@ def collector():
 def any_collector(request):
     server = Collector(request.param)
     yield server
+    agentic.flush(2)
     server.close()

@@ -125,7 +125,10 @@ def one_line(json: str, limit: int) -> str:
         if size > limit:
             start = json[: limit + 1] if is_text else json[:limit]
             start = start[:-64] + _DANGLING_ESCAPE.sub(r"\1", start[-64:])
-            json = start + text_mark(max(size, int(earlier[1]) if earlier else 0)) + ('"' if is_text else "")
+            mark = text_mark(max(size, int(earlier[1]) if earlier else 0))
+            if not is_text and (items := _ITEMS_MARK.search(json, len(json) - 48)):
+                mark = items[0]  # the snapshot was cut too, so its own size says little
+            json = start + mark + ('"' if is_text else "")
     if json.isascii() and "\x7f" not in json:
         return json
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json)

@@ -14,6 +14,7 @@ MIN_SECRET = 6
 _MAX_SECRET = 16_384
 _MAX_KNOWN = 100_000
 _FEW = 200
+_ESCAPED = re.compile(r"[^ -~]|[\\\"']")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
 
@@ -72,6 +73,8 @@ class Redactor:
         if not (secret.isascii() and secret.isalnum()):
             escaped = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
             forms |= {escaped, repr(secret)[1:-1], ascii(secret)[1:-1], quote(secret, ""), quote_plus(secret)}
+            # An error that quotes an error escapes twice. What lies between the escapes stays the same.
+            forms.update(part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
         for form in forms:
             if len(form) >= MIN_SECRET:
                 self._known[form] = None

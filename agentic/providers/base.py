@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..exchange import Block, report
-from ..runtime import Runtime
+from ..runtime import Runtime, in_thread
 from ..usage import Reply
 
 _TRACER_FRAME = True
@@ -101,7 +101,7 @@ class SdkRuntime(Runtime):
 
     async def _async_call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
         if self._is_sync_only:
-            return await asyncio.to_thread(self._call, blocks, model, response_format)
+            return await in_thread(lambda: self._call(blocks, model, response_format))
         request = self._request(blocks, model, response_format, stream=False)
         return _checked(self._read(await self._create(self._client(asyncio.get_running_loop()))(**request)))
 

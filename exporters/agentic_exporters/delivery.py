@@ -38,13 +38,19 @@ class Delivery:
     """Sends spans from a background thread. `add` never waits."""
 
     def __init__(self, destination: Destination) -> None:
-        self.destination = destination
         self.max_request_bytes, self.max_queue_bytes = 3 << 20, 64 << 20
-        self._new_exporter = destination.exporter_factory()
-        self._exporter: SpanExporter | None = None
+        self.aim(destination)
         self._closed = False
         self._reset()
         lifetime.register(self)
+
+    def aim(self, destination: Destination) -> None:
+        """Use this from the next request on, as when a token has been rotated."""
+        self._new_exporter = destination.exporter_factory()
+        # The HTTP exporter imports its client as it is built, and an import during exit would make CPython
+        # forget a Ctrl-C. A gRPC channel waits until it is needed, so that a prefork server forks without one.
+        self._exporter: SpanExporter | None = None if destination.grpc else self._new_exporter()
+        self.destination = destination
 
     def _reset(self) -> None:
         self._pid = os.getpid()
@@ -85,9 +91,6 @@ class Delivery:
 
     def busy(self) -> bool:
         return self._bytes > 0 and self._pid == os.getpid()
-
-    def backlog(self) -> int:
-        return self._bytes
 
     def progress(self) -> float:
         return self.delivered
@@ -159,8 +162,8 @@ class Delivery:
         complaints.listener = self._complain
         try:
             with _exporting:
-                self._exporter = self._exporter or self._new_exporter()
-                return self._exporter.export(spans) is SpanExportResult.SUCCESS
+                exporter = self._exporter = self._exporter or self._new_exporter()
+                return exporter.export(spans) is SpanExportResult.SUCCESS
             return False
         finally:
             complaints.listener = None

@@ -101,18 +101,19 @@ def take_losses() -> int:
     return lost
 
 
-def settle() -> None:
-    """Wait a moment for the queues, but not for one that is known to be failing."""
+def settle(timeout: float = PATIENCE) -> bool:
+    """Wait for the queues, but not for one that is known to be failing."""
     queues = list(_queues)
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + timeout
     for queue in queues:
         queue.hurry(exiting=False)
     while waiting := [queue for queue in queues if queue.busy() and not queue.complaint]:
         if time.monotonic() > deadline:
             for queue in waiting:
                 queue.report()
-            return
+            return False
         time.sleep(0.001)
+    return not any(queue.busy() for queue in queues)
 
 
 def finish() -> None:

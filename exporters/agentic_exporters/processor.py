@@ -35,4 +35,4 @@ class RunProcessor(SpanProcessor):
             save_if_due((ids.trace_id, ids.span_id))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return lifetime.flush(timeout_millis / 1000)
+        return lifetime.settle(timeout_millis / 1000)

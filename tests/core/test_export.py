@@ -212,3 +212,17 @@ def test_the_span_processor_does_the_saving_and_can_be_added_by_hand(logs):
 def test_tracing_leaves_a_seeded_programs_random_numbers_alone():
     done = run("import random; random.seed(1); agentic_function(int)(); print(random.random())")
     assert done.stdout == "0.13436424411240122\n"
+
+
+def test_spans_that_an_old_token_could_not_send_go_out_with_the_new_one(collector):
+    collector.answer = lambda body: 200 if collector.requests[-1].headers["key"] == "new" else 401
+    agentic.configure(endpoint=collector.url, headers={"key": "old"})
+    divide(1, 1)
+    assert agentic.flush(0.3) is False
+    agentic.configure(headers={"key": "new"})
+    assert agentic.flush() and collector.names() == ["divide"]
+
+
+def test_a_bad_sdk_limit_is_named_and_spans_still_go_out(collector):
+    done = run("agentic_function(int)()", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_ATTRIBUTE_COUNT_LIMIT="abc")
+    assert "OTEL_ATTRIBUTE_COUNT_LIMIT" in done.stderr and collector.names() == ["int"]

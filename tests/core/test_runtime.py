@@ -5,6 +5,7 @@ import threading
 import pytest
 from opentelemetry.trace import SpanKind, StatusCode
 
+import agentic
 from agentic import Runtime, agentic_function
 
 
@@ -108,3 +109,31 @@ def test_a_providers_exception_passes_unchanged(agentic_capture):
 def test_bad_content_is_named(content, named):
     with pytest.raises((TypeError, ValueError), match=named):
         Echo().exec(content)
+
+
+@pytest.mark.parametrize(("error", "arrives"), [(TimeoutError("slow"), TimeoutError), (StopIteration(), RuntimeError)])
+def test_an_exception_comes_out_of_the_thread_as_it_was(error, arrives):
+    def call(blocks, **options):
+        raise error
+
+    async def ask():
+        with pytest.raises(arrives) as raised:
+            await Runtime(call).async_exec("hi")
+        return raised.value
+
+    arrived = asyncio.run(ask())
+    assert error in (arrived, arrived.__cause__)
+
+
+def test_a_reply_that_comes_after_its_call_has_ended_is_saved_and_shown(logs):
+    answer = agentic_function(lambda: Echo().stream("late"), render="detail")
+    look = agentic_function(lambda: agentic.current().summarize())
+
+    @agentic_function
+    def main():
+        stream = answer()
+        assert "LLM reply" not in look() and list(stream) == ["late"] and 'LLM reply: "late"' in look()
+        return answer()
+
+    list(main())
+    assert [call.reply for call in agentic.load(*logs.glob("*.jsonl")).children[-1].llm_calls] == ["late"]
