@@ -21,6 +21,9 @@ test-services: $(VENV)/.dev
 	exporters/config/jaeger.sh build
 	$(BIN)/pytest -q -m service $(ARGS)
 
+soak: $(VENV)/.core
+	$(BIN)/python benchmarks/soak.py $(ARGS)
+
 jaeger:
 	exporters/config/jaeger.sh
 

@@ -1,0 +1,65 @@
+"""An OTLP/HTTP collector on loopback that only counts. `python sink.py [hang]` prints its port."""
+
+import gzip
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    spans = size = 0
+
+    def do_POST(self):
+        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if "hang" in sys.argv:
+            time.sleep(600)
+        if self.path.endswith("/v1/traces"):
+            body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
+            request = ExportTraceServiceRequest.FromString(body)
+            Handler.spans += sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans)
+            Handler.size += len(body)
+        self.reply(b"")
+
+    def do_GET(self):
+        counts, Handler.spans, Handler.size = f"{Handler.spans} {Handler.size}", 0, 0
+        self.reply(counts.encode())
+
+    def reply(self, body):
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        pass
+
+
+@contextmanager
+def running(*args):
+    """The sink's URL, while it runs in a process of its own."""
+    process = subprocess.Popen([sys.executable, __file__, *args], stdout=subprocess.PIPE, text=True)
+    try:
+        yield f"http://127.0.0.1:{int(process.stdout.readline())}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def take_counts(url):
+    """Spans and bytes since this was last asked."""
+    with urllib.request.urlopen(url) as reply:
+        return tuple(map(int, reply.read().split()))
+
+
+if __name__ == "__main__":
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.handle_error = lambda *args: None
+    print(server.server_port, flush=True)
+    server.serve_forever()
