@@ -21,11 +21,25 @@ test-services: $(VENV)/.dev
 	exporters/config/jaeger.sh build
 	$(BIN)/pytest -q -m service $(ARGS)
 
+# Downloads PyTorch and a 135M model.
+test-model: $(VENV)/.test .venv-model/.done
+	$(BIN)/pytest -q -s -m optin tests/services/test_local_model.py
+
+test-phoenix: $(VENV)/.test .venv-phoenix/.done
+	$(BIN)/pytest -q -m optin tests/services/test_phoenix.py
+
 soak: $(VENV)/.core
 	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 jaeger:
 	exporters/config/jaeger.sh
+
+.venv-model/.done: PACKAGES = 'transformers[serving]' torch pillow requests
+.venv-phoenix/.done: PACKAGES = arize-phoenix
+.venv-%/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
+	@touch $@
 
 $(VENV)/.core: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=...")'

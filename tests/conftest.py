@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 import agentic
 from support.collector import Collector
+from support.models import ModelServer
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
@@ -49,3 +50,10 @@ def any_collector(request):
     yield server
     agentic.flush(2)
     server.close()
+
+
+@pytest.fixture
+def server():
+    models = ModelServer()
+    yield models
+    models.close()

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import textwrap
 import time
+import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
@@ -53,7 +55,7 @@ def start(source, *args, python=sys.executable, **env):
 
 def finish(process, code=0):
     try:
-        out, err = process.communicate(timeout=120)
+        out, err = process.communicate(timeout=300)
     finally:
         process.kill()
     assert process.returncode == code, err
@@ -70,8 +72,29 @@ def command(*args, code=0, **env):
         env={**os.environ, **env},
         capture_output=True,
         encoding="utf-8",
-        timeout=120,
+        timeout=300,
     )
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback (most recent" not in done.stderr
     return done
+
+
+@contextmanager
+def serving(command, ready, seconds=60, **env):
+    """Run a server for the length of the block, from when the URL `ready` answers."""
+    process = subprocess.Popen(list(map(str, command)), env={**os.environ, **env})
+    try:
+        wait_for(lambda: process.poll() is not None or get(ready) is not None, seconds)
+        assert process.poll() is None, f"{command[0]} has exited"
+        yield
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+def get(url):
+    try:
+        with urllib.request.urlopen(url, timeout=10) as reply:
+            return reply.read()
+    except OSError:
+        return None

@@ -3,18 +3,9 @@
 import json
 import os
 import subprocess
-import urllib.request
 from types import SimpleNamespace
 
-from support import REPO, free_port, wait_for
-
-
-def get(url):
-    try:
-        with urllib.request.urlopen(url, timeout=10) as reply:
-            return reply.read()
-    except OSError:
-        return None
+from support import REPO, free_port, get, wait_for
 
 
 def _attributes(pairs):
