@@ -35,7 +35,7 @@ jaeger:
 	exporters/config/jaeger.sh
 
 .venv-model/.done: PACKAGES = 'transformers[serving]' torch pillow requests
-.venv-phoenix/.done: PACKAGES = arize-phoenix
+.venv-phoenix/.done: PACKAGES = arize-phoenix 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
 .venv-%/.done:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)

@@ -16,6 +16,7 @@ from .capture import Yields
 from .context import Context
 from .run import Run
 from .scope import Scope
+from .transient import loosen
 
 if TYPE_CHECKING:
     from .target import Target
@@ -30,14 +31,14 @@ _evicting = Guard("free memory")
 def begin(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
     """None if the call can't be traced, in which case it just runs."""
     with _beginning:
-        return Call(target, target.params(args, kwargs))
+        return Call(target, target.params(args, kwargs), args[0] if args and target.is_method else None)
     return None
 
 
 class Call(Scope):
-    __slots__ = ("_camera", "_ids", "_run", "_target", "_yields", "node")
+    __slots__ = ("_camera", "_ids", "_owner", "_run", "_target", "_yields", "node")
 
-    def __init__(self, target: Target, params: dict[str, Any]) -> None:
+    def __init__(self, target: Target, params: dict[str, Any], owner: Any) -> None:
         outer = context.get_current()
         ambient: Any = outer
         caller: Context | None = ambient.get(NODE)
@@ -48,7 +49,7 @@ class Call(Scope):
             if earlier is not None:
                 run.camera.redactor.inherit(earlier.camera.redactor)
         super().__init__(run.wire)
-        self._run, self._target = run, target
+        self._run, self._target, self._owner = run, target, owner
         self._camera = camera = target.camera(run.camera)
         self._yields: Yields | None = None
 
@@ -113,9 +114,14 @@ class Call(Scope):
             if error is not None and status != "success":
                 node.error = node.error_type = type(error).__name__
                 with _capturing:
+                    camera.learn_from(self._owner)  # the message may quote `self.api_key`
                     node.error, node.error_type = camera.error(error)
                     node._stack = camera.stack(error) if status == "error" else ""
         finally:  # even on Ctrl-C, nothing stays running
+            self._owner = None
+            if "<" in node._result or "<" in (node._args or ""):  # something was only described
+                with _capturing:
+                    loosen(node)
             run.weight += len(node._args or "") + len(node._result)
             due = run.finish(node, status)
             if self.span.is_recording():

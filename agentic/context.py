@@ -10,6 +10,7 @@ from typing import Any, Literal
 from . import records, summary, views
 from .notes import Notes
 from .texts import texts
+from .transient import Loosened
 from .usage import LLMCall, Usage
 
 Render = Literal["summary", "detail", "result", "silent"]
@@ -116,4 +117,9 @@ class Context(Notes):
 
     def __getstate__(self) -> dict[str, Any]:
         texts(self)  # the last chance to mask what the run has learnt
-        return {key: value for key, value in vars(self).items() if key not in ("_run", "_query", "_camera")}
+        state = {key: value for key, value in vars(self).items() if key not in ("_run", "_query", "_camera", "_loose")}
+        return {"params": self.params, "output": self.output, **state}
+
+
+for _name in ("params", "output"):
+    setattr(Context, _name, Loosened(_name))

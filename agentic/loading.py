@@ -51,6 +51,8 @@ def read(path: str, live: bool = False) -> Context:
                 continue
             if problem := _misplaced(record, found):
                 raise LoadError(f"{path}, line {last}: {problem}")
+            if record.llm_calls_from and record.path in found:
+                record.llm_calls[:0] = found[record.path].llm_calls[: record.llm_calls_from]
             found[record.path] = record  # in a journal, a later line replaces an earlier one
     if not found:
         raise LoadError(str(torn or f"{path}, line 1: the file is empty"))

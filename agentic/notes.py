@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .capture import Camera
@@ -19,6 +19,8 @@ class Notes:
     _query: Query | None = None  # its decorator's `summarize`
     _camera: Camera | None = None  # the run's, with its decorator's `redact`
     _masked = 0  # the redactor's version when the snapshots were last masked
+    _loose: dict[str, Any]  # `params` and `output`, with what closes by itself held weakly
+    _journalled = 0  # how many of its model calls are in the journal, finished
     _block = ""  # its text in a summary,
     _block_key: str | None = None  # and the settings that this was made for
     _counts: dict[str, int] | None = None  # its children so far, by name

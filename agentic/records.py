@@ -13,8 +13,8 @@ import msgspec
 from agentic_exporters import disk
 
 from . import views
-from .capture import cut_text, encode, fit
-from .texts import texts
+from .capture import Camera, cut_text, encode, fit
+from .texts import mask_exchange, texts
 from .usage import LLMCall, Usage
 
 if TYPE_CHECKING:
@@ -77,14 +77,19 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     link: tuple[TraceId, SpanId] | None = None
     observed_usage: Usage | None = None
     run: Origin | None = None
+    llm_calls_from: int = 0
 
 
 def line(node: Context, origin: Origin | None = None, journal: bool = False) -> bytes:
-    """In a journal a running node lists no children, or each of its lines would repeat them all."""
+    """In a journal a running node lists no children and only its new model calls, or each line would repeat all."""
     status = node.status  # read first: the node may be ending on another thread
     hidden, parent = node._hidden, node.parent
     text = texts(node, hidden)
     path = node._path or node.path
+    skipped = node._journalled if journal and status == "running" else 0
+    calls = node.llm_calls[skipped:]
+    if journal and calls:
+        node._journalled = skipped + next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
     record = Record(
         FORMAT,
         path,
@@ -107,7 +112,7 @@ def line(node: Context, origin: Origin | None = None, journal: bool = False) -> 
         node.span_id,
         node.parent_span_id or None,
         node.kind,
-        [without_content(call) for call in node.llm_calls] if hidden else list(node.llm_calls),
+        [without_content(call) for call in calls] if hidden else calls,
         node._usage,
         node.session,
         node._ended,
@@ -118,9 +123,25 @@ def line(node: Context, origin: Origin | None = None, journal: bool = False) -> 
         node._link,
         node._observed,
         origin,
+        skipped,
     )
     encoded = _encode(record)
     return (encoded if len(encoded) < MAX_LINE else _shrink(record)) + b"\n"
+
+
+def masked_again(encoded: bytes, camera: Camera) -> bytes:
+    """A saved line, less the secrets that have become known since."""
+    text, mask = encoded.decode(), camera.redactor.mask_known
+    if not text or mask(text) is text:
+        return encoded
+    record = msgspec.json.decode(encoded, type=Record)
+    record.params = msgspec.Raw(camera.remask(encode(record.params), keep_names=True))
+    record.output = msgspec.Raw(camera.remask(encode(record.output)))
+    record.raw_reply = record.raw_reply and mask(record.raw_reply)
+    record.error, record.stacktrace = mask(record.error), mask(record.stacktrace)
+    for call in record.llm_calls:
+        mask_exchange(call, camera)
+    return _encode(record) + b"\n"
 
 
 def without_content(call: LLMCall) -> LLMCall:

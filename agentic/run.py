@@ -201,6 +201,9 @@ class Run:
             if node._number in self.nodes
         )
 
+    def revise(self, line: bytes) -> bytes:
+        return records.masked_again(line, self.camera) if self.camera.redactor.version else line
+
     def markdown(self) -> Iterable[bytes]:
         return views.markdown(self.root)
 

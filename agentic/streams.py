@@ -12,6 +12,7 @@ from typing import Any
 from opentelemetry.context import attach, detach, get_current
 
 from .scope import Scope
+from .transient import Transient
 
 _TRACER_FRAME = True
 
@@ -27,7 +28,7 @@ def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
         del args  # or a thrown exception's traceback would hold the exception
 
 
-class _Proxy:
+class _Proxy(Transient):
     __slots__ = ("__weakref__", "_inner", "_scope")
 
     def __init__(self, inner: Any, scope: Scope) -> None:

@@ -54,6 +54,7 @@ class Target:
             self._parameters = list(inspect.signature(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
             self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
+        self.is_method = [parameter.name for parameter in self._parameters[:1]] == ["self"]
         self.bind = _binder(self._parameters)
 
     def params(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .context import Context
 
 _TRACER_FRAME = True
-_OWN = ("_agentic_fn", "_agentic_target", "_agentic_options")
+_OWN = ("_agentic_fn", "_agentic_target", "_agentic_options", "_agentic_binds")
 
 
 def wrap(fn: Callable[..., Any], target: Target, options: dict[str, Any]) -> Any:
@@ -53,6 +53,8 @@ class Function:
 
     def __init__(self, fn: Callable[..., Any], target: Target, options: dict[str, Any]) -> None:
         self._agentic_fn, self._agentic_target, self._agentic_options = fn, target, options
+        is_bound = inspect.ismethod(fn) or (isinstance(fn, functools.partial) and sys.version_info < (3, 14))
+        self._agentic_binds = hasattr(type(fn), "__get__") and not is_bound
         functools.update_wrapper(self, fn, updated=("__dict__",) if inspect.isfunction(fn) else ())
         if isinstance(fn, functools.partial):
             self.__doc__ = target.doc
@@ -84,8 +86,9 @@ class Function:
         return type(self) if inspect.ismethod(fn) or inspect.isclass(fn) else fn.__class__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and inspect.isfunction(self._agentic_fn)
-        return types.MethodType(self, instance) if binds else self
+        if self._agentic_target.name in ("__init_subclass__", "__class_getitem__"):
+            instance = owner  # Python makes these class methods only if they are real functions
+        return types.MethodType(self, instance) if instance is not None and self._agentic_binds else self
 
     def __getattr__(self, name: str) -> Any:
         if name in _OWN or name in ("__deepcopy__", "__copy__", "__setstate__"):

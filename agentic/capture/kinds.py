@@ -206,6 +206,7 @@ _BY_NAME: dict[str, Reader] = {
         for name in ("SecretStr", "SecretBytes", "Secret")
     },
     **dict.fromkeys(("numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "torch.Tensor"), _array),
+    "agentic._Proxy": lambda value, walk: walk.value(value._inner),
     "array.array": _bytes,
 }
 _PRINTABLE = frozenset((

@@ -21,7 +21,7 @@ _ANYWHERE = _set("password passwords passwd passphrase secret secrets credential
 _LAST = _set("token authorization auth cookie cookies pwd jwt bearer creds cvv otp")
 _BEFORE_KEY = _set(
     "api access private secret signing encryption license master account subscription session auth client "
-    "app ssh service admin openai anthropic"
+    "app ssh service admin openai anthropic stripe groq gemini mistral cohere sendgrid twilio azure aws"
 )
 _BEFORE_TOKENS = _set("access refresh auth api oauth bearer")
 _JOINED = ("password", "passwd", "secret", "apikey", "accesskey", "secretkey", "privatekey", "accesstoken",
@@ -36,6 +36,13 @@ _ABOUT = _set(
     "length len count policy rules strength name names id ids arn url uri file path dir field label type "
     "kind required enabled set valid expiry expires at days prompt env var version manager provider reset"
 )
+
+
+DESCRIPTIVE = _set(
+    "type kind name title description format domain path host status scope scopes provider region required "
+    "user username email expires samesite token_type"
+)
+"""Keys inside a secret whose values are masked there, but are no secrets elsewhere."""
 
 
 def words(name: str) -> tuple[str, ...]:
@@ -55,7 +62,7 @@ def _is_secret(parts: tuple[str, ...]) -> bool:
         or (last in ("key", "keys") and before in _BEFORE_KEY)
         or (last == "tokens" and before in _BEFORE_TOKENS)
         or (last == "pass" and before in ("db", "smtp", "user", "admin", "proxy", "ftp", "mail"))
-        or (before + last).endswith(_JOINED)
+        or any((first + second).endswith(_JOINED) for first, second in zip(("", *parts), parts, strict=False))
         or not _ANYWHERE.isdisjoint(parts)
     )
 
@@ -78,11 +85,11 @@ class SecretNames(dict[str, bool]):
         secret = name in self._added or any(parts[-len(ending) :] == ending for ending in self._endings)
         # A sentence or a file's path may mention a password without naming one.
         if not secret and parts and self._builtin and parts not in self._exceptions:
-            secret = name.count(" ") < 4 and not _FILE.search(name) and _is_secret(parts)
+            secret = name.count(" ") < 4 and not _HARMLESS.search(name) and _is_secret(parts)
         if len(self) >= _MAX_CACHED:
             self.clear()
         self[name] = secret
         return secret
 
 
-_FILE = re.compile(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
+_HARMLESS = re.compile(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$|^PWD$")

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from .names import SecretNames
 
 Region = tuple[int, int]
-_EDGE = r"(?<![A-Za-z0-9]{0})"
+# Just after `{0}`: that a word starts with it, perhaps behind an escape such as \n or %3D.
+_EDGE = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F][0-9A-F]{0})|(?<=\\u....{0}))"
 _HAS_DIGIT = r"(?=[\w-]{0,80}?\d)"
 
 
@@ -49,19 +50,25 @@ def _compile() -> list[tuple[str, re.Pattern[str], list[int]]]:
 
 _KEYS = _compile()
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----(?:.*?-----END [A-Z ]{0,60}-----|[^\x00]*)", re.DOTALL
+    r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----(?:[^\x00]*?-----END [A-Z ]{0,60}-----|[^\x00]*)"
 )
 _TOKEN = r"(?=[\w.~+/-]{0,200}?[\d_.+/=-]\w|[A-Za-z]{20})([\w.~+/-]{8,}=*)"
 _BEARER = [(word, re.compile(f"{word}(?<=[Bb]{word}){_TOKEN}", re.ASCII)) for word in ("earer ", "EARER ")]
-_URL_PASSWORD = re.compile(r"://[^\s/:\"'\x00]{0,256}:([^\s/\"\x00]{1,1024})@")
+_URL_PASSWORD = re.compile(r"://[^\s/:\"'\x00]{0,256}:(?!\d+[?#])([^\s/\"\x00]{1,1024})@")
 
-_NAME_BACKWARDS = [(sign, re.compile(sign + r" ?(?:[\"']\\*)?([\w-]{3,64})", re.ASCII)) for sign in ":="]
-_ASSIGNED = (
-    r"(?<![\w-]{name})(?:\\*[\"'])?(?P<sign> ?[:=] ?)(?:"
-    r"b?(?P<quote>\\{{0,7}}[\"'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\x00])){{1,8192}})"
-    r"|(?P<bare>[^\s\"'&,;()\[\]{{}}<>\x00=:][^\s\"'&,;()\[\]{{}}<>\x00]*)(?P<call>[(\[])?)"
+# A name, closing quote and bracket, type annotation and sign; and the same read from the right.
+_SIGN = r"""(?:\\{0,7}["'])?\]?(?:: [\w|\[\] ]{1,24}(?= = ))?(?P<sign>[ \t]{0,32}[:=][ \t]{0,32})"""
+_BEFORE_SIGN = r"""[ \t]{0,32}\]?(?:["']\\{0,7})?([\w-]{3,64}\\?)"""
+_NAME_BACKWARDS = [(sign, re.compile(sign + _BEFORE_SIGN, re.ASCII)) for sign in ":="]
+_VALUE = (
+    r"""(?:\[?b?(?P<quote>\\{0,7}["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\x00])){1,8192})"""
+    r"""|(?![=:(])(?P<bare>(?:(?!\\[nr])[^\s"'&,;()\[\]{}<>\x00]|(?<=\d\D)\(|(?<=\d)\(|\((?=\d))+)(?P<call>[(\[])?)"""
 )
-_HEADER_VALUE = re.compile(r"[^\r\n\"'\x00]*")
+_NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt]))(?P<name>[\w-]{3,64})"
+_ANY_NAME = re.compile(_NAME + _SIGN, re.ASCII)
+_ASSIGNMENT = re.compile(_NAME + _SIGN + _VALUE, re.ASCII)
+_FLAG = re.compile(r"--(?P<name>[a-z-]{3,40}) (?!-)(?=\S{0,80}?\d)(?P<value>[^\s\"'\x00]{6,})")
+_HEADER_VALUE = re.compile(r"(?:(?!\\[nr])[^\r\n\"'\x00])*")
 _CODE = re.compile(r"[A-Za-z_.]+")
 
 
@@ -82,20 +89,22 @@ def keys(text: str) -> Iterator[Region]:
 
 def assignments(text: str, names: SecretNames) -> Iterator[Region]:
     """What a text assigns to a secret name: `password=x`, `"api_key": "x"`, `Authorization: Basic x`."""
+    if "-" in text:
+        yield from (match.span("value") for match in _FLAG.finditer(text) if names[match["name"]])
     if ":" not in text and "=" not in text:
         return
+    # Most texts have none. Reading backwards from each sign shows that far sooner than trying every word.
     backwards = text[::-1]
     found = {name for sign, pattern in _NAME_BACKWARDS if sign in text for name in pattern.findall(backwards)}
-    secret = [name for name in (name[::-1] for name in found) if names[name]]
-    if len(secret) > 100:  # one pass for each name would be quadratic
-        passes = [(r"(?<![\w-])(?P<name>[\w-]{3,64})", "")]
-    else:
-        passes = [(f"(?P<name>{name})", name) for name in secret]
-    for start, name in passes:
-        rest = _ASSIGNED.format(name=name) if name else _ASSIGNED.format(name="").partition(")")[2]
-        for match in re.finditer(start + rest, text, re.ASCII):
-            if names[match["name"]] and (region := _assigned(match)):
-                yield region
+    if not any(names[name[::-1]] or (name[-1] == "\\" and names[name[-3::-1]]) for name in found):
+        return
+    at = 0
+    while name := _ANY_NAME.search(text, at):
+        match = _ASSIGNMENT.match(text, name.start()) if names[name["name"]] else None
+        at = (match or name).end()
+        if match and (region := _assigned(match)):
+            at = max(at, region[1])
+            yield region
 
 
 def _assigned(match: re.Match[str]) -> Region | None:
@@ -110,7 +119,10 @@ def _assigned(match: re.Match[str]) -> Region | None:
     if _CODE.fullmatch(value):
         # A plain word may be prose or source code: `password: str`, `token = reply.token`, `f(token=token)`.
         ends_line = match.string[match.end() : match.end() + 1] in "\r\n\x00"
-        is_setting = sign == ": " and ends_line and len(value) >= 6 and name != "token" and value.isalpha()
-        if not (is_setting or (sign == "=" and not value.lower().endswith(name))):
+        before = match.string[max(match.start() - 2, 0) : match.start()]
+        is_prose = name in ("token", "secret") and before.strip()[-1:].isalpha()
+        is_setting = ":" in sign and ends_line and len(value) >= 6 and value.isalpha() and not is_prose
+        is_argument = before.endswith(("(", ", ")) or value.lower().endswith(name)
+        if not (is_setting or (sign == "=" and not is_argument)):
             return None
     return match.span("bare")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -99,6 +100,15 @@ class Camera:
     def error(self, error: BaseException) -> tuple[str, str]:
         """Its message and its type."""
         return self.text(errors.message(error)), encodable(errors.qualified_type(error))
+
+    def learn_from(self, owner: Any) -> None:
+        """Note the secrets among an object's own attributes. Nothing of it is recorded."""
+        if owner is not None:
+            walk = self.walk()
+            walk.items = min(walk.items, 1000)
+            with suppress(AttributeError):
+                walk.value(object.__getattribute__(owner, "__dict__"))
+            walk.value(owner)
 
     def stack(self, error: BaseException) -> str:
         return self.redactor.mask_known(errors.stack(error, self.text))

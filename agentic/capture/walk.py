@@ -9,7 +9,7 @@ from typing import Any
 
 from . import kinds
 from .bounds import CUT, items_mark, text_mark
-from .names import MARK, SecretNames
+from .names import DESCRIPTIVE, MARK, SecretNames
 from .redactor import Redactor
 
 _MAX_KEY = 1024
@@ -84,7 +84,7 @@ class Walk:
     def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
         plain: dict[str, Any] = {}
         names, strings = self._names, self.strings
-        for key, item in self._some(pairs, count):
+        for key, item in (listed := self._some(pairs, count)):
             if self.items <= 0:
                 break
             self.items -= 1
@@ -92,7 +92,9 @@ class Walk:
                 key = self._key(key, plain)
             if not self._hiding:
                 strings.append(key)
-            if names[key]:
+            if self._hiding and key.lower() in DESCRIPTIVE:
+                continue  # "string" in a schema, or a cookie's domain, would be masked all over the run
+            if (names[key] and not _is_models_token(key, listed)) or (key == "value" and self._is_named(plain)):
                 plain[key] = self.secret(item)
             elif type(item) is str:
                 strings.append(item)
@@ -102,6 +104,11 @@ class Walk:
         if len(plain) < count:
             plain["…"] = items_mark(count)
         return plain
+
+    def _is_named(self, plain: dict[str, Any]) -> bool:
+        """As in `{"name": "Authorization", "value": …}`."""
+        name = plain.get("name") or plain.get("key")
+        return type(name) is str and self._names[name]
 
     def named(self, name: str, value: Any) -> Any:
         return self.secret(value) if self._names[name] else self.value(value)
@@ -131,6 +138,10 @@ class Walk:
         plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= _MAX_KEY else self.value(key)
         text = _short(plain)
         return f"{text} ({len(taken)})" if text in taken else text
+
+
+def _is_models_token(key: str, pairs: Iterable[tuple[Any, Any]]) -> bool:
+    return key == "token" and any(type(other) is str and other == "logprob" for other, _ in pairs)
 
 
 def _short(plain: Any) -> str:

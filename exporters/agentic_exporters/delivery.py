@@ -21,7 +21,7 @@ from .otlp import Destination, complaints
 
 _BATCH_SPANS = 512
 _LINGER = 0.5
-_MAX_BACKOFF = 15.0
+_MIN_BACKOFF, _MAX_BACKOFF = 0.1, 15.0
 _SPAN_OVERHEAD = 96
 _exporting = Guard("export spans")
 _URL_TAIL = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
@@ -99,7 +99,7 @@ class Delivery:
         if self._pid != os.getpid():
             self._after_fork()
         self._not_before = 0.0
-        self._backoff = min(self._backoff, 0.25)
+        self._backoff = min(self._backoff, _MIN_BACKOFF)
         self._urgent = self.busy()
         if self._urgent and not self._worker.start():
             token = context.attach(context.Context())
@@ -141,20 +141,19 @@ class Delivery:
             self._release(batch)
             return
         self._complain(self.complaint or "the export failed")
-        # The exporters don't say whether a failure is for good. It is if others get through meanwhile.
-        if batch.failed_at is not None and batch.failed_at != self.delivered:
-            batch.strikes += 1
+        # The exporters don't say whether a failure is for good. So a batch that fails again is halved, and a
+        # lone span is given up if it keeps failing while others get through.
+        again = batch.failed_at is not None
+        batch.strikes += again and batch.failed_at != self.delivered
         batch.failed_at = self.delivered
-        if batch.strikes >= 2 and len(spans) > 1:
-            half = len(spans) // 2
-            self._retries += (_Batch(part, -1, 1) for part in (spans[:half], spans[half:]))
-        elif self._closed or batch.strikes >= 4:
+        if self._closed or (len(spans) == 1 and batch.strikes >= 3):
             self._drop(len(spans), "the collector refuses them")
             self._release(batch)
-        else:
-            self._retries.append(batch)
-            self._backoff = min(self._backoff * 2 or 0.25, _MAX_BACKOFF)
-            self._not_before = time.monotonic() + self._backoff
+            return
+        half = len(spans) // 2 if again else 0
+        self._retries += [_Batch(part, self.delivered) for part in (spans[:half], spans[half:])] if half else [batch]
+        self._backoff = min(self._backoff * 2 or _MIN_BACKOFF, _MAX_BACKOFF)
+        self._not_before = time.monotonic() + self._backoff
 
     def _export(self, spans: list[ReadableSpan]) -> bool:
         # Keeps instrumented HTTP and gRPC clients from tracing the export itself.

@@ -6,7 +6,9 @@ import os
 import sys
 import threading
 import time
+import weakref
 from collections import deque
+from collections.abc import Iterator
 
 from . import disk, lifetime
 from .guard import Guard, warn_once
@@ -28,7 +30,8 @@ class Writer:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._open: dict[SavableRun, tuple[RunFiles, float]] = {}
+        # Weakly: a run can hold the abandoned generator that keeps it open, and only collection ends that.
+        self._open: dict[RunFiles, tuple[weakref.ref[SavableRun], float]] = {}
         self._waiting: deque[tuple[SavableRun, RunFiles]] = deque()
         self._worker = lifetime.Worker("agentic-writer", self._work)
         self._working = threading.RLock()
@@ -37,7 +40,7 @@ class Writer:
 
     def watch(self, run: SavableRun, files: RunFiles) -> None:
         """Journal this run for as long as it stays open."""
-        self._open[run] = (files, time.monotonic())
+        self._open[files] = (weakref.ref(run), time.monotonic())
         self._worker.start()
 
     def save(self, run: SavableRun, files: RunFiles) -> None:
@@ -62,7 +65,7 @@ class Writer:
 
     def hurry(self, exiting: bool) -> None:
         if exiting:
-            self._waiting.extend((run, files) for run, (files, _) in self._open.copy().items())
+            self._waiting.extend(self._open_since(time.monotonic()))
         if self._worker.start():
             self._worker.wake()
         else:
@@ -74,13 +77,23 @@ class Writer:
 
     def _save(self, run: SavableRun, files: RunFiles) -> None:
         with files.lock:
-            closed = not run.is_open()
-            if closed:
-                self._open.pop(run, None)
+            if files.writing:  # by this very thread, which the garbage collector has interrupted
+                self._waiting.append((run, files))
+                self._worker.wake()
+                return
+            if not run.is_open():
+                self._open.pop(files, None)
             with _saving:
                 files.save(run)
                 return
             lifetime.losses += 1
+
+    def _open_since(self, moment: float) -> Iterator[tuple[SavableRun, RunFiles]]:
+        for files, (reference, since) in self._open.copy().items():
+            if (run := reference()) is None:
+                self._open.pop(files, None)
+            elif since <= moment:
+                yield run, files
 
     def _drain(self) -> None:
         with self._working:
@@ -95,11 +108,10 @@ class Writer:
         now = time.monotonic()
         if now >= self._next_tick:
             self._next_tick = now + _TICK
-            for run, (files, since) in self._open.copy().items():
-                if now - since >= _TICK:
-                    with files.lock:
-                        if run.is_open():
-                            self.journal(run, files)
+            for run, files in self._open_since(now - _TICK):
+                with files.lock:
+                    if run.is_open():
+                        self.journal(run, files)
         return max(self._next_tick - time.monotonic(), 0.01)
 
 

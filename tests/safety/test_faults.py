@@ -187,14 +187,9 @@ def test_spans_wait_for_a_collector_that_comes_back(protocol, warnings, monkeypa
 def test_a_span_that_is_refused_for_good_does_not_take_others_with_it(collector):
     collector.answer = lambda body: 400 if b"poison" in body else 200
     agentic.configure(endpoint=collector.url, save="never")
-    for value in ("innocent", "poison", "innocent", "innocent"):
+    for value in ["innocent"] * 20 + ["poison"] + ["innocent"] * 30:
         work(value)
-
-    def arrived():
-        work("traffic")
-        return sum("innocent" in span.attributes["output.value"] for span in collector.spans) == 3
-
-    assert wait_for(arrived) and agentic.flush(0.5) is False
+    assert wait_for(lambda: len(collector.spans) == 50) and agentic.flush(0.2) is False
 
 
 def test_a_full_queue_drops_spans_says_so_and_the_files_have_them(collector, logs, warnings):
@@ -219,3 +214,18 @@ def test_flush_on_root_delivers_before_the_host_freezes_the_process(collector):
         collector.url,
     )
     assert collector.names() == ["int"]
+
+
+def test_the_journal_of_a_long_call_has_each_model_call_once(logs):
+    runtime = agentic.Runtime(lambda blocks, **options: "reply")
+
+    @agentic_function
+    def main():
+        for n in range(4):
+            runtime.exec(f"question {n}")
+            wait_for(lambda n=n: any(f"question {n}" in path.read_text() for path in saved(logs)))
+        return saved(logs)[0].read_text(), agentic.load(*saved(logs))
+
+    journal, loaded = main()
+    assert [call.content[0]["text"] for call in loaded.llm_calls] == [f"question {n}" for n in range(4)]
+    assert journal.count("question 0") <= 2

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import logging
 import types
 from contextlib import suppress
@@ -53,6 +54,11 @@ PLANTED = {
     "json text": f'{{"user": "a", "password": "two words {MARKER}"}}',
     "env file": f"HOST=x\nOPENAI_API_KEY={MARKER}\n",
     "header text": f"Authorization: Basic {MARKER}",
+    "behind an escape": json.dumps({"out": f"key:\nsk-proj-{MARKER}\ntoken={MARKER[::-1]}{MARKER}\nok"}),
+    "ini file": f"aws_secret_access_key  = {MARKER}",
+    "source code": f"api_key: str = '{MARKER}a'\nos.environ['API_KEY'] = '{MARKER}b'\npassword=({MARKER[:3]})",
+    "command line": f"mysql --password {MARKER} db",
+    "name and value": [{"name": "STRIPE_KEY", "value": MARKER}, {"private_key_pem": MARKER + "x"}],
     "unknown object": Opaque(),
     "across a cut": [{"password": MARKER}, MARKER * 200_000],
 }
@@ -136,6 +142,7 @@ HARMLESS_TEXTS = [
     "max_tokens=1024, tokens: 5000, Unexpected token: identifier",
     "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, 123e4567-e89b-12d3-a456-426614174000",
     "-----BEGIN PUBLIC KEY-----\nMIIB\n-----END PUBLIC KEY-----",
+    "http://localhost:8080?email=a@b.com, f(password=None, token=tok). The secret: patience",
     "ASIAN markets, hf_hub_download, npm_config_cache",
 ]
 
@@ -144,6 +151,31 @@ def test_harmless_names_and_texts_stay(logs):
     value = {"names": dict.fromkeys(HARMLESS_NAMES, "visible"), "texts": HARMLESS_TEXTS, "api_key": None}
     echo(value)
     assert lines(*saved(logs))[0]["output"] == value
+
+
+def test_words_that_only_describe_a_secret_are_not_masked_elsewhere():
+    given = [{"password": {"type": "string"}}, {"token": " because", "logprob": -1}, {"PWD": "/home/me"}]
+    reply = agentic_function(lambda given: "a string because /home/me")
+    reply(given)
+    assert reply.context.tree().endswith("a string because /home/me")
+
+
+def test_a_key_on_self_is_masked_in_the_methods_error():
+    class Client:
+        @agentic_function
+        def get(self):
+            raise ValueError(f"bad key {self.api_key}")
+
+    (client := Client()).api_key = MARKER
+    with suppress(ValueError):
+        client.get()
+    assert client.get.context.error == "bad key [redacted]"
+
+
+def test_a_secret_is_masked_in_calls_that_had_left_memory_when_it_was_named(logs):
+    agentic.configure(max_nodes=10)
+    agentic_function(lambda: len([echo(MARKER), *map(echo, range(50)), echo({"password": MARKER})]))()
+    assert MARKER not in saved(logs)[0].read_text() and agentic.load(*saved(logs)).children[0].output == "[redacted]"
 
 
 def test_rules_can_be_added_and_switched_off():

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 import agentic
 from agentic import agentic_function
-from support import lines, saved
+from support import lines, saved, wait_for
 
 
 @agentic_function
@@ -213,3 +213,25 @@ def test_a_response_that_streams_after_its_handler_ends_up_in_the_saved_run(logs
         (n, "success") for n in ("stream", "source", "note")
     ]
     assert records[1]["output"] == "abc" and len({line["trace_id"] for line in records}) == 1
+
+
+def test_the_tree_does_not_keep_a_generator_or_a_file_from_closing(agentic_capture):
+    first = agentic_function(lambda items: next(items))
+    make = agentic_function(lambda: numbers())
+
+    @agentic_function
+    def main():
+        stream = make()
+        assert first(stream) == 0 and agentic.current().children[0].output is stream
+        del stream
+        return [node.status for node in agentic.current().walk()]
+
+    assert main() == ["running", "success", "success", "success", "success"]
+    assert main.context.children[1].params == {"items": None}
+
+
+def test_a_run_that_holds_its_own_abandoned_generator_is_collected_and_saved(logs):
+    respond = agentic_function(lambda: {"body": numbers()})
+    next(respond()["body"])
+    list(respond()["body"])
+    assert wait_for(lambda: gc.collect() >= 0 and {line["status"] for line in lines(saved(logs)[0])} == {"success"})

@@ -214,3 +214,20 @@ def test_runaway_recursion_is_the_same_error_and_the_run_is_saved(logs):
     loaded = agentic.load(*logs.glob("*.jsonl"))
     assert len(loaded.tree().split("\n")) > sys.getrecursionlimit() // 5
     assert {node.status for node in loaded.walk()} == {"error"}
+
+
+def test_cached_methods_and_implicit_class_methods_bind():
+    class Base:
+        @agentic_function
+        def __init_subclass__(cls):
+            cls.registered = True
+
+        @agentic_function
+        @functools.lru_cache  # noqa: B019
+        def double(self, n):
+            return 2 * n
+
+    class Derived(Base):
+        pass
+
+    assert (Derived.registered, Derived().double(2), Derived.double.cache_info().misses) == (True, 4, 1)

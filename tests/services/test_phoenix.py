@@ -10,6 +10,14 @@ from agentic.providers import OpenAIRuntime
 from support import REPO, free_port, get, serving, wait_for
 
 pytestmark = pytest.mark.optin
+# Phoenix has no setting for the address of its gRPC port, and would listen on every interface.
+SERVE = """
+from grpc.aio._server import Server
+add = Server.add_insecure_port
+Server.add_insecure_port = lambda self, address: add(self, address.replace("[::]", "127.0.0.1"))
+from phoenix.server.main import main
+main()
+"""
 
 
 def test_phoenix_understands_our_spans(server, tmp_path):
@@ -19,6 +27,8 @@ def test_phoenix_understands_our_spans(server, tmp_path):
         "PHOENIX_PORT": str(port),
         "PHOENIX_GRPC_PORT": str(free_port()),
         "PHOENIX_WORKING_DIR": str(tmp_path),
+        "PHOENIX_DISABLE_AGENT_ASSISTANT": "true",
+        "PHOENIX_ALLOWED_SANDBOX_PROVIDERS": "NONE",
         "PHOENIX_TELEMETRY_ENABLED": "false",
         "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
     }
@@ -31,7 +41,7 @@ def test_phoenix_understands_our_spans(server, tmp_path):
         spans = json.loads(get(f"{url}/v1/projects/default/spans") or '{"data": []}')["data"]
         return len(spans) == 4 and {span["name"]: span for span in spans}
 
-    with serving([REPO / ".venv-phoenix/bin/phoenix", "serve"], f"{url}/healthz", 300, **env):
+    with serving([REPO / ".venv-phoenix/bin/python", "-c", SERVE, "serve"], f"{url}/healthz", 300, **env):
         agentic.configure(endpoint=url)
         with agentic.session("talk-1", user="ann"):
             agent()
