@@ -31,6 +31,9 @@ test-phoenix: $(VENV)/.test .venv-phoenix/.done
 soak: $(VENV)/.core
 	$(BIN)/python benchmarks/soak.py $(ARGS)
 
+bench-cli: $(VENV)/.dev
+	$(BIN)/python benchmarks/commands.py
+
 jaeger:
 	exporters/config/jaeger.sh
 

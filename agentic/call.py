@@ -75,6 +75,10 @@ class Call(Scope):
         node.trace_id, node.span_id = f"{trace_id:032x}", f"{span_id:016x}"
         if above:
             node.parent_span_id = f"{above:016x}"
+            if parent is None:
+                remote = getattr(trace.get_current_span(outer), "parent", None)
+                if isinstance(remote, trace.SpanContext) and remote.is_remote:
+                    node._remote_parent = f"{remote.span_id:016x}"
         self.context = context.set_value(NODE, node, self.context)
         run.add(node)
         if run.is_crowded():

@@ -172,6 +172,8 @@ def _build(found: dict[str, Record], origin: Origin) -> Context:
             node._hidden = node._blank = True
         if record.stacktrace or record.link or record.observed_usage:
             node._stack, node._link, node._observed = record.stacktrace, record.link, record.observed_usage
+        if record.outgoing or record.remote_parent:
+            node._outgoing, node._remote_parent = record.outgoing, record.remote_parent
         if parent is not None:
             parent.children.append(node)
     # Totals are added up again, as a journal's line for a running call is older than its children's.

@@ -40,6 +40,8 @@ class Notes:
     _hidden = False  # its values stay out of files and spans
     _code: tuple[str, str, int] | None = None  # qualified name, file, line
     _link: tuple[str, str] | None = None  # trace id and span id of the caller of a `root=True` call
+    _outgoing: list[str] | None = None  # other libraries' client spans directly below it
+    _remote_parent = ""  # of a root under a server span: the span in the calling process
     _usage: Usage | None = None  # of the subtree
     _observed: Usage | None = None  # what other instrumentation reported directly below it
 

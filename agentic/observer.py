@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.trace import SpanKind
 
 from agentic_exporters.guard import Guard
 
@@ -20,6 +21,7 @@ from .usage import Usage, total
 if TYPE_CHECKING:
     from .context import Context
 
+_MAX_OUTGOING = 200
 _observing = Guard("read another library's span")
 
 
@@ -51,6 +53,9 @@ class Observer(SpanProcessor):
                 attributes = session_attributes(session, config.current().max_attribute_bytes)
                 span.set_attributes({key: value for key, value in attributes.items() if key not in own})
             node, exchange = ambient.get(NODE), ambient.get(EXCHANGE)
+            if node is not None and span.kind in (SpanKind.CLIENT, SpanKind.PRODUCER):
+                # Another process's run may hang under this span: `agentic show` joins the two by it.
+                node._outgoing = [*(node._outgoing or ())[-_MAX_OUTGOING:], f"{span.context.span_id:016x}"]
             if span.parent is not None and (node is not None or exchange is not None):
                 watched = _Watched(node, exchange, self._open.get(span.parent.span_id))
                 self._open[span.context.span_id] = self._keep[span] = watched

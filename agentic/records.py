@@ -40,6 +40,8 @@ class Origin(msgspec.Struct, omit_defaults=True):
     service: str = ""
     host: str = ""
     pid: int = 0
+    capture: str = "all"
+    sessions: list[str] = []
 
 
 class Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -78,6 +80,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     observed_usage: Usage | None = None
     run: Origin | None = None
     llm_calls_from: int = 0
+    outgoing: list[SpanId] | None = None
+    remote_parent: SpanId = ""
 
 
 def line(node: Context, origin: Origin | None = None, journal: bool = False) -> bytes:
@@ -124,6 +128,8 @@ def line(node: Context, origin: Origin | None = None, journal: bool = False) -> 
         node._observed,
         origin,
         skipped,
+        node._outgoing,
+        node._remote_parent,
     )
     encoded = _encode(record)
     return (encoded if len(encoded) < MAX_LINE else _shrink(record)) + b"\n"

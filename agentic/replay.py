@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import copy
-import difflib
-import json
-import re
 import threading
 import weakref
 from typing import TYPE_CHECKING
@@ -13,6 +10,7 @@ from typing import TYPE_CHECKING
 from . import summary
 from .capture import MARK
 from .capture.bounds import CUT
+from .comparing import request_lines, unified
 from .exchange import Request, record_request
 from .playback import Playback, ReplayError
 from .texts import texts
@@ -22,8 +20,6 @@ if TYPE_CHECKING:
     from .context import Context
 
 __all__ = ["Replay", "ReplayError"]
-_DURATION = re.compile(r"^( *Status: \w+), \d+ms$", re.MULTILINE)
-_MAX_DIFF_LINES = 80
 
 
 class Replay:
@@ -130,22 +126,11 @@ def _overlap(first: Context, second: Context) -> bool:
     return first.end_time > second.start_time
 
 
-def _text(call: LLMCall) -> str:
-    lines = [f"model: {call.model}", *_DURATION.sub(r"\1", call.context).split("\n")]
-    for block in call.content:
-        rest = {key: value for key, value in block.items() if key != "text"}
-        lines += [json.dumps(rest, ensure_ascii=False), _DURATION.sub(r"\1", str(block.get("text", "")))]
-    if call.response_format is not None:
-        lines.append("response_format: " + json.dumps(call.response_format, indent=1, ensure_ascii=False))
-    return "\n".join(lines)
-
-
 def _difference(recorded: LLMCall, live: LLMCall) -> str:
-    then, now = _text(recorded).split("\n"), _text(live).split("\n")
+    then, now = request_lines(recorded), request_lines(live)
     if len(then) == len(now):
         now = [old if _is_masked_form(old, new) else new for old, new in zip(then, now, strict=True)]
-    diff = list(difflib.unified_diff(then, now, "recorded", "now", lineterm="", n=2))
-    return "\n".join(diff[:_MAX_DIFF_LINES] + ["…"] * (len(diff) > _MAX_DIFF_LINES))
+    return "\n".join(unified(then, now, ("recorded", "now")))
 
 
 def _is_masked_form(recorded: str, live: str) -> bool:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .wiring import Wire
 
 _number = attrgetter("_number")
+_MAX_SESSIONS = 50
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 pid = os.getpid()
@@ -56,6 +57,7 @@ class Run:
         self.started = self.ended = self.errors = self.lost = self.weight = self.chats = 0
         self.is_saved = self.settings.save != "never" and wire.on_root is None
         self.has_hidden = False
+        self.sessions: dict[str, None] = {}
         self._changed: deque[Context] | None = None  # None until the journal starts
         self._evict_at = self.settings.max_nodes
 
@@ -90,6 +92,8 @@ class Run:
                 parent.children.append(node)
                 if parent._names is not None:
                     parent._names.append(name)
+            if node.session is not None and len(self.sessions) < _MAX_SESSIONS:
+                self.sessions[node.session["id"]] = None
             self.nodes[number] = self.open[number] = node
             if self._changed is not None:
                 self._changed.append(node)
@@ -209,7 +213,15 @@ class Run:
 
     def _origin(self) -> records.Origin:
         return records.Origin(
-            self.started, self.errors, len(self.open) + self.chats, self.lost, self.wire.service, host(), self.pid
+            self.started,
+            self.errors,
+            len(self.open) + self.chats,
+            self.lost,
+            self.wire.service,
+            host(),
+            self.pid,
+            self.settings.capture,
+            list(self.sessions),
         )
 
 

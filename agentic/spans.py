@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from opentelemetry.trace import Span, Status, StatusCode
+from opentelemetry.trace import Status, StatusCode
 
 from . import semconv
 from .capture import decode, encode, fit
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 Attributes = dict[str, Any]
 _JSON = "application/json"
 _OPERATIONS = {"agent": ("invoke_agent", semconv.AGENT), "tool": ("execute_tool", semconv.TOOL)}
+
+
+class Writable(Protocol):
+    """The part of a span that is needed here."""
+
+    def set_attributes(self, attributes: Attributes, /) -> None: ...
+    def set_status(self, status: Status, /) -> None: ...
+    def add_event(self, name: str, attributes: Attributes, timestamp: int, /) -> None: ...
 
 
 def nanoseconds(seconds: float) -> int:
@@ -51,7 +59,7 @@ def session_attributes(session: dict[str, Any], limit: int) -> Attributes:
     return attributes
 
 
-def describe_call(span: Span, node: Context, content: bool, limit: int) -> None:
+def describe_call(span: Writable, node: Context, content: bool, limit: int) -> None:
     text = texts(node, withhold=not content)
     attributes: Attributes = {semconv.PATH: bounded(node._path or node.path, limit)}
     if text.doc:
@@ -73,7 +81,7 @@ def chat_opening(call: LLMCall) -> tuple[str, Attributes]:
 
 
 def describe_chat(
-    span: Span, call: LLMCall, session: dict[str, Any] | None, content: bool, limit: int, tokens: bool = True
+    span: Writable, call: LLMCall, session: dict[str, Any] | None, content: bool, limit: int, tokens: bool = True
 ) -> None:
     """No `input.value` or `output.value` here: in Langfuse they would hide the messages."""
     known: Attributes = {
@@ -120,12 +128,12 @@ def _messages(message: dict[str, Any], limit: int) -> str:
     return fit(encode([message]), limit, lambda mark, depth: _text_part(mark) if depth == 2 else mark)
 
 
-def _describe_failure(span: Span, failed: Context | LLMCall, message: str, stack: str, limit: int) -> None:
+def _describe_failure(span: Writable, failed: Context | LLMCall, message: str, stack: str, limit: int) -> None:
     if failed.status != "error":
-        span.set_attribute(semconv.STATUS, failed.status)
+        span.set_attributes({semconv.STATUS: failed.status})
         return
     message = bounded(message, limit)
-    span.set_attribute(semconv.ERROR_TYPE, failed.error_type)
+    span.set_attributes({semconv.ERROR_TYPE: failed.error_type})
     span.set_status(Status(StatusCode.ERROR, message))
     event = {"exception.type": failed.error_type, "exception.message": message}
     if stack:

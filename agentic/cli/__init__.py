@@ -2,21 +2,49 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
+from typing import Any
 
 import click
 
+from agentic import LoadError
+
 from .demo import demo
+from .diff import diff
+from .ls import ls
+from .prune import prune
+from .report import report
+from .send import send
+from .show import show
+from .stats import stats
+from .terminal import Trouble, describe
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly on this one
+        except (LoadError, OSError) as error:
+            raise Trouble(describe(error)) from None
+
+
+@click.group(
+    cls=_Group,
+    commands=[demo, diff, ls, prune, report, send, show, stats],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Example: agentic ls --status error",
+)
 @click.version_option(package_name="agentic-trace")
 def main() -> None:
-    """Read the runs that @agentic_function has saved."""
+    """Read the runs that @agentic_function has saved.
+
+    A RUN is a .jsonl file, or the start of a trace id.
+    """
+    gc.set_threshold(200_000)  # loading makes many objects and little garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a terminal may not know ✓, or Chinese
-
-
-main.add_command(demo)

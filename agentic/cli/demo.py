@@ -11,6 +11,8 @@ import click
 import agentic
 from agentic import config
 
+from .terminal import style
+
 
 @click.command(epilog="Example: agentic demo src --endpoint http://127.0.0.1:4318")
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
@@ -82,6 +84,4 @@ def _show_whereabouts(run: agentic.Context) -> None:
 
 
 def _heading(text: str) -> None:
-    click.secho(
-        f"\n{text}", bold=True if not os.environ.get("NO_COLOR") else None, reset=not os.environ.get("NO_COLOR")
-    )
+    click.echo("\n" + style(text, bold=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import REPO, free_port, get, lines, saved, serving, wait_for
+from support import REPO, command, free_port, get, lines, saved, serving, wait_for
 
 pytestmark = pytest.mark.service
 BIN = Path(sys.executable).parent
@@ -41,4 +41,8 @@ def test_two_services_make_one_trace_and_each_saves_its_part(launcher, jaeger):
             return set(ours) <= set(spans) and tops == ["GET /explain"] and spans
 
         spans = wait_for(connected)
+    folders = ("--dir", "planner", "--dir", "researcher")
+    joined = json.loads(command("show", "--json", *folders).stdout)["calls"]
+    words = {call["path"]: call["params"].get("word") for call in joined}
+    assert [words[f"explain/ask_researcher_{n}/research_0/look_up_0"] for n in (0, 1)] == ["len", "nonsense"]
     assert {span_id: spans[span_id].service for span_id in ours} == ours

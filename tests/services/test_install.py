@@ -24,5 +24,6 @@ def test_the_demo_runs_from_an_installed_package(source, tmp_path, logs):
         done = subprocess.run([*program, "demo"], capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
     assert len(saved(logs)) == 2
+    subprocess.run(["env/bin/agentic", "report"], check=True)
     assert {path.parent.name for path in Path("env").rglob("agentic*/py.typed")} == {"agentic", "agentic_exporters"}
     assert not list(Path("env").rglob("agentic/logs"))

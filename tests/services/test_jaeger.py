@@ -64,3 +64,27 @@ def test_the_compose_file_is_valid_and_publishes_on_loopback_only():
     mounts = {volume["type"]: volume for volume in service["volumes"]}
     assert mounts["bind"]["source"] == str(REPO / "exporters/config/jaeger.yaml")
     assert service["environment"]["JAEGER_DATA"].startswith(mounts["volume"]["target"] + "/")
+
+
+def test_a_run_saved_while_jaeger_is_down_is_sent_later_as_live_export_would_have(jaeger, logs):
+    command("demo", "--endpoint", jaeger.http)
+    jaeger.stop()
+    try:
+        command("demo", "--endpoint", jaeger.http, code=1)
+    finally:
+        jaeger.start()
+    live, missed = (lines(path) for path in saved(logs))
+    assert not jaeger.spans(missed[0]["trace_id"])
+    command("send", "--endpoint", jaeger.grpc, "--protocol", "grpc")
+
+    def shape(records):
+        spans = jaeger.trace(records[0]["trace_id"], 18)
+        assert {record["span_id"] for record in records} < set(spans)
+        return sorted(
+            repr(
+                (s.name, s.service, s.kind, s.status, s.events, s.parent and spans[s.parent].name, sorted(s.attributes))
+            )
+            for s in spans.values()
+        )
+
+    assert shape(missed) == shape(live)

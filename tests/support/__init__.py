@@ -72,6 +72,7 @@ def command(*args, code=0, **env):
         env={**os.environ, **env},
         capture_output=True,
         encoding="utf-8",
+        errors="replace",
         timeout=300,
     )
     assert done.returncode == code, done.stdout + done.stderr

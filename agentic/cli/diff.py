@@ -1,0 +1,130 @@
+"""`agentic diff`"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import click
+
+from agentic import Context
+from agentic.capture import encode
+from agentic.comparing import request_lines, unified
+from agentic.views import plain
+
+from . import traces
+from .folder import dir_option
+from .terminal import block, emit, emit_json, json_option, style
+
+_MAX_LINE = 240
+
+
+@dataclass
+class _Change:
+    when: float
+    """On A's clock, so that a cause comes before its effects."""
+    path: str
+    what: str
+    old: Any
+    new: Any
+
+
+@click.command(epilog="Example: agentic diff worked.jsonl 3a39")
+@click.argument("a")
+@click.argument("b")
+@dir_option
+@json_option
+def diff(a: str, b: str, folders: Sequence[str], as_json: bool) -> None:
+    """Compare two runs call by call, the first divergence first. Times don't count.
+
+    Exits with 0 if they are the same, 1 if they differ, and 2 on trouble.
+    """
+    old, new = (traces.join(traces.load(traces.find(run, folders, whole_trace=False))) for run in (a, b))
+    changes = sorted(_changes(old, new), key=lambda change: change.when)
+    if as_json:
+        emit_json([{"path": each.path, "change": each.what, "a": each.old, "b": each.new} for each in changes])
+    else:
+        emit(line for change in changes for line in _lines(change))
+    raise SystemExit(1 if changes else 0)
+
+
+def _changes(old_tops: list[Context], new_tops: list[Context]) -> Iterator[_Change]:
+    pending = [(old_tops, new_tops, 0.0)]
+    while pending:
+        olds, news, when = pending.pop()
+        by_path = {node.path: node for node in olds}
+        for new in news:
+            old = by_path.pop(new.path, None)
+            if old is None:
+                yield _Change(when, new.path, "added", None, _size(new))
+                continue
+            yield from _compare(old, new)
+            if old.children or new.children:
+                pending.append((old.children, new.children, old.start_time))
+            when = old.end_time or old.start_time
+        yield from (_Change(old.start_time, old.path, "gone", _size(old), None) for old in by_path.values())
+
+
+def _size(node: Context) -> dict[str, Any]:
+    return {"calls": sum(1 for _ in node.walk()), "status": node.status, "params": node.params}
+
+
+def _compare(old: Context, new: Context) -> Iterator[_Change]:
+    end = old.end_time or 1e11 - old._depth  # a call that never ended: after everything, the inmost first
+    pairs: list[tuple[float, str, Any, Any]] = [(old.start_time, "docstring", old.prompt, new.prompt)]
+    has_values = not (old._blank or new._blank)
+    if has_values:
+        pairs.append((old.start_time, "arguments", old.params, new.params))
+        for number, (first, second) in enumerate(zip_longest(old.llm_calls, new.llm_calls), 1):
+            prompts = (call and "\n".join(request_lines(call)) for call in (first, second))
+            replies = (call and (call.error or call.reply) for call in (first, second))
+            pairs.append((first.start_time if first else end, f"prompt {number}", next(prompts), next(prompts)))
+            pairs.append(((first and first.end_time) or end, f"reply {number}", next(replies), next(replies)))
+    pairs.append((end, "status", old.status, new.status))
+    errors = (f"{node.error_type}: {node.error}" if has_values else node.error_type for node in (old, new))
+    if old.error or new.error:
+        pairs.append((end, "error", *(text.removeprefix(": ") or None for text in errors)))  # type: ignore[arg-type]
+    if has_values and old.status == new.status:
+        pairs.append((end, "output", old.output, new.output))
+    for when, what, before, after in pairs:
+        # Python takes 1, 1.0 and True for equal; JSON doesn't. The order of keys counts in neither.
+        if before != after or (encode(before) != encode(after) and _text(before) != _text(after)):
+            yield _Change(when, old.path, what, before, after)
+
+
+def _text(value: Any) -> list[str]:
+    return json.dumps(value, indent=1, ensure_ascii=False, sort_keys=True).split("\n")
+
+
+def _lines(change: _Change) -> Iterator[str]:
+    path = plain(change.path, 2000)
+    if change.what in ("added", "gone"):
+        size = change.old or change.new
+        below = f", with {size['calls'] - 1} below it" if size["calls"] > 1 else ""
+        yield style(f"{path}: {change.what} ({size['status']}{below})", bold=True)
+        return
+    yield style(f"{path}: {change.what}", bold=True)
+    are_texts = all(isinstance(value, str | None) for value in (change.old, change.new)) and change.old != ""
+    old, new = (
+        ([] if value is None else value.split("\n")) if are_texts else _text(value)
+        for value in (change.old, change.new)
+    )
+    lines = [line for line in unified(old, new, ("a", "b"))[2:] if not line.startswith("@@")]
+    changed = [line[1:] for line in lines if line[0] in "+-"]
+    start = _first_difference(changed)
+    for line in lines:
+        skip = start if line[0] in "+-" and len(line) > _MAX_LINE else 0
+        text = line[0] + ("…" if skip else "") + line[1 + skip :]
+        text = block(text[:_MAX_LINE] + "…" * (len(text) > _MAX_LINE))
+        yield style(text, fg={"+": "green", "-": "red"}.get(line[0]))
+
+
+def _first_difference(lines: list[str]) -> int:
+    """Where to start showing long lines, so that what differs is in view."""
+    if len(lines) != 2:
+        return 0
+    same = next((n for n, (a, b) in enumerate(zip(*lines, strict=False)) if a != b), min(map(len, lines)))
+    return max(same - 40, 0)

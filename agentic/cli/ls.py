@@ -1,0 +1,41 @@
+"""`agentic ls`"""
+
+from __future__ import annotations
+
+import click
+
+from agentic.views import plain
+
+from .folder import Entry, Selection, with_selection
+from .terminal import clock, dollars, duration, emit, emit_json, json_option, table
+
+_HEADER = ("TRACE", "STARTED", "STATUS", "NAME", "TOOK", "CALLS", "ERRORS", "TOKENS", "COST")
+
+
+@click.command(epilog="Example: agentic ls --status error --since 2h")
+@with_selection
+@click.option("--limit", "-n", type=click.IntRange(min=1), help="Only the newest so many.")
+@json_option
+def ls(selection: Selection, limit: int | None, as_json: bool) -> None:
+    """List runs, newest first."""
+    runs = selection.newest_first()[:limit]
+    if as_json:
+        emit_json([_data(run) for run in runs])
+    elif runs:
+        expendable = ("ERRORS", "COST", "TOKENS", "CALLS", "STARTED", "TOOK")
+        emit(table(_HEADER, [_row(run) for run in runs], _HEADER.index("NAME"), expendable))
+    else:
+        click.echo("No runs.", err=True)
+
+
+def _row(run: Entry) -> list[str]:
+    tokens = run.usage.total_tokens
+    counts = [str(count or "-") for count in (run.calls, run.errors, tokens)]
+    named = [run.trace_id[:8], clock(run.start_time), run.status, plain(run.name, 60)]
+    return [*named, duration(run.duration_ms), *counts, dollars(run.usage.cost, tokens)]
+
+
+def _data(run: Entry) -> dict[str, object]:
+    data = {name: value for name, value in vars(run).items() if name not in ("usage", "origin")}
+    more = {"service": run.origin.service, "sessions": run.origin.sessions}
+    return {**data, "tokens": run.usage.total_tokens, "cost": run.usage.cost, **more}

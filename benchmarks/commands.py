@@ -1,0 +1,78 @@
+"""How the commands and the report's page scale: `make bench-cli`. Medians of three, in seconds."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import agentic
+
+
+@agentic.agentic_function
+def step(number):
+    return f"result {number}"
+
+
+@agentic.agentic_function
+def group(first, count):
+    for number in range(first, first + count):
+        step(number)
+
+
+@agentic.agentic_function
+def large(calls):
+    for first in range(0, calls, 100):
+        group(first, 99)
+
+
+def seconds(action):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return round(statistics.median(times), 3)
+
+
+def command(*args):
+    return seconds(
+        lambda: subprocess.run([sys.executable, "-m", "agentic", *args], stdout=subprocess.DEVNULL, check=True)
+    )
+
+
+def page_times(file):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+        def drawn(*actions):
+            return seconds(
+                lambda: [*(action() for action in actions), page.evaluate("new Promise(requestAnimationFrame)")]
+            )
+
+        return {
+            "page opens": drawn(lambda: page.goto(file.as_uri())),
+            "two keys": drawn(lambda: page.keyboard.press("End"), lambda: page.keyboard.press("Home")),
+            "search": drawn(lambda: page.fill("#search", ""), lambda: page.fill("#search", "result 9")),
+        }
+
+
+if __name__ == "__main__":
+    print("start-up", command("--help"))
+    for count in (1_000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            agentic.configure(log_dir=folder)
+            for _ in range(count):
+                group(0, 10)
+            print(f"{count} runs", {name: command(name, "--dir", folder) for name in ("ls", "stats", "show")})
+    for count in (10_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            agentic.configure(log_dir=folder)
+            large(count)
+            (run,), file = Path(folder).glob("*.jsonl"), Path(folder, "report.html")
+            times = {"show": command("show", run), "report": command("report", run, "-o", file)}
+            print(f"{count} calls", {**times, "diff": command("diff", run, run), **page_times(file)})
