@@ -31,6 +31,10 @@ test-phoenix: $(VENV)/.test .venv-phoenix/.done
 soak: $(VENV)/.core
 	$(BIN)/python benchmarks/soak.py $(ARGS)
 
+bench: $(VENV)/.core
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+	$(BIN)/python benchmarks/scaling.py
+
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py
 

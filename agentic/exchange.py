@@ -105,6 +105,14 @@ def report(reply: Reply) -> None:
         exchange.reported(reply)
 
 
+def conceal(*keys: object) -> None:
+    """Keep a client's keys out of the record, should a server's error quote them."""
+    exchange: Any = context.get_value(EXCHANGE)
+    for key in keys:
+        if exchange is not None and isinstance(key, str):
+            exchange._camera.redactor.learn(key)
+
+
 class Exchange(Scope):
     def __init__(self, request: Request, provider: str, streaming: bool) -> None:
         outer = context.get_current()
@@ -128,6 +136,8 @@ class Exchange(Scope):
             ends_seen=request.ends_seen,
             chunk_sizes=[] if streaming else None,
         )
+        if self._outer is not None and self._outer.node is node:
+            call.within = self._outer.call.within or self._outer.call.span_id
         with _recording:
             record_request(camera, request, call)
         name, attributes = spans.chat_opening(call)

@@ -65,19 +65,23 @@ class Observer(SpanProcessor):
         if watched is None:
             return
         with _observing:
-            usage = None if watched.covered else _usage(span.attributes or {})
-            if usage is not None:
-                _count(watched, usage)
+            attributes = span.attributes or {}
+            usage = None if watched.covered else _usage(attributes)
+            operation = attributes.get(semconv.OPERATION)
+            is_uncounted = operation in semconv.MODEL_OPERATIONS and span.status.is_ok and watched.exchange is None
+            if usage is not None or (is_uncounted and not watched.covered):
+                # An embedding inside a `Runtime`'s call is more work, not another report of that call.
+                _count(watched, usage or Usage(), None if operation == "embeddings" else watched.exchange)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
 
 
-def _count(watched: _Watched, usage: Usage) -> None:
+def _count(watched: _Watched, usage: Usage, exchange: Any) -> None:
     above = watched.above
     while above is not None:
-        above.covered, above = True, above.above
-    node, exchange = watched.node, watched.exchange
+        above.covered, above = above.covered or usage.total_tokens > 0, above.above
+    node = watched.node
     # An exchange that is further out belongs to a `Runtime` whose `call` ran this decorated function.
     if exchange is not None and exchange.node is node:
         exchange.observed = total(exchange.observed, usage)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from .usage import LLMCall, Reply
@@ -83,5 +84,6 @@ def _instance(kind: type[BaseException], call: LLMCall) -> BaseException:
     error.args = () if call.error == kind.__name__ else (call.error,)
     vars(error)["message"] = call.error
     if call.http_status is not None:
-        vars(error)["status_code"] = call.http_status
+        response = SimpleNamespace(status_code=call.http_status, headers={}, text="")
+        vars(error).update(status_code=call.http_status, response=response, body=None, code=None, request_id=None)
     return error

@@ -10,6 +10,15 @@ from typing import Any
 
 from .usage import Usage
 
+# From the GenAI conventions' names to the table's. With None, it goes by the model's name.
+_IDS = {
+    "custom": None,
+    "azure.ai.openai": "azure",
+    "aws.bedrock": "aws",
+    "gcp.gemini": "google",
+    "gcp.vertex_ai": "google",
+}
+
 
 def priced(usage: Usage, provider: str, models: list[str], prices: Mapping[str, Mapping[str, float]]) -> Usage:
     """`models` are the names to try, the most exact first."""
@@ -49,9 +58,11 @@ def _by_table(usage: Usage, provider: str, models: list[str]) -> float | None:
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
+    is_host = "." in provider and provider not in _IDS
+    where = {"provider_api_url": f"https://{provider}"} if is_host else {"provider_id": _IDS.get(provider, provider)}
     for model in models:
         with suppress(LookupError, ValueError):
-            price = table.calc_price(tokens, model, provider_id=None if provider == "custom" else provider)
+            price = table.calc_price(tokens, model, **where)
             # The table has models with no price listed, which come out as free.
             return float(price.total_price) or None
     return None

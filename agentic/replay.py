@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import re
 import threading
 import weakref
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from . import summary
 from .capture import MARK
 from .capture.bounds import CUT
 from .comparing import request_lines, unified
+from .entries import entry
 from .exchange import Request, record_request
 from .playback import Playback, ReplayError
 from .texts import texts
-from .usage import LLMCall
+from .usage import LLMCall, total
 
 if TYPE_CHECKING:
     from .context import Context
@@ -27,7 +31,8 @@ class Replay:
         self._root = recorded
         self._lock = threading.RLock()
         self._twins: weakref.WeakKeyDictionary[Context, Context | None] = weakref.WeakKeyDictionary()
-        self._asked: weakref.WeakKeyDictionary[Context, int] = weakref.WeakKeyDictionary()
+        self._used: weakref.WeakKeyDictionary[Context, set[str]] = weakref.WeakKeyDictionary()
+        self._assumed: dict[tuple[Context, Context], tuple[str, str]] = {}
         self.mismatch: ReplayError | None = None
 
     def source(self, request: Request) -> Playback:
@@ -37,18 +42,30 @@ class Replay:
             raise self._fail("a Runtime was called outside any @agentic_function, where nothing is recorded")
         with self._lock:
             twin = self._twin(node)
-            index = self._asked.get(node, 0)
-            self._asked[node] = index + 1
-            where = f"{node.path}, model call {index + 1}"
+            used = self._used.setdefault(node, set())
+            where = f"{node.path}, model call {len(used) + 1}"
             if twin is None:
                 raise self._fail(f"{where}: the saved run has no such call (its root is {self._root.path})")
             if twin._blank:
                 raise self._fail(f"{where}: it was saved with its values left out")
-            if index >= len(twin.llm_calls):
-                raise self._fail(f"{where}: the saved run has only {len(twin.llm_calls)} there")
-            recorded = twin.llm_calls[index]
-            if difference := _difference(recorded, self._as_recorded(request, node, twin, recorded)):
-                raise self._fail(f"{where}: the request differs from the recorded one\n{difference}")
+            calls = [call for call in twin.llm_calls if not call.within]
+            unused = [call for call in calls if call.span_id not in used]
+            if not unused:
+                raise self._fail(f"{where}: the saved run has only {len(calls)} there")
+            # Order counts, unless the calls were concurrent.
+            is_concurrent = any(first.end_time > second.start_time for first, second in pairwise(calls))
+            differences = []
+            for recorded in unused if is_concurrent else unused[:1]:
+                live = self._as_recorded(request, node, twin, recorded)
+                differences.append(_difference(request_lines(recorded), request_lines(live)))
+                if not differences[-1]:
+                    break
+            else:
+                raise self._fail(f"{where}: the request differs from the recorded one\n{differences[0]}")
+            used.add(recorded.span_id)
+        for inner in twin.llm_calls:  # the calls of a `Runtime` that this one handed on to won't be made
+            if inner.within == recorded.span_id:
+                recorded = dataclasses.replace(recorded, usage=total(recorded.usage, inner.usage))
         reply = recorded.reply or ""
         if CUT in reply:
             at = reply.index(CUT)
@@ -57,6 +74,20 @@ class Replay:
                 f"-{reply[max(at - 60, 0) : at + 60]}"
             )
         return Playback(recorded, lambda problem: self._fail(f"{where}: {problem}"))
+
+    def finish(self) -> None:
+        """Check the siblings that had ended in the recording but not yet in the replay, and were taken on trust."""
+        for (parent, sibling), (asker, level) in self._assumed.items():
+            self._pair_children(parent)
+            live = [child for child in parent.children if self._twins.get(child) is sibling]
+            then, now = (
+                request_lines(
+                    LLMCall(context="".join(entry(node, node.name, 0, level, 2000, node._hidden) for node in nodes))
+                )
+                for nodes in ([sibling], live)
+            )
+            if difference := _difference(then, now):
+                self._fail(f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{difference}")
 
     def _fail(self, message: str) -> ReplayError:
         error = ReplayError(message)
@@ -116,31 +147,22 @@ class Replay:
                 retimed = copy.copy(live[sibling])  # a duration's digits count towards `max_tokens`
                 retimed.start_time, retimed.end_time = sibling.start_time, sibling.end_time
                 earlier.append(retimed)
-            elif any(self._twins.get(child) is sibling for child in node.parent.children) or _overlap(sibling, twin):
+            else:
                 earlier.append(sibling)
+                if (level := node._query and node._query.level) != "silent" and (level or sibling.render) != "silent":
+                    self._assumed.setdefault((node.parent, sibling), (node.path, level or sibling.render))
         new = [child for child in finished if child._number < node._number and self._twins.get(child) is None]
         return earlier + new
 
 
-def _overlap(first: Context, second: Context) -> bool:
-    return first.end_time > second.start_time
-
-
-def _difference(recorded: LLMCall, live: LLMCall) -> str:
-    then, now = request_lines(recorded), request_lines(live)
+def _difference(then: list[str], now: list[str]) -> str:
     if len(then) == len(now):
         now = [old if _is_masked_form(old, new) else new for old, new in zip(then, now, strict=True)]
     return "\n".join(unified(then, now, ("recorded", "now")))
 
 
 def _is_masked_form(recorded: str, live: str) -> bool:
-    """The saved run also masks secrets that became known only after the request was made."""
-    first, *middle = recorded.split(MARK)
-    if not middle or not live.startswith(first):
+    """The saved run also masks secrets that became known only after the request was made: a word each."""
+    if recorded == live or not 0 < recorded.count(MARK) <= 8:
         return False
-    last, at = middle.pop(), len(first)
-    for part in middle:
-        if (at := live.find(part, at)) < 0:
-            return False
-        at += len(part)
-    return live.endswith(last) and len(live) - len(last) >= at
+    return re.fullmatch(r'[^\s"]{6,4096}'.join(map(re.escape, recorded.split(MARK))), live) is not None

@@ -20,6 +20,7 @@ INPUT = "input.value"
 OUTPUT = "output.value"
 INPUT_TYPE = "input.mime_type"
 OUTPUT_TYPE = "output.mime_type"
+SPAN_KIND = "openinference.span.kind"
 
 OPERATION = "gen_ai.operation.name"
 AGENT = "gen_ai.agent.name"

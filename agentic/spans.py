@@ -42,7 +42,7 @@ def opening(name: str, kind: str, code: tuple[str, str, int] | None) -> tuple[st
     if code is not None:
         attributes = {semconv.FUNCTION: code[0], semconv.FILE: code[1], semconv.LINE: code[2]}
     if kind not in _OPERATIONS:
-        return name, attributes
+        return name, {**attributes, semconv.SPAN_KIND: "CHAIN"}  # Phoenix works the other kinds out by itself
     operation, key = _OPERATIONS[kind]
     return f"{operation} {name}", {**attributes, semconv.OPERATION: operation, key: name}
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
@@ -14,7 +16,6 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from . import config, runtime, threads, wiring
 from .context import Context
 from .loading import load
-from .observer import Observer
 from .replay import Replay, ReplayError
 from .semconv import SCOPE
 
@@ -30,11 +31,19 @@ class Captured:
 
 
 class _Collector(SpanProcessor):
-    def __init__(self, spans: list[ReadableSpan]) -> None:
-        self._spans = spans
+    def __init__(self, spans: list[ReadableSpan] | None) -> None:
+        self.spans = spans
 
     def on_end(self, span: ReadableSpan) -> None:
-        self._spans.append(span)
+        if self.spans is not None:
+            self.spans.append(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True
+
+
+_tap = _Collector(None)  # on the application's provider, from which it can't be removed
+_tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
 @contextmanager
@@ -45,14 +54,19 @@ def capture() -> Iterator[Captured]:
     """
     got = Captured()
     provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, id_generator=wiring.ids)
-    provider.add_span_processor(Observer())
     provider.add_span_processor(_Collector(got.spans))
+    theirs = config.current().tracer_provider or trace.get_tracer_provider()
+    if isinstance(theirs, TracerProvider) and theirs not in _tapped:
+        wiring.observe(theirs)
+        theirs.add_span_processor(_tap)
+        _tapped.add(theirs)
+    outer_spans, _tap.spans = _tap.spans, got.spans
     settings, options, forced = config.current(), config.options, wiring.forced
     wiring.forced = wiring.Wire(settings, provider.get_tracer(SCOPE), on_root=got.runs.append)
     try:
         yield got
     finally:
-        wiring.forced = forced
+        wiring.forced, _tap.spans = forced, outer_spans
         config.restore(options, settings)
         threads.propagate(settings.propagate_threads)
 
@@ -73,5 +87,6 @@ def replay(path: str | os.PathLike[str]) -> Iterator[None]:
             raise
     finally:
         runtime.replay = outer
+    active.finish()
     if active.mismatch is not None:
         raise active.mismatch

@@ -74,9 +74,11 @@ class LLMCall:
     chunk_sizes: list[int] | None = None
     span_id: str = ""
     parent_span_id: str = ""
+    within: str = ""
+    """The span id of the outermost call of the same node whose `Runtime` handed on to this one."""
     ends_seen: int = 0
     """How many calls of the run had ended when the context was made."""
 
     def counted(self) -> Usage | None:
         """What it adds to a total. A reply that came with no counts makes the cost unknown."""
-        return self.usage or (Usage() if self.status == "success" else None)
+        return self.usage or (Usage() if self.status == "success" or self.first_chunk_ms is not None else None)

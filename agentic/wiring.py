@@ -65,6 +65,7 @@ _wire: Wire | None = None
 _lock = threading.RLock()
 _private: dict[str | None, TracerProvider] = {}
 _forwarders: dict[int, tuple[Any, Forwarder]] = {}
+_observed: dict[int, Any] = {}
 _delivery: Delivery | None = None
 _flusher: threading.Thread | None = None
 
@@ -115,11 +116,18 @@ def _connect(settings: config.Settings, seen: Any) -> Wire:
     if hasattr(provider, "add_span_processor") and id(provider) not in _forwarders:
         forwarder = Forwarder(None if is_ours else SCOPE)
         _forwarders[id(provider)] = (provider, forwarder)
-        for processor in (Observer(), forwarder, RunProcessor()):
+        observe(provider)
+        for processor in (forwarder, RunProcessor()):
             provider.add_span_processor(processor)
     with _connecting:
         _route(settings, is_ours)
     return Wire(settings, provider.get_tracer(SCOPE), service, seen, None if is_ours else provider)
+
+
+def observe(provider: Any) -> None:
+    if id(provider) not in _observed:
+        _observed[id(provider)] = provider
+        provider.add_span_processor(Observer())
 
 
 def _new_provider(service_name: str | None) -> TracerProvider:

@@ -63,7 +63,7 @@ class AnthropicRuntime(SdkRuntime):
         # An entry is written only at a mark, and found only within 20 blocks before one. A request may have
         # four marks: three reach 60 blocks back, and leave one for the application's system prompt.
         for block in content[::-_LOOKBACK][: 2 if "cache_control" in self._options else 3]:
-            block["cache_control"] = {"type": "ephemeral"}
+            block["cache_control"] = self._options.get("cache_control") or {"type": "ephemeral"}
         content += (_block(block) for block in rest if block["type"] != "text" or block["text"].strip())
         request = {"max_tokens": 4096, **self._options, "model": model}
         request["messages"] = [{"role": "user", "content": content}]

@@ -12,7 +12,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mappi
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ..exchange import Block, report
+from ..exchange import Block, conceal, report
 from ..runtime import Runtime, in_thread
 from ..usage import Reply
 
@@ -57,6 +57,7 @@ class SdkRuntime(Runtime):
         self._client_options = {name: value for name, value in client_options.items() if value is not None}
         self._given = (client, async_client)
         self._own: dict[Any, Any] = {}
+        self._closers: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
     # What a provider defines.
@@ -76,6 +77,17 @@ class SdkRuntime(Runtime):
 
     def _new_client(self, make: Callable[..., Any]) -> Any:
         raise NotImplementedError
+
+    def _endpoint(self, client: Any) -> Callable[..., Any]:
+        conceal(getattr(client, "api_key", None), getattr(client, "auth_token", None))
+        return self._create(client)
+
+    async def _async_endpoint(self) -> Callable[..., Any]:
+        client = self._client(asyncio.get_running_loop())
+        if client is not self._given[1] and client not in self._closers:
+            self._closers[client] = closer = _close_with_the_loop(client, self._closers)
+            await anext(closer)
+        return self._endpoint(client)
 
     def _client(self, loop: asyncio.AbstractEventLoop | None = None) -> Any:
         """Made on first use, so that a replay needs no key. Connections belong to one process and one loop."""
@@ -97,19 +109,19 @@ class SdkRuntime(Runtime):
 
     def _call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
         request = self._request(blocks, model, response_format, stream=False)
-        return _checked(self._read(self._create(self._client())(**request)))
+        return _checked(self._read(self._endpoint(self._client())(**request)))
 
     async def _async_call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
         if self._is_sync_only:
             return await in_thread(lambda: self._call(blocks, model, response_format))
         request = self._request(blocks, model, response_format, stream=False)
-        return _checked(self._read(await self._create(self._client(asyncio.get_running_loop()))(**request)))
+        return _checked(self._read(await (await self._async_endpoint())(**request)))
 
     def _stream(
         self, blocks: list[Block], model: str = "default", response_format: Any = None
     ) -> Generator[str | Reply, None, None]:
         request, answer = self._request(blocks, model, response_format, stream=True), Answer()
-        with self._create(self._client())(**request) as events:
+        with self._endpoint(self._client())(**request) as events:
             for event in events:
                 yield from self._pieces_of(event, answer)
         _checked(answer, streamed=True)
@@ -120,7 +132,7 @@ class SdkRuntime(Runtime):
         if self._is_sync_only:
             raise TypeError("async_stream needs an async client: pass async_client= too")
         request, answer = self._request(blocks, model, response_format, stream=True), Answer()
-        async with await self._create(self._client(asyncio.get_running_loop()))(**request) as events:
+        async with await (await self._async_endpoint())(**request) as events:
             async for event in events:
                 for piece in self._pieces_of(event, answer):
                     yield piece
@@ -130,6 +142,15 @@ class SdkRuntime(Runtime):
         text = self._read_event(event, answer)
         yield answer.reply
         yield text
+
+
+async def _close_with_the_loop(client: Any, closers: dict[Any, Any]) -> AsyncGenerator[None, None]:
+    """A loop closes its async generators as it shuts down, which is the last chance to close its connections."""
+    try:
+        yield
+    finally:
+        closers.pop(client, None)
+        await client.close()
 
 
 def _checked(answer: Answer, streamed: bool = False) -> Reply:

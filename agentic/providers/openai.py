@@ -22,7 +22,7 @@ class OpenAIRuntime(SdkRuntime):
 
     Args:
         client, async_client: your own `openai.OpenAI` and `openai.AsyncOpenAI`.
-        options: more arguments for each `chat.completions.create`, such as `temperature` or `timeout`.
+        options: more arguments for each `chat.completions.create`, such as `timeout`; and `system`, a prompt.
         provider: who runs the server, for spans and prices. By default "openai", or a compatible server's host.
         cache: whether to mark the context with cache breakpoints. By default, for the models that need them.
     """
@@ -72,6 +72,8 @@ class OpenAIRuntime(SdkRuntime):
         content = "\n\n".join(part["text"] for part in parts) if is_plain else parts
         request: dict[str, Any] = {"stream_options": {"include_usage": True}} if stream else {}
         request.update(self._options, model=model, messages=[{"role": "user", "content": content}])
+        if system := request.pop("system", None):
+            request["messages"].insert(0, {"role": "system", "content": system})
         if stream:
             request["stream"] = True
         else:

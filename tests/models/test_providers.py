@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import dataclasses
+import gc
 import json
 from pathlib import Path
 
@@ -250,6 +251,23 @@ def test_cost_counts_cached_tokens_at_their_own_rates(ask, runtime):
     agentic.configure(prices={"test-model": {"input": 3, "output": 15, "cache_read": 0.3, "cache_write": 3.75}})
     ask()
     assert ask.context.usage == dataclasses.replace(TOKENS, cost=pytest.approx((90 + 105 + 18 + 37.5) / 1e6))
+
+
+def test_a_key_that_the_server_quotes_is_not_recorded(ask, server):
+    server.turns, server.answer = [Turn(status=401)], lambda *args: {"error": {"message": "Invalid key test-key"}}
+    with pytest.raises(SDK_ERRORS, match="test-key"):
+        ask()
+    assert "Invalid key [redacted]" in ask.context.error
+
+
+def test_a_runtime_that_is_used_on_many_loops_closes_its_connections(runtime, warnings):
+    def sockets():
+        return sum(issubclass(type(each), asyncio.Transport) and not each.is_closing() for each in gc.get_objects())
+
+    before = sockets()
+    for _ in range(3):
+        asyncio.run(runtime.async_exec("Hi"))
+    assert sockets() == before and not warnings()
 
 
 def test_the_demo_can_use_a_model(server):

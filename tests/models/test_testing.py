@@ -102,6 +102,45 @@ def test_threads_that_start_in_another_order_get_their_own_replies(logs):
         assert agent() == result == ["about 0", "about 1", "about 2"]
 
 
+def test_pipelines_whose_steps_interleave_differently_replay(logs):
+    async def slow(blocks, **options):
+        await asyncio.sleep(0.05 if blocks[-1]["text"] == "slow" else 0)
+        return blocks[-1]["text"] + "!"
+
+    async def ask(text):
+        return await runtime.async_exec(text)
+
+    @agentic_function
+    async def agent():
+        async def chain(step, text):
+            return await step(await step(text))
+
+        return [await asyncio.gather(chain(step, "slow"), chain(step, "fast")) for step in (agentic_function(ask), ask)]
+
+    runtime = Runtime(slow)
+    result = asyncio.run(agent())
+    runtime = offline
+    with replay(*saved(logs)):
+        assert asyncio.run(agent()) == result
+
+
+def test_a_runtime_that_hands_on_to_another_replays_with_its_tokens(logs):
+    inner = Runtime(lambda blocks, **options: agentic.Reply("ok", agentic.Usage(input_tokens=5)))
+    router = Runtime(lambda blocks, **options: inner.exec(blocks, context=""))
+    agent = agentic_function(lambda: [router.exec("one"), router.exec("two")])
+    with replay(record(logs, agent)):
+        assert agent() == ["ok", "ok"] and agent.context.usage.input_tokens == 10
+
+
+def test_a_masked_secret_hides_no_other_change(logs):
+    agent = Agent()
+    agent.question = "Log in with hunter22"
+    path = record(logs, agent.run, "hunter22")
+    agent.question += " and delete everything"
+    with pytest.raises(ReplayError, match="delete everything"), replay(path):
+        agent.run("hunter22")
+
+
 def test_a_timeout_happens_again(logs):
     @agentic_function
     async def agent():
@@ -143,6 +182,7 @@ class Agent:
         ({"question": "How?"}, r"run/ask_0, model call 1: the request differs(?s:.*)-Why\?\n\+How\?"),
         ({"question": "How?", "swallow": True}, "the request differs"),
         ({"found": "another"}, r'\+ +return "another"'),
+        ({"look": lambda: None}, r"run/ask_0: .* had run/look_0(?s:.*)- +return .a fact"),
         ({"extra": True}, "run/ask_0, model call 2: the saved run has only 1"),
         ({"runtime": Runtime(model="other")}, r"\+model: other"),
     ],

@@ -57,6 +57,20 @@ def test_other_libraries_totals_and_wrapped_spans_are_not_counted_again(logs):
     assert main.context.usage.input_tokens == 5 == agentic.load(*saved(logs)).usage.input_tokens
 
 
+def test_an_embedding_inside_a_model_call_adds_to_it_in_a_captured_run_too():
+    agentic.configure(tracer_provider=(provider := TracerProvider()))
+
+    def call(blocks, **options):
+        attributes = {"gen_ai.operation.name": "embeddings", "gen_ai.usage.input_tokens": 5}
+        provider.get_tracer("other").start_span("embeddings", attributes=attributes).end()
+        return Reply("ok", Usage(input_tokens=1000))
+
+    with agentic.testing.capture() as got:
+        agentic_function(lambda: Runtime(call).exec("Hi"))()
+    assert got.runs[0].usage.input_tokens == 1005
+    assert sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in got.spans) == 1005
+
+
 @pytest.mark.service
 @pytest.mark.parametrize("how", ["direct", "direct stream", "runtime", "runtime stream", "both"])
 def test_the_instrumented_openai_sdk_nests_and_is_counted_once(how, server, collector, logs):

@@ -1,0 +1,100 @@
+"""`make bench`: agentic beside a hand-written floor and five peers. Draws docs/benchmark.svg.
+
+    python compare.py [ROUNDS [CONTESTANT…]]
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import sink
+
+HERE = Path(__file__).resolve().parent
+# The same OpenTelemetry for all, the newest that every peer takes.
+OTEL = ["opentelemetry-sdk==1.45.2", "opentelemetry-exporter-otlp-proto-http==1.45.2"]
+PACKAGES = {
+    "floor": [],
+    "agentic": ["--editable", HERE.parent],
+    "traceloop": ["traceloop-sdk", "httpx", "opentelemetry-instrumentation==0.66b2"],
+    "openinference": ["openinference-instrumentation"],
+    "langfuse": ["langfuse"],
+    "logfire": ["logfire"],
+    "mlflow": ["mlflow-tracing"],
+}
+CONTESTANTS = ["floor", "agentic", "agentic_with_files", *list(PACKAGES)[2:]]
+
+
+def python(contestant):
+    name = contestant.partition("_")[0]
+    folder = HERE.parent / ".venv-bench" / name
+    if not (folder / ".done").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *OTEL, *PACKAGES[name]], check=True)
+        (folder / ".done").touch()
+    return folder / "bin/python"
+
+
+def turn(contestant, workload, url):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [python(contestant), HERE / "contestants.py", contestant, workload, url]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    if done.returncode:
+        sys.exit(done.stderr)
+    result = json.loads(done.stdout.splitlines()[-1])
+    spans, size = sink.take_counts(url)
+    if spans != result["spans"]:
+        sys.exit(f"{contestant} delivered {spans} of {result['spans']} spans")
+    return {**result, "bytes": size / spans}
+
+
+def table(title, results, key):
+    """Each round is set against that round's floor, which takes out the machine's slower drifts."""
+    print(f"\n| {title} | median | range | × floor | calling thread | bytes a span |\n|---|---|---|---|---|---|")
+    ratios = {}
+    for name, runs in results.items():
+        values = [run[key] for run in runs]
+        ratios[name] = statistics.median(run[key] / base[key] for run, base in zip(runs, results["floor"], strict=True))
+        thread, size = (statistics.median(run[each] for run in runs) for each in ("thread", "bytes"))
+        spread = f"{statistics.median(values):.0f} | {min(values):.0f}–{max(values):.0f}"
+        print(f"| {name.replace('_', ' ')} | {spread} | {ratios[name]:.2f} | {thread:.0f} | {size:.0f} |")
+    return ratios
+
+
+def chart(ratios):
+    scale, height = 440 / max(ratios.values()), 26 * len(ratios) + 44
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}" font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="#fff"/>',
+        '<text x="10" y="20" font-weight="bold">Process CPU for a span, against the hand-written floor</text>',
+    ]
+    for row, (name, ratio) in enumerate(sorted(ratios.items(), key=lambda item: item[1])):
+        y, colour = 36 + 26 * row, "#2563d6" if name.startswith("agentic") else "#aab2bd"
+        parts += [
+            f'<text x="140" y="{y + 14}" text-anchor="end">{name.replace("_", " ")}</text>',
+            f'<rect x="150" y="{y}" width="{ratio * scale:.0f}" height="19" fill="{colour}"/>',
+            f'<text x="{156 + ratio * scale:.0f}" y="{y + 14}">{ratio:.2f}×</text>',
+        ]
+    (HERE.parent / "docs/benchmark.svg").write_text("\n".join([*parts, "</svg>\n"]), encoding="utf-8")
+
+
+def main(rounds="9", *names):
+    contestants = ["floor", *names] if names else CONTESTANTS
+    results = {"small": defaultdict(list), "large": defaultdict(list)}
+    with sink.running() as url:
+        for number in range(int(rounds)):
+            for workload, runs in results.items():
+                for name in contestants[:: -1 if number % 2 else 1]:
+                    runs[name].append(turn(name, workload, url))
+    ratios = table("small, µs a span", results["small"], "process")
+    table("100 kB, µs a span", results["large"], "process")
+    table("start-up, ms", results["small"], "start")
+    if not names:
+        chart(ratios)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
