@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 import json
 import re
+from collections import Counter
 
 from .usage import LLMCall
 
 _DURATION = re.compile(r"^( *Status: \w+), \d+ms$", re.MULTILINE)
-_MAX_LINES = 80
+_MAX_LINES = 40
 
 
 def request_lines(call: LLMCall) -> list[str]:
@@ -24,4 +25,9 @@ def request_lines(call: LLMCall) -> list[str]:
 
 def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]:
     diff = [] if old == new else list(difflib.unified_diff(old, new, *names, lineterm="", n=2))
-    return diff[:_MAX_LINES] + ["…"] * (len(diff) > _MAX_LINES)
+    shown, counts = [], Counter[str]()
+    for line in diff:  # each side has its share, or a long removal would hide what replaced it
+        counts[line[0]] += 1
+        if counts[line[0]] <= _MAX_LINES + 1:
+            shown.append(line if counts[line[0]] <= _MAX_LINES else f"{line[0]}…")
+    return shown

@@ -34,8 +34,8 @@ def load(path: str | os.PathLike[str]) -> Context:
     return read(os.fspath(path))
 
 
-def read(path: str, live: bool = False) -> Context:
-    """With `live`, a torn last line is only a write in progress."""
+def read(path: str, strict: bool = False) -> Context:
+    """With `strict`, a torn last line is an error in a finished run, and in a journal it is to be expected."""
     if path.lower().endswith(".md"):
         raise LoadError(f"{path}: the .md is only a view; load the .jsonl beside it")
     found: dict[str, Record] = {}
@@ -58,7 +58,9 @@ def read(path: str, live: bool = False) -> Context:
         raise LoadError(str(torn or f"{path}, line 1: the file is empty"))
     origin = next(iter(found.values())).run or Origin()
     if torn is not None:
-        if not live:
+        if strict and not origin.open:
+            raise LoadError(str(torn))
+        if not strict:
             logger.warning("agentic: %s. It is the last one, and was left out.", torn)
     elif not origin.open and len(found) < origin.calls - origin.lost:
         raise LoadError(f"{path}, line {last}: the file ends with {len(found)} of the run's {origin.calls} calls")

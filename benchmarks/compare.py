@@ -1,6 +1,6 @@
 """`make bench`: agentic beside a hand-written floor and five peers. Draws docs/benchmark.svg.
 
-    python compare.py [ROUNDS [CONTESTANT…]]
+python compare.py [ROUNDS [CONTESTANT…]]
 """
 
 import json
@@ -67,7 +67,7 @@ def table(title, results, key):
 def chart(ratios):
     scale, height = 440 / max(ratios.values()), 26 * len(ratios) + 44
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}" font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}" style="font: 13px sans-serif">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="10" y="20" font-weight="bold">Process CPU for a span, against the hand-written floor</text>',
     ]

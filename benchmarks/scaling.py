@@ -37,7 +37,8 @@ def costs(node):
     return {
         "summarize(siblings=3)": microseconds(lambda: node.summarize(siblings=3), 200),
         "path": microseconds(lambda: node.path, 10_000),
-        "saving, a call": microseconds(lambda: [node.parent.save(Path(FOLDER, n)) for n in ("a.jsonl", "a.md")], 1) / calls,
+        "saving, a call": microseconds(lambda: [node.parent.save(Path(FOLDER, n)) for n in ("a.jsonl", "a.md")], 1)
+        / calls,
     }
 
 
@@ -67,7 +68,9 @@ if __name__ == "__main__":
         agentic.configure(log_dir=FOLDER, save="never")
         short, long = root(5_000, costs), root(50_000, costs)
         for name in short:
-            print(f"{name}: {short[name]:.2f} µs at 5,000 calls, {long[name]:.2f} at 50,000: {long[name] / short[name]:.2f}×")
+            print(
+                f"{name}: {short[name]:.2f} µs at 5,000 calls, {long[name]:.2f} at 50,000: {long[name] / short[name]:.2f}×"
+            )
         ours, join = root(1_000, against_join)
         print(f"summarize() over 1,000 siblings: {ours:.0f} µs, join {join:.0f} µs: {ours / join:.1f}×")
         agentic.configure(save="always")

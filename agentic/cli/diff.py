@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -52,19 +53,27 @@ def diff(a: str, b: str, folders: Sequence[str], as_json: bool) -> None:
 
 
 def _changes(old_tops: list[Context], new_tops: list[Context]) -> Iterator[_Change]:
-    pending = [(old_tops, new_tops, 0.0)]
+    pending = [(Context(children=old_tops), Context(children=new_tops))]
     while pending:
-        olds, news, when = pending.pop()
-        by_path = {node.path: node for node in olds}
-        for new in news:
+        old_parent, new_parent = pending.pop()
+        by_path = {node.path: node for node in old_parent.children}
+        when, previous = old_parent.start_time, None
+        for new in new_parent.children:
             old = by_path.pop(new.path, None)
             if old is None:
+                # It comes after the replies that may have caused it.
+                replies = zip(old_parent.llm_calls, new_parent.llm_calls, strict=False)
+                when = max([when, *(a.end_time + 1e-6 for a, b in replies if b.end_time <= new.start_time)])
                 yield _Change(when, new.path, "added", None, _size(new))
                 continue
+            if previous and 0 < old.end_time <= previous[0].start_time and 0 < previous[1].end_time <= new.start_time:
+                yield _Change(
+                    old.start_time, old.path, "order", f"before {previous[0].path}", f"after {previous[0].path}"
+                )
             yield from _compare(old, new)
             if old.children or new.children:
-                pending.append((old.children, new.children, old.start_time))
-            when = old.end_time or old.start_time
+                pending.append((old, new))
+            when, previous = old.end_time or old.start_time, (old, new)
         yield from (_Change(old.start_time, old.path, "gone", _size(old), None) for old in by_path.values())
 
 
@@ -113,18 +122,15 @@ def _lines(change: _Change) -> Iterator[str]:
         for value in (change.old, change.new)
     )
     lines = [line for line in unified(old, new, ("a", "b"))[2:] if not line.startswith("@@")]
-    changed = [line[1:] for line in lines if line[0] in "+-"]
-    start = _first_difference(changed)
+    removed, added = ([line for line in lines if line[0] == sign] for sign in "-+")
+    starts = {line: _first_difference(*pair) for pair in zip(removed, added, strict=False) for line in pair}
     for line in lines:
-        skip = start if line[0] in "+-" and len(line) > _MAX_LINE else 0
+        skip = starts.get(line, 0) if len(line) > _MAX_LINE else 0
         text = line[0] + ("…" if skip else "") + line[1 + skip :]
         text = block(text[:_MAX_LINE] + "…" * (len(text) > _MAX_LINE))
         yield style(text, fg={"+": "green", "-": "red"}.get(line[0]))
 
 
-def _first_difference(lines: list[str]) -> int:
-    """Where to start showing long lines, so that what differs is in view."""
-    if len(lines) != 2:
-        return 0
-    same = next((n for n, (a, b) in enumerate(zip(*lines, strict=False)) if a != b), min(map(len, lines)))
-    return max(same - 40, 0)
+def _first_difference(removed: str, added: str) -> int:
+    """Where to start showing two long lines, so that what differs is in view."""
+    return max(len(os.path.commonprefix([removed[1:], added[1:]])) - 40, 0)  # noqa: RUF071

@@ -51,6 +51,7 @@ AGE = Amount("age", "30m or 7d", {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 
 class Entry:
     file: str
     trace_id: str
+    span_id: str
     name: str
     status: str
     start_time: float
@@ -63,7 +64,7 @@ class Entry:
 
 def files(folders: Sequence[str]) -> list[str]:
     found = []
-    for folder in dict.fromkeys(map(os.path.abspath, folders or [config.current().log_dir])):
+    for folder in dict.fromkeys(map(os.path.realpath, folders or [config.current().log_dir])):
         if not os.path.isdir(folder):
             raise Trouble(f"there is no folder {folder}. Name the runs' folder with --dir or AGENTIC_LOG_DIR")
         with os.scandir(folder) as listing:
@@ -74,18 +75,27 @@ def files(folders: Sequence[str]) -> list[str]:
 def entry(file: str) -> Entry:
     first = loading.first_record(file)
     origin = first.run or Origin()
-    if first.run is not None and not origin.open:
+    if first.run is not None and not origin.open and _looks_whole(file, origin):
         usage = first.usage or Usage()
         totals = (first.status, first.start_time, first.duration_ms, origin.calls, origin.errors, usage)
-        return Entry(file, first.trace_id, first.name, *totals, origin)
-    root = loading.read(file, live=True)  # a journal's first line is out of date
+        return Entry(file, first.trace_id, first.span_id, first.name, *totals, origin)
+    root = loading.read(file, strict=True)  # a journal's first line is out of date
     statuses = [node.status for node in root.walk()]
     sessions = [str(node.session.get("id")) for node in root.walk() if node.session]
     origin.sessions = list(dict.fromkeys(origin.sessions + sessions))
-    lasted = root.duration_ms or (last_seen(root) - root.start_time) * 1000
+    lasted = root.duration_ms or (last_seen(root, file) - root.start_time) * 1000
     counts = (len(statuses), statuses.count("error"))
     return Entry(
-        file, root.trace_id, root.name, status(root, file), root.start_time, lasted, *counts, root.usage, origin
+        file,
+        root.trace_id,
+        root.span_id,
+        root.name,
+        status(root, file),
+        root.start_time,
+        lasted,
+        *counts,
+        root.usage,
+        origin,
     )
 
 
@@ -94,8 +104,20 @@ def status(root: Context, file: str) -> str:
     return "killed" if is_dead else root.status
 
 
-def last_seen(root: Context) -> float:
-    """The latest moment that anything in the run records."""
+def _looks_whole(file: str, origin: Origin) -> bool:
+    """A quick check for a file that has been cut short."""
+    with open(file, "rb", buffering=0) as opened:
+        data = opened.read(1 << 16)
+        if len(data) < 1 << 16:
+            return data.endswith(b"\n") and data.count(b"\n") >= origin.calls
+        opened.seek(-1, os.SEEK_END)
+        return opened.read() == b"\n"
+
+
+def last_seen(root: Context, file: str) -> float:
+    """The run's latest known moment. An open run's journal is touched for as long as its process lives."""
+    if root.status == "running":
+        return max(os.path.getmtime(file), root.start_time)
     timed: list[Context | LLMCall] = [*root.walk(), *(call for node in root.walk() for call in node.llm_calls)]
     return max(max(each.start_time, each.end_time) for each in timed)
 
@@ -118,7 +140,9 @@ def has_heartbeat(file: str) -> bool:
 
 
 def is_live(origin: Origin, file: str) -> bool:
-    return origin.open > 0 and has_heartbeat(file) and has_process(origin) is not False
+    """A paused process has no heartbeat, so the process decides where it can be asked."""
+    exists = has_process(origin) if origin.open else False
+    return has_heartbeat(file) if exists is None else exists
 
 
 @dataclass
@@ -134,8 +158,13 @@ class Selection:
     damaged: int = 0
 
     def newest_first(self) -> list[Entry]:
-        entries = filter(self._picks, self.each(files(self.folders), entry))
-        return sorted(entries, key=lambda each: (each.start_time, each.file), reverse=True)
+        # A copy that `save()` made under another name is the same run.
+        entries = filter(self._picks, self.each(sorted(files(self.folders), reverse=True), entry))
+        return sorted(
+            {each.span_id or each.file: each for each in entries}.values(),
+            key=lambda each: (each.start_time, each.file),
+            reverse=True,
+        )
 
     def each(self, paths: Sequence[str], read: Callable[[str], Any]) -> Iterator[Any]:
         for path in counting(paths, "Reading"):

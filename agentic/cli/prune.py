@@ -40,7 +40,8 @@ def prune(
     if older_than is None and max_size is None:
         raise click.UsageError("give --older-than, --max-size or both")
     own = [file for file in folder.files(folders) if folder.OWN_NAME.fullmatch(os.path.basename(file))]
-    runs = sorted(filter(None, folder.Selection(folders).each(own, _examine)), key=lambda run: run.ended)
+    selection = folder.Selection(folders)
+    runs = sorted(filter(None, selection.each(own, _examine)), key=lambda run: run.ended)
     left = before = sum(run.size for run in runs)
     doomed = []
     for run in runs:
@@ -54,13 +55,15 @@ def prune(
             os.unlink(file)
     if as_json:
         emit_json({"dry_run": dry_run, "runs": len(doomed), "bytes": before - left, "files": files})
-        return
+        raise SystemExit(1 if selection.damaged else 0)
     emit(plain(file, 4096) for file in files if dry_run)
     verb = "Would remove" if dry_run else "Removed"
     click.echo(f"{verb} {len(doomed)} of {len(runs)} runs: {(before - left) / 1e6:.2f} of {before / 1e6:.2f} MB.")
+    raise SystemExit(1 if selection.damaged else 0)
 
 
 def _examine(file: str) -> _Saved | None:
+    folder.entry(file)  # raises if it has been cut short
     first = loading.first_record(file)
     if os.path.islink(file) or first.run is None or f"_{first.trace_id}_{first.span_id[:8]}." not in file:
         return None

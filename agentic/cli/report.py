@@ -16,7 +16,7 @@ from agentic.capture import encode
 from agentic_exporters import disk
 
 from . import traces
-from .folder import dir_option, last_seen
+from .folder import dir_option
 from .show import exchange_summary, prompt_text
 from .terminal import Trouble, busy, clock
 from .traces import Part
@@ -50,10 +50,11 @@ def _render(parts: list[Part]) -> str:
     tops = traces.join(parts)
     top = tops[0]
     start = min(part.root.start_time for part in parts)
-    stopped = {part.root: last_seen(part.root) for part in parts}
     docs: dict[str, int] = {}
     nodes = [_node(node, depth, start, docs, len(parts) > 1) for each in tops for node, depth in views.outline(each)]
-    data = {"nodes": nodes, "docs": list(docs), "total": (max(stopped.values()) - start) * 1000}
+    data = {"nodes": nodes, "docs": list(docs), "total": (max(part.last_seen for part in parts) - start) * 1000}
+    culprit = traces.culprit(top) if top.status == "error" else None
+    data["opening"] = next((number for number, node in enumerate(top.walk()) if node is culprit), None)
     script, style = ((_PAGE / name).read_text(encoding="utf-8") for name in ("report.js", "report.css"))
     template = jinja2.Environment(autoescape=True).from_string((_PAGE / "report.html").read_text(encoding="utf-8"))
     return template.render(
@@ -87,14 +88,23 @@ def _node(node: Context, depth: int, start: float, docs: dict[str, int], with_se
         "doc": docs.setdefault(node.prompt, len(docs)),
         "args": not node._blank and node._args,
         "output": not node._blank and (node.status == "success" or node.output is not None) and node._result,
-        "error": node.error,
+        "error": node.error if node.error == node.error_type else f"{node.error_type}: {node.error}",
         "origin": node.status == "error" and views.is_origin(node),
         "stack": node._stack,
+        "session": node.session
+        and (node.parent is None or node.session != node.parent.session)
+        and encode(node.session),
         "tokens": usage.total_tokens,
         "cost": usage.cost,
         "service": with_service and node._origin and node._origin.service,
         "chats": [
-            {"about": exchange_summary(call), "prompt": prompt_text(call), "reply": call.reply, "error": call.error}
+            {
+                "about": exchange_summary(call),
+                "prompt": prompt_text(call),
+                "reply": call.reply,
+                "error": call.error,
+                "format": call.response_format and encode(call.response_format),
+            }
             for call in node.llm_calls
         ],
     }

@@ -20,8 +20,8 @@ from agentic_exporters.guard import logger
 from agentic_exporters.otlp import PROTOCOLS, Destination
 
 from . import traces
-from .folder import dir_option, last_seen
-from .terminal import Trouble, counting, emit_json, json_option
+from .folder import Selection, dir_option
+from .terminal import Trouble, counting, emit_json, json_option, warn
 from .traces import Part
 
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
@@ -46,26 +46,50 @@ def send(
     as_json: bool,
 ) -> None:
     """Send saved runs (by default the latest) over OTLP, with their own ids and times."""
-    delivery = Delivery(_destination(endpoint, protocol, headers))
+    destination, refusals = _destination(endpoint, protocol, headers), list[str]()
+    delivery = Delivery(destination, **({} if destination.grpc else {"session": _checking_session(refusals)}))
     delivery.max_queue_bytes = 1 << 40  # this command waits instead of dropping
     logger.addFilter(_not_about_export)
     named: Sequence[str | None] = runs or [None]
     files = list(dict.fromkeys(file for run in named for file in traces.find(run, folders, whole_trace=False)))
-    sent = 0
-    for number, file in enumerate(counting(files, "Sending")):
-        (part,) = traces.load([file])
+    selection, sent, count = Selection(folders), set[str](), 0
+    for (part,) in selection.each(files, lambda file: traces.load([file])):
         if part.is_live or not part.root.trace_id:
-            raise Trouble(f"{file} {'is still running' if part.is_live else 'has no ids'}; {number} runs were sent")
-        for span in counting(list(_spans(part)), "Sending") if len(files) == 1 else _spans(part):
-            delivery.add(span)
-            sent += 1
-            if sent % _IN_FLIGHT == 0:
-                _wait(delivery, timeout)
-        _wait(delivery, timeout)
+            selection.damaged += 1
+            warn(f"{part.file} {'is still running' if part.is_live else 'has no ids'}")
+        elif part.root.span_id not in sent:
+            sent.add(part.root.span_id)
+            for span in counting(list(_spans(part)), "Sending") if len(files) == 1 else _spans(part):
+                delivery.add(span)
+                count += 1
+                if count % _IN_FLIGHT == 0:
+                    _wait(delivery, timeout, refusals, part.file)
+            _wait(delivery, timeout, refusals, part.file)
     if as_json:
-        emit_json({"runs": len(files), "spans": sent, "endpoint": str(delivery.destination)})
+        emit_json({"runs": len(sent), "spans": count, "skipped": selection.damaged, "endpoint": str(destination)})
     else:
-        click.echo(f"Sent {sent} spans of {len(files)} run{'s' * (len(files) != 1)} to {delivery.destination}.")
+        click.echo(f"Sent {count} spans of {len(sent)} run{'s' * (len(sent) != 1)} to {destination}.")
+    raise SystemExit(1 if selection.damaged else 0)
+
+
+def _checking_session(refusals: list[str]) -> Any:
+    """The exporter takes any answer below 400 for success: a login page, say, or a count of rejected spans."""
+    import requests
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    def check(response: Any, **_: Any) -> None:
+        kind = response.headers.get("content-type", "")
+        if response.status_code in (301, 302, 303) or (response.ok and "html" in kind):
+            refusals.append(f"it answers like a web page, with status {response.status_code}")
+        elif response.ok and "protobuf" in kind:
+            partial = ExportTraceServiceResponse.FromString(response.content).partial_success
+            if partial.rejected_spans:
+                refusals.append(f"it rejected {partial.rejected_spans} spans: {partial.error_message}")
+
+    session = requests.Session()
+    session.max_redirects = 0
+    session.hooks["response"].append(check)
+    return session
 
 
 def _not_about_export(record: logging.LogRecord) -> bool:
@@ -87,17 +111,17 @@ def _destination(endpoint: str | None, protocol: str | None, headers: Sequence[s
     return destination
 
 
-def _wait(delivery: Delivery, timeout: float) -> None:
+def _wait(delivery: Delivery, timeout: float, refusals: list[str], file: str) -> None:
     delivery.hurry(exiting=False)
     seen, since = delivery.delivered, time.monotonic()
-    while delivery.busy() and time.monotonic() - since < timeout:
+    while delivery.busy() and not refusals and time.monotonic() - since < timeout:
         time.sleep(0.001)
         if delivery.delivered != seen:
             seen, since = delivery.delivered, time.monotonic()
-    if delivery.busy() or delivery.dropped:
+    if delivery.busy() or delivery.dropped or refusals:
         delivery.close()
-        cause = delivery.complaint or "no answer"
-        raise Trouble(f"not everything reached {delivery.destination}: only {seen} spans arrived ({cause})")
+        cause = refusals[0] if refusals else delivery.complaint or "no answer"
+        raise Trouble(f"{file} did not reach {delivery.destination} ({cause}). The runs before it did")
 
 
 class _Draft:
@@ -124,7 +148,7 @@ def _ids(trace_id: str, span_id: str) -> SpanContext:
 def _spans(part: Part) -> Iterator[ReadableSpan]:
     settings = config.current()
     resource = Resource.create({"service.name": part.origin.service or "agentic"})
-    stopped, limit = last_seen(part.root), settings.max_attribute_bytes
+    stopped, limit = part.last_seen, settings.max_attribute_bytes
 
     def finished(draft: _Draft, of: Context | LLMCall, kind: SpanKind, links: Sequence[Link] = ()) -> ReadableSpan:
         parent = _ids(part.root.trace_id, of.parent_span_id) if of.parent_span_id else None

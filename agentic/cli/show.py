@@ -16,7 +16,7 @@ from agentic.usage import LLMCall
 from agentic.views import plain
 
 from . import terminal, traces
-from .folder import dir_option, last_seen
+from .folder import dir_option
 from .terminal import COLOURS, Trouble, block, clip, emit, style
 from .traces import Part
 
@@ -67,16 +67,14 @@ def _overview(parts: list[Part], tops: list[Context], as_traceback: bool) -> Ite
             yield from (
                 _line(node, "  " * depth + plain(node.name), room, len(parts) > 1) for node, depth in views.outline(top)
             )
-    failed = [node for top in tops for node in top.walk() if node.status == "error" and views.is_origin(node)]
+    failed = traces.culprit(tops[0])
     if failed and not as_traceback:
-        yield f"\nLast error: agentic show {tops[0].trace_id[:8]} --path {plain(failed[-1].path, 2000)}"
+        yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
     for part in parts:
         running = [node for node in part.root.walk() if node.status == "running"]
         inmost = [plain(node.path) for node in running if all(child.status != "running" for child in node.children)]
         if inmost:
-            state = (
-                "Still running" if part.is_live else f"The process stopped after {terminal.clock(last_seen(part.root))}"
-            )
+            state = "Still running" if part.is_live else f"The process stopped after {terminal.clock(part.last_seen)}"
             more = f" and {len(inmost) - 5} more" if len(inmost) > 5 else ""
             yield f"\n{state}, in {', '.join(inmost[:5])}{more}"
 

@@ -72,7 +72,7 @@ def stats(selection: Selection, as_json: bool) -> None:
     """
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
     files = [run.file for run in selection.newest_first()]
-    for root in selection.each(files, lambda file: loading.read(file, live=True)):
+    for root in selection.each(files, lambda file: loading.read(file, strict=True)):
         for node in root.walk():
             tallies[node.name].add(node)
     rows = sorted((tally.data(name) for name, tally in tallies.items()), key=lambda row: -row["own_ms"])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from agentic import Context, LoadError, loading
 from agentic.records import Origin
 from agentic.usage import total
+from agentic.views import is_origin
 
 from . import folder
 from .terminal import Trouble, busy, describe, warn
@@ -26,6 +27,10 @@ class Part:
     is_live: bool
 
     @property
+    def last_seen(self) -> float:
+        return folder.last_seen(self.root, self.file)
+
+    @property
     def origin(self) -> Origin:
         return self.root._origin or Origin()
 
@@ -35,7 +40,7 @@ def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> l
     if run is None:
         named = _latest(folders)
     elif os.path.isfile(run):
-        named = os.path.abspath(
+        named = os.path.realpath(
             run[:-3] + ".jsonl" if run.endswith(".md") and os.path.isfile(run[:-3] + ".jsonl") else run
         )
         folders = [os.path.dirname(named), *folders]
@@ -88,7 +93,7 @@ def load(files: list[str]) -> list[Part]:
         for file in files:
             try:
                 live = is_live(file)
-                root = loading.read(file, live)
+                root = loading.read(file, strict=True)
             except (LoadError, OSError) as error:
                 if not parts:
                     raise
@@ -136,6 +141,18 @@ def _around(root: Context, parts: list[Part]) -> Context | None:
         if node._outgoing and node.start_time <= root.start_time <= (node.end_time or root.start_time)
     ]
     return callers[0] if len(callers) == 1 else None
+
+
+def culprit(top: Context) -> Context | None:
+    """Where the root's error arose; or, if the root didn't fail, the last error that something recovered from."""
+    if top.status != "error":
+        return next((node for node in reversed(list(top.walk())) if node.status == "error" and is_origin(node)), None)
+    node = top
+    while same := [
+        child for child in node.children if (child.error, child.error_type) == (node.error, node.error_type)
+    ]:
+        node = same[-1]
+    return node
 
 
 def _top(node: Context) -> Context:

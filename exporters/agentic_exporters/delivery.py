@@ -37,7 +37,8 @@ class _Batch:
 class Delivery:
     """Sends spans from a background thread. `add` never waits."""
 
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, **exporter_options: Any) -> None:
+        self._options = exporter_options
         self.max_request_bytes, self.max_queue_bytes = 3 << 20, 64 << 20
         self.aim(destination)
         self._closed = False
@@ -46,7 +47,7 @@ class Delivery:
 
     def aim(self, destination: Destination) -> None:
         """Use this from the next request on, as when a token has been rotated."""
-        self._new_exporter = destination.exporter_factory()
+        self._new_exporter = destination.exporter_factory(**self._options)
         # The HTTP exporter imports its client as it is built, and an import during exit would make CPython
         # forget a Ctrl-C. A gRPC channel waits until it is needed, so that a prefork server forks without one.
         self._exporter: SpanExporter | None = None if destination.grpc else self._new_exporter()

@@ -7,6 +7,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.trace.export import SpanExporter
@@ -57,7 +58,7 @@ class Destination:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
-    def exporter_factory(self) -> Callable[[], SpanExporter]:
+    def exporter_factory(self, **options: Any) -> Callable[[], SpanExporter]:
         """Import now and connect later: a background import can deadlock a fork."""
         headers = dict(self.headers) or None  # None lets the exporter read the standard variables
         for name in _LOGGERS:
@@ -65,10 +66,10 @@ class Destination:
         if self.grpc:
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
 
-            return functools.partial(grpc.OTLPSpanExporter, endpoint=self.url, headers=headers)
+            return functools.partial(grpc.OTLPSpanExporter, endpoint=self.url, headers=headers, **options)
         from opentelemetry.exporter.otlp.proto.http import trace_exporter as http
 
-        return functools.partial(http.OTLPSpanExporter, endpoint=self.url, headers=headers)
+        return functools.partial(http.OTLPSpanExporter, endpoint=self.url, headers=headers, **options)
 
 
 class _Complaints(logging.Filter, threading.local):

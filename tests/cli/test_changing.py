@@ -4,6 +4,8 @@ import shutil
 import time
 from pathlib import Path
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
 import agentic
 from support import command, free_port, saved
 
@@ -66,11 +68,28 @@ def test_send_fails_loudly(record, collector):
     collector.answer = lambda body: 401
     for endpoint in (collector.url, f"127.0.0.1:{free_port()}"):
         error = command("send", "--endpoint", endpoint, "--timeout", "0.5", code=2).stderr
-        assert "only 0 spans arrived" in error and error.count("\n") == 1
+        assert "did not reach" in error and error.count("\n") == 1
+    collector.answer = lambda body: 200
+    rejection = ExportTraceServiceResponse(partial_success={"rejected_spans": 2}).SerializeToString()
+    for reply, cause in (
+        (("text/html", b"Log in"), "web page"),
+        (("application/x-protobuf", rejection), "rejected 2"),
+    ):
+        collector.reply = reply
+        assert cause in command("send", "--endpoint", collector.url, code=2).stderr
+
+
+def test_a_file_that_was_cut_short_is_named_and_neither_sent_nor_removed(record, logs, collector):
+    record(1), record(2).save(logs / "copy.jsonl")
+    cut = saved(logs)[0]
+    cut.write_bytes(cut.read_bytes()[:-50])
+    for args in (["ls"], ["stats"], ["send", *saved(logs), "--endpoint", collector.url], ["prune", "--max-size", "0b"]):
+        assert cut.name in command(*args, code=1).stderr
+    assert len(collector.spans) == 4 and saved(logs) == [cut, logs / "copy.jsonl"]
 
 
 def test_send_takes_a_killed_run_but_no_live_one(live, collector):
-    assert "still running" in command("send", "--endpoint", collector.url, code=2).stderr
+    assert "still running" in command("send", "--endpoint", collector.url, code=1).stderr
     live.kill()
     live.wait()
     command("send", "--endpoint", collector.url)

@@ -144,6 +144,22 @@ def test_diff_ignores_times_and_puts_the_first_divergence_first(record):
     assert '  - "order": 2\n  + "order": 3' in command("diff", a, changed, code=1).stdout
 
 
+def test_diff_puts_a_reply_before_the_call_that_it_caused_and_sees_a_change_of_order(record):
+    tools = {name: agentic_function(lambda: None, name=name) for name in "ab"}
+
+    def agent_run(reply):
+        model = Runtime(lambda blocks, **options: reply)
+        agent = agentic_function(lambda: len([tools[name]() for name in model.exec("Which?")]) * 0)
+        agent()
+        return agent.context.trace_id
+
+    for other, change in (("", "added"), ("ba", "order")):
+        assert [each["change"] for each in data("diff", agent_run(other), agent_run("ab"), code=1)][:2] == [
+            "reply 1",
+            change,
+        ]
+
+
 def test_trouble_is_one_line_and_a_non_zero_exit(record, logs):
     def trouble(*args):
         done = command(*args, code=2)

@@ -16,6 +16,7 @@ class Collector:
     def __init__(self, protocol="http", port=0):
         self.spans, self.requests = [], []
         self.answer = lambda body: 200
+        self.reply = ("application/x-protobuf", b"")
         self.release = threading.Event()
         self.protocol = protocol
         self.port = self._serve_grpc(port) if protocol == "grpc" else self._serve_http(port)
@@ -53,14 +54,16 @@ class Collector:
         return 200
 
     def _serve_http(self, port):
-        receive = self._receive
+        receive, outer = self._receive, self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 self.send_response(receive(body, self.path, {k.lower(): v for k, v in self.headers.items()}))
-                self.send_header("Content-Length", "0")
+                self.send_header("Content-Type", outer.reply[0])
+                self.send_header("Content-Length", str(len(outer.reply[1])))
                 self.end_headers()
+                self.wfile.write(outer.reply[1])
 
             def log_message(self, *args):
                 pass

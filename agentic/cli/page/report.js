@@ -1,7 +1,7 @@
 "use strict";
 // Recorded text only ever becomes a text node. Only the rows in view exist, so a run's size doesn't matter.
 const $ = (id) => document.getElementById(id);
-const { nodes, docs, total } = JSON.parse($("data").textContent);
+const { nodes, docs, total, opening } = JSON.parse($("data").textContent);
 const ROW = 28, LONG = 20000, CHATS = 20;
 const SIGNS = { success: "✓", error: "✗", cancelled: "⊘", running: "…" };
 const tree = $("tree");
@@ -128,6 +128,7 @@ function chats(all, from) {
   const parts = all.slice(from, from + CHATS).flatMap((chat, offset) => [
     make("h3", "chat", `Model call ${from + offset + 1} · ${chat.about}`),
     ...section("Prompt", chat.prompt),
+    ...section("Response format", chat.format && pretty(chat.format)),
     ...section("Reply", chat.reply === "" ? '""' : chat.reply),
     ...section("Error", chat.error, "error"),
   ]);
@@ -140,7 +141,7 @@ function chats(all, from) {
 function describe(index) {
   const node = nodes[index], doc = docs[node.doc ?? 0];
   const facts = [
-    node.status === "running" ? "never ended" : duration(node.ms),
+    node.status !== "running" && duration(node.ms),
     `at ${duration(node.start)}`,
     node.tokens && `${node.tokens.toLocaleString()} tokens`,
     node.cost && `$${node.cost.toFixed(4)}`,
@@ -148,11 +149,12 @@ function describe(index) {
   ];
   $("pane").replaceChildren(
     make("h2", "", [...ancestors(index), node].map((each) => each.step).join("/")),
-    make("div", "facts", make("span", `badge ${node.status}`, node.status), " " + facts.filter(Boolean).join(" · ")),
+    make("div", "facts", make("span", `badge ${node.status}`, node.status === "running" ? "unfinished" : node.status), " " + facts.filter(Boolean).join(" · ")),
     ...(doc ? [make("p", "", doc)] : []),
     ...section("Error", node.stack ?? node.error, "error"),
     ...section("Arguments", node.args && node.args !== "{}" && pretty(node.args)),
     ...section("Output", node.output && pretty(node.output)),
+    ...section("Session", node.session && pretty(node.session)),
     ...chats(node.chats ?? [], 0),
   );
   $("pane").scrollTop = 0;
@@ -222,5 +224,5 @@ $("theme").onclick = () => {
 $("scale").append(make("span", "", "0"), make("span", "", duration(total)));
 layOut();
 // A run that went wrong opens where it did.
-select(nodes[0].status === "success" ? 0 : stopped[0] ?? errors.at(-1) ?? 0);
+select(nodes[0].status === "success" ? 0 : opening ?? stopped[0] ?? 0);
 tree.focus();
