@@ -21,6 +21,7 @@ from .transient import loosen
 if TYPE_CHECKING:
     from .target import Target
 
+_INTERNAL = trace.SpanKind.INTERNAL
 _UNCAPTURED = '"<not captured>"'
 _beginning = Guard("trace a call")
 _capturing = Guard("capture a value")
@@ -67,7 +68,7 @@ class Call(Scope):
         links = ()
         if target.root:
             outer, links = self._detach(outer, caller)
-        trace_id, span_id, above = self._open(outer, target.span_name, attributes=target.attributes, links=links)
+        trace_id, span_id, above = self._open(outer, target.span_name, _INTERNAL, target.opening, links)
         if self.span is trace.INVALID_SPAN and caller is not None and not target.root:
             trace_id, above = int(caller.trace_id, 16), int(caller.span_id, 16)
         trace_id = trace_id or wiring.ids.generate_trace_id()
@@ -131,7 +132,7 @@ class Call(Scope):
             if self.span.is_recording():
                 with _describing:
                     content = settings.capture == "all" and not node._hidden
-                    spans.describe_call(self.span, node, content, settings.max_attribute_bytes)
+                    spans.describe_call(self.span, node, content, settings.max_attribute_bytes, self._target.attributes)
             if due and run.is_saved:
                 save_at_end(self._ids, run, run.files)
             self._close(node.end_time)

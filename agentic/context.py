@@ -62,7 +62,7 @@ class Context(Notes):
     @property
     def duration_ms(self) -> float:
         """0.0 while the call runs."""
-        return round(max(self.end_time - self.start_time, 0.0) * 1000, 3) if self.end_time else 0.0
+        return round((self.end_time - self.start_time) * 1e6) / 1000 if self.end_time > self.start_time else 0.0
 
     @property
     def usage(self) -> Usage:

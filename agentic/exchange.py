@@ -141,7 +141,7 @@ class Exchange(Scope):
         with _recording:
             record_request(camera, request, call)
         name, attributes = spans.chat_opening(call)
-        _, span_id, above = self._open(outer, name, kind=trace.SpanKind.CLIENT, attributes=attributes)
+        _, span_id, above = self._open(outer, name, trace.SpanKind.CLIENT, attributes)
         call.span_id = f"{span_id:016x}"
         call.parent_span_id = f"{above:016x}" if above else node.span_id if node else ""
         self.context = context.set_value(EXCHANGE, self, self.context)

@@ -22,21 +22,24 @@ _finishing = Guard("record the end of a call")
 
 
 class Scope:
-    __slots__ = ("_clock", "_pid", "_start", "context", "span", "wire")
+    __slots__ = ("_clock", "_micros", "_pid", "_start", "context", "span", "wire")
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
         self._pid: int | None = runs.pid  # None once it has ended
-        self._start = round(time.time(), 6)
-        self._clock = time.perf_counter()
+        self._micros = int(time.time() * 1e6)
+        self._clock = time.perf_counter_ns()
+        self._start = self._micros / 1e6
 
-    def _open(self, outer: context.Context, name: str, **options: Any) -> tuple[int, int, int]:
+    def _open(
+        self, outer: context.Context, name: str, kind: trace.SpanKind, attributes: Any, links: Any = ()
+    ) -> tuple[int, int, int]:
         """Start the span. Returns the trace, span and parent ids; the first is 0 if it has to be made up."""
         self.span: trace.Span = trace.INVALID_SPAN
         self.context = outer
         with _starting:
             above = trace.get_current_span(outer).get_span_context()
-            span = self.wire.tracer.start_span(name, outer, start_time=nanoseconds(self._start), **options)
+            span = self.wire.tracer.start_span(name, outer, kind, attributes, links, self._micros * 1000)
             own = span.get_span_context()
             if own.span_id in (0, above.span_id):  # a tracer that does nothing hands back the parent
                 return above.trace_id, ids.generate_span_id(), above.span_id
@@ -46,7 +49,7 @@ class Scope:
 
     def _now(self) -> float:
         """By the monotonic clock, so that setting the system's clock back makes no duration negative."""
-        return round(self._start + time.perf_counter() - self._clock, 6)
+        return (self._micros + (time.perf_counter_ns() - self._clock) // 1000) / 1e6
 
     def _close(self, end_time: float) -> None:
         with _ending:

@@ -36,15 +36,20 @@ def bounded(text: str, limit: int) -> str:
     return text if len(text) * 4 <= limit else str(decode(fit(encode(text), limit)))
 
 
-def opening(name: str, kind: str, code: tuple[str, str, int] | None) -> tuple[str, Attributes]:
-    """A span's name, and the attributes that are the same for every call of a function."""
-    attributes: Attributes = {}
-    if code is not None:
-        attributes = {semconv.FUNCTION: code[0], semconv.FILE: code[1], semconv.LINE: code[2]}
+def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
+    """A span's name, and what a sampler should see. The rest is set at the end, in one go, which is cheaper."""
     if kind not in _OPERATIONS:
-        return name, {**attributes, semconv.SPAN_KIND: "CHAIN"}  # Phoenix works the other kinds out by itself
+        return name, None
     operation, key = _OPERATIONS[kind]
-    return f"{operation} {name}", {**attributes, semconv.OPERATION: operation, key: name}
+    return f"{operation} {name}", {semconv.OPERATION: operation, key: name}
+
+
+def constants(kind: str, code: tuple[str, str, int] | None) -> Attributes:
+    """The attributes that are the same for every call of a function."""
+    attributes: Attributes = dict(zip((semconv.FUNCTION, semconv.FILE, semconv.LINE), code or (), strict=False))
+    if kind not in _OPERATIONS:
+        attributes[semconv.SPAN_KIND] = "CHAIN"  # Phoenix works the other kinds out by itself
+    return attributes
 
 
 def session_attributes(session: dict[str, Any], limit: int) -> Attributes:
@@ -59,9 +64,9 @@ def session_attributes(session: dict[str, Any], limit: int) -> Attributes:
     return attributes
 
 
-def describe_call(span: Writable, node: Context, content: bool, limit: int) -> None:
+def describe_call(span: Writable, node: Context, content: bool, limit: int, constant: Attributes) -> None:
     text = texts(node, withhold=not content)
-    attributes: Attributes = {semconv.PATH: bounded(node._path or node.path, limit)}
+    attributes = {**constant, semconv.PATH: bounded(node._path or node.path, limit)}
     if text.doc:
         attributes[semconv.DOCSTRING] = bounded(text.doc, limit)
     if text.args is not None:

@@ -45,7 +45,8 @@ class Target:
         doc = inner.__doc__ or (body.__doc__ if inspect.ismethod(body) else None)
         self.doc = inspect.cleandoc(doc).strip() if isinstance(doc, str) else ""
         self.code = _location(body)
-        self.span_name, self.attributes = spans.opening(self.name, kind, self.code)
+        self.span_name, self.opening = spans.opening(self.name, kind)
+        self.attributes = spans.constants(kind, self.code)
 
         self.secret_result = "return" in redact
         self._redact = [name for name in redact if name != "return"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from . import config
 from .capture import Camera, Redactor, decode, encode
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
     from .context import Context
 
 
-class Texts(NamedTuple):
+@dataclass(slots=True)
+class Texts:
     """`args`, `result` and `reply` are JSON. The first two are None where values are withheld."""
 
     args: str | None

@@ -25,7 +25,7 @@ PACKAGES = {
     "logfire": ["logfire"],
     "mlflow": ["mlflow-tracing"],
 }
-CONTESTANTS = ["floor", "agentic", "agentic_with_files", *list(PACKAGES)[2:]]
+CONTESTANTS = ["floor", "floor_with_our_attributes", "agentic", "agentic_with_files", *list(PACKAGES)[2:]]
 
 
 def python(contestant):
@@ -83,6 +83,10 @@ def chart(ratios):
 
 def main(rounds="9", *names):
     contestants = ["floor", *names] if names else CONTESTANTS
+    # pip has compiled the others' source, and leaves that of an editable install.
+    subprocess.run(
+        [python("agentic"), "-m", "compileall", "-q", HERE.parent / "agentic", HERE.parent / "exporters"], check=True
+    )
     results = {"small": defaultdict(list), "large": defaultdict(list)}
     with sink.running() as url:
         for number in range(int(rounds)):

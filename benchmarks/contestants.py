@@ -9,6 +9,7 @@ import os
 import sys
 import time
 
+MIME_TYPES = ["input.mime_type", "output.mime_type"]
 WORDS = "The quick review: we compared well-known options, e.g. caching at 42 ms (see notes_v2), and kept it. "
 
 
@@ -19,18 +20,18 @@ def provider(url):
     return BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces"))
 
 
-def floor(url):
+def floor(url, more=()):
     from opentelemetry import context, trace
     from opentelemetry.sdk.trace import TracerProvider
 
     own = TracerProvider()
     own.add_span_processor(provider(url))
-    tracer = own.get_tracer("floor")
+    tracer, more = own.get_tracer("floor"), dict(more)
 
     def decorate(fn):
         @functools.wraps(fn)
         def wrapper(*args, **kwargs):
-            span = tracer.start_span(fn.__name__, attributes={"input.value": json.dumps([args, kwargs])})
+            span = tracer.start_span(fn.__name__, attributes={"input.value": json.dumps([args, kwargs]), **more})
             token = context.attach(trace.set_span_in_context(span))
             try:
                 result = fn(*args, **kwargs)
@@ -43,6 +44,12 @@ def floor(url):
         return wrapper
 
     return decorate, own.force_flush
+
+
+def floor_with_our_attributes(url):
+    """What OpenTelemetry alone charges for as many attributes as one of our spans has."""
+    names = "agentic.path agentic.docstring code.function.name code.file.path openinference.span.kind"
+    return floor(url, {**dict.fromkeys(names.split() + MIME_TYPES, "about twenty letters"), "code.line.number": 1})
 
 
 def agentic(url, save="never"):

@@ -29,7 +29,7 @@ def root(calls, measure):
 
 
 def microseconds(action, number):
-    return min(timeit.repeat(action, number=number, repeat=9)) / number * 1e6
+    return min(timeit.repeat(action, number=number, repeat=3)) / number * 1e6
 
 
 def costs(node):
@@ -66,10 +66,11 @@ async def longest_stall():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as FOLDER:
         agentic.configure(log_dir=FOLDER, save="never")
-        short, long = root(5_000, costs), root(50_000, costs)
+        rounds = [(root(5_000, costs), root(50_000, costs)) for _ in range(5)]
+        short, long = ({name: min(run[name] for run in runs) for name in runs[0]} for runs in zip(*rounds, strict=True))
         for name in short:
             print(
-                f"{name}: {short[name]:.2f} µs at 5,000 calls, {long[name]:.2f} at 50,000: {long[name] / short[name]:.2f}×"
+                f"{name}: {short[name]:.2f} µs at 5,000 calls, then {long[name]:.2f}: {long[name] / short[name]:.2f}×"
             )
         ours, join = root(1_000, against_join)
         print(f"summarize() over 1,000 siblings: {ours:.0f} µs, join {join:.0f} µs: {ours / join:.1f}×")

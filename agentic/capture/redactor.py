@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from . import shapes
+from . import assignments, shapes
 from .names import MARK, SecretNames
 from .shapes import Region
 
@@ -35,7 +35,7 @@ class Rules:
         self._docstrings: dict[str, str] = {}
 
     def by_shape(self, text: str) -> list[Region]:
-        regions = list(shapes.keys(text)) if self.builtin else []
+        regions = shapes.find(text) if self.builtin else []
         for pattern in self._patterns:
             regions += (match.span() for match in pattern.finditer(text) if match[0])
         return regions
@@ -103,15 +103,13 @@ class Redactor:
             return True
         text = "\0".join(strings)
         return bool(
-            self.rules.by_shape(text)
-            or any(shapes.assignments(text, names))
-            or (self._known and any(self._by_value(text)))
+            self.rules.by_shape(text) or assignments.find(text, names) or (self._known and any(self._by_value(text)))
         )
 
     def scrub(self, text: str, names: SecretNames) -> str:
         text = encodable(text)
         regions = self.rules.by_shape(text)
-        for start, end in shapes.assignments(text, names):
+        for start, end in assignments.find(text, names):
             regions.append((start, end))
             if any(char.isdigit() for char in text[start:end]):  # a plain word would be masked all over
                 self.learn(text[start:end])

@@ -72,7 +72,8 @@ class Walk:
 
     def sequence(self, items: Iterable[Any], count: int) -> list[Any]:
         plain = []
-        for item in self._some(items, count):
+        # Listed in one step, since another thread may be changing the container.
+        for item in tuple(items if count <= self.items else islice(items, max(self.items, 0))):
             if self.items <= 0:
                 break
             self.items -= 1
@@ -84,7 +85,8 @@ class Walk:
     def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
         plain: dict[str, Any] = {}
         names, strings = self._names, self.strings
-        for key, item in (listed := self._some(pairs, count)):
+        listed = tuple(pairs if count <= self.items else islice(pairs, max(self.items, 0)))
+        for key, item in listed:
             if self.items <= 0:
                 break
             self.items -= 1
@@ -92,7 +94,7 @@ class Walk:
                 key = self._key(key, plain)
             if not self._hiding:
                 strings.append(key)
-            if self._hiding and key.lower() in DESCRIPTIVE:
+            elif key.lower() in DESCRIPTIVE:
                 continue  # "string" in a schema, or a cookie's domain, would be masked all over the run
             if (names[key] and not _is_models_token(key, listed)) or (key == "value" and self._is_named(plain)):
                 plain[key] = self.secret(item)
@@ -129,10 +131,6 @@ class Walk:
             self._redactor.learn(text)
         del self.strings[start:]
         return MARK
-
-    def _some(self, items: Iterable[Any], count: int) -> Iterable[Any]:
-        # Listed in one step, since another thread may be changing the container.
-        return list(items if count <= self.items else islice(items, max(self.items, 0)))
 
     def _key(self, key: Any, taken: dict[str, Any]) -> str:
         plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= _MAX_KEY else self.value(key)

@@ -127,8 +127,8 @@ def _wait(delivery: Delivery, timeout: float, refusals: list[str], file: str) ->
 class _Draft:
     """Takes what `spans` writes to a live span."""
 
-    def __init__(self, name: str, attributes: dict[str, Any]) -> None:
-        self.name, self.attributes, self.status = name, attributes, Status()
+    def __init__(self, name: str, attributes: dict[str, Any] | None) -> None:
+        self.name, self.attributes, self.status = name, attributes or {}, Status()
         self.events: list[Event] = []
 
     def set_attributes(self, attributes: dict[str, Any]) -> None:
@@ -161,8 +161,8 @@ def _spans(part: Part) -> Iterator[ReadableSpan]:
     for node in part.root.walk():
         # What was kept out of the live spans stays out of these.
         content = part.origin.capture == settings.capture == "all" and not node._hidden
-        draft = _Draft(*spans.opening(node.name, node.kind, node._code))
-        spans.describe_call(draft, node, content, limit)
+        draft = _Draft(*spans.opening(node.name, node.kind))
+        spans.describe_call(draft, node, content, limit, spans.constants(node.kind, node._code))
         yield finished(draft, node, SpanKind.INTERNAL, [Link(_ids(*node._link))] if node._link else ())
         for call in node.llm_calls:
             draft = _Draft(*spans.chat_opening(call))

@@ -7,7 +7,6 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +15,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from . import lifetime
+from .compact import compact
 from .guard import Guard, warn_once
 from .otlp import Destination, complaints
 
 _BATCH_SPANS = 512
 _LINGER = 0.5
 _MIN_BACKOFF, _MAX_BACKOFF = 0.1, 15.0
-_SPAN_OVERHEAD = 96
 _exporting = Guard("export spans")
 _URL_TAIL = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
 
@@ -74,13 +73,14 @@ class Delivery:
     def add(self, span: ReadableSpan) -> None:
         if self._pid != os.getpid():
             self._after_fork()
-        span, size = _compact(span)
+        item = compact(span)
+        size = item[1]
         with self._lock:
             if self._bytes + size > self.max_queue_bytes:
                 self._drop(1, "the export queue is full")
                 return
             self._bytes += size
-            self._queue.append((span, size))
+            self._queue.append(item)
         self._worker.start()
         if len(self._queue) == _BATCH_SPANS or self.max_request_bytes < self._bytes < self.max_request_bytes + size:
             self._worker.wake()
@@ -193,34 +193,3 @@ class Delivery:
 
 
 _inherited: list[SpanExporter | None] = []
-
-
-def _compact(span: ReadableSpan) -> tuple[ReadableSpan, int]:
-    """The span without the SDK's locks and buffers, which are most of its memory; and its size when sent."""
-    attributes: Any = span.attributes
-    attributes = attributes.copy() if hasattr(attributes, "copy") else dict(attributes or {})
-    events, links = span.events, span.links
-    size = _SPAN_OVERHEAD + len(span.name) + _size(attributes)
-    for event in events:
-        size += _SPAN_OVERHEAD + _size(event.attributes or {})
-    for link in links:
-        size += _SPAN_OVERHEAD + _size(link.attributes or {})
-    status = span.status
-    if status.description:
-        size += len(status.description.encode(errors="replace"))
-    if not (span.dropped_attributes or span.dropped_events or span.dropped_links):
-        span = ReadableSpan(
-            span.name, span.context, span.parent, span.resource, attributes, events, links, span.kind,
-            None, status, span.start_time, span.end_time, span.instrumentation_scope,
-        )  # fmt: skip
-    return span, size
-
-
-def _size(attributes: Mapping[str, Any]) -> int:
-    size = 0
-    for key, value in attributes.items():
-        if type(value) is str:
-            size += len(key) + 12 + (len(value) if value.isascii() else len(value.encode(errors="replace")))
-        else:
-            size += len(key) + 16 + (0 if isinstance(value, int | float) else 2 * len(ascii(value)))
-    return size
