@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from opentelemetry import context, trace
 
+from agentic_exporters import lifetime
 from agentic_exporters.guard import Guard
 
 from . import metrics, spans, summary, wiring
-from . import run as runs
 from .ambient import EXCHANGE, NODE, SESSION, current
 from .capture import Camera, Redactor, Yields, decode, encode
 from .prices import priced
@@ -51,7 +51,7 @@ class Request:
             raise TypeError(f"context must be a string or None, not a {type(text).__name__}")
         request = cls(_blocks(content), text or "", model, response_format, current())
         node = request.node
-        if node is not None and node._run is not None and node._run.pid != runs.pid:
+        if node is not None and node._run is not None and node._run.pid != lifetime.pid:
             request.node = None  # the call is the forked parent's, and so is its run's lock
         elif text is None and node is not None and node._run is not None and node._query is not None:
             with _summarizing, node._run.lock:

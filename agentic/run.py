@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from agentic_exporters import lifetime
 from agentic_exporters.runfiles import Lines, RunFiles
 from agentic_exporters.writer import writer
 
@@ -28,16 +29,6 @@ _number = attrgetter("_number")
 _MAX_SESSIONS = 50
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
-pid = os.getpid()
-
-
-def _after_fork() -> None:
-    global pid
-    pid = os.getpid()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
 
 
 class Run:
@@ -51,7 +42,7 @@ class Run:
         self.files = RunFiles()
         self.meters = metrics.current() if wire.on_root is None else None
         self.lock = threading.RLock()  # a collected generator can end while this thread holds it
-        self.pid = pid
+        self.pid = lifetime.pid
         self.nodes: dict[int, Context] = {}
         self.open: dict[int, Context] = {}
         self.started = self.ended = self.errors = self.lost = self.weight = self.chats = 0
@@ -63,7 +54,7 @@ class Run:
 
     def caller(self, node: Context) -> Context | None:
         """The parent for a call that starts under `node`, or None if that call is a new root."""
-        if self.pid != pid:
+        if self.pid != lifetime.pid:
             return None
         if node.status == "running":
             return node

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
 
+from agentic_exporters import lifetime
 from agentic_exporters.guard import Guard
 
-from . import run as runs
 from .spans import nanoseconds
 from .wiring import Wire, ids
 
@@ -26,7 +26,7 @@ class Scope:
 
     def __init__(self, wire: Wire) -> None:
         self.wire = wire
-        self._pid: int | None = runs.pid  # None once it has ended
+        self._pid: int | None = lifetime.pid  # None once it has ended
         self._micros = int(time.time() * 1e6)
         self._clock = time.perf_counter_ns()
         self._start = self._micros / 1e6
@@ -61,7 +61,7 @@ class Scope:
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
         """Only the first ending counts; and none in a forked child, as the call is its parent's."""
         pid, self._pid = self._pid, None
-        if pid == runs.pid:
+        if pid == lifetime.pid:
             with _finishing:
                 self._finish(result, error)
 

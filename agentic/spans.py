@@ -66,7 +66,8 @@ def session_attributes(session: dict[str, Any], limit: int) -> Attributes:
 
 def describe_call(span: Writable, node: Context, content: bool, limit: int, constant: Attributes) -> None:
     text = texts(node, withhold=not content)
-    attributes = {**constant, semconv.PATH: bounded(node._path or node.path, limit)}
+    attributes = constant.copy()
+    attributes[semconv.PATH] = bounded(node._path or node.path, limit)
     if text.doc:
         attributes[semconv.DOCSTRING] = bounded(text.doc, limit)
     if text.args is not None:

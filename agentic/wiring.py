@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import random
 import threading
 import time
@@ -76,8 +75,7 @@ def _after_fork() -> None:
     ids.random.seed()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+lifetime.after_fork(_after_fork)
 
 
 def current() -> Wire:

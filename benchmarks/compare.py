@@ -46,21 +46,21 @@ def turn(contestant, workload, url):
         sys.exit(done.stderr)
     result = json.loads(done.stdout.splitlines()[-1])
     spans, size = sink.take_counts(url)
-    if spans != result["spans"]:
-        sys.exit(f"{contestant} delivered {spans} of {result['spans']} spans")
-    return {**result, "bytes": size / spans}
+    if spans != result["spans"] or (workload != "small" and size < (spans - 1) * 97_000):
+        sys.exit(f"{contestant} delivered {spans} of {result['spans']} spans, in {size} bytes")
+    return result
 
 
 def table(title, results, key):
     """Each round is set against that round's floor, which takes out the machine's slower drifts."""
-    print(f"\n| {title} | median | range | × floor | calling thread | bytes a span |\n|---|---|---|---|---|---|")
+    print(f"\n| {title} | median | range | × floor | calling thread |\n|---|---|---|---|---|")
     ratios = {}
     for name, runs in results.items():
         values = [run[key] for run in runs]
         ratios[name] = statistics.median(run[key] / base[key] for run, base in zip(runs, results["floor"], strict=True))
-        thread, size = (statistics.median(run[each] for run in runs) for each in ("thread", "bytes"))
+        thread = "" if key == "start" else round(statistics.median(run["thread"] for run in runs))
         spread = f"{statistics.median(values):.0f} | {min(values):.0f}–{max(values):.0f}"
-        print(f"| {name.replace('_', ' ')} | {spread} | {ratios[name]:.2f} | {thread:.0f} | {size:.0f} |")
+        print(f"| {name.replace('_', ' ')} | {spread} | {ratios[name]:.2f} | {thread} |")
     return ratios
 
 
@@ -87,14 +87,15 @@ def main(rounds="9", *names):
     subprocess.run(
         [python("agentic"), "-m", "compileall", "-q", HERE.parent / "agentic", HERE.parent / "exporters"], check=True
     )
-    results = {"small": defaultdict(list), "large": defaultdict(list)}
+    results = {workload: defaultdict(list) for workload in ("small", "conversation", "large")}
     with sink.running() as url:
         for number in range(int(rounds)):
             for workload, runs in results.items():
                 for name in contestants[:: -1 if number % 2 else 1]:
                     runs[name].append(turn(name, workload, url))
     ratios = table("small, µs a span", results["small"], "process")
-    table("100 kB, µs a span", results["large"], "process")
+    table("100 kB conversation, µs a span", results["conversation"], "process")
+    table("100 kB all new, µs a span", results["large"], "process")
     table("start-up, ms", results["small"], "start")
     if not names:
         chart(ratios)

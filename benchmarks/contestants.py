@@ -125,21 +125,24 @@ def small(decorate):
             search(question, limit)
         return "the answer"
 
-    return [functools.partial(answer, f"question {number}") for number in range(500)], 11
+    return [functools.partial(answer, f"question {number}") for number in range(400)], 11
 
 
-def large(decorate):
-    """100 kB of messages. No two calls share a string, so no cache can help."""
+def conversation(decorate):
+    """100 kB of messages, of which each call has one that the call before had not."""
+    return large(decorate, step=1)
+
+
+def large(decorate, step=100):
+    """100 kB of messages, all of them new."""
 
     @decorate
     def chat(messages):
         """Continue the conversation."""
         return "the reply"
 
-    def messages(number):
-        return [{"role": "user", "content": f"{number} {turn} {WORDS * 10}"[:970]} for turn in range(100)]
-
-    return [functools.partial(chat, messages(number)) for number in range(300)], 1
+    turns = [{"role": "user", "content": f"{turn} {WORDS * 10}"[:970]} for turn in range(200 * step + 100)]
+    return [functools.partial(chat, turns[number * step :][:100]) for number in range(200)], 1
 
 
 def main(name, workload, url):

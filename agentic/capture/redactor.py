@@ -14,6 +14,7 @@ MIN_SECRET = 6
 _MAX_SECRET = 16_384
 _MAX_KNOWN = 100_000
 _FEW = 200
+_WORTH_REMEMBERING, _MAX_REMEMBERED = 4096, 20_000
 _ESCAPED = re.compile(r"[^ -~]|[\\\"']")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
@@ -97,14 +98,22 @@ class Redactor:
             by_start.setdefault(form[:MIN_SECRET], set()).add(len(form))
         self._by_start = by_start
 
-    def suspects(self, strings: list[str], names: SecretNames) -> bool:
+    def suspects(self, strings: list[str], size: int, names: SecretNames) -> bool:
         """Whether `scrub` might change any of these. One pass over them all is quicker than one for each."""
-        if self.rules.anchored:
+        if self.rules.anchored or (self._known and any(self._by_value("\0".join(strings)))):
             return True
+        # An agent passes its whole conversation again at each turn, and only the end of it is new.
+        seen = names.harmless_texts if size > _WORTH_REMEMBERING else None
+        if seen is not None:
+            strings = [text for text in strings if hash(text) not in seen]
         text = "\0".join(strings)
-        return bool(
-            self.rules.by_shape(text) or assignments.find(text, names) or (self._known and any(self._by_value(text)))
-        )
+        if self.rules.by_shape(text) or assignments.find(text, names):
+            return True
+        if seen is not None:
+            if len(seen) > _MAX_REMEMBERED:
+                seen.clear()
+            seen.update(map(hash, strings))
+        return False
 
     def scrub(self, text: str, names: SecretNames) -> str:
         text = encodable(text)

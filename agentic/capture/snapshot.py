@@ -85,8 +85,8 @@ class Camera:
         return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
 
     def _as_it_is(self, plain: Any, strings: list[str]) -> str | None:
-        size = self.limits.size
-        if strings and (sum(map(len, strings)) > size or self.redactor.suspects(strings, self.names)):
+        size, chars = self.limits.size, sum(map(len, strings))
+        if chars and (chars > size or self.redactor.suspects(strings, chars, self.names)):
             return None
         try:
             json = _encode(plain)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 import time
@@ -53,7 +52,7 @@ class Delivery:
         self.destination = destination
 
     def _reset(self) -> None:
-        self._pid = os.getpid()
+        self._pid = lifetime.pid
         self._queue: deque[tuple[ReadableSpan, int]] = deque()
         self._retries: deque[_Batch] = deque()
         self._worker = lifetime.Worker("agentic-export", self._work)
@@ -71,7 +70,7 @@ class Delivery:
         self._reset()
 
     def add(self, span: ReadableSpan) -> None:
-        if self._pid != os.getpid():
+        if self._pid != lifetime.pid:
             self._after_fork()
         item = compact(span)
         size = item[1]
@@ -91,13 +90,13 @@ class Delivery:
         self.hurry(exiting=False)
 
     def busy(self) -> bool:
-        return self._bytes > 0 and self._pid == os.getpid()
+        return self._bytes > 0 and self._pid == lifetime.pid
 
     def progress(self) -> float:
         return self.delivered
 
     def hurry(self, exiting: bool) -> None:
-        if self._pid != os.getpid():
+        if self._pid != lifetime.pid:
             self._after_fork()
         self._not_before = 0.0
         self._backoff = min(self._backoff, _MIN_BACKOFF)

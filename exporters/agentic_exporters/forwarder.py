@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import OrderedDict
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
+from . import lifetime
 from .delivery import Delivery
 from .guard import Guard
 
@@ -28,8 +28,7 @@ class Forwarder(SpanProcessor):
         self.delivery: Delivery | None = None
         self._scope = scope
         self._reset()
-        if scope is not None and hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        lifetime.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()

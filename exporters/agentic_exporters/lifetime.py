@@ -38,9 +38,23 @@ class Queue(Protocol):
 
 _queues: weakref.WeakSet[Queue] = weakref.WeakSet()
 _hooked_pid = 0
+pid = os.getpid()
 losses = 0
 exited = False
 """The exit hook has run, so whatever ends from now on must be flushed at once."""
+
+
+def after_fork(action: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
+
+
+def _renew_pid() -> None:
+    global pid
+    pid = os.getpid()
+
+
+after_fork(_renew_pid)
 
 
 def register(queue: Queue) -> None:
@@ -146,9 +160,9 @@ def may_be_killed() -> bool:
 
 def _hook_exit() -> None:
     global _hooked_pid
-    if _hooked_pid == os.getpid():
+    if _hooked_pid == pid:
         return
-    _hooked_pid = os.getpid()
+    _hooked_pid = pid
     atexit.unregister(finish)  # a forked child has its parent's
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is not None and multiprocessing.parent_process() is not None:

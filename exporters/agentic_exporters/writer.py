@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import time
@@ -26,8 +25,7 @@ class Writer:
     def __init__(self) -> None:
         self._reset()
         lifetime.register(self)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        lifetime.after_fork(self._reset)
 
     def _reset(self) -> None:
         # Weakly: a run can hold the abandoned generator that keeps it open, and only collection ends that.

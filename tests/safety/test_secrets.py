@@ -108,6 +108,14 @@ def test_a_secret_is_masked_in_the_files_even_before_it_was_named_and_only_in_it
     assert MARKER in echo.context.tree()
 
 
+def test_a_long_conversation_that_was_harmless_is_checked_again_as_it_grows_and_as_secrets_become_known():
+    messages = [f"turn {n} about {MARKER} " + "word " * 200 for n in range(10)]
+    chat = agentic_function(lambda messages, password=None: None)
+    for new, password, hidden in (([], None, False), ([], MARKER, True), ([f"password={MARKER}"], None, True)):
+        chat(messages + new, password)
+        assert (MARKER not in chat.context.summarize()) == hidden
+
+
 def test_many_secrets_are_all_remembered():
     keys = [f"value-{n:04}" for n in range(1000)]
     many = agentic_function(lambda secrets: f"{secrets[0]} {secrets[-1]} value-x")
