@@ -17,7 +17,8 @@ class _Hashed(Resource):
 
     def __init__(self, resource: Resource) -> None:
         super().__init__(resource.attributes, resource.schema_url)
-        self.original, self._known_hash = resource, hash(resource)
+        self._original = resource  # kept alive, so that no other takes its id
+        self._known_hash = hash(resource)
 
     def __hash__(self) -> int:
         return self._known_hash
