@@ -2,12 +2,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect
 
 from agentic import Runtime, agentic_function
 from support import REPO, command
 
 pytestmark = pytest.mark.service
+
+
+def expect(locator):
+    from playwright.sync_api import expect  # `make test` collects this file without Playwright
+
+    return expect(locator)
 
 
 @pytest.fixture
