@@ -29,6 +29,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "providers", "testing"]
+
+
 def __getattr__(name: str) -> object:
     """`agentic.testing` and `agentic.providers` load when they are first used."""
     if name not in ("testing", "providers"):

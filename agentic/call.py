@@ -73,9 +73,9 @@ class Call(Scope):
             trace_id, above = int(caller.trace_id, 16), int(caller.span_id, 16)
         trace_id = trace_id or wiring.ids.generate_trace_id()
         self._ids = (trace_id, span_id)
-        node.trace_id, node.span_id = trace_id.to_bytes(16, "big").hex(), span_id.to_bytes(8, "big").hex()
+        node.trace_id, node.span_id = f"{trace_id:032x}", f"{span_id:016x}"
         if above:
-            node.parent_span_id = above.to_bytes(8, "big").hex()
+            node.parent_span_id = f"{above:016x}"
             if parent is None:
                 remote = getattr(trace.get_current_span(outer), "parent", None)
                 if isinstance(remote, trace.SpanContext) and remote.is_remote:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
+from agentic_exporters.delivery import MAX_QUEUE_BYTES, MAX_REQUEST_BYTES
 from agentic_exporters.guard import warn_once
 from agentic_exporters.otlp import PROTOCOLS, Destination
 
@@ -24,7 +25,7 @@ _GENAI_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
 class Options(TypedDict, total=False):
-    """The arguments of `configure()`. docs/api.md describes each."""
+    """The arguments of `configure()`. docs/api.md and docs/production.md describe them."""
 
     service_name: str | None
     endpoint: str | None
@@ -77,8 +78,8 @@ class Settings:
     prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     max_prompt_chars: int = 2_000
     max_attribute_bytes: int = 60_000
-    max_request_bytes: int = 3 << 20
-    max_queue_bytes: int = 64 << 20
+    max_request_bytes: int = MAX_REQUEST_BYTES
+    max_queue_bytes: int = MAX_QUEUE_BYTES
     max_nodes: int = 100_000
 
 
@@ -117,7 +118,8 @@ def _resolve(given: dict[str, Any]) -> Settings:
     # The SDK's own limit would slice the JSON in an attribute.
     sdk_limit = _first("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
     if sdk_limit.isdecimal():
-        values["max_attribute_bytes"] = min(max(int(sdk_limit), 32), given.get("max_attribute_bytes", 60_000))
+        own_limit = given.get("max_attribute_bytes", Settings.max_attribute_bytes)
+        values["max_attribute_bytes"] = min(max(int(sdk_limit), 32), own_limit)
     return Settings(
         limits=Limits.of(
             given.get("max_value_bytes", Limits.size),

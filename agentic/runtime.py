@@ -14,7 +14,7 @@ from .exchange import Block, Exchange, Request
 from .usage import Reply
 
 if TYPE_CHECKING:
-    from .replay import Replay
+    from .replaying import Replay
 
 T = TypeVar("T")
 Content = str | Sequence[Block]

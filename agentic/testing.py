@@ -16,7 +16,8 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from . import config, runtime, threads, wiring
 from .context import Context
 from .loading import load
-from .replay import Replay, ReplayError
+from .playback import ReplayError
+from .replaying import Replay
 from .semconv import SCOPE
 
 __all__ = ["Captured", "ReplayError", "capture", "replay"]

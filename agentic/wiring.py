@@ -80,6 +80,7 @@ lifetime.after_fork(_after_fork)
 
 def current() -> Wire:
     global _wire
+    lifetime.notice_fork()
     settings = config.current()
     if forced is not None:
         return Wire(settings, forced.tracer, forced.service, on_root=forced.on_root)

@@ -19,11 +19,11 @@ OTEL = ["opentelemetry-sdk==1.45.2", "opentelemetry-exporter-otlp-proto-http==1.
 PACKAGES = {
     "floor": [],
     "agentic": ["--editable", HERE.parent],
-    "traceloop": ["traceloop-sdk", "httpx", "opentelemetry-instrumentation==0.66b2"],
-    "openinference": ["openinference-instrumentation"],
-    "langfuse": ["langfuse"],
-    "logfire": ["logfire"],
-    "mlflow": ["mlflow-tracing"],
+    "traceloop": ["traceloop-sdk==0.62.4", "httpx", "opentelemetry-instrumentation==0.66b2"],
+    "openinference": ["openinference-instrumentation==0.1.86"],
+    "langfuse": ["langfuse==5.3.0"],
+    "logfire": ["logfire==6.2.0"],
+    "mlflow": ["mlflow-tracing==3.18.2"],
 }
 CONTESTANTS = ["floor", "floor_with_our_attributes", "agentic", "agentic_with_files", *list(PACKAGES)[2:]]
 
@@ -31,10 +31,11 @@ CONTESTANTS = ["floor", "floor_with_our_attributes", "agentic", "agentic_with_fi
 def python(contestant):
     name = contestant.partition("_")[0]
     folder = HERE.parent / ".venv-bench" / name
-    if not (folder / ".done").exists():
+    done, wanted = folder / ".done", repr([*OTEL, *map(str, PACKAGES[name])])
+    if not done.exists() or done.read_text() != wanted:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/pip", "install", "--quiet", *OTEL, *PACKAGES[name]], check=True)
-        (folder / ".done").touch()
+        done.write_text(wanted)
     return folder / "bin/python"
 
 
@@ -87,7 +88,7 @@ def main(rounds="9", *names):
     subprocess.run(
         [python("agentic"), "-m", "compileall", "-q", HERE.parent / "agentic", HERE.parent / "exporters"], check=True
     )
-    results = {workload: defaultdict(list) for workload in ("small", "conversation", "large")}
+    results = {workload: defaultdict(list) for workload in ("small", "conversation", "large", "tool_output")}
     with sink.running() as url:
         for number in range(int(rounds)):
             for workload, runs in results.items():
@@ -96,6 +97,7 @@ def main(rounds="9", *names):
     ratios = table("small, µs a span", results["small"], "process")
     table("100 kB conversation, µs a span", results["conversation"], "process")
     table("100 kB all new, µs a span", results["large"], "process")
+    table("100 kB tool output, µs a span", results["tool_output"], "process")
     table("start-up, ms", results["small"], "start")
     if not names:
         chart(ratios)

@@ -133,7 +133,16 @@ def conversation(decorate):
     return large(decorate, step=1)
 
 
-def large(decorate, step=100):
+def tool_output(decorate):
+    """Our worst case: all new, as JSON text full of ids and URLs, with a key in every call."""
+    row = '{"id": "123e4567-e89b-12d3-a456-426614174000", "url": "https://example.com/a?page=2", "ok": true}\n'
+    calls, spans = large(decorate, text=row)
+    for call in calls:
+        call.args[0][50]["content"] += " api_key=abc123xyz789"
+    return calls, spans
+
+
+def large(decorate, step=100, text=WORDS):
     """100 kB of messages, all of them new."""
 
     @decorate
@@ -141,15 +150,15 @@ def large(decorate, step=100):
         """Continue the conversation."""
         return "the reply"
 
-    turns = [{"role": "user", "content": f"{turn} {WORDS * 10}"[:970]} for turn in range(200 * step + 100)]
-    return [functools.partial(chat, turns[number * step :][:100]) for number in range(200)], 1
+    turns = [{"role": "user", "content": f"{turn} {text * 10}"[:970]} for turn in range(120 * step + 100)]
+    return [functools.partial(chat, turns[number * step :][:100]) for number in range(120)], 1
 
 
 def main(name, workload, url):
     os.environ["OTEL_BSP_MAX_QUEUE_SIZE"] = "100000"  # so that none drops spans
     start = time.perf_counter()
     decorate, flush = globals()[name](url)
-    decorate(lambda: None)()
+    decorate(lambda request, text: text)("123e4567-e89b-12d3-a456-426614174000", "Note: the first call")
     start_up = time.perf_counter() - start
     calls, spans = globals()[workload](decorate)
     warm_up, timed = calls[: len(calls) // 10], calls[len(calls) // 10 :]

@@ -5,7 +5,6 @@ import statistics
 import tempfile
 import time
 import timeit
-from pathlib import Path
 
 import agentic
 
@@ -29,22 +28,30 @@ def root(calls, measure):
 
 
 def microseconds(action, number):
-    return min(timeit.repeat(action, number=number, repeat=3)) / number * 1e6
+    return min(timeit.repeat(action, number=number, repeat=5)) / number * 1e6
 
 
-def costs(node):
-    calls = len(node.parent.children)
-    return {
-        "summarize(siblings=3)": microseconds(lambda: node.summarize(siblings=3), 200),
-        "path": microseconds(lambda: node.path, 10_000),
-        "saving, a call": microseconds(lambda: [node.parent.save(Path(FOLDER, n)) for n in ("a.jsonl", "a.md")], 1)
-        / calls,
-    }
+def costs(calls):
+    """In µs. Saving is the time from the end of the root's body to its return."""
+
+    def measure(node):
+        summary, path = microseconds(lambda: node.summarize(siblings=3), 100), microseconds(lambda: node.path, 5000)
+        return summary, path, time.perf_counter()
+
+    summary, path, ended = root(calls, measure)
+    return {"summarize(siblings=3)": summary, "path": path, "saving": (time.perf_counter() - ended) * 1e6 / calls}
 
 
 def against_join(node):
+    """Each sibling is rendered once, by the first summary that shows it. In a loop, that is one a turn."""
+    first = timeit.timeit(node.summarize, number=1) * 1e6
     lines = node.summarize().split("\n")
-    return microseconds(node.summarize, 100), microseconds(lambda: "\n".join(lines), 100)
+    join = microseconds(lambda: "\n".join(lines), 50)
+    return microseconds(node.summarize, 50) / join, first / join
+
+
+def show(name, values):
+    print(f"{name}: {statistics.median(values):.2f} ({min(values):.2f}–{max(values):.2f})")
 
 
 async def longest_stall():
@@ -64,16 +71,13 @@ async def longest_stall():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as FOLDER:
-        agentic.configure(log_dir=FOLDER, save="never")
-        rounds = [(root(5_000, costs), root(50_000, costs)) for _ in range(5)]
-        short, long = ({name: min(run[name] for run in runs) for name in runs[0]} for runs in zip(*rounds, strict=True))
-        for name in short:
-            print(
-                f"{name}: {short[name]:.2f} µs at 5,000 calls, then {long[name]:.2f}: {long[name] / short[name]:.2f}×"
-            )
-        ours, join = root(1_000, against_join)
-        print(f"summarize() over 1,000 siblings: {ours:.0f} µs, join {join:.0f} µs: {ours / join:.1f}×")
-        agentic.configure(save="always")
-        stalls = [asyncio.run(longest_stall()) for _ in range(9)]
-        print(f"longest stall of the loop: median {statistics.median(stalls):.1f} ms, worst {max(stalls):.1f} ms")
+    with tempfile.TemporaryDirectory() as folder:
+        agentic.configure(log_dir=folder)
+        rounds = [(costs(2_000), costs(20_000)) for _ in range(9)]
+        for name in rounds[0][0]:
+            show(f"{name}, µs at 2,000 calls", [short[name] for short, _ in rounds])
+            show(f"{name}, 20,000 calls against 2,000", [long[name] / short[name] for short, long in rounds])
+        again, first = zip(*(root(1_000, against_join) for _ in range(9)), strict=True)
+        show("summarize() over 1,000 siblings against a join", again)
+        show("the same, with none of them rendered before", first)
+        show("longest stall of the loop, ms", [asyncio.run(longest_stall()) for _ in range(9)])

@@ -73,8 +73,6 @@ class SecretNames(dict[str, bool]):
     def __init__(self, added: Iterable[str] = (), allowed: Iterable[str] = (), builtin: bool = True) -> None:
         self._added, self._allowed, self._builtin = tuple(added), tuple(allowed), builtin
         self._endings = [parts for name in self._added if (parts := words(name))]
-        self.harmless_texts: set[int] = set()
-        """Hashes of texts in which nothing was found, under these names and the rules that they belong to."""
         self._exceptions = {words(name) for name in self._allowed}
 
     def plus(self, added: Iterable[str]) -> SecretNames:

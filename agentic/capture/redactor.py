@@ -16,6 +16,7 @@ _MAX_KNOWN = 100_000
 _FEW = 200
 _WORTH_REMEMBERING, _MAX_REMEMBERED = 4096, 20_000
 _ESCAPED = re.compile(r"[^ -~]|[\\\"']")
+_POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 
 
@@ -32,8 +33,22 @@ class Rules:
         self.builtin = builtin
         self.names = SecretNames(names, allowed, builtin)
         self._patterns = [re.compile(pattern) for pattern in patterns]
-        self.anchored = any(char in p.pattern for p in self._patterns for char in ("^", "$", r"\A", r"\Z"))
+        self.anchored = any(char in p.pattern for p in self._patterns for char in _POSITIONAL)
+        """A pattern depends on what surrounds its match, so strings can't be joined for it."""
+        self._harmless: dict[int, tuple[SecretNames, set[int]]] = {}
         self._docstrings: dict[str, str] = {}
+
+    def harmless(self, names: SecretNames) -> set[int]:
+        """Hashes of texts with no secret shape or assignment in them.
+
+        An agent passes its whole conversation again at each turn, and only the end of it is new.
+        """
+        known = self._harmless.get(id(names))
+        if known is None or len(known[1]) > _MAX_REMEMBERED:
+            if len(self._harmless) > 64:
+                self._harmless.clear()
+            known = self._harmless[id(names)] = (names, set())
+        return known[1]
 
     def by_shape(self, text: str) -> list[Region]:
         regions = shapes.find(text) if self.builtin else []
@@ -102,26 +117,28 @@ class Redactor:
         """Whether `scrub` might change any of these. One pass over them all is quicker than one for each."""
         if self.rules.anchored or (self._known and any(self._by_value("\0".join(strings)))):
             return True
-        # An agent passes its whole conversation again at each turn, and only the end of it is new.
-        seen = names.harmless_texts if size > _WORTH_REMEMBERING else None
+        seen = self.rules.harmless(names) if size > _WORTH_REMEMBERING else None
         if seen is not None:
             strings = [text for text in strings if hash(text) not in seen]
         text = "\0".join(strings)
         if self.rules.by_shape(text) or assignments.find(text, names):
             return True
         if seen is not None:
-            if len(seen) > _MAX_REMEMBERED:
-                seen.clear()
             seen.update(map(hash, strings))
         return False
 
     def scrub(self, text: str, names: SecretNames) -> str:
         text = encodable(text)
+        seen = self.rules.harmless(names)
+        if hash(text) in seen:
+            return self.mask_known(text) if self._known else text
         regions = self.rules.by_shape(text)
         for start, end in assignments.find(text, names):
             regions.append((start, end))
             if any(char.isdigit() for char in text[start:end]):  # a plain word would be masked all over
                 self.learn(text[start:end])
+        if not regions:
+            seen.add(hash(text))
         return _mask(text, [*regions, *self._by_value(text)])
 
     def mask_known(self, text: str) -> str:

@@ -1,7 +1,7 @@
 """Secrets that can be told by how they look.
 
-Every pattern starts with one literal character and looks behind from there. `re` finds such a character
-many times faster than it tries a pattern at each position, and `in` rules most patterns out faster still.
+A cheap test rules each pattern out for most texts. A key's pattern then starts with one literal character and
+looks behind from there: `re` finds such a character many times faster than it tries a pattern at each position.
 """
 
 from __future__ import annotations

@@ -40,7 +40,7 @@ class Camera:
     def value(self, value: Any, secret: bool = False) -> str:
         if value is None:
             return "null"
-        walk = Walk(self.limits, self.names, self.redactor)
+        walk = self.walk()
         plain = walk.secret(value) if secret else walk.value(value)
         return self.develop(plain, walk.strings)
 
@@ -57,12 +57,11 @@ class Camera:
         """One JSON object, in which each argument has the limits to itself."""
         if not params:
             return "{}"
-        names, items = self.names, self.limits.items
-        walk = Walk(self.limits, names, self.redactor)
+        walk, items = self.walk(), self.limits.items
         plain, ends = {}, [0]
         for name, value in params.items():
             walk.items = items
-            plain[name] = walk.secret(value) if names[name] else walk.value(value)
+            plain[name] = walk.named(name, value)
             ends.append(len(walk.strings))
         if (json := self._as_it_is(plain, walk.strings)) is not None:
             return json

@@ -15,13 +15,13 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from . import lifetime
 from .compact import compact
-from .guard import Guard, warn_once
+from .guard import warn_once
 from .otlp import Destination, complaints
 
+MAX_REQUEST_BYTES, MAX_QUEUE_BYTES = 3 << 20, 64 << 20
 _BATCH_SPANS = 512
 _LINGER = 0.5
 _MIN_BACKOFF, _MAX_BACKOFF = 0.1, 15.0
-_exporting = Guard("export spans")
 _URL_TAIL = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
 
 
@@ -37,7 +37,7 @@ class Delivery:
 
     def __init__(self, destination: Destination, **exporter_options: Any) -> None:
         self._options = exporter_options
-        self.max_request_bytes, self.max_queue_bytes = 3 << 20, 64 << 20
+        self.max_request_bytes, self.max_queue_bytes = MAX_REQUEST_BYTES, MAX_QUEUE_BYTES
         self.aim(destination)
         self._closed = False
         self._reset()
@@ -156,13 +156,14 @@ class Delivery:
         self._not_before = time.monotonic() + self._backoff
 
     def _export(self, spans: list[ReadableSpan]) -> bool:
-        # Keeps instrumented HTTP and gRPC clients from tracing the export itself.
+        # Keeps instrumented clients from tracing the export itself. They all read this key; the SDK's is private.
         token = context.attach(context.set_value("suppress_instrumentation", True))
         complaints.listener = self._complain
         try:
-            with _exporting:
-                exporter = self._exporter = self._exporter or self._new_exporter()
-                return exporter.export(spans) is SpanExportResult.SUCCESS
+            exporter = self._exporter = self._exporter or self._new_exporter()
+            return exporter.export(spans) is SpanExportResult.SUCCESS
+        except Exception as error:  # older exporters raise when they can't connect
+            self._complain(type(error).__name__)
             return False
         finally:
             complaints.listener = None

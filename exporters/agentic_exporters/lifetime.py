@@ -39,26 +39,36 @@ class Queue(Protocol):
 _queues: weakref.WeakSet[Queue] = weakref.WeakSet()
 _hooked_pid = 0
 pid = os.getpid()
+_after_fork: list[Callable[[], object]] = []
 losses = 0
 exited = False
 """The exit hook has run, so whatever ends from now on must be flushed at once."""
 
 
 def after_fork(action: Callable[[], object]) -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=action)
+    _after_fork.append(action)
 
 
-def _renew_pid() -> None:
+def notice_fork() -> None:
+    """Also called at each root and flush: a server written in C may fork without telling Python."""
     global pid
-    pid = os.getpid()
+    if pid != (now := os.getpid()):
+        pid = now
+        for action in _after_fork:
+            action()
 
 
-after_fork(_renew_pid)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=notice_fork)
 
 
 def register(queue: Queue) -> None:
     _queues.add(queue)
+
+
+def _own_queues() -> list[Queue]:
+    notice_fork()
+    return list(_queues)
 
 
 class Worker:
@@ -99,7 +109,7 @@ class Worker:
 
 def flush(timeout: float) -> bool:
     """Wait for all queues. True if they emptied."""
-    queues = list(_queues)
+    queues = _own_queues()
     deadline = time.monotonic() + timeout
     for queue in queues:
         queue.hurry(exiting=False)
@@ -117,7 +127,7 @@ def take_losses() -> int:
 
 def settle(timeout: float = PATIENCE) -> bool:
     """Wait for the queues, but not for one that is known to be failing."""
-    queues = list(_queues)
+    queues = _own_queues()
     deadline = time.monotonic() + timeout
     for queue in queues:
         queue.hurry(exiting=False)
@@ -136,7 +146,7 @@ def finish() -> None:
     exited = True
     interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     patience = _INTERRUPTED_PATIENCE if interrupted else PATIENCE
-    queues = list(_queues)
+    queues = _own_queues()
     with _working, suppress(KeyboardInterrupt):
         for queue in queues:
             queue.hurry(exiting=True)

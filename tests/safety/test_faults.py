@@ -119,6 +119,23 @@ def test_a_child_process_exports_and_saves_its_own_calls_and_only_those(method, 
     ]
 
 
+def test_a_server_that_forks_without_telling_python_exports_from_its_child(collector):
+    program = """
+        import ctypes
+        agentic.configure(endpoint=sys.argv[1])
+        agentic_function(int)()
+        assert agentic.flush()
+        time.sleep(0.05)
+        sys.setswitchinterval(100)  # the child has no other thread to hand the interpreter to yet
+        if ctypes.PyDLL(None).fork() == 0:
+            agentic_function(str)()
+            os._exit(0 if agentic.flush() else 1)
+        assert os.wait()[1] == 0
+    """
+    run(program, collector.url)
+    assert collector.names() == ["int", "str"] and len({span.span_id for span in collector.spans}) == 2
+
+
 def test_a_disk_that_takes_no_more_costs_one_warning_and_leaves_no_debris(logs):
     done = run("""
         import resource

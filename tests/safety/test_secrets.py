@@ -195,6 +195,7 @@ def test_rules_can_be_added_and_switched_off():
     assert shown({"userSsn": "1", "x": "a 123-45"}, redact_names=["ssn"], redact_patterns=[r"\d{3}-\d\d"]) == (
         '{"userSsn":"[redacted]","x":"a [redacted]"}'
     )
+    assert shown(["a", "PIN1"], redact_patterns=[r"(?<!\S)PIN\d"]) == '["a","[redacted]"]'
     assert shown({"token": "the"}, allow_names=["token"]) == '{"token":"the"}'
     assert shown({"password": "a://b:c@d"}, redact=False) == '{"password":"a://b:c@d"}'
     vault = agentic_function(lambda pin, other: MARKER, redact=["pin", "return"])

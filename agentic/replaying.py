@@ -23,8 +23,6 @@ from .usage import LLMCall, total
 if TYPE_CHECKING:
     from .context import Context
 
-__all__ = ["Replay", "ReplayError"]
-
 
 class Replay:
     def __init__(self, recorded: Context) -> None:
