@@ -137,8 +137,8 @@ def line(node: Context, origin: Origin | None = None, journal: bool = False) -> 
 
 def masked_again(encoded: bytes, camera: Camera) -> bytes:
     """A saved line, less the secrets that have become known since."""
-    text, mask = encoded.decode(), camera.redactor.mask_known
-    if not text or mask(text) is text:
+    mask = camera.redactor.mask_known
+    if not encoded or not camera.redactor.may_be_in(encoded.decode()):
         return encoded
     record = msgspec.json.decode(encoded, type=Record)
     record.params = msgspec.Raw(camera.remask(encode(record.params), keep_names=True))

@@ -14,7 +14,7 @@ MIN_SECRET = 6
 _MAX_SECRET = 16_384
 _MAX_KNOWN = 100_000
 _FEW = 200
-_WORTH_REMEMBERING, _MAX_REMEMBERED = 4096, 20_000
+_GROUP, _MAX_REMEMBERED = 4096, 20_000
 _ESCAPED = re.compile(r"[^ -~]|[\\\"']")
 _POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
@@ -69,13 +69,14 @@ class Rules:
 class Redactor:
     """The rules, and the secrets that one run has shown so far."""
 
-    __slots__ = ("_by_start", "_known", "longest", "rules", "version")
+    __slots__ = ("_by_start", "_has_escapable", "_known", "longest", "rules", "version")
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.version = 0
         """Goes up with each new secret. Text captured at an earlier version may still hold that one."""
         self.longest = 0
+        self._has_escapable = False
         self._known: dict[str, None] = {}
         self._by_start: dict[str, set[int]] = {}
 
@@ -92,6 +93,7 @@ class Redactor:
             # An error that quotes an error escapes twice. What lies between the escapes stays the same.
             forms.update(part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
         for form in forms:
+            self._has_escapable |= '"' in form or "\\" in form or not form.isprintable()
             if len(form) >= MIN_SECRET:
                 self._known[form] = None
                 self._by_start.setdefault(form[:MIN_SECRET], set()).add(len(form))
@@ -105,6 +107,7 @@ class Redactor:
     def inherit(self, other: Redactor) -> None:
         """A run that starts inside another may be handed its secrets."""
         self._known, self.longest, self.version = other._known.copy(), other.longest, other.version
+        self._has_escapable = other._has_escapable
         self._index()
 
     def _index(self) -> None:
@@ -117,15 +120,20 @@ class Redactor:
         """Whether `scrub` might change any of these. One pass over them all is quicker than one for each."""
         if self.rules.anchored or (self._known and any(self._by_value("\0".join(strings)))):
             return True
-        seen = self.rules.harmless(names) if size > _WORTH_REMEMBERING else None
-        if seen is not None:
-            strings = [text for text in strings if hash(text) not in seen]
-        text = "\0".join(strings)
-        if self.rules.by_shape(text) or assignments.find(text, names):
-            return True
-        if seen is not None:
-            seen.update(map(hash, strings))
-        return False
+        if size <= _GROUP:
+            text = "\0".join(strings)
+            return bool(self.rules.by_shape(text) or assignments.find(text, names))
+        # In groups, so that only the neighbours of a secret have to be looked at again.
+        seen, found = self.rules.harmless(names), False
+        fresh = list({text: None for text in strings if hash(text) not in seen})
+        count = max(len(fresh) * _GROUP // (sum(map(len, fresh)) + 1), 1)
+        for start in range(0, len(fresh), count):
+            text = "\0".join(group := fresh[start : start + count])
+            if self.rules.by_shape(text) or assignments.find(text, names):
+                found = True
+            else:
+                seen.update(map(hash, group))
+        return found
 
     def scrub(self, text: str, names: SecretNames) -> str:
         text = encodable(text)
@@ -140,6 +148,10 @@ class Redactor:
         if not regions:
             seen.add(hash(text))
         return _mask(text, [*regions, *self._by_value(text)])
+
+    def may_be_in(self, json: str) -> bool:
+        """False only if no known secret is in this JSON, where one with a quote in it would be spelt otherwise."""
+        return (self._has_escapable and "\\" in json) or any(self._by_value(json))
 
     def mask_known(self, text: str) -> str:
         return _mask(text, list(self._by_value(text)))

@@ -29,7 +29,9 @@ def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str
             text = re.escape(prefix)
             branches.append(f"(?<={text}){_EDGE.format(text)}({rest})")
             lengths.append(len(prefix))
-    return anchor, re.compile(f"{re.escape(anchor)}(?:{'|'.join(branches)})", re.ASCII), lengths
+    endings = {prefix[-3:] for prefixes, _ in rules for prefix in prefixes.split()}
+    quick = f"(?<={'|'.join(sorted(endings))})"  # one look back rules out nearly every hyphen or underscore
+    return anchor, re.compile(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)})", re.ASCII), lengths
 
 
 @functools.cache

@@ -116,7 +116,7 @@ class Camera:
     def remask(self, json: str, keep_names: bool = False) -> str:
         """A snapshot, less the secrets that have become known since it was taken."""
         mask = self.redactor.mask_known
-        if "\\" not in json and mask(json) is json:
+        if not self.redactor.may_be_in(json):
             return json
         plain = decode(json)
         if keep_names:  # a password may well be "password"

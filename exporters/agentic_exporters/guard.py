@@ -32,8 +32,7 @@ class Guard:
     def __init__(self, step: str) -> None:
         self.step = step
 
-    def __enter__(self) -> None:
-        return None
+    __enter__ = type(None)  # there is nothing to do, and a builtin does it without a Python frame
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if error is None or not isinstance(error, Exception):
