@@ -67,8 +67,13 @@ def read(path: str, strict: bool = False) -> Context:
     return _build(found, origin)
 
 
-def first_record(path: str) -> Record:
-    """The root's line, which has the run's totals unless the run was open when that was written."""
+def first_record(path: str, start: bytes = b"") -> Record:
+    """The root's line, which has the run's totals unless the run was open when that was written.
+
+    `start` is what the caller has read of the file already.
+    """
+    if start.startswith(b"{") and (end := start.find(b"\n")) > 0:
+        return _parse(start[:end], f"{path}, line 1")
     with open(path, "rb", buffering=8192) as file:
         for number, raw in _lines(file, path):
             return _parse(raw, f"{path}, line {number}")

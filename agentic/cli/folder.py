@@ -22,6 +22,8 @@ from .terminal import Trouble, counting, describe, warn
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
 STATUSES = ("success", "error", "cancelled", "running", "killed")
+_START = 1 << 16
+_NO_USAGE = Usage()
 _HEARTBEAT = 30.0  # a live run's journal is touched every 0.4 s
 dir_option = click.option(
     "--dir",
@@ -73,10 +75,12 @@ def files(folders: Sequence[str]) -> list[str]:
 
 
 def entry(file: str) -> Entry:
-    first = loading.first_record(file)
+    start, end = _start_and_end(file)
+    first = loading.first_record(file, start)
     origin = first.run or Origin()
-    if first.run is not None and not origin.open and _looks_whole(file, origin):
-        usage = first.usage or Usage()
+    looks_whole = end == b"\n" and (len(start) == _START or start.count(b"\n") >= origin.calls)
+    if first.run is not None and not origin.open and looks_whole:
+        usage = first.usage or _NO_USAGE
         totals = (first.status, first.start_time, first.duration_ms, origin.calls, origin.errors, usage)
         return Entry(file, first.trace_id, first.span_id, first.name, *totals, origin)
     root = loading.read(file, strict=True)  # a journal's first line is out of date
@@ -104,14 +108,13 @@ def status(root: Context, file: str) -> str:
     return "killed" if is_dead else root.status
 
 
-def _looks_whole(file: str, origin: Origin) -> bool:
-    """A quick check for a file that has been cut short."""
+def _start_and_end(file: str) -> tuple[bytes, bytes]:
     with open(file, "rb", buffering=0) as opened:
-        data = opened.read(1 << 16)
-        if len(data) < 1 << 16:
-            return data.endswith(b"\n") and data.count(b"\n") >= origin.calls
+        start = opened.read(_START)
+        if len(start) < _START:
+            return start, start[-1:]
         opened.seek(-1, os.SEEK_END)
-        return opened.read() == b"\n"
+        return start, opened.read()
 
 
 def last_seen(root: Context, file: str) -> float:
