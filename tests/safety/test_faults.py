@@ -19,7 +19,8 @@ STUCK = """
     @agentic_function
     def stuck():
         print("stuck", flush=True)
-        time.sleep(60)
+        for _ in range(1200):  # a signal that comes just before a sleep doesn't interrupt it
+            time.sleep(0.05)
 
     @agentic_function
     def main():
