@@ -12,8 +12,8 @@ CUT = "…[cut: "
 _TEXT_MARK = re.compile(r"…\[cut: (\d{1,18}) chars\]")
 _ITEMS_MARK = re.compile(r"…\[cut: (\d{1,18}) items\]")
 _DANGLING_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)\\(?:u[0-9a-f]{0,3})?$")
-# JSON leaves these as they are, but they break lines, drive terminals or reorder what is shown.
-_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# These break lines, drive terminals or reorder what is shown. JSON escapes only those below the space.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MIN_FOR_TAIL = 4096
 _MIN_TEXT = 200
 
@@ -131,4 +131,9 @@ def one_line(json: str, limit: int) -> str:
             json = start + mark + ('"' if is_text else "")
     if json.isascii() and "\x7f" not in json:
         return json
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", json)
+    return escape_unsafe(json)
+
+
+def escape_unsafe(text: str) -> str:
+    """Tabs and newlines stay."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import re
 import shutil
 import sys
 import time
@@ -16,11 +15,11 @@ from typing import Any, TypeVar
 
 import click
 
+from agentic.capture.bounds import escape_unsafe
 from agentic.views import plain
 
 T = TypeVar("T")
 COLOURS = {"success": "green", "error": "red", "killed": "red", "cancelled": "yellow", "running": "cyan"}
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -74,8 +73,7 @@ def clip(text: str, room: int | None) -> str:
 
 
 def block(text: str, indent: str = "  ") -> str:
-    safe = _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-    return "\n".join(indent + line for line in safe.split("\n"))
+    return "\n".join(indent + line for line in escape_unsafe(text).split("\n"))
 
 
 def emit(lines: Iterable[str]) -> None:
