@@ -10,7 +10,9 @@ from agentic import Reply, Runtime, Usage, agentic_function
 
 runtime = Runtime(lambda blocks, **options: Reply("reply", Usage(input_tokens=1)))
 # These pass the application's own calls on, so they can't be guarded: they must only be right.
-CONDUITS = ("wrappers.py", "streams.py", "runtime.py", "guard.py", "propagation.py")
+# Most of their modules mark themselves with `_TRACER_FRAME`; the guard's and the session's are found by what they hold.
+CONDUIT_MARKS = ("_TRACER_FRAME", "_warned", "resume")
+PACKAGES = ("agentic", "agentic_exporters")
 GUARDS = ("begin", "end", "yielded", "is_open", "expect_yields", "reported", "make", "_blocks", "blocks", "current")
 
 
@@ -36,11 +38,16 @@ def program():
     return list(pieces()), runtime.exec("go"), asyncio.run(asking())
 
 
-def is_ours(code):
-    folders = code.co_filename.split("/")[-3:]
-    if not {"agentic", "agentic_exporters"} & set(folders[:-1]) or folders[-1] in CONDUITS:
+def package_of(frame):
+    return frame.f_globals.get("__name__", "").partition(".")[0]
+
+
+def is_ours(frame):
+    code = frame.f_code
+    if package_of(frame) not in PACKAGES or any(mark in frame.f_globals for mark in CONDUIT_MARKS):
         return False
-    return code.co_name not in GUARDS and not code.co_flags & inspect.CO_GENERATOR and not code.co_name.startswith("<")
+    is_written_by_us = not code.co_name.startswith("<") and code.co_filename == frame.f_globals["__file__"]
+    return is_written_by_us and code.co_name not in GUARDS and not code.co_flags & inspect.CO_GENERATOR
 
 
 def run_with(hook):
@@ -53,11 +60,17 @@ def run_with(hook):
 
 def test_the_result_survives_a_failure_at_each_step(collector, warnings):
     agentic.configure(endpoint=collector.url, max_nodes=2)
-    steps = []
-    expected = run_with(
-        lambda frame, event, _: event == "call" and is_ours(frame.f_code) and steps.append(frame.f_code)
-    )
-    assert expected == (["reply"], "reply", "reply") and len(set(steps)) > 80
+    steps, packages = [], set()
+
+    def note_step(frame, event, _):
+        if event == "call" and is_ours(frame):
+            steps.append(frame.f_code)
+            packages.add(package_of(frame))
+
+    expected = run_with(note_step)
+    assert expected == (["reply"], "reply", "reply")
+    assert len(set(steps)) > 120
+    assert packages == set(PACKAGES)
     broken = []
     for code in dict.fromkeys(steps):
         for failing_call in sorted({0, steps.count(code) // 2, steps.count(code) - 1}):
