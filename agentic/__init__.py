@@ -1,15 +1,15 @@
 """Trace a Python agent with one decorator: spans, saved runs and model context from one tree."""
 
-from .ambient import current
-from .context import Context
-from .function import agentic_function
-from .loading import LoadError, load
-from .options import configure
-from .propagation import inject, resume, session
-from .runtime import Runtime
-from .threads import bind
-from .usage import Reply, Usage
-from .wiring import flush
+from agentic._otel.provider import flush
+from agentic._store.read import LoadError, load
+from agentic._tracing.configure import configure
+from agentic._tracing.current import current
+from agentic._tracing.propagation import inject, resume, session
+from agentic._tracing.threads import bind
+from agentic._tree.usage import Reply, Usage
+from agentic.context import Context
+from agentic.function import agentic_function
+from agentic.runtime import Runtime
 
 __all__ = [
     "Context",

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import records, summary, views
-from .notes import Notes
-from .texts import texts
-from .transient import Loosened
-from .usage import LLMCall, Usage
+from agentic._render import outline as views
+from agentic._render import summary
+from agentic._store import write as records
+from agentic._tree.node import Notes
+from agentic._tree.usage import LLMCall, Usage
+from agentic._tree.view import texts
+from agentic._tree.weak import Loosened
 
 Render = Literal["summary", "detail", "result", "silent"]
 Status = Literal["running", "success", "error", "cancelled"]

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from . import config
-from .options import is_names
-from .summary import RENDERS, Query
-from .target import Target
-from .wrappers import wrap
+from agentic import _settings as config
+from agentic._render.summary import RENDERS, Query
+from agentic._tracing.configure import is_names
+from agentic._wrapping.target import Target
+from agentic._wrapping.wrappers import wrap
 
 if TYPE_CHECKING:
-    from .context import Kind, Render
+    from agentic.context import Kind, Render
 
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
 KINDS = ("function", "agent", "tool")

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from opentelemetry.context import attach, detach
 
-from . import exchange, streams
-from .exchange import Block, Exchange, Request
-from .usage import Reply
+from agentic._tracing import model_call as exchange
+from agentic._tracing.model_call import Block, Exchange, Request
+from agentic._tree.usage import Reply
+from agentic._wrapping import proxies as streams
 
 if TYPE_CHECKING:
-    from .replaying import Replay
+    from agentic._replay.matching import Replay
 
 T = TypeVar("T")
 Content = str | Sequence[Block]

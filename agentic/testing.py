@@ -13,12 +13,15 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from . import config, runtime, threads, wiring
-from .context import Context
-from .loading import load
-from .playback import ReplayError
-from .replaying import Replay
-from .semconv import SCOPE
+from agentic import _settings as config
+from agentic import runtime
+from agentic._otel import provider as wiring
+from agentic._otel.semconv import SCOPE
+from agentic._replay.matching import Replay
+from agentic._replay.playback import ReplayError
+from agentic._store.read import load
+from agentic._tracing import threads
+from agentic.context import Context
 
 __all__ = ["Captured", "ReplayError", "capture", "replay"]
 

@@ -10,16 +10,15 @@ from typing import Any
 import click
 
 from agentic import LoadError
-
-from .demo import demo
-from .diff import diff
-from .ls import ls
-from .prune import prune
-from .report import report
-from .send import send
-from .show import show
-from .stats import stats
-from .terminal import Trouble, describe
+from agentic.cli.demo import demo
+from agentic.cli.diff import diff
+from agentic.cli.ls import ls
+from agentic.cli.prune import prune
+from agentic.cli.report import report
+from agentic.cli.send import send
+from agentic.cli.show import show
+from agentic.cli.stats import stats
+from agentic.cli.terminal import Trouble, describe
 
 
 class _Group(click.Group):

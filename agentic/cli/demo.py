@@ -9,9 +9,8 @@ from urllib.parse import urlsplit
 import click
 
 import agentic
-from agentic import config
-
-from .terminal import style
+from agentic import _settings as config
+from agentic.cli.terminal import style
 
 
 @click.command(epilog="Example: agentic demo src --endpoint http://127.0.0.1:4318")
@@ -23,7 +22,7 @@ def demo(folder: Path | None, endpoint: str | None, model: str | None, base_url:
     """Run a small agent that surveys a FOLDER of source code (by default, this package)."""
     import asyncio
 
-    from .surveyor import Surveyor
+    from agentic.cli.demo_agent import Surveyor
 
     if base_url and not model:
         raise click.UsageError("--base-url needs --model")
@@ -54,7 +53,7 @@ def demo(folder: Path | None, endpoint: str | None, model: str | None, base_url:
 
 
 def _runtime(model: str | None, base_url: str | None) -> agentic.Runtime:
-    from .surveyor import stand_in
+    from agentic.cli.demo_agent import stand_in
 
     if model is None:
         return agentic.Runtime(stand_in, model="scripted-stand-in")

@@ -12,13 +12,12 @@ from typing import Any
 import click
 
 from agentic import Context
-from agentic.capture import encode
-from agentic.comparing import request_lines, unified
-from agentic.views import plain
-
-from . import traces
-from .folder import dir_option
-from .terminal import block, emit, emit_json, json_option, style
+from agentic._render.outline import plain
+from agentic._snapshot import encode
+from agentic._store import join as traces
+from agentic._store.catalog import dir_option
+from agentic._store.compare import request_lines, unified
+from agentic.cli.terminal import block, emit, emit_json, json_option, style
 
 _MAX_LINE = 240
 

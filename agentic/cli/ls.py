@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import click
 
-from agentic.views import plain
-
-from .folder import Entry, Selection, with_selection
-from .terminal import clock, dollars, duration, emit, emit_json, json_option, table
+from agentic._render.outline import plain
+from agentic._store.catalog import Entry, Selection, with_selection
+from agentic.cli.terminal import clock, dollars, duration, emit, emit_json, json_option, table
 
 _HEADER = ("TRACE", "STARTED", "STATUS", "NAME", "TOOK", "CALLS", "ERRORS", "TOKENS", "COST")
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import click
 
-from agentic import loading
-from agentic.views import plain
-
-from . import folder
-from .terminal import counting, emit, emit_json, json_option
+from agentic._render.outline import plain
+from agentic._store import catalog as folder
+from agentic._store import read as loading
+from agentic.cli.terminal import counting, emit, emit_json, json_option
 
 _SIZE = folder.Amount("size", "500MB", {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9})
 

@@ -11,17 +11,17 @@ from typing import Any
 
 import click
 
-from agentic import Context, views
-from agentic.capture import encode
-from agentic_exporters import disk
+from agentic import Context
+from agentic._render import outline as views
+from agentic._snapshot import encode
+from agentic._store import join as traces
+from agentic._store.catalog import dir_option
+from agentic._store.join import Part
+from agentic.cli.show import exchange_summary, prompt_text
+from agentic.cli.terminal import Trouble, busy, clock
+from agentic_exporters.support import disk
 
-from . import traces
-from .folder import dir_option
-from .show import exchange_summary, prompt_text
-from .terminal import Trouble, busy, clock
-from .traces import Part
-
-_PAGE = Path(__file__).with_name("page")
+_PAGE = Path(__file__).parent.with_name("_viewer")
 
 
 @click.command(epilog="Example: agentic report 3a39 -o failure.html")

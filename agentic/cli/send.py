@@ -13,16 +13,18 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, TraceFlags
 
-from agentic import Context, config, semconv, spans
-from agentic.usage import LLMCall
-from agentic_exporters.delivery import Delivery
-from agentic_exporters.guard import logger
-from agentic_exporters.otlp import PROTOCOLS, Destination
-
-from . import traces
-from .folder import Selection, dir_option
-from .terminal import Trouble, counting, emit_json, json_option, warn
-from .traces import Part
+from agentic import Context
+from agentic import _settings as config
+from agentic._otel import semconv
+from agentic._otel import to_spans as spans
+from agentic._store import join as traces
+from agentic._store.catalog import Selection, dir_option
+from agentic._store.join import Part
+from agentic._tree.usage import LLMCall
+from agentic.cli.terminal import Trouble, counting, emit_json, json_option, warn
+from agentic_exporters.otlp.destination import PROTOCOLS, Destination
+from agentic_exporters.otlp.queue import Delivery
+from agentic_exporters.support.guard import logger
 
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
 _IN_FLIGHT = 400  # at 60 kB an attribute, this many still fit the queue

@@ -10,15 +10,17 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from agentic import Context, records, views
-from agentic.capture import decode
-from agentic.usage import LLMCall
-from agentic.views import plain
-
-from . import terminal, traces
-from .folder import dir_option
-from .terminal import COLOURS, Trouble, block, clip, emit, style
-from .traces import Part
+from agentic import Context
+from agentic._render import outline as views
+from agentic._render.outline import plain
+from agentic._snapshot import decode
+from agentic._store import join as traces
+from agentic._store import write as records
+from agentic._store.catalog import dir_option
+from agentic._store.join import Part
+from agentic._tree.usage import LLMCall
+from agentic.cli import terminal
+from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, style
 
 
 @click.command(epilog="Example: agentic show 3a39 --path survey/conclude_0")

@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from agentic import Context, Usage, loading
-from agentic.usage import total
-from agentic.views import plain
-
-from .folder import Selection, with_selection
-from .terminal import dollars, duration, emit, emit_json, json_option, table
+from agentic import Context, Usage
+from agentic._render.outline import plain
+from agentic._store import read as loading
+from agentic._store.catalog import Selection, with_selection
+from agentic._tree.usage import total
+from agentic.cli.terminal import dollars, duration, emit, emit_json, json_option, table
 
 _HEADER = ("FUNCTION", "CALLS", "ERRORS", "MEDIAN", "P95", "OWN", "TOKENS", "COST")
 

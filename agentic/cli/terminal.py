@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 import click
 
-from agentic.capture.bounds import escape_unsafe
-from agentic.views import plain
+from agentic._render.outline import plain
+from agentic._snapshot.bounds import escape_unsafe
 
 T = TypeVar("T")
 COLOURS = {"success": "green", "error": "red", "killed": "red", "cancelled": "yellow", "running": "cyan"}

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..exchange import Block
-from ..usage import Reply, Usage
-from .base import Answer, SdkRuntime
-from .content import IMAGES, PDF, File, schema_of, split_context
+from agentic._tracing.model_call import Block
+from agentic._tree.usage import Reply, Usage
+from agentic.providers.base import Answer, SdkRuntime
+from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context
 
 _LOOKBACK = 20
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

@@ -12,9 +12,9 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mappi
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ..exchange import Block, conceal, report
-from ..runtime import Runtime, in_thread
-from ..usage import Reply
+from agentic._tracing.model_call import Block, conceal, report
+from agentic._tree.usage import Reply
+from agentic.runtime import Runtime, in_thread
 
 _TRACER_FRAME = True
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..exchange import Block
-from ..usage import Reply, Usage
-from .base import Answer, SdkRuntime
-from .content import IMAGES, PDF, File, schema_of, split_context
+from agentic._tracing.model_call import Block
+from agentic._tree.usage import Reply, Usage
+from agentic.providers.base import Answer, SdkRuntime
+from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context
 
 _AUDIO = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 _BREAKPOINTS = 64  # a request is matched on its latest 80

@@ -1,5 +1,5 @@
 """Where finished runs go: to files, and over OTLP to a collector."""
 
-from .processor import RunProcessor
+from agentic_exporters.files.processor import RunProcessor
 
 __all__ = ["RunProcessor"]

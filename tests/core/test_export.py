@@ -8,7 +8,7 @@ from opentelemetry.trace import StatusCode
 import agentic
 from agentic import agentic_function
 from agentic_exporters import RunProcessor
-from agentic_exporters.otlp import Destination
+from agentic_exporters.otlp.destination import Destination
 from support import free_port, lines, run, saved
 
 

@@ -1,0 +1,1 @@
+"""The link to OpenTelemetry: the provider, and what spans and metrics say."""

@@ -1,0 +1,113 @@
+"""A tree as text for people: `tree()`, `traceback()` and the `.md` file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from agentic._snapshot import MARK, decode, encode, one_line
+from agentic._tree.view import texts
+
+if TYPE_CHECKING:
+    from agentic.context import Context
+
+SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
+_VALUE_CHARS = 100
+_ERROR_CHARS = 300
+_BACKTICKS = re.compile("`{3,}")
+
+
+def plain(text: str, limit: int = _ERROR_CHARS) -> str:
+    """Text on one line, with nothing in it that a terminal would act on."""
+    if len(text) <= limit and text.isprintable():
+        return text
+    return _unquote(encode(text.encode(errors="backslashreplace").decode()), limit)
+
+
+def _unquote(json: str, limit: int) -> str:
+    line = one_line(json, limit)
+    if line[0] != '"' or line == '""':
+        return line
+    if "\\" not in line:
+        return line[1:-1]
+    return "\\".join(part.replace('\\"', '"') for part in line[1:-1].split("\\\\"))
+
+
+def milliseconds(node: Context) -> str:
+    return f"{node.duration_ms:.0f}ms"
+
+
+def arguments(json: str | None, limit: int, redacted: bool = True) -> str:
+    if json is None:
+        return "…"
+    pairs = decode(json).items()
+    return ", ".join(
+        f"{plain(name)}={one_line(encode(value), limit)}" for name, value in pairs if redacted or value != MARK
+    )
+
+
+def outline(root: Context) -> Iterator[tuple[Context, int]]:
+    """The nodes in order, each with its depth below `root`."""
+    stack = [(iter((root,)), 0)]
+    while stack:
+        nodes, depth = stack[-1]
+        node = next(nodes, None)
+        if node is None:
+            stack.pop()
+            continue
+        yield node, depth
+        if node.children:
+            stack.append((iter(tuple(node.children)), depth + 1))
+
+
+def outcome(node: Context, withhold: bool = False, limit: int = _VALUE_CHARS) -> str:
+    """Its error or its result, in short; or nothing."""
+    text = texts(node, withhold)
+    if text.error:
+        return plain(text.error, max(limit, _ERROR_CHARS))
+    return "" if text.result is None or text.result == "null" else _unquote(text.result, limit)
+
+
+def tree_lines(root: Context, indent: int = 0, for_file: bool = False) -> Iterator[str]:
+    for node, depth in outline(root):
+        line = f"{'  ' * (indent + depth)}{plain(node.name)} {SIGNS[node.status]}"
+        if node.status != "running":
+            result = outcome(node, for_file and node._hidden)
+            line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
+        yield line
+        if node._names is not None:
+            gone = len(node._names) - len(node.children)
+            yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; the .jsonl has them)"
+
+
+def call_line(node: Context, label: str) -> str:
+    line = f"{plain(label)}({arguments(texts(node).args, _VALUE_CHARS, redacted=False)}) → {node.status}"
+    return line if node.status == "running" else f"{line}, {milliseconds(node)}"
+
+
+def is_origin(node: Context) -> bool:
+    """Whether an error arose or changed here, and didn't just pass through."""
+    error = texts(node).error
+    return bool(error) and not any(
+        child.error and child.error_type == node.error_type and texts(child).error == error for child in node.children
+    )
+
+
+def traceback_lines(root: Context) -> Iterator[str]:
+    yield "Agentic Traceback:"
+    for node, depth in outline(root):
+        margin = "  " * (depth + 1)
+        yield margin + call_line(node, node.name)
+        if node.error and is_origin(node):
+            yield f"{margin}  error: {plain(texts(node).error)}"
+
+
+def markdown(root: Context) -> Iterator[bytes]:
+    lines = list(tree_lines(root, for_file=True))
+    runs = [len(run) for line in lines if "```" in line for run in _BACKTICKS.findall(line)]
+    fence = "`" * (max(runs, default=2) + 1)
+    yield f"{fence}text\n".encode()
+    for start in range(0, len(lines), 1000):
+        yield "\n".join(lines[start : start + 1000]).encode() + b"\n"
+    yield f"{fence}\n".encode()

@@ -1,0 +1,1 @@
+"""Answers the model calls of a live run from a saved one."""

@@ -1,0 +1,216 @@
+"""How each kind of value is read.
+
+An object of an unknown class is only named. Its `repr` is not called: that may query a database, take
+unbounded time or print a key.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import math
+import types
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from agentic._snapshot.names import MARK
+
+if TYPE_CHECKING:
+    from agentic._snapshot.walk import Walk
+
+Reader = Callable[[Any, "Walk"], Any]
+_MISSING = object()
+
+
+class Readers:
+    """Finds the reader for a type, once."""
+
+    def __init__(self, encoders: Mapping[type, Callable[[Any], Any]]) -> None:
+        self._encoders = dict(encoders)
+        self._found: dict[int, tuple[type, Reader]] = {}  # by id, since a metaclass may define equality
+
+    def read(self, kind: type, value: Any, walk: Walk) -> Any:
+        found = self._found.get(id(kind))
+        if found is None:
+            if len(self._found) > 2_000:
+                self._found.clear()
+            found = self._found[id(kind)] = (kind, self._find(kind))
+        return found[1](value, walk)
+
+    def _find(self, kind: type) -> Reader:
+        for base in kind.__mro__:
+            for known, encoder in self._encoders.items():
+                if known is base:
+                    return lambda value, walk: walk.value(encoder(value))
+        if issubclass(kind, enum.Enum):
+            return lambda value, walk: walk.value(f"{type_name(kind)}.{value._name_ or value._value_}")
+        if fields := _fields(kind):
+            return lambda value, walk: _record(value, fields, walk)
+        for base in kind.__mro__:
+            name = f"{str(base.__module__).partition('.')[0].lstrip('_')}.{base.__name__}"
+            if reader := _BY_NAME.get(name):
+                return reader
+            if name in _PRINTABLE:
+                return _printer(base)
+        return describe
+
+
+def type_name(kind: type) -> str:
+    return str(type.__dict__["__name__"].__get__(kind))
+
+
+def describe(value: Any, walk: Walk) -> str:
+    walk.weight += 1024
+    return f"<{type_name(type(value))}>"
+
+
+def _fields(kind: type) -> list[tuple[str, bool]]:
+    """The declared fields of a class, each with whether its `repr` shows it."""
+    members = collections.ChainMap(*(dict(vars(base)) for base in kind.__mro__))
+    if "__dataclass_fields__" in members and members["__module__"] != "agentic.context":
+        return [(field.name, field.repr) for field in dataclasses.fields(kind)]
+    if "__attrs_attrs__" in members:
+        return [(field.name, field.repr is not False) for field in members["__attrs_attrs__"]]
+    names = members.get("_fields") if issubclass(kind, tuple) else None
+    if isinstance(names, tuple):
+        return [(name, True) for name in names]
+    return []
+
+
+def _stored(value: Any, name: str) -> Any:
+    """An attribute as it is stored, with no property or `__getattr__` run."""
+    for base in type(value).__mro__:
+        member = vars(base).get(name)
+        if type(member) is types.MemberDescriptorType or type_name(type(member)) == "_tuplegetter":
+            try:
+                return member.__get__(value)  # type: ignore[union-attr]
+            except AttributeError:
+                return _MISSING
+    return object.__getattribute__(value, "__dict__").get(name, _MISSING)
+
+
+def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walk) -> Any:
+    # A field that its class keeps out of `repr` is most often a key, so it stays out here too.
+    pairs = []
+    for name, shown in fields:
+        if (item := _stored(value, name)) is not _MISSING:
+            if not shown and type(item) is str:
+                walk.named(name, item[:16_384])
+            pairs.append((name, item if shown else MARK))
+    return walk.pairs(pairs, len(pairs))
+
+
+def _pydantic(value: Any, walk: Walk) -> Any:
+    declared = vars(type(value)).get("__pydantic_fields__") or {}
+    stored = object.__getattribute__(value, "__dict__")
+    plain = _record(value, [(name, name not in declared or declared[name].repr) for name in stored], walk)
+    extra = _stored(value, "__pydantic_extra__")
+    return {**plain, **walk.pairs(extra.items(), len(extra))} if type(extra) is dict else plain
+
+
+def _tuple(value: Any, walk: Walk) -> Any:
+    size = tuple.__len__(value)
+    if size == 2:  # as in a list of headers
+        name, item = tuple.__iter__(value)
+        if type(name) in (str, bytes) and len(name) < 64 and walk.items >= 2:
+            walk.items -= 2
+            name = name if type(name) is str else name.decode(errors="replace")
+            return [walk.value(name), walk.named(name, item)]
+    return walk.sequence(tuple.__iter__(value), size)
+
+
+def _sequence(base: Any) -> Reader:
+    return lambda value, walk: walk.sequence(base.__iter__(value), base.__len__(value))
+
+
+def _set(base: Any) -> Reader:
+    def read(value: Any, walk: Walk) -> Any:
+        plain = _sequence(base)(value, walk)
+        if len(plain) == base.__len__(value) and len({type(item) for item in plain}) == 1:
+            # The same text in every process, for prompt caches and replay.
+            plain.sort(key=None if type(plain[0]) in (str, int, float) else repr)
+        return plain
+
+    return read
+
+
+def _mapping(base: Any) -> Reader:
+    return lambda value, walk: walk.pairs(base.items(value), base.__len__(value))
+
+
+def _printer(base: Any) -> Reader:
+    show = getattr(base, "isoformat", base.__str__)
+    return lambda value, walk: walk.value(show(value))
+
+
+def _int(value: Any, walk: Walk) -> Any:
+    bits = int.bit_length(value)
+    return int.__add__(value, 0) if bits <= 1024 else f"<int: {bits} bits>"
+
+
+def _float(value: Any, walk: Walk) -> Any:
+    number = float.__mul__(value, 1.0)
+    if math.isfinite(number):
+        return number
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def _bytes(value: Any, walk: Walk) -> str:
+    with memoryview(value) as view:
+        walk.weight += view.nbytes
+        return f"<{type_name(type(value))}: {view.nbytes} bytes>"
+
+
+def _array(value: Any, walk: Walk) -> str:
+    shape = tuple(int(size) for size in value.shape)
+    walk.weight += 8 * math.prod(shape)
+    dtype = f", {value.dtype}" if hasattr(type(value), "dtype") else ""
+    return str(walk.value(f"<{type_name(type(value))}: shape {shape}{dtype}>"))
+
+
+def _function(value: Any, walk: Walk) -> Any:
+    return walk.value(f"<{type_name(type(value))} {value.__name__}>")
+
+
+def _exception(value: Any, walk: Walk) -> Any:
+    return {"exception": type_name(type(value)), "args": walk.value(list(value.args))}
+
+
+_BY_NAME: dict[str, Reader] = {
+    "builtins.str": lambda value, walk: walk.value(str.__str__(value)),
+    "builtins.int": _int,
+    "builtins.float": _float,
+    "builtins.tuple": _tuple,
+    "builtins.list": _sequence(list),
+    "builtins.set": _set(set),
+    "builtins.frozenset": _set(frozenset),
+    "builtins.dict": _mapping(dict),
+    "builtins.type": lambda value, walk: walk.value(f"<class {type_name(value)}>"),
+    "builtins.BaseException": _exception,
+    "collections.deque": _sequence(collections.deque),
+    "collections.OrderedDict": _mapping(collections.OrderedDict),
+    "types.SimpleNamespace": lambda value, walk: walk.value(object.__getattribute__(value, "__dict__")),
+    "argparse.Namespace": lambda value, walk: walk.value(object.__getattribute__(value, "__dict__")),
+    "pydantic.BaseModel": _pydantic,
+    "numpy.generic": lambda value, walk: walk.value(value.item()),
+    **{f"builtins.{name}": _bytes for name in ("bytes", "bytearray", "memoryview")},
+    **{f"builtins.{name}": _function for name in ("function", "generator", "async_generator", "coroutine")},
+    **{
+        f"builtins.dict_{view}": lambda value, walk: walk.sequence(value, len(value))
+        for view in ("keys", "values", "items")
+    },
+    **{f"collections.{name}": lambda v, walk: walk.value(_stored(v, "data")) for name in ("UserDict", "UserList")},
+    **{
+        f"pydantic.{name}": lambda value, walk: walk.secret(_stored(value, "_secret_value"))
+        for name in ("SecretStr", "SecretBytes", "Secret")
+    },
+    **dict.fromkeys(("numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "torch.Tensor"), _array),
+    "agentic._Proxy": lambda value, walk: walk.value(value._inner),
+    "array.array": _bytes,
+}
+_PRINTABLE = frozenset((
+    "builtins.complex", "builtins.range", "datetime.datetime", "datetime.date", "datetime.time",
+    "datetime.timedelta", "decimal.Decimal", "fractions.Fraction", "uuid.UUID", "pathlib.PurePath",
+    "ipaddress.IPv4Address", "ipaddress.IPv6Address", "pydantic._BaseUrl", "pydantic_core.Url", "httpx.URL",
+))  # fmt: skip

@@ -1,0 +1,186 @@
+"""Walks a value, masks its secrets, and encodes it within the limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from agentic._snapshot import errors
+from agentic._snapshot.bounds import cut_text, fair_share, fit, items_mark, text_mark
+from agentic._snapshot.names import MARK, SecretNames
+from agentic._snapshot.redactor import Redactor, encodable
+from agentic._snapshot.walk import Limits, Walk
+
+_encode = msgspec.json.Encoder().encode
+decode: Callable[[str | bytes], Any] = msgspec.json.Decoder().decode
+_MAX_MESSAGE = 16_000
+_MARGIN = 8192
+_NO_NAMES = SecretNames(builtin=False)
+
+
+def encode(plain: Any) -> str:
+    return _encode(plain).decode()
+
+
+class Camera:
+    """Takes the snapshots of one run. A snapshot is JSON text, so nothing can change it afterwards."""
+
+    __slots__ = ("limits", "names", "redactor")
+
+    def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None) -> None:
+        self.limits, self.redactor = limits, redactor
+        self.names = redactor.rules.names if names is None else names
+
+    def walk(self) -> Walk:
+        return Walk(self.limits, self.names, self.redactor)
+
+    def value(self, value: Any, secret: bool = False) -> str:
+        if value is None:
+            return "null"
+        walk = self.walk()
+        plain = walk.secret(value) if secret else walk.value(value)
+        return self.develop(plain, walk.strings)
+
+    def redacted(self, text: str) -> str:
+        """Text that was made from snapshots, and so needs only its size bounded."""
+        return fit(encode(self.redactor.mask_known(text)), self.limits.size)
+
+    def schema(self, schema: Any) -> str:
+        """A field called `password` in a schema holds no secret, and its type mustn't be learnt as one."""
+        walk = Walk(self.limits, _NO_NAMES, self.redactor)
+        return self.develop(walk.value(schema), walk.strings)
+
+    def arguments(self, params: dict[str, Any]) -> str:
+        """One JSON object, in which each argument has the limits to itself."""
+        if not params:
+            return "{}"
+        walk, items = self.walk(), self.limits.items
+        plain, ends = {}, [0]
+        for name, value in params.items():
+            walk.items = items
+            plain[name] = walk.named(name, value)
+            ends.append(len(walk.strings))
+        if (json := self._as_it_is(plain, walk.strings)) is not None:
+            return json
+        parts = (
+            f"{encode(encodable(name))}:{self.develop(value, walk.strings[start:end])}"
+            for (name, value), start, end in zip(plain.items(), ends, ends[1:], strict=False)
+        )
+        before = self.redactor.version
+        json = f"{{{','.join(parts)}}}"
+        return json if before == self.redactor.version else self.remask(json, keep_names=True)
+
+    def develop(self, plain: Any, strings: list[str]) -> str:
+        """The snapshot of what a walk returned."""
+        if (json := self._as_it_is(plain, strings)) is not None:
+            return json
+        lengths, size = [len(text) for text in strings], self.limits.size
+        keep = size if sum(lengths) <= size else max(fair_share(lengths, size * 15 // 16), 32)
+        before = self.redactor.version
+        json = encode(_map_strings(plain, lambda text: self.text(text, keep), lambda key: self.text(key, 2048)))
+        return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
+
+    def _as_it_is(self, plain: Any, strings: list[str]) -> str | None:
+        size, chars = self.limits.size, sum(map(len, strings))
+        if chars and (chars > size or self.redactor.suspects(strings, chars, self.names)):
+            return None
+        try:
+            json = _encode(plain)
+        except UnicodeEncodeError:
+            return None
+        return json.decode() if len(json) <= size else None
+
+    def text(self, text: str, keep: int = _MAX_MESSAGE) -> str:
+        margin = min(max(keep, 256), _MARGIN) + self.redactor.longest
+        return cut_text(text, keep, lambda part: self.redactor.scrub(part, self.names), margin)
+
+    def error(self, error: BaseException) -> tuple[str, str]:
+        """Its message and its type."""
+        return self.text(errors.message(error)), encodable(errors.qualified_type(error))
+
+    def learn_from(self, owner: Any) -> None:
+        """Note the secrets among an object's own attributes. Nothing of it is recorded."""
+        if owner is not None:
+            walk = self.walk()
+            walk.items = min(walk.items, 1000)
+            with suppress(AttributeError):
+                walk.value(object.__getattribute__(owner, "__dict__"))
+            walk.value(owner)
+
+    def stack(self, error: BaseException) -> str:
+        return self.redactor.mask_known(errors.stack(error, self.text))
+
+    def remask(self, json: str, keep_names: bool = False) -> str:
+        """A snapshot, less the secrets that have become known since it was taken."""
+        mask = self.redactor.mask_known
+        if not self.redactor.may_be_in(json):
+            return json
+        plain = decode(json)
+        if keep_names:  # a password may well be "password"
+            return encode({name: _map_strings(value, mask, mask) for name, value in plain.items()})
+        return encode(_map_strings(plain, mask, mask))
+
+
+def _map_strings(plain: Any, change: Callable[[str], str], change_key: Callable[[str], str]) -> Any:
+    if type(plain) is str:
+        return plain if plain == MARK else change(plain)
+    if type(plain) is list:
+        return [_map_strings(item, change, change_key) for item in plain]
+    if type(plain) is not dict:
+        return plain
+    mapped: dict[str, Any] = {}
+    for key, item in plain.items():
+        key = change_key(key)
+        mapped[f"{key} ({len(mapped)})" if key in mapped else key] = _map_strings(item, change, change_key)
+    return mapped
+
+
+class Yields:
+    """What a generator has yielded, up to the limits of one value. Strings are joined."""
+
+    def __init__(self, camera: Camera, secret: bool = False) -> None:
+        self._camera, self._secret = camera, secret
+        self._walk = camera.walk()
+        self._items: list[Any] = []
+        self._plain: list[Any] | None = None  # None while all are strings
+        self._count = self._chars = self._size = 0
+
+    def add(self, item: Any) -> None:
+        self._count += 1
+        limits, walk = self._camera.limits, self._walk
+        if self._plain is None:
+            if type(item) is str:
+                if item and self._chars <= limits.size + _MARGIN:
+                    self._items.append(item)
+                self._chars += len(item)
+                return
+            del self._items[limits.items :]
+            self._plain = [walk.value(text) for text in self._items]
+            walk.items -= len(self._plain)
+            self._size = self._chars
+        if walk.items > 0 and self._size + walk.weight <= limits.size:
+            walk.items -= 1
+            start = len(walk.strings)
+            self._plain.append(walk.value(item))
+            self._items.append(item)
+            self._size += sum(map(len, walk.strings[start:]))
+
+    def result(self) -> tuple[Any, str]:
+        """The real items, and their snapshot."""
+        camera = self._camera
+        if self._plain is None and self._count:
+            text = "".join(self._items)
+            if len(text) == self._chars or self._secret:
+                return text, camera.value(text, self._secret)
+            # The margin goes, as it may end in half a secret.
+            start = camera.redactor.scrub(text[: camera.limits.size + _MARGIN], camera.names)[:-_MARGIN]
+            return text, fit(encode(start + text_mark(self._chars)), camera.limits.size)
+        if self._secret:
+            return self._items, camera.value(self._items, secret=True)
+        plain = self._plain or []
+        if len(plain) < self._count:
+            plain = [*plain, items_mark(self._count)]
+        return self._items, camera.develop(plain, self._walk.strings)

@@ -1,0 +1,1 @@
+"""Drives a live run: calls, model calls, sessions, and what other instrumentation reports."""

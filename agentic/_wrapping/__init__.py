@@ -1,0 +1,1 @@
+"""Makes a decorated callable behave as the bare one does."""

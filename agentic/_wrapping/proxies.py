@@ -1,0 +1,235 @@
+"""Stand-ins for generators and coroutines, which make a scope current for each step and no longer.
+
+Every operation goes to the real object, so results and errors are Python's own, even for misuse.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.context import attach, detach, get_current
+
+from agentic._tracing.scope import Scope
+from agentic._tree.weak import Transient
+
+_TRACER_FRAME = True
+
+
+def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
+    token = attach(scope.context)
+    try:
+        return step(*args)
+    finally:
+        if scope.is_open:
+            scope.context = get_current()  # the body may be inside a span of its own when it yields
+        detach(token)
+        del args  # or a thrown exception's traceback would hold the exception
+
+
+class _Proxy(Transient):
+    __slots__ = ("__weakref__", "_inner", "_scope")
+
+    def __init__(self, inner: Any, scope: Scope) -> None:
+        self._inner, self._scope = inner, scope
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self._inner.__class__
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _Proxy.__slots__:
+            raise AttributeError(name)
+        return getattr(self._inner, name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._inner.__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+
+class _Resumable(_Proxy):
+    __slots__ = ()
+
+    def __next__(self) -> Any:
+        return self._step(self._inner.send, None)
+
+    def __iter__(self) -> Any:
+        return self
+
+    def send(self, value: Any) -> Any:
+        return self._step(self._inner.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        try:
+            return self._step(self._inner.throw, *error)
+        finally:
+            del error
+
+    def _step(self, step: Callable[..., Any], *args: Any) -> Any:
+        try:
+            item = _within(self._scope, step, *args)
+        except BaseException as error:
+            self._stopped(error)
+            raise
+        finally:
+            del args
+        self._paused(item)
+        return item
+
+    def close(self) -> Any:
+        try:
+            result = _within(self._scope, self._inner.close)
+        except BaseException as error:
+            self._stopped(error)
+            raise
+        self._stopped(GeneratorExit())
+        return result
+
+    def _paused(self, item: Any) -> None:
+        pass
+
+    def _stopped(self, error: BaseException) -> None:
+        raise NotImplementedError
+
+
+class Generator(_Resumable):
+    __slots__ = ()
+
+    def _paused(self, item: Any) -> None:
+        self._scope.yielded(item)
+
+    def _stopped(self, error: BaseException) -> None:
+        if self._inner.gi_frame is None:  # else it was misuse, such as a second thread's, and it lives on
+            self._scope.end(None, None if isinstance(error, StopIteration | GeneratorExit) else error)
+
+    def __del__(self) -> None:
+        if self._scope.is_open:
+            try:
+                self.close()
+            finally:
+                self._scope.end()
+
+
+class GeneratorCoroutine(Generator):
+    """From `types.coroutine`."""
+
+    __slots__ = ()
+
+    def __await__(self) -> Any:
+        return self
+
+
+class Steps(_Resumable):
+    """A coroutine that a plain function has returned."""
+
+    __slots__ = ()
+
+    def __await__(self) -> Any:
+        return _Awaiting(self)
+
+    def _stopped(self, error: BaseException) -> None:
+        if isinstance(error, StopIteration):
+            self._scope.end(error.value)
+        elif self._inner.cr_frame is None:
+            self._scope.end(None, error)
+
+    def __del__(self) -> None:
+        self._scope.end(None, GeneratorExit())
+
+
+class _Awaiting:
+    """`await` refuses an iterator that claims to be a coroutine."""
+
+    __slots__ = ("close", "send", "throw")
+
+    def __init__(self, steps: Steps) -> None:
+        self.send, self.throw, self.close = steps.send, steps.throw, steps.close
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return self.send(None)
+
+
+class AsyncGenerator(_Proxy):
+    """The event loop is shown this object in place of the real one, so that clean-up runs in the scope."""
+
+    __slots__ = ("_finalizer", "_hooked")
+
+    def __init__(self, inner: Any, scope: Scope) -> None:
+        super().__init__(inner, scope)
+        self._finalizer: Any = None
+        self._hooked = False
+
+    def __aiter__(self) -> Any:
+        return self
+
+    def __anext__(self) -> Any:
+        return _AsyncStep(self, self._inner.__anext__)
+
+    def asend(self, value: Any) -> Any:
+        return _AsyncStep(self, self._inner.asend, value)
+
+    def athrow(self, *error: Any) -> Any:
+        return _AsyncStep(self, self._inner.athrow, *error)
+
+    def aclose(self) -> Any:
+        return _AsyncStep(self, self._inner.aclose)
+
+    def _first(self, operation: Callable[..., Any], *args: Any) -> Any:
+        self._hooked = True
+        hooks = sys.get_asyncgen_hooks()
+        awaitable = first_step(operation, *args)
+        self._finalizer = hooks.finalizer
+        if hooks.firstiter is not None:
+            hooks.firstiter(self)
+        return awaitable
+
+    def __del__(self) -> None:
+        scope = self._scope
+        if not scope.is_open:
+            return
+        if self._finalizer is not None and self._inner.ag_frame is not None:
+            heir = AsyncGenerator(self._inner, scope)  # ends the scope by its own death, if the loop is gone
+            heir._hooked = True
+            self._finalizer(heir)
+            return
+        _within(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
+        scope.end()
+
+
+def first_step(operation: Callable[..., Any], *args: Any) -> Any:
+    """Begin an async generator that its owner will close, unseen by the event loop.
+
+    At shutdown the loop closes all that it knows of at once, and would collide with the owner.
+    """
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, hooks.finalizer and (lambda generator: None))
+    try:
+        return operation(*args)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+class _AsyncStep(_Resumable):
+    """One `anext`, `asend`, `athrow` or `aclose`. It keeps its generator alive, as the real one does."""
+
+    __slots__ = ("_owner",)
+
+    def __init__(self, owner: AsyncGenerator, operation: Callable[..., Any], *args: Any) -> None:
+        super().__init__(operation(*args) if owner._hooked else owner._first(operation, *args), owner._scope)
+        self._owner = owner
+
+    def __await__(self) -> Any:
+        return self
+
+    def _stopped(self, error: BaseException) -> None:
+        if self._owner._inner.ag_frame is None:
+            is_over = isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
+            self._scope.end(None, None if is_over else error)
+        elif isinstance(error, StopIteration):
+            self._scope.yielded(error.value)

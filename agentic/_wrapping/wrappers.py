@@ -1,0 +1,185 @@
+"""What stands in for a decorated callable: one class for each way of running.
+
+They are objects, not functions, because a generator has to take its parent when it is called, and a real
+generator function runs no code then. They pass for the function to `inspect`, `pickle` and frameworks.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.context import attach, detach, get_current
+
+from agentic._tracing.call import begin
+from agentic._tracing.current import NODE
+from agentic._wrapping.proxies import AsyncGenerator, Generator, GeneratorCoroutine, Steps
+from agentic._wrapping.target import Target, unpartial
+
+if TYPE_CHECKING:
+    from agentic.context import Context
+
+_TRACER_FRAME = True
+_OWN = ("_agentic_fn", "_agentic_target", "_agentic_options", "_agentic_binds")
+
+
+def wrap(fn: Callable[..., Any], target: Target, options: dict[str, Any]) -> Any:
+    inner = unpartial(fn)
+    is_object = not (inspect.isroutine(inner) or inspect.isclass(inner))
+    body = inner.__call__ if is_object else inner  # type: ignore[operator]
+    kind = _kind(body)
+    if is_object and kind is not Function and fn is inner:
+        # Frameworks look at an object's `__call__` to tell whether it is async.
+        members = {"__call__": staticmethod(kind(body, target, options)), "__slots__": ()}
+        kind = type(kind.__name__, (Function,), members)
+    return kind(fn, target, options)
+
+
+def _kind(fn: Any) -> type[Function]:
+    flags = getattr(getattr(fn, "__code__", None), "co_flags", 0)
+    if type(flags) is int and flags & inspect.CO_COROUTINE:
+        return CoroutineFunction
+    # A plain wrapper from another decorator may hand on the coroutine or generator of what it wraps.
+    tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    return LastingFunction if any(test(each) for each in (fn, inspect.unwrap(fn)) for test in tests) else Function
+
+
+class Function:
+    __slots__ = ("__dict__", "__weakref__", *_OWN)
+
+    def __init__(self, fn: Callable[..., Any], target: Target, options: dict[str, Any]) -> None:
+        self._agentic_fn, self._agentic_target, self._agentic_options = fn, target, options
+        is_bound = inspect.ismethod(fn) or (isinstance(fn, functools.partial) and sys.version_info < (3, 14))
+        self._agentic_binds = hasattr(type(fn), "__get__") and not is_bound
+        functools.update_wrapper(self, fn, updated=("__dict__",) if inspect.isfunction(fn) else ())
+        if isinstance(fn, functools.partial):
+            self.__doc__ = target.doc
+            self.__name__ = target.name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = begin(self._agentic_target, args, kwargs)
+        if call is None:
+            return self._agentic_fn(*args, **kwargs)
+        token = attach(call.context)
+        try:
+            result = self._agentic_fn(*args, **kwargs)
+        except BaseException as error:
+            detach(token)
+            call.end(None, error)
+            raise
+        detach(token)
+        call.end(result)
+        return result
+
+    @property
+    def context(self) -> Context | None:
+        """The tree of the last root call that finished."""
+        return self._agentic_target.last_run
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        fn = self._agentic_fn
+        return type(self) if inspect.ismethod(fn) or inspect.isclass(fn) else fn.__class__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if self._agentic_target.name in ("__init_subclass__", "__class_getitem__"):
+            instance = owner  # Python makes these class methods only if they are real functions
+        return types.MethodType(self, instance) if instance is not None and self._agentic_binds else self
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OWN or name in ("__deepcopy__", "__copy__", "__setstate__"):
+            raise AttributeError(name)
+        return getattr(self._agentic_fn, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OWN or name.startswith("__") or inspect.isroutine(self._agentic_fn):
+            object.__setattr__(self, name, value)
+        else:  # a callable object keeps its own state
+            setattr(self._agentic_fn, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        found: Any = sys.modules.get(self.__module__)
+        name = self.__dict__.get("__qualname__", "")
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (_rebuild, (self._agentic_fn, self._agentic_options))
+
+    def __repr__(self) -> str:
+        return repr(self._agentic_fn)
+
+
+def _rebuild(fn: Callable[..., Any], options: dict[str, Any]) -> Any:
+    from agentic.function import agentic_function
+
+    return agentic_function(fn, **options)
+
+
+class CoroutineFunction(Function):
+    """The call begins when its coroutine first runs, so one that never does leaves no node."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        fn, target = self._agentic_fn, self._agentic_target
+        try:
+            fits = target.bind(*args, **kwargs) is not None
+        except TypeError:
+            fits = False
+        if not fits:
+            fn(*args, **kwargs).close()  # runs none of the body, and raises what the bare function would
+        coroutine: Any = _run(fn, target, args, kwargs)
+        coroutine.__name__ = getattr(fn, "__name__", target.name)
+        coroutine.__qualname__ = getattr(fn, "__qualname__", target.name)
+        return coroutine
+
+
+async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    call = begin(target, args, kwargs)
+    if call is None:
+        return await fn(*args, **kwargs)
+    token = attach(call.context)
+    try:
+        result = await fn(*args, **kwargs)
+    except BaseException as error:
+        # An abandoned task is closed by the collector, in a context that the token doesn't belong to.
+        if type(error) is not GeneratorExit or get_current().get(NODE) is call.node:
+            detach(token)
+        call.end(None, error)
+        raise
+    detach(token)
+    call.end(result)
+    return result
+
+
+class LastingFunction(Function):
+    """The call begins at once, and lasts for as long as the generator or coroutine that it returns."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = begin(self._agentic_target, args, kwargs)
+        if call is None:
+            return self._agentic_fn(*args, **kwargs)
+        token = attach(call.context)
+        try:
+            result = self._agentic_fn(*args, **kwargs)
+        except BaseException as error:
+            call.end(None, error)
+            raise
+        finally:
+            detach(token)
+        if isinstance(result, types.GeneratorType):
+            call.expect_yields()
+            awaitable = result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE
+            return (GeneratorCoroutine if awaitable else Generator)(result, call)
+        if isinstance(result, types.AsyncGeneratorType):
+            call.expect_yields()
+            return AsyncGenerator(result, call)
+        if isinstance(result, types.CoroutineType):
+            return Steps(result, call)
+        call.end(result)
+        return result

@@ -1,0 +1,146 @@
+"""The two files of one run. While the run is open, its `.jsonl` is a journal."""
+
+from __future__ import annotations
+
+import os
+import threading
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Protocol
+
+from agentic_exporters.support import disk
+
+Lines = Iterable[tuple[int, bytes]]
+"""JSON lines, each with its node's number in order of starting."""
+
+_prepared: set[str] = set()
+
+
+class SavableRun(Protocol):
+    """All that this package knows of a run."""
+
+    def stem(self) -> str:
+        """The path of its files, without the ending."""
+
+    def is_open(self) -> bool: ...
+    def is_large(self) -> bool: ...
+    def is_wanted(self) -> bool:
+        """Whether the settings ask to keep it, as it has gone so far."""
+
+    def lines(self) -> Lines:
+        """The nodes that are in memory, in order of starting."""
+
+    def changes(self) -> Lines:
+        """The nodes that changed since the last call of this; at first, all of them."""
+
+    def revise(self, line: bytes) -> bytes:
+        """A line that was written earlier, as it should be now."""
+
+    def markdown(self) -> Iterable[bytes]: ...
+
+
+def _exclusive(method: Callable[[RunFiles, SavableRun], None]) -> Callable[[RunFiles, SavableRun], None]:
+    def write(files: RunFiles, run: SavableRun) -> None:
+        with files.lock:
+            try:
+                files.writing = True
+                method(files, run)
+            finally:
+                files.writing = False
+
+    return write
+
+
+class RunFiles:
+    """Writes one run. It is handed the run at each call, so that the two make no reference cycle."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.writing = False
+        self._stem = ""
+        self._size = 0
+        self._behind = True  # changes are missing from the file, so appending won't do
+        self._offsets = array("q")  # by node number: where its latest line starts, or -1
+
+    @_exclusive
+    def journal(self, run: SavableRun) -> None:
+        """Put on disk what has changed. A later line for a node replaces the earlier one."""
+        changes = run.changes()
+        if self._behind:
+            self._rewrite(run)
+            return
+        self._behind = True
+        placed: list[tuple[int, int]] = []
+        size = self._size
+
+        def chunks() -> Iterator[bytes]:
+            nonlocal size
+            for number, line in changes:
+                placed.append((number, size))
+                size += len(line)
+                yield line
+
+        disk.append(self._stem + ".jsonl", chunks())
+        os.utime(self._stem + ".jsonl")  # tells readers that the run is alive
+        for number, offset in placed:
+            _place(self._offsets, number, offset)
+        self._size, self._behind = size, False
+
+    @_exclusive
+    def save(self, run: SavableRun) -> None:
+        """Write both files whole; or remove the journal of a run that turned out not to be wanted."""
+        if run.is_wanted():
+            if run.is_open():
+                run.changes()  # the journal goes on from here
+            self._rewrite(run)
+            disk.replace(self._stem + ".md", run.markdown())
+        elif self._stem and not run.is_open():
+            with suppress(FileNotFoundError):
+                os.unlink(self._stem + ".jsonl")
+
+    def whole(self, run: SavableRun) -> Lines:
+        """Every node's line, in order. Those that have left memory come from the file."""
+        following = 0
+        for number, line in run.lines():
+            if number != following:
+                yield from self._read(run, range(following, number))
+            following = number + 1
+            yield number, line
+        if following < len(self._offsets):
+            yield from self._read(run, range(following, len(self._offsets)))
+
+    def _read(self, run: SavableRun, numbers: range) -> Lines:
+        with suppress(FileNotFoundError), open(self._stem + ".jsonl", "rb") as file:
+            for number in numbers:
+                if number < len(self._offsets) and self._offsets[number] >= 0:
+                    file.seek(self._offsets[number])
+                    yield number, run.revise(file.readline())
+
+    def _rewrite(self, run: SavableRun) -> None:
+        self._behind = True
+        self._stem = self._stem or run.stem()
+        folder = os.path.dirname(self._stem)
+        offsets, size = array("q"), 0
+
+        def chunks() -> Iterator[bytes]:
+            nonlocal size
+            for number, line in self.whole(run):
+                _place(offsets, number, size)
+                size += len(line)
+                yield line
+
+        if folder not in _prepared or not os.access(folder, os.F_OK):
+            disk.prepare_folder(folder)
+            _prepared.add(folder)
+        disk.replace(self._stem + ".jsonl", chunks())
+        self._offsets, self._size, self._behind = offsets, size, False
+
+
+def _place(offsets: array[int], number: int, offset: int) -> None:
+    if number < len(offsets):
+        offsets[number] = offset
+        return
+    if number > len(offsets):
+        offsets.extend([-1] * (number - len(offsets)))
+    offsets.append(offset)

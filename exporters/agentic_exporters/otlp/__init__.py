@@ -1,0 +1,1 @@
+"""Takes spans to a collector."""

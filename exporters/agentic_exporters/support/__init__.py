@@ -1,0 +1,1 @@
+"""What both kinds of export need: the guard, the disk, the process and a background thread."""
