@@ -1,0 +1,18 @@
+from support import run
+
+
+def test_importing_has_no_side_effects():
+    done = run("""
+        import threading
+        from opentelemetry import trace
+        loaded = [m for m in sys.modules if m.startswith(("agentic.cli", "click", "rich", "grpc", "openai", "urllib3"))]
+        print(threading.active_count(), loaded, os.path.exists("agentic"))
+        agentic_function(lambda: 1)()
+        print(type(trace.get_tracer_provider()).__name__)
+    """)
+    assert done.stdout == "1 [] False\nProxyTracerProvider\n"
+
+
+def test_tracing_leaves_a_seeded_programs_random_numbers_alone():
+    done = run("import random; random.seed(1); agentic_function(int)(); print(random.random())")
+    assert done.stdout == "0.13436424411240122\n"
