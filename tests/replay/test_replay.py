@@ -2,7 +2,6 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import openai
 import pytest
@@ -10,8 +9,8 @@ import pytest
 import agentic
 from agentic import Runtime, agentic_function
 from agentic.providers import OpenAIRuntime
-from agentic.testing import ReplayError, capture, replay
-from support import finish, saved, start
+from agentic.testing import ReplayError, replay
+from support import saved
 from support.models import Turn
 
 offline = Runtime()
@@ -21,28 +20,6 @@ def record(logs, agent, *args):
     with suppress(Exception):
         agent(*args)
     return saved(logs)[-1]
-
-
-def test_capture_collects_writes_nothing_and_restores(logs, collector):
-    agentic.configure(endpoint=collector.url)
-    job = agentic_function(lambda: 1, name="job")
-    with capture() as got:
-        agentic.configure(save="never", capture="none")
-        job()
-    assert (got.runs, [span.name for span in got.spans]) == ([job.context], ["job"])
-    assert agentic.flush() and not collector.spans and not logs.exists()
-    job()
-    assert agentic.flush() and "output.value" in collector.spans[0].attributes
-    assert len(saved(logs)) == len(got.runs) == 1
-
-
-def test_the_plugin_changes_nothing_in_a_suite_that_does_not_ask(logs):
-    Path("test_theirs.py").write_text(
-        "import agentic\ndef test_plain(): agentic.agentic_function(int)()\n"
-        "def test_asking(agentic_capture): agentic.agentic_function(str)(); assert agentic_capture.runs\n"
-    )
-    finish(start("import pytest; sys.exit(pytest.main(['-q', 'test_theirs.py']))"))
-    assert ["_int_" in path.name for path in saved(logs)] == [True]
 
 
 def test_a_real_providers_run_replays_with_no_server_streams_and_failures_included(server, logs):

@@ -1,0 +1,32 @@
+import asyncio
+
+from opentelemetry.sdk.trace import TracerProvider
+
+import agentic
+from agentic import agentic_function
+from support import lines, saved
+from support.agents import ask
+
+
+def test_a_session_reaches_every_node_and_span_inside(collector, logs):
+    agentic.configure(tracer_provider=(provider := TracerProvider()), endpoint=collector.url)
+
+    @agentic_function(kind="agent")
+    async def main():
+        provider.get_tracer("other").start_span("theirs").end()
+        with agentic.session("inner", step=2):
+            await asyncio.to_thread(ask)
+
+    with agentic.session(7, user="ann", plan="pro", api_key="abcdefgh"):
+        asyncio.run(main())
+    ask()
+    assert agentic.flush()
+    assert [(span.name, span.attributes.get("gen_ai.conversation.id")) for span in collector.spans] == [
+        ("theirs", "7"), ("chat mine", "inner"), ("ask", "inner"), ("invoke_agent main", "7"),
+        ("chat mine", None), ("ask", None),
+    ]  # fmt: skip
+    assert lines(saved(logs)[0])[1]["session"] == {
+        "id": "inner",
+        "user": "ann",
+        "metadata": {"plan": "pro", "api_key": "[redacted]", "step": 2},
+    }
