@@ -4,9 +4,7 @@ from pathlib import Path
 import pytest
 
 from agentic import Runtime, agentic_function
-from support import REPO, command
-
-pytestmark = pytest.mark.service
+from support import REPO, command, saved
 
 
 def expect(locator):
@@ -33,6 +31,14 @@ def open_report(browser):
     assert (len(requests), complaints) == (1, [])
 
 
+def test_report_never_overwrites_a_run(record, logs):
+    record(1)
+    command("report", "-o", *saved(logs), code=2)
+    command("report", "-o", "new/page.html")
+    assert Path("new/page.html").read_text(encoding="utf-8").strip() == command("report", "-o", "-").stdout.strip()
+
+
+@pytest.mark.service
 def test_the_page_can_be_worked_by_keyboard_alone(open_report):
     page = open_report(REPO / "tests/samples/format-1.jsonl")
     rows, title, pane = page.get_by_role("treeitem"), page.locator("h2"), page.locator("#pane")
@@ -53,6 +59,7 @@ def test_the_page_can_be_worked_by_keyboard_alone(open_report):
         expect(pane).to_contain_text(text)
 
 
+@pytest.mark.service
 def test_it_follows_the_systems_theme_and_has_a_switch(open_report):
     page = open_report(REPO / "tests/samples/format-1.jsonl")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
@@ -62,6 +69,7 @@ def test_it_follows_the_systems_theme_and_has_a_switch(open_report):
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
+@pytest.mark.service
 def test_recorded_html_stays_text_and_a_failed_run_opens_at_its_error(open_report):
     evil = "</script><!--<script><img src=x onerror=console.log(1)></title>{{7*7}}"
 
@@ -76,6 +84,7 @@ def test_recorded_html_stays_text_and_a_failed_run_opens_at_its_error(open_repor
     assert (page.locator("img").count(), page.locator("h1").inner_text()) == (0, "<img src=x>")
 
 
+@pytest.mark.service
 def test_a_large_run_draws_only_the_rows_in_view(open_report):
     step = agentic_function(lambda n: f"item {n}.", name="step")
     agentic_function(lambda: len([step(n) for n in range(20_000)]), name="big")()

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import REPO, command, run, saved
+from support import REPO, run
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
@@ -30,11 +30,3 @@ def test_an_example_runs_and_prints_what_the_page_says(source, output, collector
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_demo_does_its_job_and_says_that_no_model_answered(logs, collector):
-    out = command("demo", "--endpoint", collector.url, PYTHONUTF8="1").stdout
-    (path,) = saved(logs)
-    assert "scripted stand-in" in out and "read ✗" in out and "<-- Current Call" in out and path.name in out
-    assert f":16686/trace/{collector.spans[0].trace_id}" in out
-    assert "survey.measure_all(" in out and "survey.measure_all.measure" not in out

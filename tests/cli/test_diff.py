@@ -1,0 +1,39 @@
+from agentic import Runtime, agentic_function
+from support import command
+from support.cli import data
+
+
+def test_diff_ignores_times_and_puts_the_first_divergence_first(record):
+    a, same, changed, longer, failed = (
+        record(*orders).trace_id for orders in [(1, 2), (1, 2), (1, 3), (1, 2, 5), (1, -1)]
+    )
+
+    def changes(*runs):
+        return [(each["path"].removeprefix("support/"), each["change"]) for each in data("diff", *runs, code=1)][1:]
+
+    assert command("diff", a, same).stdout == ""
+    assert changes(a, changed) == [("look_up_1", "arguments"), ("look_up_1", "output"), ("answer_0", "prompt 1")]
+    assert changes(a, longer) == [("look_up_2", "added"), ("answer_0", "prompt 1")]
+    assert changes(a, failed)[1:5] == [
+        ("look_up_1", "status"),
+        ("look_up_1", "error"),
+        ("answer_0", "gone"),
+        ("support", "status"),
+    ]
+    assert '  - "order": 2\n  + "order": 3' in command("diff", a, changed, code=1).stdout
+
+
+def test_diff_puts_a_reply_before_the_call_that_it_caused_and_sees_a_change_of_order(record):
+    tools = {name: agentic_function(lambda: None, name=name) for name in "ab"}
+
+    def agent_run(reply):
+        model = Runtime(lambda blocks, **options: reply)
+        agent = agentic_function(lambda: len([tools[name]() for name in model.exec("Which?")]) * 0)
+        agent()
+        return agent.context.trace_id
+
+    for other, change in (("", "added"), ("ba", "order")):
+        assert [each["change"] for each in data("diff", agent_run(other), agent_run("ab"), code=1)][:2] == [
+            "reply 1",
+            change,
+        ]

@@ -1,0 +1,26 @@
+import re
+
+import agentic
+from agentic import agentic_function
+from support import command
+from support.cli import data
+
+
+def test_ls_lists_newest_first_and_filters(record):
+    good = record(1)
+    with agentic.session("s1"):
+        bad = record(-1)
+    agentic_function(print)()
+    newest, second, oldest = data("ls")
+    assert (newest["name"], second["trace_id"], second["status"]) == ("print", bad.trace_id, "error")
+    assert (oldest["calls"], oldest["tokens"], oldest["cost"]) == (3, 110, 0.002)
+    assert re.search(rf"{good.trace_id[:8]} .* success +support .* 3 +- +110 +\$0.0020", command("ls").stdout)
+    filters = {
+        "--status error": 1,
+        "--name sup*": 2,
+        "--session s1": 1,
+        "--since 1h": 3,
+        "--older-than 1h": 0,
+        "-n 2": 2,
+    }
+    assert {each: len(data("ls", *each.split())) for each in filters} == filters
