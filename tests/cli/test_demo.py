@@ -4,6 +4,10 @@ from support import command, saved
 def test_the_demo_does_its_job_and_says_that_no_model_answered(logs, collector):
     out = command("demo", "--endpoint", collector.url, PYTHONUTF8="1").stdout
     (path,) = saved(logs)
-    assert "scripted stand-in" in out and "read ✗" in out and "<-- Current Call" in out and path.name in out
+    assert "scripted stand-in" in out
+    assert "read ✗" in out
+    assert "<-- Current Call" in out
+    assert path.name in out
     assert f":16686/trace/{collector.spans[0].trace_id}" in out
-    assert "survey.measure_all(" in out and "survey.measure_all.measure" not in out
+    assert "survey.measure_all(" in out
+    assert "survey.measure_all.measure" not in out

@@ -16,7 +16,8 @@ def test_prune_by_age_removes_only_our_own_finished_runs(record, logs, live, mon
     (logs / "notes.md").write_text("mine")
     shutil.copy(old, logs / old.name.replace(old.name[-14:], "00000000.jsonl"))
     before = set(logs.iterdir())
-    assert str(old) in command("prune", "--older-than", "7d", "--dry-run").stdout and set(logs.iterdir()) == before
+    assert str(old) in command("prune", "--older-than", "7d", "--dry-run").stdout
+    assert set(logs.iterdir()) == before
     command("prune", "--older-than", "7d")
     assert before - set(logs.iterdir()) == {old, old.with_suffix(".md")}
 

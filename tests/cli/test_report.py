@@ -80,7 +80,8 @@ def test_recorded_html_stays_text_and_a_failed_run_opens_at_its_error(open_repor
     with suppress(ValueError):
         agentic_function(lambda: agentic_function(attack)([evil, 2**70]), name="<img src=x>")()
     page = open_report()
-    assert page.locator("#pane").inner_text().count(evil) >= 6 and str(2**70) in page.locator("#pane").inner_text()
+    assert page.locator("#pane").inner_text().count(evil) >= 6
+    assert str(2**70) in page.locator("#pane").inner_text()
     assert (page.locator("img").count(), page.locator("h1").inner_text()) == (0, "<img src=x>")
 
 

@@ -22,7 +22,8 @@ def test_send_gives_the_spans_that_live_export_gave(record, logs, any_collector)
     out = command(
         "send", *saved(logs), *(f"--{name}={value}" for name, value in where.items()), "--header", "a=b"
     ).stdout
-    assert taken() == live and "Sent 6 spans of 2 runs" in out
+    assert taken() == live
+    assert "Sent 6 spans of 2 runs" in out
     assert any_collector.requests[-1].headers["a"] == "b"
 
 
@@ -31,7 +32,8 @@ def test_send_fails_loudly(record, collector):
     collector.answer = lambda body: 401
     for endpoint in (collector.url, f"127.0.0.1:{free_port()}"):
         error = command("send", "--endpoint", endpoint, "--timeout", "0.5", code=2).stderr
-        assert "did not reach" in error and error.count("\n") == 1
+        assert "did not reach" in error
+        assert error.count("\n") == 1
     collector.answer = lambda body: 200
     rejection = ExportTraceServiceResponse(partial_success={"rejected_spans": 2}).SerializeToString()
     for reply, cause in (

@@ -13,17 +13,20 @@ from support.cli import data
 def test_show_gives_the_tree_the_traceback_and_one_call_in_full(record, logs):
     good, bad = record(1), record(1, -1)
     out = command("show").stdout
-    assert bad.tree() in out and "--path support/look_up_1" in out
+    assert bad.tree() in out
+    assert "--path support/look_up_1" in out
     assert bad.traceback() in command("show", saved(logs)[1], "--traceback").stdout
     assert "raise KeyError" in command("show", "--path", "support/look_up_1").stdout
     call = good.children[-1].llm_calls[0]
     out = command("show", good.trace_id[:10].upper(), "--path", "answer").stdout.replace("\n  ", "\n")
-    assert f"{call.context}\n\nBe brief." in out and "Reply\n查询 42" in out
+    assert f"{call.context}\n\nBe brief." in out
+    assert "Reply\n查询 42" in out
     assert data("show", good.trace_id, "--path", "answer")["llm_calls"][0]["context"] == call.context
 
 
 def test_a_killed_run_shows_where_it_stopped(live):
-    assert data("ls")[0]["status"] == "running" and "Still running, in slow/waiting_0" in command("show").stdout
+    assert data("ls")[0]["status"] == "running"
+    assert "Still running, in slow/waiting_0" in command("show").stdout
     live.kill()
     live.wait()
     assert [(row["status"], row["calls"]) for row in data("ls", "--status", "killed")] == [("killed", 2)]

@@ -31,13 +31,15 @@ def test_trouble_is_one_line_and_a_non_zero_exit(record, logs):
     )
     firsts = [record().trace_id[0] for _ in range(17)]
     assert "ambiguous" in trouble("show", max(firsts, key=firsts.count))
-    assert "no saved run" in trouble("report", "0" * 20) and "neither a file" in trouble("diff", "a.jsonl", "b")
+    assert "no saved run" in trouble("report", "0" * 20)
+    assert "neither a file" in trouble("diff", "a.jsonl", "b")
     assert "Try support/answer_0" in trouble("show", "--path", "support/answr_0")
     saved(logs)[-1].write_text("garbage\n")
     assert "line 1" in trouble("show")
     for name, count in (("ls", 16), ("stats", 2)):
         done = command(name, "--json", code=1)
-        assert saved(logs)[-1].name in done.stderr and done.stderr.count("\n") == 1
+        assert saved(logs)[-1].name in done.stderr
+        assert done.stderr.count("\n") == 1
         assert len(json.loads(done.stdout)) == count
 
 
@@ -47,7 +49,8 @@ def test_a_file_that_was_cut_short_is_named_and_neither_sent_nor_removed(record,
     cut.write_bytes(cut.read_bytes()[:-50])
     for args in (["ls"], ["stats"], ["send", *saved(logs), "--endpoint", collector.url], ["prune", "--max-size", "0b"]):
         assert cut.name in command(*args, code=1).stderr
-    assert len(collector.spans) == 4 and saved(logs) == [cut, logs / "copy.jsonl"]
+    assert len(collector.spans) == 4
+    assert saved(logs) == [cut, logs / "copy.jsonl"]
 
 
 def test_recorded_text_never_drives_the_terminal(record, logs):
@@ -65,14 +68,16 @@ def test_recorded_text_never_drives_the_terminal(record, logs):
     commands = ["ls", "stats", f"show {first}", f"show {first} -t", f"show {first} -f", f"diff {first} {second}"]
     for args in [*map(str.split, commands), ["show", first, "--path", evil]]:
         out = on_terminal(*args, NO_COLOR="1", COLUMNS="300")
-        assert "[bold red]" in out and out.replace("\r\n", "").isprintable(), args
+        assert "[bold red]" in out, args
+        assert out.replace("\r\n", "").isprintable(), args
 
 
 def test_a_narrow_terminal_gets_lines_that_fit_and_colour_only_if_wanted(record):
     record(1)
     for name in ("ls", "stats", "show"):
         assert max(map(cell_len, on_terminal(name, COLUMNS="40", NO_COLOR="1").splitlines())) <= 40
-        assert "\x1b[" in on_terminal(name, TERM="xterm", NO_COLOR="") and "\x1b" not in command(name).stdout
+        assert "\x1b[" in on_terminal(name, TERM="xterm", NO_COLOR="")
+        assert "\x1b" not in command(name).stdout
 
 
 def test_a_closed_pipe_and_an_ascii_terminal_cause_no_traceback(record):

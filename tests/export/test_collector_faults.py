@@ -17,8 +17,10 @@ def test_a_collector_that_is_down_costs_one_warning(protocol, logs):
         agentic.configure(endpoint="127.0.0.1:{free_port()}", protocol="{protocol}")
         print(agentic_function(lambda: "result")(), agentic.flush(1.5))
     """)
-    assert done.stdout == "result False\n" and len(saved(logs)) == 1
-    assert done.stderr.count("\n") == 1 and "not reaching" in done.stderr
+    assert done.stdout == "result False\n"
+    assert len(saved(logs)) == 1
+    assert done.stderr.count("\n") == 1
+    assert "not reaching" in done.stderr
 
 
 def test_a_hanging_collector_holds_up_neither_calls_nor_exit(any_collector):
@@ -28,8 +30,10 @@ def test_a_hanging_collector_holds_up_neither_calls_nor_exit(any_collector):
         print(sum(agentic_function(abs)(1) for _ in range(2000)))
     """
     done = run(program, any_collector.url, any_collector.protocol, OTEL_EXPORTER_OTLP_TIMEOUT="1000")
-    assert done.stdout == "2000\n" and done.stderr.count("\n") == 1
-    assert len(any_collector.requests) == 1 and not any_collector.release.is_set()
+    assert done.stdout == "2000\n"
+    assert done.stderr.count("\n") == 1
+    assert len(any_collector.requests) == 1
+    assert not any_collector.release.is_set()
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -38,7 +42,9 @@ def test_what_a_collector_throttles_arrives_later(status, collector, warnings, m
     collector.answer = lambda body: status if len(collector.requests) < 4 else 200
     agentic.configure(endpoint=collector.url)
     work()
-    assert agentic.flush(30) and collector.names() == ["work"] and len(warnings()) == 1
+    assert agentic.flush(30)
+    assert collector.names() == ["work"]
+    assert len(warnings()) == 1
 
 
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
@@ -50,7 +56,8 @@ def test_spans_wait_for_a_collector_that_comes_back(protocol, warnings, monkeypa
         assert agentic.flush(0.7) is False
         collector = Collector(protocol, port)
         try:
-            assert agentic.flush(30) and collector.names() == ["work"]
+            assert agentic.flush(30)
+            assert collector.names() == ["work"]
         finally:
             collector.close()
     assert len(warnings()) == 1
@@ -61,7 +68,8 @@ def test_a_span_that_is_refused_for_good_does_not_take_others_with_it(collector)
     agentic.configure(endpoint=collector.url, save="never")
     for value in ["innocent"] * 20 + ["poison"] + ["innocent"] * 30:
         work(value)
-    assert wait_for(lambda: len(collector.spans) == 50) and agentic.flush(0.2) is False
+    assert wait_for(lambda: len(collector.spans) == 50)
+    assert agentic.flush(0.2) is False
 
 
 def test_a_full_queue_drops_spans_says_so_and_the_files_have_them(collector, logs, warnings):
@@ -70,11 +78,15 @@ def test_a_full_queue_drops_spans_says_so_and_the_files_have_them(collector, log
     agentic.configure(endpoint=collector.url, max_queue_bytes=20_000)
     agentic_function(lambda: [work() for _ in range(200)])()
     go.set()
-    assert agentic.flush() is False and 0 < len(collector.spans) < 200
-    assert len(lines(*saved(logs))) == 201 and len(warnings()) == 1 and "dropping spans" in warnings()[0]
+    assert agentic.flush() is False
+    assert 0 < len(collector.spans) < 200
+    assert len(lines(*saved(logs))) == 201
+    assert len(warnings()) == 1
+    assert "dropping spans" in warnings()[0]
 
 
 def test_a_burst_loses_nothing(collector):
     agentic.configure(endpoint=collector.url, save="never")
     agentic_function(lambda: [work() for _ in range(10_000)])()
-    assert agentic.flush(60) and len({span.span_id for span in collector.spans}) == 10_001
+    assert agentic.flush(60)
+    assert len({span.span_id for span in collector.spans}) == 10_001

@@ -28,7 +28,8 @@ def test_a_span_says_what_its_node_says(agentic_capture):
     attributes = good.attributes
     assert (good.name, attributes["agentic.path"], attributes["agentic.docstring"]) == ("divide", "divide", "Divide.")
     assert (json.loads(attributes["input.value"]), attributes["output.value"]) == ({"a": 1, "b": 2}, "0.5")
-    assert attributes["code.file.path"] == __file__ and attributes["code.function.name"].endswith(".divide")
+    assert attributes["code.file.path"] == __file__
+    assert attributes["code.function.name"].endswith(".divide")
     assert (bad.status.status_code, bad.attributes["error.type"]) == (StatusCode.ERROR, "ZeroDivisionError")
     assert "return a / b" in bad.events[0].attributes["exception.stacktrace"]
 
@@ -80,4 +81,5 @@ def test_spans_that_an_old_token_could_not_send_go_out_with_the_new_one(collecto
     divide(1, 1)
     assert agentic.flush(0.3) is False
     agentic.configure(headers={"key": "new"})
-    assert agentic.flush() and collector.names() == ["divide"]
+    assert agentic.flush()
+    assert collector.names() == ["divide"]

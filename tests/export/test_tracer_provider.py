@@ -33,7 +33,8 @@ def test_a_provider_set_after_our_first_call_is_joined_and_gets_no_second_export
         assert agentic.flush()
     """
     assert run(APPLICATION + program, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url).stderr == ""
-    assert collector.names() == ["ours"] and len(saved(logs)) == 2
+    assert collector.names() == ["ours"]
+    assert len(saved(logs)) == 2
 
 
 def test_a_named_endpoint_gets_only_the_traces_that_have_our_spans(collector):
@@ -76,5 +77,6 @@ def test_with_no_span_recorded_the_tree_is_still_built_and_saved(set_up, env, lo
     done = run(APPLICATION + program, **env)
     assert (done.stdout.split("\n")[1], done.stderr) == ("- outer.ours()  <-- Current Call", "")
     root, child = lines(*saved(logs))
-    assert int(root["trace_id"], 16) and root["trace_id"] == child["trace_id"]
+    assert int(root["trace_id"], 16)
+    assert root["trace_id"] == child["trace_id"]
     assert root["span_id"] == child["parent_span_id"] != child["span_id"]

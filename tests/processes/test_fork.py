@@ -55,4 +55,5 @@ def test_a_server_that_forks_without_telling_python_exports_from_its_child(colle
         assert os.wait()[1] == 0
     """
     run(program, collector.url)
-    assert collector.names() == ["int", "str"] and len({span.span_id for span in collector.spans}) == 2
+    assert collector.names() == ["int", "str"]
+    assert len({span.span_id for span in collector.spans}) == 2

@@ -13,9 +13,12 @@ def test_capture_collects_writes_nothing_and_restores(logs, collector):
         agentic.configure(save="never", capture="none")
         job()
     assert (got.runs, [span.name for span in got.spans]) == ([job.context], ["job"])
-    assert agentic.flush() and not collector.spans and not logs.exists()
+    assert agentic.flush()
+    assert not collector.spans
+    assert not logs.exists()
     job()
-    assert agentic.flush() and "output.value" in collector.spans[0].attributes
+    assert agentic.flush()
+    assert "output.value" in collector.spans[0].attributes
     assert len(saved(logs)) == len(got.runs) == 1
 
 

@@ -106,7 +106,8 @@ def test_a_runtime_that_hands_on_to_another_replays_with_its_tokens(logs):
     router = Runtime(lambda blocks, **options: inner.exec(blocks, context=""))
     agent = agentic_function(lambda: [router.exec("one"), router.exec("two")])
     with replay(record(logs, agent)):
-        assert agent() == ["ok", "ok"] and agent.context.usage.input_tokens == 10
+        assert agent() == ["ok", "ok"]
+        assert agent.context.usage.input_tokens == 10
 
 
 def test_a_masked_secret_hides_no_other_change(logs):

@@ -15,7 +15,8 @@ def test_a_disk_that_takes_no_more_costs_one_warning_and_leaves_no_debris(logs):
         resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         print(len(big(0)), agentic.flush())
     """)
-    assert done.stdout == "[5000, 5000, 5000] False\n5000 True\n" and done.stderr.count("\n") == 1
+    assert done.stdout == "[5000, 5000, 5000] False\n5000 True\n"
+    assert done.stderr.count("\n") == 1
     assert not list(logs.glob("*.tmp"))
     assert [agentic.load(path).status for path in saved(logs)] == ["running", "success"]
 
@@ -33,4 +34,6 @@ def test_a_really_full_file_system_is_survived(tmp_path):
     (tmp_path / "small").mkdir()
     script = f"mount -t tmpfs -o size=64k none small && cd small && {sys.executable} -c '{program}'"
     done = subprocess.run([*mount, script], capture_output=True, text=True)
-    assert done.stdout == "180000\n" and done.stderr.count("\n") == 1 and "No space left" in done.stderr
+    assert done.stdout == "180000\n"
+    assert done.stderr.count("\n") == 1
+    assert "No space left" in done.stderr

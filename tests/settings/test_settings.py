@@ -29,7 +29,8 @@ def test_a_bad_setting_raises_and_changes_nothing(options, named, logs):
 def test_a_bad_variable_warns_once_and_an_argument_beats_a_good_one(logs):
     program = 'agentic_function(print)(); agentic.configure(log_dir="argument"); agentic_function(print)()'
     done = run(program, AGENTIC_SAVE="maybe", AGENTIC_LOG_DIR="variable")
-    assert done.stderr.count("\n") == 1 and "always, errors, never" in done.stderr
+    assert done.stderr.count("\n") == 1
+    assert "always, errors, never" in done.stderr
     assert (len(saved("variable")), len(saved("argument"))) == (1, 1)
 
 
@@ -44,4 +45,5 @@ def test_the_standard_variables_are_enough_and_exit_flushes(collector):
 
 def test_a_bad_sdk_limit_is_named_and_spans_still_go_out(collector):
     done = run("agentic_function(int)()", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_ATTRIBUTE_COUNT_LIMIT="abc")
-    assert "OTEL_ATTRIBUTE_COUNT_LIMIT" in done.stderr and collector.names() == ["int"]
+    assert "OTEL_ATTRIBUTE_COUNT_LIMIT" in done.stderr
+    assert collector.names() == ["int"]
