@@ -11,3 +11,9 @@ def test_the_demo_does_its_job_and_says_that_no_model_answered(logs, collector):
     assert f":16686/trace/{collector.spans[0].trace_id}" in out
     assert "survey.measure_all(" in out
     assert "survey.measure_all.measure" not in out
+
+
+def test_the_demo_can_use_a_model(server):
+    out = command("demo", "--base-url", server.url, "--model", "m", PYTHONUTF8="1").stdout
+    assert "Tokens: 300 in, 21 out" in out
+    assert "stand-in" not in out

@@ -17,7 +17,7 @@ from openai.types.chat import CompletionCreateParams
 import agentic
 from agentic import Usage, agentic_function
 from agentic.providers import AnthropicRuntime, OpenAIRuntime, RefusalError
-from support import command, run
+from support import run
 from support.models import Turn
 
 pytestmark = pytest.mark.usefixtures("agentic_capture")
@@ -268,8 +268,3 @@ def test_a_runtime_that_is_used_on_many_loops_closes_its_connections(runtime, wa
     for _ in range(3):
         asyncio.run(runtime.async_exec("Hi"))
     assert sockets() == before and not warnings()
-
-
-def test_the_demo_can_use_a_model(server):
-    out = command("demo", "--base-url", server.url, "--model", "m", PYTHONUTF8="1").stdout
-    assert "Tokens: 300 in, 21 out" in out and "stand-in" not in out
