@@ -15,6 +15,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Needs Go (or JAEGER_BIN), Chromium, docker-compose and a package index.
 test-services: $(VENV)/.dev
@@ -23,10 +24,10 @@ test-services: $(VENV)/.dev
 
 # Downloads PyTorch and a 135M model.
 test-model: $(VENV)/.test .venv-model/.done
-	$(BIN)/pytest -q -s -m optin tests/services/test_local_model.py
+	$(BIN)/pytest -q -s -m optin tests/models/test_local_model.py
 
 test-phoenix: $(VENV)/.test .venv-phoenix/.done
-	$(BIN)/pytest -q -m optin tests/services/test_phoenix.py
+	$(BIN)/pytest -q -m optin tests/export/test_phoenix.py
 
 soak: $(VENV)/.core
 	$(BIN)/python benchmarks/soak.py $(ARGS)

@@ -1,13 +1,12 @@
 """Trace a Python agent with one decorator: spans, saved runs and model context from one tree."""
 
-from agentic._otel.provider import flush
-from agentic._store.read import LoadError, load
-from agentic._tracing.configure import configure
+from agentic._store.read import LoadError
 from agentic._tracing.current import current
 from agentic._tracing.propagation import inject, resume, session
 from agentic._tracing.threads import bind
+from agentic._tracing.tracer import configure, flush
 from agentic._tree.usage import Reply, Usage
-from agentic.context import Context
+from agentic.context import Context, load
 from agentic.function import agentic_function
 from agentic.runtime import Runtime
 

@@ -1,7 +1,5 @@
 """The `agentic_capture` fixture. A suite that doesn't ask for it is not affected."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import pytest

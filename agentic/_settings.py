@@ -1,149 +1,49 @@
-"""Settings: from `configure()`, else from the environment, else the defaults."""
+"""Each setting, declared once with its default, its check and its variable; and the settings in force."""
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args
 
-from agentic._snapshot import Limits, Rules
+from opentelemetry.trace import TracerProvider
+
+from agentic import _checks as check
+from agentic._snapshot import Limits, Readers, Redactor, Rules, Snapshotter
 from agentic_exporters.otlp.destination import PROTOCOLS, Destination
 from agentic_exporters.otlp.queue import MAX_QUEUE_BYTES, MAX_REQUEST_BYTES
 from agentic_exporters.support.guard import warn_once
 
-if TYPE_CHECKING:
-    from opentelemetry.trace import TracerProvider
-
-SAVES = ("always", "errors", "never")
-CAPTURES = ("all", "files", "none")
-PRICE_KEYS = ("input", "output", "cache_read", "cache_write")
-_GENAI_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+T = TypeVar("T")
+Save = Literal["always", "errors", "never"]
+Capture = Literal["all", "files", "none"]
 
 
-class Options(TypedDict, total=False):
-    """The arguments of `configure()`. docs/api.md and docs/production.md describe them."""
+@dataclass(eq=False)
+class Setting(Generic[T]):
+    """The declaration of one argument of `configure()`. On a `Settings`, its value stands in its place."""
 
-    service_name: str | None
-    endpoint: str | None
-    protocol: Literal["grpc", "http", "http/protobuf"] | None
-    headers: Mapping[str, str] | None
-    tracer_provider: TracerProvider | None
-    set_global: bool | None
-    log_dir: str | os.PathLike[str] | None
-    save: Literal["always", "errors", "never"] | None
-    capture: Literal["all", "files", "none"] | None
-    flush_on_root: bool | None
-    propagate_threads: bool | None
-    control_flow: Sequence[type[BaseException]] | None
-    token_counter: Callable[[str], int] | None
-    prices: Mapping[str, Mapping[str, float]] | None
-    encoders: Mapping[type, Callable[[Any], Any]] | None
-    redact: bool | None
-    redact_names: Sequence[str] | None
-    redact_patterns: Sequence[str | re.Pattern[str]] | None
-    allow_names: Sequence[str] | None
-    max_value_bytes: int | None
-    max_value_depth: int | None
-    max_value_items: int | None
-    max_prompt_chars: int | None
-    max_attribute_bytes: int | None
-    max_request_bytes: int | None
-    max_queue_bytes: int | None
-    max_nodes: int | None
+    default: Any
+    check: Callable[[str, Any], Any]
+    from_environment: Callable[[], Any] = lambda: None
+
+    if TYPE_CHECKING:
+
+        def __get__(self, settings: object, owner: object) -> T: ...
+        def __set__(self, settings: object, value: T | None) -> None: ...
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Settings:
-    """A run keeps the settings that it started with."""
-
-    log_dir: str
-    limits: Limits
-    rules: Rules
-    destination: Destination | None
-    destination_is_named: bool
-    """It comes from `configure()`, not from the environment, which the application's provider reads too."""
-    service_name: str | None = None
-    tracer_provider: TracerProvider | None = None
-    set_global: bool = False
-    save: str = "always"
-    capture: str = "all"
-    flush_on_root: bool = False
-    propagate_threads: bool = False
-    control_flow: tuple[type[BaseException], ...] = ()
-    token_counter: Callable[[str], int] | None = None
-    prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    max_prompt_chars: int = 2_000
-    max_attribute_bytes: int = 60_000
-    max_request_bytes: int = MAX_REQUEST_BYTES
-    max_queue_bytes: int = MAX_QUEUE_BYTES
-    max_nodes: int = 100_000
+def _first(*variables: str) -> str:
+    return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
 
 
-options: dict[str, Any] = {}
-_settings: Settings | None = None
-_start_folder: Path | None = None
-
-
-def current() -> Settings:
-    return _settings or use(options)
-
-
-def use(given: dict[str, Any]) -> Settings:
-    """Make these checked options the current ones. If that raises, nothing has changed."""
-    global _settings, options
-    _settings, options = _resolve(given), given
-    return _settings
-
-
-def restore(given: dict[str, Any], settings: Settings) -> None:
-    global _settings, options
-    _settings, options = settings, given
-
-
-def choice(name: str, value: Any, valid: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in valid:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, valid))}, not {value!r}")
-
-
-def _resolve(given: dict[str, Any]) -> Settings:
-    values = {field.name: given[field.name] for field in fields(Settings) if field.name in given}
-    values["log_dir"] = given.get("log_dir") or _log_dir()
-    values["control_flow"] = tuple(given.get("control_flow", ()))
-    values["save"] = given.get("save") or _variable(SAVES, "AGENTIC_SAVE") or "always"
-    values["capture"] = given.get("capture") or _capture()
-    # The SDK's own limit would slice the JSON in an attribute.
-    sdk_limit = _first("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
-    if sdk_limit.isdecimal():
-        own_limit = given.get("max_attribute_bytes", Settings.max_attribute_bytes)
-        values["max_attribute_bytes"] = min(max(int(sdk_limit), 32), own_limit)
-    return Settings(
-        limits=Limits.of(
-            given.get("max_value_bytes", Limits.size),
-            given.get("max_value_depth", Limits.depth),
-            given.get("max_value_items", Limits.items),
-            given.get("encoders", {}),
-        ),
-        rules=Rules(
-            given.get("redact", True),
-            given.get("redact_names", ()),
-            given.get("redact_patterns", ()),
-            given.get("allow_names", ()),
-        ),
-        destination=_destination(given),
-        destination_is_named="endpoint" in given,
-        **values,
-    )
-
-
-def _first(*names: str) -> str:
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
-
-
-def _variable(valid: Sequence[str], *names: str) -> str | None:
-    for name in names:
+def _variable(valid: Sequence[str], *variables: str) -> str | None:
+    """The first valid value of these variables. A bad one warns."""
+    for name in variables:
         if (value := _first(name).lower()) in valid:
             return value
         if value:
@@ -151,47 +51,126 @@ def _variable(valid: Sequence[str], *names: str) -> str | None:
     return None
 
 
-def _capture() -> str:
-    if own := _variable(CAPTURES, "AGENTIC_CAPTURE"):
+def _capture() -> str | None:
+    if own := _variable(get_args(Capture), "AGENTIC_CAPTURE"):
         return own
     without = ("no_content", "event_only", "false")
-    standard = _variable((*without, "span_only", "span_and_event", "true"), _GENAI_CAPTURE)
-    return "files" if standard in without else "all"
+    valid = (*without, "span_only", "span_and_event", "true")
+    return "files" if _variable(valid, "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT") in without else None
+
+
+@functools.cache
+def _first_working_directory() -> Path:
+    try:
+        return Path.cwd()
+    except OSError:  # it has been deleted
+        return Path(os.path.expanduser("~"))
 
 
 def _log_dir() -> str:
-    global _start_folder
-    if _start_folder is None:
-        try:
-            _start_folder = Path.cwd()
-        except OSError:  # it has been deleted
-            _start_folder = Path(os.path.expanduser("~"))
+    start = _first_working_directory()
     if named := _first("AGENTIC_LOG_DIR"):
-        return str(_start_folder / os.path.expanduser(named))
-    if {"site-packages", "dist-packages"}.isdisjoint(_start_folder.parts):
-        return str(_start_folder / "agentic" / "logs")
+        return str(start / os.path.expanduser(named))
+    if {"site-packages", "dist-packages"}.isdisjoint(start.parts):
+        return str(start / "agentic" / "logs")
     folder = os.path.expanduser(os.path.join("~", ".local", "state", "agentic", "logs"))
     warn_once("log folder", f"the working directory is inside site-packages, so runs are saved in {folder}")
     return folder
 
 
-def _destination(given: dict[str, Any]) -> Destination | None:
-    for_traces = _first("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    endpoint = given.get("endpoint") or for_traces or _first("OTEL_EXPORTER_OTLP_ENDPOINT")
-    if not endpoint:
-        return None
-    protocol = given.get("protocol") or _variable(
-        PROTOCOLS, "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"
+@dataclass(kw_only=True, eq=False, repr=False)
+class Settings:
+    """What `configure()` was given, else what the environment says, else the defaults.
+
+    It never changes once it is made, and a run keeps the one that it started with.
+    """
+
+    service_name: Setting[str | None] = Setting(None, check.text)
+    endpoint: Setting[str | None] = Setting(None, check.url)
+    protocol: Setting[Literal["grpc", "http", "http/protobuf"] | None] = Setting(None, check.one_of(PROTOCOLS))
+    headers: Setting[Mapping[str, str] | None] = Setting(None, check.headers)
+    tracer_provider: Setting[TracerProvider | None] = Setting(None, check.provider)
+    set_global: Setting[bool] = Setting(False, check.flag)
+    log_dir: Setting[str | os.PathLike[str]] = Setting(None, check.folder, _log_dir)
+    save: Setting[Save] = Setting(
+        "always", check.one_of(get_args(Save)), lambda: _variable(get_args(Save), "AGENTIC_SAVE")
     )
-    if "endpoint" in given:
-        return Destination.parse(endpoint, protocol, given.get("headers"))
-    exporters = {name.strip() for name in _first("OTEL_TRACES_EXPORTER").lower().split(",")}
-    if not any(name == "" or name.startswith("otlp") for name in exporters):
-        if exporters != {"none"}:
-            warn_once("OTEL_TRACES_EXPORTER", "not exporting: OTEL_TRACES_EXPORTER is neither otlp nor none")
-        return None
-    try:
-        return Destination.parse(endpoint, protocol, given.get("headers"), exact=bool(for_traces))
-    except ValueError as error:
-        warn_once("OTEL_EXPORTER_OTLP_ENDPOINT", f"ignoring OTEL_EXPORTER_OTLP_ENDPOINT: the {error}")
-        return None
+    capture: Setting[Capture] = Setting("all", check.one_of(get_args(Capture)), _capture)
+    flush_on_root: Setting[bool] = Setting(False, check.flag)
+    propagate_threads: Setting[bool] = Setting(False, check.flag)
+    control_flow: Setting[Sequence[type[BaseException]]] = Setting((), check.exception_types)
+    token_counter: Setting[Callable[[str], int] | None] = Setting(None, check.token_counter)
+    prices: Setting[Mapping[str, Mapping[str, float]]] = Setting({}, check.prices)
+    encoders: Setting[Mapping[type, Callable[[Any], Any]]] = Setting({}, check.encoders)
+    redact: Setting[bool] = Setting(True, check.flag)
+    redact_names: Setting[Sequence[str]] = Setting((), check.names)
+    redact_patterns: Setting[Sequence[str | re.Pattern[str]]] = Setting((), check.patterns)
+    allow_names: Setting[Sequence[str]] = Setting((), check.names)
+    max_value_bytes: Setting[int] = Setting(1 << 20, check.between(256, 16 << 20))
+    max_value_depth: Setting[int] = Setting(32, check.between(1, 100))
+    max_value_items: Setting[int] = Setting(10_000, check.between(1, 10**7))
+    max_prompt_chars: Setting[int] = Setting(2_000, check.between(1, 10**9))
+    max_attribute_bytes: Setting[int] = Setting(60_000, check.between(256, 10**9))
+    max_request_bytes: Setting[int] = Setting(MAX_REQUEST_BYTES, check.between(8192, 10**10))
+    max_queue_bytes: Setting[int] = Setting(MAX_QUEUE_BYTES, check.between(1024, 10**12))
+    max_nodes: Setting[int] = Setting(100_000, check.between(1, 10**10))
+
+    def __post_init__(self) -> None:
+        self.given: dict[str, Any] = {}
+        for field in fields(Settings):
+            setting: Any = field.default
+            value = getattr(self, field.name)
+            if value is None or value is setting:
+                value = setting.from_environment() or setting.default
+            else:
+                value = self.given[field.name] = setting.check(field.name, value)
+            setattr(self, field.name, value)
+        # The SDK's own limit would slice the JSON in an attribute.
+        sdk_limit = _first("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+        if sdk_limit.isdecimal():
+            self.max_attribute_bytes = min(max(int(sdk_limit), 32), self.max_attribute_bytes)
+        self.limits = Limits(self.max_value_bytes, self.max_value_depth, self.max_value_items, Readers(self.encoders))
+        self.rules = Rules(self.redact, self.redact_names, self.redact_patterns, self.allow_names)
+        self.destination = self._destination()
+
+    def new_snapshotter(self) -> Snapshotter:
+        """One that has seen no secret yet."""
+        return Snapshotter(self.limits, Redactor(self.rules))
+
+    def _destination(self) -> Destination | None:
+        for_traces = _first("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        endpoint = self.endpoint or for_traces or _first("OTEL_EXPORTER_OTLP_ENDPOINT")
+        if not endpoint:
+            return None
+        variables = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+        protocol = self.protocol or _variable(PROTOCOLS, *variables)
+        if self.endpoint:
+            return Destination.parse(endpoint, protocol, self.headers)
+        exporters = {name.strip() for name in _first("OTEL_TRACES_EXPORTER").lower().split(",")}
+        if not any(name == "" or name.startswith("otlp") for name in exporters):
+            if exporters != {"none"}:
+                warn_once("OTEL_TRACES_EXPORTER", "not exporting: OTEL_TRACES_EXPORTER is neither otlp nor none")
+            return None
+        try:
+            return Destination.parse(endpoint, protocol, self.headers, exact=bool(for_traces))
+        except ValueError as error:
+            warn_once("OTEL_EXPORTER_OTLP_ENDPOINT", f"ignoring OTEL_EXPORTER_OTLP_ENDPOINT: the {error}")
+            return None
+
+
+class Configuration:
+    """Holds the settings in force. Only the `Tracer` replaces them."""
+
+    def __init__(self) -> None:
+        self.given: dict[str, Any] = {}
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        """They are read from the environment at first use, not at import."""
+        return Settings()
+
+    def use(self, settings: Settings) -> None:
+        self.settings, self.given = settings, settings.given
+
+
+configuration = Configuration()

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from agentic import _settings as config
-from agentic._render.summary import RENDERS, Query
-from agentic._tracing.configure import is_names
-from agentic._wrapping.target import Target
+from agentic._tracing.spec import DECLARED, CallOptions, checked_options
 from agentic._wrapping.wrappers import wrap
 
 if TYPE_CHECKING:
-    from agentic.context import Kind, Render
+    from typing_extensions import Unpack
 
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
-KINDS = ("function", "agent", "tool")
-_OPTIONS = "render, summarize, compress, name, kind, redact, capture, root"
 
 
 class agentic_function:
@@ -36,75 +32,16 @@ class agentic_function:
         root: start a new run and trace, linked to the caller's span.
     """
 
-    if TYPE_CHECKING:
+    _options: CallOptions
 
-        @overload
-        def __new__(  # type: ignore[misc]
-            cls,
-            fn: F,
-            *,
-            render: Render = ...,
-            summarize: dict[str, Any] | None = ...,
-            compress: bool = ...,
-            name: str | None = ...,
-            kind: Kind = ...,
-            redact: Sequence[str] = ...,
-            capture: bool = ...,
-            root: bool = ...,
-        ) -> F: ...
-
-        @overload
-        def __new__(
-            cls,
-            fn: None = None,
-            *,
-            render: Render = ...,
-            summarize: dict[str, Any] | None = ...,
-            compress: bool = ...,
-            name: str | None = ...,
-            kind: Kind = ...,
-            redact: Sequence[str] = ...,
-            capture: bool = ...,
-            root: bool = ...,
-        ) -> agentic_function: ...
-
-    def __new__(
-        cls,
-        fn: Any = None,
-        *,
-        render: Render = "summary",
-        summarize: dict[str, Any] | None = None,
-        compress: bool = False,
-        name: str | None = None,
-        kind: Kind = "function",
-        redact: Sequence[str] = (),
-        capture: bool = True,
-        root: bool = False,
-        **unknown: Any,
-    ) -> Any:
-        if unknown:
-            raise TypeError(f"agentic_function has no option {next(iter(unknown))!r}. The options are {_OPTIONS}")
-        config.choice("render", render, RENDERS)
-        config.choice("kind", kind, KINDS)
-        for option, value in (("compress", compress), ("capture", capture), ("root", root)):
-            if not isinstance(value, bool):
-                raise TypeError(f"{option} must be True or False, not {value!r}")
-        if name is not None and not (
-            isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and "/" not in name
-        ):
-            raise ValueError(f"name must be one line of 1 to 200 characters with no slash, not {name!r}")
-        if not is_names(redact):
-            raise TypeError(f"redact must be a list of names, not {redact!r}")
+    @overload
+    def __new__(cls, fn: F, **options: Unpack[CallOptions]) -> F: ...  # type: ignore[misc]
+    @overload
+    def __new__(cls, fn: None = None, **options: Unpack[CallOptions]) -> agentic_function: ...
+    def __new__(cls, fn: Any = None, **options: Any) -> Any:
         self = super().__new__(cls)
-        self._options = {
-            "name": name, "kind": kind, "render": render, "compress": compress, "redact": tuple(redact),
-            "capture": capture, "root": root, "summarize": summarize,
-        }  # fmt: skip
-        self._query = Query.from_option({} if summarize is None else summarize)
+        self._options = checked_options(options)
         return self if fn is None else self(fn)
-
-    _options: dict[str, Any]
-    _query: Query
 
     def __call__(self, fn: F) -> F:
         given: Any = fn
@@ -113,7 +50,14 @@ class agentic_function:
         if not callable(given):
             raise TypeError(
                 f"agentic_function takes a function, a method or another callable, not a {type(fn).__name__}. "
-                f"Its options are given by name: {_OPTIONS}"
+                f"Its options are given by name: {', '.join(DECLARED)}"
             )
-        options = {key: value for key, value in self._options.items() if key != "summarize"}
-        return wrap(given, Target(given, query=self._query, **options), self._options)  # type: ignore[no-any-return]
+        return wrap(given, self._options)  # type: ignore[no-any-return]
+
+
+# So that `help()` and `inspect` list the options.
+_P = inspect.Parameter
+agentic_function.__new__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+    [_P("cls", _P.POSITIONAL_ONLY), _P("fn", _P.POSITIONAL_OR_KEYWORD, default=None)]
+    + [_P(name, _P.KEYWORD_ONLY, default=default) for name, (default, _) in DECLARED.items()]
+)

@@ -1,10 +1,12 @@
 import os
+import re
 import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import agentic
+import support
 from support.collector import Collector
 from support.jaeger import Jaeger
 from support.models import ModelServer
@@ -30,6 +32,17 @@ def logs(tmp_path, monkeypatch):
     monkeypatch.undo()
     agentic.configure(reset=True, save="never")
     agentic.flush(15)
+
+
+@pytest.fixture(autouse=True)
+def no_hidden_failures(request, caplog):
+    """The guard hides the tracer's failures from applications, but not from us. Mark a test that provokes one."""
+    expected = request.node.get_closest_marker("guard_warns")
+    support.stderr_of_programs.clear()
+    yield
+    logged = [record.getMessage() for when in ("setup", "call") for record in caplog.get_records(when)]
+    steps = re.findall(r"agentic: could not (.*?) \(", "\n".join(logged + support.stderr_of_programs))
+    assert [step for step in steps if expected is None or (expected.args and step not in expected.args)] == []
 
 
 @pytest.fixture

@@ -1,16 +1,13 @@
 """Durations and tokens, for the application's `MeterProvider` if it has one."""
 
-from __future__ import annotations
-
+import functools
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentic._otel import semconv
+from agentic._tree.node import Node
 from agentic._tree.usage import LLMCall
 from agentic_exporters.support.guard import Guard
-
-if TYPE_CHECKING:
-    from agentic.context import Context
 
 # The bucket boundaries that the GenAI conventions advise.
 _SECONDS = [0.01 * 2**power for power in range(14)]
@@ -19,8 +16,9 @@ _measuring = Guard("record metrics")
 
 
 class Meters:
+    """Our histograms on one `MeterProvider`."""
+
     def __init__(self, provider: Any) -> None:
-        self.provider = provider
         meter = provider.get_meter(semconv.SCOPE)
 
         def histogram(name: str, unit: str, description: str, buckets: Any) -> Any:
@@ -30,7 +28,7 @@ class Meters:
         self._chats = histogram(semconv.DURATION_METRIC, "s", "GenAI operation duration.", _SECONDS)
         self._tokens = histogram(semconv.TOKEN_METRIC, "{token}", "Input and output tokens used.", _TOKENS)
 
-    def call(self, node: Context) -> None:
+    def call(self, node: Node) -> None:
         with _measuring:
             attributes = {semconv.FUNCTION: node.name, semconv.STATUS: node.status}
             self._calls.record(node.duration_ms / 1000, attributes)
@@ -47,18 +45,14 @@ class Meters:
                 self._tokens.record(call.usage.output_tokens, {**attributes, semconv.TOKEN_TYPE: "output"})
 
 
-_meters: Meters | None = None
+_meters_on = functools.lru_cache(1)(Meters)
 
 
-def current() -> Meters | None:
-    global _meters
-    api = sys.modules.get("opentelemetry.metrics")
-    if api is None:
-        return None
-    with _measuring:
-        provider = api.get_meter_provider()
-        if type(provider).__module__.startswith("opentelemetry.metrics"):  # the API's stand-ins do nothing
-            return None
-        if _meters is None or _meters.provider is not provider:
-            _meters = Meters(provider)
-    return _meters
+def application_meters() -> Meters | None:
+    """None unless the application has set a `MeterProvider`."""
+    if (api := sys.modules.get("opentelemetry.metrics")) is not None:
+        with _measuring:
+            provider = api.get_meter_provider()
+            if not type(provider).__module__.startswith("opentelemetry.metrics"):  # the API's stand-ins do nothing
+                return _meters_on(provider)
+    return None

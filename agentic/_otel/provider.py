@@ -1,132 +1,163 @@
-"""Chooses the `TracerProvider` for the next run, and connects it to the files and the collector."""
-
-from __future__ import annotations
+"""Chooses the `TracerProvider` for the next run, and connects it to our processors and the collector."""
 
 import random
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
-from agentic import _settings as config
 from agentic._otel.semconv import SCOPE
-from agentic._tracing.other_spans import Observer
-from agentic_exporters import RunProcessor
+from agentic._settings import Settings
 from agentic_exporters.otlp.forwarder import Forwarder
-from agentic_exporters.otlp.queue import Delivery
-from agentic_exporters.support import process as lifetime
+from agentic_exporters.otlp.queue import ExportQueue
 from agentic_exporters.support.guard import Guard, warn_once
-
-if TYPE_CHECKING:
-    from agentic.context import Context
+from agentic_exporters.support.process import process
 
 _connecting = Guard("set up OpenTelemetry")
 _flushing = Guard("flush the application's TracerProvider")
 
 
 class Ids(IdGenerator):
-    """The SDK's generator draws on `random`: it would shift a seeded program's numbers, and repeat ids."""
+    """Ids from a generator of our own. The SDK's draws on `random`, which would shift a seeded program's numbers."""
 
     def __init__(self) -> None:
-        self.random = random.Random()
+        self._random = random.Random()
+        process.after_fork(self._random.seed)
 
     def generate_span_id(self) -> int:
-        return self.random.getrandbits(64) or 1
+        return self._random.getrandbits(64) or 1
 
     def generate_trace_id(self) -> int:
-        return self.random.getrandbits(128) or 1
-
-
-@dataclass(frozen=True)
-class Wire:
-    """What a run needs from the set-up."""
-
-    settings: config.Settings
-    tracer: trace.Tracer
-    service: str = ""
-    seen: object = None
-    """The application's provider, or the API's stand-in for one, when this was made."""
-    joined: Any = None
-    """The application's provider, if the spans are its."""
-    on_root: Callable[[Context], None] | None = None
+        return self._random.getrandbits(128) or 1
 
 
 ids = Ids()
-forced: Wire | None = None
-"""Set by `agentic.testing.capture()`."""
-_wire: Wire | None = None
-_lock = threading.RLock()
-_private: dict[str | None, TracerProvider] = {}
-_forwarders: dict[int, tuple[Any, Forwarder]] = {}
-_observed: dict[int, Any] = {}
-_delivery: Delivery | None = None
-_flusher: threading.Thread | None = None
 
 
-def _after_fork() -> None:
-    global _lock
-    _lock = threading.RLock()
-    ids.random.seed()
+@dataclass(frozen=True)
+class Pipeline:
+    """Where the spans of a run go."""
+
+    settings: Settings
+    tracer: trace.Tracer
+    service: str = ""
+    found: object = None  # the application's provider, or the API's stand-in for one, when this was made
+    joined: Any = None  # the application's provider, if the spans are its
+    on_root: Callable[[Any], None] | None = None  # takes finished runs in place of the files, inside `capture()`
 
 
-lifetime.after_fork(_after_fork)
+class Providers:
+    """The providers that we have made or joined. Each gets `observer` and `saver`, and one export queue serves all."""
 
+    def __init__(self, observer: SpanProcessor, saver: SpanProcessor) -> None:
+        self._observer, self._saver = observer, saver
+        self._pipeline: Pipeline | None = None
+        self._private: dict[str | None, TracerProvider] = {}  # by service name
+        self._forwarders: dict[int, tuple[Any, Forwarder]] = {}  # this and the next by the provider's id
+        self._observed: dict[int, Any] = {}
+        self._queue: ExportQueue | None = None
+        self._flusher: threading.Thread | None = None
+        self._new_lock()
+        process.after_fork(self._new_lock)
 
-def current() -> Wire:
-    global _wire
-    lifetime.notice_fork()
-    settings = config.current()
-    if forced is not None:
-        return Wire(settings, forced.tracer, forced.service, on_root=forced.on_root)
-    seen = settings.tracer_provider
-    if seen is None or isinstance(seen, trace.ProxyTracerProvider):
-        seen = trace.get_tracer_provider()
-    wire = _wire
-    if wire is None or wire.settings is not settings or wire.seen is not seen:
-        with _lock:
-            wire = Wire(settings, trace.NoOpTracer(), seen=seen)
-            with _connecting:
-                wire = _connect(settings, seen)
-            _wire = wire
-    return wire
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()
 
+    def pipeline(self, settings: Settings) -> Pipeline:
+        """It is made again only when the settings or the global provider have changed."""
+        found = settings.tracer_provider
+        if found is None or isinstance(found, trace.ProxyTracerProvider):
+            found = trace.get_tracer_provider()
+        pipeline = self._pipeline
+        if pipeline is None or pipeline.settings is not settings or pipeline.found is not found:
+            with self._lock:
+                pipeline = Pipeline(settings, trace.NoOpTracer(), found=found)
+                with _connecting:
+                    pipeline = self._connect(settings, found)
+                self._pipeline = pipeline
+        return pipeline
 
-def _connect(settings: config.Settings, seen: Any) -> Wire:
-    is_ours = any(seen is provider for provider in _private.values())
-    is_absent = isinstance(seen, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
-    is_closed = not hasattr(seen, "add_span_processor")
-    if is_absent or (is_closed and settings.destination_is_named):
-        provider = _private.get(settings.service_name) or _new_provider(settings.service_name)
-        if settings.set_global and isinstance(seen, trace.ProxyTracerProvider):
-            trace.set_tracer_provider(seen := provider)
-        is_ours = True
-    else:
-        provider = seen
-    resource = getattr(provider, "resource", None)
-    service = str(resource.attributes.get("service.name", "")) if isinstance(resource, Resource) else ""
-    if settings.service_name not in (None, service):
-        warn_once("service name", f"service_name is ignored: the provider in use has its own, {service!r}")
-    if hasattr(provider, "add_span_processor") and id(provider) not in _forwarders:
-        forwarder = Forwarder(None if is_ours else SCOPE)
-        _forwarders[id(provider)] = (provider, forwarder)
-        observe(provider)
-        for processor in (forwarder, RunProcessor()):
-            provider.add_span_processor(processor)
-    with _connecting:
-        _route(settings, is_ours)
-    return Wire(settings, provider.get_tracer(SCOPE), service, seen, None if is_ours else provider)
+    def observe(self, provider: Any) -> None:
+        """Let the observer see this provider's spans."""
+        if id(provider) not in self._observed:
+            self._observed[id(provider)] = provider
+            provider.add_span_processor(self._observer)
 
+    def failed_to_connect(self) -> bool:
+        """Whether a collector is named, but export to it couldn't be set up."""
+        pipeline = self._pipeline
+        return bool(pipeline and pipeline.joined is None and pipeline.settings.destination and self._queue is None)
 
-def observe(provider: Any) -> None:
-    if id(provider) not in _observed:
-        _observed[id(provider)] = provider
-        provider.add_span_processor(Observer())
+    def flush_joined(self, deadline: float, wait_for_earlier: bool) -> bool:
+        """Flush the application's provider. On a thread, because the SDK's `force_flush` ignores its timeout."""
+        provider: Any = self._pipeline and self._pipeline.joined
+        if not hasattr(provider, "force_flush"):
+            return True
+        if self._flusher is not None and self._flusher.is_alive():
+            self._flusher.join(max(deadline - time.monotonic(), 0) if wait_for_earlier else 0)
+            if self._flusher.is_alive():
+                return False
+        results = []
+
+        def flush() -> None:
+            with _flushing:
+                results.append(provider.force_flush(max(int((deadline - time.monotonic()) * 1000), 10)) is not False)
+
+        with _flushing:
+            self._flusher = threading.Thread(target=flush, name="agentic-flush", daemon=True)
+            self._flusher.start()
+            self._flusher.join(max(deadline - time.monotonic(), 0.01))
+        return results == [True]
+
+    def _is_private(self, provider: object) -> bool:
+        return any(provider is own for own in self._private.values())
+
+    def _connect(self, settings: Settings, found: Any) -> Pipeline:
+        provider = found
+        is_absent = isinstance(found, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+        if is_absent or (settings.endpoint and not hasattr(found, "add_span_processor")):
+            provider = self._private.get(settings.service_name) or _new_provider(settings.service_name)
+            self._private[settings.service_name] = provider
+            if settings.set_global and isinstance(found, trace.ProxyTracerProvider):
+                trace.set_tracer_provider(found := provider)
+        is_ours = self._is_private(provider)
+        resource = getattr(provider, "resource", None)
+        service = str(resource.attributes.get("service.name", "")) if isinstance(resource, Resource) else ""
+        if settings.service_name not in (None, service):
+            warn_once("service name", f"service_name is ignored: the provider in use has its own, {service!r}")
+        if hasattr(provider, "add_span_processor") and id(provider) not in self._forwarders:
+            forwarder = Forwarder(None if is_ours else SCOPE)
+            self._forwarders[id(provider)] = (provider, forwarder)
+            self.observe(provider)
+            provider.add_span_processor(forwarder)
+            provider.add_span_processor(self._saver)
+        with _connecting:
+            self._route(settings, is_ours)
+        return Pipeline(settings, provider.get_tracer(SCOPE), service, found, None if is_ours else provider)
+
+    def _route(self, settings: Settings, is_ours: bool) -> None:
+        """An endpoint from the environment isn't for the application's provider, which reads it too."""
+        destination, old = settings.destination, self._queue
+        if old is not None and destination is not None and old.destination.url == destination.url:
+            if old.destination != destination:
+                old.set_destination(destination)
+        elif old is not None:
+            self._queue = None
+            for _, forwarder in self._forwarders.values():
+                forwarder.queue = None
+            old.close()
+        if destination is not None and (is_ours or settings.endpoint):
+            self._queue = self._queue or ExportQueue(destination)
+            self._queue.max_request_bytes = settings.max_request_bytes
+            self._queue.max_queue_bytes = settings.max_queue_bytes
+        for provider, forwarder in self._forwarders.values():
+            forwarder.queue = self._queue if settings.endpoint or self._is_private(provider) else None
 
 
 def _new_provider(service_name: str | None) -> TracerProvider:
@@ -139,67 +170,4 @@ def _new_provider(service_name: str | None) -> TracerProvider:
         warn_once("span limits", f"using the default span limits: {error}")
         unset = SpanLimits.UNSET
         limits = SpanLimits(128, 128, 128, 128, 128, 128, unset, unset)
-    provider = _private[service_name] = TracerProvider(resource=resource, id_generator=ids, span_limits=limits)
-    return provider
-
-
-def _route(settings: config.Settings, is_ours: bool) -> None:
-    global _delivery
-    destination, old = settings.destination, _delivery
-    if old is not None and destination is not None and old.destination.url == destination.url:
-        if old.destination != destination:
-            old.aim(destination)
-    elif old is not None:
-        _delivery = None
-        for _, forwarder in _forwarders.values():
-            forwarder.delivery = None
-        old.close()
-    if destination is not None and (is_ours or settings.destination_is_named):
-        _delivery = _delivery or Delivery(destination)
-        _delivery.max_request_bytes = settings.max_request_bytes
-        _delivery.max_queue_bytes = settings.max_queue_bytes
-    for provider, forwarder in _forwarders.values():
-        wanted = settings.destination_is_named or any(provider is own for own in _private.values())
-        forwarder.delivery = _delivery if wanted else None
-
-
-def flush(timeout: float = 5.0) -> bool:
-    """Wait until finished runs are written and their spans delivered.
-
-    True only if that happened in time, and nothing has been lost since the previous `flush()`.
-    """
-    deadline = time.monotonic() + timeout
-    done = lifetime.flush(timeout)
-    wire = _wire
-    unconnected = wire is not None and wire.joined is None and wire.settings.destination and _delivery is None
-    lost = lifetime.take_losses() or unconnected
-    return _flush_joined(deadline, wait_for_earlier=True) and done and not lost
-
-
-def settle() -> None:
-    """A flush at the end of a run. A collector that is known to be failing isn't waited for."""
-    lifetime.settle()
-    _flush_joined(time.monotonic() + lifetime.PATIENCE, wait_for_earlier=False)
-
-
-def _flush_joined(deadline: float, wait_for_earlier: bool) -> bool:
-    """On a thread, because the SDK's `force_flush` ignores its timeout."""
-    global _flusher
-    provider = _wire and _wire.joined
-    if not hasattr(provider, "force_flush"):
-        return True
-    if _flusher is not None and _flusher.is_alive():
-        _flusher.join(max(deadline - time.monotonic(), 0) if wait_for_earlier else 0)
-        if _flusher.is_alive():
-            return False
-    results = []
-
-    def run(provider: Any = provider) -> None:
-        with _flushing:
-            results.append(provider.force_flush(max(int((deadline - time.monotonic()) * 1000), 10)) is not False)
-
-    with _flushing:
-        _flusher = threading.Thread(target=run, name="agentic-flush", daemon=True)
-        _flusher.start()
-        _flusher.join(max(deadline - time.monotonic(), 0.01))
-    return results == [True]
+    return TracerProvider(resource=resource, id_generator=ids, span_limits=limits)

@@ -1,18 +1,14 @@
 """What a node or a model call says as a span. Live export and `agentic send` both go through here."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from opentelemetry.trace import Status, StatusCode
 
 from agentic._otel import semconv
 from agentic._snapshot import decode, encode, fit
+from agentic._tree.node import Code, Node
 from agentic._tree.usage import LLMCall
-from agentic._tree.view import texts
-
-if TYPE_CHECKING:
-    from agentic.context import Context
+from agentic._tree.view import shows_values, view, view_model_call, view_session
 
 Attributes = dict[str, Any]
 _JSON = "application/json"
@@ -44,7 +40,7 @@ def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
     return f"{operation} {name}", {semconv.OPERATION: operation, key: name}
 
 
-def constants(kind: str, code: tuple[str, str, int] | None) -> Attributes:
+def constants(kind: str, code: Code | None) -> Attributes:
     """The attributes that are the same for every call of a function."""
     attributes: Attributes = dict(zip((semconv.FUNCTION, semconv.FILE, semconv.LINE), code or (), strict=False))
     if kind not in _OPERATIONS:
@@ -64,21 +60,21 @@ def session_attributes(session: dict[str, Any], limit: int) -> Attributes:
     return attributes
 
 
-def describe_call(span: Writable, node: Context, content: bool, limit: int, constant: Attributes) -> None:
-    text = texts(node, withhold=not content)
+def describe_call(span: Writable, node: Node, limit: int, constant: Attributes) -> None:
+    shown = view(node, "span")
     attributes = constant.copy()
-    attributes[semconv.PATH] = bounded(node._path or node.path, limit)
-    if text.doc:
-        attributes[semconv.DOCSTRING] = bounded(text.doc, limit)
-    if text.args is not None:
-        attributes[semconv.INPUT], attributes[semconv.INPUT_TYPE] = fit(text.args, limit), _JSON
-    if text.result is not None and (node.status == "success" or text.result != "null"):
-        attributes[semconv.OUTPUT], attributes[semconv.OUTPUT_TYPE] = fit(text.result, limit), _JSON
-    if node.session is not None:
-        attributes.update(session_attributes(node.session, limit))
+    attributes[semconv.PATH] = bounded(node.path, limit)
+    if shown.doc:
+        attributes[semconv.DOCSTRING] = bounded(shown.doc, limit)
+    if shown.args is not None:
+        attributes[semconv.INPUT], attributes[semconv.INPUT_TYPE] = fit(shown.args, limit), _JSON
+    if shown.result is not None and (node.status == "success" or shown.result != "null"):
+        attributes[semconv.OUTPUT], attributes[semconv.OUTPUT_TYPE] = fit(shown.result, limit), _JSON
+    if shown.session is not None:
+        attributes.update(session_attributes(shown.session, limit))
     span.set_attributes(attributes)
     if node.status != "success":
-        _describe_failure(span, node, text.error, node._stack if content else "", limit)
+        _describe_failure(span, node, shown.error, shown.stack, limit)
 
 
 def chat_opening(call: LLMCall) -> tuple[str, Attributes]:
@@ -87,16 +83,18 @@ def chat_opening(call: LLMCall) -> tuple[str, Attributes]:
 
 
 def describe_chat(
-    span: Writable, call: LLMCall, session: dict[str, Any] | None, content: bool, limit: int, tokens: bool = True
+    span: Writable, node: Node, call: LLMCall, session: dict[str, Any] | None, limit: int, tokens: bool = True
 ) -> None:
     """No `input.value` or `output.value` here: in Langfuse they would hide the messages."""
+    is_stream, is_json = call.chunk_sizes is not None, call.response_format is not None
+    call = view_model_call(node, call, "span")
     known: Attributes = {
         semconv.RESPONSE_MODEL: call.response_model,
         semconv.RESPONSE_ID: call.response_id,
         semconv.FINISH_REASONS: call.finish_reason and (call.finish_reason,),
-        semconv.STREAM: True if call.chunk_sizes is not None else None,
+        semconv.STREAM: is_stream or None,
         semconv.FIRST_CHUNK: None if call.first_chunk_ms is None else call.first_chunk_ms / 1000,
-        semconv.OUTPUT_KIND: None if call.response_format is None else "json",
+        semconv.OUTPUT_KIND: "json" if is_json else None,
         semconv.COST: call.usage and call.usage.cost,
     }
     attributes = {key: value for key, value in known.items() if value is not None}
@@ -104,7 +102,7 @@ def describe_chat(
         for field, (names, _) in semconv.USAGE.items():
             if (count := getattr(call.usage, field)) or field in ("input_tokens", "output_tokens"):
                 attributes.update(dict.fromkeys(names, count))
-    if content:
+    if shows_values(node, "span"):
         parts = ([_text_part(call.context)] if call.context else []) + [_part(block) for block in call.content]
         attributes[semconv.INPUT_MESSAGES] = _messages({"role": "user", "parts": parts}, limit)
         if call.reply is not None:
@@ -112,10 +110,10 @@ def describe_chat(
             answer = {"role": "assistant", "parts": [_text_part(call.reply)], "finish_reason": reason}
             attributes[semconv.OUTPUT_MESSAGES] = _messages(answer, limit)
     if session is not None:
-        attributes.update(session_attributes(session, limit))
+        attributes.update(session_attributes(view_session(session, node.live.run), limit))
     span.set_attributes(attributes)
     if call.status != "success":
-        _describe_failure(span, call, call.error if content else call.error_type, "", limit)
+        _describe_failure(span, call, call.error, "", limit)
 
 
 def _text_part(text: str) -> dict[str, Any]:
@@ -134,7 +132,7 @@ def _messages(message: dict[str, Any], limit: int) -> str:
     return fit(encode([message]), limit, lambda mark, depth: _text_part(mark) if depth == 2 else mark)
 
 
-def _describe_failure(span: Writable, failed: Context | LLMCall, message: str, stack: str, limit: int) -> None:
+def _describe_failure(span: Writable, failed: Node | LLMCall, message: str, stack: str, limit: int) -> None:
     if failed.status != "error":
         span.set_attributes({semconv.STATUS: failed.status})
         return

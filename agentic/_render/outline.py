@@ -1,16 +1,11 @@
 """A tree as text for people: `tree()`, `traceback()` and the `.md` file."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from agentic._snapshot import MARK, decode, encode, one_line
-from agentic._tree.view import texts
-
-if TYPE_CHECKING:
-    from agentic.context import Context
+from agentic._tree.node import Node
+from agentic._tree.view import Audience, view
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
 _VALUE_CHARS = 100
@@ -34,7 +29,7 @@ def _unquote(json: str, limit: int) -> str:
     return "\\".join(part.replace('\\"', '"') for part in line[1:-1].split("\\\\"))
 
 
-def milliseconds(node: Context) -> str:
+def milliseconds(node: Node) -> str:
     return f"{node.duration_ms:.0f}ms"
 
 
@@ -47,7 +42,7 @@ def arguments(json: str | None, limit: int, redacted: bool = True) -> str:
     )
 
 
-def outline(root: Context) -> Iterator[tuple[Context, int]]:
+def outline(root: Node) -> Iterator[tuple[Node, int]]:
     """The nodes in order, each with its depth below `root`."""
     stack = [(iter((root,)), 0)]
     while stack:
@@ -61,53 +56,66 @@ def outline(root: Context) -> Iterator[tuple[Context, int]]:
             stack.append((iter(tuple(node.children)), depth + 1))
 
 
-def outcome(node: Context, withhold: bool = False, limit: int = _VALUE_CHARS) -> str:
+def outcome(node: Node, audience: Audience = "person") -> str:
     """Its error or its result, in short; or nothing."""
-    text = texts(node, withhold)
-    if text.error:
-        return plain(text.error, max(limit, _ERROR_CHARS))
-    return "" if text.result is None or text.result == "null" else _unquote(text.result, limit)
+    shown = view(node, audience)
+    if shown.error:
+        return plain(shown.error)
+    return "" if shown.result is None or shown.result == "null" else _unquote(shown.result, _VALUE_CHARS)
 
 
-def tree_lines(root: Context, indent: int = 0, for_file: bool = False) -> Iterator[str]:
+def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> Iterator[str]:
     for node, depth in outline(root):
         line = f"{'  ' * (indent + depth)}{plain(node.name)} {SIGNS[node.status]}"
         if node.status != "running":
-            result = outcome(node, for_file and node._hidden)
+            result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
         yield line
-        if node._names is not None:
-            gone = len(node._names) - len(node.children)
+        if (index := node.live.children) is not None and index.names is not None:
+            gone = len(index.names) - len(node.children)
             yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; the .jsonl has them)"
 
 
-def call_line(node: Context, label: str) -> str:
-    line = f"{plain(label)}({arguments(texts(node).args, _VALUE_CHARS, redacted=False)}) → {node.status}"
+def call_line(node: Node, label: str) -> str:
+    line = f"{plain(label)}({arguments(view(node, 'person').args, _VALUE_CHARS, redacted=False)}) → {node.status}"
     return line if node.status == "running" else f"{line}, {milliseconds(node)}"
 
 
-def is_origin(node: Context) -> bool:
+def is_origin(node: Node) -> bool:
     """Whether an error arose or changed here, and didn't just pass through."""
-    error = texts(node).error
+    error = view(node, "person").error
     return bool(error) and not any(
-        child.error and child.error_type == node.error_type and texts(child).error == error for child in node.children
+        child.error and child.error_type == node.error_type and view(child, "person").error == error
+        for child in node.children
     )
 
 
-def traceback_lines(root: Context) -> Iterator[str]:
+def traceback_lines(root: Node) -> Iterator[str]:
     yield "Agentic Traceback:"
     for node, depth in outline(root):
         margin = "  " * (depth + 1)
         yield margin + call_line(node, node.name)
         if node.error and is_origin(node):
-            yield f"{margin}  error: {plain(texts(node).error)}"
+            yield f"{margin}  error: {plain(view(node, 'person').error)}"
 
 
-def markdown(root: Context) -> Iterator[bytes]:
-    lines = list(tree_lines(root, for_file=True))
+def markdown(root: Node) -> Iterator[bytes]:
+    lines = list(tree_lines(root, audience="file"))
     runs = [len(run) for line in lines if "```" in line for run in _BACKTICKS.findall(line)]
     fence = "`" * (max(runs, default=2) + 1)
     yield f"{fence}text\n".encode()
     for start in range(0, len(lines), 1000):
         yield "\n".join(lines[start : start + 1000]).encode() + b"\n"
     yield f"{fence}\n".encode()
+
+
+def culprit(top: Node) -> Node | None:
+    """Where the root's error arose; or, if the root didn't fail, the last error that something recovered from."""
+    if top.status != "error":
+        return next((node for node in reversed(list(top.walk())) if node.status == "error" and is_origin(node)), None)
+    node = top
+    while same := [
+        child for child in node.children if (child.error, child.error_type) == (node.error, node.error_type)
+    ]:
+        node = same[-1]
+    return node

@@ -1,7 +1,5 @@
 """Acts out one recorded model call."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import suppress
@@ -18,12 +16,12 @@ class ReplayError(AssertionError):
 
 
 class Playback:
-    """It has the four methods by which a `Runtime` reaches its model."""
+    """One recorded model call, as the four methods of a `Source`."""
 
     def __init__(self, call: LLMCall, fail: Callable[[str], ReplayError]) -> None:
         self._recorded, self._fail = call, fail
 
-    def _call(self, *args: Any, **kwargs: Any) -> Reply:
+    def call(self, *args: Any, **kwargs: Any) -> Reply:
         call = self._recorded
         if call.status == "running":
             raise self._fail("the saved run stops during this call")
@@ -31,7 +29,7 @@ class Playback:
             raise _rebuild(call)
         return Reply(call.reply or "", call.usage, call.response_model, call.finish_reason, call.response_id)
 
-    async def _async_call(self, *args: Any, **kwargs: Any) -> Reply:
+    async def async_call(self, *args: Any, **kwargs: Any) -> Reply:
         import asyncio
 
         call = self._recorded
@@ -40,7 +38,7 @@ class Playback:
             await asyncio.sleep(call.end_time - call.start_time + _GRACE)
             raise self._fail("the recorded call was cancelled, and this one was not")
         await asyncio.sleep(0)
-        return self._call()
+        return self.call()
 
     def _pieces(self) -> Generator[str | Reply, None, None]:
         call, at = self._recorded, 0
@@ -52,14 +50,14 @@ class Playback:
         if call.finish_reason == "abandoned":
             raise self._fail("the recorded stream was abandoned here, so it has no more")
 
-    def _stream(self, *args: Any, **kwargs: Any) -> Generator[str | Reply, None, None]:
+    def stream(self, *args: Any, **kwargs: Any) -> Generator[str | Reply, None, None]:
         yield from self._pieces()
-        self._call()
+        self.call()
 
-    async def _async_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[str | Reply, None]:
+    async def async_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[str | Reply, None]:
         for piece in self._pieces():
             yield piece
-        await self._async_call()
+        await self.async_call()
 
 
 def _rebuild(call: LLMCall) -> BaseException:

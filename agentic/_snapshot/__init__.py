@@ -1,12 +1,13 @@
 """The one door for the application's values: they come out as bounded, redacted JSON text."""
 
-from agentic._snapshot.bounds import cut_text, fit, one_line
-from agentic._snapshot.names import MARK
-from agentic._snapshot.redactor import Redactor, Rules
-from agentic._snapshot.snapshotter import Camera, Yields, decode, encode
-from agentic._snapshot.walk import Limits
+from .bounds import CUT, cut_text, escape_unsafe, fit, one_line
+from .names import MARK, SecretNames
+from .readers import Readers
+from .redactor import Redactor, Rules, encodable
+from .snapshotter import Snapshotter, Yields, decode, encode
+from .walk import Limits
 
 __all__ = [
-    "MARK", "Camera", "Limits", "Redactor", "Rules", "Yields", "cut_text", "decode", "encode", "fit",
-    "one_line",
+    "CUT", "MARK", "Limits", "Readers", "Redactor", "Rules", "SecretNames", "Snapshotter", "Yields", "cut_text",
+    "decode", "encodable", "encode", "escape_unsafe", "fit", "one_line",
 ]  # fmt: skip

@@ -1,7 +1,5 @@
 """What a text assigns to a secret name: `password=x`, `"api_key": "x"`, `Authorization: Basic x`."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Cuts texts and JSON down to a size. Every cut leaves a mark that gives the full size."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Exceptions as text. Nothing here trusts an exception to behave."""
 
-from __future__ import annotations
-
 import linecache
 import traceback
 from collections.abc import Callable

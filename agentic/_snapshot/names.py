@@ -74,9 +74,13 @@ class SecretNames(dict[str, bool]):
         self._added, self._allowed, self._builtin = tuple(added), tuple(allowed), builtin
         self._endings = [parts for name in self._added if (parts := words(name))]
         self._exceptions = {words(name) for name in self._allowed}
+        self._wider: dict[tuple[str, ...], SecretNames] = {}
 
-    def plus(self, added: Iterable[str]) -> SecretNames:
-        return SecretNames((*self._added, *added), self._allowed, self._builtin)
+    def plus(self, added: tuple[str, ...]) -> SecretNames:
+        """These names and some more. It is made once, so that it remembers its answers too."""
+        if added not in self._wider:
+            self._wider[added] = SecretNames((*self._added, *added), self._allowed, self._builtin)
+        return self._wider[added]
 
     def __missing__(self, name: str) -> bool:
         if len(name) > 128:

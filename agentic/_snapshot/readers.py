@@ -4,22 +4,31 @@ An object of an unknown class is only named. Its `repr` is not called: that may 
 unbounded time or print a key.
 """
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 import enum
 import math
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from agentic._snapshot.names import MARK
 
-if TYPE_CHECKING:
-    from agentic._snapshot.walk import Walk
 
-Reader = Callable[[Any, "Walk"], Any]
+class Walker(Protocol):
+    """The walk in progress, to which a reader hands the parts of its value. `Walk` explains each member."""
+
+    items: int
+    weight: int
+
+    def value(self, value: Any) -> Any: ...
+    def named(self, name: str, value: Any) -> Any: ...
+    def secret(self, value: Any) -> Any: ...
+    def sequence(self, items: Iterable[Any], count: int) -> list[Any]: ...
+    def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]: ...
+
+
+Reader = Callable[[Any, Walker], Any]
 _MISSING = object()
 
 
@@ -30,7 +39,7 @@ class Readers:
         self._encoders = dict(encoders)
         self._found: dict[int, tuple[type, Reader]] = {}  # by id, since a metaclass may define equality
 
-    def read(self, kind: type, value: Any, walk: Walk) -> Any:
+    def read(self, kind: type, value: Any, walk: Walker) -> Any:
         found = self._found.get(id(kind))
         if found is None:
             if len(self._found) > 2_000:
@@ -60,7 +69,7 @@ def type_name(kind: type) -> str:
     return str(type.__dict__["__name__"].__get__(kind))
 
 
-def describe(value: Any, walk: Walk) -> str:
+def describe(value: Any, walk: Walker) -> str:
     walk.weight += 1024
     return f"<{type_name(type(value))}>"
 
@@ -90,7 +99,7 @@ def _stored(value: Any, name: str) -> Any:
     return object.__getattribute__(value, "__dict__").get(name, _MISSING)
 
 
-def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walk) -> Any:
+def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walker) -> Any:
     # A field that its class keeps out of `repr` is most often a key, so it stays out here too.
     pairs = []
     for name, shown in fields:
@@ -101,7 +110,7 @@ def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walk) -> Any:
     return walk.pairs(pairs, len(pairs))
 
 
-def _pydantic(value: Any, walk: Walk) -> Any:
+def _pydantic(value: Any, walk: Walker) -> Any:
     declared = vars(type(value)).get("__pydantic_fields__") or {}
     stored = object.__getattribute__(value, "__dict__")
     plain = _record(value, [(name, name not in declared or declared[name].repr) for name in stored], walk)
@@ -109,7 +118,7 @@ def _pydantic(value: Any, walk: Walk) -> Any:
     return {**plain, **walk.pairs(extra.items(), len(extra))} if type(extra) is dict else plain
 
 
-def _tuple(value: Any, walk: Walk) -> Any:
+def _tuple(value: Any, walk: Walker) -> Any:
     size = tuple.__len__(value)
     if size == 2:  # as in a list of headers
         name, item = tuple.__iter__(value)
@@ -125,7 +134,7 @@ def _sequence(base: Any) -> Reader:
 
 
 def _set(base: Any) -> Reader:
-    def read(value: Any, walk: Walk) -> Any:
+    def read(value: Any, walk: Walker) -> Any:
         plain = _sequence(base)(value, walk)
         if len(plain) == base.__len__(value) and len({type(item) for item in plain}) == 1:
             # The same text in every process, for prompt caches and replay.
@@ -144,36 +153,36 @@ def _printer(base: Any) -> Reader:
     return lambda value, walk: walk.value(show(value))
 
 
-def _int(value: Any, walk: Walk) -> Any:
+def _int(value: Any, walk: Walker) -> Any:
     bits = int.bit_length(value)
     return int.__add__(value, 0) if bits <= 1024 else f"<int: {bits} bits>"
 
 
-def _float(value: Any, walk: Walk) -> Any:
+def _float(value: Any, walk: Walker) -> Any:
     number = float.__mul__(value, 1.0)
     if math.isfinite(number):
         return number
     return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
 
 
-def _bytes(value: Any, walk: Walk) -> str:
+def _bytes(value: Any, walk: Walker) -> str:
     with memoryview(value) as view:
         walk.weight += view.nbytes
         return f"<{type_name(type(value))}: {view.nbytes} bytes>"
 
 
-def _array(value: Any, walk: Walk) -> str:
+def _array(value: Any, walk: Walker) -> str:
     shape = tuple(int(size) for size in value.shape)
     walk.weight += 8 * math.prod(shape)
     dtype = f", {value.dtype}" if hasattr(type(value), "dtype") else ""
     return str(walk.value(f"<{type_name(type(value))}: shape {shape}{dtype}>"))
 
 
-def _function(value: Any, walk: Walk) -> Any:
+def _function(value: Any, walk: Walker) -> Any:
     return walk.value(f"<{type_name(type(value))} {value.__name__}>")
 
 
-def _exception(value: Any, walk: Walk) -> Any:
+def _exception(value: Any, walk: Walker) -> Any:
     return {"exception": type_name(type(value)), "args": walk.value(list(value.args))}
 
 
@@ -206,7 +215,7 @@ _BY_NAME: dict[str, Reader] = {
         for name in ("SecretStr", "SecretBytes", "Secret")
     },
     **dict.fromkeys(("numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "torch.Tensor"), _array),
-    "agentic._Proxy": lambda value, walk: walk.value(value._inner),
+    "agentic._Proxy": lambda value, walk: walk.value(_stored(value, "_inner")),
     "array.array": _bytes,
 }
 _PRINTABLE = frozenset((

@@ -69,7 +69,7 @@ class Rules:
 class Redactor:
     """The rules, and the secrets that one run has shown so far."""
 
-    __slots__ = ("_by_start", "_has_escapable", "_known", "longest", "rules", "version")
+    __slots__ = ("_by_start", "_has_escapable", "known", "longest", "rules", "version")
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
@@ -77,12 +77,12 @@ class Redactor:
         """Goes up with each new secret. Text captured at an earlier version may still hold that one."""
         self.longest = 0
         self._has_escapable = False
-        self._known: dict[str, None] = {}
+        self.known: dict[str, None] = {}
         self._by_start: dict[str, set[int]] = {}
 
     def learn(self, secret: str) -> None:
         secret = secret[:_MAX_SECRET]
-        if len(secret) < MIN_SECRET or secret in self._known or MARK in secret or secret in MARK:
+        if len(secret) < MIN_SECRET or secret in self.known or MARK in secret or secret in MARK:
             return
         secret = encodable(secret)
         # As error messages, URLs and headers spell it, too.
@@ -92,33 +92,39 @@ class Redactor:
             forms |= {escaped, repr(secret)[1:-1], ascii(secret)[1:-1], quote(secret, ""), quote_plus(secret)}
             # An error that quotes an error escapes twice. What lies between the escapes stays the same.
             forms.update(part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
+        self._add(forms)
+
+    def _add(self, forms: Iterable[str]) -> None:
         for form in forms:
             self._has_escapable |= '"' in form or "\\" in form or not form.isprintable()
             if len(form) >= MIN_SECRET:
-                self._known[form] = None
+                self.known[form] = None
                 self._by_start.setdefault(form[:MIN_SECRET], set()).add(len(form))
                 self.longest = max(self.longest, len(form))
-        if len(self._known) > _MAX_KNOWN:
-            kept = list(self._known)
-            self._known = dict.fromkeys(kept[: _MAX_KNOWN // 4] + kept[-_MAX_KNOWN // 2 :])
+        if len(self.known) > _MAX_KNOWN:
+            kept = list(self.known)
+            self.known = dict.fromkeys(kept[: _MAX_KNOWN // 4] + kept[-_MAX_KNOWN // 2 :])
             self._index()
         self.version += 1
 
     def inherit(self, other: Redactor) -> None:
-        """A run that starts inside another may be handed its secrets."""
-        self._known, self.longest, self.version = other._known.copy(), other.longest, other.version
-        self._has_escapable = other._has_escapable
-        self._index()
+        """Learn what another knows: a run may be handed the secrets of the session or the run that it starts in."""
+        if (
+            other is not self
+            and other.version
+            and (new := [form for form in list(other.known) if form not in self.known])
+        ):
+            self._add(new)
 
     def _index(self) -> None:
         by_start: dict[str, set[int]] = {}
-        for form in list(self._known):
+        for form in list(self.known):
             by_start.setdefault(form[:MIN_SECRET], set()).add(len(form))
         self._by_start = by_start
 
     def suspects(self, strings: list[str], size: int, names: SecretNames) -> bool:
         """Whether `scrub` might change any of these. One pass over them all is quicker than one for each."""
-        if self.rules.anchored or (self._known and any(self._by_value("\0".join(strings)))):
+        if self.rules.anchored or (self.known and any(self._by_value("\0".join(strings)))):
             return True
         if size <= _GROUP:
             text = "\0".join(strings)
@@ -139,7 +145,7 @@ class Redactor:
         text = encodable(text)
         seen = self.rules.harmless(names)
         if hash(text) in seen:
-            return self.mask_known(text) if self._known else text
+            return self.mask_known(text) if self.known else text
         regions = self.rules.by_shape(text)
         for start, end in assignments.find(text, names):
             regions.append((start, end))
@@ -157,7 +163,7 @@ class Redactor:
         return _mask(text, list(self._by_value(text)))
 
     def _by_value(self, text: str) -> Iterator[Region]:
-        known = self._known
+        known = self.known
         if len(known) <= _FEW:
             for secret in list(known):
                 start = text.find(secret)

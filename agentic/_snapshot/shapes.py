@@ -4,8 +4,6 @@ A cheap test rules each pattern out for most texts. A key's pattern then starts 
 looks behind from there: `re` finds such a character many times faster than it tries a pattern at each position.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 import string

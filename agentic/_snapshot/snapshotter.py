@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -25,7 +25,7 @@ def encode(plain: Any) -> str:
     return _encode(plain).decode()
 
 
-class Camera:
+class Snapshotter:
     """Takes the snapshots of one run. A snapshot is JSON text, so nothing can change it afterwards."""
 
     __slots__ = ("limits", "names", "redactor")
@@ -34,15 +34,20 @@ class Camera:
         self.limits, self.redactor = limits, redactor
         self.names = redactor.rules.names if names is None else names
 
+    def with_names(self, added: Sequence[str]) -> Snapshotter:
+        """One for the same run that takes these names for secrets too."""
+        return Snapshotter(self.limits, self.redactor, self.names.plus(tuple(added))) if added else self
+
     def walk(self) -> Walk:
         return Walk(self.limits, self.names, self.redactor)
 
     def value(self, value: Any, secret: bool = False) -> str:
+        """The snapshot of one value. With `secret`, the value is masked whole and its strings are remembered."""
         if value is None:
             return "null"
         walk = self.walk()
         plain = walk.secret(value) if secret else walk.value(value)
-        return self.develop(plain, walk.strings)
+        return self.encode(plain, walk.strings)
 
     def redacted(self, text: str) -> str:
         """Text that was made from snapshots, and so needs only its size bounded."""
@@ -51,7 +56,7 @@ class Camera:
     def schema(self, schema: Any) -> str:
         """A field called `password` in a schema holds no secret, and its type mustn't be learnt as one."""
         walk = Walk(self.limits, _NO_NAMES, self.redactor)
-        return self.develop(walk.value(schema), walk.strings)
+        return self.encode(walk.value(schema), walk.strings)
 
     def arguments(self, params: dict[str, Any]) -> str:
         """One JSON object, in which each argument has the limits to itself."""
@@ -66,14 +71,14 @@ class Camera:
         if (json := self._as_it_is(plain, walk.strings)) is not None:
             return json
         parts = (
-            f"{encode(encodable(name))}:{self.develop(value, walk.strings[start:end])}"
+            f"{encode(encodable(name))}:{self.encode(value, walk.strings[start:end])}"
             for (name, value), start, end in zip(plain.items(), ends, ends[1:], strict=False)
         )
         before = self.redactor.version
         json = f"{{{','.join(parts)}}}"
         return json if before == self.redactor.version else self.remask(json, keep_names=True)
 
-    def develop(self, plain: Any, strings: list[str]) -> str:
+    def encode(self, plain: Any, strings: list[str]) -> str:
         """The snapshot of what a walk returned."""
         if (json := self._as_it_is(plain, strings)) is not None:
             return json
@@ -84,6 +89,7 @@ class Camera:
         return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
 
     def _as_it_is(self, plain: Any, strings: list[str]) -> str | None:
+        """The JSON, if it needs neither masking nor cutting."""
         size, chars = self.limits.size, sum(map(len, strings))
         if chars and (chars > size or self.redactor.suspects(strings, chars, self.names)):
             return None
@@ -94,6 +100,7 @@ class Camera:
         return json.decode() if len(json) <= size else None
 
     def text(self, text: str, keep: int = _MAX_MESSAGE) -> str:
+        """Plain text, masked and cut to about `keep` characters."""
         margin = min(max(keep, 256), _MARGIN) + self.redactor.longest
         return cut_text(text, keep, lambda part: self.redactor.scrub(part, self.names), margin)
 
@@ -141,16 +148,16 @@ def _map_strings(plain: Any, change: Callable[[str], str], change_key: Callable[
 class Yields:
     """What a generator has yielded, up to the limits of one value. Strings are joined."""
 
-    def __init__(self, camera: Camera, secret: bool = False) -> None:
-        self._camera, self._secret = camera, secret
-        self._walk = camera.walk()
+    def __init__(self, snapshotter: Snapshotter, secret: bool = False) -> None:
+        self._snapshotter, self._secret = snapshotter, secret
+        self._walk = snapshotter.walk()
         self._items: list[Any] = []
         self._plain: list[Any] | None = None  # None while all are strings
         self._count = self._chars = self._size = 0
 
     def add(self, item: Any) -> None:
         self._count += 1
-        limits, walk = self._camera.limits, self._walk
+        limits, walk = self._snapshotter.limits, self._walk
         if self._plain is None:
             if type(item) is str:
                 if item and self._chars <= limits.size + _MARGIN:
@@ -170,17 +177,17 @@ class Yields:
 
     def result(self) -> tuple[Any, str]:
         """The real items, and their snapshot."""
-        camera = self._camera
+        snapshotter = self._snapshotter
         if self._plain is None and self._count:
             text = "".join(self._items)
             if len(text) == self._chars or self._secret:
-                return text, camera.value(text, self._secret)
+                return text, snapshotter.value(text, self._secret)
             # The margin goes, as it may end in half a secret.
-            start = camera.redactor.scrub(text[: camera.limits.size + _MARGIN], camera.names)[:-_MARGIN]
-            return text, fit(encode(start + text_mark(self._chars)), camera.limits.size)
+            start = snapshotter.redactor.scrub(text[: snapshotter.limits.size + _MARGIN], snapshotter.names)[:-_MARGIN]
+            return text, fit(encode(start + text_mark(self._chars)), snapshotter.limits.size)
         if self._secret:
-            return self._items, camera.value(self._items, secret=True)
+            return self._items, snapshotter.value(self._items, secret=True)
         plain = self._plain or []
         if len(plain) < self._count:
             plain = [*plain, items_mark(self._count)]
-        return self._items, camera.develop(plain, self._walk.strings)
+        return self._items, snapshotter.encode(plain, self._walk.strings)

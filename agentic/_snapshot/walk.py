@@ -1,13 +1,11 @@
 """Turns any value into plain lists, dicts and scalars, without running the value's own code."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from agentic._snapshot import readers as kinds
+from agentic._snapshot import readers
 from agentic._snapshot.bounds import CUT, items_mark, text_mark
 from agentic._snapshot.names import DESCRIPTIVE, MARK, SecretNames
 from agentic._snapshot.redactor import Redactor
@@ -19,14 +17,10 @@ _MAX_KEY = 1024
 class Limits:
     """The bounds of one value, and how to read the types that the application has explained."""
 
-    size: int = 1 << 20
-    depth: int = 32
-    items: int = 10_000
-    readers: kinds.Readers = field(default_factory=lambda: kinds.Readers({}))
-
-    @classmethod
-    def of(cls, size: int, depth: int, items: int, encoders: Mapping[type, Callable[[Any], Any]]) -> Limits:
-        return cls(size, depth, items, kinds.Readers(encoders))
+    size: int
+    depth: int
+    items: int
+    reader: readers.Readers
 
 
 class Walk:
@@ -55,18 +49,18 @@ class Walk:
             return value
         above = self._above
         if id(value) in above:
-            return f"<cycle: {kinds.type_name(kind)}>"
+            return f"<cycle: {readers.type_name(kind)}>"
         if len(above) >= self._limits.depth:
-            return f"{CUT}{kinds.type_name(kind)} deeper than {self._limits.depth}]"
+            return f"{CUT}{readers.type_name(kind)} deeper than {self._limits.depth}]"
         above.append(id(value))
         try:
             if kind is dict:
                 return self.pairs(value.items(), len(value))
             if kind is list:
                 return self.sequence(value, len(value))
-            return self._limits.readers.read(kind, value, self)
+            return self._limits.reader.read(kind, value, self)
         except Exception:
-            return kinds.describe(value, self)
+            return readers.describe(value, self)
         finally:
             above.pop()
 

@@ -1,12 +1,16 @@
-"""Differences between two requests to a model. Durations in the context are no difference."""
-
-from __future__ import annotations
+"""Differences between two runs, and between two requests to a model. Times are no difference."""
 
 import difflib
 import json
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
 
+from agentic._snapshot import encode
+from agentic._tree.node import Node
 from agentic._tree.usage import LLMCall
 
 _DURATION = re.compile(r"^( *Status: \w+), \d+ms$", re.MULTILINE)
@@ -31,3 +35,72 @@ def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]
         if counts[line[0]] <= _MAX_LINES + 1:
             shown.append(line if counts[line[0]] <= _MAX_LINES else f"{line[0]}…")
     return shown
+
+
+@dataclass
+class Change:
+    """One difference between two runs."""
+
+    when: float
+    """On A's clock, so that a cause comes before its effects."""
+    path: str
+    what: str
+    old: Any
+    new: Any
+
+
+def changes(old_tops: list[Node], new_tops: list[Node]) -> Iterator[Change]:
+    """Calls are matched by path."""
+    pending = [(Node(children=old_tops), Node(children=new_tops))]
+    while pending:
+        old_parent, new_parent = pending.pop()
+        by_path = {node.path: node for node in old_parent.children}
+        when, previous = old_parent.start_time, None
+        for new in new_parent.children:
+            old = by_path.pop(new.path, None)
+            if old is None:
+                # It comes after the replies that may have caused it.
+                replies = zip(old_parent.llm_calls, new_parent.llm_calls, strict=False)
+                when = max([when, *(a.end_time + 1e-6 for a, b in replies if b.end_time <= new.start_time)])
+                yield Change(when, new.path, "added", None, _size(new))
+                continue
+            if previous and 0 < old.end_time <= previous[0].start_time and 0 < previous[1].end_time <= new.start_time:
+                yield Change(
+                    old.start_time, old.path, "order", f"before {previous[0].path}", f"after {previous[0].path}"
+                )
+            yield from _compare(old, new)
+            if old.children or new.children:
+                pending.append((old, new))
+            when, previous = old.end_time or old.start_time, (old, new)
+        yield from (Change(old.start_time, old.path, "gone", _size(old), None) for old in by_path.values())
+
+
+def _size(node: Node) -> dict[str, Any]:
+    return {"calls": sum(1 for _ in node.walk()), "status": node.status, "params": node.params}
+
+
+def _compare(old: Node, new: Node) -> Iterator[Change]:
+    end = old.end_time or 1e11 - old.recorded.depth  # a call that never ended: after everything, the inmost first
+    pairs: list[tuple[float, str, Any, Any]] = [(old.start_time, "docstring", old.prompt, new.prompt)]
+    has_values = old.recorded.has_values and new.recorded.has_values
+    if has_values:
+        pairs.append((old.start_time, "arguments", old.params, new.params))
+        for number, (first, second) in enumerate(zip_longest(old.llm_calls, new.llm_calls), 1):
+            prompts = (call and "\n".join(request_lines(call)) for call in (first, second))
+            replies = (call and (call.error or call.reply) for call in (first, second))
+            pairs.append((first.start_time if first else end, f"prompt {number}", next(prompts), next(prompts)))
+            pairs.append(((first and first.end_time) or end, f"reply {number}", next(replies), next(replies)))
+    pairs.append((end, "status", old.status, new.status))
+    errors = (f"{node.error_type}: {node.error}" if has_values else node.error_type for node in (old, new))
+    if old.error or new.error:
+        pairs.append((end, "error", *(text.removeprefix(": ") or None for text in errors)))  # type: ignore[arg-type]
+    if has_values and old.status == new.status:
+        pairs.append((end, "output", old.output, new.output))
+    for when, what, before, after in pairs:
+        # Python takes 1, 1.0 and True for equal; JSON doesn't. The order of keys counts in neither.
+        if before != after or (encode(before) != encode(after) and json_lines(before) != json_lines(after)):
+            yield Change(when, old.path, what, before, after)
+
+
+def json_lines(value: Any) -> list[str]:
+    return json.dumps(value, indent=1, ensure_ascii=False, sort_keys=True).split("\n")

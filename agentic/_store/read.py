@@ -1,20 +1,18 @@
 """JSON lines back into a tree. A file is data from outside: it is checked, and nothing in it is run."""
 
-from __future__ import annotations
-
 import codecs
-import os
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
 from agentic._snapshot import encode
-from agentic._store.write import FORMAT, MAX_LINE, Origin, Record
+from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._tree.node import Node, Origin, Recorded
 from agentic._tree.usage import total
-from agentic.context import Context
 from agentic_exporters.support.guard import logger
 
+N = TypeVar("N", bound=Node)
 _MAX_NESTING = 150
 _TOO_DEEP = f"nested more than {_MAX_NESTING} deep"
 _decode = msgspec.json.Decoder(Record).decode
@@ -28,13 +26,8 @@ class _Torn(LoadError):
     """A line that stops short, as the last one does if its writer was killed."""
 
 
-def load(path: str | os.PathLike[str]) -> Context:
-    """Open a saved run, or the journal of one that is still running or was killed."""
-    return read(os.fspath(path))
-
-
-def read(path: str, strict: bool = False) -> Context:
-    """With `strict`, a torn last line is an error in a finished run, and in a journal it is to be expected."""
+def read(path: str, node_class: type[N], strict: bool = True) -> N:
+    """The tree in a file. A torn last line is to be expected in a journal; in a finished run `strict` refuses it."""
     if path.lower().endswith(".md"):
         raise LoadError(f"{path}: the .md is only a view; load the .jsonl beside it")
     found: dict[str, Record] = {}
@@ -63,7 +56,7 @@ def read(path: str, strict: bool = False) -> Context:
             logger.warning("agentic: %s. It is the last one, and was left out.", torn)
     elif not origin.open and len(found) < origin.calls - origin.lost:
         raise LoadError(f"{path}, line {last}: the file ends with {len(found)} of the run's {origin.calls} calls")
-    return _build(found, origin)
+    return _build(found, origin, node_class)
 
 
 def first_record(path: str, start: bytes = b"") -> Record:
@@ -160,37 +153,34 @@ def _misplaced(record: Record, found: dict[str, Record]) -> str | None:
     return None
 
 
-def _build(found: dict[str, Record], origin: Origin) -> Context:
-    nodes: dict[str | None, Context] = {}
+def node_from(record: Record, node_class: type[N], parent: N | None) -> N:
+    """The node that a line describes, without its children and totals."""
+    node = node_class(parent=parent, parent_span_id=record.parent_span_id or "", **copied(record, NODE_FIELDS))
+    node.recorded = recorded = Recorded(**copied(record, RECORDED_FIELDS))
+    recorded.usage, recorded.has_values = None, record.captured
+    recorded.capture = "all" if record.captured else "none"
+    recorded.args, recorded.result = encode(record.params), encode(record.output)
+    recorded.reply = None if record.raw_reply is None else encode(record.raw_reply)
+    return node
+
+
+def _build(found: dict[str, Record], origin: Origin, node_class: type[N]) -> N:
+    nodes: dict[str | None, N] = {}
     for number, record in enumerate(found.values()):
-        parent = nodes.get(record.parent)
-        node = nodes[record.path] = Context(
-            record.name, record.prompt, record.params, parent, [], record.render, record.compress,
-            record.start_time, record.kind, record.session, record.trace_id, record.span_id,
-            record.parent_span_id or "", record.output, record.error, record.error_type, record.status,
-            record.end_time, record.raw_reply, record.llm_calls,
-        )  # fmt: skip
-        node._path, node._number, node._ended, node._depth = record.path, number, record.end_order, record.depth
-        node._args, node._result, node._code = encode(record.params), encode(record.output), record.code
-        if record.raw_reply is not None:
-            node._reply = encode(record.raw_reply)
-        if not record.captured:
-            node._hidden = node._blank = True
-        if record.stacktrace or record.link or record.observed_usage:
-            node._stack, node._link, node._observed = record.stacktrace, record.link, record.observed_usage
-        if record.outgoing or record.remote_parent:
-            node._outgoing, node._remote_parent = record.outgoing, record.remote_parent
-        if parent is not None:
-            parent.children.append(node)
+        node = nodes[record.path] = node_from(record, node_class, nodes.get(record.parent))
+        node.recorded.number = number
+        if record.captured and origin.capture != "all":
+            node.recorded.capture = "files"
+        if node.parent is not None:
+            node.parent.children.append(node)
     # Totals are added up again, as a journal's line for a running call is older than its children's.
     for node in reversed(nodes.values()):
-        usage = total(node._usage, node._observed)
+        usage = total(node.recorded.usage, node.recorded.observed_usage)
         for call in node.llm_calls:
             usage = total(usage, call.counted())
-        if usage is not None:
-            node._usage = usage
-            if node.parent is not None:
-                node.parent._usage = total(node.parent._usage, usage)
+        node.recorded.usage = usage
+        if usage is not None and node.parent is not None:
+            node.parent.recorded.usage = total(node.parent.recorded.usage, usage)
     root = next(iter(nodes.values()))
-    root._origin = origin
+    root.recorded.origin = origin
     return root

@@ -1,103 +1,103 @@
 """One call's life: its node and its span open together and close together."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from opentelemetry import context, trace
 
-from agentic._otel import provider as wiring
-from agentic._otel import to_spans as spans
+from agentic._otel import to_spans
+from agentic._otel.provider import ids
 from agentic._snapshot import Yields
-from agentic._tracing.current import NODE, SESSION
+from agentic._tracing.current import NODE, SESSION, Session
+from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
-from agentic._tree.run import Run
-from agentic._tree.weak import loosen
+from agentic._tracing.spec import CallSpec
+from agentic._tracing.tracer import tracer
+from agentic._tree.node import Live, Recorded
+from agentic._tree.weak import hold_weakly
 from agentic.context import Context
-from agentic_exporters.files.processor import save_at_end, save_if_due
-from agentic_exporters.support import process as lifetime
 from agentic_exporters.support.guard import Guard
-
-if TYPE_CHECKING:
-    from agentic._wrapping.target import Target
+from agentic_exporters.support.process import process
 
 _INTERNAL = trace.SpanKind.INTERNAL
 _UNCAPTURED = '"<not captured>"'
-_beginning = Guard("trace a call")
 _capturing = Guard("capture a value")
 _describing = Guard("describe a span")
 _evicting = Guard("free memory")
 
 
-def begin(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-    """None if the call can't be traced, in which case it just runs."""
-    with _beginning:
-        return Call(target, target.params(args, kwargs), args[0] if args and target.is_method else None)
-    return None
-
-
 class Call(Scope):
-    __slots__ = ("_camera", "_ids", "_owner", "_run", "_target", "_yields", "node")
+    """One call that is running. Making it adds a node below the current one, or starts a run.
 
-    def __init__(self, target: Target, params: dict[str, Any], owner: Any) -> None:
-        outer = context.get_current()
-        ambient: Any = outer
+    `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
+    """
+
+    __slots__ = ("_on_root", "_owner", "_snapshotter", "_spec", "_yields", "node")
+
+    def __init__(self, spec: CallSpec, params: dict[str, Any], owner: Any, on_root: Callable[[Context], None]) -> None:
+        ambient: Any = context.get_current()
         caller: Context | None = ambient.get(NODE)
-        run = caller._run if caller is not None else None
-        parent = run.caller(caller) if run is not None and caller is not None and not target.root else None
+        session: Session | None = ambient.get(SESSION)
+        options, run, parent = spec.options, run_of(caller), None
+        if run is not None and caller is not None and not options["root"]:
+            parent = run.parent_for(caller)
         if run is None or parent is None:
-            earlier, run = run, Run(wiring.current())
-            if earlier is not None:
-                run.camera.redactor.inherit(earlier.camera.redactor)
-        super().__init__(run.wire)
-        self._run, self._target, self._owner = run, target, owner
-        self._camera = camera = target.camera(run.camera)
+            run = TracedRun(tracer.pipeline())
+            if caller is not None and caller.live.snapshotter is not None:
+                run.snapshotter.redactor.inherit(caller.live.snapshotter.redactor)
+        if session is not None and (parent is None or parent.session is not session.marks):
+            run.snapshotter.redactor.inherit(session.redactor)
+        super().__init__(run)
+        self._spec, self._owner, self._on_root = spec, owner, on_root
+        self._snapshotter = snapshotter = run.snapshotter.with_names(spec.secret_names)
         self._yields: Yields | None = None
 
         self.node = node = Context(
-            target.name, target.doc, params, parent, [], target.render, target.compress, self._start,
-            target.kind, ambient.get(SESSION),
-        )  # fmt: skip
-        node._code, node._args, node._query, node._camera = target.code, "{}", target.query, camera
+            name=spec.name,
+            prompt=spec.doc,
+            params=params,
+            parent=parent,
+            render=options["render"],
+            compress=options["compress"],
+            start_time=self._micros / 1e6,
+            kind=options["kind"],
+            session=session.marks if session else None,
+        )
+        node.recorded = Recorded(code=spec.code, capture=run.settings.capture if options["capture"] else "none")
         with _capturing:
-            node._args = camera.arguments(params)
-        node._masked = camera.redactor.version
-        if not target.capture or run.settings.capture == "none":
-            node._hidden = run.has_hidden = True
-
-        links = ()
-        if target.root:
-            outer, links = self._detach(outer, caller)
-        trace_id, span_id, above = self._open(outer, target.span_name, _INTERNAL, target.opening, links)
-        if self.span is trace.INVALID_SPAN and caller is not None and not target.root:
-            trace_id, above = int(caller.trace_id, 16), int(caller.span_id, 16)
-        trace_id = trace_id or wiring.ids.generate_trace_id()
-        self._ids = (trace_id, span_id)
-        node.trace_id, node.span_id = f"{trace_id:032x}", f"{span_id:016x}"
-        if above:
-            node.parent_span_id = f"{above:016x}"
-            if parent is None:
-                remote = getattr(trace.get_current_span(outer), "parent", None)
-                if isinstance(remote, trace.SpanContext) and remote.is_remote:
-                    node._remote_parent = f"{remote.span_id:016x}"
+            node.recorded.args = snapshotter.arguments(params)
+        node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
+        self._start_span(ambient, caller)
         self.context = context.set_value(NODE, node, self.context)
         run.add(node)
-        if run.is_crowded():
+        if len(run.nodes) > run.evict_at:
             with _evicting:
                 run.evict()
 
-    def _detach(self, outer: context.Context, caller: Context | None) -> tuple[context.Context, Any]:
-        """The context for a new trace, and a link to the span that it would have been under."""
-        above = trace.get_current_span(outer).get_span_context()
-        if above.is_valid:
-            self.node._link = (f"{above.trace_id:032x}", f"{above.span_id:016x}")
-        elif caller is not None:
-            self.node._link = (caller.trace_id, caller.span_id)
-        return trace.set_span_in_context(trace.INVALID_SPAN, outer), [trace.Link(above)] if above.is_valid else ()
+    def _start_span(self, outer: context.Context, caller: Context | None) -> None:
+        """Start the span, and give the node its ids; made-up ones if no span is recorded."""
+        node, spec, links = self.node, self._spec, []
+        if spec.options["root"]:  # a new trace, linked to the span that it would have been under
+            above = trace.get_current_span(outer).get_span_context()
+            if above.is_valid:
+                node.recorded.link, links = (f"{above.trace_id:032x}", f"{above.span_id:016x}"), [trace.Link(above)]
+            elif caller is not None:
+                node.recorded.link = (caller.trace_id, caller.span_id)
+            outer, caller = trace.set_span_in_context(trace.INVALID_SPAN, outer), None
+        trace_id, span_id, parent_id = self._open(outer, spec.span_name, _INTERNAL, spec.opening_attributes, links)
+        if self.span is trace.INVALID_SPAN and caller is not None:
+            trace_id, parent_id = int(caller.trace_id, 16), int(caller.span_id, 16)
+        node.trace_id, node.span_id = f"{trace_id or ids.generate_trace_id():032x}", f"{span_id:016x}"
+        if parent_id:
+            node.parent_span_id = f"{parent_id:016x}"
+            remote = None if node.parent else getattr(trace.get_current_span(outer), "parent", None)
+            if remote and isinstance(remote, trace.SpanContext) and remote.is_remote:
+                node.recorded.remote_parent = f"{remote.span_id:016x}"
 
     def expect_yields(self) -> None:
+        """The call has returned a generator, so its result will be what that yields."""
         with _capturing:
-            self._yields = Yields(self._camera, self._target.secret_result)
+            self._yields = Yields(self._snapshotter, self._spec.has_secret_result)
 
     def yielded(self, item: Any) -> None:
         if self._yields is not None:
@@ -105,47 +105,39 @@ class Call(Scope):
                 self._yields.add(item)
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
-        node, run, camera = self.node, self._run, self._camera
-        settings = run.settings
-        node.end_time = self._now()
+        node, run, snapshotter = self.node, self._run, self._snapshotter
+        end_time, snapshot = self._now(), _UNCAPTURED
         status = "success" if error is None else self._status(error)
         try:
-            node.output, node._result = result, _UNCAPTURED
             with _capturing:
                 if self._yields is not None:
-                    node.output, node._result = self._yields.result()
+                    result, snapshot = self._yields.result()
                 else:
-                    node._result = camera.value(result, self._target.secret_result)
+                    snapshot = snapshotter.value(result, self._spec.has_secret_result)
             if error is not None and status != "success":
-                node.error = node.error_type = type(error).__name__
+                run.fail(node, type(error).__name__, type(error).__name__)
                 with _capturing:
-                    camera.learn_from(self._owner)  # the message may quote `self.api_key`
-                    node.error, node.error_type = camera.error(error)
-                    node._stack = camera.stack(error) if status == "error" else ""
+                    snapshotter.learn_from(self._owner)  # the message may quote `self.api_key`
+                    run.fail(node, *snapshotter.error(error), snapshotter.stack(error) if status == "error" else "")
         finally:  # even on Ctrl-C, nothing stays running
             self._owner = None
-            if "<" in node._result or "<" in (node._args or ""):  # something was only described
-                with _capturing:
-                    loosen(node)
-            run.weight += len(node._args or "") + len(node._result)
-            due = run.finish(node, status)
+            is_due = run.finish(node, status, end_time, result, snapshot)
+            with _capturing:
+                hold_weakly(node)
             if self.span.is_recording():
                 with _describing:
-                    content = settings.capture == "all" and not node._hidden
-                    spans.describe_call(self.span, node, content, settings.max_attribute_bytes, self._target.attributes)
-            if due and run.is_saved:
-                save_at_end(self._ids, run, run.files)
-            self._close(node.end_time)
-            if due:
+                    to_spans.describe_call(self.span, node, run.settings.max_attribute_bytes, self._spec.attributes)
+            self._close(end_time)
+            if is_due:
                 self._after_run()
         if run.meters is not None:
             run.meters.call(node)
 
     def _after_run(self) -> None:
-        save_if_due(self._ids)  # no processor hears of a span that was sampled out
+        pipeline = self._run.pipeline
         if self.node.parent is None:
-            self._target.last_run = self.node
-            if self.wire.on_root is not None:
-                self.wire.on_root(self.node)
-        if self.wire.settings.flush_on_root or lifetime.exited or lifetime.may_be_killed():
-            wiring.settle()
+            self._on_root(self.node)
+            if pipeline.on_root is not None:
+                pipeline.on_root(self.node)
+        if pipeline.settings.flush_on_root or process.has_no_exit_hook():
+            tracer.flush_healthy()

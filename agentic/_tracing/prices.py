@@ -1,7 +1,5 @@
 """From tokens to dollars: by the application's own prices, else by the table that `genai-prices` ships."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Mapping

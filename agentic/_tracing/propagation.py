@@ -1,7 +1,5 @@
 """Sessions, and traces that cross processes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,29 +7,14 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from agentic import _settings as config
-from agentic._snapshot import Camera, Redactor, decode
-from agentic._tracing.current import EXCHANGE, NODE, SESSION, current
+from agentic._settings import configuration
+from agentic._snapshot import decode
+from agentic._tracing.current import MODEL_CALL, NODE, SESSION, Session, attached, current
 from agentic_exporters.support.guard import Guard
 
 _w3c = TraceContextTextMapPropagator()
 _opening = Guard("open a session")
 _resuming = Guard("read a carrier")
-
-
-@contextmanager
-def _attached(inner: context.Context) -> Iterator[None]:
-    outer = context.get_current()
-    token = context.attach(inner)
-    try:
-        yield
-    finally:
-        # A FastAPI dependency, for one, is entered in one context and left in another.
-        try:
-            token.var.reset(token)
-        except (ValueError, AttributeError):
-            if context.get_current() is inner:
-                context.attach(outer)
 
 
 @contextmanager
@@ -42,16 +25,20 @@ def session(id: object, user: object = None, **metadata: Any) -> Iterator[None]:
     """
     inner = context.get_current()
     with _opening:
-        settings, node = config.current(), current()
-        camera = (node and node._camera) or Camera(settings.limits, Redactor(settings.rules))
-        outer: Any = context.get_value(SESSION) or {}
+        node = current()
+        snapshotter = (node and node.live.snapshotter) or configuration.settings.new_snapshotter()
+        outer: Any = context.get_value(SESSION)
+        inherited = outer.marks if outer else {}
+        if outer:
+            snapshotter.redactor.inherit(outer.redactor)
+        named = decode(snapshotter.arguments(metadata))  # first, as the id or the user may repeat a secret of it
         marks = {
-            "id": camera.text(str(id), 1000),
-            "user": outer.get("user") if user is None else camera.text(str(user), 1000),
-            "metadata": {**outer.get("metadata", {}), **decode(camera.arguments(metadata))},
+            "id": snapshotter.text(str(id), 1000),
+            "user": inherited.get("user") if user is None else snapshotter.text(str(user), 1000),
+            "metadata": {**inherited.get("metadata", {}), **named},
         }
-        inner = context.set_value(SESSION, marks)
-    with _attached(inner):
+        inner = context.set_value(SESSION, Session(marks, snapshotter.redactor))
+    with attached(inner):
         yield
 
 
@@ -76,9 +63,9 @@ def resume(carrier: Mapping[str, str]) -> Iterator[None]:
     inner = context.get_current()
     with _resuming:
         headers = {key.lower(): value for key, value in carrier.items()}
-        fresh = context.set_value(EXCHANGE, None, context.set_value(NODE, None))
+        fresh = context.set_value(MODEL_CALL, None, context.set_value(NODE, None))
         resumed = _w3c.extract(headers, propagate.extract(headers, fresh))
         if trace.get_current_span(resumed) is not trace.get_current_span(inner):
             inner = resumed
-    with _attached(inner):
+    with attached(inner):
         yield

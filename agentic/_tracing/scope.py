@@ -1,19 +1,18 @@
-"""What a traced call and a model call have in common: a span, a context to run in, and one ending."""
-
-from __future__ import annotations
+"""What a traced call and a model call have in common."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import context, trace
 
-from agentic._otel.provider import Wire, ids
+from agentic._otel.provider import ids
 from agentic._otel.to_spans import nanoseconds
-from agentic_exporters.support import process as lifetime
+from agentic._tracing.run import TracedRun
+from agentic._tracing.tracer import tracer
+from agentic._tree.node import Status
+from agentic_exporters.files.processor import HANDOVER, Handover
 from agentic_exporters.support.guard import Guard
-
-if TYPE_CHECKING:
-    from agentic.context import Status
+from agentic_exporters.support.process import process
 
 _starting = Guard("start a span")
 _ending = Guard("end a span")
@@ -21,14 +20,15 @@ _finishing = Guard("record the end of a call")
 
 
 class Scope:
-    __slots__ = ("_clock", "_micros", "_pid", "_start", "context", "span", "wire")
+    """Work in a run that has a span, a context to run in, and one ending. It may end on any thread."""
 
-    def __init__(self, wire: Wire) -> None:
-        self.wire = wire
-        self._pid: int | None = lifetime.pid  # None once it has ended
+    __slots__ = ("_clock", "_handover", "_micros", "_pid", "_run", "context", "span")
+
+    def __init__(self, run: TracedRun) -> None:
+        self._run = run
+        self._pid: int | None = process.pid  # None once it has ended
         self._micros = int(time.time() * 1e6)
         self._clock = time.perf_counter_ns()
-        self._start = self._micros / 1e6
 
     def _open(
         self, outer: context.Context, name: str, kind: trace.SpanKind, attributes: Any, links: Any = ()
@@ -36,31 +36,43 @@ class Scope:
         """Start the span. Returns the trace, span and parent ids; the first is 0 if it has to be made up."""
         self.span: trace.Span = trace.INVALID_SPAN
         self.context = outer
+        run, handover = self._run, Handover(self._run)
+        trace_id = span_id = parent_id = 0
         with _starting:
             above = trace.get_current_span(outer).get_span_context()
-            span = self.wire.tracer.start_span(name, outer, kind, attributes, links, self._micros * 1000)
-            own = span.get_span_context()
-            if own.span_id in (0, above.span_id):  # a tracer that does nothing hands back the parent
-                return above.trace_id, ids.generate_span_id(), above.span_id
-            self.span, self.context = span, trace.set_span_in_context(span, outer)
-            return own.trace_id, own.span_id, above.span_id
-        return 0, ids.generate_span_id(), 0
+            offering = context.Context({**outer, HANDOVER: handover}) if run.is_saved else outer
+            span = run.pipeline.tracer.start_span(name, offering, kind, attributes, links, self._micros * 1000)
+            own, trace_id, parent_id = span.get_span_context(), above.trace_id, above.span_id
+            if own.span_id not in (0, parent_id):  # a tracer that does nothing hands back the parent
+                self.span, self.context = span, trace.set_span_in_context(span, outer)
+                trace_id, span_id = own.trace_id, own.span_id
+        self._handover, handover.run = handover, None
+        if run.is_saved and not handover.is_taken:
+            tracer.saver.call_started(run)
+        return trace_id, span_id or ids.generate_span_id(), parent_id
 
     def _now(self) -> float:
         """By the monotonic clock, so that setting the system's clock back makes no duration negative."""
         return (self._micros + (time.perf_counter_ns() - self._clock) // 1000) / 1e6
 
     def _close(self, end_time: float) -> None:
+        """End the span, which makes the processor save the run if that is due."""
+        self._handover.run, is_heard = self._run, False
         with _ending:
+            is_recording = self.span.is_recording()
             self.span.end(nanoseconds(end_time))
+            is_heard = is_recording and self._handover.is_taken
+        if self._run.is_saved and not is_heard:
+            tracer.saver.call_ended(self._run)
 
     def yielded(self, item: Any) -> None:
+        """Record what a generator in this scope has yielded."""
         raise NotImplementedError
 
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
-        """Only the first ending counts; and none in a forked child, as the call is its parent's."""
+        """Record the outcome. Only the first ending counts; and none in a forked child, as the call is its parent's."""
         pid, self._pid = self._pid, None
-        if pid == lifetime.pid:
+        if pid == process.pid:
             with _finishing:
                 self._finish(result, error)
 
@@ -75,7 +87,7 @@ class Scope:
         if error is None:
             return "success"
         kind = type(error)
-        if issubclass(kind, self.wire.settings.control_flow):
+        if issubclass(kind, tuple(self._run.settings.control_flow)):
             return "cancelled"
         if isinstance(error, SystemExit):
             return "success" if error.code is None or (type(error.code) is int and error.code == 0) else "error"

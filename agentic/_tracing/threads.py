@@ -1,7 +1,5 @@
 """Carries the current call into other threads."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,7 +9,6 @@ from opentelemetry import context
 
 F = TypeVar("F", bound=Callable[..., Any])
 _TRACER_FRAME = True
-_instrumented = False
 
 
 def bind(fn: F) -> F:
@@ -38,20 +35,22 @@ def bind(fn: F) -> F:
     return cast(F, run_async if inspect.iscoroutinefunction(fn) else run)
 
 
-def require() -> Any:
-    try:
-        from opentelemetry.instrumentation.threading import ThreadingInstrumentor
-    except ImportError as error:
-        raise ImportError("propagate_threads needs: pip install 'agentic-trace[threads]'") from error
-    return ThreadingInstrumentor()
+class ThreadPropagation:
+    """OpenTelemetry's threading instrumentation, which is switched off again only if it was switched on here."""
 
+    _is_ours = False
 
-def propagate(wanted: bool) -> None:
-    """Switch OpenTelemetry's threading instrumentation on, or off again if it was switched on here."""
-    global _instrumented
-    if wanted and not require().is_instrumented_by_opentelemetry:
-        require().instrument()
-        _instrumented = True
-    elif _instrumented and not wanted:
-        require().uninstrument()
-        _instrumented = False
+    def set(self, wanted: bool) -> None:
+        if not (wanted or self._is_ours):
+            return
+        try:
+            from opentelemetry.instrumentation.threading import ThreadingInstrumentor
+        except ImportError as error:
+            raise ImportError("propagate_threads needs: pip install 'agentic-trace[threads]'") from error
+        instrumentor: Any = ThreadingInstrumentor
+        if not wanted:
+            instrumentor().uninstrument()
+            self._is_ours = False
+        elif not instrumentor().is_instrumented_by_opentelemetry:
+            instrumentor().instrument()
+            self._is_ours = True

@@ -1,50 +1,161 @@
-"""The tracer's own notes on a node. They are no dataclass fields, and cost nothing until they are set."""
+"""One call as data: the public fields, what a file keeps besides, and what only a live run needs."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import msgspec
+
+from agentic._settings import Capture, Settings
+from agentic._snapshot import Snapshotter
+from agentic._tree.query import Query, Render
+from agentic._tree.usage import LLMCall, Usage
 
 if TYPE_CHECKING:
-    from agentic._render.summary import Query
-    from agentic._snapshot import Camera
-    from agentic._store.write import Origin
-    from agentic._tree.run import Run
-    from agentic._tree.usage import Usage
-    from agentic.context import Context
+    from typing_extensions import Self
+
+Status = Literal["running", "success", "error", "cancelled"]
+Kind = Literal["function", "agent", "tool"]
+Code = tuple[str, str, int]
+"""A function's qualified name, file and line."""
 
 
-class Notes:
-    # Of a live node only.
-    _run: Run | None = None
-    _query: Query | None = None  # its decorator's `summarize`
-    _camera: Camera | None = None  # the run's, with its decorator's `redact`
-    _masked = 0  # the redactor's version when the snapshots were last masked
-    _loose: dict[str, Any]  # `params` and `output`, with what closes by itself held weakly
-    _journalled = 0  # how many of its model calls are in the journal, finished
-    _block = ""  # its text in a summary,
-    _block_key: str | None = None  # and the settings that this was made for
-    _counts: dict[str, int] | None = None  # its children so far, by name
-    _names: list[str] | None = None  # the names of all its children, once some have left memory
-    _done: list[Context] | None = None  # the children that have finished, in order of starting
-    _audible: list[Context] | None = None  # those of them that aren't silent, once there is a silent one
+class Origin(msgspec.Struct, omit_defaults=True):
+    """What a saved run's first line says of the whole run."""
 
-    # Of a loaded node too. A node that was built by hand has no path and no snapshots.
-    _path: str | None = None
-    _depth = 0
-    _number = 0  # in the run's order of starting
-    _ended = 0  # in the run's order of ending, from 1
-    _args: str | None = None
-    _result = "null"
-    _reply: str | None = None
-    _stack = ""
-    _hidden = False  # its values stay out of files and spans
-    _code: tuple[str, str, int] | None = None  # qualified name, file, line
-    _link: tuple[str, str] | None = None  # trace id and span id of the caller of a `root=True` call
-    _outgoing: list[str] | None = None  # other libraries' client spans directly below it
-    _remote_parent = ""  # of a root under a server span: the span in the calling process
-    _usage: Usage | None = None  # of the subtree
-    _observed: Usage | None = None  # what other instrumentation reported directly below it
+    calls: int = 0
+    errors: int = 0
+    open: int = 0
+    lost: int = 0
+    service: str = ""
+    host: str = ""
+    pid: int = 0
+    capture: str = "all"
+    sessions: list[str] = []
 
-    # Of a loaded node only.
-    _blank = False  # it was saved without its values
-    _origin: Origin | None = None
+
+@dataclass(slots=True, kw_only=True)
+class Recorded:
+    """What a file keeps of a call, beside its public fields. A node that was built by hand has none of it."""
+
+    path: str | None = None
+    depth: int = 0
+    number: int = 0  # in the run's order of starting
+    end_order: int = 0  # in the run's order of ending, from 1
+    code: Code | None = None
+    capture: Capture = "all"  # where its values may go
+    has_values: bool = True  # False if it was loaded from a file that left them out
+    args: str = "{}"  # this and the next two are snapshots, which are JSON
+    result: str = "null"
+    reply: str | None = None
+    stacktrace: str = ""
+    link: tuple[str, str] | None = None  # trace id and span id of the caller of a `root=True` call
+    outgoing: list[str] | None = None  # other libraries' client spans directly below it
+    remote_parent: str = ""  # of a root under a server span: the span in the calling process
+    usage: Usage | None = None  # of the subtree
+    observed_usage: Usage | None = None  # what other instrumentation reported directly below it
+    origin: Origin | None = None  # of a loaded root
+
+
+@dataclass(slots=True)
+class ChildIndex:
+    """A live node's children, indexed so that nothing has to scan them."""
+
+    counts: dict[str, int] = field(default_factory=dict)  # by name
+    names: list[str] | None = None  # of them all, in order, once some have left memory
+    finished: list[Any] = field(default_factory=list)  # in order of starting
+    not_silent: list[Any] | None = None  # those of `finished`, once there is a silent one
+
+
+class Owner(Protocol):
+    """What a reader of a live node needs of its `Run`."""
+
+    settings: Settings
+    snapshotter: Snapshotter
+    lock: threading.RLock
+
+
+@dataclass(slots=True, kw_only=True)
+class Live:
+    """What a node has only in the process that runs it."""
+
+    run: Owner | None = None
+    snapshotter: Snapshotter | None = None  # the run's, with the decorator's `redact`
+    query: Query | None = None  # the decorator's `summarize`
+    masked_at: int = 0  # the redactor's version when the call began
+    children: ChildIndex | None = None
+    weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
+    journalled_calls: int = 0  # how many of its model calls are in the journal, finished
+    entry: str = ""  # its text in a summary,
+    entry_key: str | None = None  # and the settings that this was made for
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """One call. Only its `Run` changes it, and whatever makes text of it reads it through `view()`."""
+
+    name: str = ""
+    prompt: str = ""
+    params: dict[str, Any] = field(default_factory=dict)
+    parent: Self | None = None
+    children: list[Self] = field(default_factory=list)
+    render: Render = "summary"
+    compress: bool = False
+    start_time: float = 0.0
+    kind: Kind = "function"
+    session: dict[str, Any] | None = None
+    trace_id: str = ""
+    span_id: str = ""
+    parent_span_id: str = ""
+    output: Any = None
+    error: str = ""
+    error_type: str = ""
+    status: Status = "running"
+    end_time: float = 0.0
+    raw_reply: str | None = None
+    llm_calls: list[LLMCall] = field(default_factory=list)
+
+    # These two are the tracer's own, and no dataclass fields. The empty defaults are shared and never changed.
+    recorded = Recorded()
+    live = Live()
+
+    @property
+    def path(self) -> str:
+        """Such as `login_flow/navigate_0/click_0`: the number counts earlier siblings of that name."""
+        if self.recorded.path is not None:
+            return self.recorded.path
+        steps, node = [], self
+        while node.recorded.path is None and node.parent is not None:
+            earlier = node.parent.children
+            if node in earlier:
+                earlier = earlier[: earlier.index(node)]
+            steps.append(f"{node.name}_{sum(sibling.name == node.name for sibling in earlier)}")
+            node = node.parent
+        return "/".join([node.recorded.path or node.name, *reversed(steps)])
+
+    @property
+    def duration_ms(self) -> float:
+        """0.0 while the call runs."""
+        return round((self.end_time - self.start_time) * 1e6) / 1000 if self.end_time > self.start_time else 0.0
+
+    @property
+    def usage(self) -> Usage:
+        """Tokens and cost of this call and all below it."""
+        return self.recorded.usage or Usage()
+
+    def walk(self) -> Iterator[Self]:
+        """This node and all below it, in the order of `tree()`."""
+        stack = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack += node.children[::-1]
+
+    def ancestors(self) -> Iterator[Self]:
+        """Its parent, and so on up to the root."""
+        node = self
+        while node.parent is not None:
+            yield (node := node.parent)

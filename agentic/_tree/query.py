@@ -1,13 +1,20 @@
-"""Patterns over node paths, in which `*` stands for any text, slashes too."""
-
-from __future__ import annotations
+"""Which nodes a summary is asked to show."""
 
 import fnmatch
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args
+
+from agentic._checks import one_of
+
+Render = Literal["summary", "detail", "result", "silent"]
+RENDERS = get_args(Render)
 
 
 class Patterns:
+    """Patterns over node paths, in which `*` stands for any text, slashes too."""
+
     def __init__(self, argument: str, patterns: Sequence[str]) -> None:
         if not isinstance(patterns, list | tuple | set | frozenset) or not all(
             isinstance(pattern, str) for pattern in patterns
@@ -24,3 +31,38 @@ class Patterns:
         """Whether anything below this path could match."""
         path += "/"
         return any(start.startswith(path) or (star and path.startswith(start)) for start, star in self._starts)
+
+
+@dataclass
+class Query:
+    """The arguments of `Context.summarize()`, checked. The three lists become `Patterns`."""
+
+    depth: int = -1
+    siblings: int = -1
+    level: str | None = None
+    include: Any = None
+    exclude: Any = None
+    branch: Any = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in (("depth", self.depth), ("siblings", self.siblings)):
+            if type(count) is not int or count < -1:
+                raise ValueError(f"{name} must be -1 (all), 0 (none) or a count, not {count!r}")
+        if self.max_tokens is not None and (type(self.max_tokens) is not int or self.max_tokens < 0):
+            raise ValueError(f"max_tokens must be None or a count, not {self.max_tokens!r}")
+        if self.level is not None:
+            one_of(RENDERS)("level", self.level)
+        given = [name for name in ("include", "exclude", "branch") if getattr(self, name) is not None]
+        for name in given:
+            setattr(self, name, Patterns(name, getattr(self, name)))
+        self.filtered = bool(given)
+
+
+def check_summarize(name: str, option: Any) -> Any:
+    """The check of the decorator's `summarize`."""
+    keys = [field.name for field in fields(Query)]
+    if not isinstance(option, dict | None):
+        raise TypeError(f"{name} must be a dict with any of the keys {', '.join(keys)}")
+    Query(**{one_of(keys)(f"a key of {name}", key): value for key, value in (option or {}).items()})
+    return option

@@ -52,7 +52,7 @@ class Reply:
 
 @dataclass(kw_only=True)
 class LLMCall:
-    """One exchange with a model, as it was recorded: bounded and redacted."""
+    """One call of a model, as it was recorded: bounded and redacted."""
 
     model: str = ""
     provider: str = ""

@@ -1,69 +1,102 @@
-"""A node's snapshots, for whatever makes text of it."""
+"""The one door out of the tree: what of a node each audience is shown.
 
-from __future__ import annotations
+Values are masked when their snapshot is taken. A secret may be in a value before it is first seen under a secret
+name, so a view masks whatever the run has learnt since. Viewing changes nothing.
+"""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, Literal
 
-from agentic import _settings as config
-from agentic._snapshot import Camera, Redactor, decode, encode
+from agentic._settings import configuration
+from agentic._snapshot import Snapshotter, decode, encode
+from agentic._tree.node import Node, Owner
 from agentic._tree.usage import LLMCall
 
-if TYPE_CHECKING:
-    from agentic.context import Context
+Audience = Literal["prompt", "person", "file", "span"]
 
 
 @dataclass(slots=True)
-class Texts:
-    """`args`, `result` and `reply` are JSON. The first two are None where values are withheld."""
+class NodeView:
+    """A node's content, masked. `args`, `result` and `reply` are JSON; the first two are None if withheld."""
 
-    args: str | None
-    result: str | None
-    reply: str | None
-    error: str
     doc: str
+    session: dict[str, Any] | None
+    error: str
+    stack: str = ""
+    args: str | None = None
+    result: str | None = None
+    reply: str | None = None
 
 
-def texts(node: Context, withhold: bool = False) -> Texts:
-    run = node._run
-    if run is not None:
-        if node._masked != run.camera.redactor.version:
-            _mask_again(node, run.camera)
-        doc = run.settings.rules.docstring(node.prompt)
-    elif node._args is None:
-        return _of_hand_built(node)
-    else:
-        doc = node.prompt
-    if withhold or node._blank:
-        return Texts(None, None, None, node.error_type, doc)
-    return Texts(node._args, node._result, node._reply, node.error, doc)
+def shows_values(node: Node, audience: Audience) -> bool:
+    """Whether this audience gets the node's values, prompts and error messages."""
+    recorded = node.recorded
+    if audience == "span":
+        return recorded.capture == "all" and (node.live.run or configuration).settings.capture == "all"
+    return recorded.capture != "none" if audience == "file" else recorded.has_values
 
 
-def _mask_again(node: Context, camera: Camera) -> None:
-    """A secret may have been in a value before it was first seen under a secret name."""
-    version, mask = camera.redactor.version, camera.redactor.mask_known
-    node._args = camera.remask(node._args or "{}", keep_names=True)
-    if node._reply is not None:
-        node._reply = camera.remask(node._reply)
-    for call in node.llm_calls:
-        mask_exchange(call, camera)
-    if node.status != "running":  # else another thread may be about to set these
-        node._result = camera.remask(node._result)
-        node.error, node._stack = mask(node.error), mask(node._stack)
-        node._masked = version
+def view(node: Node, audience: Audience) -> NodeView:
+    recorded, run = node.recorded, node.live.run
+    if recorded.path is None:
+        return _view_hand_built(node)
+    doc = node.prompt if run is None else run.settings.rules.docstring(node.prompt)
+    session = node.session and view_session(node.session, run)
+    if not shows_values(node, audience):
+        return NodeView(doc, session, node.error_type)
+    shown = NodeView(doc, session, node.error, recorded.stacktrace, recorded.args, recorded.result, recorded.reply)
+    if snapshotter := _knowing_more(node):
+        mask = snapshotter.redactor.mask_known
+        shown.error, shown.stack = mask(shown.error), mask(shown.stack)
+        shown.args = snapshotter.remask(recorded.args, keep_names=True)
+        shown.result = snapshotter.remask(recorded.result)
+        shown.reply = shown.reply and snapshotter.remask(shown.reply)
+    return shown
 
 
-def mask_exchange(call: LLMCall, camera: Camera) -> None:
-    mask = camera.redactor.mask_known
-    call.context = mask(call.context)
-    call.content = decode(camera.remask(encode(call.content)))
-    if call.status != "running":
-        call.error, call.reply = mask(call.error), call.reply and mask(call.reply)
+def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
+    """One of the node's model calls. It is a copy if anything had to be masked or withheld."""
+    if not shows_values(node, audience):
+        return dataclasses.replace(
+            call, context="", content=[], response_format=None, reply=None, chunk_sizes=None, error=call.error_type
+        )
+    if not (snapshotter := _knowing_more(node)):
+        return call
+    mask = snapshotter.redactor.mask_known
+    return dataclasses.replace(
+        call,
+        context=mask(call.context),
+        content=decode(snapshotter.remask(encode(call.content))),
+        response_format=decode(snapshotter.remask(encode(call.response_format))),
+        reply=call.reply and mask(call.reply),
+        error=mask(call.error),
+    )
 
 
-def _of_hand_built(node: Context) -> Texts:
-    settings = config.current()
-    camera = Camera(settings.limits, Redactor(settings.rules))
-    args, result = camera.arguments(node.params), camera.value(node.output)
-    reply = None if node.raw_reply is None else camera.value(node.raw_reply)
-    return Texts(args, result, reply, camera.text(node.error), settings.rules.docstring(node.prompt))
+def view_session(session: dict[str, Any], run: Owner | None) -> dict[str, Any]:
+    """A session's marks, as seen from this run. They are older than the run, so all its secrets apply."""
+    if run is None or not run.snapshotter.redactor.version:
+        return session
+    marks: dict[str, Any] = decode(run.snapshotter.remask(encode({**session, "metadata": None}), keep_names=True))
+    return {**marks, "metadata": decode(run.snapshotter.remask(encode(session.get("metadata", {})), keep_names=True))}
+
+
+def _knowing_more(node: Node) -> Snapshotter | None:
+    """The run's snapshotter, if it has learnt a secret since the call began."""
+    run = node.live.run
+    return run.snapshotter if run is not None and run.snapshotter.redactor.version != node.live.masked_at else None
+
+
+def _view_hand_built(node: Node) -> NodeView:
+    settings = configuration.settings
+    snapshotter = settings.new_snapshotter()
+    snapshotter.walk().value([node.params, node.output, node.session])  # learn each one's secrets for the others
+    return NodeView(
+        doc=settings.rules.docstring(node.prompt),
+        session=decode(snapshotter.value(node.session)),
+        error=snapshotter.text(node.error),
+        args=snapshotter.arguments(node.params),
+        result=snapshotter.value(node.output),
+        reply=None if node.raw_reply is None else snapshotter.value(node.raw_reply),
+    )

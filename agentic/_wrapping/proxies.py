@@ -3,8 +3,6 @@
 Every operation goes to the real object, so results and errors are Python's own, even for misuse.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 from opentelemetry.context import attach, detach, get_current
 
 from agentic._tracing.scope import Scope
-from agentic._tree.weak import Transient
+from agentic._tree.weak import ClosesItself
 
 _TRACER_FRAME = True
 
@@ -28,7 +26,9 @@ def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
         del args  # or a thrown exception's traceback would hold the exception
 
 
-class _Proxy(Transient):
+class _Proxy(ClosesItself):
+    """Passes for the object that it holds."""
+
     __slots__ = ("__weakref__", "_inner", "_scope")
 
     def __init__(self, inner: Any, scope: Scope) -> None:
@@ -51,6 +51,8 @@ class _Proxy(Transient):
 
 
 class _Resumable(_Proxy):
+    """A proxy that is driven by `send`, `throw` and `close`. A subclass hears of each pause, and of the end."""
+
     __slots__ = ()
 
     def __next__(self) -> Any:
@@ -96,6 +98,8 @@ class _Resumable(_Proxy):
 
 
 class Generator(_Resumable):
+    """A generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
+
     __slots__ = ()
 
     def _paused(self, item: Any) -> None:
@@ -114,7 +118,7 @@ class Generator(_Resumable):
 
 
 class GeneratorCoroutine(Generator):
-    """From `types.coroutine`."""
+    """A generator that can be awaited, from `types.coroutine`."""
 
     __slots__ = ()
 
@@ -122,7 +126,7 @@ class GeneratorCoroutine(Generator):
         return self
 
 
-class Steps(_Resumable):
+class Coroutine(_Resumable):
     """A coroutine that a plain function has returned."""
 
     __slots__ = ()
@@ -141,12 +145,12 @@ class Steps(_Resumable):
 
 
 class _Awaiting:
-    """`await` refuses an iterator that claims to be a coroutine."""
+    """The iterator of a `Coroutine`: `await` refuses one that claims to be a coroutine itself."""
 
     __slots__ = ("close", "send", "throw")
 
-    def __init__(self, steps: Steps) -> None:
-        self.send, self.throw, self.close = steps.send, steps.throw, steps.close
+    def __init__(self, coroutine: Coroutine) -> None:
+        self.send, self.throw, self.close = coroutine.send, coroutine.throw, coroutine.close
 
     def __iter__(self) -> Any:
         return self
@@ -156,29 +160,32 @@ class _Awaiting:
 
 
 class AsyncGenerator(_Proxy):
-    """The event loop is shown this object in place of the real one, so that clean-up runs in the scope."""
+    """An async generator. The event loop is shown this in place of the real one, so clean-up runs in the scope."""
 
     __slots__ = ("_finalizer", "_hooked")
 
-    def __init__(self, inner: Any, scope: Scope) -> None:
+    def __init__(self, inner: Any, scope: Scope, is_hooked: bool = False) -> None:
         super().__init__(inner, scope)
         self._finalizer: Any = None
-        self._hooked = False
+        self._hooked = is_hooked
 
     def __aiter__(self) -> Any:
         return self
 
     def __anext__(self) -> Any:
-        return _AsyncStep(self, self._inner.__anext__)
+        return self._step(self._inner.__anext__)
 
     def asend(self, value: Any) -> Any:
-        return _AsyncStep(self, self._inner.asend, value)
+        return self._step(self._inner.asend, value)
 
     def athrow(self, *error: Any) -> Any:
-        return _AsyncStep(self, self._inner.athrow, *error)
+        return self._step(self._inner.athrow, *error)
 
     def aclose(self) -> Any:
-        return _AsyncStep(self, self._inner.aclose)
+        return self._step(self._inner.aclose)
+
+    def _step(self, operation: Callable[..., Any], *args: Any) -> Any:
+        return _AsyncStep(operation(*args) if self._hooked else self._first(operation, *args), self._scope, self)
 
     def _first(self, operation: Callable[..., Any], *args: Any) -> Any:
         self._hooked = True
@@ -194,9 +201,8 @@ class AsyncGenerator(_Proxy):
         if not scope.is_open:
             return
         if self._finalizer is not None and self._inner.ag_frame is not None:
-            heir = AsyncGenerator(self._inner, scope)  # ends the scope by its own death, if the loop is gone
-            heir._hooked = True
-            self._finalizer(heir)
+            # The heir ends the scope by its own death, if the loop is gone.
+            self._finalizer(AsyncGenerator(self._inner, scope, is_hooked=True))
             return
         _within(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
         scope.end()
@@ -220,15 +226,15 @@ class _AsyncStep(_Resumable):
 
     __slots__ = ("_owner",)
 
-    def __init__(self, owner: AsyncGenerator, operation: Callable[..., Any], *args: Any) -> None:
-        super().__init__(operation(*args) if owner._hooked else owner._first(operation, *args), owner._scope)
+    def __init__(self, inner: Any, scope: Scope, owner: AsyncGenerator) -> None:
+        super().__init__(inner, scope)
         self._owner = owner
 
     def __await__(self) -> Any:
         return self
 
     def _stopped(self, error: BaseException) -> None:
-        if self._owner._inner.ag_frame is None:
+        if self._owner.ag_frame is None:
             is_over = isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
             self._scope.end(None, None if is_over else error)
         elif isinstance(error, StopIteration):

@@ -1,64 +1,52 @@
 """What is worked out once, at decoration, about a callable."""
 
-from __future__ import annotations
-
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
-from agentic._otel import to_spans as spans
-from agentic._render.summary import Query
-from agentic._snapshot import Camera
-from agentic._snapshot.names import SecretNames
-from agentic._snapshot.redactor import encodable
+from agentic._snapshot import encodable
+from agentic._tracing.call import Call
+from agentic._tracing.spec import CallOptions, CallSpec
+from agentic._tree.node import Code
+from agentic.context import Context
+from agentic_exporters.support.guard import Guard
 
-if TYPE_CHECKING:
-    from agentic.context import Context, Kind, Render
-
+_beginning = Guard("trace a call")
 Binder = Callable[..., dict[str, Any]]
 _P = inspect.Parameter
 _POSITIONAL = (_P.POSITIONAL_ONLY, _P.POSITIONAL_OR_KEYWORD)
 
 
 class Target:
-    def __init__(
-        self,
-        fn: Callable[..., Any],
-        *,
-        name: str | None,
-        kind: Kind,
-        render: Render,
-        query: Query,
-        compress: bool,
-        redact: Sequence[str],
-        capture: bool,
-        root: bool,
-    ) -> None:
-        self.kind, self.render, self.query, self.compress = kind, render, query, compress
-        self.capture, self.root = capture, root
-        self.last_run: Context | None = None
+    """A decorated callable: its `CallSpec`, how its arguments are named, and its last run."""
 
+    def __init__(self, fn: Callable[..., Any], options: CallOptions) -> None:
+        self.last_run: Context | None = None
         inner = unpartial(fn)
-        self.name = encodable(name or str(getattr(inner, "__name__", None) or type(inner).__name__))
+        name = encodable(options["name"] or str(getattr(inner, "__name__", None) or type(inner).__name__))
         body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__  # type: ignore[operator]
         doc = inner.__doc__ or (body.__doc__ if inspect.ismethod(body) else None)
-        self.doc = inspect.cleandoc(doc).strip() if isinstance(doc, str) else ""
-        self.code = _location(body)
-        self.span_name, self.opening = spans.opening(self.name, kind)
-        self.attributes = spans.constants(kind, self.code)
-
-        self.secret_result = "return" in redact
-        self._redact = [name for name in redact if name != "return"]
-        self._names: tuple[SecretNames, SecretNames] | None = None
+        doc = inspect.cleandoc(doc).strip() if isinstance(doc, str) else ""
+        self.spec = CallSpec(name, doc, _location(body), options)
         try:
             self._parameters = list(inspect.signature(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
             self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
-        self.is_method = [parameter.name for parameter in self._parameters[:1]] == ["self"]
+        self._is_method = [parameter.name for parameter in self._parameters[:1]] == ["self"]
         self.bind = _binder(self._parameters)
 
-    def params(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+        """None if the call can't be traced, in which case it just runs."""
+        with _beginning:
+            owner = args[0] if args and self._is_method else None
+            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run)
+        return None
+
+    def _keep_run(self, root: Context) -> None:
+        self.last_run = root
+
+    def _params(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         try:
             return self.bind(*args, **kwargs)
         except Exception:
@@ -69,15 +57,6 @@ class Target:
                 params["args"] = args[len(names) :]
             return {name: value for name, value in params.items() if name not in ("self", "cls")}
 
-    def camera(self, camera: Camera) -> Camera:
-        """The run's camera, with this function's own secret names added."""
-        if not self._redact:
-            return camera
-        names = self._names
-        if names is None or names[0] is not camera.names:
-            names = self._names = (camera.names, camera.names.plus(self._redact))
-        return Camera(camera.limits, camera.redactor, names[1])
-
 
 def unpartial(fn: Callable[..., Any]) -> Callable[..., Any]:
     while isinstance(fn, functools.partial):
@@ -85,7 +64,7 @@ def unpartial(fn: Callable[..., Any]) -> Callable[..., Any]:
     return fn
 
 
-def _location(fn: Any) -> tuple[str, str, int] | None:
+def _location(fn: Any) -> Code | None:
     fn = inspect.unwrap(fn)
     code = getattr(fn, "__code__", None)
     if not inspect.iscode(code):

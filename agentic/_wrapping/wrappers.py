@@ -11,32 +11,31 @@ import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry.context import attach, detach, get_current
 
-from agentic._tracing.call import begin
 from agentic._tracing.current import NODE
-from agentic._wrapping.proxies import AsyncGenerator, Generator, GeneratorCoroutine, Steps
+from agentic._tracing.spec import CallOptions
+from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
 from agentic._wrapping.target import Target, unpartial
-
-if TYPE_CHECKING:
-    from agentic.context import Context
+from agentic.context import Context
 
 _TRACER_FRAME = True
-_OWN = ("_agentic_fn", "_agentic_target", "_agentic_options", "_agentic_binds")
+_OWN = ("_agentic_fn", "_agentic_target", "_agentic_binds")
 
 
-def wrap(fn: Callable[..., Any], target: Target, options: dict[str, Any]) -> Any:
-    inner = unpartial(fn)
+def wrap(fn: Callable[..., Any], options: CallOptions) -> Any:
+    """The stand-in for a callable."""
+    inner, target = unpartial(fn), Target(fn, options)
     is_object = not (inspect.isroutine(inner) or inspect.isclass(inner))
     body = inner.__call__ if is_object else inner  # type: ignore[operator]
     kind = _kind(body)
     if is_object and kind is not Function and fn is inner:
         # Frameworks look at an object's `__call__` to tell whether it is async.
-        members = {"__call__": staticmethod(kind(body, target, options)), "__slots__": ()}
+        members = {"__call__": staticmethod(kind(body, target)), "__slots__": ()}
         kind = type(kind.__name__, (Function,), members)
-    return kind(fn, target, options)
+    return kind(fn, target)
 
 
 def _kind(fn: Any) -> type[Function]:
@@ -49,19 +48,21 @@ def _kind(fn: Any) -> type[Function]:
 
 
 class Function:
+    """Stands in for a plain callable. Its own attributes have a prefix, since all others are the callable's."""
+
     __slots__ = ("__dict__", "__weakref__", *_OWN)
 
-    def __init__(self, fn: Callable[..., Any], target: Target, options: dict[str, Any]) -> None:
-        self._agentic_fn, self._agentic_target, self._agentic_options = fn, target, options
+    def __init__(self, fn: Callable[..., Any], target: Target) -> None:
+        self._agentic_fn, self._agentic_target = fn, target
         is_bound = inspect.ismethod(fn) or (isinstance(fn, functools.partial) and sys.version_info < (3, 14))
         self._agentic_binds = hasattr(type(fn), "__get__") and not is_bound
         functools.update_wrapper(self, fn, updated=("__dict__",) if inspect.isfunction(fn) else ())
         if isinstance(fn, functools.partial):
-            self.__doc__ = target.doc
-            self.__name__ = target.name
+            self.__doc__ = target.spec.doc
+            self.__name__ = target.spec.name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = begin(self._agentic_target, args, kwargs)
+        call = self._agentic_target.begin(args, kwargs)
         if call is None:
             return self._agentic_fn(*args, **kwargs)
         token = attach(call.context)
@@ -86,7 +87,7 @@ class Function:
         return type(self) if inspect.ismethod(fn) or inspect.isclass(fn) else fn.__class__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        if self._agentic_target.name in ("__init_subclass__", "__class_getitem__"):
+        if self._agentic_target.spec.name in ("__init_subclass__", "__class_getitem__"):
             instance = owner  # Python makes these class methods only if they are real functions
         return types.MethodType(self, instance) if instance is not None and self._agentic_binds else self
 
@@ -106,20 +107,14 @@ class Function:
         name = self.__dict__.get("__qualname__", "")
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (_rebuild, (self._agentic_fn, self._agentic_options))
+        return name if found is self else (wrap, (self._agentic_fn, self._agentic_target.spec.options))
 
     def __repr__(self) -> str:
         return repr(self._agentic_fn)
 
 
-def _rebuild(fn: Callable[..., Any], options: dict[str, Any]) -> Any:
-    from agentic.function import agentic_function
-
-    return agentic_function(fn, **options)
-
-
 class CoroutineFunction(Function):
-    """The call begins when its coroutine first runs, so one that never does leaves no node."""
+    """Stands in for an `async def`. The call begins when its coroutine first runs; if it never does, there is none."""
 
     __slots__ = ()
 
@@ -132,13 +127,13 @@ class CoroutineFunction(Function):
         if not fits:
             fn(*args, **kwargs).close()  # runs none of the body, and raises what the bare function would
         coroutine: Any = _run(fn, target, args, kwargs)
-        coroutine.__name__ = getattr(fn, "__name__", target.name)
-        coroutine.__qualname__ = getattr(fn, "__qualname__", target.name)
+        coroutine.__name__ = getattr(fn, "__name__", target.spec.name)
+        coroutine.__qualname__ = getattr(fn, "__qualname__", target.spec.name)
         return coroutine
 
 
 async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    call = begin(target, args, kwargs)
+    call = target.begin(args, kwargs)
     if call is None:
         return await fn(*args, **kwargs)
     token = attach(call.context)
@@ -156,12 +151,12 @@ async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kw
 
 
 class LastingFunction(Function):
-    """The call begins at once, and lasts for as long as the generator or coroutine that it returns."""
+    """Stands in for what returns a generator or a coroutine. The call begins at once, and lasts as long as that."""
 
     __slots__ = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = begin(self._agentic_target, args, kwargs)
+        call = self._agentic_target.begin(args, kwargs)
         if call is None:
             return self._agentic_fn(*args, **kwargs)
         token = attach(call.context)
@@ -180,6 +175,6 @@ class LastingFunction(Function):
             call.expect_yields()
             return AsyncGenerator(result, call)
         if isinstance(result, types.CoroutineType):
-            return Steps(result, call)
+            return Coroutine(result, call)
         call.end(result)
         return result

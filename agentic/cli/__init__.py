@@ -1,7 +1,5 @@
 """The `agentic` command. Nothing else in the package imports it."""
 
-from __future__ import annotations
-
 import gc
 import io
 import sys
@@ -10,6 +8,7 @@ from typing import Any
 import click
 
 from agentic import LoadError
+from agentic._store.catalog import NotFoundError
 from agentic.cli.demo import demo
 from agentic.cli.diff import diff
 from agentic.cli.ls import ls
@@ -22,12 +21,14 @@ from agentic.cli.terminal import Trouble, describe
 
 
 class _Group(click.Group):
+    """Turns what the store raises into one line."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly on this one
-        except (LoadError, OSError) as error:
+        except (LoadError, NotFoundError, OSError) as error:
             raise Trouble(describe(error)) from None
 
 

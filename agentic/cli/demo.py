@@ -1,7 +1,5 @@
 """`agentic demo`"""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,7 +7,7 @@ from urllib.parse import urlsplit
 import click
 
 import agentic
-from agentic import _settings as config
+from agentic._settings import configuration
 from agentic.cli.terminal import style
 
 
@@ -66,7 +64,7 @@ def _runtime(model: str | None, base_url: str | None) -> agentic.Runtime:
 
 def _show_whereabouts(run: agentic.Context) -> None:
     delivered = agentic.flush()
-    settings = config.current()
+    settings = configuration.settings
     _heading("Where it is")
     files = sorted(Path(settings.log_dir).glob(f"*_{run.trace_id}_*"))
     for file in files:

@@ -1,7 +1,5 @@
 """The demo's agent: it surveys a folder of source code."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import re
@@ -17,6 +15,8 @@ _EXCERPT = 600
 
 
 class Surveyor:
+    """Reads a folder with tools, and asks a model where to start."""
+
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         self.folder, self.runtime = folder, runtime
 

@@ -1,12 +1,12 @@
 """`agentic ls`"""
 
-from __future__ import annotations
-
 import click
 
 from agentic._render.outline import plain
-from agentic._store.catalog import Entry, Selection, with_selection
-from agentic.cli.terminal import clock, dollars, duration, emit, emit_json, json_option, table
+from agentic._render.units import clock, dollars, duration
+from agentic._store.catalog import Entry
+from agentic.cli.selection import Selection, with_selection
+from agentic.cli.terminal import emit, emit_json, json_option, table
 
 _HEADER = ("TRACE", "STARTED", "STATUS", "NAME", "TOOK", "CALLS", "ERRORS", "TOKENS", "COST")
 

@@ -1,7 +1,5 @@
 """`agentic show`"""
 
-from __future__ import annotations
-
 import difflib
 import json
 import os
@@ -10,16 +8,16 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from agentic import Context
-from agentic._render import outline as views
+from agentic._render import outline
+from agentic._render.model_calls import headline, pretty, prompt_text
 from agentic._render.outline import plain
+from agentic._render.units import clock, dollars
 from agentic._snapshot import decode
-from agentic._store import join as traces
-from agentic._store import write as records
-from agentic._store.catalog import dir_option
+from agentic._store import join, write
 from agentic._store.join import Part
-from agentic._tree.usage import LLMCall
+from agentic._tree.node import Node
 from agentic.cli import terminal
+from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, style
 
 
@@ -34,14 +32,14 @@ def show(
     run: str | None, folders: Sequence[str], as_traceback: bool, path: str | None, follow: bool, as_json: bool
 ) -> None:
     """Show a RUN (by default the latest), joined with the other parts of its trace."""
-    files = traces.find(run, folders)
+    files = join.find(run, folders)
     if follow:
         _follow(files, as_json)
         if as_json:
             return
-        files = traces.find(files[0], folders)
-    parts = traces.load(files)
-    tops = traces.join(parts)
+        files = join.find(files[0], folders)
+    parts = read_parts(files)
+    tops = join.join(parts)
     if path is not None:
         node = _node_at(path, tops)
         terminal.emit_json(_data(node)) if as_json else emit(_details(node))
@@ -53,46 +51,47 @@ def show(
         emit(_overview(parts, tops, as_traceback))
 
 
-def _data(node: Context) -> object:
-    return decode(records.line(node))
+def _data(node: Node) -> object:
+    return decode(write.line(node))
 
 
-def _overview(parts: list[Part], tops: list[Context], as_traceback: bool) -> Iterator[str]:
+def _overview(parts: list[Part], tops: list[Node], as_traceback: bool) -> Iterator[str]:
     usage = tops[0].usage
-    spent = f"  {usage.total_tokens} tokens  {terminal.dollars(usage.cost, 1)}" if usage.total_tokens else ""
+    spent = f"  {usage.total_tokens} tokens  {dollars(usage.cost, 1)}" if usage.total_tokens else ""
     room = terminal.width()
-    yield style(clip(f"{tops[0].trace_id}  {terminal.clock(tops[0].start_time)}{spent}", room), dim=True)
+    yield style(clip(f"{tops[0].trace_id}  {clock(tops[0].start_time)}{spent}", room), dim=True)
     for top in tops:
         if as_traceback:
-            yield from views.traceback_lines(top)
+            yield from outline.traceback_lines(top)
         else:
             yield from (
-                _line(node, "  " * depth + plain(node.name), room, len(parts) > 1) for node, depth in views.outline(top)
+                _line(node, "  " * depth + plain(node.name), room, len(parts) > 1)
+                for node, depth in outline.outline(top)
             )
-    failed = traces.culprit(tops[0])
+    failed = outline.culprit(tops[0])
     if failed and not as_traceback:
         yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
     for part in parts:
         running = [node for node in part.root.walk() if node.status == "running"]
         inmost = [plain(node.path) for node in running if all(child.status != "running" for child in node.children)]
         if inmost:
-            state = "Still running" if part.is_live else f"The process stopped after {terminal.clock(part.last_seen)}"
+            state = "Still running" if part.is_live else f"The process stopped after {clock(part.last_seen)}"
             more = f" and {len(inmost) - 5} more" if len(inmost) > 5 else ""
             yield f"\n{state}, in {', '.join(inmost[:5])}{more}"
 
 
-def _line(node: Context, label: str, room: int | None, with_service: bool = False) -> str:
-    if with_service and node._origin is not None:
-        label += f" [{plain(node._origin.service)}]"
-    result = views.outcome(node)
-    rest = "" if node.status == "running" else f" {views.milliseconds(node)}{f' → {result}' if result else ''}"
+def _line(node: Node, label: str, room: int | None, with_service: bool = False) -> str:
+    if with_service and node.recorded.origin is not None:
+        label += f" [{plain(node.recorded.origin.service)}]"
+    result = outline.outcome(node)
+    rest = "" if node.status == "running" else f" {outline.milliseconds(node)}{f' → {result}' if result else ''}"
     label = clip(label, room and room - 2)
     rest = clip(rest, room and room - terminal.cells(label) - 2)
-    sign = style(views.SIGNS[node.status], fg=COLOURS[node.status])
+    sign = style(outline.SIGNS[node.status], fg=COLOURS[node.status])
     return f"{label} {sign}{style(rest, fg='red') if node.status == 'error' else rest}"
 
 
-def _node_at(path: str, tops: list[Context]) -> Context:
+def _node_at(path: str, tops: list[Node]) -> Node:
     nodes = {node.path: node for top in tops for node in top.walk()}
     if path in nodes:
         return nodes[path]
@@ -107,43 +106,26 @@ def _section(title: str, text: str) -> list[str]:
     return ["", style(title, bold=True), block(text)] if text else []
 
 
-def _pretty(value: object) -> str:
-    return value if isinstance(value, str) and value else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def _details(node: Context) -> Iterator[str]:
+def _details(node: Node) -> Iterator[str]:
     status = style(node.status, fg=COLOURS[node.status])
-    yield f"{style(plain(node.path, 10_000), bold=True)}  {status}  {views.milliseconds(node)}"
-    yield f"span {node.span_id}" + (f"  {plain(node._code[1])}:{node._code[2]}" if node._code else "")
+    yield f"{style(plain(node.path, 10_000), bold=True)}  {status}  {outline.milliseconds(node)}"
+    yield f"span {node.span_id}" + (
+        f"  {plain(node.recorded.code[1])}:{node.recorded.code[2]}" if node.recorded.code else ""
+    )
     yield from _section("Docstring", node.prompt)
-    yield from _section("Session", _pretty(node.session) if node.session else "")
-    if node._blank:
+    yield from _section("Session", pretty(node.session) if node.session else "")
+    if not node.recorded.has_values:
         yield "\nIts values were not saved."
     else:
-        yield from _section("Arguments", _pretty(node.params))
-        yield from _section("Output", _pretty(node.output) if node.status == "success" or node.output else "")
-    yield from _section("Error", node._stack.rstrip() or node.error)
+        yield from _section("Arguments", pretty(node.params))
+        yield from _section("Output", pretty(node.output) if node.status == "success" or node.output else "")
+    yield from _section("Error", node.recorded.stacktrace.rstrip() or node.error)
     for number, call in enumerate(node.llm_calls, 1):
-        yield from _section(f"Model call {number}", exchange_summary(call))
+        yield from _section(f"Model call {number}", headline(call))
         yield from _section("Prompt", prompt_text(call))
-        yield from _section("Response format", "" if call.response_format is None else _pretty(call.response_format))
+        yield from _section("Response format", "" if call.response_format is None else pretty(call.response_format))
         yield from _section("Reply", "" if call.reply is None else call.reply or '""')
         yield from _section("Error", call.error)
-
-
-def exchange_summary(call: LLMCall) -> str:
-    facts = [call.model, call.finish_reason or call.status]
-    if call.end_time:
-        facts.append(terminal.duration(max(call.end_time - call.start_time, 0) * 1000))
-    if call.usage is not None:
-        facts.append(f"{call.usage.input_tokens} tokens in, {call.usage.output_tokens} out")
-        facts += [] if call.usage.cost is None else [terminal.dollars(call.usage.cost, 1)]
-    return " · ".join(facts)
-
-
-def prompt_text(call: LLMCall) -> str:
-    blocks = [each.get("text") if each.get("type") == "text" else each for each in call.content]
-    return "\n\n".join(filter(None, [call.context, *map(_pretty, blocks)]))
 
 
 def _follow(files: list[str], as_json: bool) -> None:
@@ -152,11 +134,11 @@ def _follow(files: list[str], as_json: bool) -> None:
     while True:
         started = time.monotonic()
         if sizes != (now := list(map(os.path.getsize, files))):
-            sizes, parts = now, traces.load(files)
+            sizes, parts = now, read_parts(files)
             news = [node for part in parts for node in part.root.walk() if told.get(node.span_id) != node.status]
             for node in sorted(news, key=lambda node: node.end_time or node.start_time):
                 told[node.span_id] = node.status
                 click.echo(json.dumps(_data(node)) if as_json else _line(node, plain(node.path), terminal.width()))
-        if not any(map(traces.is_live, files)) and sizes == list(map(os.path.getsize, files)):
+        if not any(map(join.is_live, files)) and sizes == list(map(os.path.getsize, files)):
             return
         time.sleep(max(0.2, time.monotonic() - started))

@@ -1,7 +1,5 @@
 """Output. Recorded text passes through `plain` or `block`, so that nothing in it drives the terminal."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os
@@ -16,7 +14,7 @@ from typing import Any, TypeVar
 import click
 
 from agentic._render.outline import plain
-from agentic._snapshot.bounds import escape_unsafe
+from agentic._snapshot import escape_unsafe
 
 T = TypeVar("T")
 COLOURS = {"success": "green", "error": "red", "killed": "red", "cancelled": "yellow", "running": "cyan"}
@@ -105,20 +103,6 @@ def table(header: Sequence[str], rows: list[list[str]], name: int, expendable: S
             parts.append(text + padding if n <= name else padding + text)
         line = "  ".join(parts).rstrip()
         yield style(line, bold=True) if row is header else line
-
-
-def duration(milliseconds: float) -> str:
-    if milliseconds < 1000:
-        return f"{milliseconds:.{1 if milliseconds < 10 else 0}f}ms"
-    return f"{milliseconds / 1000:.1f}s" if milliseconds < 120_000 else f"{milliseconds / 60_000:.1f}m"
-
-
-def dollars(cost: float | None, tokens: int) -> str:
-    return f"${cost:.4f}" if cost is not None else "?" if tokens else "-"
-
-
-def clock(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
 def counting(items: Sequence[T], doing: str) -> Iterator[T]:

@@ -1,11 +1,9 @@
 """Anthropic's Messages API."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agentic._tracing.model_call import Block
+from agentic._llm.request import Block
 from agentic._tree.usage import Reply, Usage
 from agentic.providers.base import Answer, SdkRuntime
 from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context

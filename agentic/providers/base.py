@@ -1,7 +1,5 @@
 """What the runtimes on official SDKs have in common: clients, and the four ways to call."""
 
-from __future__ import annotations
-
 import asyncio
 import importlib
 import importlib.util
@@ -12,9 +10,11 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mappi
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from agentic._tracing.model_call import Block, conceal, report
+from agentic._llm.dispatch import in_thread
+from agentic._llm.request import Block
+from agentic._tracing.model_call import current_model_call
 from agentic._tree.usage import Reply
-from agentic.runtime import Runtime, in_thread
+from agentic.runtime import Runtime
 
 _TRACER_FRAME = True
 
@@ -34,6 +34,8 @@ class Answer:
 
 
 class SdkRuntime(Runtime):
+    """A `Runtime` on a provider's SDK. A subclass builds the request and reads the answer."""
+
     _package: ClassVar[str]
     _classes: ClassVar[tuple[str, str]]
     """The SDK's sync and async client."""
@@ -79,7 +81,9 @@ class SdkRuntime(Runtime):
         raise NotImplementedError
 
     def _endpoint(self, client: Any) -> Callable[..., Any]:
-        conceal(getattr(client, "api_key", None), getattr(client, "auth_token", None))
+        for key in (getattr(client, "api_key", None), getattr(client, "auth_token", None)):
+            if isinstance(key, str) and (call := current_model_call()) is not None:
+                call.snapshotter.redactor.learn(key)  # a server's error may quote it
         return self._create(client)
 
     async def _async_endpoint(self) -> Callable[..., Any]:
@@ -155,7 +159,8 @@ async def _close_with_the_loop(client: Any, closers: dict[Any, Any]) -> AsyncGen
 
 def _checked(answer: Answer, streamed: bool = False) -> Reply:
     if answer.refusal is not None:
-        report(answer.reply)  # a refusal costs tokens too
+        if (call := current_model_call()) is not None:
+            call.reported(answer.reply)  # a refusal costs tokens too
         raise RefusalError(answer.refusal or "the model declined to answer")
     if streamed and answer.reply.finish_reason is None:
         # The SDKs take a connection that closes between two events for the end of the reply.

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentic._render import entries
-from agentic._tracing.model_call import Block
+from agentic._llm.request import Block
+from agentic._render.entries import split_stable
 
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
@@ -24,11 +24,12 @@ _MAGIC = {
     rb"ID3[\x02-\x04]": "audio/mpeg",
     rb"%PDF-": PDF,
 }
-_ENTRY = re.compile(r"(?<=\n)(?= *(?:- |\(\d+ \w+ call))")
 
 
 @dataclass(frozen=True)
 class File:
+    """The file that a block names, read."""
+
     name: str
     data: bytes
     media_type: str
@@ -72,10 +73,5 @@ def split_context(blocks: list[Block]) -> tuple[list[str], list[Block]]:
 
     A cache matches whole blocks. With a block for each entry, the next prompt has a boundary wherever this one has.
     """
-    text = blocks[0].get("text", "") if blocks else ""
-    if not text.startswith(entries.HEADER):
-        return [], blocks
-    pieces = _ENTRY.split(text)
-    ends = (entries.CURRENT, entries.LEFT_OUT)
-    stable = next((n for n, piece in enumerate(pieces) if piece.partition("\n")[0].endswith(ends)), 0)
-    return pieces[:stable], [{"type": "text", "text": "".join(pieces[stable:])}, *blocks[1:]]
+    stable, rest = split_stable(blocks[0].get("text", "") if blocks else "")
+    return stable, [{"type": "text", "text": rest}, *blocks[1:]] if stable else blocks

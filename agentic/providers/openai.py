@@ -1,14 +1,12 @@
 """OpenAI's Chat Completions, which most other servers speak too."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from agentic._tracing.model_call import Block
+from agentic._llm.request import Block
 from agentic._tree.usage import Reply, Usage
 from agentic.providers.base import Answer, SdkRuntime
 from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context

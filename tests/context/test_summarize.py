@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 import agentic
 from agentic import Runtime, agentic_function
 
@@ -94,6 +96,7 @@ def test_the_budget_counts_bytes_so_chinese_does_not_overrun():
     assert "(28 earlier calls left out to fit the budget)" in text
 
 
+@pytest.mark.guard_warns("count tokens with token_counter")
 def test_a_real_tokenizer_can_count_and_a_broken_one_does_no_harm(warnings):
     agentic.configure(token_counter=lambda text: len(text.split()))
     assert 40 < len(after(*range(50), max_tokens=50).split()) <= 50

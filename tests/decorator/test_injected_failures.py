@@ -5,6 +5,8 @@ import inspect
 import sys
 from contextlib import suppress
 
+import pytest
+
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
 
@@ -58,6 +60,7 @@ def run_with(hook):
         sys.setprofile(None)
 
 
+@pytest.mark.guard_warns
 def test_the_result_survives_a_failure_at_each_step(collector, warnings):
     agentic.configure(endpoint=collector.url, max_nodes=2)
     steps, packages = [], set()
@@ -86,3 +89,15 @@ def test_the_result_survives_a_failure_at_each_step(collector, warnings):
                 broken.append(code)
     assert not broken
     assert 0 < len(warnings()) == len(set(warnings())) < 20 and "hunter22" not in str(warnings())
+
+
+@pytest.mark.guard_warns("count tokens with token_counter")
+def test_a_failure_is_logged_with_its_frames_at_debug_level_and_without_its_message(caplog):
+    def broken_counter(text):
+        raise ValueError("hunter" + "22")
+
+    caplog.set_level("DEBUG", "agentic")
+    agentic.configure(token_counter=broken_counter)
+    agentic.Context().summarize(max_tokens=10)
+    assert "in broken_counter" in caplog.text
+    assert "hunter22" not in caplog.text

@@ -47,8 +47,8 @@ assert agentic_function is not None
 """
 
 
-def check(checker, decorator):
-    Path("program.py").write_text(PROGRAM.replace("DECORATE", decorator))
+def check(checker, decorator, program=PROGRAM):
+    Path("program.py").write_text(program.replace("DECORATE", decorator))
     if checker == "mypy":
         command = ["mypy", "--strict", "program.py"]
         return subprocess.run([sys.executable, "-m", *command], capture_output=True, text=True).stdout.splitlines()
@@ -63,3 +63,17 @@ def test_a_type_checker_sees_the_same_types_as_when_bare(checker):
     bare = check(checker, "")
     assert sum("error: " in line for line in bare) == 1 and any("list[int]" in line for line in bare), bare
     assert check(checker, "@agentic_function") == bare == check(checker, '@agentic_function(render="detail")')
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_type_checker_knows_the_settings_and_the_options(checker):
+    wrong = """
+import agentic
+agentic.configure(reset=True, max_nodes=5, save=None, log_dir="logs")
+agentic.configure(max_nodes="many")
+agentic.configure(max_node=5)
+agentic.agentic_function(len, render="loud")
+"""
+    report = "\n".join(check(checker, "", wrong))
+    assert all(word in report for word in ("max_nodes", '"max_node"', "loud" if checker == "pyright" else "overload"))
+    assert not any(word in report for word in ('"save"', '"log_dir"', '"reset"'))

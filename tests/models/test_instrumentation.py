@@ -71,3 +71,16 @@ def test_the_instrumented_openai_sdk_nests_and_is_counted_once(how, server, coll
     assert sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in collector.spans) == tokens
     ids = {span.span_id for span in collector.spans}
     assert [span.name for span in collector.spans if span.parent not in ids] == ["agent"]
+
+
+def test_other_libraries_spans_get_the_prices_that_the_run_began_with():
+    agentic.configure(tracer_provider=(provider := TracerProvider()), prices={"m": {"input": 1, "output": 1}})
+
+    @agentic_function
+    def main():
+        agentic.configure(prices={"m": {"input": 500, "output": 500}})
+        attributes = {"gen_ai.request.model": "m", "gen_ai.usage.input_tokens": 1_000_000}
+        provider.get_tracer("other").start_span("chat", attributes=attributes).end()
+
+    main()
+    assert main.context.usage.cost == 1

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import agentic
@@ -29,3 +30,18 @@ def test_the_plugin_changes_nothing_in_a_suite_that_does_not_ask(logs):
     )
     finish(start("import pytest; sys.exit(pytest.main(['-q', 'test_theirs.py']))"))
     assert ["_int_" in path.name for path in saved(logs)] == [True]
+
+
+def test_blocks_that_overlap_on_two_threads_each_collect_their_own_and_leave_nothing_on(logs):
+    first, second = capture(), capture()
+    with ThreadPoolExecutor(1) as other:
+        got_first = first.__enter__()
+        agentic.configure(save="never")
+        got_second = other.submit(second.__enter__).result()
+        agentic_function(int)()
+        first.__exit__(None, None, None)
+        other.submit(agentic_function(str)).result()
+        other.submit(second.__exit__, None, None, None).result()
+    agentic_function(float)()
+    assert [[run.name for run in got.runs] for got in (got_first, got_second)] == [["int"], ["str"]]
+    assert agentic.load(*saved(logs)).name == "float"

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -193,3 +194,40 @@ def test_a_recorded_failure_is_raised_again_even_if_its_class_is_gone(logs):
     with pytest.raises(Exception, match="boom") as raised, replay(record(logs, agent.run, "x")):
         Agent().run("x")
     assert type(raised.value).__name__ == "Vanished"
+
+
+def test_blocks_that_overlap_on_two_threads_each_have_their_own_run(logs):
+    asked = []
+    runtime = Runtime(lambda blocks, **options: asked.append(1) or f"live {len(asked)}")
+    agent = agentic_function(lambda: runtime.exec("Hi"), name="agent")
+    paths = [record(logs, agent) for _ in range(2)]
+    both_in, first_out = threading.Barrier(2), threading.Event()
+
+    def replayed(number):
+        with replay(paths[number]):
+            both_in.wait(30)
+            replies = [agent()]
+            both_in.wait(30)
+            if number == 1:
+                first_out.wait(30)
+                replies.append(agent())
+        first_out.set()
+        return replies
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(replayed, range(2))) == [["live 1"], ["live 2", "live 2"]]
+    assert agent() == "live 3"
+
+
+def test_a_thread_in_no_block_uses_the_only_one_and_refuses_to_guess_between_two(logs):
+    runtime = Runtime(lambda blocks, **options: "recorded")
+    agent = agentic_function(lambda: runtime.exec("Hi"), name="agent")
+    path, runtime = record(logs, agent), offline
+    with ThreadPoolExecutor(1) as other, ThreadPoolExecutor(1) as bystander, replay(path), replay(path):
+        assert bystander.submit(agent).result() == "recorded"
+        block = replay(path)
+        other.submit(block.__enter__).result()
+        with pytest.raises(ReplayError, match="several replay"):
+            bystander.submit(agent).result()
+        with pytest.raises(ReplayError):
+            other.submit(block.__exit__, None, None, None).result()

@@ -6,6 +6,7 @@ import agentic
 from support import run, saved
 
 
+@pytest.mark.guard_warns("save a run")
 def test_a_disk_that_takes_no_more_costs_one_warning_and_leaves_no_debris(logs):
     done = run("""
         import resource

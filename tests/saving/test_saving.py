@@ -76,6 +76,7 @@ def test_a_deleted_folder_is_made_again(logs):
     assert len(saved(logs)) == 1
 
 
+@pytest.mark.guard_warns("save a run")
 def test_a_folder_that_cannot_be_written_costs_one_warning(warnings):
     Path("file").touch()
     agentic.configure(log_dir="file/logs")

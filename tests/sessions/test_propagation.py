@@ -19,6 +19,7 @@ def test_another_process_continues_the_trace_and_saves_its_own_part(env, logs):
 
 
 @pytest.mark.parametrize("carrier", [{}, {"traceparent": "nonsense"}, None])
+@pytest.mark.guard_warns("read a carrier")
 def test_a_carrier_with_no_trace_changes_nothing(carrier):
     @agentic_function
     def main():

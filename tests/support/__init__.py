@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
+stderr_of_programs = []
 
 
 def free_port():
@@ -58,6 +59,7 @@ def finish(process, code=0):
         out, err = process.communicate(timeout=300)
     finally:
         process.kill()
+    stderr_of_programs.append(err)
     assert process.returncode == code, err
     return subprocess.CompletedProcess(process.args, code, out, err)
 
@@ -75,6 +77,7 @@ def command(*args, code=0, **env):
         errors="replace",
         timeout=300,
     )
+    stderr_of_programs.append(done.stderr)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback (most recent" not in done.stderr
     return done

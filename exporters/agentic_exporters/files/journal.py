@@ -14,17 +14,24 @@ from agentic_exporters.support import disk
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
 
-_prepared: set[str] = set()
 
+class Savable(Protocol):
+    """All that this package knows of a run. Its methods are called from any thread, with `files.lock` held."""
 
-class SavableRun(Protocol):
-    """All that this package knows of a run."""
+    files: RunFiles
+
+    def take_due(self) -> bool:
+        """Whether the run has reached a point at which it is saved. Only the first to ask is told so."""
 
     def stem(self) -> str:
         """The path of its files, without the ending."""
 
-    def is_open(self) -> bool: ...
-    def is_large(self) -> bool: ...
+    def is_open(self) -> bool:
+        """Whether any of its calls is still running."""
+
+    def is_large(self) -> bool:
+        """Whether writing it would hold up an event loop."""
+
     def is_wanted(self) -> bool:
         """Whether the settings ask to keep it, as it has gone so far."""
 
@@ -37,11 +44,12 @@ class SavableRun(Protocol):
     def revise(self, line: bytes) -> bytes:
         """A line that was written earlier, as it should be now."""
 
-    def markdown(self) -> Iterable[bytes]: ...
+    def markdown(self) -> Iterable[bytes]:
+        """The content of its `.md` file."""
 
 
-def _exclusive(method: Callable[[RunFiles, SavableRun], None]) -> Callable[[RunFiles, SavableRun], None]:
-    def write(files: RunFiles, run: SavableRun) -> None:
+def _exclusive(method: Callable[[RunFiles, Savable], None]) -> Callable[[RunFiles, Savable], None]:
+    def write(files: RunFiles, run: Savable) -> None:
         with files.lock:
             try:
                 files.writing = True
@@ -53,18 +61,23 @@ def _exclusive(method: Callable[[RunFiles, SavableRun], None]) -> Callable[[RunF
 
 
 class RunFiles:
-    """Writes one run. It is handed the run at each call, so that the two make no reference cycle."""
+    """Writes the files of one run, one thread at a time.
+
+    It is handed the run at each call, so that whoever holds the files doesn't keep the run alive.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.writing = False
+        self.progress = 0
+        """Goes up with each line of a rewrite, by which exit tells a slow disk from a stuck one."""
         self._stem = ""
         self._size = 0
         self._behind = True  # changes are missing from the file, so appending won't do
         self._offsets = array("q")  # by node number: where its latest line starts, or -1
 
     @_exclusive
-    def journal(self, run: SavableRun) -> None:
+    def journal(self, run: Savable) -> None:
         """Put on disk what has changed. A later line for a node replaces the earlier one."""
         changes = run.changes()
         if self._behind:
@@ -88,7 +101,7 @@ class RunFiles:
         self._size, self._behind = size, False
 
     @_exclusive
-    def save(self, run: SavableRun) -> None:
+    def save(self, run: Savable) -> None:
         """Write both files whole; or remove the journal of a run that turned out not to be wanted."""
         if run.is_wanted():
             if run.is_open():
@@ -99,7 +112,7 @@ class RunFiles:
             with suppress(FileNotFoundError):
                 os.unlink(self._stem + ".jsonl")
 
-    def whole(self, run: SavableRun) -> Lines:
+    def whole(self, run: Savable) -> Lines:
         """Every node's line, in order. Those that have left memory come from the file."""
         following = 0
         for number, line in run.lines():
@@ -110,29 +123,27 @@ class RunFiles:
         if following < len(self._offsets):
             yield from self._read(run, range(following, len(self._offsets)))
 
-    def _read(self, run: SavableRun, numbers: range) -> Lines:
+    def _read(self, run: Savable, numbers: range) -> Lines:
         with suppress(FileNotFoundError), open(self._stem + ".jsonl", "rb") as file:
             for number in numbers:
                 if number < len(self._offsets) and self._offsets[number] >= 0:
                     file.seek(self._offsets[number])
                     yield number, run.revise(file.readline())
 
-    def _rewrite(self, run: SavableRun) -> None:
+    def _rewrite(self, run: Savable) -> None:
         self._behind = True
         self._stem = self._stem or run.stem()
-        folder = os.path.dirname(self._stem)
         offsets, size = array("q"), 0
 
         def chunks() -> Iterator[bytes]:
             nonlocal size
             for number, line in self.whole(run):
                 _place(offsets, number, size)
+                self.progress += 1
                 size += len(line)
                 yield line
 
-        if folder not in _prepared or not os.access(folder, os.F_OK):
-            disk.prepare_folder(folder)
-            _prepared.add(folder)
+        disk.prepare_folder(os.path.dirname(self._stem))
         disk.replace(self._stem + ".jsonl", chunks())
         self._offsets, self._size, self._behind = offsets, size, False
 

@@ -1,38 +1,167 @@
-"""The `SpanProcessor` that saves runs."""
+"""The `SpanProcessor` that journals and saves runs."""
 
-from __future__ import annotations
+import sys
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.context import Context, create_key
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from agentic_exporters.files.journal import RunFiles, SavableRun
-from agentic_exporters.files.writer import writer
-from agentic_exporters.support import process as lifetime
+from agentic_exporters.files.journal import RunFiles, Savable
+from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.process import PATIENCE, process
+from agentic_exporters.support.worker import Worker
 
-_due: dict[tuple[int, int], tuple[SavableRun, RunFiles]] = {}
+HANDOVER = create_key("agentic.handover")
+# A run is first journalled between one and two ticks after it starts, which is within a second.
+_TICK = 0.4
+_MAX_WAITING = 64
+saving = Guard("save a run")
 
 
-def save_at_end(ids: tuple[int, int], run: SavableRun, files: RunFiles) -> None:
-    """Have `run` saved when the span with this trace id and span id ends."""
-    _due[ids] = (run, files)
+@dataclass(slots=True)
+class Handover:
+    """Tells the processors which run a new span belongs to. It goes under `HANDOVER` in the span's parent context."""
 
-
-def save_if_due(ids: tuple[int, int]) -> None:
-    """Save the run that waits for this span, unless that has been done."""
-    due = _due.pop(ids, None)
-    if due is not None:
-        writer.save(*due)
+    run: Savable | None
+    """None between the span's start and its end, so that an abandoned run can be collected."""
+    is_taken: bool = False
+    """A processor has seen the span start, and so will see it end."""
 
 
 class RunProcessor(SpanProcessor):
-    """Writes a run's `.md` and `.jsonl` when its root span ends.
+    """Keeps a journal of each open run, and writes its `.md` and `.jsonl` when its root span ends.
 
     `agentic` adds one to the provider that it uses. You may add one to your own provider, to choose its
     place among your processors; a run is saved once, however many there are.
+
+    The SDK calls the hooks on the application's threads. Journals are written from a thread of its own.
     """
 
+    last_error = ""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> "RunProcessor":
+        self = super().__new__(cls)  # here, so that a subclass's `__init__` needn't call ours
+        self._reset()
+        process.register(self)
+        process.after_fork(self._reset)
+        return self
+
+    def _reset(self) -> None:
+        # Runs are held weakly: one can hold the abandoned generator that keeps it open, which only collection ends.
+        self._spans: dict[tuple[int, int | None], Handover] = {}
+        self._open: dict[RunFiles, tuple[weakref.ref[Savable], float]] = {}
+        self._waiting: deque[Savable] = deque()
+        self._worker = Worker("agentic-writer", self._work)
+        self._draining = threading.RLock()
+        self._next_tick = 0.0
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        handover: Any = parent_context and parent_context.get(HANDOVER)
+        if handover:
+            self.call_started(handover.run)
+            # The time is part of the key, as a program that seeds `random` makes the SDK repeat its ids.
+            self._spans[span.context.span_id, span.start_time] = handover
+            handover.is_taken = True
+
     def on_end(self, span: ReadableSpan) -> None:
-        if _due and (ids := span.context) is not None:
-            save_if_due((ids.trace_id, ids.span_id))
+        handover = self._spans.pop((span.context.span_id, span.start_time), None) if self._spans else None
+        if handover is not None and handover.run is not None:
+            self.call_ended(handover.run)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return lifetime.settle(timeout_millis / 1000)
+        return process.flush_healthy(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        """Wait for the runs that have ended to be written. Later ones are still saved."""
+        process.flush(PATIENCE, [self])
+
+    # The hooks come to these two. So does a call whose span isn't recorded, of which no hook hears.
+
+    def call_started(self, run: Savable) -> None:
+        """Journal the run for as long as it stays open."""
+        if run.files not in self._open:
+            self._open[run.files] = (weakref.ref(run), time.monotonic())
+            self._worker.start()
+
+    def call_ended(self, run: Savable) -> None:
+        """If the run is due, write it now; or soon, if that would hold up an event loop."""
+        if not run.take_due():
+            return
+        if run.is_large() and _on_event_loop() and len(self._waiting) < _MAX_WAITING and self._worker.start():
+            self._waiting.append(run)
+            self._worker.wake()
+        else:
+            self._save(run)
+
+    # What `process` asks of a queue.
+
+    def is_busy(self) -> bool:
+        return bool(self._waiting)
+
+    def progress(self) -> float:
+        return sum(run.files.progress for run in list(self._waiting))
+
+    def start_draining(self, exiting: bool) -> None:
+        if exiting:
+            self._waiting.extend(self._open_since(time.monotonic()))
+        if self._waiting and self._worker.start():
+            self._worker.wake()
+        elif self._waiting:
+            self._drain()
+
+    def warn_of_leftovers(self) -> None:
+        if self._waiting:
+            warn_once("finish saving", f"{len(self._waiting)} runs are not saved yet: the disk doesn't answer")
+
+    def _save(self, run: Savable) -> None:
+        with run.files.lock:
+            if run.files.writing:  # by this very thread, which the garbage collector has interrupted
+                self._waiting.append(run)
+                self._worker.wake()
+                return
+            if not run.is_open():
+                self._open.pop(run.files, None)
+            with saving:
+                run.files.save(run)
+                return
+            process.count_losses(1)
+
+    def _open_since(self, moment: float) -> Iterator[Savable]:
+        for files, (reference, since) in self._open.copy().items():
+            if (run := reference()) is None:
+                self._open.pop(files, None)
+            elif since <= moment and run.is_open():
+                yield run
+
+    def _drain(self) -> None:
+        with self._draining:
+            while self._waiting:
+                try:
+                    self._save(self._waiting[0])
+                finally:
+                    self._waiting.popleft()
+
+    def _work(self) -> float:
+        self._drain()
+        now = time.monotonic()
+        if now >= self._next_tick:
+            self._next_tick = now + _TICK
+            for run in self._open_since(now - _TICK):
+                with saving, run.files.lock:
+                    if run.is_open():  # it may have been saved while this waited for the lock
+                        run.files.journal(run)
+        return max(self._next_tick - time.monotonic(), 0.01)
+
+
+def _on_event_loop() -> bool:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio is not None and asyncio.get_running_loop() is not None
+    except RuntimeError:
+        return False

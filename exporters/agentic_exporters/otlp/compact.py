@@ -1,7 +1,5 @@
 """A span as it waits for export: small in memory, quick to encode, and of known size."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +11,10 @@ _PER_ATTRIBUTE = 12
 
 
 class _Hashed(Resource):
-    """The encoder hashes each span's resource, and the SDK serialises the whole resource to do that."""
+    """A resource that knows its hash.
+
+    The encoder hashes each span's resource, and the SDK serialises the whole resource to do that.
+    """
 
     def __init__(self, resource: Resource) -> None:
         super().__init__(resource.attributes, resource.schema_url)
@@ -24,11 +25,11 @@ class _Hashed(Resource):
         return self._known_hash
 
 
-_hashed: dict[int, _Hashed] = {}
+def compact(span: ReadableSpan, resources: dict[int, Resource]) -> tuple[ReadableSpan, int]:
+    """The span without the SDK's locks and buffers, which are most of its memory; and its size when sent.
 
-
-def compact(span: ReadableSpan) -> tuple[ReadableSpan, int]:
-    """The span without the SDK's locks and buffers, which are most of its memory; and its size when sent."""
+    `resources` is the caller's cache of the resources seen so far.
+    """
     attributes: Any = span.attributes
     attributes = attributes.copy() if hasattr(attributes, "copy") else dict(attributes or {})
     name, events, links, status = span.name, span.events, span.links, span.status
@@ -41,11 +42,11 @@ def compact(span: ReadableSpan) -> tuple[ReadableSpan, int]:
             return span, size
     if span.dropped_attributes:  # a copy would lose the count
         return span, size
-    resource = _hashed.get(id(span.resource))
+    resource = resources.get(id(span.resource))
     if resource is None:
-        if len(_hashed) > 64:
-            _hashed.clear()
-        resource = _hashed[id(span.resource)] = _Hashed(span.resource)
+        if len(resources) > 64:
+            resources.clear()
+        resource = resources[id(span.resource)] = _Hashed(span.resource)
     copy = ReadableSpan(
         name, span.context, span.parent, resource, attributes, events, links, span.kind,
         None, status, span.start_time, span.end_time, span.instrumentation_scope,

@@ -62,7 +62,7 @@ class Destination:
         """Import now and connect later: a background import can deadlock a fork."""
         headers = dict(self.headers) or None  # None lets the exporter read the standard variables
         for name in _LOGGERS:
-            logging.getLogger(name).addFilter(complaints)
+            logging.getLogger(name).addFilter(exporter_log)
         if self.grpc:
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc
 
@@ -72,7 +72,7 @@ class Destination:
         return functools.partial(http.OTLPSpanExporter, endpoint=self.url, headers=headers, **options)
 
 
-class _Complaints(logging.Filter, threading.local):
+class _ExporterLog(logging.Filter, threading.local):
     """The exporters log every retry. On our thread, those lines go to a listener, which warns once."""
 
     listener: Callable[[str], None] | None = None
@@ -84,4 +84,4 @@ class _Complaints(logging.Filter, threading.local):
         return False
 
 
-complaints = _Complaints()
+exporter_log = _ExporterLog()

@@ -1,16 +1,14 @@
 """The `SpanProcessor` that picks the spans to export."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from agentic_exporters.otlp.queue import Delivery
-from agentic_exporters.support import process as lifetime
+from agentic_exporters.otlp.queue import ExportQueue
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.process import process
 
 _MAX_TRACES = 20_000
 _MAX_HELD = 2_048
@@ -18,17 +16,17 @@ _queueing = Guard("queue a span for export")
 
 
 class Forwarder(SpanProcessor):
-    """Hands ended spans to a `Delivery`, which can be swapped, since a processor can't be removed.
+    """Hands ended spans to an `ExportQueue`, which can be swapped, since a processor can't be removed.
 
     With a `scope`, only the traces that have a span of that instrumentation scope are forwarded. Spans that
     end before the first such span starts are held back, the latest 2,048 of them, in case one comes.
     """
 
     def __init__(self, scope: str | None) -> None:
-        self.delivery: Delivery | None = None
+        self.queue: ExportQueue | None = None
         self._scope = scope
         self._reset()
-        lifetime.after_fork(self._reset)
+        process.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
@@ -37,20 +35,20 @@ class Forwarder(SpanProcessor):
         self._held_count = 0
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self._scope is not None and self.delivery is not None and self._is_ours(span):
+        if self._scope is not None and self.queue is not None and self._is_ours(span):
             with _queueing:
-                self._want(span.get_span_context().trace_id, self.delivery)
+                self._want(span.get_span_context().trace_id, self.queue)
 
     def on_end(self, span: ReadableSpan) -> None:
-        delivery, ids = self.delivery, span.context
-        if delivery is None or not ids.trace_flags.sampled:
+        queue, ids = self.queue, span.context
+        if queue is None or not ids.trace_flags.sampled:
             return
         with _queueing:
             if self._scope is None:
-                delivery.add(span)
+                queue.add(span)
             elif self._is_ours(span) or ids.trace_id in self._wanted:
-                self._want(ids.trace_id, delivery)
-                delivery.add(span)
+                self._want(ids.trace_id, queue)
+                queue.add(span)
             else:
                 self._hold(span)
 
@@ -60,7 +58,7 @@ class Forwarder(SpanProcessor):
     def _is_ours(self, span: ReadableSpan) -> bool:
         return span.instrumentation_scope is not None and span.instrumentation_scope.name == self._scope
 
-    def _want(self, trace_id: int, delivery: Delivery) -> None:
+    def _want(self, trace_id: int, queue: ExportQueue) -> None:
         with self._lock:
             self._wanted[trace_id] = None
             self._wanted.move_to_end(trace_id)
@@ -69,7 +67,7 @@ class Forwarder(SpanProcessor):
             held = self._held.pop(trace_id, [])
             self._held_count -= len(held)
         for span in held:
-            delivery.add(span)
+            queue.add(span)
 
     def _hold(self, span: ReadableSpan) -> None:
         with self._lock:

@@ -1,7 +1,5 @@
 """Takes spans to a collector: a queue bounded in bytes, requests bounded in bytes, and retries."""
 
-from __future__ import annotations
-
 import re
 import threading
 import time
@@ -10,13 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from opentelemetry import context
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from agentic_exporters.otlp.compact import compact
-from agentic_exporters.otlp.destination import Destination, complaints
-from agentic_exporters.support import process as lifetime
+from agentic_exporters.otlp.destination import Destination, exporter_log
 from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.process import process
+from agentic_exporters.support.worker import Worker
 
 MAX_REQUEST_BYTES, MAX_QUEUE_BYTES = 3 << 20, 64 << 20
 _BATCH_SPANS = 512
@@ -27,23 +27,26 @@ _URL_TAIL = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
 
 @dataclass
 class _Batch:
+    """The spans of one request, each with its size, and how sending them has gone."""
+
     spans: list[tuple[ReadableSpan, int]]
     failed_at: int | None = None  # how many spans had been delivered when it last failed
     strikes: int = 0
 
 
-class Delivery:
+class ExportQueue:
     """Sends spans from a background thread. `add` never waits."""
 
     def __init__(self, destination: Destination, **exporter_options: Any) -> None:
         self._options = exporter_options
         self.max_request_bytes, self.max_queue_bytes = MAX_REQUEST_BYTES, MAX_QUEUE_BYTES
-        self.aim(destination)
+        self.set_destination(destination)
         self._closed = False
+        self._inherited: list[SpanExporter | None] = []
         self._reset()
-        lifetime.register(self)
+        process.register(self)
 
-    def aim(self, destination: Destination) -> None:
+    def set_destination(self, destination: Destination) -> None:
         """Use this from the next request on, as when a token has been rotated."""
         self._new_exporter = destination.exporter_factory(**self._options)
         # The HTTP exporter imports its client as it is built, and an import during exit would make CPython
@@ -52,27 +55,28 @@ class Delivery:
         self.destination = destination
 
     def _reset(self) -> None:
-        self._pid = lifetime.pid
+        self._pid = process.pid
         self._queue: deque[tuple[ReadableSpan, int]] = deque()
         self._retries: deque[_Batch] = deque()
-        self._worker = lifetime.Worker("agentic-export", self._work)
+        self._worker = Worker("agentic-export", self._work)
         self._lock = threading.RLock()
         self._bytes = 0  # of all that is neither delivered nor dropped
         self._backoff = self._not_before = 0.0
         self._urgent = False
+        self._resources: dict[int, Resource] = {}
         self.delivered = self.dropped = 0
-        self.complaint = ""
+        self.last_error = ""
 
     def _after_fork(self) -> None:
         # The parent's spans are the parent's to send. So is its connection, which must not even be closed.
-        _inherited.append(self._exporter)
+        self._inherited.append(self._exporter)
         self._exporter = None
         self._reset()
 
     def add(self, span: ReadableSpan) -> None:
-        if self._pid != lifetime.pid:
+        if self._pid != process.pid:
             self._after_fork()
-        item = compact(span)
+        item = compact(span, self._resources)
         size = item[1]
         with self._lock:
             if self._bytes + size > self.max_queue_bytes:
@@ -87,20 +91,20 @@ class Delivery:
     def close(self) -> None:
         """End the thread once the queue is empty, or the collector has failed again."""
         self._closed = True
-        self.hurry(exiting=False)
+        self.start_draining(exiting=False)
 
-    def busy(self) -> bool:
-        return self._bytes > 0 and self._pid == lifetime.pid
+    def is_busy(self) -> bool:
+        return self._bytes > 0 and self._pid == process.pid
 
     def progress(self) -> float:
         return self.delivered
 
-    def hurry(self, exiting: bool) -> None:
-        if self._pid != lifetime.pid:
+    def start_draining(self, exiting: bool) -> None:
+        if self._pid != process.pid:
             self._after_fork()
         self._not_before = 0.0
         self._backoff = min(self._backoff, _MIN_BACKOFF)
-        self._urgent = self.busy()
+        self._urgent = self.is_busy()
         if self._urgent and not self._worker.start():
             token = context.attach(context.Context())
             self._work()
@@ -137,10 +141,10 @@ class Delivery:
         spans = batch.spans
         if self._export([span for span, _ in spans]):
             self.delivered += len(spans)
-            self._backoff, self.complaint = 0.0, ""
+            self._backoff, self.last_error = 0.0, ""
             self._release(batch)
             return
-        self._complain(self.complaint or "the export failed")
+        self._note_error(self.last_error or "the export failed")
         # The exporters don't say whether a failure is for good. So a batch that fails again is halved, and a
         # lone span is given up if it keeps failing while others get through.
         again = batch.failed_at is not None
@@ -158,22 +162,22 @@ class Delivery:
     def _export(self, spans: list[ReadableSpan]) -> bool:
         # Keeps instrumented clients from tracing the export itself. They all read this key; the SDK's is private.
         token = context.attach(context.set_value("suppress_instrumentation", True))
-        complaints.listener = self._complain
+        exporter_log.listener = self._note_error
         try:
             exporter = self._exporter = self._exporter or self._new_exporter()
             return exporter.export(spans) is SpanExportResult.SUCCESS
         except Exception as error:  # older exporters raise when they can't connect
-            self._complain(type(error).__name__)
+            self._note_error(type(error).__name__)
             return False
         finally:
-            complaints.listener = None
+            exporter_log.listener = None
             context.detach(token)
 
-    def _complain(self, cause: str) -> None:
-        self.complaint = _URL_TAIL.sub("", cause)[:300]
+    def _note_error(self, cause: str) -> None:
+        self.last_error = _URL_TAIL.sub("", cause)[:300]
         warn_once(
             f"export to {self.destination}",
-            f"spans are not reaching {self.destination}, and will be retried ({self.complaint})",
+            f"spans are not reaching {self.destination}, and will be retried ({self.last_error})",
         )
 
     def _release(self, batch: _Batch) -> None:
@@ -182,14 +186,11 @@ class Delivery:
 
     def _drop(self, count: int, cause: str) -> None:
         self.dropped += count
-        lifetime.losses += count
+        process.count_losses(count)
         warn_once("drop spans", f"dropping spans for {self.destination}: {cause}. Saved runs stay whole.")
 
-    def report(self) -> None:
+    def warn_of_leftovers(self) -> None:
         if self.dropped:
             warn_once(f"dropped {id(self)}", f"{self.dropped} spans for {self.destination} were dropped")
-        if self.busy():
-            self._complain(self.complaint or "no answer")
-
-
-_inherited: list[SpanExporter | None] = []
+        if self.is_busy():
+            self._note_error(self.last_error or "no answer")

@@ -1,7 +1,5 @@
 """Private, atomic files."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterable
@@ -10,15 +8,13 @@ from contextlib import suppress
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _CHUNK = 1 << 18
 _serial = itertools.count()
-written = 0
-"""Bytes so far, by which exit tells a slow disk from a stuck one."""
 
 
 def prepare_folder(folder: str) -> None:
     """Make the log folder, and keep its runs out of git."""
-    os.makedirs(folder, mode=0o700, exist_ok=True)
     ignore = os.path.join(folder, ".gitignore")
-    if not os.path.exists(ignore):
+    if not os.access(ignore, os.F_OK):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
         # A folder with other things in it may be a project's own, where `*` would hide the source.
         rules = "/[0-9]*T[0-9]*Z_*.jsonl\n/[0-9]*T[0-9]*Z_*.md\n" if os.listdir(folder) else "*\n"
         with suppress(FileExistsError), open(ignore, "x", encoding="utf-8") as file:
@@ -56,10 +52,8 @@ def append(path: str, chunks: Iterable[bytes]) -> None:
 
 
 def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
-    global written
     buffer = bytearray()
     for chunk in chunks:
-        written += len(chunk)
         buffer += chunk
         while len(buffer) >= _CHUNK:
             del buffer[: os.write(descriptor, buffer)]

@@ -1,8 +1,7 @@
 """Keeps the tracer's own failures away from the application."""
 
-from __future__ import annotations
-
 import logging
+import traceback
 from contextlib import suppress
 
 logger = logging.getLogger("agentic")
@@ -18,13 +17,15 @@ def warn_once(kind: str, message: str) -> None:
 
 
 def forget_warnings() -> None:
+    """Let each kind be logged again."""
     _warned.clear()
 
 
 class Guard:
     """`with guard:` turns an exception in the tracer's own work into one warning.
 
-    Never put it around the application's code. `KeyboardInterrupt` and its kin pass.
+    Never put it around the application's code. `KeyboardInterrupt` and its kin pass. It keeps no state, so
+    threads share one. `step` completes the sentence "could not …".
     """
 
     __slots__ = ("step",)
@@ -34,13 +35,16 @@ class Guard:
 
     __enter__ = type(None)  # there is nothing to do, and a builtin does it without a Python frame
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> bool:
         if error is None or not isinstance(error, Exception):
             return False
         try:
             # Only the system's own messages are quoted: any other may hold a value that was being redacted.
             cause = str(error) if isinstance(error, OSError | ImportError) else type(error).__name__
             warn_once(self.step, f"could not {self.step} ({cause}). The application is not affected.")
+            if logger.isEnabledFor(logging.DEBUG):
+                where = "".join(traceback.format_tb(error.__traceback__))
+                logger.debug("agentic: could not %s, because of %s at\n%s", self.step, type(error).__name__, where)
         except Exception:  # near the recursion limit, even a call fails
             pass
         return True

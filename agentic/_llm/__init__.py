@@ -1,0 +1,1 @@
+"""A request to a model: what is asked, and what answers it."""

@@ -1,0 +1,156 @@
+"""Takes a `Runtime`'s request to whatever answers it, inside a traced model call."""
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing, closing
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+from opentelemetry.context import attach, detach
+
+from agentic._llm.request import Request
+from agentic._tracing.model_call import ModelCall, recording
+from agentic._tracing.tracer import tracer
+from agentic._tree.usage import LLMCall, Reply
+from agentic._wrapping import proxies
+
+T = TypeVar("T")
+USE_ASYNC = "this Runtime's call is async: use `await runtime.async_exec(...)`"
+_TRACER_FRAME = True
+
+
+class Source(NamedTuple):
+    """The four ways to reach a model. Each takes the blocks, `model=` and `response_format=`."""
+
+    call: Callable[..., str | Reply]
+    async_call: Callable[..., Awaitable[str | Reply]]
+    stream: Callable[..., Generator[str | Reply, None, None]]
+    async_stream: Callable[..., AsyncGenerator[str | Reply, None]]
+
+
+class Interceptor(Protocol):
+    """Answers requests in a model's place, as a replay does. The `Tracer` lists those that are active."""
+
+    def source(self, request: Request, is_ambiguous: bool) -> Source:
+        """`is_ambiguous` says that the request could as well be another interceptor's."""
+
+
+class Dispatch:
+    """One request on its way. Its four public methods are those of `Runtime`, and only one is called."""
+
+    def __init__(self, request: Request, provider: str, source: Source) -> None:
+        self._request, self._provider, self._source = request, provider, source
+        self._interceptors: list[Interceptor] = []
+        self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
+
+    def exec(self) -> str:
+        if (scope := self._begin()) is None:
+            return text_of(not_async(self._ask("call")))
+        token = attach(scope.context)
+        try:
+            reply = not_async(self._ask("call"))
+            text = text_of(reply)
+        except BaseException as error:
+            scope.end(None, error)
+            raise
+        finally:
+            detach(token)
+        scope.end(reply)
+        return text
+
+    async def async_exec(self) -> str:
+        scope, asking = self._begin(), self._async_reply()
+        return text_of(await (asking if scope is None else proxies.Coroutine(asking, scope)))
+
+    def stream(self) -> Generator[str, None, None]:
+        scope, pieces = self._begin(is_stream=True), self._pieces()
+        return pieces if scope is None else proxies.Generator(pieces, scope)
+
+    def async_stream(self) -> AsyncGenerator[str, None]:
+        scope, pieces = self._begin(is_stream=True), self._async_pieces()
+        return pieces if scope is None else proxies.AsyncGenerator(pieces, scope)
+
+    def _begin(self, is_stream: bool = False) -> ModelCall | None:
+        request = self._request
+        self._interceptors = tracer.interceptors.candidates() if tracer.interceptors.open else []
+        with recording:
+            call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen)
+            call.chunk_sizes = [] if is_stream else None
+            self._scope = ModelCall(call, request.describe)
+        return self._scope
+
+    def _ask(self, way: str) -> Any:
+        request, source = self._request, self._source
+        if self._interceptors:
+            source = self._interceptors[-1].source(request, is_ambiguous=len(self._interceptors) > 1)
+        return getattr(source, way)(request.blocks(), model=request.model, response_format=request.response_format)
+
+    async def _async_reply(self) -> object:
+        reply = await self._ask("async_call")
+        text_of(reply)  # a reply of the wrong type fails the model call
+        return reply
+
+    def _pieces(self) -> Generator[str, None, None]:
+        with closing(self._ask("stream")) as pieces:
+            for piece in pieces:
+                if text := self._take(piece):
+                    yield text
+        if self._scope is not None:
+            self._scope.is_drained = True
+
+    async def _async_pieces(self) -> AsyncGenerator[str, None]:
+        async with aclosing(self._ask("async_stream")) as pieces:
+            step = proxies.first_step(pieces.__anext__)
+            while True:
+                try:
+                    piece = await step
+                except StopAsyncIteration:
+                    break
+                if text := self._take(piece):
+                    yield text
+                step = pieces.__anext__()
+        if self._scope is not None:
+            self._scope.is_drained = True
+
+    def _take(self, piece: str | Reply) -> str:
+        if not isinstance(piece, Reply):
+            return text_of(piece)
+        if self._scope is not None:
+            self._scope.reported(piece)
+        return ""
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    """Run a function off the loop. A future would swap a `TimeoutError` for a copy, and hang on
+    `StopIteration`, so errors are passed by hand.
+    """
+    import asyncio
+
+    def attempt() -> tuple[Any, Exception | None]:
+        try:
+            return call(), None
+        except Exception as error:
+            return None, error
+
+    result, error = await asyncio.to_thread(attempt)
+    if error is not None:
+        raise error
+    return cast(T, result)
+
+
+def not_async(reply: str | Reply) -> str | Reply:
+    if inspect.isawaitable(reply):
+        if inspect.iscoroutine(reply):
+            reply.close()
+        raise TypeError(USE_ASYNC)
+    return reply
+
+
+def text_of(reply: object) -> str:
+    text = reply.text if isinstance(reply, Reply) else reply
+    if not isinstance(text, str):
+        raise TypeError(f"a Runtime's call must return a string or an agentic.Reply, not a {type(text).__name__}")
+    return text
+
+
+def as_pieces(reply: str | Reply) -> list[str | Reply]:
+    return [reply, text_of(reply)] if isinstance(reply, Reply) else [text_of(reply)]

@@ -1,0 +1,72 @@
+"""The format of a saved run."""
+
+from dataclasses import fields
+from typing import Annotated, Any
+
+import msgspec
+
+from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Status
+from agentic._tree.query import Render
+from agentic._tree.usage import LLMCall, Usage
+
+FORMAT = 1
+MAX_LINE = 64 << 20
+
+Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+TraceId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{32})?\Z")]
+SpanId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{16})?\Z")]
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
+    """One line. docs/file-format.md describes each field."""
+
+    format: int
+    path: str
+    name: str
+    status: Status
+    depth: int
+    parent: str | None
+    children: list[str]
+    prompt: str
+    params: Any
+    output: Any
+    error: str
+    raw_reply: Any
+    render: Render
+    compress: bool
+    start_time: Time
+    end_time: Time
+    duration_ms: float
+    trace_id: TraceId
+    span_id: SpanId
+    parent_span_id: SpanId | None
+    kind: Kind
+    llm_calls: list[LLMCall]
+    usage: Usage | None
+    session: dict[str, Any] | None
+    end_order: int = 0
+    code: Code | None = None
+    error_type: str = ""
+    stacktrace: str = ""
+    captured: bool = True
+    link: tuple[TraceId, SpanId] | None = None
+    observed_usage: Usage | None = None
+    run: Origin | None = None
+    llm_calls_from: int = 0
+    outgoing: list[SpanId] | None = None
+    remote_parent: SpanId = ""
+
+
+def _shared_with(model: Any, *translated: str) -> list[str]:
+    return [
+        each.name for each in fields(model) if each.name in Record.__struct_fields__ and each.name not in translated
+    ]
+
+
+# A field that has the same name here and on the node, or on its `Recorded`, is written and read with no more code.
+NODE_FIELDS = _shared_with(Node, "parent", "children", "parent_span_id")
+RECORDED_FIELDS = _shared_with(Recorded)
+
+
+def copied(source: object, names: list[str]) -> dict[str, Any]:
+    return {name: getattr(source, name) for name in names}

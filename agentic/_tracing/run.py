@@ -1,0 +1,24 @@
+"""A run that this process is tracing."""
+
+from agentic._otel.metrics import application_meters
+from agentic._otel.provider import Pipeline
+from agentic._store.saving import SavableRun
+from agentic._tree.node import Node
+from agentic_exporters.support.process import process
+
+
+class TracedRun(SavableRun):
+    """A run with the pipeline that it started with."""
+
+    def __init__(self, pipeline: Pipeline, is_saved: bool = True) -> None:
+        is_captured = pipeline.on_root is not None
+        is_saved = is_saved and pipeline.settings.save != "never" and not is_captured
+        super().__init__(pipeline.settings, pipeline.service, is_saved)
+        self.pipeline = pipeline
+        self.meters = None if is_captured else application_meters()
+
+
+def run_of(node: Node | None) -> TracedRun | None:
+    """The node's run, if it can still be added to. In a forked child it can't: it and its lock are the parent's."""
+    run = node and node.live.run
+    return run if isinstance(run, TracedRun) and run.pid == process.pid else None

@@ -1,0 +1,45 @@
+"""The decorator's options, each declared once, and what they make of a call."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypedDict, cast, get_args
+
+from agentic import _checks as check
+from agentic._otel import to_spans
+from agentic._tree.node import Code, Kind
+from agentic._tree.query import RENDERS, Query, Render, check_summarize
+
+
+class CallOptions(TypedDict, total=False):
+    """Each option with its type, its default and its check. `agentic_function` says what they mean."""
+
+    render: Annotated[Render, "summary", check.one_of(RENDERS)]
+    summarize: Annotated[dict[str, Any] | None, None, check_summarize]
+    compress: Annotated[bool, False, check.flag]
+    name: Annotated[str | None, None, check.call_name]
+    kind: Annotated[Kind, "function", check.one_of(get_args(Kind))]
+    redact: Annotated[Sequence[str], (), check.names]
+    capture: Annotated[bool, True, check.flag]
+    root: Annotated[bool, False, check.flag]
+
+
+DECLARED = {name: hint.__metadata__ for name, hint in CallOptions.__annotations__.items()}
+
+
+def checked_options(given: Mapping[str, Any]) -> CallOptions:
+    """All the options, with the defaults filled in."""
+    for name in given.keys() - DECLARED:
+        raise TypeError(f"agentic_function has no option {name!r}. The options are {', '.join(DECLARED)}")
+    options = {name: accept(name, given.get(name, default)) for name, (default, accept) in DECLARED.items()}
+    return cast(CallOptions, options)
+
+
+class CallSpec:
+    """What is the same for every call of one function. It needs no callable, and never changes."""
+
+    def __init__(self, name: str, doc: str, code: Code | None, options: CallOptions) -> None:
+        self.name, self.doc, self.code, self.options = name, doc, code, options
+        self.query = Query(**(options["summarize"] or {}))
+        self.has_secret_result = "return" in options["redact"]
+        self.secret_names = tuple(name for name in options["redact"] if name != "return")
+        self.span_name, self.opening_attributes = to_spans.opening(name, options["kind"])
+        self.attributes = to_spans.constants(options["kind"], code)

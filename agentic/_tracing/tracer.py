@@ -1,0 +1,146 @@
+"""The state of this process's tracing, and the two public functions that act on it."""
+
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any, ParamSpec
+
+from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from agentic._otel.provider import Pipeline, Providers, ids
+from agentic._otel.semconv import SCOPE
+from agentic._settings import Settings, configuration
+from agentic._tracing.blocks import Blocks
+from agentic._tracing.other_spans import OtherSpans
+from agentic._tracing.threads import ThreadPropagation
+from agentic.context import Context
+from agentic_exporters import RunProcessor
+from agentic_exporters.support.guard import forget_warnings
+from agentic_exporters.support.process import PATIENCE, process
+
+P = ParamSpec("P")
+
+
+@dataclass(eq=False)
+class _Capture:
+    """One `capture()` block."""
+
+    tracer: trace.Tracer
+    on_root: Callable[[Context], None]
+    on_span: Callable[[ReadableSpan], None]
+    earlier_settings: Settings
+
+
+class _Tap(SpanProcessor):
+    """Hands each ended span to a function."""
+
+    def __init__(self, take: Callable[[ReadableSpan], None]) -> None:
+        self._take = take
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._take(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True
+
+
+class Tracer:
+    """There is one in a process. It owns the settings, the providers, and the open captures and replays."""
+
+    def __init__(self) -> None:
+        self.saver = RunProcessor()
+        self.interceptors: Blocks[Any] = Blocks()  # `agentic._llm.dispatch.Interceptor`s
+        self._providers = Providers(OtherSpans(self.saver), self.saver)
+        self._threads = ThreadPropagation()
+        self._captures: Blocks[_Capture] = Blocks()
+        self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
+
+    def pipeline(self) -> Pipeline:
+        """For a run that starts now."""
+        process.notice_fork()
+        if self._captures.open and (captures := self._captures.candidates()):
+            return Pipeline(configuration.settings, captures[-1].tracer, on_root=captures[-1].on_root)
+        return self._providers.pipeline(configuration.settings)
+
+    def use(self, settings: Settings) -> None:
+        self._threads.set(settings.propagate_threads)
+        configuration.use(settings)
+
+    @contextmanager
+    def capture(self, on_root: Callable[[Context], None], on_span: Callable[[ReadableSpan], None]) -> Iterator[None]:
+        """Hand runs and spans to these functions in place of files and collectors; then restore the settings."""
+        provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, id_generator=ids)
+        provider.add_span_processor(_Tap(on_span))
+        theirs = configuration.settings.tracer_provider or trace.get_tracer_provider()
+        if isinstance(theirs, TracerProvider) and theirs not in self._tapped:
+            self._providers.observe(theirs)
+            theirs.add_span_processor(_Tap(self._capture_span))
+            self._tapped.add(theirs)
+        block = _Capture(provider.get_tracer(SCOPE), on_root, on_span, configuration.settings)
+        with self._captures.enter(block):
+            try:
+                yield
+            finally:
+                blocks = list(self._captures.open)
+                if block is blocks[-1]:
+                    self.use(block.earlier_settings)
+                else:  # another thread's block began inside this one and outlasts it, so that one restores
+                    blocks[blocks.index(block) + 1].earlier_settings = block.earlier_settings
+
+    def _capture_span(self, span: ReadableSpan) -> None:
+        for block in self._captures.candidates()[-1:]:
+            block.on_span(span)
+
+    def flush(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        done = process.flush(timeout)
+        lost = process.take_losses() or self._providers.failed_to_connect()
+        return self._providers.flush_joined(deadline, wait_for_earlier=True) and done and not lost
+
+    def flush_healthy(self) -> None:
+        """A flush at the end of a run. A collector that is known to be failing isn't waited for."""
+        process.flush_healthy()
+        self._providers.flush_joined(time.monotonic() + PATIENCE, wait_for_earlier=False)
+
+
+tracer = Tracer()
+
+
+def flush(timeout: float = 5.0) -> bool:
+    """Wait until finished runs are written and their spans delivered.
+
+    True only if that happened in time, and nothing has been lost since the previous `flush()`.
+    """
+    return tracer.flush(timeout)
+
+
+@dataclass(kw_only=True)
+class _Arguments(Settings):
+    """The arguments of `configure()`, for type checkers."""
+
+    reset: bool = False
+
+
+def _typed_as(model: Callable[P, object]) -> Callable[[Callable[..., None]], Callable[P, None]]:
+    return lambda function: function
+
+
+@_typed_as(_Arguments)
+def configure(*, reset: bool = False, **options: Any) -> None:
+    """Change settings, from the next run on. Calling it is optional.
+
+    A setting that isn't named keeps its value. `None` hands one back to the environment or its default;
+    `reset=True` does that for all. A bad argument raises, and changes nothing.
+    """
+    valid = [field.name for field in fields(Settings)]
+    for name in options.keys() - valid:
+        raise TypeError(f"configure() has no option {name!r}. The options are {', '.join(valid)}")
+    if reset:
+        forget_warnings()
+    tracer.use(Settings(**{**({} if reset else configuration.given), **options}))
+    tracer.pipeline()

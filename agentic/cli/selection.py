@@ -1,0 +1,102 @@
+"""The options that name runs, and reading those runs with progress and warnings."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+import click
+
+from agentic._store import catalog, join
+from agentic._store.catalog import STATUSES, Entry, Filter
+from agentic._store.join import Part
+from agentic._store.read import LoadError
+from agentic.cli.terminal import busy, counting, describe, warn
+
+T = TypeVar("T")
+dir_option = click.option(
+    "--dir",
+    "-d",
+    "folders",
+    multiple=True,
+    metavar="FOLDER",
+    help="Where the runs are; may be repeated.  [default: $AGENTIC_LOG_DIR or agentic/logs]",
+)
+
+
+class Amount(click.ParamType):  # type: ignore[type-arg]
+    """A number with a unit, such as 30m or 2GB."""
+
+    def __init__(self, name: str, example: str, units: dict[str, int]) -> None:
+        self.name, self._example, self._units = name, example, units
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", str(value).lower())
+        if match is None or match[2] not in self._units:
+            self.fail(f"write it like {self._example}. The units are {', '.join(self._units)}", param, ctx)
+        return float(match[1]) * self._units[match[2]]
+
+
+AGE = Amount("age", "30m or 7d", {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800})
+
+
+@dataclass
+class Selection:
+    """The runs that a command's filters pick. A damaged file is named, and passed over."""
+
+    folders: Sequence[str]
+    wanted: Filter = field(default_factory=Filter)
+    damaged: int = 0
+
+    def newest_first(self) -> list[Entry]:
+        return self.wanted.newest_first(self.each(sorted(catalog.files(self.folders), reverse=True), catalog.entry))
+
+    def each(self, paths: Sequence[str], read: Callable[[str], T]) -> Iterator[T]:
+        for path in counting(paths, "Reading"):
+            try:
+                yield read(path)
+            except FileNotFoundError:
+                continue  # pruned meanwhile
+            except (LoadError, OSError) as error:
+                self.damaged += 1
+                warn(describe(error))
+
+
+def with_selection(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the filters to a command, which gets them as its first argument. It exits with 1 after a damaged file."""
+
+    @dir_option
+    @click.option(
+        "--status", "statuses", multiple=True, type=click.Choice(STATUSES), help="The root's; may be repeated."
+    )
+    @click.option("--name", metavar="PATTERN", help="The root's name; * is a wildcard.")
+    @click.option("--session", metavar="ID", help="Runs with a call in this session.")
+    @click.option("--since", type=AGE, help="Runs that started within this time, such as 2h.")
+    @click.option("--older-than", type=AGE, help="Runs that started before that.")
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        wanted = Filter(**{each.name: options.pop(each.name) for each in fields(Filter)})
+        selection = Selection(options.pop("folders"), wanted)
+        command(selection, **options)
+        if selection.damaged:
+            raise SystemExit(1)
+
+    return run
+
+
+def read_parts(files: list[str]) -> list[Part]:
+    """Each run once, even if a copy of it has been saved. Only the first file has to be readable."""
+    parts: dict[str, Part] = {}
+    with busy("Reading", sum(map(os.path.getsize, files)) > 10 << 20):
+        for file in files:
+            try:
+                part = join.read_part(file)
+            except (LoadError, OSError) as error:
+                if not parts:
+                    raise
+                warn(describe(error))
+                continue
+            parts.setdefault(part.root.span_id, part)
+    return sorted(parts.values(), key=lambda part: part.root.start_time)
