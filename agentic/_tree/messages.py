@@ -1,0 +1,102 @@
+"""The one form of a conversation, whichever provider it was held with. It follows the GenAI conventions.
+
+A message is `{"role": "system" | "user" | "assistant" | "tool", "parts": [...]}`, and a reply's has a
+`finish_reason` too. A part is one of these:
+
+    {"type": "text", "content": ...}
+    {"type": "reasoning", "content": ...}
+    {"type": "tool_call", "id": ..., "name": ..., "arguments": ...}
+    {"type": "tool_call_response", "id": ..., "response": ...}
+    {"type": "media", "modality": ..., "mime_type": ..., "size": ..., "sha256": ...}
+    {"type": "uri", "modality": ..., "uri": ...}
+    {"type": "other", "value": ...}
+
+Whatever else the provider put on a message or a part, such as the signature of its reasoning, is under `extra`.
+"""
+
+import base64
+import binascii
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from agentic._tree.usage import Usage
+
+Part = dict[str, Any]
+Message = dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class Prompt:
+    """What a model is asked, before it is masked."""
+
+    model: str = ""
+    system: list[Part] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    """A function is `{"type": "function", "name", "description", "parameters"}`. A provider's own is as it was sent."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The rest of the request. Those that the conventions name have that name, such as `max_tokens`."""
+    response_format: Any = None
+    is_stream: bool = False
+
+
+@dataclass(kw_only=True)
+class Answer:
+    """What a model has answered so far, before it is masked."""
+
+    output: list[Message] = field(default_factory=list)
+    """A message for each choice."""
+    usage: Usage | None = None
+    model: str | None = None
+    id: str | None = None
+    finish_reason: str | None = None
+    """`stop`, `length`, `tool_call`, `content_filter`, `error`, or the provider's own word. None until it ends."""
+    refusal: str | None = None
+    """The reason, or an empty string, if the model or a filter declined to answer."""
+    error: str | None = None
+    """Why the reply is unusable, though its HTTP status was a success."""
+    billing: dict[str, Any] = field(default_factory=dict)
+    """What else decides the price, such as the service tier."""
+
+    @property
+    def text(self) -> str:
+        return text_of(self.output[0]["parts"]) if self.output else ""
+
+
+def text_part(text: str) -> Part:
+    return {"type": "text", "content": text}
+
+
+def text_of(parts: list[Part]) -> str:
+    return "".join(str(part.get("content", "")) for part in parts if part.get("type") == "text")
+
+
+def tool_call_part(id: str | None, name: str | None, arguments: Any) -> Part:
+    """Arguments that come as JSON text are parsed, so that a secret among them is known by its name."""
+    if isinstance(arguments, str):
+        try:
+            arguments = msgspec.json.decode(arguments)
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            pass
+    return {"type": "tool_call", "id": id, "name": name, "arguments": arguments}
+
+
+def media_part(modality: str, mime_type: str | None, encoded: str) -> Part:
+    """Inline media, given in either alphabet of base64, as its type, size and hash."""
+    try:
+        data = base64.urlsafe_b64decode(encoded + "==")
+    except (binascii.Error, ValueError):
+        data = encoded.encode(errors="replace")
+    digest = hashlib.sha256(data).hexdigest()
+    return {"type": "media", "modality": modality, "mime_type": mime_type, "size": len(data), "sha256": digest}
+
+
+def url_part(modality: str, url: str) -> Part:
+    """A link; or, for a `data:` URL, the media in it."""
+    if not url.startswith("data:"):
+        return {"type": "uri", "modality": modality, "uri": url}
+    head, _, encoded = url.partition(",")
+    return media_part(modality, head.removeprefix("data:").partition(";")[0] or None, encoded)
