@@ -81,7 +81,7 @@ folder = _shape(
     lambda value: os.path.abspath(os.path.expanduser(value)),
 )
 exception_types = _shape(
-    "a list of exception types", _list_of(lambda kind: isinstance(kind, type) and issubclass(kind, BaseException))
+    "a list of exception types", _list_of(lambda cls: isinstance(cls, type) and issubclass(cls, BaseException)), tuple
 )
 prices = _shape(
     "a dict from a model's name to its dollars a million tokens: input, output, and optionally cache_read and "

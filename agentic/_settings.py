@@ -161,16 +161,17 @@ class Settings:
 class Configuration:
     """Holds the settings in force. Only the `Tracer` replaces them."""
 
-    def __init__(self) -> None:
-        self.given: dict[str, Any] = {}
-
     @functools.cached_property
     def settings(self) -> Settings:
         """They are read from the environment at first use, not at import."""
         return Settings()
 
+    def given(self) -> dict[str, Any]:
+        """What `configure()` has been given so far."""
+        return self.settings.given if "settings" in vars(self) else {}
+
     def use(self, settings: Settings) -> None:
-        self.settings, self.given = settings, settings.given
+        self.settings = settings
 
 
 configuration = Configuration()

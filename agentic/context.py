@@ -78,6 +78,11 @@ class Context(Node):
             )
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_args" in state:  # its masked values are under names that are no longer read
+            raise TypeError("this Context was pickled by an earlier agentic; pass runs between versions as .jsonl")
+        vars(self).update(state)
+
 
 for _name in ("params", "output"):
     setattr(Context, _name, WeakField(_name))

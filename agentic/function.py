@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
+
+from typing_extensions import Unpack
 
 from agentic._tracing.spec import DECLARED, CallOptions, checked_options
 from agentic._wrapping.wrappers import wrap
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
 

@@ -39,7 +39,8 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False) -> byt
     if journal and calls:
         finished = next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
         node.live.journalled_calls = skipped + finished
-    same = {**copied(node, NODE_FIELDS), **copied(recorded, RECORDED_FIELDS), "status": status, "path": path}
+    same = copied(node, NODE_FIELDS)
+    same.update(copied(recorded, RECORDED_FIELDS), status=status, path=path, **_content(node, calls))
     record = Record(
         format=FORMAT,
         parent=None if node.parent is None else node.parent.path,
@@ -49,7 +50,7 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False) -> byt
         captured=recorded.capture != "none",
         run=origin,
         llm_calls_from=skipped,
-        **(same | _content(node, calls)),
+        **same,
     )
     if recorded.path is None:
         record.depth = path.count("/")

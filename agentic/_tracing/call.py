@@ -127,7 +127,7 @@ class Call(Scope):
             if self.span.is_recording():
                 with _describing:
                     to_spans.describe_call(self.span, node, run.settings.max_attribute_bytes, self._spec.attributes)
-            self._close(end_time)
+            self._close(end_time, is_due)
             if is_due:
                 self._after_run()
         if run.meters is not None:

@@ -99,13 +99,13 @@ class ModelCall(Scope):
                 self._record_usage(result if isinstance(result, Reply) else self._reply)
         finally:
             call.status = status
-            run.finish_model_call(self._node, call)
+            is_due = run.finish_model_call(self._node, call)
             has_tokens = not self.is_counted_below and self.observed is None and call.usage is not _NOTHING
             with recording:
                 if self.span.is_recording():
                     marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
                     to_spans.describe_chat(self.span, self._node, call, marks, limit, has_tokens)
-            self._close(call.end_time)
+            self._close(call.end_time, is_due)
         if has_tokens and run.meters is not None:
             run.meters.chat(call)
 

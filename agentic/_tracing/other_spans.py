@@ -90,9 +90,8 @@ class OtherSpans(SpanProcessor):
         if model_call is not None and model_call.caller is node:
             model_call.observed = total(model_call.observed, usage)
         elif node is not None and (run := run_of(node)) is not None:
-            run.add_observed(node, usage)
-            if run.is_saved:
-                self._saver.call_ended(run)
+            if run.add_observed(node, usage) and run.is_saved:
+                self._saver.run_ended(run)
             if model_call is not None:
                 model_call.count_below()
 

@@ -55,15 +55,15 @@ class Scope:
         """By the monotonic clock, so that setting the system's clock back makes no duration negative."""
         return (self._micros + (time.perf_counter_ns() - self._clock) // 1000) / 1e6
 
-    def _close(self, end_time: float) -> None:
+    def _close(self, end_time: float, is_due: bool) -> None:
         """End the span, which makes the processor save the run if that is due."""
-        self._handover.run, is_heard = self._run, False
+        self._handover.run, is_heard = self._run if is_due and self._run.is_saved else None, False
         with _ending:
             is_recording = self.span.is_recording()
             self.span.end(nanoseconds(end_time))
             is_heard = is_recording and self._handover.is_taken
-        if self._run.is_saved and not is_heard:
-            tracer.saver.call_ended(self._run)
+        if self._handover.run is not None and not is_heard:
+            tracer.saver.run_ended(self._run)
 
     def yielded(self, item: Any) -> None:
         """Record what a generator in this scope has yielded."""

@@ -142,5 +142,5 @@ def configure(*, reset: bool = False, **options: Any) -> None:
         raise TypeError(f"configure() has no option {name!r}. The options are {', '.join(valid)}")
     if reset:
         forget_warnings()
-    tracer.use(Settings(**{**({} if reset else configuration.given), **options}))
+    tracer.use(Settings(**{**({} if reset else configuration.given()), **options}))
     tracer.pipeline()

@@ -17,6 +17,7 @@ Whatever else the provider put on a message or a part, such as the signature of 
 import base64
 import binascii
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,10 +78,8 @@ def text_of(parts: list[Part]) -> str:
 def tool_call_part(id: str | None, name: str | None, arguments: Any) -> Part:
     """Arguments that come as JSON text are parsed, so that a secret among them is known by its name."""
     if isinstance(arguments, str):
-        try:
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
             arguments = msgspec.json.decode(arguments)
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            pass
     return {"type": "tool_call", "id": id, "name": name, "arguments": arguments}
 
 

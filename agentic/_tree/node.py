@@ -5,17 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import msgspec
+from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
 from agentic._snapshot import Snapshotter
 from agentic._tree.query import Query, Render
 from agentic._tree.usage import LLMCall, Usage
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 Status = Literal["running", "success", "error", "cancelled"]
 Kind = Literal["function", "agent", "tool"]
@@ -89,6 +87,7 @@ class Live:
     children: ChildIndex | None = None
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
+    shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,
     entry_key: str | None = None  # and the settings that this was made for
 

@@ -20,6 +20,8 @@ _MAX_OUTGOING = 200
 class Run:
     """A root call and all below it. Calls on any thread change it, under `lock`.
 
+    A method that returns a flag says whether the run is now due to be saved: its root has ended, or nothing is open.
+
     Whoever writes its files doesn't take the lock: a collected generator can end, and so save, on a thread
     that holds it. So the public attributes are such as can be read in one step.
     """
@@ -37,15 +39,10 @@ class Run:
         self.withholds_values = False  # some call keeps its values out of files
         self.sessions: dict[str, dict[str, Any]] = {}
         self._changed: deque[Node] | None = None  # None until someone asks for the changes
-        self._due: dict[str, bool] = {}  # a flag that can be read and cleared in one step
 
     def is_open(self) -> bool:
         """A model call keeps the run open too: a stream can outlive the call that returned it."""
         return self.started > self.ended or self.open_model_calls > 0
-
-    def take_due(self) -> bool:
-        """Whether the root or the last open call has ended since this was last asked."""
-        return self._due.pop("due", False)
 
     def take_changed(self) -> list[Node]:
         """The nodes that changed since this was last asked; at first, all of them."""
@@ -93,7 +90,6 @@ class Run:
         node.error, node.error_type, node.recorded.stacktrace = error, error_type, stack
 
     def finish(self, node: Node, status: Status, end_time: float, output: Any, snapshot: str) -> bool:
-        """End a call. True if it was the root, or the last one open."""
         node.end_time, node.output, node.recorded.result = end_time, output, snapshot
         with self.lock:
             self.ended += 1
@@ -114,16 +110,16 @@ class Run:
     def set_reply(self, node: Node, text: str, snapshot: str) -> None:
         node.raw_reply, node.recorded.reply, node.live.entry_key = text, snapshot, None
 
-    def finish_model_call(self, node: Node, call: LLMCall) -> None:
+    def finish_model_call(self, node: Node, call: LLMCall) -> bool:
         with self.lock:
             self.open_model_calls -= 1
-            self._spend(node, call.counted())
+            return self._spend(node, call.counted())
 
-    def add_observed(self, node: Node, usage: Usage) -> None:
+    def add_observed(self, node: Node, usage: Usage) -> bool:
         """Count the tokens that other instrumentation reports below a node."""
         with self.lock:
             node.recorded.observed_usage = total(node.recorded.observed_usage, usage)
-            self._spend(node, usage)
+            return self._spend(node, usage)
 
     def add_outgoing(self, node: Node, span_id: str) -> None:
         """Note a request below a node. Another process's run may hang under it, and is joined by its id."""
@@ -149,28 +145,29 @@ class Run:
                 for listed in filter(None, (index.finished, index.not_silent)):
                     listed[:] = [child for child in listed if child.recorded.number in nodes]
 
-    def _spend(self, node: Node, usage: Usage | None) -> None:
+    def _spend(self, node: Node, usage: Usage | None) -> bool:
         for each in (node, *node.ancestors()):
             each.recorded.usage = total(each.recorded.usage, usage)
-        self._note_change(node)
+        return self._note_change(node)
 
     def _note_change(self, node: Node, is_root_end: bool = False) -> bool:
         if self._changed is not None:
             self._changed.append(node)
         if self.is_open() and not is_root_end:
             return False
-        self._due["due"] = True
-        if not self.is_open() and self.snapshotter.redactor.version:
+        if self.snapshotter.redactor.version:
             self._mask_public_fields()
         return True
 
     def _mask_public_fields(self) -> None:
-        """Applications log these themselves, so in a closed run they hold what a view of them would."""
+        """Applications log these themselves, so once the root has ended they hold what a view of them would."""
         for node in list(self.nodes.values()):
             if node.error or node.session:
                 shown = view(node, "person")
                 node.error, node.session = shown.error, shown.session
-            node.llm_calls[:] = [view_model_call(node, call, "person") for call in node.llm_calls]
+            for number, call in enumerate(node.llm_calls):
+                if call.status != "running":
+                    node.llm_calls[number] = view_model_call(node, call, "person")
 
 
 def _list_as_finished(node: Node, index: ChildIndex) -> None:

@@ -1,12 +1,12 @@
 """The one door out of the tree: what of a node each audience is shown.
 
 Values are masked when their snapshot is taken. A secret may be in a value before it is first seen under a secret
-name, so a view masks whatever the run has learnt since. Viewing changes nothing.
+name, so a view masks whatever the run has learnt since. Viewing changes nothing that a node holds.
 """
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from agentic._settings import configuration
 from agentic._snapshot import Snapshotter, decode, encode
@@ -45,14 +45,14 @@ def view(node: Node, audience: Audience) -> NodeView:
     session = node.session and view_session(node.session, run)
     if not shows_values(node, audience):
         return NodeView(doc, session, node.error_type)
-    shown = NodeView(doc, session, node.error, recorded.stacktrace, recorded.args, recorded.result, recorded.reply)
-    if snapshotter := _knowing_more(node):
-        mask = snapshotter.redactor.mask_known
-        shown.error, shown.stack = mask(shown.error), mask(shown.stack)
-        shown.args = snapshotter.remask(recorded.args, keep_names=True)
-        shown.result = snapshotter.remask(recorded.result)
-        shown.reply = shown.reply and snapshotter.remask(shown.reply)
-    return shown
+    if (snapshotter := _knowing_more(node)) is None:
+        return NodeView(doc, session, node.error, recorded.stacktrace, recorded.args, recorded.result, recorded.reply)
+    state = (snapshotter.redactor.version, node.status, recorded.reply)
+    if (kept := node.live.shown) is None or kept[0] != state:
+        mask, remask = snapshotter.redactor.mask_known, snapshotter.remask
+        values = (remask(recorded.args, keep_names=True), remask(recorded.result), state[2] and remask(state[2]))
+        kept = node.live.shown = (state, NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), *values))
+    return cast(NodeView, kept[1])
 
 
 def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:

@@ -2,10 +2,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import pydantic
 import pytest
 from markdown_it import MarkdownIt
 
-from agentic import agentic_function
+from agentic import Context, agentic_function
 
 
 def untimed(text):
@@ -77,3 +78,8 @@ def test_save_refuses_another_ending():
     observe("x")
     with pytest.raises(ValueError, match=r"\.md or \.jsonl"):
         observe.context.save("run.json")
+
+
+def test_a_context_can_be_a_field_of_a_pydantic_model():
+    node = Context(name="root")
+    assert pydantic.TypeAdapter(Context).validate_python(node) is node

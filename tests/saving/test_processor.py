@@ -1,6 +1,7 @@
 """It is the `SpanProcessor` that journals and saves."""
 
 import asyncio
+import threading
 
 import pytest
 from opentelemetry import trace
@@ -46,3 +47,58 @@ def test_a_processor_ahead_of_ours_that_raises_loses_no_run(logs):
 def test_a_function_that_ends_its_own_span_is_still_saved(logs):
     agentic_function(lambda: trace.get_current_span().end())()
     assert agentic.load(*saved(logs)).status == "success"
+
+
+def test_a_child_that_ends_beside_its_root_does_not_take_the_roots_save(logs):
+    root_is_ending, child_has_ended, files_at_return = threading.Event(), threading.Event(), []
+
+    class Pause(SpanProcessor):
+        def on_end(self, span):
+            if span.name == "root":
+                root_is_ending.set()
+                child_has_ended.wait(30)
+
+    (provider := TracerProvider()).add_span_processor(Pause())
+    agentic.configure(tracer_provider=provider)
+    has_started = threading.Semaphore(0)
+
+    @agentic_function
+    def child(until):
+        has_started.release()
+        until.wait(30)
+
+    def first_child():
+        child(root_is_ending)
+        files_at_return.extend(logs.glob("*.md"))
+        child_has_ended.set()
+
+    @agentic_function(name="root")
+    def root():
+        threads = [threading.Thread(target=agentic.bind(job)) for job in (first_child, lambda: child(test_is_over))]
+        for thread in threads:
+            thread.start()
+            has_started.acquire()
+        return threads
+
+    test_is_over = threading.Event()
+    threads = root()
+    status = agentic.load(*saved(logs)).status
+    test_is_over.set()
+    for thread in threads:
+        thread.join()
+    assert files_at_return == []
+    assert status == "success"
+
+
+def test_a_processor_that_is_shut_down_lets_its_thread_go_and_still_saves(logs):
+    work()
+    before = set(threading.enumerate())
+    (provider := TracerProvider()).add_span_processor(processor := RunProcessor())
+    agentic.configure(tracer_provider=provider)
+    work()
+    (writer,) = set(threading.enumerate()) - before
+    processor.shutdown()
+    writer.join(30)
+    work()
+    assert not writer.is_alive()
+    assert len(list(logs.glob("*.md"))) == 3

@@ -67,3 +67,19 @@ def test_the_public_fields_of_a_finished_run_are_masked_whether_or_not_it_was_vi
     root = agentic_function(lambda: {"password": ask()})
     root()
     assert KEY not in repr(root.context.children[0].llm_calls)
+
+
+def test_the_public_fields_are_masked_when_the_root_ends_though_a_stream_is_still_open():
+    ask = agentic_function(lambda: Runtime(lambda blocks, **_: KEY).exec(KEY))
+    root = agentic_function(lambda: {"password": ask(), "rest": Runtime(lambda blocks, **_: "more").stream("go on")})
+    result = root()
+    assert KEY not in repr(root.context.children[0].llm_calls)
+    assert list(result["rest"]) == ["more"]
+    assert root.context.llm_calls[0].reply == "more"
+
+
+def test_a_pickle_from_a_version_with_other_fields_is_refused_and_not_shown_unmasked():
+    earlier = agentic.Context(name="login", params={"pin": KEY})
+    vars(earlier)["_args"] = '{"pin":"[redacted]"}'
+    with pytest.raises(TypeError, match="pickled by an earlier agentic"):
+        pickle.loads(pickle.dumps(earlier))

@@ -20,9 +20,6 @@ class Savable(Protocol):
 
     files: RunFiles
 
-    def take_due(self) -> bool:
-        """Whether the run has reached a point at which it is saved. Only the first to ask is told so."""
-
     def stem(self) -> str:
         """The path of its files, without the ending."""
 

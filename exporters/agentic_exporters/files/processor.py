@@ -29,7 +29,7 @@ class Handover:
     """Tells the processors which run a new span belongs to. It goes under `HANDOVER` in the span's parent context."""
 
     run: Savable | None
-    """None between the span's start and its end, so that an abandoned run can be collected."""
+    """Set for the span's start, and for its end if the run is then due to be saved. Whoever saves it clears it."""
     is_taken: bool = False
     """A processor has seen the span start, and so will see it end."""
 
@@ -44,6 +44,7 @@ class RunProcessor(SpanProcessor):
     """
 
     last_error = ""
+    _is_shut_down = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "RunProcessor":
         self = super().__new__(cls)  # here, so that a subclass's `__init__` needn't call ours
@@ -72,13 +73,15 @@ class RunProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         handover = self._spans.pop((span.context.span_id, span.start_time), None) if self._spans else None
         if handover is not None and handover.run is not None:
-            self.call_ended(handover.run)
+            run, handover.run = handover.run, None
+            self.run_ended(run)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return process.flush_healthy(timeout_millis / 1000)
 
     def shutdown(self) -> None:
-        """Wait for the runs that have ended to be written. Later ones are still saved."""
+        """Wait for the runs that have ended to be written, and let the thread go. Later runs are still saved."""
+        self._is_shut_down = True
         process.flush(PATIENCE, [self])
 
     # The hooks come to these two. So does a call whose span isn't recorded, of which no hook hears.
@@ -89,10 +92,8 @@ class RunProcessor(SpanProcessor):
             self._open[run.files] = (weakref.ref(run), time.monotonic())
             self._worker.start()
 
-    def call_ended(self, run: Savable) -> None:
-        """If the run is due, write it now; or soon, if that would hold up an event loop."""
-        if not run.take_due():
-            return
+    def run_ended(self, run: Savable) -> None:
+        """Write the run now; or soon, if that would hold up an event loop."""
         if run.is_large() and _on_event_loop() and len(self._waiting) < _MAX_WAITING and self._worker.start():
             self._waiting.append(run)
             self._worker.wake()
@@ -147,8 +148,10 @@ class RunProcessor(SpanProcessor):
                 finally:
                     self._waiting.popleft()
 
-    def _work(self) -> float:
+    def _work(self) -> float | None:
         self._drain()
+        if self._is_shut_down and not self._open:
+            return None
         now = time.monotonic()
         if now >= self._next_tick:
             self._next_tick = now + _TICK
