@@ -17,7 +17,6 @@ Whatever else the provider put on a message or a part, such as the signature of 
 import base64
 import binascii
 import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,10 +76,15 @@ def text_of(parts: list[Part]) -> str:
 
 def tool_call_part(id: str | None, name: str | None, arguments: Any) -> Part:
     """Arguments that come as JSON text are parsed, so that a secret among them is known by its name."""
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError, msgspec.DecodeError):
-            arguments = msgspec.json.decode(arguments)
-    return {"type": "tool_call", "id": id, "name": name, "arguments": arguments}
+    return {"type": "tool_call", "id": id, "name": name, "arguments": parsed_arguments(arguments)}
+
+
+def parsed_arguments(arguments: Any) -> Any:
+    """The value of a JSON text. Anything else, such as a text that was cut short, stays as it is."""
+    try:
+        return msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        return arguments
 
 
 def media_part(modality: str, mime_type: str | None, encoded: str) -> Part:

@@ -1,7 +1,8 @@
-"""A loopback server that speaks OpenAI's and Anthropic's wire formats."""
+"""A loopback server that speaks OpenAI's and Anthropic's wire formats, or sends any JSON that it is given."""
 
 import json
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -14,6 +15,24 @@ class Turn:
     ending: str = "stop"  # or "length", "refusal"; a stream's may be "closed" or "reset"
     usage: bool = True
     status: int = 200
+    pause: float = 0.0  # seconds between a stream's text and its ending
+
+
+@dataclass
+class Verbatim:
+    """One answer as it goes on the wire: a dict is a JSON body, and a list is the events of a stream."""
+
+    body: dict | list
+    pause: float = 0.0  # seconds between a stream's first event and the rest
+    ending = "stop"
+    status = 200
+
+    def encoded(self):
+        if isinstance(self.body, dict):
+            return self.body
+        names = (f"event: {event['type']}\n" if "type" in event else "" for event in self.body)
+        events = [f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, self.body, strict=True)]
+        return events[:1], events[1:]
 
 
 def _openai(turn, request):
@@ -80,9 +99,14 @@ class ModelServer:
                 self.send_header("Transfer-Encoding", "chunked")
                 self.end_headers()
                 start, end = ([json.dumps(body)], []) if isinstance(body, dict) else body
-                for text in start + {"closed": [""], "reset": []}.get(turn.ending, [*end, ""]):
-                    self.wfile.write(b"%x\r\n%s\r\n" % (len(text.encode()), text.encode()))
+                self.send_chunks(start)
+                time.sleep(turn.pause)
+                self.send_chunks({"closed": [""], "reset": []}.get(turn.ending, [*end, ""]))
                 self.close_connection = turn.ending == "reset"
+
+            def send_chunks(self, texts):
+                for text in texts:
+                    self.wfile.write(b"%x\r\n%s\r\n" % (len(text.encode()), text.encode()))
 
             def log_message(self, *args):
                 pass
@@ -93,6 +117,8 @@ class ModelServer:
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def answer(self, path, turn, request):
+        if isinstance(turn, Verbatim):
+            return turn.encoded()
         if turn.status != 200:
             return {"type": "error", "error": {"type": "api_error", "message": "try later"}}
         return (_anthropic if path.endswith("/messages") else _openai)(turn, request)
@@ -100,3 +126,53 @@ class ModelServer:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+def completion(message, finish_reason="stop", **fields):
+    """The body of a chat completion with one choice."""
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish_reason}
+    return {"id": "chat-1", "object": "chat.completion", "model": "m", "choices": [choice], **fields}
+
+
+def completion_chunks(deltas, finish_reason="stop", **fields):
+    """The events of a streamed chat completion with one choice. The last one has the fields."""
+    head = {"id": "chat-1", "object": "chat.completion.chunk", "model": "m"}
+    last = {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}], **fields}
+    return [*({**head, "choices": [{"index": 0, "delta": delta}]} for delta in deltas), last]
+
+
+def message(content, stop_reason="end_turn", **fields):
+    """The body of one of Anthropic's messages, of 20 tokens in and 10 out."""
+    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m"}
+    usage = {"input_tokens": 20, "output_tokens": 10}
+    return {**head, "content": content, "stop_reason": stop_reason, "usage": usage, **fields}
+
+
+def message_events(body):
+    """The events in which Anthropic streams such a message, with each text in two pieces."""
+    opening = {**body, "content": [], "stop_reason": None, "usage": {**body["usage"], "output_tokens": 1}}
+    events = [{"type": "message_start", "message": opening}]
+    for index, block in enumerate(body["content"]):
+        start, deltas = _block_deltas(block)
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    usage = {"input_tokens": None, "output_tokens": body["usage"]["output_tokens"]}
+    ending = {"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": usage}
+    return [*events, ending, {"type": "message_stop"}]
+
+
+def _block_deltas(block):
+    def halves(kind, field, text):
+        return [{"type": kind, field: piece} for piece in (text[: len(text) // 2], text[len(text) // 2 :])]
+
+    if block["type"] == "text":
+        citations = [{"type": "citations_delta", "citation": each} for each in block.get("citations", ())]
+        return {"type": "text", "text": ""}, halves("text_delta", "text", block["text"]) + citations
+    if block["type"] == "thinking":
+        deltas = halves("thinking_delta", "thinking", block["thinking"])
+        deltas.append({"type": "signature_delta", "signature": block["signature"]})
+        return {**block, "thinking": "", "signature": ""}, deltas
+    if "input" in block:
+        return {**block, "input": {}}, halves("input_json_delta", "partial_json", json.dumps(block["input"]))
+    return block, []

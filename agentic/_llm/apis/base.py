@@ -27,7 +27,8 @@ class Api(Protocol):
     def serves(self, path: str) -> bool:
         """Whether a POST to this path of a URL asks a model."""
 
-    def read_request(self, path: str, body: Json) -> Prompt: ...
+    def read_request(self, path: str, body: Json) -> Prompt:
+        """Raises `ValueError` if the body is no request of this format."""
 
     def read_response(self, body: Json) -> Answer:
         """Raises `ValueError` if the body is no reply of this format."""
