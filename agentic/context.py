@@ -13,7 +13,6 @@ from agentic._store.saving import save
 from agentic._tree.node import Node
 from agentic._tree.query import Query, Render
 from agentic._tree.view import view, view_model_call
-from agentic._tree.weak import WeakField
 
 
 @dataclass(eq=False, repr=False)
@@ -64,7 +63,7 @@ class Context(Node):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle leaves the run behind, so it takes its content as the run would show it now."""
-        state = {**vars(self), "params": self.params, "output": self.output}
+        state = {**vars(self), "params": self.params, "output": self.output, "raw_reply": self.raw_reply}
         if state.pop("live", None) is not None:
             shown = view(self, "person")
             state.update(prompt=shown.doc, error=shown.error, session=shown.session)
@@ -82,10 +81,6 @@ class Context(Node):
         if "_args" in state:  # its masked values are under names that are no longer read
             raise TypeError("this Context was pickled by an earlier agentic; pass runs between versions as .jsonl")
         vars(self).update(state)
-
-
-for _name in ("params", "output"):
-    setattr(Context, _name, WeakField(_name))
 
 
 def load(path: str | os.PathLike[str]) -> Context:

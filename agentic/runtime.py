@@ -6,6 +6,8 @@ from typing import Any
 
 from agentic._llm.dispatch import USE_ASYNC, Dispatch, Source, as_pieces, in_thread, not_async
 from agentic._llm.request import Block, Request
+from agentic._tracing.model_call import recording
+from agentic._tree.messages import Prompt
 from agentic._tree.usage import Reply
 
 Content = str | Sequence[Block]
@@ -91,9 +93,15 @@ class Runtime:
         for piece in as_pieces(await self._async_call(blocks, model=model, response_format=response_format)):
             yield piece
 
+    def _standing_prompt(self, model: str) -> tuple[str, Prompt] | None:
+        """The name of its wire format, and what it adds to every request, if that is known."""
+        return None
+
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Runtime, method)
 
     def _dispatch(self, content: Content, context: str | None, response_format: Any, model: str | None) -> Dispatch:
         request = Request.make(content, context, model or self.model, response_format)
+        with recording:
+            request.api, request.standing = self._standing_prompt(request.model) or ("", None)
         return Dispatch(request, self.provider, Source(self._call, self._async_call, self._stream, self._async_stream))

@@ -10,7 +10,8 @@ from opentelemetry.context import attach, detach
 from agentic._llm.request import Request
 from agentic._tracing.model_call import ModelCall, recording
 from agentic._tracing.tracer import tracer
-from agentic._tree.usage import LLMCall, Reply
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.usage import Reply
 from agentic._wrapping import proxies
 
 T = TypeVar("T")
@@ -73,9 +74,10 @@ class Dispatch:
         request = self._request
         self._interceptors = tracer.interceptors.candidates() if tracer.interceptors.open else []
         with recording:
-            call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen)
+            call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.chunk_sizes = [] if is_stream else None
             self._scope = ModelCall(call, request.describe)
+            self._scope.hides_request = request.recorded_context not in (None, request.context)
         return self._scope
 
     def _ask(self, way: str) -> Any:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentic._render.summary import summarize
-from agentic._snapshot import Snapshotter, decode
+from agentic._snapshot import Snapshotter, decode, encode
+from agentic._tracing import conversation
 from agentic._tracing.current import current
 from agentic._tracing.run import run_of
+from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
-from agentic._tree.usage import LLMCall
 from agentic_exporters.support.guard import Guard
 
 Block = dict[str, Any]
@@ -32,6 +33,9 @@ class Request:
     recorded_context: str | None = None
     """The context without the values of `capture=False` calls, if that differs."""
     ends_seen: int = 0
+    api: str = ""
+    standing: Prompt | None = None
+    """The system prompt, tools and settings that the `Runtime` adds to every request, in the format `api`."""
 
     @classmethod
     def make(cls, content: Any, text: Any, model: str, response_format: Any) -> Request:
@@ -53,16 +57,19 @@ class Request:
     def blocks(self) -> list[Block]:
         return [{"type": "text", "text": self.context}, *self.content] if self.context else list(self.content)
 
-    def describe(self, snapshotter: Snapshotter, call: LLMCall) -> None:
-        """Fill in the record of a model call."""
+    def describe(self, snapshotter: Snapshotter) -> dict[str, str]:
+        """Its snapshots, by the field of `LLMCall` that each is for."""
+        described = {} if self.standing is None else conversation.of_prompt(snapshotter, self.standing)
         content = decode(snapshotter.value(self.content))
-        blocks = content if isinstance(content, list) else [content]
-        call.content = [each if isinstance(each, dict) else {"type": "text", "text": each} for each in blocks]
-        schema = getattr(self.response_format, "model_json_schema", None)
-        call.response_format = decode(snapshotter.schema(schema() if schema else self.response_format))
-        text = self.context if self.recorded_context is None else self.recorded_context
-        # A summary is made of snapshots, so only its size is left to see to.
-        call.context = decode(snapshotter.redacted(text) if self.is_summary else snapshotter.value(text))
+        listed = content if isinstance(content, list) else [content]
+        blocks = [each if isinstance(each, dict) else {"type": "text", "text": each} for each in listed]
+        if self.response_format is not None:
+            schema = getattr(self.response_format, "model_json_schema", None)
+            described["response_format"] = snapshotter.schema(schema() if schema else self.response_format)
+        if text := self.context if self.recorded_context is None else self.recorded_context:
+            # A summary is made of snapshots, so only its size is left to see to.
+            described["context"] = snapshotter.redacted(text) if self.is_summary else snapshotter.value(text)
+        return {**described, "content": encode(blocks)}
 
 
 def _blocks(content: Any) -> list[Block]:

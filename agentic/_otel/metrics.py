@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from agentic._otel import semconv
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
-from agentic._tree.usage import LLMCall
 from agentic_exporters.support.guard import Guard
 
 # The bucket boundaries that the GenAI conventions advise.

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings
-from agentic_exporters.otlp.forwarder import Forwarder
+from agentic_exporters.otlp.forwarder import Clean, Forwarder
 from agentic_exporters.otlp.queue import ExportQueue
 from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.process import process
@@ -55,8 +55,8 @@ class Pipeline:
 class Providers:
     """The providers that we have made or joined. Each gets `observer` and `saver`, and one export queue serves all."""
 
-    def __init__(self, observer: SpanProcessor, saver: SpanProcessor) -> None:
-        self._observer, self._saver = observer, saver
+    def __init__(self, observer: SpanProcessor, saver: SpanProcessor, clean: Clean) -> None:
+        self._observer, self._saver, self._clean = observer, saver, clean
         self._pipeline: Pipeline | None = None
         self._private: dict[str | None, TracerProvider] = {}  # by service name
         self._forwarders: dict[int, tuple[Any, Forwarder]] = {}  # this and the next by the provider's id
@@ -132,7 +132,7 @@ class Providers:
         if settings.service_name not in (None, service):
             warn_once("service name", f"service_name is ignored: the provider in use has its own, {service!r}")
         if hasattr(provider, "add_span_processor") and id(provider) not in self._forwarders:
-            forwarder = Forwarder(None if is_ours else SCOPE)
+            forwarder = Forwarder(None if is_ours else SCOPE, self._clean)
             self._forwarders[id(provider)] = (provider, forwarder)
             self.observe(provider)
             provider.add_span_processor(forwarder)

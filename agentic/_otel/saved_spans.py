@@ -1,5 +1,6 @@
 """The spans of a saved run, with its own ids and times."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, TraceFlags
 
 from agentic._otel import semconv, to_spans
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
-from agentic._tree.usage import LLMCall
 
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
 
@@ -57,7 +58,11 @@ def saved_spans(root: Node, service: str, stopped: float, limit: int) -> Iterato
         draft, link = _Draft(*to_spans.opening(node.name, node.kind)), node.recorded.link
         to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.recorded.code))
         yield finished(draft, node, SpanKind.INTERNAL, [Link(_ids(*link))] if link else ())
+        own_ids = {call.span_id for call in node.llm_calls}
         for call in node.llm_calls:
             draft = _Draft(*to_spans.chat_opening(call))
             to_spans.describe_chat(draft, node, call, node.session, limit)
+            if call.parent_span_id not in own_ids:  # another library's span, which the file doesn't have
+                call = copy.copy(call)
+                call.parent_span_id = node.span_id
             yield finished(draft, call, SpanKind.CLIENT)

@@ -37,6 +37,13 @@ STREAM = "gen_ai.request.stream"
 OUTPUT_KIND = "gen_ai.output.type"
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
+SYSTEM = "gen_ai.system_instructions"
+TOOLS = "gen_ai.tool.definitions"
+TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_ARGUMENTS = "gen_ai.tool.call.arguments"
+TOOL_RESULT = "gen_ai.tool.call.result"
+SERVER = "server.address"
+PORT = "server.port"
 TOKEN_TYPE = "gen_ai.token.type"
 
 # For each field of `Usage`: the names that are written, then older ones that are only read.
@@ -50,6 +57,14 @@ USAGE = {
         ["gen_ai.usage.cache_creation_input_tokens"],
     ),
     "reasoning_tokens": (["gen_ai.usage.reasoning.output_tokens"], ["gen_ai.usage.reasoning_tokens"]),
+}
+# The settings of a request that the conventions name.
+SETTINGS = {
+    "choice_count": "gen_ai.request.choice.count",
+    **{
+        name: f"gen_ai.request.{name}"
+        for name in "max_tokens temperature top_p top_k stop_sequences seed frequency_penalty presence_penalty".split()
+    },
 }
 MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "embeddings")
 

@@ -5,13 +5,16 @@ from typing import Any, Protocol
 from opentelemetry.trace import Status, StatusCode
 
 from agentic._otel import semconv
-from agentic._snapshot import decode, encode, fit
+from agentic._snapshot import decode, encode, fit, items_mark
+from agentic._tree.llm_call import LLMCall, snapshot, snapshots
+from agentic._tree.messages import text_part
 from agentic._tree.node import Code, Node
-from agentic._tree.usage import LLMCall
+from agentic._tree.stored import split
 from agentic._tree.view import shows_values, view, view_model_call, view_session
 
 Attributes = dict[str, Any]
 _JSON = "application/json"
+_FEW_MESSAGES = 4
 _OPERATIONS = {"agent": ("invoke_agent", semconv.AGENT), "tool": ("execute_tool", semconv.TOOL)}
 
 
@@ -48,8 +51,10 @@ def constants(kind: str, code: Code | None) -> Attributes:
     return attributes
 
 
-def session_attributes(session: dict[str, Any], limit: int) -> Attributes:
-    attributes = dict.fromkeys((semconv.CONVERSATION, semconv.SESSION), bounded(str(session.get("id")), limit))
+def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> Attributes:
+    """Jaeger draws any span with a `gen_ai.*` attribute as a GenAI span, so only those get the conversation's id."""
+    names = (semconv.CONVERSATION, semconv.SESSION) if is_gen_ai else (semconv.SESSION,)
+    attributes = dict.fromkeys(names, bounded(str(session.get("id")), limit))
     if session.get("user") is not None:
         attributes[semconv.USER] = bounded(str(session["user"]), limit)
     # The SDK keeps 128 attributes, and drops the rest.
@@ -66,12 +71,19 @@ def describe_call(span: Writable, node: Node, limit: int, constant: Attributes) 
     attributes[semconv.PATH] = bounded(node.path, limit)
     if shown.doc:
         attributes[semconv.DOCSTRING] = bounded(shown.doc, limit)
-    if shown.args is not None:
-        attributes[semconv.INPUT], attributes[semconv.INPUT_TYPE] = fit(shown.args, limit), _JSON
-    if shown.result is not None and (node.status == "success" or shown.result != "null"):
-        attributes[semconv.OUTPUT], attributes[semconv.OUTPUT_TYPE] = fit(shown.result, limit), _JSON
+    if (args := shown.args) is not None:
+        attributes[semconv.INPUT], attributes[semconv.INPUT_TYPE] = fit(args, limit), _JSON
+    if (result := shown.result) is not None and (node.status == "success" or result != "null"):
+        attributes[semconv.OUTPUT], attributes[semconv.OUTPUT_TYPE] = fit(result, limit), _JSON
+    if node.kind == "tool":
+        tool_call = {
+            semconv.TOOL_CALL_ID: bounded(node.recorded.tool_call_id, limit),
+            semconv.TOOL_ARGUMENTS: attributes.get(semconv.INPUT),
+            semconv.TOOL_RESULT: attributes.get(semconv.OUTPUT),
+        }
+        attributes.update({key: value for key, value in tool_call.items() if value})
     if shown.session is not None:
-        attributes.update(session_attributes(shown.session, limit))
+        attributes.update(session_attributes(shown.session, limit, node.kind in _OPERATIONS))
     span.set_attributes(attributes)
     if node.status != "success":
         _describe_failure(span, node, shown.error, shown.stack, limit)
@@ -86,7 +98,7 @@ def describe_chat(
     span: Writable, node: Node, call: LLMCall, session: dict[str, Any] | None, limit: int, tokens: bool = True
 ) -> None:
     """No `input.value` or `output.value` here: in Langfuse they would hide the messages."""
-    is_stream, is_json = call.chunk_sizes is not None, call.response_format is not None
+    is_stream, is_json = call.chunk_sizes is not None, "response_format" in snapshots(call)
     call = view_model_call(node, call, "span")
     known: Attributes = {
         semconv.RESPONSE_MODEL: call.response_model,
@@ -95,6 +107,8 @@ def describe_chat(
         semconv.STREAM: is_stream or None,
         semconv.FIRST_CHUNK: None if call.first_chunk_ms is None else call.first_chunk_ms / 1000,
         semconv.OUTPUT_KIND: "json" if is_json else None,
+        semconv.SERVER: call.server_address or None,
+        semconv.PORT: call.server_port,
         semconv.COST: call.usage and call.usage.cost,
     }
     attributes = {key: value for key, value in known.items() if value is not None}
@@ -103,33 +117,57 @@ def describe_chat(
             if (count := getattr(call.usage, field)) or field in ("input_tokens", "output_tokens"):
                 attributes.update(dict.fromkeys(names, count))
     if shows_values(node, "span"):
-        parts = ([_text_part(call.context)] if call.context else []) + [_part(block) for block in call.content]
-        attributes[semconv.INPUT_MESSAGES] = _messages({"role": "user", "parts": parts}, limit)
-        if call.reply is not None:
-            reason = call.finish_reason or ("stop" if call.status == "success" else "error")
-            answer = {"role": "assistant", "parts": [_text_part(call.reply)], "finish_reason": reason}
-            attributes[semconv.OUTPUT_MESSAGES] = _messages(answer, limit)
+        attributes.update(_conversation(call, limit))
     if session is not None:
-        attributes.update(session_attributes(view_session(session, node.live.run), limit))
+        attributes.update(session_attributes(view_session(session, node.live.run), limit, is_gen_ai=True))
     span.set_attributes(attributes)
     if call.status != "success":
         _describe_failure(span, call, call.error, "", limit)
 
 
-def _text_part(text: str) -> dict[str, Any]:
-    return {"type": "text", "content": text}
+def _conversation(call: LLMCall, limit: int) -> Attributes:
+    attributes: Attributes = {}
+    for name, value in call.settings.items():
+        if name in semconv.SETTINGS and (type(value) is float or (type(value) is int and abs(value) < 1 << 63)):
+            attributes[semconv.SETTINGS[name]] = value
+        elif name == "stop_sequences" and isinstance(value, list):
+            attributes[semconv.SETTINGS[name]] = [bounded(str(stop), 256) for stop in value[:16]]
+    if (json := snapshot(call, "system")) != "[]":
+        attributes[semconv.SYSTEM] = fit(json, limit, lambda mark, depth: text_part(mark) if depth == 0 else mark)
+    if (json := snapshot(call, "tools")) != "[]":
+        attributes[semconv.TOOLS] = fit(json, limit)
+    if (json := snapshot(call, "messages")) != "[]":
+        attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
+    if output := call.output:
+        # Phoenix drops a message with no reason, such as that of an abandoned stream.
+        reason = call.finish_reason or "error"
+        ended = [each | {"finish_reason": each.get("finish_reason") or reason} for each in output if type(each) is dict]
+        attributes[semconv.OUTPUT_MESSAGES] = fit(encode(ended), limit, _filler)
+    return attributes
 
 
-def _part(block: dict[str, Any]) -> dict[str, Any]:
-    if block.get("type") == "text":
-        return _text_part(block.get("text", ""))
-    if "path" in block:
-        return {"type": "uri", "modality": block.get("type"), "uri": block["path"]}
-    return block
+def _filler(mark: str, depth: int) -> Any:
+    """What stands for the messages or the parts that were cut."""
+    return {0: {"role": "user", "parts": [text_part(mark)]}, 2: text_part(mark)}.get(depth, mark)
 
 
-def _messages(message: dict[str, Any], limit: int) -> str:
-    return fit(encode([message]), limit, lambda mark, depth: _text_part(mark) if depth == 2 else mark)
+def _first_and_latest(json: str, limit: int) -> str:
+    """A conversation within the limit. A long one keeps the message that set the task, and the latest ones."""
+    if len(json) <= limit or len(messages := split(json)) <= _FEW_MESSAGES:
+        return fit(json, limit, _filler)
+
+    def short(message: str) -> str:
+        return fit(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
+
+    start, latest = [short(messages[0]), encode(_filler(items_mark(len(messages)), 0))], []
+    room = limit - len(f"[{','.join(start)}]".encode())
+    for message in map(short, reversed(messages[1:])):
+        if (room := room - len(message.encode()) - 1) < 0:
+            break
+        latest.append(message)
+    else:
+        del start[1]
+    return fit(f"[{','.join(start + latest[::-1])}]", limit, _filler)
 
 
 def _describe_failure(span: Writable, failed: Node | LLMCall, message: str, stack: str, limit: int) -> None:

@@ -1,15 +1,20 @@
 """A tree as text for people: `tree()`, `traceback()` and the `.md` file."""
 
+import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import Any
 
 from agentic._snapshot import MARK, decode, encode, one_line
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.view import Audience, view
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
 _VALUE_CHARS = 100
 _ERROR_CHARS = 300
+_start = attrgetter("start_time")
 _BACKTICKS = re.compile("`{3,}")
 
 
@@ -56,12 +61,23 @@ def outline(root: Node) -> Iterator[tuple[Node, int]]:
             stack.append((iter(tuple(node.children)), depth + 1))
 
 
+def with_model_calls(root: Node) -> Iterator[tuple[Node | LLMCall, int]]:
+    """As `outline`, with each node's model calls among its children, in order of starting."""
+    stack: list[tuple[Node | LLMCall, int]] = [(root, 0)]
+    while stack:
+        yield (each := stack.pop())
+        if isinstance(node := each[0], Node):
+            calls = sorted(node.llm_calls, key=_start)
+            below: Iterable[Any] = heapq.merge(node.children, calls, key=_start)
+            stack += [(inner, each[1] + 1) for inner in below][::-1]
+
+
 def outcome(node: Node, audience: Audience = "person") -> str:
     """Its error or its result, in short; or nothing."""
     shown = view(node, audience)
     if shown.error:
         return plain(shown.error)
-    return "" if shown.result is None or shown.result == "null" else _unquote(shown.result, _VALUE_CHARS)
+    return "" if (result := shown.result) is None or result == "null" else _unquote(result, _VALUE_CHARS)
 
 
 def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> Iterator[str]:

@@ -13,9 +13,11 @@ from agentic._render.entries import entry
 from agentic._render.summary import summarize
 from agentic._replay.playback import Playback, ReplayError
 from agentic._snapshot import CUT, MARK
-from agentic._store.compare import request_lines, unified
+from agentic._store.compare import own_part, request_lines, unified
+from agentic._store.schema import FORMAT
+from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
 from agentic._tree.node import Node
-from agentic._tree.usage import LLMCall, total
+from agentic._tree.usage import total
 from agentic._tree.view import view
 
 
@@ -45,7 +47,7 @@ class Replay:
                 raise self._fail(f"{where}: the saved run has no such call (its root is {self._root.path})")
             if not saved.recorded.has_values:
                 raise self._fail(f"{where}: it was saved with its values left out")
-            calls = [call for call in saved.llm_calls if not call.within]
+            calls = [call for call in saved.llm_calls if call.source == "runtime" and not call.within]
             unused = [call for call in calls if call.span_id not in used]
             if not unused:
                 raise self._fail(f"{where}: the saved run has only {len(calls)} there")
@@ -54,7 +56,10 @@ class Replay:
             differences = []
             for recorded in unused if is_concurrent else unused[:1]:
                 live = self._as_recorded(request, node, saved, recorded)
-                differences.append(_difference(request_lines(recorded), request_lines(live)))
+                # Only our providers say what they add to a request, and only where the recording has that too.
+                is_whole = request.standing is not None and recorded.api and "messages" not in snapshots(recorded)
+                then, now = (request_lines(call if is_whole else own_part(call)) for call in (recorded, live))
+                differences.append(_difference(then, now, saved.recorded.format))
                 if not differences[-1]:
                     break
             else:
@@ -84,7 +89,7 @@ class Replay:
                 )
                 for nodes in ([sibling], live)
             )
-            if difference := _difference(then, now):
+            if difference := _difference(then, now, sibling.recorded.format):
                 self._fail(f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{difference}")
 
     def _fail(self, message: str) -> ReplayError:
@@ -127,7 +132,7 @@ class Replay:
             earlier = self._siblings_as_then(node, saved, recorded.ends_seen)
             request.recorded_context = summarize(node, node.live.query, "file", earlier)
         live = LLMCall(model=request.model)
-        request.describe(node.live.snapshotter, live)
+        set_snapshots(live, {**request.describe(node.live.snapshotter)})
         return live
 
     def _siblings_as_then(self, node: Node, saved: Node, ends_seen: int) -> list[Node]:
@@ -159,10 +164,19 @@ class Replay:
         return earlier + new
 
 
-def _difference(then: list[str], now: list[str]) -> str:
+def _difference(then: list[str], now: list[str], format: int) -> str:
+    is_alike = _is_alike_by_other_rules if format < FORMAT else _is_masked_form
     if len(then) == len(now):
-        now = [old if _is_masked_form(old, new) else new for old, new in zip(then, now, strict=True)]
+        now = [old if is_alike(old, new) else new for old, new in zip(then, now, strict=True)]
     return "\n".join(unified(then, now, ("recorded", "now")))
+
+
+def _is_alike_by_other_rules(recorded: str, live: str) -> bool:
+    """An earlier version may have cut a line at another place, or masked less of it."""
+    if CUT in recorded and CUT in live:
+        shorter, longer = sorted((recorded.partition(CUT)[0], live.partition(CUT)[0]), key=len)
+        return longer.startswith(shorter)
+    return _is_masked_form(recorded, live) or _is_masked_form(live, recorded)
 
 
 def _is_masked_form(recorded: str, live: str) -> bool:

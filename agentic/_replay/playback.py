@@ -6,7 +6,8 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
-from agentic._tree.usage import LLMCall, Reply
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.usage import Reply
 
 _GRACE = 5.0
 

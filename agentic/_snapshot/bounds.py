@@ -14,6 +14,7 @@ _DANGLING_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)\\(?:u[0-9a-f]{0,3})?$")
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MIN_FOR_TAIL = 4096
 _MIN_TEXT = 200
+_MANY = 64
 
 
 def text_mark(size: int) -> str:
@@ -45,12 +46,16 @@ def cut_text(text: str, keep: int, scrub: Callable[[str], str] | None = None, ma
 
 
 def fair_share(lengths: list[int], budget: int) -> int:
-    """The greatest length to which the long ones can be cut, for all to fit the budget."""
+    """The greatest length to which the long ones can be cut, for all to fit the budget.
+
+    Among many, it is rounded down to three binary digits, so that a growing list is cut alike from turn to turn.
+    """
     lengths = sorted(lengths)
     for index, length in enumerate(lengths):
         share = budget // (len(lengths) - index)
         if length > share:
-            return max(share, 0)
+            spare_bits = max(share.bit_length() - 3, 0) if len(lengths) > _MANY else 0
+            return max(share, 0) >> spare_bits << spare_bits
         budget -= length
     return lengths[-1] if lengths else 0
 

@@ -116,6 +116,12 @@ class Redactor:
         ):
             self._add(new)
 
+    def copy(self) -> Redactor:
+        """One that knows as much, and whose learning changes nothing here."""
+        other = Redactor(self.rules)
+        other.inherit(self)
+        return other
+
     def _index(self) -> None:
         by_start: dict[str, set[int]] = {}
         for form in list(self.known):
@@ -159,8 +165,9 @@ class Redactor:
         """False only if no known secret is in this JSON, where one with a quote in it would be spelt otherwise."""
         return (self._has_escapable and "\\" in json) or any(self._by_value(json))
 
-    def mask_known(self, text: str) -> str:
-        return _mask(text, list(self._by_value(text)))
+    def mask_known(self, text: str, keep_lines: bool = False) -> str:
+        """With `keep_lines`, a secret of several lines leaves its line breaks behind."""
+        return _mask(text, list(self._by_value(text)), keep_lines)
 
     def _by_value(self, text: str) -> Iterator[Region]:
         known = self.known
@@ -176,7 +183,7 @@ class Redactor:
                 yield from ((start, start + n) for n in tuple(lengths) if text[start : start + n] in known)
 
 
-def _mask(text: str, regions: list[Region]) -> str:
+def _mask(text: str, regions: list[Region], keep_lines: bool = False) -> str:
     if not regions:
         return text
     parts: list[str] = []
@@ -184,6 +191,8 @@ def _mask(text: str, regions: list[Region]) -> str:
     for start, end in sorted(regions):
         if start >= done:
             parts += (text[done:start], MARK)
+        if keep_lines:
+            parts.append("\n" * text.count("\n", max(start, done), end))
         done = max(done, end)
     return "".join(parts) + text[done:]
 

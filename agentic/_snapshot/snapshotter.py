@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,7 @@ from agentic._snapshot.walk import Limits, Walk
 
 _encode = msgspec.json.Encoder().encode
 decode: Callable[[str | bytes], Any] = msgspec.json.Decoder().decode
+MAX_LIST = 16 << 20
 _MAX_MESSAGE = 16_000
 _MARGIN = 8192
 _NO_NAMES = SecretNames(builtin=False)
@@ -57,6 +59,24 @@ class Snapshotter:
         """A field called `password` in a schema holds no secret, and its type mustn't be learnt as one."""
         walk = Walk(self.limits, _NO_NAMES, self.redactor)
         return self.encode(walk.value(schema), walk.strings)
+
+    def each(self, items: list[Any], take: Callable[[Any], str]) -> str:
+        """The snapshot of a list of JSON values, in which each has the limits to itself. `take` makes one's.
+
+        A conversation comes again at each turn. An item that needed no change before isn't walked again.
+        """
+        unchanged, snapshots = self.redactor.rules.harmless(self.names), []
+        for item in items:
+            try:
+                json = _encode(item).decode()
+            except (TypeError, ValueError, RecursionError):
+                json = ""
+            if not json or (key := ~hash(json)) not in unchanged:  # inverted, as the set holds texts' hashes too
+                if (taken := take(item)) == json:
+                    unchanged.add(key)
+                json = taken
+            snapshots.append(json)
+        return fit(self.remask(f"[{','.join(snapshots)}]"), MAX_LIST)
 
     def arguments(self, params: dict[str, Any]) -> str:
         """One JSON object, in which each argument has the limits to itself."""
@@ -120,12 +140,11 @@ class Snapshotter:
     def stack(self, error: BaseException) -> str:
         return self.redactor.mask_known(errors.stack(error, self.text))
 
-    def remask(self, json: str, keep_names: bool = False) -> str:
+    def remask(self, json: str, keep_names: bool = False, keep_lines: bool = False) -> str:
         """A snapshot, less the secrets that have become known since it was taken."""
-        mask = self.redactor.mask_known
         if not self.redactor.may_be_in(json):
             return json
-        plain = decode(json)
+        plain, mask = decode(json), functools.partial(self.redactor.mask_known, keep_lines=keep_lines)
         if keep_names:  # a password may well be "password"
             return encode({name: _map_strings(value, mask, mask) for name, value in plain.items()})
         return encode(_map_strings(plain, mask, mask))

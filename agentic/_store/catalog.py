@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from agentic._settings import configuration
 from agentic._store.read import first_record, read
 from agentic._store.saving import host
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node, Origin
-from agentic._tree.usage import LLMCall, Usage
+from agentic._tree.usage import Usage
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
 STATUSES = ("success", "error", "cancelled", "running", "killed")

@@ -9,22 +9,33 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from agentic._render.model_calls import message_text, reply_text, standing_sections
 from agentic._snapshot import encode
+from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
 from agentic._tree.node import Node
-from agentic._tree.usage import LLMCall
 
 _DURATION = re.compile(r"^( *Status: \w+), \d+ms$", re.MULTILINE)
 _MAX_LINES = 40
 
 
 def request_lines(call: LLMCall) -> list[str]:
-    parts = [f"model: {call.model}", call.context]
-    for block in call.content:
-        rest = {key: value for key, value in block.items() if key != "text"}
-        parts += [json.dumps(rest, ensure_ascii=False), str(block.get("text", ""))]
-    if call.response_format is not None:
-        parts.append("response_format: " + json.dumps(call.response_format, indent=1, ensure_ascii=False))
+    """The ids of tool calls are left out, as a model makes new ones each time."""
+    parts = [f"model: {call.model}"]
+    if "messages" in snapshots(call):
+        parts += (message_text(message, with_ids=False) for message in call.messages)
+    else:
+        parts.append(call.context)
+        for block in call.content:
+            rest = {key: value for key, value in block.items() if key != "text"}
+            parts += [json.dumps(rest, ensure_ascii=False), str(block.get("text", ""))]
+    parts += (f"{title.lower()}: {text}" for title, text in standing_sections(call).items() if text)
     return _DURATION.sub(r"\1", "\n".join(parts)).split("\n")
+
+
+def own_part(call: LLMCall) -> LLMCall:
+    """What a `Runtime` was given, without what it added. Format 1 has no more of a request than that."""
+    own = {name: kept for name, kept in snapshots(call).items() if name in ("context", "content", "response_format")}
+    return with_snapshots(call, own, call.error) if call.source == "runtime" else call
 
 
 def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]:
@@ -80,26 +91,37 @@ def _size(node: Node) -> dict[str, Any]:
 
 
 def _compare(old: Node, new: Node) -> Iterator[Change]:
-    end = old.end_time or 1e11 - old.recorded.depth  # a call that never ended: after everything, the inmost first
-    pairs: list[tuple[float, str, Any, Any]] = [(old.start_time, "docstring", old.prompt, new.prompt)]
-    has_values = old.recorded.has_values and new.recorded.has_values
-    if has_values:
-        pairs.append((old.start_time, "arguments", old.params, new.params))
-        for number, (first, second) in enumerate(zip_longest(old.llm_calls, new.llm_calls), 1):
-            prompts = (call and "\n".join(request_lines(call)) for call in (first, second))
-            replies = (call and (call.error or call.reply) for call in (first, second))
-            pairs.append((first.start_time if first else end, f"prompt {number}", next(prompts), next(prompts)))
-            pairs.append(((first and first.end_time) or end, f"reply {number}", next(replies), next(replies)))
-    pairs.append((end, "status", old.status, new.status))
-    errors = (f"{node.error_type}: {node.error}" if has_values else node.error_type for node in (old, new))
-    if old.error or new.error:
-        pairs.append((end, "error", *(text.removeprefix(": ") or None for text in errors)))  # type: ignore[arg-type]
-    if has_values and old.status == new.status:
-        pairs.append((end, "output", old.output, new.output))
-    for when, what, before, after in pairs:
+    for when, what, before, after in _aspects(old, new):
         # Python takes 1, 1.0 and True for equal; JSON doesn't. The order of keys counts in neither.
         if before != after or (encode(before) != encode(after) and json_lines(before) != json_lines(after)):
             yield Change(when, old.path, what, before, after)
+
+
+def _aspects(old: Node, new: Node) -> Iterator[tuple[float, str, Any, Any]]:
+    """All that is compared of two calls: when it happened, what it is, and its value in each."""
+    end = old.end_time or 1e11 - old.recorded.depth  # a call that never ended: after everything, the inmost first
+    yield old.start_time, "docstring", old.prompt, new.prompt
+    has_values = old.recorded.has_values and new.recorded.has_values
+    if has_values:
+        yield old.start_time, "arguments", old.params, new.params
+        has_standing = min(old.recorded.format, new.recorded.format) > 1
+        for number, (first, second) in enumerate(zip_longest(old.llm_calls, new.llm_calls), 1):
+            prompts = (
+                call and "\n".join(request_lines(call if has_standing else own_part(call))) for call in (first, second)
+            )
+            replies = (call and (call.error or _reply(call)) for call in (first, second))
+            yield first.start_time if first else end, f"prompt {number}", next(prompts), next(prompts)
+            yield (first and first.end_time) or end, f"reply {number}", next(replies), next(replies)
+    yield end, "status", old.status, new.status
+    errors = (f"{node.error_type}: {node.error}" if has_values else node.error_type for node in (old, new))
+    if old.error or new.error:
+        yield end, "error", next(errors).removeprefix(": ") or None, next(errors).removeprefix(": ") or None
+    if has_values and old.status == new.status:
+        yield end, "output", old.output, new.output
+
+
+def _reply(call: LLMCall) -> str | None:
+    return text if (text := reply_text(call, with_ids=False)) not in ("", '""') else call.reply
 
 
 def json_lines(value: Any) -> list[str]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from agentic._store import catalog
 from agentic._store.catalog import NotFoundError
-from agentic._store.read import LoadError, first_record, read
+from agentic._store.read import first_record, read
 from agentic._tree.node import Node, Origin
+from agentic._tree.stored import LoadError
 from agentic._tree.usage import total
 
 

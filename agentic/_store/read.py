@@ -2,24 +2,25 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
-from agentic._snapshot import encode
+from agentic._snapshot import decode, encode
+from agentic._store.references import Parts
 from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._tree.llm_call import snapshots
 from agentic._tree.node import Node, Origin, Recorded
+from agentic._tree.stored import LoadError, Stored
 from agentic._tree.usage import total
+from agentic._tree.values import SNAPSHOT_OF
 from agentic_exporters.support.guard import logger
 
 N = TypeVar("N", bound=Node)
 _MAX_NESTING = 150
 _TOO_DEEP = f"nested more than {_MAX_NESTING} deep"
 _decode = msgspec.json.Decoder(Record).decode
-
-
-class LoadError(ValueError):
-    """A file is not a saved run. The message names the file, the line and the cause."""
 
 
 class _Torn(LoadError):
@@ -31,7 +32,8 @@ def read(path: str, node_class: type[N], strict: bool = True) -> N:
     if path.lower().endswith(".md"):
         raise LoadError(f"{path}: the .md is only a view; load the .jsonl beside it")
     found: dict[str, Record] = {}
-    torn, last = None, 0
+    folded: dict[str, dict[str, Stored]] = {}  # by path: the values that have parts
+    torn, last, parts = None, 0, Parts()
     with open(path, "rb") as file:
         for last, raw in _lines(file, path):
             if torn is not None:
@@ -43,6 +45,10 @@ def read(path: str, node_class: type[N], strict: bool = True) -> N:
                 continue
             if problem := _misplaced(record, found):
                 raise LoadError(f"{path}, line {last}: {problem}")
+            folded[record.path] = {}
+            if record.repeats:
+                with _located(f"{path}, line {last}"):
+                    folded[record.path] = parts.restore(record)
             if record.llm_calls_from and record.path in found:
                 record.llm_calls[:0] = found[record.path].llm_calls[: record.llm_calls_from]
             found[record.path] = record  # in a journal, a later line replaces an earlier one
@@ -56,7 +62,17 @@ def read(path: str, node_class: type[N], strict: bool = True) -> N:
             logger.warning("agentic: %s. It is the last one, and was left out.", torn)
     elif not origin.open and len(found) < origin.calls - origin.lost:
         raise LoadError(f"{path}, line {last}: the file ends with {len(found)} of the run's {origin.calls} calls")
-    return _build(found, origin, node_class)
+    with _located(path):
+        parts.check()
+    return _build(found, folded, origin, node_class)
+
+
+@contextmanager
+def _located(where: str) -> Iterator[None]:
+    try:
+        yield
+    except LoadError as error:
+        raise LoadError(f"{where}: {error}") from None
 
 
 def first_record(path: str, start: bytes = b"") -> Record:
@@ -125,13 +141,13 @@ def _diagnose(raw: bytes, where: str) -> LoadError:
 def _check_format(version: Any, where: str) -> None:
     if type(version) is int and version > FORMAT:
         raise LoadError(f"{where}: format {version} is newer than this version reads ({FORMAT}); upgrade agentic-trace")
-    if version != FORMAT:
+    if type(version) is not int or version < 1:
         raise LoadError(f"{where}: unknown format {str(version)[:40]!r}")
 
 
 def _is_too_deep(record: Record) -> bool:
     level: list[Any] = [record.params, record.output, record.session]
-    level += ([call.content, call.response_format] for call in record.llm_calls)
+    level += ([decode(str(json)) for json in snapshots(call).values()] for call in record.llm_calls)
     for _ in range(_MAX_NESTING):
         containers = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
         if not (level := [child for container in containers for child in container]):
@@ -153,21 +169,24 @@ def _misplaced(record: Record, found: dict[str, Record]) -> str | None:
     return None
 
 
-def node_from(record: Record, node_class: type[N], parent: N | None) -> N:
-    """The node that a line describes, without its children and totals."""
+def node_from(record: Record, node_class: type[N], parent: N | None, folded: dict[str, Stored]) -> N:
+    """The node that a line describes, without its children and totals. `folded` are its values with parts."""
     node = node_class(parent=parent, parent_span_id=record.parent_span_id or "", **copied(record, NODE_FIELDS))
     node.recorded = recorded = Recorded(**copied(record, RECORDED_FIELDS))
     recorded.usage, recorded.has_values = None, record.captured
     recorded.capture = "all" if record.captured else "none"
     recorded.args, recorded.result = encode(record.params), encode(record.output)
     recorded.reply = None if record.raw_reply is None else encode(record.raw_reply)
+    for name, stored in folded.items():
+        setattr(recorded, SNAPSHOT_OF[name], stored)
+        delattr(node, name)  # so that it is read from the snapshot
     return node
 
 
-def _build(found: dict[str, Record], origin: Origin, node_class: type[N]) -> N:
+def _build(found: dict[str, Record], folded: dict[str, dict[str, Stored]], origin: Origin, node_class: type[N]) -> N:
     nodes: dict[str | None, N] = {}
     for number, record in enumerate(found.values()):
-        node = nodes[record.path] = node_from(record, node_class, nodes.get(record.parent))
+        node = nodes[record.path] = node_from(record, node_class, nodes.get(record.parent), folded[record.path])
         node.recorded.number = number
         if record.captured and origin.capture != "all":
             node.recorded.capture = "files"

@@ -63,11 +63,12 @@ class SavableRun(Run):
     def lines(self) -> Lines:
         origin = self._origin()  # before the nodes are listed, so that it never counts more than there are
         for node in list(self.nodes.values()):
-            yield node.recorded.number, write.line(node, origin if node is self.root else None)
+            yield node.recorded.number, write.line(node, origin if node is self.root else None, refer=True)
 
     def changes(self) -> Lines:
+        line = functools.partial(write.line, journal=True, refer=True)
         return (
-            (node.recorded.number, write.line(node, self._origin() if node is self.root else None, journal=True))
+            (node.recorded.number, line(node, self._origin() if node is self.root else None))
             for node in self.take_changed()
         )
 
@@ -102,7 +103,7 @@ def save(root: Node, path: str | os.PathLike[str]) -> None:
         disk.replace(path, markdown(root))
     elif isinstance(run, SavableRun) and run.root is root:  # some of it may be only in its journal
         with run.files.lock:
-            disk.replace(path, (line for _, line in run.files.whole(run)))
+            disk.replace(path, write.without_references(lambda: (line for _, line in run.files.whole(run))))
     else:
         disk.replace(path, write.lines(root))
 

@@ -5,11 +5,13 @@ from typing import Annotated, Any
 
 import msgspec
 
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Status
 from agentic._tree.query import Render
-from agentic._tree.usage import LLMCall, Usage
+from agentic._tree.stored import Repeat
+from agentic._tree.usage import Usage
 
-FORMAT = 1
+FORMAT = 2
 MAX_LINE = 64 << 20
 
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
@@ -55,6 +57,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     llm_calls_from: int = 0
     outgoing: list[SpanId] | None = None
     remote_parent: SpanId = ""
+    tool_call_id: str = ""
+    repeats: list[Repeat] = []
 
 
 def _shared_with(model: Any, *translated: str) -> list[str]:

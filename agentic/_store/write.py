@@ -2,20 +2,27 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from agentic._snapshot import cut_text, encode, fit
 from agentic._store.read import node_from
-from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._store.references import Parts
+from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.node import Live, Node, Origin, Owner
-from agentic._tree.usage import LLMCall
+from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
 from agentic._tree.view import view, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
+_CALL_FACTS = {each.name for each in dataclasses.fields(LLMCall)}.difference(CONTENT)
+_ALWAYS_WRITTEN: dict[str, Any] = {"context": "", "content": [], "response_format": None, "reply": None}
+_LEFT_OUT = {"source": "runtime", "api": "", "server_address": "", "server_port": None}
+Spell = Callable[[Stored, Path], str]
+"""Makes the JSON that a line has for a snapshot at this path."""
 
 
 def lines(root: Node) -> Iterator[bytes]:
@@ -29,8 +36,11 @@ def lines(root: Node) -> Iterator[bytes]:
         yield line(node, origin if node is root else None)
 
 
-def line(node: Node, origin: Origin | None = None, journal: bool = False) -> bytes:
-    """One node. In a journal a running one lists no children and only its new model calls, or each would repeat all."""
+def line(node: Node, origin: Origin | None = None, journal: bool = False, refer: bool = False) -> bytes:
+    """One node. With `refer`, it leaves out what it repeats of other lines.
+
+    In a journal a running node lists no children and only its new model calls, or each line would repeat them all.
+    """
     status = node.status  # read first: the node may be ending on another thread
     recorded, path = node.recorded, node.path
     is_partial = journal and status == "running"
@@ -40,9 +50,8 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False) -> byt
         finished = next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
         node.live.journalled_calls = skipped + finished
     same = copied(node, NODE_FIELDS)
-    same.update(copied(recorded, RECORDED_FIELDS), status=status, path=path, **_content(node, calls))
+    same.update(copied(recorded, RECORDED_FIELDS), status=status, path=path)
     record = Record(
-        format=FORMAT,
         parent=None if node.parent is None else node.parent.path,
         children=[] if is_partial else _children(node),
         duration_ms=node.duration_ms,
@@ -54,8 +63,7 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False) -> byt
     )
     if recorded.path is None:
         record.depth = path.count("/")
-    encoded = _encode(record)
-    return (encoded if len(encoded) < MAX_LINE else _shrink(record)) + b"\n"
+    return _with_content(record, node, calls, refer)
 
 
 def masked_again(encoded: bytes, run: Owner) -> bytes:
@@ -63,25 +71,62 @@ def masked_again(encoded: bytes, run: Owner) -> bytes:
     redactor = run.snapshotter.redactor
     if not (encoded and redactor.version and redactor.may_be_in(encoded.decode())):
         return encoded
-    record = msgspec.json.decode(encoded, type=Record)
-    node = node_from(record, Node, None)
+    record, node = _reopen(encoded, Parts())
     node.live = Live(run=run)
-    return _encode(msgspec.structs.replace(record, **_content(node, node.llm_calls))) + b"\n"
+    return _with_content(record, node, node.llm_calls, refer=True)
 
 
-def _content(node: Node, calls: list[LLMCall]) -> dict[str, Any]:
-    """The fields of a `Record` that may hold the application's values."""
+def without_references(lines: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
+    """The lines of a run with what they repeat written out. It goes through them twice, and keeps only their parts."""
+    parts = Parts()
+    for encoded in lines():
+        if b'"repeats":' in encoded:
+            _reopen(encoded, parts)
+    for encoded in lines():
+        if b'"repeats":' in encoded:
+            record, node = _reopen(encoded, parts)
+            encoded = _with_content(record, node, node.llm_calls, refer=False)
+        yield encoded
+
+
+def _reopen(encoded: bytes, parts: Parts) -> tuple[Record, Node]:
+    record = msgspec.json.decode(encoded, type=Record)
+    return record, node_from(record, Node, None, parts.restore(record))
+
+
+def _with_content(record: Record, node: Node, calls: list[LLMCall], refer: bool) -> bytes:
+    """The line, once the record has the fields that may hold the application's values."""
+    repeats: list[Repeat] = []
+    room = MAX_LINE
+
+    def spell(stored: Stored, path: Path) -> str:
+        nonlocal room
+        json = in_file(stored, path, repeats) if refer else whole(stored) if room > 0 else "null"
+        room -= len(json)
+        return json
+
+    _fill(record, node, calls, spell)
+    record.repeats = repeats
+    encoded = _encode(record) if room > 0 else b""
+    return (encoded if 0 < len(encoded) < MAX_LINE else _shrink(record, node, calls)) + b"\n"
+
+
+def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> None:
     shown = view(node, "file")
-    return {
-        "prompt": shown.doc,
-        "params": msgspec.Raw(shown.args or "{}"),
-        "output": msgspec.Raw(shown.result or "null"),
-        "raw_reply": shown.reply and msgspec.Raw(shown.reply),
-        "error": shown.error,
-        "stacktrace": shown.stack,
-        "session": shown.session,
-        "llm_calls": calls and [view_model_call(node, call, "file") for call in calls],
-    }
+    record.prompt, record.error, record.stacktrace, record.session = shown.doc, shown.error, shown.stack, shown.session
+    record.params = msgspec.Raw(spell(shown.stored_args or "{}", ["params"]))
+    record.output = msgspec.Raw(spell(shown.stored_result or "null", ["output"]))
+    record.raw_reply = shown.stored_reply and msgspec.Raw(spell(shown.stored_reply, ["raw_reply"]))
+    record.llm_calls = [_model_call(view_model_call(node, call, "file"), n, spell) for n, call in enumerate(calls)]
+
+
+def _model_call(call: LLMCall, number: int, spell: Spell) -> Any:
+    facts = {name: fact for name, fact in vars(call).copy().items() if name in _CALL_FACTS}
+    for name, default in _LEFT_OUT.items():
+        if facts.get(name) == default:
+            facts.pop(name, None)
+    content = {name: msgspec.Raw(spell(kept, ["llm_calls", number, name])) for name, kept in snapshots(call).items()}
+    return facts | _ALWAYS_WRITTEN | content
 
 
 def _children(node: Node) -> list[str]:
@@ -97,31 +142,26 @@ def _children(node: Node) -> list[str]:
     return paths
 
 
-def _shrink(record: Record) -> bytes:
+def _shrink(record: Record, node: Node, calls: list[LLMCall]) -> bytes:
     """Cut a line that `load` would refuse. Each child still names its parent, so the tree stays whole."""
-    share = MAX_LINE // 8
+    share, calls = MAX_LINE // 8, calls[-20_000:]
     record.children = record.children[: share // (4 * max(map(len, record.children), default=1) + 4)]
-    record.prompt = cut_text(record.prompt, share // 8)
-    record.params, record.output, record.raw_reply = (
-        msgspec.Raw(fit(encode(value), share)) for value in (record.params, record.output, record.raw_reply)
-    )
-    calls = record.llm_calls[-20_000:]
+    record.repeats = []
     keep = max(share // max(len(calls), 1), 256)
+
+    def spell(stored: Stored, path: Path) -> str:
+        if path[0] != "llm_calls":
+            return fit(whole(stored), share)
+        json = fit(whole(stored), keep, lambda mark, depth: {"type": "text", "text": mark} if depth == 0 else mark)
+        empty = encode(CONTENT[str(path[2])][0]())
+        return json if empty in ("null", '""') or json[0] == empty[0] else empty  # a field keeps its type
+
     while True:
-        record.llm_calls = [_cut_model_call(call, keep) for call in calls]
+        _fill(record, node, calls, spell)
+        record.prompt = cut_text(record.prompt, share // 8)
+        written: list[Any] = record.llm_calls
+        for call in written:
+            call.update(error=cut_text(call["error"], keep), chunk_sizes=None)
         if len(encoded := _encode(record)) < MAX_LINE or keep < 32:
             return encoded
         keep //= 2
-
-
-def _cut_model_call(call: LLMCall, keep: int) -> LLMCall:
-    text = cut_text(encode(call.content), keep)
-    return dataclasses.replace(
-        call,
-        context=cut_text(call.context, keep),
-        content=call.content if len(text) <= keep else [{"type": "text", "text": text}],
-        response_format=msgspec.json.decode(fit(encode(call.response_format), keep)),
-        reply=call.reply and cut_text(call.reply, keep),
-        error=cut_text(call.error, keep),
-        chunk_sizes=None,
-    )

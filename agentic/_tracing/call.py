@@ -14,7 +14,8 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Live, Recorded
-from agentic._tree.weak import hold_weakly
+from agentic._tree.stored import Stored
+from agentic._tree.values import hold_weakly
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
@@ -65,7 +66,9 @@ class Call(Scope):
         )
         node.recorded = Recorded(code=spec.code, capture=run.settings.capture if options["capture"] else "none")
         with _capturing:
-            node.recorded.args = snapshotter.arguments(params)
+            node.recorded.args = run.keep(node, snapshotter.arguments(params))
+            if node.kind == "tool":
+                node.recorded.tool_call_id = run.asked_tools.take(node.name, node.recorded.args)
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
         self._start_span(ambient, caller)
         self.context = context.set_value(NODE, node, self.context)
@@ -90,6 +93,8 @@ class Call(Scope):
         node.trace_id, node.span_id = f"{trace_id or ids.generate_trace_id():032x}", f"{span_id:016x}"
         if parent_id:
             node.parent_span_id = f"{parent_id:016x}"
+            if node.parent is None:
+                tracer.other_spans.run_began(self._run, parent_id)
             remote = None if node.parent else getattr(trace.get_current_span(outer), "parent", None)
             if remote and isinstance(remote, trace.SpanContext) and remote.is_remote:
                 node.recorded.remote_parent = f"{remote.span_id:016x}"
@@ -106,7 +111,8 @@ class Call(Scope):
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
         node, run, snapshotter = self.node, self._run, self._snapshotter
-        end_time, snapshot = self._now(), _UNCAPTURED
+        end_time = self._now()
+        kept: Stored = _UNCAPTURED
         status = "success" if error is None else self._status(error)
         try:
             with _capturing:
@@ -114,14 +120,18 @@ class Call(Scope):
                     result, snapshot = self._yields.result()
                 else:
                     snapshot = snapshotter.value(result, self._spec.has_secret_result)
+                kept = run.keep(node, snapshot)
             if error is not None and status != "success":
                 run.fail(node, type(error).__name__, type(error).__name__)
                 with _capturing:
                     snapshotter.learn_from(self._owner)  # the message may quote `self.api_key`
                     run.fail(node, *snapshotter.error(error), snapshotter.stack(error) if status == "error" else "")
+            if run.answering and node.parent is None:
+                for model_call in filter(None, [each() for each in list(run.answering.values())]):
+                    model_call.record_so_far()
         finally:  # even on Ctrl-C, nothing stays running
             self._owner = None
-            is_due = run.finish(node, status, end_time, result, snapshot)
+            is_due = run.finish(node, status, end_time, result, kept)
             with _capturing:
                 hold_weakly(node)
             if self.span.is_recording():

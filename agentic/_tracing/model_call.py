@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._snapshot import Snapshotter, Yields, decode, encode
+from agentic._tracing import conversation
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION
 from agentic._tracing.prices import priced
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.messages import Answer, Prompt
 from agentic._tree.node import Live, Node, Recorded
-from agentic._tree.usage import LLMCall, Reply, Usage
+from agentic._tree.usage import Reply, Usage, total
 from agentic_exporters.support.guard import Guard
 
 _MAX_CHUNKS = 50_000
 _NOTHING = Usage(cost=0.0)
 recording = Guard("record a model call")
+Describe = Callable[[Snapshotter], dict[str, str]]
+"""Takes the snapshots of a request."""
+
+
+class InnerRequest(Protocol):
+    """A request that an SDK makes inside a `Runtime`'s call."""
+
+    def record_apart(self) -> None:
+        """Be a model call of your own."""
+
+    def merge_into(self, call: ModelCall) -> None:
+        """Tell the `Runtime`'s call what went over the wire."""
 
 
 def current_model_call() -> ModelCall | None:
@@ -32,31 +48,39 @@ def current_model_call() -> ModelCall | None:
 
 
 class ModelCall(Scope):
-    """One call of a model that is in progress. `describe` fills in its record with the request."""
+    """One call of a model that is in progress. It starts now, unless its record has a `start_time` already."""
 
-    def __init__(self, call: LLMCall, describe: Callable[[Snapshotter, LLMCall], None]) -> None:
+    def __init__(self, call: LLMCall, describe: Describe) -> None:
         ambient: Any = context.get_current()
         run = run_of(ambient.get(NODE))
         self.caller: Node | None = ambient.get(NODE) if run else None
-        super().__init__(run := run or TracedRun(tracer.pipeline(), is_saved=False))
+        super().__init__(run := run or TracedRun(tracer.pipeline(), is_saved=False), call.start_time)
         self._node = node = self.caller or _stand_in(run)
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
         self._session = ambient.get(SESSION)
         if self._session is not None and node.session is not self._session.marks:
             snapshotter.redactor.inherit(self._session.redactor)
         self.outer: ModelCall | None = ambient.get(MODEL_CALL)
-        self._chunks = None if call.chunk_sizes is None else Yields(snapshotter)
+        self._chunks = Yields(snapshotter) if call.chunk_sizes is not None and call.source == "runtime" else None
         self._reply: Reply | None = None
+        self._get_answer: Callable[[], Answer] | None = None
+        self._request: InnerRequest | None = None
         self.is_counted_below = self.has_delegated = self.is_drained = False
-        self.observed: Usage | None = None
+        self.has_inner_calls = False
+        """An earlier request of this `Runtime`'s call has counted its own tokens."""
+        self.hides_request = False
+        """What goes to the model has values in it that must stay out of files."""
+        self.observed: list[LLMCall] = []
         """What other instrumentation reports from inside this call."""
+        self.spans_taken: dict[str, set[str]] = {}
 
         self.call = call
         call.model, call.start_time = snapshotter.text(str(call.model), 200), self._micros / 1e6
         if self.outer is not None and self.outer.caller is self.caller:
             call.within = self.outer.call.within or self.outer.call.span_id
         with recording:
-            describe(snapshotter, call)
+            run.describe_model_call(node, call, describe(snapshotter))
+        self._enclosing = tracer.other_spans.cover(ambient, call) if call.source == "sdk" else None
         name, attributes = to_spans.chat_opening(call)
         _, span_id, parent_id = self._open(ambient, name, trace.SpanKind.CLIENT, attributes)
         call.span_id, call.parent_span_id = f"{span_id:016x}", f"{parent_id:016x}" if parent_id else node.span_id
@@ -69,79 +93,149 @@ class ModelCall(Scope):
         while each is not None:
             each.is_counted_below, each = True, each.outer
 
+    def set_server(self, host: str, port: int | None) -> None:
+        self.call.server_address, self.call.server_port = self.snapshotter.text(host, 255), port
+
+    def add_prompt(self, prompt: Prompt) -> None:
+        """Record the request as it was sent."""
+        if not self.hides_request:
+            self._run.describe_model_call(self._node, self.call, conversation.of_prompt(self.snapshotter, prompt))
+
+    def follow(self, get_answer: Callable[[], Answer]) -> None:
+        """Take the answer from this function, however the call ends."""
+        self._get_answer = get_answer
+        self._run.answering[self.call.span_id] = weakref.ref(self)
+
+    def adopt(self, request: InnerRequest) -> None:
+        """The last request inside a `Runtime`'s call is that call. Earlier ones, such as failed attempts, are not."""
+        earlier, self._request = self._request, request
+        if earlier is not None:
+            earlier.record_apart()
+
     def reported(self, reply: Reply) -> None:
         """What a stream has said of itself so far. Its counts are cumulative."""
         self._reply = reply
+        with recording:
+            self._note_chunk()
 
     def yielded(self, item: Any) -> None:
-        call = self.call
+        sizes = self.call.chunk_sizes
         with recording:
-            if call.first_chunk_ms is None:
-                call.first_chunk_ms = round((self._now() - call.start_time) * 1000, 3)
-            if call.chunk_sizes is not None and len(call.chunk_sizes) < _MAX_CHUNKS:
-                call.chunk_sizes.append(len(item))
+            self._note_chunk()
+            if sizes is not None and len(sizes) < _MAX_CHUNKS:
+                sizes.append(len(item))
             if self._chunks is not None:
                 self._chunks.add(item)
 
+    def record_so_far(self) -> None:
+        """For a stream that is still open as the root ends, and may never be read again."""
+        if self.is_open and self._get_answer is not None:
+            with recording:
+                content = conversation.of_answer(self.snapshotter, self._get_answer())
+                self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
+
+    def _note_chunk(self) -> None:
+        call = self.call
+        if call.first_chunk_ms is None and call.chunk_sizes is not None:
+            call.first_chunk_ms = round((self._now() - call.start_time) * 1000, 3)
+
     def _finish(self, result: Any, error: BaseException | None) -> None:
         call, run = self.call, self._run
-        call.end_time = self._now()
-        status = self._status(error)
+        call.end_time = call.end_time or self._now()
+        status, answer = self._status(error), Answer()
         try:
             with recording:
-                self._record_reply(result, status == "success")
+                answer = self._answer(result if isinstance(result, Reply) else self._reply)
+            with recording:
+                self._record_reply(result, answer, status == "success")
             if error is not None and status != "success":
                 with recording:
                     call.error, call.error_type = self.snapshotter.error(error)
                     code = vars(error).get("status_code")
                     call.http_status = code if type(code) is int else None
             with recording:
-                self._record_usage(result if isinstance(result, Reply) else self._reply)
+                self._record_usage(answer)
         finally:
             call.status = status
+            run.answering.pop(call.span_id, None)
             is_due = run.finish_model_call(self._node, call)
-            has_tokens = not self.is_counted_below and self.observed is None and call.usage is not _NOTHING
+            is_ours = not self.is_counted_below and call.usage is not _NOTHING
+            is_ours = is_ours and not any(each.usage for each in self.observed)
             with recording:
                 if self.span.is_recording():
                     marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
-                    to_spans.describe_chat(self.span, self._node, call, marks, limit, has_tokens)
+                    to_spans.describe_chat(self.span, self._node, call, marks, limit, is_ours and not self._enclosing)
             self._close(call.end_time, is_due)
-        if has_tokens and run.meters is not None:
+        # OpenTelemetry's instrumentations measure what they trace. An SDK's own spans come with no metrics.
+        if is_ours and run.meters is not None and not (self._enclosing or "").startswith("opentelemetry."):
             run.meters.chat(call)
 
-    def _record_reply(self, result: Any, succeeded: bool) -> None:
-        if self._chunks is not None:
+    def _answer(self, reply: Reply | None) -> Answer:
+        """What came over the wire, if that is known, with what the `Runtime` itself says of it."""
+        request, self._request = self._request, None
+        if request is not None and self._get_answer is None:
+            request.merge_into(self)
+        get_answer, self._get_answer = self._get_answer, None
+        answer = get_answer() if get_answer is not None else Answer()
+        if reply is None:
+            return answer
+        return dataclasses.replace(
+            answer,
+            # Its own counts would take in those of the earlier requests, which have been counted.
+            usage=answer.usage if self.has_inner_calls else reply.usage or answer.usage,
+            model=reply.model or answer.model,
+            id=reply.id or answer.id,
+            finish_reason=reply.finish_reason or answer.finish_reason,
+        )
+
+    def _record_reply(self, result: Any, answer: Answer, succeeded: bool) -> None:
+        call, snapshotter = self.call, self.snapshotter
+        content = conversation.of_answer(snapshotter, answer)
+        details = (answer.model, answer.id, answer.finish_reason)
+        call.response_model, call.response_id, call.finish_reason = (
+            snapshotter.text(str(text), 200) if text else None for text in details
+        )
+        if call.source == "sdk":
+            text, json = answer.text if content else None, content.get("reply", "null")
+        elif self._chunks is not None:
             text, json = self._chunks.result()
             if not text:
                 text, json = ("", '""') if succeeded else (None, "null")
-            if succeeded and not (self._reply and self._reply.finish_reason) and not self.is_drained:
-                self.call.finish_reason = "abandoned"
         else:
             text = result.text if isinstance(result, Reply) else result
-            json = self.snapshotter.value(text)
+            json = snapshotter.value(text)
+        if succeeded and call.chunk_sizes is not None and not (call.finish_reason or self.is_drained):
+            call.finish_reason = "abandoned"
+        content.pop("reply", None)
         if isinstance(text, str):
-            self.call.reply = decode(json)
+            content = {"reply": json, **content}
+        self._run.describe_model_call(self._node, call, content)
+        if isinstance(text, str):
             self._run.set_reply(self._node, text, json)
+        if "output" in content:
+            self._run.asked_tools.add(decode(content["output"]))
 
-    def _record_usage(self, reply: Reply | None) -> None:
-        call = self.call
-        if reply is not None:
-            details = (reply.model, reply.id, reply.finish_reason or call.finish_reason)
-            call.response_model, call.response_id, call.finish_reason = (
-                self.snapshotter.text(str(text), 200) if text else None for text in details
-            )
+    def _record_usage(self, answer: Answer) -> None:
+        call, outer = self.call, self.outer
         if self.is_counted_below:
             call.usage = _NOTHING
-        elif reply is not None and reply.usage is not None:
+        elif answer.usage is not None:
             # Checked here, or a count of the wrong type would be saved in a file that can't be loaded.
-            usage = msgspec.convert(_known(reply.usage), Usage)
+            call.usage = usage = msgspec.convert(_known(answer.usage), Usage)
             models = [model for model in (call.response_model, call.model) if model]
-            call.usage = usage
-            call.usage = priced(usage, call.provider, models, self._run.settings.prices)
-        else:
-            call.usage = self.observed or (_NOTHING if self.has_delegated else None)
-        if self.outer is not None:
-            self.outer.has_delegated = True  # a `Runtime` that hands on to another spends nothing itself
+            call.usage = priced(usage, call.provider, models, self._run.settings.prices, answer.billing)
+        elif not self.has_inner_calls:
+            for each in self.observed:
+                call.usage = total(call.usage, each.usage)
+            call.usage = call.usage or (_NOTHING if self.has_delegated else None)
+        if outer is None:
+            return
+        if call.source == "runtime":
+            outer.has_delegated = True  # a `Runtime` that hands on to another spends nothing itself
+        elif call.usage is not None and outer.caller is self.caller:
+            outer.has_inner_calls = True
+        elif call.usage is not None:
+            outer.count_below()
 
 
 def _stand_in(run: TracedRun) -> Node:
@@ -152,4 +246,4 @@ def _stand_in(run: TracedRun) -> Node:
 
 
 def _known(usage: Usage) -> Any:
-    return decode(encode({name: value for name, value in dataclasses.asdict(usage).items() if value is not None}))
+    return decode(encode({name: value for name, value in vars(usage).items() if value is not None}))

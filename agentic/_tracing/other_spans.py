@@ -1,24 +1,27 @@
-"""Watches other libraries' spans: gives them the session, and counts their tokens."""
+"""Watches other libraries' spans: gives them the session, takes in their model calls, and masks them for export."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from opentelemetry import context
+from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import SpanKind
 
-from agentic._otel import semconv
+from agentic._otel import from_spans, semconv
+from agentic._otel.scrub import scrubbed
 from agentic._otel.to_spans import session_attributes
-from agentic._settings import Settings, configuration
+from agentic._settings import configuration
+from agentic._snapshot import Snapshotter, decode
+from agentic._tracing import reported
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION
-from agentic._tracing.prices import priced
-from agentic._tracing.run import run_of
+from agentic._tracing.run import TracedRun, run_of
+from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.node import Node
-from agentic._tree.usage import Usage, total
-from agentic._tree.view import view_session
+from agentic._tree.usage import Usage
+from agentic._tree.view import shows_values, view_session
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import Guard
 
@@ -26,13 +29,34 @@ _observing = Guard("read another library's span")
 
 
 class _Watched:
-    """Another library's span, while it is open."""
+    """Another library's span, and where it started."""
 
-    __slots__ = ("__weakref__", "above", "covered", "model_call", "node")
+    def __init__(self, span: Span, ambient: Any, above: _Watched | None) -> None:
+        self.span, self.above = weakref.ref(span), above
+        self.node: Node | None = ambient.get(NODE) or (above.node if above else None)
+        self.model_call, self.session = ambient.get(MODEL_CALL), ambient.get(SESSION)
+        self.run = run_of(self.node)
+        """The run that it is in; or, outside any, the latest that began below it."""
+        self.inner: LLMCall | None = None
+        """A model call below it, of which it can only be another report."""
 
-    def __init__(self, node: Node | None, model_call: Any, above: _Watched | None) -> None:
-        self.node, self.model_call, self.above = node, model_call, above
-        self.covered = False  # a span below it has reported the tokens already
+    def line(self) -> Iterator[_Watched]:
+        each: _Watched | None = self
+        while each is not None:
+            yield each
+            each = each.above
+
+    def snapshotter(self) -> Snapshotter:
+        """One that knows the run's secrets, and teaches it none: what a span says depends on sampling."""
+        known = (self.node and self.node.live.snapshotter) or (self.run and self.run.snapshotter)
+        known = known or configuration.settings.new_snapshotter()
+        redactor = known.redactor.copy()
+        if self.session is not None:
+            redactor.inherit(self.session.redactor)
+        return Snapshotter(known.limits, redactor, known.names)
+
+    def hides_request(self) -> bool:
+        return self.model_call is not None and self.model_call.hides_request
 
 
 class OtherSpans(SpanProcessor):
@@ -40,73 +64,117 @@ class OtherSpans(SpanProcessor):
 
     def __init__(self, saver: RunProcessor) -> None:
         self._saver = saver
-        self._open: weakref.WeakValueDictionary[int, _Watched] = weakref.WeakValueDictionary()
+        self._by_id: weakref.WeakValueDictionary[int, _Watched] = weakref.WeakValueDictionary()
         # Each entry lasts as long as its span does, so one that is never ended leaks nothing.
         self._keep: weakref.WeakKeyDictionary[Span, _Watched] = weakref.WeakKeyDictionary()
 
     def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
-        scope = span.instrumentation_scope
-        if scope is not None and scope.name == semconv.SCOPE:
+        if _scope(span) == semconv.SCOPE:
             return
         with _observing:
-            # Instrumentation often starts a span from a context that holds nothing but the parent span.
-            ambient: Any = {**context.get_current(), **(parent_context or {})}
-            node, model_call = ambient.get(NODE), ambient.get(MODEL_CALL)
-            run = run_of(node)
-            if (session := ambient.get(SESSION)) is not None:
-                own = span.attributes or {}
-                attributes = session_attributes(
-                    view_session(session.marks, run), (run or configuration).settings.max_attribute_bytes
+            # Instrumentation often starts a span from a context that it kept from an earlier one, as LangChain's does.
+            ambient: Any = {**(parent_context or {}), **context.get_current()}
+            watched = _Watched(span, ambient, span.parent and self._by_id.get(span.parent.span_id))
+            self._by_id[span.context.span_id] = self._keep[span] = watched
+            run, own = watched.run, span.attributes or {}
+            if watched.session is not None:
+                marks, limit = (
+                    view_session(watched.session.marks, run),
+                    (run or configuration).settings.max_attribute_bytes,
                 )
+                attributes = session_attributes(marks, limit, any(key.startswith("gen_ai.") for key in own))
                 span.set_attributes({key: value for key, value in attributes.items() if key not in own})
-            if run is not None and span.kind in (SpanKind.CLIENT, SpanKind.PRODUCER):
-                run.add_outgoing(node, f"{span.context.span_id:016x}")
-            if span.parent is not None and (node is not None or model_call is not None):
-                watched = _Watched(node, model_call, self._open.get(span.parent.span_id))
-                self._open[span.context.span_id] = self._keep[span] = watched
+            if run is not None and watched.node is not None and span.kind in (SpanKind.CLIENT, SpanKind.PRODUCER):
+                run.add_outgoing(watched.node, f"{span.context.span_id:016x}")
 
     def on_end(self, span: ReadableSpan) -> None:
-        watched = self._open.pop(span.context.span_id, None) if self._keep else None
-        if watched is None:
+        watched = self._by_id.get(span.context.span_id) if self._keep else None
+        if watched is None or span.parent is None or (watched.node is None and watched.model_call is None):
             return
         with _observing:
-            attributes = span.attributes or {}
-            usage = None if watched.covered else _usage(attributes, (run_of(watched.node) or configuration).settings)
-            operation = attributes.get(semconv.OPERATION)
-            is_uncounted = operation in semconv.MODEL_OPERATIONS and span.status.is_ok and watched.model_call is None
-            if usage is not None or (is_uncounted and not watched.covered):
-                # An embedding inside a `Runtime`'s call is more work, not another report of that call.
-                self._count(watched, usage or Usage(), None if operation == "embeddings" else watched.model_call)
+            if (operation := from_spans.operation(span.attributes or {})) is not None:
+                report = reported.read(span, watched.snapshotter(), (watched.run or configuration).settings)
+                self._take(watched, report, is_embedding=operation == "embeddings")
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
 
-    def _count(self, watched: _Watched, usage: Usage, model_call: Any) -> None:
-        above = watched.above
-        while above is not None:
-            above.covered, above = above.covered or usage.total_tokens > 0, above.above
-        node = watched.node
+    def for_export(self, span: ReadableSpan) -> ReadableSpan:
+        """A span that is ending, under its run's redaction and `capture`."""
+        if _scope(span) == semconv.SCOPE:
+            return span
+        if (watched := self._by_id.get(span.context.span_id)) is None:
+            return scrubbed(span, configuration.settings.new_snapshotter(), configuration.settings.capture == "all")
+        with_content = (watched.run or configuration).settings.capture == "all" and not watched.hides_request()
+        return scrubbed(
+            span, watched.snapshotter(), with_content and (not watched.node or shows_values(watched.node, "span"))
+        )
+
+    def run_began(self, run: TracedRun, parent_span_id: int) -> None:
+        """The spans around a run, such as a server's, may quote its secrets."""
+        for watched in above.line() if (above := self._by_id.get(parent_span_id)) else ():
+            if watched.node is None:
+                watched.run = run
+
+    def cover(self, ambient: context.Context, call: LLMCall) -> str | None:
+        """Note that we record the request that starts now. Returns the scope of a GenAI span around it, if any."""
+        above = self._by_id.get(trace.get_current_span(ambient).get_span_context().span_id) if self._keep else None
+        found = None
+        for watched in above.line() if above else ():
+            watched.inner = call
+            if (span := watched.span()) and (span.attributes or {}).get(semconv.OPERATION) in semconv.MODEL_OPERATIONS:
+                found = _scope(span)
+        return found
+
+    def _take(self, watched: _Watched, report: reported.Report, is_embedding: bool) -> None:
+        node, run, model_call, new = watched.node, run_of(watched.node), watched.model_call, report.call
+        is_due, known = False, watched.inner
+        if watched.hides_request():
+            report.content = {name: json for name, json in report.content.items() if name in ("reply", "output")}
         # A model call that is further out belongs to a `Runtime` whose `call` ran this decorated function.
-        if model_call is not None and model_call.caller is node:
-            model_call.observed = total(model_call.observed, usage)
-        elif node is not None and (run := run_of(node)) is not None:
-            if run.add_observed(node, usage) and run.is_saved:
-                self._saver.run_ended(run)
-            if model_call is not None:
+        if model_call is not None and model_call.caller is node and not is_embedding:
+            known = known or reported.same_call(report, model_call.observed, model_call.spans_taken)
+            if known is None:
+                model_call.observed.append(known := new)
+            elif known.source == "span":
+                known.usage = known.usage or new.usage
+            model_call.spans_taken.setdefault(known.span_id, set()).add(report.tool)
+        elif node is None or run is None:
+            return
+        elif is_embedding:  # it has no conversation, and inside a `Runtime`'s call it is more work, not that call
+            if known is None and (new.usage is not None or new.status == "success"):
+                is_due, known = run.add_observed(node, new.usage or Usage()), new
+        else:
+            taken = node.live.spans_taken = node.live.spans_taken or {}
+            known = known or reported.same_call(report, node.llm_calls, taken)
+            is_due = _record(run, node, report) if known is None else _complete(run, node, known, report)
+            taken.setdefault((known := known or new).span_id, set()).add(report.tool)
+            if model_call is not None and new.usage is not None:
                 model_call.count_below()
+        for above in watched.line():
+            above.inner = above.inner or known
+        if is_due and run is not None and run.is_saved:
+            self._saver.run_ended(run)
 
 
-def _usage(attributes: Mapping[str, Any], settings: Settings) -> Usage | None:
-    """None for a span that isn't a model's: an agent's span may hold the totals of those below it."""
-    if attributes.get(semconv.OPERATION, "chat") not in semconv.MODEL_OPERATIONS:
-        return None
-    counts: dict[str, Any] = {}
-    for field, (written, older) in semconv.USAGE.items():
-        for name in (*written, *older):
-            if type(attributes.get(name)) is int:
-                counts.setdefault(field, attributes[name])
-    if not counts:
-        return None
-    provider = attributes.get(semconv.PROVIDER) or attributes.get(semconv.OLD_PROVIDER) or "custom"
-    models = [str(attributes[key]) for key in (semconv.RESPONSE_MODEL, semconv.REQUEST_MODEL) if key in attributes]
-    return priced(Usage(**counts), str(provider).lower(), models, settings.prices)
+def _scope(span: ReadableSpan) -> str:
+    return span.instrumentation_scope.name if span.instrumentation_scope is not None else ""
+
+
+def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:
+    run.describe_model_call(node, report.call, report.content)
+    run.asked_tools.add(decode(report.content.get("output", "[]")))
+    run.add_model_call(node, report.call)
+    return run.finish_model_call(node, report.call)
+
+
+def _complete(run: TracedRun, node: Node, known: LLMCall, report: reported.Report) -> bool:
+    """Add what a second tool knows of a call and the first didn't say."""
+    known = next((call for call in reversed(node.llm_calls) if call.span_id == known.span_id), report.call)
+    if known.source != "span" or known is report.call:
+        return False
+    run.describe_model_call(
+        node, known, {name: json for name, json in report.content.items() if name not in snapshots(known)}
+    )
+    known.response_id = known.response_id or report.call.response_id
+    return run.add_to_model_call(node, known, None if known.usage else report.call.usage)

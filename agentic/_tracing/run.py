@@ -1,5 +1,8 @@
 """A run that this process is tracing."""
 
+import weakref
+from typing import Any
+
 from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
 from agentic._store.saving import SavableRun
@@ -16,6 +19,8 @@ class TracedRun(SavableRun):
         super().__init__(pipeline.settings, pipeline.service, is_saved)
         self.pipeline = pipeline
         self.meters = None if is_captured else application_meters()
+        self.answering: dict[str, weakref.ref[Any]] = {}
+        """The `ModelCall`s whose answers are being read off the wire, by span id."""
 
 
 def run_of(node: Node | None) -> TracedRun | None:

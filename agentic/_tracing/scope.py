@@ -24,11 +24,14 @@ class Scope:
 
     __slots__ = ("_clock", "_handover", "_micros", "_pid", "_run", "context", "span")
 
-    def __init__(self, run: TracedRun) -> None:
+    def __init__(self, run: TracedRun, start_time: float = 0.0) -> None:
         self._run = run
         self._pid: int | None = process.pid  # None once it has ended
         self._micros = int(time.time() * 1e6)
         self._clock = time.perf_counter_ns()
+        if start_time:
+            earlier = self._micros - int(start_time * 1e6)
+            self._micros, self._clock = self._micros - earlier, self._clock - earlier * 1000
 
     def _open(
         self, outer: context.Context, name: str, kind: trace.SpanKind, attributes: Any, links: Any = ()

@@ -55,7 +55,8 @@ class Tracer:
     def __init__(self) -> None:
         self.saver = RunProcessor()
         self.interceptors: Blocks[Any] = Blocks()  # `agentic._llm.dispatch.Interceptor`s
-        self._providers = Providers(OtherSpans(self.saver), self.saver)
+        self.other_spans = OtherSpans(self.saver)
+        self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
         self._threads = ThreadPropagation()
         self._captures: Blocks[_Capture] = Blocks()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()

@@ -12,8 +12,10 @@ from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
 from agentic._snapshot import Snapshotter
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.query import Query, Render
-from agentic._tree.usage import LLMCall, Usage
+from agentic._tree.stored import Stored
+from agentic._tree.usage import Usage
 
 Status = Literal["running", "success", "error", "cancelled"]
 Kind = Literal["function", "agent", "tool"]
@@ -46,9 +48,11 @@ class Recorded:
     code: Code | None = None
     capture: Capture = "all"  # where its values may go
     has_values: bool = True  # False if it was loaded from a file that left them out
-    args: str = "{}"  # this and the next two are snapshots, which are JSON
-    result: str = "null"
-    reply: str | None = None
+    format: int = 2  # of the file that it was loaded from
+    args: Stored = "{}"  # this and the next two are snapshots
+    result: Stored = "null"
+    reply: Stored | None = None
+    tool_call_id: str = ""  # of a tool that a model asked for
     stacktrace: str = ""
     link: tuple[str, str] | None = None  # trace id and span id of the caller of a `root=True` call
     outgoing: list[str] | None = None  # other libraries' client spans directly below it
@@ -86,6 +90,7 @@ class Live:
     masked_at: int = 0  # the redactor's version when the call began
     children: ChildIndex | None = None
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
+    spans_taken: dict[str, set[str]] | None = None  # by a model call's span id: the other tools that reported it
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
     shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,

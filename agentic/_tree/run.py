@@ -7,8 +7,12 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from agentic._settings import Settings
+from agentic._tree.folding import MIN_PART, Folder
+from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
 from agentic._tree.node import ChildIndex, Node, Status
-from agentic._tree.usage import LLMCall, Usage, total
+from agentic._tree.stored import Stored, in_file
+from agentic._tree.tool_calls import AskedTools
+from agentic._tree.usage import Usage, total
 from agentic._tree.view import view, view_model_call
 
 N = TypeVar("N", bound=Node)
@@ -37,7 +41,9 @@ class Run:
         self.lost = 0  # nodes that left memory without reaching a file
         self.size = 0  # of its snapshots, roughly
         self.withholds_values = False  # some call keeps its values out of files
+        self.asked_tools = AskedTools()
         self.sessions: dict[str, dict[str, Any]] = {}
+        self._folders: dict[bool, Folder] = {}  # withheld values have their own, as no file may refer to them
         self._changed: deque[Node] | None = None  # None until someone asks for the changes
 
     def is_open(self) -> bool:
@@ -61,6 +67,17 @@ class Run:
         if not any(node.status == "running" for node in line):
             return None
         return next(node for node in line if node.recorded.number in self.nodes)
+
+    def keep(self, node: Node, snapshot: str, is_lasting: bool = True) -> Stored:
+        """A snapshot of this node's, without what it repeats. One that will be replaced isn't lasting."""
+        self.size += min(len(snapshot), MIN_PART)
+        if len(snapshot) < MIN_PART:
+            return snapshot
+        is_withheld = node.recorded.capture == "none"
+        folder = self._folders.get(is_withheld) or self._folders.setdefault(is_withheld, Folder())
+        stored = folder.fold(snapshot, is_lasting)
+        self.size += len(in_file(stored, [], []))
+        return stored
 
     def add(self, node: Node) -> None:
         """Give a new node its number, its path and its place among its parent's children."""
@@ -89,12 +106,11 @@ class Run:
         """Note why a call that is about to finish didn't succeed."""
         node.error, node.error_type, node.recorded.stacktrace = error, error_type, stack
 
-    def finish(self, node: Node, status: Status, end_time: float, output: Any, snapshot: str) -> bool:
+    def finish(self, node: Node, status: Status, end_time: float, output: Any, snapshot: Stored) -> bool:
         node.end_time, node.output, node.recorded.result = end_time, output, snapshot
         with self.lock:
             self.ended += 1
             self.errors += status == "error"
-            self.size += len(node.recorded.args) + len(snapshot)
             node.recorded.end_order, node.status = self.ended, status
             if node.parent is not None and (index := node.parent.live.children) is not None:
                 _list_as_finished(node, index)
@@ -103,20 +119,31 @@ class Run:
     def add_model_call(self, node: Node, call: LLMCall) -> None:
         with self.lock:
             node.llm_calls.append(call)
-            self.size += len(call.context)
             self.open_model_calls += 1
             self._note_change(node)
 
+    def describe_model_call(self, node: Node, call: LLMCall, content: dict[str, str], is_lasting: bool = True) -> None:
+        """Add snapshots of its request or its answer to a model call."""
+        kept = {name: self.keep(node, json, is_lasting) for name, json in content.items()}
+        set_snapshots(call, {**snapshots(call), **kept})
+
     def set_reply(self, node: Node, text: str, snapshot: str) -> None:
-        node.raw_reply, node.recorded.reply, node.live.entry_key = text, snapshot, None
+        node.raw_reply, node.recorded.reply = text, self.keep(node, snapshot, is_lasting=False)
+        node.live.entry_key = None
 
     def finish_model_call(self, node: Node, call: LLMCall) -> bool:
         with self.lock:
             self.open_model_calls -= 1
             return self._spend(node, call.counted())
 
+    def add_to_model_call(self, node: Node, call: LLMCall, usage: Usage | None) -> bool:
+        """Note that a finished call has gained content; and these tokens, if it had none."""
+        with self.lock:
+            call.usage, node.live.journalled_calls = call.usage or usage, 0
+            return self._spend(node, usage)
+
     def add_observed(self, node: Node, usage: Usage) -> bool:
-        """Count the tokens that other instrumentation reports below a node."""
+        """Count the tokens of an embedding that other instrumentation reports below a node."""
         with self.lock:
             node.recorded.observed_usage = total(node.recorded.observed_usage, usage)
             return self._spend(node, usage)
@@ -155,6 +182,8 @@ class Run:
             self._changed.append(node)
         if self.is_open() and not is_root_end:
             return False
+        for folder in list(self._folders.values()):
+            folder.rest()
         if self.snapshotter.redactor.version:
             self._mask_public_fields()
         return True

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,37 +47,3 @@ class Reply:
     """The model that answered, if the provider names it."""
     finish_reason: str | None = None
     id: str | None = None
-
-
-@dataclass(kw_only=True)
-class LLMCall:
-    """One call of a model, as it was recorded: bounded and redacted."""
-
-    model: str = ""
-    provider: str = ""
-    context: str = ""
-    content: list[dict[str, Any]] = field(default_factory=list)
-    response_format: Any = None
-    reply: str | None = None
-    status: str = "running"
-    error: str = ""
-    error_type: str = ""
-    http_status: int | None = None
-    usage: Usage | None = None
-    response_model: str | None = None
-    response_id: str | None = None
-    finish_reason: str | None = None
-    start_time: float = 0.0
-    end_time: float = 0.0
-    first_chunk_ms: float | None = None
-    chunk_sizes: list[int] | None = None
-    span_id: str = ""
-    parent_span_id: str = ""
-    within: str = ""
-    """The span id of the outermost call of the same node whose `Runtime` handed on to this one."""
-    ends_seen: int = 0
-    """How many calls of the run had ended when the context was made."""
-
-    def counted(self) -> Usage | None:
-        """What it adds to a total. A reply that came with no counts makes the cost unknown."""
-        return self.usage or (Usage() if self.status == "success" or self.first_chunk_ms is not None else None)

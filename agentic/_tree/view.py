@@ -4,14 +4,14 @@ Values are masked when their snapshot is taken. A secret may be in a value befor
 name, so a view masks whatever the run has learnt since. Viewing changes nothing that a node holds.
 """
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from agentic._settings import configuration
 from agentic._snapshot import Snapshotter, decode, encode
+from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
 from agentic._tree.node import Node, Owner
-from agentic._tree.usage import LLMCall
+from agentic._tree.stored import Stored, masked, whole
 
 Audience = Literal["prompt", "person", "file", "span"]
 
@@ -24,9 +24,21 @@ class NodeView:
     session: dict[str, Any] | None
     error: str
     stack: str = ""
-    args: str | None = None
-    result: str | None = None
-    reply: str | None = None
+    stored_args: "Stored | None" = None  # these three still refer to what they repeat, as a file does
+    stored_result: "Stored | None" = None
+    stored_reply: "Stored | None" = None
+
+    @property
+    def args(self) -> str | None:
+        return None if self.stored_args is None else whole(self.stored_args)
+
+    @property
+    def result(self) -> str | None:
+        return None if self.stored_result is None else whole(self.stored_result)
+
+    @property
+    def reply(self) -> str | None:
+        return None if self.stored_reply is None else whole(self.stored_reply)
 
 
 def shows_values(node: Node, audience: Audience) -> bool:
@@ -49,29 +61,24 @@ def view(node: Node, audience: Audience) -> NodeView:
         return NodeView(doc, session, node.error, recorded.stacktrace, recorded.args, recorded.result, recorded.reply)
     state = (snapshotter.redactor.version, node.status, recorded.reply)
     if (kept := node.live.shown) is None or kept[0] != state:
-        mask, remask = snapshotter.redactor.mask_known, snapshotter.remask
-        values = (remask(recorded.args, keep_names=True), remask(recorded.result), state[2] and remask(state[2]))
-        kept = node.live.shown = (state, NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), *values))
+        mask = snapshotter.redactor.mask_known
+        args, result = masked(recorded.args, snapshotter, keep_names=True), masked(recorded.result, snapshotter)
+        reply = None if state[2] is None else masked(state[2], snapshotter)
+        shown = NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), args, result, reply)
+        kept = node.live.shown = (state, shown)
     return cast(NodeView, kept[1])
 
 
 def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
     """One of the node's model calls. It is a copy if anything had to be masked or withheld."""
     if not shows_values(node, audience):
-        return dataclasses.replace(
-            call, context="", content=[], response_format=None, reply=None, chunk_sizes=None, error=call.error_type
-        )
+        withheld = with_snapshots(call, {}, call.error_type)
+        withheld.chunk_sizes = None
+        return withheld
     if not (snapshotter := _knowing_more(node)):
         return call
-    mask = snapshotter.redactor.mask_known
-    return dataclasses.replace(
-        call,
-        context=mask(call.context),
-        content=decode(snapshotter.remask(encode(call.content))),
-        response_format=decode(snapshotter.remask(encode(call.response_format))),
-        reply=call.reply and mask(call.reply),
-        error=mask(call.error),
-    )
+    content = {name: masked(stored, snapshotter) for name, stored in snapshots(call).items()}
+    return with_snapshots(call, content, snapshotter.redactor.mask_known(call.error))
 
 
 def view_session(session: dict[str, Any], run: Owner | None) -> dict[str, Any]:
@@ -96,7 +103,7 @@ def _view_hand_built(node: Node) -> NodeView:
         doc=settings.rules.docstring(node.prompt),
         session=decode(snapshotter.value(node.session)),
         error=snapshotter.text(node.error),
-        args=snapshotter.arguments(node.params),
-        result=snapshotter.value(node.output),
-        reply=None if node.raw_reply is None else snapshotter.value(node.raw_reply),
+        stored_args=snapshotter.arguments(node.params),
+        stored_result=snapshotter.value(node.output),
+        stored_reply=None if node.raw_reply is None else snapshotter.value(node.raw_reply),
     )

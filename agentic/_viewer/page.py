@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agentic._render import outline
-from agentic._render.model_calls import headline, prompt_text
+from agentic._render.model_calls import headline, sections
 from agentic._render.units import clock
 from agentic._snapshot import encode
 from agentic._store.join import Part, join
@@ -71,14 +71,8 @@ def _node(node: Node, depth: int, start: float, docs: dict[str, int], with_servi
         "cost": usage.cost,
         "service": with_service and node.recorded.origin and node.recorded.origin.service,
         "chats": [
-            {
-                "about": headline(call),
-                "prompt": prompt_text(call),
-                "reply": call.reply,
-                "error": call.error,
-                "format": call.response_format and encode(call.response_format),
-            }
-            for call in node.llm_calls
+            {"about": headline(call), "texts": texts, "error": call.error}
+            for call, texts in zip(node.llm_calls, sections(node.llm_calls), strict=True)
         ],
     }
     return {name: value for name, value in fields.items() if value}

@@ -127,9 +127,7 @@ function section(title, text, className) {
 function chats(all, from) {
   const parts = all.slice(from, from + CHATS).flatMap((chat, offset) => [
     make("h3", "chat", `Model call ${from + offset + 1} · ${chat.about}`),
-    ...section("Prompt", chat.prompt),
-    ...section("Response format", chat.format && pretty(chat.format)),
-    ...section("Reply", chat.reply === "" ? '""' : chat.reply),
+    ...Object.entries(chat.texts).flatMap(([title, text]) => section(title, text)),
     ...section("Error", chat.error, "error"),
   ]);
   if (all.length <= from + CHATS) return parts;
@@ -166,7 +164,7 @@ function step(list, backwards) {
 
 function search() {
   query = $("search").value.toLowerCase();
-  const text = (node) => [node.step, node.args, node.output, node.error, ...(node.chats ?? []).flatMap((chat) => [chat.prompt, chat.reply])];
+  const text = (node) => [node.step, node.args, node.output, node.error, ...(node.chats ?? []).flatMap((chat) => Object.values(chat.texts))];
   matches = query ? indexes((node) => (node.text ??= text(node).join("\n").toLowerCase()).includes(query)) : [];
   select(matches[0] ?? selected);
 }

@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry.context import attach, detach, get_current
 
 from agentic._tracing.scope import Scope
-from agentic._tree.weak import ClosesItself
+from agentic._tree.values import ClosesItself
 
 _TRACER_FRAME = True
 

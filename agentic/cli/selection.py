@@ -12,7 +12,7 @@ import click
 from agentic._store import catalog, join
 from agentic._store.catalog import STATUSES, Entry, Filter
 from agentic._store.join import Part
-from agentic._store.read import LoadError
+from agentic._tree.stored import LoadError
 from agentic.cli.terminal import busy, counting, describe, warn
 
 T = TypeVar("T")

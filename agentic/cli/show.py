@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 import click
 
 from agentic._render import outline
-from agentic._render.model_calls import headline, pretty, prompt_text
+from agentic._render.model_calls import gist, headline, pretty, sections
 from agentic._render.outline import plain
 from agentic._render.units import clock, dollars
 from agentic._snapshot import decode
 from agentic._store import join, write
 from agentic._store.join import Part
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic.cli import terminal
 from agentic.cli.selection import dir_option, read_parts
@@ -64,10 +65,11 @@ def _overview(parts: list[Part], tops: list[Node], as_traceback: bool) -> Iterat
         if as_traceback:
             yield from outline.traceback_lines(top)
         else:
-            yield from (
-                _line(node, "  " * depth + plain(node.name), room, len(parts) > 1)
-                for node, depth in outline.outline(top)
-            )
+            for each, depth in outline.with_model_calls(top):
+                if isinstance(each, Node):
+                    yield _line(each, "  " * depth + plain(each.name), room, len(parts) > 1)
+                else:
+                    yield _model_line(each, "  " * depth, room)
     failed = outline.culprit(tops[0])
     if failed and not as_traceback:
         yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
@@ -89,6 +91,14 @@ def _line(node: Node, label: str, room: int | None, with_service: bool = False) 
     rest = clip(rest, room and room - terminal.cells(label) - 2)
     sign = style(outline.SIGNS[node.status], fg=COLOURS[node.status])
     return f"{label} {sign}{style(rest, fg='red') if node.status == 'error' else rest}"
+
+
+def _model_line(call: LLMCall, margin: str, room: int | None) -> str:
+    facts = [f"{margin}chat {plain(call.model)} {outline.SIGNS.get(call.status, '?')}"]
+    facts += [f"{max(call.end_time - call.start_time, 0) * 1000:.0f}ms"] if call.end_time else []
+    facts += [f"{call.usage.total_tokens} tokens"] if call.usage is not None and call.usage.total_tokens else []
+    facts += [f"→ {plain(text, 100)}"] if (text := gist(call)) else []
+    return style(clip(" ".join(facts), room), fg="red" if call.status == "error" else None, dim=True)
 
 
 def _node_at(path: str, tops: list[Node]) -> Node:
@@ -120,11 +130,10 @@ def _details(node: Node) -> Iterator[str]:
         yield from _section("Arguments", pretty(node.params))
         yield from _section("Output", pretty(node.output) if node.status == "success" or node.output else "")
     yield from _section("Error", node.recorded.stacktrace.rstrip() or node.error)
-    for number, call in enumerate(node.llm_calls, 1):
+    for number, (call, texts) in enumerate(zip(node.llm_calls, sections(node.llm_calls), strict=True), 1):
         yield from _section(f"Model call {number}", headline(call))
-        yield from _section("Prompt", prompt_text(call))
-        yield from _section("Response format", "" if call.response_format is None else pretty(call.response_format))
-        yield from _section("Reply", "" if call.reply is None else call.reply or '""')
+        for title, text in texts.items():
+            yield from _section(title, text)
         yield from _section("Error", call.error)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import agentic
 from agentic import Runtime, agentic_function
-from support import lines, saved, wait_for
+from support import saved, wait_for
 
 MARKER = "Zq7mArKeR9xPlAnTeD4u"
 
@@ -158,7 +158,7 @@ HARMLESS_TEXTS = [
 def test_harmless_names_and_texts_stay(logs):
     value = {"names": dict.fromkeys(HARMLESS_NAMES, "visible"), "texts": HARMLESS_TEXTS, "api_key": None}
     echo(value)
-    assert lines(*saved(logs))[0]["output"] == value
+    assert agentic.load(*saved(logs)).output == value
 
 
 def test_words_that_only_describe_a_secret_are_not_masked_elsewhere():

@@ -21,10 +21,12 @@ def test_a_session_reaches_every_node_and_span_inside(collector, logs):
         asyncio.run(main())
     ask()
     assert agentic.flush()
-    assert [(span.name, span.attributes.get("gen_ai.conversation.id")) for span in collector.spans] == [
+    assert [(span.name, span.attributes.get("session.id")) for span in collector.spans] == [
         ("theirs", "7"), ("chat mine", "inner"), ("ask", "inner"), ("invoke_agent main", "7"),
         ("chat mine", None), ("ask", None),
     ]  # fmt: skip
+    drawn_as_gen_ai = [span.name for span in collector.spans if "gen_ai.conversation.id" in span.attributes]
+    assert drawn_as_gen_ai == ["chat mine", "invoke_agent main"]
     assert lines(saved(logs)[0])[1]["session"] == {
         "id": "inner",
         "user": "ann",

@@ -218,6 +218,6 @@ def test_chinese_stays_readable_under_an_ascii_locale(logs, collector):
 
 def test_a_node_with_more_prompts_than_a_line_may_hold_still_loads(logs):
     runtime = Runtime(lambda blocks, **options: "ok")
-    agentic_function(lambda: [runtime.exec("word " * 200_000) for _ in range(70)])()
+    agentic_function(lambda: [runtime.exec(f"{n:04} " * 200_000) for n in range(70)])()
     calls = agentic.load(*saved(logs)).llm_calls
     assert [call.reply for call in calls] == ["ok"] * 70 and "…[cut: " in calls[0].content[0]["text"]

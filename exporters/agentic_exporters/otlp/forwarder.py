@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
@@ -13,6 +14,8 @@ from agentic_exporters.support.process import process
 _MAX_TRACES = 20_000
 _MAX_HELD = 2_048
 _queueing = Guard("queue a span for export")
+Clean = Callable[[ReadableSpan], ReadableSpan]
+"""Gives a span as it may leave the process."""
 
 
 class Forwarder(SpanProcessor):
@@ -22,9 +25,9 @@ class Forwarder(SpanProcessor):
     end before the first such span starts are held back, the latest 2,048 of them, in case one comes.
     """
 
-    def __init__(self, scope: str | None) -> None:
+    def __init__(self, scope: str | None, clean: Clean) -> None:
         self.queue: ExportQueue | None = None
-        self._scope = scope
+        self._scope, self._clean = scope, clean
         self._reset()
         process.after_fork(self._reset)
 
@@ -45,10 +48,10 @@ class Forwarder(SpanProcessor):
             return
         with _queueing:
             if self._scope is None:
-                queue.add(span)
+                queue.add(self._clean(span))
             elif self._is_ours(span) or ids.trace_id in self._wanted:
                 self._want(ids.trace_id, queue)
-                queue.add(span)
+                queue.add(self._clean(span))
             else:
                 self._hold(span)
 
@@ -67,7 +70,7 @@ class Forwarder(SpanProcessor):
             held = self._held.pop(trace_id, [])
             self._held_count -= len(held)
         for span in held:
-            queue.add(span)
+            queue.add(self._clean(span))
 
     def _hold(self, span: ReadableSpan) -> None:
         with self._lock:

@@ -1,4 +1,8 @@
-"""Generators, files and sockets close when their last reference goes. A finished node must not be that one."""
+"""The values that a node doesn't hold itself.
+
+Generators, files and sockets close when their last reference goes, and a finished node must not be that one. A
+loaded node's long values share what they repeat, and would fill memory if each were held whole.
+"""
 
 import io
 import sys
@@ -6,7 +10,9 @@ import types
 import weakref
 from typing import Any
 
+from agentic._snapshot import decode
 from agentic._tree.node import Node
+from agentic._tree.stored import whole
 
 
 class ClosesItself:
@@ -22,17 +28,28 @@ class _Weak(weakref.ref[Any]):
 _CLOSING = (ClosesItself, types.GeneratorType, types.AsyncGeneratorType, io.IOBase.__base__ or io.IOBase)
 
 
-class WeakField:
-    """Reads `params` or `output` of a node that holds some of it weakly. Other nodes' own attribute hides this."""
+class ValueField:
+    """Reads `params`, `output` or `raw_reply` of a node that has no attribute of that name itself.
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    Such a node holds some of the value weakly, or has only its snapshot, which is then read anew each time.
+    """
+
+    def __init__(self, name: str, snapshot: str) -> None:
+        self._name, self._snapshot = name, snapshot
 
     def __get__(self, node: Node | None, owner: type | None = None) -> Any:
-        if node is None or node.live.weak is None:
+        if node is None:
             return None
+        if node.live.weak is None or self._name not in node.live.weak:
+            return decode(whole(getattr(node.recorded, self._snapshot) or "null"))
         held = node.live.weak[self._name]
         return _strong(held) if self._name == "output" else {name: _strong(value) for name, value in held.items()}
+
+
+SNAPSHOT_OF = {"params": "args", "output": "result", "raw_reply": "reply"}
+"""For each value of a node, the field of its `Recorded` that has the snapshot."""
+for _names in SNAPSHOT_OF.items():
+    setattr(Node, _names[0], ValueField(*_names))
 
 
 def hold_weakly(node: Node) -> None:

@@ -1,0 +1,159 @@
+"""The record of one call of a model."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentic._snapshot import decode, encode
+from agentic._tree.messages import Message, Part, text_part
+from agentic._tree.stored import Stored, whole
+from agentic._tree.usage import Usage
+
+Snapshots = dict[str, Stored]
+"""A call's content by the name of its field. An empty field isn't listed."""
+
+
+@dataclass(kw_only=True)
+class LLMCall:
+    """One call of a model, as it was recorded: bounded and redacted.
+
+    The request and the answer are kept as snapshots, so each reading of such a field makes a new value.
+    """
+
+    model: str = ""
+    provider: str = ""
+    context: str = ""
+    content: list[dict[str, Any]] = field(default_factory=list)
+    """The blocks that a `Runtime` was given; for another call, the text of the last user message."""
+    response_format: Any = None
+    reply: str | None = None
+    status: str = "running"
+    error: str = ""
+    error_type: str = ""
+    http_status: int | None = None
+    usage: Usage | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    finish_reason: str | None = None
+    start_time: float = 0.0
+    end_time: float = 0.0
+    first_chunk_ms: float | None = None
+    chunk_sizes: list[int] | None = None
+    span_id: str = ""
+    parent_span_id: str = ""
+    within: str = ""
+    """The span id of the outermost call of the same node whose `Runtime` led to this one."""
+    ends_seen: int = 0
+    """How many calls of the run had ended when the context was made."""
+    source: Literal["runtime", "sdk", "span"] = "runtime"
+    """What saw it: a `Runtime`, `instrument()`, or other instrumentation."""
+    api: str = ""
+    server_address: str = ""
+    server_port: int | None = None
+    system: list[Any] = field(default_factory=list)
+    messages: list[Any] = field(default_factory=list)
+    tools: list[Any] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    output: list[Any] = field(default_factory=list)
+
+    def counted(self) -> Usage | None:
+        """What it adds to a total. A reply that came with no counts makes the cost unknown."""
+        return self.usage or (Usage() if self.status == "success" or self.first_chunk_ms is not None else None)
+
+
+def snapshots(call: LLMCall) -> Snapshots:
+    """Never changed in place, so that a reader on another thread needs no lock."""
+    found: Snapshots = vars(call).get("_snapshots", {})
+    return found
+
+
+def set_snapshots(call: LLMCall, new: Snapshots) -> None:
+    vars(call)["_snapshots"] = new
+
+
+def with_snapshots(call: LLMCall, new: Snapshots, error: str) -> LLMCall:
+    """A copy with other content."""
+    other = copy.copy(call)
+    set_snapshots(other, new)
+    other.error = error
+    return other
+
+
+def snapshot(call: LLMCall, name: str) -> str:
+    """One field of its content, as JSON."""
+    stored = snapshots(call).get(name)
+    return encode(getattr(call, name)) if stored is None else whole(stored)
+
+
+def _messages_from_blocks(call: LLMCall) -> list[Message]:
+    blocks = call.content if "content" in snapshots(call) else []
+    parts = [text_part(context)] if (context := call.context) else []
+    parts += map(_part, blocks)
+    return [{"role": "user", "parts": parts}] if parts else []
+
+
+def _part(block: dict[str, Any]) -> Part:
+    if block.get("type") == "text":
+        return text_part(block.get("text", ""))
+    if "path" in block:
+        return {"type": "uri", "modality": block.get("type"), "uri": block["path"]}
+    return block
+
+
+def _blocks_from_messages(call: LLMCall) -> list[dict[str, Any]]:
+    for message in reversed(call.messages if "messages" in snapshots(call) else []):
+        if isinstance(message, dict) and message.get("role") == "user":
+            texts = [part for part in parts_of(message) if part.get("type") == "text"]
+            return [{"type": "text", "text": part.get("content", "")} for part in texts]
+    return []
+
+
+def parts_of(message: Any) -> list[Part]:
+    """The parts of a recorded message. A cut or a mask may have left a text in place of either."""
+    parts = message.get("parts", []) if isinstance(message, dict) else message
+    listed = parts if isinstance(parts, list) else [parts]
+    return [part if isinstance(part, dict) else text_part(str(part)) for part in listed]
+
+
+def _output_from_reply(call: LLMCall) -> list[Message]:
+    if (reply := call.reply) is None:
+        return []
+    reason = call.finish_reason or ("stop" if call.status == "success" else "error")
+    return [{"role": "assistant", "parts": [text_part(reply)], "finish_reason": reason}]
+
+
+class _Content:
+    """A field that is kept as a snapshot. Where there is none, it is empty or follows from the others."""
+
+    def __init__(self, name: str, empty: Callable[[], Any], derive: Callable[[LLMCall], Any] | None = None) -> None:
+        self._name, self._empty, self._derive = name, empty, derive
+
+    def __get__(self, call: LLMCall | None, owner: type | None = None) -> Any:
+        if call is not None and (stored := snapshots(call).get(self._name)) is not None:
+            return decode(whole(stored))
+        return self._empty() if call is None or self._derive is None else self._derive(call)
+
+    def __set__(self, call: LLMCall, value: Any) -> None:
+        if value != self._empty():
+            set_snapshots(call, {**snapshots(call), self._name: encode(value)})
+        elif self._name in snapshots(call):
+            set_snapshots(call, {name: kept for name, kept in snapshots(call).items() if name != self._name})
+
+
+CONTENT: dict[str, Any] = {
+    "context": (str, None),
+    "content": (list, _blocks_from_messages),
+    "response_format": (type(None), None),
+    "reply": (type(None), None),
+    "system": (list, None),
+    "messages": (list, _messages_from_blocks),
+    "tools": (list, None),
+    "settings": (dict, None),
+    "output": (list, _output_from_reply),
+}
+"""The fields that may hold the application's values: how each is empty, and how it follows from the others."""
+for _name, _declared in CONTENT.items():
+    setattr(LLMCall, _name, _Content(_name, *_declared))

@@ -1,0 +1,232 @@
+"""A snapshot as a run keeps it: JSON text, in which long parts may refer to earlier ones for what they repeat.
+
+A `Part` is a long list, text or object. Its items are the list's items, the text's lines, or the whole object.
+Where some of them are an earlier part's, it holds one placeholder in their place and a `Ref` beside it. A file
+has the same form, and nothing inside a value is ever read as a reference.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+
+from agentic._snapshot import Snapshotter, decode, encode
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
+Path = list[str | int]
+MAX_EXPANDED = 128 << 20
+_STEP = 64  # what following one reference costs, in bytes of that limit
+_MAX_RECENT = 32
+_raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class LoadError(ValueError):
+    """A file is not a saved run. The message names the file, the line and the cause."""
+
+
+class Ref(msgspec.Struct, array_like=True, gc=False):
+    """The placeholder at index `at` stands for `count` items of the part `source`, from its item `start`."""
+
+    at: Count
+    source: Count
+    start: Count
+    count: Count
+
+
+class Repeat(msgspec.Struct, omit_defaults=True, gc=False):
+    """A part as a file lists it. `path` leads to it from the top of the line."""
+
+    id: Count
+    path: Path
+    refs: list[Ref] = []
+
+
+@dataclass(eq=False)
+class Part:
+    """A long value that later ones may refer to. It never changes, so any thread may read it."""
+
+    id: int
+    own: str | list[Stored]
+    """Its JSON with the placeholders; or the items of a list that has parts inside it."""
+    length: int
+    """In items, with the references followed."""
+    refs: list[Ref]
+    sources: Mapping[int, Part] = field(repr=False)
+    recent: dict[int, list[str]] = field(repr=False)
+    """The items of the run's latest parts, by id, so that a growing value isn't put together anew at each turn."""
+    depth: int = 0
+    """The longest chain of references below it."""
+
+    @property
+    def kind(self) -> str:
+        """The first character of its JSON."""
+        return self.own[0] if isinstance(self.own, str) else "["
+
+    def remember(self, items: list[str]) -> None:
+        """Put its items in `recent`, in place of those of the parts that it continues."""
+        if self.refs and len(items) == self.length:
+            for stale in [ref.source for ref in self.refs] + list(self.recent)[:-_MAX_RECENT]:
+                self.recent.pop(stale, None)
+            self.recent[self.id] = items
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (whole(self),)  # a copy leaves its sources behind
+
+
+@dataclass(slots=True)
+class Masked:
+    """A snapshot with parts, which loses the secrets that its run has learnt since as it is read."""
+
+    stored: Stored
+    snapshotter: Snapshotter
+    keep_names: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (whole(self),)
+
+
+Stored: TypeAlias = "str | Part | Masked | dict[str, Stored]"
+"""JSON text, a part, or the members of an object that has parts inside it."""
+
+
+def split(json: str) -> list[str]:
+    """The items of a list, a text or an object."""
+    if json[0] == "[":
+        return [str(item, "utf-8") for item in _raw_items(json)]
+    return decode(json).split("\n") if json[0] == '"' else [json]
+
+
+def join(kind: str, items: list[str]) -> str:
+    """The reverse of `split`."""
+    if kind == "[":
+        return f"[{','.join(items)}]"
+    return encode("\n".join(items)) if kind == '"' else "".join(items[:1]) or "{}"
+
+
+def members(json: str) -> dict[str, str]:
+    return {key: str(value, "utf-8") for key, value in _raw_members(json).items()}
+
+
+def masked(stored: Stored, snapshotter: Snapshotter, keep_names: bool = False) -> Stored:
+    """A snapshot, less the secrets that have become known since it was taken."""
+    if isinstance(stored, str):
+        return snapshotter.remask(stored, keep_names)
+    return stored if isinstance(stored, Masked) else Masked(stored, snapshotter, keep_names)
+
+
+def whole(stored: Stored) -> str:
+    """The JSON, with every reference followed."""
+    if isinstance(stored, str):
+        return stored
+    if isinstance(stored, Masked):
+        return stored.snapshotter.remask(whole(stored.stored), stored.keep_names)
+    with suppress(RecursionError):
+        return _Expansion().json(stored)
+    raise LoadError("a saved value's references lead in a circle")
+
+
+def items_of(part: Part) -> list[str]:
+    return _Expansion().items(part)
+
+
+def in_file(stored: Stored, path: Path, repeats: list[Repeat], mask: Masked | None = None) -> str:
+    """The JSON with its placeholders. Its parts are added to `repeats`, the inner ones first."""
+    if isinstance(stored, Masked):
+        return in_file(stored.stored, path, repeats, stored)
+    if isinstance(stored, str):
+        return stored if mask is None else mask.snapshotter.remask(stored, mask.keep_names, keep_lines=True)
+    inner = mask and Masked(stored, mask.snapshotter, keep_names=False)
+    if isinstance(stored, dict):
+        shown: dict[str, str] = {}
+        for key, member in stored.items():
+            if mask is not None and not mask.keep_names:
+                key = mask.snapshotter.redactor.mask_known(key)
+                key = f"{key} ({len(shown)})" if key in shown else key
+            shown[key] = in_file(member, [*path, key], repeats, inner)
+        return _object(shown)
+    if isinstance(stored.own, str):
+        json = in_file(stored.own, path, repeats, mask)
+    else:
+        json = join("[", [in_file(item, [*path, at], repeats, inner) for at, item in enumerate(stored.own)])
+    repeats.append(Repeat(stored.id, path, stored.refs))
+    return json
+
+
+def _object(members: dict[str, str]) -> str:
+    return f"{{{','.join(f'{encode(key)}:{json}' for key, json in members.items())}}}"
+
+
+class _Expansion:
+    """The following of one value's references. A file is data from outside, so the work is bounded."""
+
+    def __init__(self) -> None:
+        self._room = MAX_EXPANDED
+
+    def json(self, stored: Stored) -> str:
+        if isinstance(stored, dict):
+            return _object({key: self.json(member) for key, member in stored.items()})
+        if not isinstance(stored, Part):
+            json = whole(stored)
+        elif stored.refs or not isinstance(stored.own, str):
+            return join(stored.kind, self.items(stored))
+        else:
+            json = stored.own
+        self._spend(len(json))
+        return json
+
+    def items(self, top: Part) -> list[str]:
+        found: list[str] = []
+        pending = [self._pieces(top, 0, top.length)]
+        while pending:
+            piece = next(pending[-1], None)
+            if piece is None:
+                pending.pop()
+            elif isinstance(piece, list):
+                self._spend(sum(map(len, piece)) + len(piece))
+                found += piece
+            else:
+                pending.append(self._pieces(*piece))
+        top.remember(found)
+        return found
+
+    def _pieces(self, part: Part, start: int, stop: int) -> Iterator[list[str] | tuple[Part, int, int]]:
+        """A range of a part, as lists of items and ranges of other parts."""
+        self._spend(_STEP * (1 + len(part.refs)))
+        if (known := part.recent.get(part.id)) is not None:
+            yield known[start:stop]
+            return
+        own: list[Any] = part.own if isinstance(part.own, list) else []
+        for position, at, count, ref in stretches(part):
+            first, last = max(start - position, 0), min(stop - position, count)
+            if first >= last:
+                continue
+            if ref is not None and ref.source in part.sources:
+                yield part.sources[ref.source], ref.start + first, ref.start + last
+                continue
+            if not own and isinstance(part.own, str):
+                self._spend(len(part.own) // 8)
+                own = split(part.own)
+            # If the source never reached the file, its placeholder says what is missing.
+            taken = own[at + first : at + last] if ref is None else [own[at]]
+            yield [item if isinstance(item, str) else self.json(item) for item in taken]
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise LoadError(f"a saved value's references expand to more than {MAX_EXPANDED >> 20} MiB")
+
+
+def stretches(part: Part) -> Iterator[tuple[int, int, int, Ref | None]]:
+    """Each run of own items, and each reference: its place in the whole, its place in `own`, and its length."""
+    position = at = 0
+    for ref in part.refs:
+        yield position, at, ref.at - at, None
+        position += ref.at - at
+        yield position, ref.at, ref.count, ref
+        position, at = position + ref.count, ref.at + 1
+    yield position, at, part.length - position, None
