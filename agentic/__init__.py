@@ -1,10 +1,12 @@
 """Trace a Python agent with one decorator: spans, saved runs and model context from one tree."""
 
-from agentic._store.read import LoadError
+from agentic._llm.instrument import instrument
 from agentic._tracing.current import current
 from agentic._tracing.propagation import inject, resume, session
 from agentic._tracing.threads import bind
 from agentic._tracing.tracer import configure, flush
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.stored import LoadError
 from agentic._tree.usage import Reply, Usage
 from agentic.context import Context, load
 from agentic.function import agentic_function
@@ -12,6 +14,7 @@ from agentic.runtime import Runtime
 
 __all__ = [
     "Context",
+    "LLMCall",
     "LoadError",
     "Reply",
     "Runtime",
@@ -22,6 +25,7 @@ __all__ = [
     "current",
     "flush",
     "inject",
+    "instrument",
     "load",
     "resume",
     "session",

@@ -1,0 +1,216 @@
+"""One HTTP request of an SDK's to a model, recorded from the bytes that pass. It knows no HTTP client."""
+
+from __future__ import annotations
+
+import functools
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import msgspec
+from opentelemetry import context
+
+from agentic._llm import bodies
+from agentic._llm.apis import APIS, provider_of
+from agentic._llm.apis.base import Api
+from agentic._snapshot import Snapshotter, decode
+from agentic._tracing import conversation
+from agentic._tracing.call import Call
+from agentic._tracing.current import NODE, attached, current
+from agentic._tracing.model_call import ModelCall, current_model_call, recording
+from agentic._tracing.run import run_of
+from agentic._tracing.spec import CallSpec, checked_options
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.messages import Answer, Prompt
+
+MAX_REPLY = 64 << 20
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
+
+
+class HTTPError(Exception):
+    """The server answered with an error status. It is recorded and never raised: the SDK raises its own."""
+
+    __module__ = "builtins"  # so that it is recorded by its bare name
+    status_code: int
+
+
+class ReplyError(Exception):
+    """The status was a success, but the reply is unusable or can't be read. It is recorded and never raised."""
+
+    __module__ = "builtins"
+
+
+@dataclass
+class Sent:
+    """A POST, as its client describes it. `headers` takes names in lower case."""
+
+    url: str
+    headers: Mapping[str, str]
+    body: bytes | str
+
+
+def is_from_sdk(headers: Mapping[str, str]) -> bool:
+    return "x-stainless-lang" in headers or "google-genai-sdk" in headers.get("x-goog-api-client", "")
+
+
+def begin(sent: Sent) -> Exchange | None:
+    """None unless one of the SDKs is asking a model."""
+    if not is_from_sdk(sent.headers):
+        return None
+    path = unquote(urlsplit(sent.url).path)
+    api = next((api for api in APIS if api.serves(path)), None)
+    outer = current_model_call()
+    if outer is not None and not (outer.is_open and outer.caller is current()):
+        outer = None
+    if api is None or (outer is not None and outer.call.source == "sdk"):  # a transport may send through a client too
+        return None
+    return Exchange(api, path, sent, outer)
+
+
+class Exchange:
+    """The client's hook tells it what arrives, on any thread. None of its methods raises.
+
+    Inside a `Runtime`'s call it only listens, until it is known whether it is that call or an earlier attempt.
+    """
+
+    def __init__(self, api: Api, path: str, sent: Sent, runtime_call: ModelCall | None) -> None:
+        self._api, self._path, self._sent, self._url = api, path, sent, urlsplit(sent.url)
+        self._call = LLMCall(source="sdk", api=api.name, provider=provider_of(api, self._url.hostname or ""))
+        self._call.start_time = time.time()
+        self._chunks: list[bytes] = []
+        self._size = self._status = 0
+        self._decompress: Callable[[bytes], bytes] = bytes
+        self._ending: list[BaseException | None] = []  # empty until it has ended
+        self._is_complete = False
+        self._final: bodies.Reading | None = None
+        self._scope: ModelCall | None = None
+        self._root: Call | None = None
+        self._hides_request = runtime_call is not None and runtime_call.hides_request
+        self.context = context.get_current()
+        """What to send the request in."""
+        if runtime_call is None:
+            self._begin_run()
+            self.record_apart()
+        else:
+            self._learn_keys(runtime_call.snapshotter)
+            runtime_call.adopt(self)
+
+    def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
+        self._status, self._decompress = status, decompress
+
+    def received(self, chunk: bytes) -> None:
+        call = self._call
+        if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
+            call.first_chunk_ms = round(max(time.time() - call.start_time, 0) * 1000, 3)
+        if self._size < MAX_REPLY:
+            self._chunks.append(chunk)
+        self._size += len(chunk)
+
+    def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
+        """Only the first ending counts. With no error and not complete, the program has stopped reading."""
+        if not self._ending:
+            self._is_complete, self._call.end_time = is_complete, max(time.time(), self._call.start_time)
+            self._ending.append(None if isinstance(error, GeneratorExit) else error)
+            self._close()
+
+    def record_apart(self) -> None:
+        """Become a model call of the current node."""
+        with recording, attached(self.context):
+            prompt = self._prompt()
+            self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
+            scope = ModelCall(self._call, functools.partial(self._describe, prompt))
+            scope.set_server(self._url.hostname or "", self._port())
+            scope.follow(lambda: self._read().answer)
+            self._scope, self.context = scope, scope.context
+            unfinished.add(self)
+        self._sent = Sent("", {}, b"")  # a stream may stay open for long
+        if self._ending:
+            self._close()
+
+    def merge_into(self, call: ModelCall) -> None:
+        """Tell a `Runtime`'s call, as it ends, what it came to on the wire."""
+        call.set_server(self._url.hostname or "", self._port())
+        call.follow(lambda: self._read().answer)
+        if not call.call.api:
+            call.call.api = self._api.name
+            call.call.provider = self._call.provider if call.call.provider == "custom" else call.call.provider
+            call.add_prompt(self._prompt())
+
+    def _begin_run(self) -> None:
+        """A request that no running call is above is a run of its own."""
+        node = current()
+        if node is None or (run := run_of(node)) is None or run.parent_for(node) is None:
+            self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None)
+            self.context = self._root.context
+        else:
+            self.context = context.set_value(NODE, run.parent_for(node))
+
+    def _port(self) -> int | None:
+        return self._url.port or {"http": 80, "https": 443}.get(self._url.scheme)
+
+    def _prompt(self) -> Prompt:
+        with recording, suppress(msgspec.DecodeError):  # a body that the program has compressed, for one
+            return self._api.read_request(self._path, decode(self._sent.body))
+        return Prompt()
+
+    def _describe(self, prompt: Prompt, snapshotter: Snapshotter) -> dict[str, str]:
+        self._learn_keys(snapshotter)
+        return {} if self._hides_request else conversation.of_prompt(snapshotter, prompt)
+
+    def _learn_keys(self, snapshotter: Snapshotter) -> None:
+        """They aren't recorded, but a server's error may quote one. A local server's is often a plain word."""
+        keys = [self._sent.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
+        for key in keys + (parse_qs(self._url.query).get("key", []) if self._url.query else []):
+            if len(key) >= 20 or (len(key) >= 8 and any(map(str.isdigit, key))):
+                snapshotter.redactor.learn(key)
+
+    def _read(self) -> bodies.Reading:
+        if self._final is not None:
+            return self._final
+        reading = bodies.Reading(Answer())
+        if self._chunks and self._status < 300:
+            reading = bodies.read(self._api, self._chunks, self._decompress)
+        if self._ending:
+            self._final = reading
+        return reading
+
+    def _failure(self) -> BaseException | None:
+        if self._ending[0] is not None:
+            return self._ending[0]
+        if self._status >= 300:
+            error = HTTPError(f"{self._status} {bodies.text(self._chunks, self._decompress)}".strip())
+            error.status_code = self._status
+            return error
+        reading = self._read()
+        if self._size > MAX_REPLY:
+            return ReplyError(f"the reply is longer than {MAX_REPLY >> 20} MiB, and only its start is recorded")
+        if reading.answer.error:
+            return ReplyError(reading.answer.error)
+        if self._is_complete and not reading.is_readable:
+            return ReplyError(
+                f"not a reply in the format {self._api.name}: {bodies.text(self._chunks, self._decompress)}"
+            )
+        if self._is_complete and not reading.has_ended:
+            return ReplyError("the stream ended before the reply was complete")
+        return None
+
+    def _close(self) -> None:
+        scope, error, text = self._scope, self._ending[0], None
+        if scope is not None:
+            with recording:
+                error, text = self._failure(), self._read().answer.text
+                scope.is_drained = self._read().has_ended
+            scope.end(None, error)
+            self._scope, self._chunks = None, []
+            unfinished.discard(self)
+        if self._root is not None:
+            self._root.end(None if error else text, error)
+
+
+@functools.cache
+def _root_spec(name: str) -> CallSpec:
+    return CallSpec(name, "", None, checked_options({}))

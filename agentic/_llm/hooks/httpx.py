@@ -1,0 +1,118 @@
+"""Stand-ins for `Client.send` and `AsyncClient.send`, of `httpx` and of `httpx2`."""
+
+import functools
+from collections.abc import AsyncIterator, Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from opentelemetry.context import attach, detach
+
+from agentic._llm.exchange import Exchange, Sent, begin
+from agentic._tracing.current import attached
+from agentic._tracing.model_call import recording
+
+_TRACER_FRAME = True
+
+
+def send(httpx: ModuleType, original: Callable[..., Any], client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    if (exchange := _begin(httpx, request)) is None:
+        return original(client, request, *args, **kwargs)
+    token = attach(exchange.context)
+    try:
+        response = original(client, request, *args, **kwargs)
+    except BaseException as error:
+        exchange.end(error)
+        raise
+    finally:
+        detach(token)
+    _listen(httpx, response, exchange)
+    return response
+
+
+async def async_send(
+    httpx: ModuleType, original: Callable[..., Any], client: Any, request: Any, *args: Any, **kwargs: Any
+) -> Any:
+    if (exchange := _begin(httpx, request)) is None:
+        return await original(client, request, *args, **kwargs)
+    try:
+        with attached(exchange.context):
+            response = await original(client, request, *args, **kwargs)
+    except BaseException as error:
+        exchange.end(error)
+        raise
+    _listen(httpx, response, exchange)
+    return response
+
+
+def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
+    with recording:
+        if request.method == "POST" and "json" in request.headers.get("content-type", ""):
+            # A body that is still to be streamed can't be read without using it up.
+            body = request.content if isinstance(request.stream, httpx.ByteStream) else b""
+            return begin(Sent(str(request.url), request.headers, body))
+    return None
+
+
+def _listen(httpx: ModuleType, response: Any, exchange: Exchange) -> None:
+    with recording:
+        if response.is_closed:  # it has been read
+            exchange.responded(response.status_code)
+            exchange.received(response.content)
+            exchange.end(is_complete=True)
+        else:
+            coding = response.headers.get("content-encoding")
+            exchange.responded(response.status_code, functools.partial(_decompress, httpx, coding) if coding else bytes)
+            response.stream = _tap_class(httpx)(response.stream, exchange)
+        return
+    exchange.end()
+
+
+def _decompress(httpx: ModuleType, coding: str, raw: bytes) -> bytes:
+    return httpx.Response(200, headers={"content-encoding": coding}, content=raw).content  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _tap_class(httpx: ModuleType) -> type:
+    """A response checks that its stream is of its own package's classes."""
+    return type("Tap", (_Tap, httpx.SyncByteStream, httpx.AsyncByteStream), {})
+
+
+class _Tap:
+    """A response's stream that shows each chunk to the exchange, and hands it on at once."""
+
+    def __init__(self, stream: Any, exchange: Exchange) -> None:
+        self._stream, self._exchange = stream, exchange
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._stream:
+                self._exchange.received(chunk)
+                yield chunk
+        except BaseException as error:
+            self._exchange.end(error)
+            raise
+        self._exchange.end(is_complete=True)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._stream:
+                self._exchange.received(chunk)
+                yield chunk
+        except BaseException as error:
+            self._exchange.end(error)
+            raise
+        self._exchange.end(is_complete=True)
+
+    def close(self) -> None:
+        self._exchange.end()
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._exchange.end()
+        await self._stream.aclose()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_stream"), name)
+
+    def __del__(self) -> None:
+        self._exchange.end()
