@@ -68,7 +68,15 @@ def begin(sent: Sent) -> Exchange | None:
         outer = None
     if api is None or (outer is not None and outer.call.source == "sdk"):  # a transport may send through a client too
         return None
-    return Exchange(api, path, sent, outer)
+    try:
+        body = decode(sent.body)
+    except (msgspec.DecodeError, UnicodeDecodeError):  # the program has compressed it, for one
+        return Exchange(api, Prompt(), sent, outer)
+    try:
+        prompt = api.read_request(path, body)
+    except ValueError:  # another service with such a path, whose SDK has the same generator
+        return None
+    return Exchange(api, prompt, sent, outer)
 
 
 class Exchange:
@@ -77,9 +85,10 @@ class Exchange:
     Inside a `Runtime`'s call it only listens, until it is known whether it is that call or an earlier attempt.
     """
 
-    def __init__(self, api: Api, path: str, sent: Sent, runtime_call: ModelCall | None) -> None:
-        self._api, self._path, self._sent, self._url = api, path, sent, urlsplit(sent.url)
+    def __init__(self, api: Api, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None) -> None:
+        self._api, self._prompt, self._headers, self._url = api, prompt, sent.headers, urlsplit(sent.url)
         self._call = LLMCall(source="sdk", api=api.name, provider=provider_of(api, self._url.hostname or ""))
+        self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
         self._call.start_time = time.time()
         self._chunks: list[bytes] = []
         self._size = self._status = 0
@@ -120,14 +129,11 @@ class Exchange:
     def record_apart(self) -> None:
         """Become a model call of the current node."""
         with recording, attached(self.context):
-            prompt = self._prompt()
-            self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
-            scope = ModelCall(self._call, functools.partial(self._describe, prompt))
+            scope = ModelCall(self._call, self._describe)
             scope.set_server(self._url.hostname or "", self._port())
             scope.follow(lambda: self._read().answer)
             self._scope, self.context = scope, scope.context
             unfinished.add(self)
-        self._sent = Sent("", {}, b"")  # a stream may stay open for long
         if self._ending:
             self._close()
 
@@ -138,7 +144,7 @@ class Exchange:
         if not call.call.api:
             call.call.api = self._api.name
             call.call.provider = self._call.provider if call.call.provider == "custom" else call.call.provider
-            call.add_prompt(self._prompt())
+            call.add_prompt(self._prompt)
 
     def _begin_run(self) -> None:
         """A request that no running call is above is a run of its own."""
@@ -152,18 +158,13 @@ class Exchange:
     def _port(self) -> int | None:
         return self._url.port or {"http": 80, "https": 443}.get(self._url.scheme)
 
-    def _prompt(self) -> Prompt:
-        with recording, suppress(msgspec.DecodeError):  # a body that the program has compressed, for one
-            return self._api.read_request(self._path, decode(self._sent.body))
-        return Prompt()
-
-    def _describe(self, prompt: Prompt, snapshotter: Snapshotter) -> dict[str, str]:
+    def _describe(self, snapshotter: Snapshotter) -> dict[str, str]:
         self._learn_keys(snapshotter)
-        return {} if self._hides_request else conversation.of_prompt(snapshotter, prompt)
+        return {} if self._hides_request else conversation.of_prompt(snapshotter, self._prompt)
 
     def _learn_keys(self, snapshotter: Snapshotter) -> None:
         """They aren't recorded, but a server's error may quote one. A local server's is often a plain word."""
-        keys = [self._sent.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
+        keys = [self._headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
         for key in keys + (parse_qs(self._url.query).get("key", []) if self._url.query else []):
             if len(key) >= 20 or (len(key) >= 8 and any(map(str.isdigit, key))):
                 snapshotter.redactor.learn(key)
