@@ -3,20 +3,20 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from agentic._llm.apis.anthropic_messages import AnthropicMessages
 from agentic._llm.request import Block
-from agentic._tree.usage import Reply, Usage
-from agentic.providers.base import Answer, SdkRuntime
+from agentic.providers.base import SdkRuntime
 from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context
 
 _LOOKBACK = 20
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_REASONS = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
+_USAGE = {
+    **dict.fromkeys(("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")),
+    "output_tokens_details": {"thinking_tokens": None},
 }
+_TEXT = {"type": None, "text": None}
+_ENDING = {"stop_reason": None, "stop_details": {"explanation": None}}
+_MESSAGE = {"id": None, "model": None, "usage": _USAGE, **_ENDING}
+_SHAPE = {**_MESSAGE, "content": [_TEXT], "type": None, "message": _MESSAGE, "delta": {**_TEXT, **_ENDING}}
 
 
 class AnthropicRuntime(SdkRuntime):
@@ -31,6 +31,8 @@ class AnthropicRuntime(SdkRuntime):
     provider = "anthropic"
     _package = "anthropic"
     _classes = ("Anthropic", "AsyncAnthropic")
+    _api = AnthropicMessages()
+    _shape = _SHAPE
 
     def __init__(
         self,
@@ -72,44 +74,8 @@ class AnthropicRuntime(SdkRuntime):
             request["output_config"] = {**request.get("output_config", {}), "format": output}
         return request
 
-    def _read(self, response: Any) -> Answer:
-        if getattr(response, "content", None) is None:
-            raise ValueError(f"the server's answer is no message: {str(response)[:300]}")
-        text = "".join(block.text for block in response.content if block.type == "text")
-        answer = Answer(Reply(text, model=response.model, id=response.id))
-        _note(answer, response.usage, response)
-        return answer
-
-    def _read_event(self, event: Any, answer: Answer) -> str:
-        if event.type == "message_start":
-            answer.reply = Reply("", model=event.message.model, id=event.message.id)
-            _note(answer, event.message.usage, None)
-        elif event.type == "message_delta":
-            _note(answer, event.usage, event.delta)
-        elif event.type == "content_block_delta" and event.delta.type == "text_delta":
-            return str(event.delta.text)
-        return ""
-
-
-def _note(answer: Answer, usage: Any, ending: Any) -> None:
-    """A stream's counts are cumulative, and each event may leave some out."""
-    counts = answer.counts = answer.counts or {}
-    counts.update({name: count for name in _COUNTS if (count := getattr(usage, name, None)) is not None})
-    if thinking := getattr(getattr(usage, "output_tokens_details", None), "thinking_tokens", None):
-        counts["thinking"] = thinking
-    fresh, output, read, written = (counts.get(name, 0) for name in _COUNTS)
-    total = Usage(
-        input_tokens=fresh + read + written,  # Anthropic counts the cache apart
-        output_tokens=output,
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-        reasoning_tokens=counts.get("thinking", 0),
-    )
-    known, reason = answer.reply, getattr(ending, "stop_reason", None)
-    finish_reason = _REASONS.get(reason, reason) if reason else known.finish_reason
-    answer.reply = Reply(known.text, total if counts else None, known.model, finish_reason, known.id)
-    if reason == "refusal":
-        answer.refusal = getattr(getattr(ending, "stop_details", None), "explanation", None) or ""
+    def _needs_stream(self, error: ValueError) -> bool:
+        return str(error).startswith("Streaming is required")  # for a `max_tokens` that may take ten minutes
 
 
 def _schema(response_format: Any) -> Any:

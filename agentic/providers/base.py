@@ -6,39 +6,40 @@ import importlib.util
 import inspect
 import os
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
+from agentic._llm.apis import Api
 from agentic._llm.dispatch import in_thread
 from agentic._llm.request import Block
 from agentic._tracing.model_call import current_model_call
+from agentic._tree.messages import Answer, Prompt
 from agentic._tree.usage import Reply
+from agentic.providers.objects import Shape, reply_json, request_json
 from agentic.runtime import Runtime
 
 _TRACER_FRAME = True
+_PORTS = {"http": 80, "https": 443}
 
 
 class RefusalError(RuntimeError):
     """The model, or the provider's filter, declined to answer. The message is its reason, if it gave one."""
 
 
-@dataclass
-class Answer:
-    """What has arrived of one reply."""
-
-    reply: Reply = Reply("")  # noqa: RUF009
-    refusal: str | None = None
-    counts: Any = None
-    """A provider's running totals."""
+class UnusableReplyError(ValueError):
+    """The request succeeded, but what came back can't be used as a reply. The message says why."""
 
 
 class SdkRuntime(Runtime):
-    """A `Runtime` on a provider's SDK. A subclass builds the request and reads the answer."""
+    """A `Runtime` on a provider's SDK. A subclass builds the request, and its wire format reads the answer."""
 
     _package: ClassVar[str]
     _classes: ClassVar[tuple[str, str]]
     """The SDK's sync and async client."""
+    _api: ClassVar[Api]
+    _shape: ClassVar[Shape]
+    """The fields to read from a reply or an event that isn't the SDK's own, such as a mock."""
 
     def __init__(
         self,
@@ -70,20 +71,28 @@ class SdkRuntime(Runtime):
     def _request(self, blocks: list[Block], model: str, response_format: Any, stream: bool) -> dict[str, Any]:
         raise NotImplementedError
 
-    def _read(self, response: Any) -> Answer:
-        raise NotImplementedError
-
-    def _read_event(self, event: Any, answer: Answer) -> str:
-        """Note what a stream's event says of the answer, and return its text."""
-        raise NotImplementedError
-
     def _new_client(self, make: Callable[..., Any]) -> Any:
         raise NotImplementedError
 
+    def _needs_stream(self, error: ValueError) -> bool:
+        """Whether the SDK raised this because it will send the request only as a stream."""
+        return False
+
+    # What they share.
+
+    def _standing_prompt(self, model: str) -> tuple[str, Prompt]:
+        prompt = self._api.read_request("", request_json(self._request([], model, None, stream=False)))
+        prompt.messages = []
+        return self._api.name, prompt
+
     def _endpoint(self, client: Any) -> Callable[..., Any]:
-        for key in (getattr(client, "api_key", None), getattr(client, "auth_token", None)):
-            if isinstance(key, str) and (call := current_model_call()) is not None:
-                call.snapshotter.redactor.learn(key)  # a server's error may quote it
+        if (call := current_model_call()) is not None:
+            for key in (getattr(client, "api_key", None), getattr(client, "auth_token", None)):
+                if isinstance(key, str):
+                    call.snapshotter.redactor.learn(key)  # a server's error may quote it
+            url = urlsplit(str(getattr(client, "base_url", "")))
+            if url.hostname:
+                call.set_server(url.hostname, url.port or _PORTS.get(url.scheme))
         return self._create(client)
 
     async def _async_endpoint(self) -> Callable[..., Any]:
@@ -113,39 +122,90 @@ class SdkRuntime(Runtime):
 
     def _call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
         request = self._request(blocks, model, response_format, stream=False)
-        return _checked(self._read(self._endpoint(self._client())(**request)))
+        create = self._endpoint(self._client())
+        try:
+            response = create(**request)
+        except ValueError as error:
+            if not self._needs_stream(error):
+                raise
+        else:
+            return self._reply(response)
+        reading = _Reading(self._api, self._shape)
+        with create(**request, stream=True) as events:
+            for event in events:
+                reading.feed(event)
+        return reading.reply()
 
     async def _async_call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
         if self._is_sync_only:
             return await in_thread(lambda: self._call(blocks, model, response_format))
         request = self._request(blocks, model, response_format, stream=False)
-        return _checked(self._read(await (await self._async_endpoint())(**request)))
+        create = await self._async_endpoint()
+        try:
+            response = await create(**request)
+        except ValueError as error:
+            if not self._needs_stream(error):
+                raise
+        else:
+            return self._reply(response)
+        reading = _Reading(self._api, self._shape)
+        async with await create(**request, stream=True) as events:
+            async for event in events:
+                reading.feed(event)
+        return reading.reply()
 
     def _stream(
         self, blocks: list[Block], model: str = "default", response_format: Any = None
     ) -> Generator[str | Reply, None, None]:
-        request, answer = self._request(blocks, model, response_format, stream=True), Answer()
+        request, reading = self._request(blocks, model, response_format, stream=True), _Reading(self._api, self._shape)
         with self._endpoint(self._client())(**request) as events:
             for event in events:
-                yield from self._pieces_of(event, answer)
-        _checked(answer, streamed=True)
+                yield from reading.feed(event)
+        yield reading.reply()
 
     async def _async_stream(
         self, blocks: list[Block], model: str = "default", response_format: Any = None
     ) -> AsyncGenerator[str | Reply, None]:
         if self._is_sync_only:
             raise TypeError("async_stream needs an async client: pass async_client= too")
-        request, answer = self._request(blocks, model, response_format, stream=True), Answer()
+        request, reading = self._request(blocks, model, response_format, stream=True), _Reading(self._api, self._shape)
         async with await (await self._async_endpoint())(**request) as events:
             async for event in events:
-                for piece in self._pieces_of(event, answer):
+                for piece in reading.feed(event):
                     yield piece
-        _checked(answer, streamed=True)
+        yield reading.reply()
 
-    def _pieces_of(self, event: Any, answer: Answer) -> Iterator[str | Reply]:
-        text = self._read_event(event, answer)
-        yield answer.reply
-        yield text
+    def _reply(self, response: Any) -> Reply:
+        try:
+            answer = self._api.read_response(reply_json(response, self._shape))
+        except ValueError as error:
+            raise UnusableReplyError(f"{error}: {str(response)[:300]}") from None
+        _report(lambda: answer)
+        return _checked(answer)
+
+
+class _Reading:
+    """One stream of an SDK's events, which the model call follows from the first of them."""
+
+    def __init__(self, api: Api, shape: Shape) -> None:
+        self._reader, self._shape = api.stream_reader(), shape
+        self._has_begun = False
+
+    def feed(self, event: Any) -> list[str | Reply]:
+        """Returns what a `Runtime`'s stream yields for the event. An empty `Reply` marks the first chunk."""
+        text = self._reader.feed(reply_json(event, self._shape))
+        if self._has_begun:
+            return [text]
+        self._has_begun = True
+        _report(self._reader.answer)
+        return [Reply(""), text]
+
+    def reply(self) -> Reply:
+        reply = _checked(self._reader.answer())
+        if reply.finish_reason is None:
+            # The SDKs take a connection that closes between two events for the end of the reply.
+            raise ConnectionError("the stream ended before the reply was complete")
+        return reply
 
 
 async def _close_with_the_loop(client: Any, closers: dict[Any, Any]) -> AsyncGenerator[None, None]:
@@ -157,12 +217,15 @@ async def _close_with_the_loop(client: Any, closers: dict[Any, Any]) -> AsyncGen
         await client.close()
 
 
-def _checked(answer: Answer, streamed: bool = False) -> Reply:
+def _report(get_answer: Callable[[], Answer]) -> None:
+    """The model call takes its tokens from the answer however it ends: a reply that raises has cost them too."""
+    if (call := current_model_call()) is not None:
+        call.follow(get_answer)
+
+
+def _checked(answer: Answer) -> Reply:
+    if answer.error is not None:
+        raise UnusableReplyError(answer.error)
     if answer.refusal is not None:
-        if (call := current_model_call()) is not None:
-            call.reported(answer.reply)  # a refusal costs tokens too
         raise RefusalError(answer.refusal or "the model declined to answer")
-    if streamed and answer.reply.finish_reason is None:
-        # The SDKs take a connection that closes between two events for the end of the reply.
-        raise ConnectionError("the stream ended before the reply was complete")
-    return answer.reply
+    return Reply(answer.text, answer.usage, answer.model, answer.finish_reason, answer.id)

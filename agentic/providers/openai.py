@@ -6,13 +6,23 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from agentic._llm.apis import provider_of
+from agentic._llm.apis.openai_chat import OpenAIChat
 from agentic._llm.request import Block
-from agentic._tree.usage import Reply, Usage
-from agentic.providers.base import Answer, SdkRuntime
+from agentic.providers.base import SdkRuntime
 from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context
 
 _AUDIO = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 _BREAKPOINTS = 64  # a request is matched on its latest 80
+_USAGE = {
+    "prompt_tokens": None,
+    "completion_tokens": None,
+    "prompt_tokens_details": {"cached_tokens": None, "cache_write_tokens": None},
+    "completion_tokens_details": {"reasoning_tokens": None},
+}
+_MESSAGE = {"content": None, "refusal": None}
+_CHOICE = {"index": None, "finish_reason": None, "message": _MESSAGE, "delta": _MESSAGE}
+_SHAPE = {"id": None, "model": None, "usage": _USAGE, "choices": [_CHOICE]}
 
 
 class OpenAIRuntime(SdkRuntime):
@@ -21,12 +31,14 @@ class OpenAIRuntime(SdkRuntime):
     Args:
         client, async_client: your own `openai.OpenAI` and `openai.AsyncOpenAI`.
         options: more arguments for each `chat.completions.create`, such as `timeout`; and `system`, a prompt.
-        provider: who runs the server, for spans and prices. By default "openai", or a compatible server's host.
+        provider: who runs the server, for spans and prices. By default a known provider's name, or the host.
         cache: whether to mark the context with cache breakpoints. By default, for the models that need them.
     """
 
     _package = "openai"
     _classes = ("OpenAI", "AsyncOpenAI")
+    _api = OpenAIChat()
+    _shape = _SHAPE
 
     def __init__(
         self,
@@ -44,8 +56,7 @@ class OpenAIRuntime(SdkRuntime):
         url = getattr(client or async_client, "base_url", None) or base_url or os.environ.get("OPENAI_BASE_URL")
         host = urlsplit(str(url or "")).hostname or "api.openai.com"
         self._is_openai = host.endswith(".openai.com")
-        is_azure = host.endswith(".openai.azure.com")
-        self.provider = provider or ("openai" if self._is_openai else "azure.ai.openai" if is_azure else host)
+        self.provider = provider or provider_of(self._api, host)
         self._cache = cache
 
     def _new_client(self, make: Callable[..., Any]) -> Any:
@@ -80,24 +91,6 @@ class OpenAIRuntime(SdkRuntime):
             request["response_format"] = _format(response_format)
         return request
 
-    def _read(self, response: Any) -> Answer:
-        if not getattr(response, "choices", None):
-            raise ValueError(f"the server's answer is no chat completion: {str(response)[:300]}")
-        choice = response.choices[0]
-        text = choice.message.content or ""
-        refusal = choice.message.refusal or ("" if choice.finish_reason == "content_filter" else None)
-        return Answer(Reply(text, _usage(response.usage), response.model, choice.finish_reason, response.id), refusal)
-
-    def _read_event(self, event: Any, answer: Answer) -> str:
-        choice = next((choice for choice in event.choices or () if not choice.index), None)
-        delta, known = getattr(choice, "delta", None), answer.reply
-        reason = getattr(choice, "finish_reason", None) or known.finish_reason
-        usage = _usage(event.usage) or known.usage
-        answer.reply = Reply("", usage, event.model or known.model, reason, event.id or known.id)
-        if (refusal := getattr(delta, "refusal", None)) or reason == "content_filter":
-            answer.refusal = (answer.refusal or "") + (refusal or "")
-        return getattr(delta, "content", None) or ""
-
 
 def _needs_breakpoints(model: str) -> bool:
     """From gpt-5.6 on, the cache matches at breakpoints. Earlier models match any prefix, and take none."""
@@ -126,7 +119,9 @@ def _format(response_format: Any) -> Any:
     ):
         return response_format
     schema = schema_of(response_format)
-    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": _is_strict(schema)}}
+    if is_strict := _is_strict(schema):
+        schema = _with_bare_references(schema, schema)
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": is_strict}}
 
 
 def _is_strict(schema: Any) -> bool:
@@ -146,13 +141,21 @@ def _is_strict(schema: Any) -> bool:
     return True
 
 
-def _usage(usage: Any) -> Usage | None:
-    if getattr(usage, "prompt_tokens", None) is None:
-        return None
-    return Usage(
-        input_tokens=usage.prompt_tokens,
-        output_tokens=usage.completion_tokens or 0,
-        cache_read_tokens=getattr(usage.prompt_tokens_details, "cached_tokens", 0) or 0,
-        cache_write_tokens=getattr(usage.prompt_tokens_details, "cache_write_tokens", 0) or 0,
-        reasoning_tokens=getattr(usage.completion_tokens_details, "reasoning_tokens", 0) or 0,
-    )
+def _with_bare_references(part: Any, schema: dict[str, Any], expanding: tuple[str, ...] = ()) -> Any:
+    """Strict mode takes nothing beside a `$ref`, where pydantic puts a field's description. So the definition
+    takes the reference's place; or, if it holds itself, the reference goes one level down.
+    """
+    if isinstance(part, list):
+        return [_with_bare_references(each, schema, expanding) for each in part]
+    if not isinstance(part, dict):
+        return part
+    copy = {name: _with_bare_references(each, schema, expanding) for name, each in part.items()}
+    if len(copy) == 1 or not isinstance(copy.get("$ref"), str):
+        return copy
+    reference = copy.pop("$ref")
+    definition: Any = schema
+    for name in reference.split("/")[1:]:
+        definition = definition.get(name) if isinstance(definition, dict) else None
+    if reference in expanding or definition is schema or not isinstance(definition, dict):
+        return {"anyOf": [{"$ref": reference}], **copy}
+    return {**_with_bare_references(definition, schema, (*expanding, reference)), **copy}
