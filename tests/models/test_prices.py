@@ -1,5 +1,7 @@
 """What a call costs, by the table and by what the reply says of its billing."""
 
+from importlib.metadata import version
+
 import pytest
 
 import agentic
@@ -49,6 +51,7 @@ def test_a_service_tier_has_its_own_price(chat_cost, tier, factor):
     assert chat_cost("openai", "gpt-5", service_tier=tier) == pytest.approx(factor * standard)
 
 
+@pytest.mark.skipif(version("genai-prices").startswith("0.1."), reason="the table for Python 3.10 has no fast mode")
 def test_anthropics_fast_mode_has_its_own_price(claude_cost):
     assert claude_cost(output_tokens=100, speed="fast") == pytest.approx(2 * claude_cost(output_tokens=100))
 
