@@ -6,7 +6,6 @@ import functools
 import time
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -122,7 +121,7 @@ class Exchange:
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """Only the first ending counts. With no error and not complete, the program has stopped reading."""
         if not self._ending:
-            self._is_complete, self._call.end_time = is_complete, max(time.time(), self._call.start_time)
+            self._is_complete, self._call.end_time = is_complete, max(round(time.time(), 6), self._call.start_time)
             self._ending.append(None if isinstance(error, GeneratorExit) else error)
             self._close()
 

@@ -22,7 +22,7 @@ def test_a_providers_call_is_one_record_and_one_span(client, scripted, collector
     agentic_function(lambda: "".join(runtime.stream("Hi")) if streamed else runtime.exec("Hi"), name="work")()
     (call,) = agentic.load(*saved(logs)).llm_calls
     assert (call.source, call.reply, call.server_address) == ("runtime", "Hello", "127.0.0.1")
-    assert call.messages[0]["parts"][-1] == {"type": "text", "content": "Hi"}
+    assert call.messages[0]["parts"] == [{"type": "text", "content": text} for text in (call.context, "Hi")]
     assert agentic.flush()
     assert collector.names() == ["chat m", "work"]
 

@@ -21,7 +21,8 @@ def untimed(text):
 
 @pytest.mark.parametrize(("source", "output"), EXAMPLES)
 def test_an_example_runs_and_prints_what_the_page_says(source, output, collector, server):
-    models = {"OPENAI_BASE_URL": server.url, "ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "key"}
+    models = {"OPENAI_BASE_URL": server.url, "ANTHROPIC_BASE_URL": server.url}
+    models |= {"OPENAI_API_KEY": "key", "ANTHROPIC_API_KEY": "key"}
     done = run(source.replace("http://127.0.0.1:4318", collector.url), PYTHONUTF8="1", **models)
     assert (untimed(done.stdout), done.stderr) == (untimed(output), "")
 

@@ -92,4 +92,16 @@ def test_a_run_of_each_released_format_opens_whole(sample):
     assert f"```text\n{root.tree()}\n```\n" == sample.with_suffix(".md").read_text(encoding="utf-8")
     root.save("again.jsonl")
     for old, new in zip(lines(sample), lines("again.jsonl"), strict=True):
-        assert {key: new[key] for key in old} == old
+        shared = {"repeats", *(repeat["path"][0] for repeat in old.get("repeats", ()))}
+        assert {key: new[key] for key in old.keys() - shared} == {key: old[key] for key in old.keys() - shared}
+
+
+def test_what_the_sample_of_format_2_keeps_once_is_whole_everywhere():
+    policy = "\n".join(f"Rule {n}: an order that is {n} days late gets {n} percent off." for n in range(1, 25))
+    root = agentic.load(REPO / "tests/samples/format-2.jsonl")
+    look_up, first, second = root.children
+    assert [call.system for call in root.llm_calls] == [[{"type": "text", "content": policy}]] * 3
+    assert root.llm_calls[2].messages[2]["parts"][0]["response"] == look_up.output["policy"] == policy
+    assert first.params["messages"][0] == {"role": "system", "content": policy}
+    assert second.params["messages"] == [*first.params["messages"], {"role": "user", "content": "And?"}]
+    assert second.llm_calls[0].context.startswith(first.llm_calls[0].context.partition("  <-- Current Call")[0])
