@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping
@@ -26,7 +27,6 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Answer, Prompt
 
 MAX_REPLY = 64 << 20
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 
 
@@ -93,6 +93,7 @@ class Exchange:
         self._size = self._status = 0
         self._decompress: Callable[[bytes], bytes] = bytes
         self._ending: list[BaseException | None] = []  # empty until it has ended
+        self._once = threading.Lock()
         self._is_complete = False
         self._final: bodies.Reading | None = None
         self._scope: ModelCall | None = None
@@ -120,7 +121,7 @@ class Exchange:
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """Only the first ending counts. With no error and not complete, the program has stopped reading."""
-        if not self._ending:
+        if self._once.acquire(blocking=False):
             self._is_complete, self._call.end_time = is_complete, max(round(time.time(), 6), self._call.start_time)
             self._ending.append(None if isinstance(error, GeneratorExit) else error)
             self._close()
@@ -163,7 +164,7 @@ class Exchange:
 
     def _learn_keys(self, snapshotter: Snapshotter) -> None:
         """They aren't recorded, but a server's error may quote one. A local server's is often a plain word."""
-        keys = [self._headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
+        keys = [value.removeprefix("Bearer ") for name, value in self._headers.items() if snapshotter.names[name]]
         for key in keys + (parse_qs(self._url.query).get("key", []) if self._url.query else []):
             if len(key) >= 20 or (len(key) >= 8 and any(map(str.isdigit, key))):
                 snapshotter.redactor.learn(key)

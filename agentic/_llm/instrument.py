@@ -55,10 +55,10 @@ class Instrumentation:
             if (owner, name) in self._patches and vars(owner)[name] is not self._patches[owner, name][0]:
                 return
             original = vars(owner)[name]
-            hooked = functools.partial(hook, module, original)
 
-            def stand_in(*args: Any, **kwargs: Any) -> Any:
-                return (hooked if self._holds else original)(*args, **kwargs)
+            def stand_in(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+                method = original.__get__(client, type(client))  # another tracer's wrapper may need to be bound
+                return hook(module, method, *args, **kwargs) if self._holds else method(*args, **kwargs)
 
             async def async_stand_in(*args: Any, **kwargs: Any) -> Any:
                 return await stand_in(*args, **kwargs)

@@ -132,7 +132,7 @@ class Providers:
         if settings.service_name not in (None, service):
             warn_once("service name", f"service_name is ignored: the provider in use has its own, {service!r}")
         if hasattr(provider, "add_span_processor") and id(provider) not in self._forwarders:
-            forwarder = Forwarder(None if is_ours else SCOPE, self._clean)
+            forwarder = Forwarder(SCOPE, is_ours, self._clean)
             self._forwarders[id(provider)] = (provider, forwarder)
             self.observe(provider)
             provider.add_span_processor(forwarder)

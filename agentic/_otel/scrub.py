@@ -8,7 +8,7 @@ import msgspec
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
-from agentic._snapshot import MARK, Snapshotter, decode
+from agentic._snapshot import CUT, MARK, Snapshotter, decode
 
 # The attributes in which instrumentations put prompts, replies and tools' values, by how their names start.
 _CONTENT = tuple(
@@ -20,6 +20,8 @@ _CONTENT = tuple(
     retrieval.documents reranker.input_documents reranker.output_documents reranker.query embedding.embeddings
     traceloop.entity.input traceloop.entity.output
     pydantic_ai.all_messages all_messages_events model_request_parameters final_result tool_arguments tool_response
+    ai.prompt ai.response.text ai.response.toolCalls ai.toolCall.args ai.toolCall.result request_data response_data
+    langfuse.observation.input langfuse.observation.output langfuse.trace.input langfuse.trace.output events
     exception.message exception.stacktrace
     """.split()
 )
@@ -82,7 +84,8 @@ def _value(key: str, value: Any, snapshotter: Snapshotter) -> Any:
             plain = decode(value)
             is_schema = key.startswith(("llm.tools", "gen_ai.tool.definitions"))
             json = snapshotter.schema(plain) if is_schema else snapshotter.value(plain)
-            return value if decode(json) == plain else json
+            if json.count(CUT) <= value.count(CUT):  # else it is past our limits, which aren't for it
+                return value if decode(json) == plain else json
     return snapshotter.redactor.scrub(value, snapshotter.names)
 
 

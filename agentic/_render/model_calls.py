@@ -1,7 +1,7 @@
 """A model call as text, for the command and the page."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import ne
 from typing import Any
 
@@ -24,7 +24,7 @@ def headline(call: LLMCall) -> str:
     return " · ".join(facts)
 
 
-def sections(calls: list[LLMCall]) -> Iterator[dict[str, str]]:
+def sections(calls: Iterable[LLMCall]) -> Iterator[dict[str, str]]:
     """For each of a node's model calls, its texts by title. What it repeats of the call before it is only counted."""
     standing_before: dict[str, str] = {}
     messages_before: list[Any] = []

@@ -166,6 +166,8 @@ class Replay:
 
 def _difference(then: list[str], now: list[str], format: int) -> str:
     is_alike = _is_alike_by_other_rules if format < FORMAT else _is_masked_form
+    if format < FORMAT and len(now) > len(then):  # it didn't know the replies that `instrument()` sees
+        now = [line for line in now if not line.lstrip().startswith("LLM reply: ") or line in then]
     if len(then) == len(now):
         now = [old if is_alike(old, new) else new for old, new in zip(then, now, strict=True)]
     return "\n".join(unified(then, now, ("recorded", "now")))

@@ -169,6 +169,14 @@ class Redactor:
         """With `keep_lines`, a secret of several lines leaves its line breaks behind."""
         return _mask(text, list(self._by_value(text)), keep_lines)
 
+    def mask_unfinished(self, text: str) -> str:
+        """A text that broke off, less the start of a known secret at its end."""
+        for start in range(max(len(text) - self.longest, 0), len(text) - MIN_SECRET + 1):
+            is_start = text[start : start + MIN_SECRET] in self._by_start
+            if is_start and any(secret.startswith(text[start:]) for secret in list(self.known)):
+                return text[:start] + MARK
+        return text
+
     def _by_value(self, text: str) -> Iterator[Region]:
         known = self.known
         if len(known) <= _FEW:

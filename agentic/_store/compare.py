@@ -33,9 +33,9 @@ def request_lines(call: LLMCall) -> list[str]:
 
 
 def own_part(call: LLMCall) -> LLMCall:
-    """What a `Runtime` was given, without what it added. Format 1 has no more of a request than that."""
-    own = {name: kept for name, kept in snapshots(call).items() if name in ("context", "content", "response_format")}
-    return with_snapshots(call, own, call.error) if call.source == "runtime" else call
+    """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
+    names = ("context", "content", "response_format", "reply")
+    return with_snapshots(call, {name: kept for name, kept in snapshots(call).items() if name in names}, call.error)
 
 
 def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]:
@@ -104,11 +104,11 @@ def _aspects(old: Node, new: Node) -> Iterator[tuple[float, str, Any, Any]]:
     has_values = old.recorded.has_values and new.recorded.has_values
     if has_values:
         yield old.start_time, "arguments", old.params, new.params
-        has_standing = min(old.recorded.format, new.recorded.format) > 1
-        for number, (first, second) in enumerate(zip_longest(old.llm_calls, new.llm_calls), 1):
-            prompts = (
-                call and "\n".join(request_lines(call if has_standing else own_part(call))) for call in (first, second)
-            )
+        calls = [node.llm_calls for node in (old, new)]
+        if min(old.recorded.format, new.recorded.format) == 1:
+            calls = [[own_part(call) for call in each if call.source == "runtime"] for each in calls]
+        for number, (first, second) in enumerate(zip_longest(*calls), 1):
+            prompts = (call and "\n".join(request_lines(call)) for call in (first, second))
             replies = (call and (call.error or _reply(call)) for call in (first, second))
             yield first.start_time if first else end, f"prompt {number}", next(prompts), next(prompts)
             yield (first and first.end_time) or end, f"reply {number}", next(replies), next(replies)

@@ -67,7 +67,7 @@ class ModelCall(Scope):
         self._request: InnerRequest | None = None
         self.is_counted_below = self.has_delegated = self.is_drained = False
         self.has_inner_calls = False
-        """An earlier request of this `Runtime`'s call has counted its own tokens."""
+        """This `Runtime`'s call has made several requests that were answered, so each is a call of its own."""
         self.hides_request = False
         """What goes to the model has values in it that must stay out of files."""
         self.observed: list[LLMCall] = []
@@ -97,9 +97,10 @@ class ModelCall(Scope):
         self.call.server_address, self.call.server_port = self.snapshotter.text(host, 255), port
 
     def add_prompt(self, prompt: Prompt) -> None:
-        """Record the request as it was sent."""
+        """Add the request as it was sent. The response format stays the one that the `Runtime` was given."""
         if not self.hides_request:
-            self._run.describe_model_call(self._node, self.call, conversation.of_prompt(self.snapshotter, prompt))
+            content = conversation.of_prompt(self.snapshotter, dataclasses.replace(prompt, response_format=None))
+            self._run.describe_model_call(self._node, self.call, content)
 
     def follow(self, get_answer: Callable[[], Answer]) -> None:
         """Take the answer from this function, however the call ends."""
@@ -107,7 +108,7 @@ class ModelCall(Scope):
         self._run.answering[self.call.span_id] = weakref.ref(self)
 
     def adopt(self, request: InnerRequest) -> None:
-        """The last request inside a `Runtime`'s call is that call. Earlier ones, such as failed attempts, are not."""
+        """A request inside a `Runtime`'s call is that call, if any before it were failed attempts."""
         earlier, self._request = self._request, request
         if earlier is not None:
             earlier.record_apart()
@@ -173,16 +174,17 @@ class ModelCall(Scope):
     def _answer(self, reply: Reply | None) -> Answer:
         """What came over the wire, if that is known, with what the `Runtime` itself says of it."""
         request, self._request = self._request, None
-        if request is not None and self._get_answer is None:
+        if request is not None and self.has_inner_calls:
+            request.record_apart()
+        elif request is not None and self._get_answer is None:
             request.merge_into(self)
         get_answer, self._get_answer = self._get_answer, None
-        answer = get_answer() if get_answer is not None else Answer()
+        answer = get_answer() if get_answer is not None and not self.has_inner_calls else Answer()
         if reply is None:
             return answer
         return dataclasses.replace(
             answer,
-            # Its own counts would take in those of the earlier requests, which have been counted.
-            usage=answer.usage if self.has_inner_calls else reply.usage or answer.usage,
+            usage=reply.usage or answer.usage,
             model=reply.model or answer.model,
             id=reply.id or answer.id,
             finish_reason=reply.finish_reason or answer.finish_reason,
@@ -217,14 +219,14 @@ class ModelCall(Scope):
 
     def _record_usage(self, answer: Answer) -> None:
         call, outer = self.call, self.outer
-        if self.is_counted_below:
+        if self.is_counted_below or (self.has_inner_calls and answer.usage is None):
             call.usage = _NOTHING
         elif answer.usage is not None:
             # Checked here, or a count of the wrong type would be saved in a file that can't be loaded.
             call.usage = usage = msgspec.convert(_known(answer.usage), Usage)
             models = [model for model in (call.response_model, call.model) if model]
             call.usage = priced(usage, call.provider, models, self._run.settings.prices, answer.billing)
-        elif not self.has_inner_calls:
+        else:
             for each in self.observed:
                 call.usage = total(call.usage, each.usage)
             call.usage = call.usage or (_NOTHING if self.has_delegated else None)
@@ -232,9 +234,9 @@ class ModelCall(Scope):
             return
         if call.source == "runtime":
             outer.has_delegated = True  # a `Runtime` that hands on to another spends nothing itself
-        elif call.usage is not None and outer.caller is self.caller:
-            outer.has_inner_calls = True
-        elif call.usage is not None:
+            return
+        outer.has_inner_calls |= outer.caller is self.caller and not call.error
+        if call.usage is not None and (outer.has_inner_calls or outer.caller is not self.caller):
             outer.count_below()
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from opentelemetry import context, trace
@@ -46,9 +47,13 @@ class _Watched:
             yield each
             each = each.above
 
+    def nearest_run(self) -> TracedRun | None:
+        """Its own; or one beside it, under the same span."""
+        return next((each.run for each in self.line() if each.run is not None), None)
+
     def snapshotter(self) -> Snapshotter:
         """One that knows the run's secrets, and teaches it none: what a span says depends on sampling."""
-        known = (self.node and self.node.live.snapshotter) or (self.run and self.run.snapshotter)
+        known = (self.node and self.node.live.snapshotter) or ((run := self.nearest_run()) and run.snapshotter)
         known = known or configuration.settings.new_snapshotter()
         redactor = known.redactor.copy()
         if self.session is not None:
@@ -99,16 +104,9 @@ class OtherSpans(SpanProcessor):
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
 
-    def for_export(self, span: ReadableSpan) -> ReadableSpan:
-        """A span that is ending, under its run's redaction and `capture`."""
-        if _scope(span) == semconv.SCOPE:
-            return span
-        if (watched := self._by_id.get(span.context.span_id)) is None:
-            return scrubbed(span, configuration.settings.new_snapshotter(), configuration.settings.capture == "all")
-        with_content = (watched.run or configuration).settings.capture == "all" and not watched.hides_request()
-        return scrubbed(
-            span, watched.snapshotter(), with_content and (not watched.node or shows_values(watched.node, "span"))
-        )
+    def for_export(self, span: ReadableSpan) -> Callable[[], ReadableSpan]:
+        """What makes a span that is ending fit to leave, under its run's redaction and `capture`."""
+        return functools.partial(_fit_to_leave, span, self._by_id.get(span.context.span_id))
 
     def run_began(self, run: TracedRun, parent_span_id: int) -> None:
         """The spans around a run, such as a server's, may quote its secrets."""
@@ -159,6 +157,15 @@ class OtherSpans(SpanProcessor):
 
 def _scope(span: ReadableSpan) -> str:
     return span.instrumentation_scope.name if span.instrumentation_scope is not None else ""
+
+
+def _fit_to_leave(span: ReadableSpan, watched: _Watched | None) -> ReadableSpan:
+    if watched is None:  # it began before we joined its provider
+        return scrubbed(span, configuration.settings.new_snapshotter(), configuration.settings.capture == "all")
+    with_content = (watched.nearest_run() or configuration).settings.capture == "all" and not watched.hides_request()
+    return scrubbed(
+        span, watched.snapshotter(), with_content and (not watched.node or shows_values(watched.node, "span"))
+    )
 
 
 def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:

@@ -57,33 +57,32 @@ def read(span: ReadableSpan, snapshotter: Snapshotter, settings: Settings) -> Re
 
 def same_call(report: Report, calls: Sequence[LLMCall], tools: dict[str, set[str]]) -> LLMCall | None:
     """The one of a node's calls that the report is of. `tools` are those that have reported each, by its span id."""
-    new, found = report.call, []
-    for call in calls[: -_MAX_CONCURRENT - 1 : -1]:
-        if call.source == "runtime" or call.start_time > new.end_time or 0 < call.end_time < new.start_time:
-            continue
-        if call.response_id and call.response_id == new.response_id and report.tool not in tools.get(call.span_id, ()):
-            return call
-        has_other_id = call.response_id and new.response_id and call.response_id != new.response_id
-        if not has_other_id and _may_be_one_model(call, new):
-            found.append(call)
-    # One tool reports a call once. But we may have seen a request that it reports twice, as client and as framework.
-    found = [call for call in found if call.source == "sdk" or report.tool not in tools.get(call.span_id, ())]
-    alike = [call for call in found if not (call.usage and new.usage) or _has_same_output(call, new)]
-    return next(iter(alike or [call for call in found if call.source == "sdk"]), None)
+    new = report.call
+    overlapping = [
+        call
+        for call in calls[-_MAX_CONCURRENT:]
+        if call.source != "runtime" and call.start_time <= new.end_time and not 0 < call.end_time < new.start_time
+    ]
+    untold = [call for call in overlapping if report.tool not in tools.get(call.span_id, ())]  # a tool tells once
+    if named := [call for call in untold if call.response_id and call.response_id == new.response_id]:
+        return named[0]
+    possible = [call for call in untold if _may_be(call, new)]
+    return next((call for call in possible if call.usage and new.usage), possible[0] if possible else None)
+
+
+def _may_be(call: LLMCall, new: LLMCall) -> bool:
+    """Whether nothing that both say tells them apart."""
+    if (call.response_id and new.response_id) or (call.status == "error" and new.status != "error"):
+        return False
+    if call.source == "sdk" and call.start_time < new.start_time:  # a span around a request starts before it
+        return False
+    # Tools disagree on whether the cache is part of the input, so only the output tells.
+    if call.usage and new.usage and call.usage.output_tokens != new.usage.output_tokens:
+        return False
+    # Names differ by a date or a prefix: `gpt-4o` and `gpt-4o-2024-08-06`, `models/gemini` and `gemini`.
+    pairs = [(one, other) for one in _models(call) for other in _models(new)]
+    return not pairs or any(one in other or other in one for one, other in pairs)
 
 
 def _models(call: LLMCall) -> list[str]:
     return [model for model in (call.response_model, call.model) if model]
-
-
-def _may_be_one_model(first: LLMCall, second: LLMCall) -> bool:
-    """Names differ by a date or a prefix: `gpt-4o` and `gpt-4o-2024-08-06`, `models/gemini` and `gemini`."""
-    pairs = [(one, other) for one in _models(first) for other in _models(second)]
-    return not pairs or any(one in other or other in one for one, other in pairs)
-
-
-def _has_same_output(first: LLMCall, second: LLMCall) -> bool:
-    """Tools disagree on whether the cache is part of the input, so only the output tells."""
-    return (
-        first.usage is not None and second.usage is not None and first.usage.output_tokens == second.usage.output_tokens
-    )

@@ -26,6 +26,8 @@ from agentic._tree.usage import Usage
 
 Part = dict[str, Any]
 Message = dict[str, Any]
+_MAX_DIGESTS = 2000
+_digests: dict[tuple[int, int], tuple[int, str]] = {}  # a conversation sends its pictures again at each turn
 
 
 @dataclass(kw_only=True)
@@ -89,12 +91,20 @@ def parsed_arguments(arguments: Any) -> Any:
 
 def media_part(modality: str, mime_type: str | None, encoded: str) -> Part:
     """Inline media, given in either alphabet of base64, as its type, size and hash."""
+    key = (len(encoded), hash(encoded))
+    if (known := _digests.get(key)) is None:
+        if len(_digests) >= _MAX_DIGESTS:
+            _digests.clear()
+        known = _digests[key] = _size_and_digest(encoded)
+    return {"type": "media", "modality": modality, "mime_type": mime_type, "size": known[0], "sha256": known[1]}
+
+
+def _size_and_digest(encoded: str) -> tuple[int, str]:
     try:
         data = base64.urlsafe_b64decode(encoded + "==")
     except (binascii.Error, ValueError):
         data = encoded.encode(errors="replace")
-    digest = hashlib.sha256(data).hexdigest()
-    return {"type": "media", "modality": modality, "mime_type": mime_type, "size": len(data), "sha256": digest}
+    return len(data), hashlib.sha256(data).hexdigest()
 
 
 def url_part(modality: str, url: str) -> Part:

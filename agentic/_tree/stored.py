@@ -187,7 +187,6 @@ class _Expansion:
             if piece is None:
                 pending.pop()
             elif isinstance(piece, list):
-                self._spend(sum(map(len, piece)) + len(piece))
                 found += piece
             else:
                 pending.append(self._pieces(*piece))
@@ -198,7 +197,7 @@ class _Expansion:
         """A range of a part, as lists of items and ranges of other parts."""
         self._spend(_STEP * (1 + len(part.refs)))
         if (known := part.recent.get(part.id)) is not None:
-            yield known[start:stop]
+            yield self._spent(known[start:stop])
             return
         own: list[Any] = part.own if isinstance(part.own, list) else []
         for position, at, count, ref in stretches(part):
@@ -213,7 +212,11 @@ class _Expansion:
                 own = split(part.own)
             # If the source never reached the file, its placeholder says what is missing.
             taken = own[at + first : at + last] if ref is None else [own[at]]
-            yield [item if isinstance(item, str) else self.json(item) for item in taken]
+            yield self._spent(taken) if isinstance(part.own, str) else [self.json(item) for item in taken]
+
+    def _spent(self, items: list[str]) -> list[str]:
+        self._spend(sum(map(len, items)) + len(items))
+        return items
 
     def _spend(self, size: int) -> None:
         self._room -= size

@@ -1,5 +1,6 @@
 """Pairs the tool calls that a model asks for with the calls of tools that follow."""
 
+import operator
 from typing import Any
 
 from agentic._snapshot import decode
@@ -26,13 +27,20 @@ class AskedTools:
             self._asked.pop(stale, None)
 
     def take(self, name: str, args: Stored) -> str:
-        """The id of the call with this name and these arguments, or of the only one with this name; or nothing."""
+        """The id of the earliest call with this name and these arguments, or nothing."""
         named = {id: arguments for id, (asked, arguments) in list(self._asked.items()) if asked == name}
-        given = decode(whole(args)) if len(named) > 1 else {}
-        for id, arguments in named.items():
-            asked = arguments if isinstance(arguments, dict) else {}
-            # As texts, since a framework may have made a number of "5".
-            is_alike = all(str(given[key]) == str(asked[key]) for key in asked.keys() & given)
-            if is_alike and self._asked.pop(id, None) is not None:
-                return id
+        given = decode(whole(args)) if named else {}
+        for is_alike in (operator.eq, _may_be_converted):
+            for id, arguments in named.items():
+                asked = arguments if isinstance(arguments, dict) else {}
+                is_match = all(is_alike(asked[key], given[key]) for key in asked.keys() & given)
+                if is_match and self._asked.pop(id, None) is not None:
+                    return id
         return ""
+
+
+def _may_be_converted(asked: Any, given: Any) -> bool:
+    """A framework makes a number of "5", `Colour.RED` of "red", and a model with its defaults of an object."""
+    if isinstance(asked, dict | list):
+        return True
+    return str(given).lower().rpartition(".")[2] == str(asked).lower() or str(given).startswith(f"{asked}.")

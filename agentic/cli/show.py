@@ -46,8 +46,11 @@ def show(
         terminal.emit_json(_data(node)) if as_json else emit(_details(node))
     elif as_json:
         described = [{"file": part.file, "status": part.status, "service": part.origin.service} for part in parts]
-        calls = [_data(node) for top in tops for node in top.walk()]
-        terminal.emit_json({"trace_id": tops[0].trace_id, "parts": described, "calls": calls})
+        # A call at a time: with what they repeat written out, they may not all fit in memory.
+        click.echo(json.dumps({"trace_id": tops[0].trace_id, "parts": described})[:-1] + ', "calls": [', nl=False)
+        for number, node in enumerate(node for top in tops for node in top.walk()):
+            click.echo(", " * bool(number) + json.dumps(_data(node)), nl=False)
+        click.echo("]}")
     else:
         emit(_overview(parts, tops, as_traceback))
 

@@ -28,12 +28,15 @@ def test_a_providers_call_is_one_record_and_one_span(client, scripted, collector
 
 
 def test_a_custom_call_gains_what_went_over_the_wire_and_still_replays(ask, logs):
-    runtime = Runtime(lambda blocks, **_: text(ask(f"Answer this: {blocks[-1]['text']}", temperature=0)))
-    work = agentic_function(lambda: runtime.exec("Hi"))
+    schema = {"description": "long " * 300}
+    sent = {"temperature": 0, "response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+    runtime = Runtime(lambda blocks, **_: text(ask(f"Answer this: {blocks[-1]['text']}", **sent)))
+    work = agentic_function(lambda: runtime.exec("Hi", response_format=schema))
     work()
     (call,) = agentic.load(*saved(logs)).llm_calls
     assert call.messages == [{"role": "user", "parts": [{"type": "text", "content": "Answer this: Hi"}]}]
     assert (call.settings, call.usage.total_tokens) == ({"temperature": 0}, 107)
+    assert call.response_format == schema
     with replay(*saved(logs)):
         assert work() == "Hello"
 
@@ -53,7 +56,10 @@ def test_several_requests_in_one_call_count_once_each(ask, logs):
         return Reply(text(ask()) + text(ask()), Usage(input_tokens=200, output_tokens=14))
 
     agentic_function(lambda: Runtime(call).exec("Hi"))()
-    assert agentic.load(*saved(logs)).usage.total_tokens == 214
+    run = agentic.load(*saved(logs))
+    replies = [(each.source, each.output[0]["parts"][0]["content"]) for each in run.llm_calls]
+    assert replies == [("runtime", "HelloHello"), ("sdk", "Hello"), ("sdk", "Hello")]
+    assert (run.usage.total_tokens, run.raw_reply) == (214, "HelloHello")
 
 
 def test_a_request_in_a_decorated_call_function_counts_once(ask, logs):

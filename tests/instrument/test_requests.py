@@ -10,11 +10,13 @@ import httpx2
 import openai
 import pydantic
 import pytest
+import wrapt
+from opentelemetry.sdk.trace import TracerProvider
 
 import agentic
 from agentic import agentic_function
 from support import command, free_port, saved
-from support.scripted import Script, completion
+from support.scripted import END, Script, completion, stream
 
 QUESTION = {"role": "user", "parts": [{"type": "text", "content": "Hi"}]}
 KEY = "Zq7mArKeR9xPlAnTeD4u"
@@ -203,11 +205,11 @@ def test_a_tool_gets_the_id_of_the_call_that_asked_for_it(ask, scripted, collect
     ]
     scripted.scripts.append(completion(None, tool_calls=asked))
     double = agentic_function(lambda n: 2 * n, name="double", kind="tool")
-    recorded(logs, lambda: [ask(), double(2), double(1), double(1), ask()])
+    recorded(logs, lambda: [ask(), double(2), double(3), double(1), ask()])
     assert agentic.flush()
     keys = [f"gen_ai.tool.call.{key}" for key in ("id", "arguments", "result")]
     tools = [[span.attributes.get(key) for key in keys] for span in collector.spans if "execute_tool" in span.name]
-    assert tools == [["call_2", '{"n":2}', "4"], ["call_1", '{"n":1}', "2"], [None, '{"n":1}', "2"]]
+    assert tools == [["call_2", '{"n":2}', "4"], [None, '{"n":3}', "6"], ["call_1", '{"n":1}', "2"]]
     live = {span.span_id: (span.name, span.parent, span.attributes) for span in collector.spans}
     collector.spans.clear()
     command("send", "--endpoint", collector.url)
@@ -236,3 +238,48 @@ def test_the_commands_show_and_compare_a_conversation(client, scripted, logs):
     assert '(1 message as in the call before)\n  assistant: → look({"at": "sky"}) [call_1]\n  tool: ← blue' in details
     assert "-system prompt: Be brief.\n  +system prompt: Be kind." in command("diff", *saved(logs), code=1).stdout
     assert {row["function"]: row["tokens"] for row in json.loads(command("stats", "--json").stdout)}["work"] == 428
+
+
+def test_a_wrapper_that_another_tracer_put_on_the_client_first_still_works(scripted, logs, monkeypatch):
+    seen = []
+
+    def theirs(send, client, args, kwargs):
+        seen.append((type(client), args[0].method))
+        return send(*args, **kwargs)
+
+    monkeypatch.setattr(httpx2.Client, "send", wrapt.FunctionWrapper(httpx2.Client.send, theirs))
+    client = openai.OpenAI(base_url=scripted.url, api_key="k", http_client=httpx2.Client())
+    with agentic.instrument():
+        assert len(recorded(logs, lambda: client.chat.completions.create(model="m", messages=[]))) == 1
+    assert seen == [(httpx2.Client, "POST")]
+
+
+def test_no_header_is_recorded_from_a_tool_or_an_error_and_no_key_from_log_probabilities(ask, scripted, logs):
+    gateway_key, pieces = "0f3a9c1e5b2d48a6", {"content": [{"token": KEY[n : n + 5], "logprob": 0} for n in (0, 5)]}
+    reply = json.loads(completion().pieces[0])
+    reply["choices"][0]["logprobs"] = pieces
+    scripted.scripts += [Script([f"bad {gateway_key}".encode()], status=429), Script([json.dumps(reply).encode()])]
+    options = {"extra_headers": {"Ocp-Apim-Subscription-Key": gateway_key}}
+    recorded(logs, lambda: ask(tools=[{"type": "mcp", "headers": {"X-Tenant": KEY}}], **options))
+    assert gateway_key not in (text := saved(logs)[0].read_text())
+    assert KEY[:5] not in text
+
+
+def test_other_libraries_calls_beside_a_request_are_not_taken_for_it(ask, scripted, logs):
+    agentic.configure(tracer_provider=(provider := TracerProvider()))
+    scripted.scripts.append(stream("So", END))
+
+    def theirs(tokens):
+        attributes = {"gen_ai.request.model": "m", "gen_ai.usage.output_tokens": tokens}
+        return provider.get_tracer("other").start_span("chat", attributes=attributes)
+
+    def work():
+        chunks = ask(stream=True)
+        theirs(500).end()
+        list(chunks)
+        beside, around = theirs(500), theirs(7)
+        ask()
+        beside.end()
+        around.end()
+
+    assert [call.usage and call.usage.output_tokens for call in recorded(logs, work)] == [None, 500, 7, 500]

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import threading
+import zlib
 from contextlib import suppress
 
 import openai
@@ -13,7 +14,7 @@ from google import genai
 import agentic
 from agentic import agentic_function
 from support import run, saved
-from support.scripted import END, stream
+from support.scripted import END, Script, stream
 
 KEY = "sk-proj-Zq7mArKeR9xPlAnTeD4uabcdef"
 
@@ -147,3 +148,22 @@ def test_gemini_over_aiohttp_streams_at_once_and_may_be_abandoned(client, script
     asyncio.run(read())
     call = only_call(logs)
     assert (call.api, call.model, call.reply, call.finish_reason) == ("gemini", "gemini", "So", "abandoned")
+
+
+def test_a_compressed_stream_is_read_though_the_sdk_stops_before_its_trailer(ask, scripted, gate, logs):
+    packer = zlib.compressobj(wbits=31)
+    script = stream("So", END)
+    body = packer.compress(b"".join(script.pieces)) + packer.flush(zlib.Z_SYNC_FLUSH)
+    scripted.scripts.append(
+        Script([body, gate, packer.flush()], headers={**script.headers, "Content-Encoding": "gzip"})
+    )
+    with ask(stream=True) as chunks:
+        assert [text_of(next(chunks)), text_of(next(chunks))] == ["So", None]
+    assert (only_call(logs).reply, only_call(logs).finish_reason) == ("So", "stop")
+
+
+def test_a_stream_that_breaks_off_inside_a_known_secret_keeps_none_of_it(ask, client, scripted, gate, logs):
+    scripted.scripts.append(stream(f"Use {client.api_key[:-3]}", gate))
+    with ask(stream=True) as chunks:
+        next(chunks)
+    assert only_call(logs).reply == "Use [redacted]"

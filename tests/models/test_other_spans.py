@@ -145,3 +145,18 @@ def test_a_span_leaves_without_content_where_ours_do(attributes, setting, option
     assert not [word for word in ("Weather", "brief", "sky") if word in str(span.raw)]
     assert 7 in span.attributes.values()
     assert run.llm_calls[0].messages == ([QUESTION] if option else [])
+
+
+def test_spans_before_and_after_a_run_are_masked_by_its_secrets_and_its_sessions(start, collector):
+    with agentic.session("s", api_key="sessions0key"), trace.use_span(start({}), end_on_exit=True):
+        start({"before": "sessions0key"}).end()
+        agentic_function(lambda password: None)(KEY)
+        start({"after": KEY}).end()
+    assert agentic.flush()
+    values = [span.attributes[key] for span in collector.spans for key in ("before", "after") if key in span.attributes]
+    assert values == ["[redacted]"] * 2
+
+
+def test_our_limits_on_values_do_not_cut_its_json(start, collector, logs):
+    traced(logs, lambda: start({"rows": json.dumps(list(range(20_000)))}).end())
+    assert json.loads(exported(collector).attributes["rows"]) == list(range(20_000))

@@ -211,3 +211,10 @@ def test_a_small_file_cannot_expand_without_bound(logs):
 def test_items_whose_line_never_reached_the_file_are_shown_as_missing(logs):
     path = crafted(logs, [([{"repeated": 3}, "new"], {"refs": [[0, 0, 0, 3]]})])
     assert agentic.load(path).children[0].output == [{"repeated": 3}, "new"]
+
+
+def test_a_report_of_a_long_conversation_stays_bounded(logs):
+    command(
+        "report", crafted(logs, [(["x" * 1_000_000], {})] + [([0], {"refs": [[0, 1, 0, 1]]})] * 100), "-o", "a.html"
+    )
+    assert 32 << 20 < Path("a.html").stat().st_size < 36 << 20

@@ -8,6 +8,7 @@ from agentic._llm.apis.fields import as_object, as_text
 from agentic._tree.messages import Answer, Message, Part, media_part, text_of, url_part
 
 CACHE_MARKS = frozenset({"cache_control", "prompt_cache_breakpoint"})
+_NOT_KEPT = CACHE_MARKS | {"logprobs", "logprobsResult"}  # these spell a secret out in pieces too short to be known
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _MIME_FIELDS = ("media_type", "mime_type", "mimeType")
 _ENCODED_FIELDS = {"b64_json": "image", "imageBytes": "image", "image_bytes": "image", "file_data": "document"}
@@ -47,7 +48,7 @@ def with_extra(target: Json, source: Json, known: Container[str] = ()) -> Json:
     Empty ones are left out, as a client that sends a reply back may add or drop them.
     """
     for name, value in source.items():
-        if name not in known and name not in CACHE_MARKS and value not in _EMPTY:
+        if name not in known and name not in _NOT_KEPT and value not in _EMPTY:
             target.setdefault("extra", {})[name] = without_media(value)
     return target
 

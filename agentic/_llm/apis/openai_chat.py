@@ -148,7 +148,6 @@ def _answer(body: Json) -> Answer:
 
 def _choice(choice: Json) -> Message:
     message = _message({**as_object(choice.get("message")), "role": "assistant"})
-    with_extra(message, {"logprobs": choice.get("logprobs")})
     return end_message(message, "finish_reason", choice.get("finish_reason"), _REASONS)
 
 
@@ -191,7 +190,7 @@ class _Choice:
 
     def add(self, chunk: Json) -> str:
         """Returns the text that the chunk adds."""
-        _merge(self._fields, {name: chunk.get(name) for name in ("finish_reason", "logprobs", "error")})
+        _merge(self._fields, {name: chunk.get(name) for name in ("finish_reason", "error")})
         delta = dict(as_object(chunk.get("delta")))
         content = delta.pop("content", None)
         for call in as_objects(delta.pop("tool_calls", None)):

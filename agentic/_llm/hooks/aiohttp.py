@@ -11,10 +11,8 @@ from agentic._tracing.model_call import recording
 _TRACER_FRAME = True
 
 
-def request(
-    aiohttp: ModuleType, original: Callable[..., Any], session: Any, method: str, url: Any, **kwargs: Any
-) -> Any:
-    pending = original(session, method, url, **kwargs)
+def request(aiohttp: ModuleType, original: Callable[..., Any], method: str, url: Any, **kwargs: Any) -> Any:
+    pending = original(method, url, **kwargs)
     with recording:
         given, body = kwargs.get("headers"), kwargs.get("data")
         if str(method).upper() == "POST" and isinstance(given, dict) and isinstance(body, str | bytes):

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -14,12 +15,12 @@ from agentic._tracing.model_call import recording
 _TRACER_FRAME = True
 
 
-def send(httpx: ModuleType, original: Callable[..., Any], client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+def send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
     if (exchange := _begin(httpx, request)) is None:
-        return original(client, request, *args, **kwargs)
+        return original(request, *args, **kwargs)
     token = attach(exchange.context)
     try:
-        response = original(client, request, *args, **kwargs)
+        response = original(request, *args, **kwargs)
     except BaseException as error:
         exchange.end(error)
         raise
@@ -29,14 +30,12 @@ def send(httpx: ModuleType, original: Callable[..., Any], client: Any, request: 
     return response
 
 
-async def async_send(
-    httpx: ModuleType, original: Callable[..., Any], client: Any, request: Any, *args: Any, **kwargs: Any
-) -> Any:
+async def async_send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
     if (exchange := _begin(httpx, request)) is None:
-        return await original(client, request, *args, **kwargs)
+        return await original(request, *args, **kwargs)
     try:
         with attached(exchange.context):
-            response = await original(client, request, *args, **kwargs)
+            response = await original(request, *args, **kwargs)
     except BaseException as error:
         exchange.end(error)
         raise
@@ -68,7 +67,12 @@ def _listen(httpx: ModuleType, response: Any, exchange: Exchange) -> None:
 
 
 def _decompress(httpx: ModuleType, coding: str, raw: bytes) -> bytes:
-    return httpx.Response(200, headers={"content-encoding": coding}, content=raw).content  # type: ignore[no-any-return]
+    """As much as can be read: an SDK stops at a stream's last event, before the compression's own ending."""
+    found = []
+    with suppress(httpx.DecodingError):
+        for piece in httpx.Response(200, headers={"content-encoding": coding}, content=iter([raw])).iter_bytes():
+            found.append(piece)
+    return b"".join(found)
 
 
 @functools.cache

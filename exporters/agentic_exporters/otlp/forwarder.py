@@ -14,31 +14,32 @@ from agentic_exporters.support.process import process
 _MAX_TRACES = 20_000
 _MAX_HELD = 2_048
 _queueing = Guard("queue a span for export")
-Clean = Callable[[ReadableSpan], ReadableSpan]
-"""Gives a span as it may leave the process."""
+Clean = Callable[[ReadableSpan], Callable[[], ReadableSpan]]
+"""Is given a span as it ends. What it returns makes the span as it may leave the process, should it come to that."""
 
 
 class Forwarder(SpanProcessor):
     """Hands ended spans to an `ExportQueue`, which can be swapped, since a processor can't be removed.
 
-    With a `scope`, only the traces that have a span of that instrumentation scope are forwarded. Spans that
-    end before the first such span starts are held back, the latest 2,048 of them, in case one comes.
+    Spans of another instrumentation scope than `scope` pass through `clean`. Unless it `takes_all`, only the traces
+    that have a span of `scope` are forwarded. Spans that end before the first such span starts are held back, the
+    latest 2,048 of them, in case one comes.
     """
 
-    def __init__(self, scope: str | None, clean: Clean) -> None:
+    def __init__(self, scope: str, takes_all: bool, clean: Clean) -> None:
         self.queue: ExportQueue | None = None
-        self._scope, self._clean = scope, clean
+        self._scope, self._takes_all, self._clean = scope, takes_all, clean
         self._reset()
         process.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
         self._wanted: OrderedDict[int, None] = OrderedDict()
-        self._held: OrderedDict[int, list[ReadableSpan]] = OrderedDict()
+        self._held: OrderedDict[int, list[Callable[[], ReadableSpan]]] = OrderedDict()
         self._held_count = 0
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self._scope is not None and self.queue is not None and self._is_ours(span):
+        if not self._takes_all and self.queue is not None and self._is_ours(span):
             with _queueing:
                 self._want(span.get_span_context().trace_id, self.queue)
 
@@ -47,13 +48,13 @@ class Forwarder(SpanProcessor):
         if queue is None or not ids.trace_flags.sampled:
             return
         with _queueing:
-            if self._scope is None:
-                queue.add(self._clean(span))
-            elif self._is_ours(span) or ids.trace_id in self._wanted:
-                self._want(ids.trace_id, queue)
-                queue.add(self._clean(span))
-            else:
+            is_ours = self._is_ours(span)
+            if not self._takes_all and not (is_ours or ids.trace_id in self._wanted):
                 self._hold(span)
+                return
+            if not self._takes_all:
+                self._want(ids.trace_id, queue)
+            queue.add(span if is_ours else self._clean(span)())
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True  # `RunProcessor`, on the same provider, flushes every queue
@@ -69,12 +70,12 @@ class Forwarder(SpanProcessor):
                 self._wanted.popitem(last=False)
             held = self._held.pop(trace_id, [])
             self._held_count -= len(held)
-        for span in held:
-            queue.add(self._clean(span))
+        for cleaned in held:
+            queue.add(cleaned())
 
     def _hold(self, span: ReadableSpan) -> None:
         with self._lock:
-            self._held.setdefault(span.context.trace_id, []).append(span)
+            self._held.setdefault(span.context.trace_id, []).append(self._clean(span))
             self._held_count += 1
             while self._held_count > _MAX_HELD:
                 self._held_count -= len(self._held.popitem(last=False)[1])
