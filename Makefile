@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-model test-phoenix jaeger bench soak bench-cli
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-conversations
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -22,6 +22,10 @@ test-services: $(VENV)/.dev
 	exporters/config/jaeger.sh build
 	$(BIN)/pytest -q -m service $(ARGS)
 
+# In an environment of its own, so that the other tests need none of the frameworks.
+test-frameworks: .venv-frameworks/.done
+	.venv-frameworks/bin/pytest -q -m frameworks tests/frameworks $(ARGS)
+
 # Downloads PyTorch and a 135M model.
 test-model: $(VENV)/.test .venv-model/.done
 	$(BIN)/pytest -q -s -m optin tests/models/test_local_model.py
@@ -39,9 +43,14 @@ bench: $(VENV)/.core
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py
 
+bench-conversations: .venv-frameworks/.done
+	.venv-frameworks/bin/python benchmarks/conversations.py $(ARGS)
+
 jaeger:
 	exporters/config/jaeger.sh
 
+.venv-frameworks/.done: pyproject.toml
+.venv-frameworks/.done: PACKAGES = --editable '.[test-frameworks]'
 .venv-model/.done: PACKAGES = 'transformers[serving]' torch pillow requests
 .venv-phoenix/.done: PACKAGES = arize-phoenix 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
 .venv-%/.done:

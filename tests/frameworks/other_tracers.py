@@ -1,0 +1,43 @@
+"""Each function turns one other library's tracing on, for the rest of the process, on the global provider."""
+
+import os
+
+
+def official():
+    from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
+
+    os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "span_only"
+    OpenAIInstrumentor().instrument()
+
+
+def openinference_openai():
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+
+    OpenAIInstrumentor().instrument()
+
+
+def openinference_langchain():
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+
+    LangChainInstrumentor().instrument()
+
+
+def anthropic_own():
+    os.environ["ANTHROPIC_OPEN_TELEMETRY"] = "true"
+
+
+def anthropic_own_with_content():
+    anthropic_own()
+    os.environ["ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE"] = "content"
+
+
+def traceloop():
+    from opentelemetry.instrumentation.anthropic import AnthropicInstrumentor
+
+    AnthropicInstrumentor().instrument()
+
+
+def pydantic_ai_own():
+    from pydantic_ai import Agent
+
+    Agent.instrument_all()
