@@ -38,7 +38,7 @@ ON_RESPONSES = _agents("openai_responses", _EVERY_WAY, "openai.responses", GPT)
 ON_ANTHROPIC = _agents("anthropic_messages", _EVERY_WAY, "anthropic.messages", CLAUDE, _MAX_TOKENS)
 ON_GEMINI = _agents("gemini", (*_EVERY_WAY, "async_streamed_on_httpx"), "gemini", GEMINI)
 ON_AGENTS_SDK = _agents("openai_agents", ("async_plain", "async_streamed"), "openai.responses", GPT)
-ON_LANGGRAPH = _agents("langgraph", _EVERY_WAY, "openai.chat", GPT, callers=_GRAPH_NODES)
+ON_LANGGRAPH = _agents("langgraph", _EVERY_WAY, "openai.chat", GPT, _MAX_TOKENS, _GRAPH_NODES)
 ON_PYDANTIC_AI = [
     *_agents("pydantic_ai", ("openai_plain", "openai_streamed"), "openai.responses", GPT, _MAX_TOKENS),
     *_agents("pydantic_ai", ("anthropic_plain", "anthropic_streamed"), "anthropic.messages", CLAUDE, _MAX_TOKENS),

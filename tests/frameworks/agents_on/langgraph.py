@@ -11,7 +11,7 @@ from agentic import agentic_function
 
 
 def _model(**options):
-    return ChatOpenAI(model=GPT, temperature=0.5, stream_usage=True, **options).bind_tools(list(TOOLS.values()))
+    return ChatOpenAI(model=GPT, max_tokens=900, stream_usage=True, **options).bind_tools(list(TOOLS.values()))
 
 
 def _graph(call_model):
