@@ -4,6 +4,7 @@
 
 The same calls are made with the tracer off and on, in turns, and the difference is what it adds. The time is the
 whole process's, up to the end of the export. Limits on spans are raised, so that each tracer sends every message.
+No tracer works out a price: agentic's table has none for a server on loopback.
 """
 
 import gc
@@ -21,7 +22,7 @@ from conversation_loops import MODEL, TOOLS, new_text, opening
 
 import agentic
 
-PAIRS = 4
+PAIRS = 6
 
 
 @dataclass

@@ -29,6 +29,7 @@ SECRETS = (API_KEY, *KEY_PIECES)
 TOOL_CALLS = (LOOK_UP, *REFUNDS)
 TOKENS = [(turn.input_tokens, turn.cached_tokens, turn.output_tokens) for turn in TURNS]
 TOTAL_TOKENS = tuple(map(sum, zip(*TOKENS, strict=True)))
+COST = (500 * worker.PRICES["input"] + 300 * worker.PRICES["cache_read"] + 79 * worker.PRICES["output"]) / 1e6
 MASKED_ANSWER = ANSWER.replace(ORDER_KEY, "[redacted]")
 RESULTS = {
     "call_order": ORDER["note"].replace(ORDER_KEY, "[redacted]"),

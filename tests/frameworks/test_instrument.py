@@ -5,6 +5,7 @@ import json
 import pytest
 from frameworks.cases import ALONE, BESIDE_OTHERS
 from frameworks.runs import (
+    COST,
     MASKED_ANSWER,
     PROMPTS,
     REPLIES,
@@ -80,9 +81,10 @@ def test_a_model_call_says_how_it_was_asked(case, run):
 
 
 @every_case
-def test_tokens_are_counted_once(run):
+def test_tokens_and_cost_are_counted_once(run):
     assert [tokens_of(call.usage) for call in run.calls] == TOKENS
     assert tokens_of(run.root.usage) == TOTAL_TOKENS
+    assert run.root.usage.cost == pytest.approx(COST)
 
 
 @only(lambda case: len(case.others) <= 1)

@@ -22,6 +22,7 @@ OWN_TELEMETRY_OFF = {
     "LANGSMITH_TRACING": "false",
     "ANTHROPIC_OPEN_TELEMETRY": "false",
 }
+PRICES = {"input": 2.0, "cache_read": 0.5, "output": 8.0}
 _SETTINGS = ("OTEL_", "AGENTIC_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "LANGCHAIN_", "LANGSMITH_")
 
 
@@ -78,7 +79,7 @@ def handle_ticket(agent, system=SYSTEM):
 def record(agent, is_instrumented, environment, log_dir, endpoint):
     """Save and export one run of the agent. Returns its answer, and the warnings that we logged."""
     os.environ.update(environment)
-    agentic.configure(log_dir=log_dir, endpoint=endpoint)
+    agentic.configure(log_dir=log_dir, endpoint=endpoint, prices={agent.model: PRICES})
     handler = logging.handlers.BufferingHandler(capacity=1000)
     handler.setLevel(logging.WARNING)
     logging.getLogger("agentic").addHandler(handler)
