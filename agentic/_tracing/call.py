@@ -68,7 +68,7 @@ class Call(Scope):
         with _capturing:
             node.recorded.args = run.keep(node, snapshotter.arguments(params))
             if node.kind == "tool":
-                node.recorded.tool_call_id = run.asked_tools.take(node.name, node.recorded.args)
+                node.recorded.tool_call_id = run.tool_call_id(node)
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
         self._start_span(ambient, caller)
         self.context = context.set_value(NODE, node, self.context)
@@ -127,8 +127,7 @@ class Call(Scope):
                     snapshotter.learn_from(self._owner)  # the message may quote `self.api_key`
                     run.fail(node, *snapshotter.error(error), snapshotter.stack(error) if status == "error" else "")
             if run.answering and node.parent is None:
-                for model_call in filter(None, [each() for each in list(run.answering.values())]):
-                    model_call.record_so_far()
+                run.record_open_streams()  # they may never be read again
         finally:  # even on Ctrl-C, nothing stays running
             self._owner = None
             is_due = run.finish(node, status, end_time, result, kept)

@@ -129,11 +129,12 @@ class ModelCall(Scope):
                 self._chunks.add(item)
 
     def record_so_far(self) -> None:
-        """For a stream that is still open as the root ends, and may never be read again."""
+        """Record what has come of a stream that is still open."""
         if self.is_open and self._get_answer is not None:
             with recording:
                 content = conversation.of_answer(self.snapshotter, self._get_answer())
                 self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
+                self._run.asked_tools.add(self.call.span_id, decode(content.get("output", "[]")))
 
     def _note_chunk(self) -> None:
         call = self.call
@@ -215,7 +216,7 @@ class ModelCall(Scope):
         if isinstance(text, str):
             self._run.set_reply(self._node, text, json)
         if "output" in content:
-            self._run.asked_tools.add(decode(content["output"]))
+            self._run.asked_tools.add(call.span_id, decode(content["output"]))
 
     def _record_usage(self, answer: Answer) -> None:
         call, outer = self.call, self.outer

@@ -117,12 +117,20 @@ class OtherSpans(SpanProcessor):
     def cover(self, ambient: context.Context, call: LLMCall) -> str | None:
         """Note that we record the request that starts now. Returns the scope of a GenAI span around it, if any."""
         above = self._by_id.get(trace.get_current_span(ambient).get_span_context().span_id) if self._keep else None
-        found = None
-        for watched in above.line() if above else ():
+        around = list(above.line()) if above else []
+        for watched in around:
             watched.inner = call
-            if (span := watched.span()) and (span.attributes or {}).get(semconv.OPERATION) in semconv.MODEL_OPERATIONS:
-                found = _scope(span)
-        return found
+        # Some tools never make their span current, and then it is among the node's client spans.
+        node: Any = ambient.get(NODE)
+        clients = node.recorded.outgoing or [] if node is not None else []
+        beside = filter(None, (self._by_id.get(int(span_id, 16)) for span_id in clients))
+        for watched in [*around, *beside]:
+            span = watched.span()
+            attributes = (span.attributes or {}) if span is not None and span.is_recording() else {}
+            is_of_it = watched in around or attributes.get(semconv.REQUEST_MODEL) == call.model
+            if span is not None and is_of_it and attributes.get(semconv.OPERATION) in semconv.MODEL_OPERATIONS:
+                return _scope(span)
+        return None
 
     def _take(self, watched: _Watched, report: reported.Report, is_embedding: bool) -> None:
         node, run, model_call, new = watched.node, run_of(watched.node), watched.model_call, report.call
@@ -170,7 +178,7 @@ def _fit_to_leave(span: ReadableSpan, watched: _Watched | None) -> ReadableSpan:
 
 def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:
     run.describe_model_call(node, report.call, report.content)
-    run.asked_tools.add(decode(report.content.get("output", "[]")))
+    run.asked_tools.add(report.call.span_id, decode(report.content.get("output", "[]")))
     run.add_model_call(node, report.call)
     return run.finish_model_call(node, report.call)
 

@@ -22,6 +22,18 @@ class TracedRun(SavableRun):
         self.answering: dict[str, weakref.ref[Any]] = {}
         """The `ModelCall`s whose answers are being read off the wire, by span id."""
 
+    def record_open_streams(self) -> None:
+        for reference in list(self.answering.values()):
+            if (model_call := reference()) is not None:
+                model_call.record_so_far()
+
+    def tool_call_id(self, node: Node) -> str:
+        """Of the model's tool call that this tool answers. An SDK may run a tool before the reply's stream is over."""
+        if not (found := self.asked_tools.take(node.name, node.recorded.args)) and self.answering:
+            self.record_open_streams()
+            found = self.asked_tools.take(node.name, node.recorded.args)
+        return found
+
 
 def run_of(node: Node | None) -> TracedRun | None:
     """The node's run, if it can still be added to. In a forked child it can't: it and its lock are the parent's."""

@@ -11,31 +11,34 @@ _MAX_ASKED = 256
 
 
 class AskedTools:
-    """The latest tool calls of a run's replies that no tool has answered yet. Any thread may use it."""
+    """The latest tool calls of a run's replies. A race between threads costs at most an id."""
 
     __slots__ = ("_asked",)
 
     def __init__(self) -> None:
-        self._asked: dict[str, tuple[str, Any]] = {}  # by id: the name and the arguments
+        # By the model call's span id and the tool call's id: the name and the arguments, or None once it is taken.
+        self._asked: dict[tuple[str, str], tuple[str, Any] | None] = {}
 
-    def add(self, output: list[Any]) -> None:
-        """Note the calls in a recorded reply."""
+    def add(self, span_id: str, output: list[Any]) -> None:
+        """Note the calls in a recorded reply, or in as much of it as has come."""
         for part in (part for message in output for part in parts_of(message)):
             if part.get("type") == "tool_call" and part.get("id"):
-                self._asked[str(part["id"])] = (str(part.get("name")), part.get("arguments"))
-        for stale in list(self._asked)[:-_MAX_ASKED]:
-            self._asked.pop(stale, None)
+                key = (span_id, str(part["id"]))
+                if self._asked.get(key, True) is not None:
+                    self._asked[key] = (str(part.get("name")), part.get("arguments"))
+        if len(self._asked) > 2 * _MAX_ASKED:
+            self._asked = dict(list(self._asked.items())[-_MAX_ASKED:])
 
     def take(self, name: str, args: Stored) -> str:
         """The id of the earliest call with this name and these arguments, or nothing."""
-        named = {id: arguments for id, (asked, arguments) in list(self._asked.items()) if asked == name}
+        named = {key: call[1] for key, call in list(self._asked.items()) if call is not None and call[0] == name}
         given = decode(whole(args)) if named else {}
         for is_alike in (operator.eq, _may_be_converted):
-            for id, arguments in named.items():
+            for key, arguments in named.items():
                 asked = arguments if isinstance(arguments, dict) else {}
-                is_match = all(is_alike(asked[key], given[key]) for key in asked.keys() & given)
-                if is_match and self._asked.pop(id, None) is not None:
-                    return id
+                if all(is_alike(asked[each], given[each]) for each in asked.keys() & given) and self._asked.get(key):
+                    self._asked[key] = None
+                    return key[1]
         return ""
 
 

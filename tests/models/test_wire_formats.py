@@ -14,7 +14,7 @@ from agentic import Usage
 from agentic._llm.apis import APIS
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = APIS
+CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own
 SIGNATURE = "+/+/c2ln"
 HI = {"role": "user", "content": "Hi"}
 
@@ -88,7 +88,7 @@ def gemini_reply():
 REPLIES = {CHAT: chat_reply, RESPONSES: responses_reply, ANTHROPIC: anthropic_reply, GEMINI: gemini_reply}
 
 
-@pytest.fixture(params=APIS, ids=lambda api: api.name)
+@pytest.fixture(params=FORMATS, ids=lambda api: api.name)
 def api(request):
     return request.param
 
@@ -159,7 +159,7 @@ def send_back(api, url, stream):
                 client.responses.create(model="m", input=[HI, *reply.output])
 
 
-@pytest.mark.parametrize(("api", "stream"), [*((api, False) for api in APIS), (ANTHROPIC, True), (GEMINI, True)])
+@pytest.mark.parametrize(("api", "stream"), [*((api, False) for api in FORMATS), (ANTHROPIC, True), (GEMINI, True)])
 def test_a_reply_that_an_sdk_sends_back_reads_as_it_did(api, stream, server):
     body, events = REPLIES[api]()
     server.turns = [Verbatim(events if stream else body), Verbatim(body)]

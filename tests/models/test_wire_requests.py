@@ -9,7 +9,7 @@ import pytest
 
 from agentic._llm.apis import APIS, provider_of
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = APIS
+CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own
 GENERATE = "/v1beta/models/m:generateContent"
 VERTEX = "/v1/projects/p/locations/global/publishers"
 BYTES = b"\x89PNG\xfb\xff\xfe" * 10
@@ -80,7 +80,7 @@ def read(api, **body):
     return api.read_request(GENERATE if api is GEMINI else "/", {**CONVERSATIONS[api], **body})
 
 
-@pytest.mark.parametrize("api", APIS, ids=name_of)
+@pytest.mark.parametrize("api", FORMATS, ids=name_of)
 def test_one_conversation_reads_the_same_in_every_format_whatever_its_cache_marks(api):
     prompt = read(api)
     assert prompt.model == "m"
@@ -94,14 +94,14 @@ def test_one_conversation_reads_the_same_in_every_format_whatever_its_cache_mark
     assert prompt.settings == {}
 
 
-@pytest.mark.parametrize("api", APIS, ids=name_of)
+@pytest.mark.parametrize("api", FORMATS, ids=name_of)
 def test_reading_a_request_leaves_it_as_it_was(api):
     before = copy.deepcopy(CONVERSATIONS[api])
     read(api)
     assert CONVERSATIONS[api] == before
 
 
-@pytest.mark.parametrize("api", APIS, ids=name_of)
+@pytest.mark.parametrize("api", FORMATS, ids=name_of)
 def test_a_body_of_some_other_service_is_no_request(api):
     with pytest.raises(ValueError, match="the request has no"):
         api.read_request(GENERATE, {"to": "+100", "text": "Hi"})
