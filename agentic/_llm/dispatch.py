@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
-from opentelemetry.context import attach, detach
+from opentelemetry.context import attach, detach, get_current
 
 from agentic._llm.request import Request
 from agentic._tracing.model_call import ModelCall, recording
@@ -76,7 +76,7 @@ class Dispatch:
         with recording:
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.chunk_sizes = [] if is_stream else None
-            self._scope = ModelCall(call, request.describe)
+            self._scope = ModelCall(call, request.describe, get_current())
             self._scope.hides_request = request.recorded_context not in (None, request.context)
         return self._scope
 

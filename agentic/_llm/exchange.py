@@ -19,7 +19,7 @@ from agentic._llm.apis.base import Api
 from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import conversation
 from agentic._tracing.call import Call
-from agentic._tracing.current import NODE, attached, current
+from agentic._tracing.current import NODE, current
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.spec import CallSpec, checked_options
@@ -45,11 +45,33 @@ class ReplyError(Exception):
 
 @dataclass
 class Sent:
-    """A POST, as its client describes it. `headers` takes names in lower case."""
+    """A POST, as its client describes it. The names of `headers` are in lower case."""
 
     url: str
     headers: Mapping[str, str]
     body: bytes | str
+
+
+@dataclass(frozen=True)
+class _Endpoint:
+    """What a URL says of the model behind it. `keys` are those in its query."""
+
+    api: Api
+    path: str
+    provider: str
+    host: str
+    port: int | None
+    keys: list[str]
+
+
+@functools.lru_cache(256)
+def _endpoint(url: str) -> _Endpoint | None:
+    parts = urlsplit(url)
+    path, host = unquote(parts.path), parts.hostname or ""
+    if (api := next((api for api in APIS if api.serves(path)), None)) is None:
+        return None
+    port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    return _Endpoint(api, path, provider_of(api, host), host, port, parse_qs(parts.query).get("key", []))
 
 
 def is_from_sdk(headers: Mapping[str, str]) -> bool:
@@ -57,25 +79,23 @@ def is_from_sdk(headers: Mapping[str, str]) -> bool:
 
 
 def begin(sent: Sent) -> Exchange | None:
-    """None unless one of the SDKs is asking a model."""
-    if not is_from_sdk(sent.headers):
+    """None unless this request of an SDK's asks a model."""
+    if (endpoint := _endpoint(sent.url)) is None:
         return None
-    path = unquote(urlsplit(sent.url).path)
-    api = next((api for api in APIS if api.serves(path)), None)
     outer = current_model_call()
     if outer is not None and not (outer.is_open and outer.caller is current()):
         outer = None
-    if api is None or (outer is not None and outer.call.source == "sdk"):  # a transport may send through a client too
+    if outer is not None and outer.call.source == "sdk":  # a transport may send through a client too
         return None
     try:
         body = decode(sent.body)
     except (msgspec.DecodeError, UnicodeDecodeError):  # the program has compressed it, for one
-        return Exchange(api, Prompt(), sent, outer)
+        return Exchange(endpoint, Prompt(), sent, outer)
     try:
-        prompt = api.read_request(path, body)
+        prompt = endpoint.api.read_request(endpoint.path, body)
     except ValueError:  # another service with such a path, whose SDK has the same generator
         return None
-    return Exchange(api, prompt, sent, outer)
+    return Exchange(endpoint, prompt, sent, outer)
 
 
 class Exchange:
@@ -84,9 +104,9 @@ class Exchange:
     Inside a `Runtime`'s call it only listens, until it is known whether it is that call or an earlier attempt.
     """
 
-    def __init__(self, api: Api, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None) -> None:
-        self._api, self._prompt, self._headers, self._url = api, prompt, sent.headers, urlsplit(sent.url)
-        self._call = LLMCall(source="sdk", api=api.name, provider=provider_of(api, self._url.hostname or ""))
+    def __init__(self, endpoint: _Endpoint, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None) -> None:
+        self._endpoint, self._api, self._prompt, self._headers = endpoint, endpoint.api, prompt, sent.headers
+        self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider)
         self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
         self._call.start_time = time.time()
         self._chunks: list[bytes] = []
@@ -128,18 +148,19 @@ class Exchange:
 
     def record_apart(self) -> None:
         """Become a model call of the current node."""
-        with recording, attached(self.context):
-            scope = ModelCall(self._call, self._describe)
-            scope.set_server(self._url.hostname or "", self._port())
+        with recording:
+            scope = ModelCall(self._call, self._describe, self.context)
+            scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
             self._scope, self.context = scope, scope.context
-            unfinished.add(self)
+            if self._prompt.is_stream:
+                unfinished.add(self)
         if self._ending:
             self._close()
 
     def merge_into(self, call: ModelCall) -> None:
         """Tell a `Runtime`'s call, as it ends, what it came to on the wire."""
-        call.set_server(self._url.hostname or "", self._port())
+        call.set_server(self._endpoint.host, self._endpoint.port)
         call.follow(lambda: self._read().answer)
         if not call.call.api:
             call.call.api = self._api.name
@@ -155,9 +176,6 @@ class Exchange:
         else:
             self.context = context.set_value(NODE, run.parent_for(node))
 
-    def _port(self) -> int | None:
-        return self._url.port or {"http": 80, "https": 443}.get(self._url.scheme)
-
     def _describe(self, snapshotter: Snapshotter) -> dict[str, str]:
         self._learn_keys(snapshotter)
         return {} if self._hides_request else conversation.of_prompt(snapshotter, self._prompt)
@@ -165,7 +183,7 @@ class Exchange:
     def _learn_keys(self, snapshotter: Snapshotter) -> None:
         """They aren't recorded, but a server's error may quote one. A local server's is often a plain word."""
         keys = [value.removeprefix("Bearer ") for name, value in self._headers.items() if snapshotter.names[name]]
-        for key in keys + (parse_qs(self._url.query).get("key", []) if self._url.query else []):
+        for key in keys + self._endpoint.keys:
             if len(key) >= 20 or (len(key) >= 8 and any(map(str.isdigit, key))):
                 snapshotter.redactor.learn(key)
 

@@ -9,7 +9,7 @@ from agentic._snapshot import decode, encode, fit, items_mark
 from agentic._tree.llm_call import LLMCall, snapshot, snapshots
 from agentic._tree.messages import text_part
 from agentic._tree.node import Code, Node
-from agentic._tree.stored import split
+from agentic._tree.stored import split, whole
 from agentic._tree.view import shows_values, view, view_model_call, view_session
 
 Attributes = dict[str, Any]
@@ -127,18 +127,23 @@ def describe_chat(
 
 def _conversation(call: LLMCall, limit: int) -> Attributes:
     attributes: Attributes = {}
-    for name, value in call.settings.items():
+    kept = snapshots(call)
+    for name, value in call.settings.items() if "settings" in kept else ():
         if name in semconv.SETTINGS and (type(value) is float or (type(value) is int and abs(value) < 1 << 63)):
             attributes[semconv.SETTINGS[name]] = value
         elif name == "stop_sequences" and isinstance(value, list):
             attributes[semconv.SETTINGS[name]] = [bounded(str(stop), 256) for stop in value[:16]]
-    if (json := snapshot(call, "system")) != "[]":
-        attributes[semconv.SYSTEM] = fit(json, limit, lambda mark, depth: text_part(mark) if depth == 0 else mark)
-    if (json := snapshot(call, "tools")) != "[]":
-        attributes[semconv.TOOLS] = fit(json, limit)
+    if "system" in kept:
+        attributes[semconv.SYSTEM] = fit(
+            whole(kept["system"]), limit, lambda mark, depth: text_part(mark) if depth == 0 else mark
+        )
+    if "tools" in kept:
+        attributes[semconv.TOOLS] = fit(whole(kept["tools"]), limit)
     if (json := snapshot(call, "messages")) != "[]":
         attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
-    if output := call.output:
+    if call.source == "sdk" and call.finish_reason not in (None, "abandoned") and "output" in kept:
+        attributes[semconv.OUTPUT_MESSAGES] = fit(whole(kept["output"]), limit, _filler)
+    elif output := call.output:
         # Phoenix drops a message with no reason, such as that of an abandoned stream.
         reason = call.finish_reason or "error"
         ended = [each | {"finish_reason": each.get("finish_reason") or reason} for each in output if type(each) is dict]

@@ -19,6 +19,7 @@ _encode = msgspec.json.Encoder().encode
 decode: Callable[[str | bytes], Any] = msgspec.json.Decoder().decode
 MAX_LIST = 16 << 20
 _MAX_MESSAGE = 16_000
+_MAX_LABEL = 200
 _MARGIN = 8192
 _NO_NAMES = SecretNames(builtin=False)
 
@@ -123,6 +124,11 @@ class Snapshotter:
         """Plain text, masked and cut to about `keep` characters."""
         margin = min(max(keep, 256), _MARGIN) + self.redactor.longest
         return cut_text(text, keep, lambda part: self.redactor.scrub(part, self.names), margin)
+
+    def label(self, name: object) -> str:
+        """A name or an id, such as a model's. It is empty for None."""
+        text = "" if name is None else str(name)
+        return self.redactor.scrub(text, self.names) if len(text) <= _MAX_LABEL else self.text(text, _MAX_LABEL)
 
     def error(self, error: BaseException) -> tuple[str, str]:
         """Its message and its type."""

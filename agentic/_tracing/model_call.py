@@ -48,10 +48,12 @@ def current_model_call() -> ModelCall | None:
 
 
 class ModelCall(Scope):
-    """One call of a model that is in progress. It starts now, unless its record has a `start_time` already."""
+    """One call of a model that is in progress. It starts now, unless its record has a `start_time` already.
 
-    def __init__(self, call: LLMCall, describe: Describe) -> None:
-        ambient: Any = context.get_current()
+    `ambient` is the OpenTelemetry context in which it is made.
+    """
+
+    def __init__(self, call: LLMCall, describe: Describe, ambient: Any) -> None:
         run = run_of(ambient.get(NODE))
         self.caller: Node | None = ambient.get(NODE) if run else None
         super().__init__(run := run or TracedRun(tracer.pipeline(), is_saved=False), call.start_time)
@@ -75,7 +77,7 @@ class ModelCall(Scope):
         self.spans_taken: dict[str, set[str]] = {}
 
         self.call = call
-        call.model, call.start_time = snapshotter.text(str(call.model), 200), self._micros / 1e6
+        call.model, call.start_time = snapshotter.label(call.model), self._micros / 1e6
         if self.outer is not None and self.outer.caller is self.caller:
             call.within = self.outer.call.within or self.outer.call.span_id
         with recording:
@@ -94,7 +96,7 @@ class ModelCall(Scope):
             each.is_counted_below, each = True, each.outer
 
     def set_server(self, host: str, port: int | None) -> None:
-        self.call.server_address, self.call.server_port = self.snapshotter.text(host, 255), port
+        self.call.server_address, self.call.server_port = self.snapshotter.label(host), port
 
     def add_prompt(self, prompt: Prompt) -> None:
         """Add the request as it was sent. The response format stays the one that the `Runtime` was given."""
@@ -105,7 +107,8 @@ class ModelCall(Scope):
     def follow(self, get_answer: Callable[[], Answer]) -> None:
         """Take the answer from this function, however the call ends."""
         self._get_answer = get_answer
-        self._run.answering[self.call.span_id] = weakref.ref(self)
+        if self.call.chunk_sizes is not None:
+            self._run.answering[self.call.span_id] = weakref.ref(self)
 
     def adopt(self, request: InnerRequest) -> None:
         """A request inside a `Runtime`'s call is that call, if any before it were failed attempts."""
@@ -194,10 +197,9 @@ class ModelCall(Scope):
     def _record_reply(self, result: Any, answer: Answer, succeeded: bool) -> None:
         call, snapshotter = self.call, self.snapshotter
         content = conversation.of_answer(snapshotter, answer)
-        details = (answer.model, answer.id, answer.finish_reason)
-        call.response_model, call.response_id, call.finish_reason = (
-            snapshotter.text(str(text), 200) if text else None for text in details
-        )
+        call.response_model = snapshotter.label(answer.model) or None
+        call.response_id = snapshotter.label(answer.id) or None
+        call.finish_reason = snapshotter.label(answer.finish_reason) or None
         if call.source == "sdk":
             text, json = answer.text if content else None, content.get("reply", "null")
         elif self._chunks is not None:
@@ -215,7 +217,7 @@ class ModelCall(Scope):
         self._run.describe_model_call(self._node, call, content)
         if isinstance(text, str):
             self._run.set_reply(self._node, text, json)
-        if "output" in content:
+        if '"tool_call"' in content.get("output", ""):
             self._run.asked_tools.add(call.span_id, decode(content["output"]))
 
     def _record_usage(self, answer: Answer) -> None:
@@ -223,8 +225,7 @@ class ModelCall(Scope):
         if self.is_counted_below or (self.has_inner_calls and answer.usage is None):
             call.usage = _NOTHING
         elif answer.usage is not None:
-            # Checked here, or a count of the wrong type would be saved in a file that can't be loaded.
-            call.usage = usage = msgspec.convert(_known(answer.usage), Usage)
+            call.usage = usage = _checked(answer.usage) if call.source == "runtime" else answer.usage
             models = [model for model in (call.response_model, call.model) if model]
             call.usage = priced(usage, call.provider, models, self._run.settings.prices, answer.billing)
         else:
@@ -248,5 +249,7 @@ def _stand_in(run: TracedRun) -> Node:
     return node
 
 
-def _known(usage: Usage) -> Any:
-    return decode(encode({name: value for name, value in vars(usage).items() if value is not None}))
+def _checked(usage: Usage) -> Usage:
+    """The application's own. A count of the wrong type would be saved in a file that can't be loaded."""
+    known = {name: value for name, value in vars(usage).items() if value is not None}
+    return msgspec.json.decode(encode(known), type=Usage)

@@ -41,7 +41,7 @@ def priced(
         cost = float(billing["charged"])
     else:
         cost = _by_table(usage, provider, models, billing)
-    return dataclasses.replace(usage, cost=cost)
+    return usage if cost is None else dataclasses.replace(usage, cost=cost)
 
 
 def _by_rates(usage: Usage, rates: Mapping[str, float]) -> float:

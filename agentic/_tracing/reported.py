@@ -30,7 +30,7 @@ def read(span: ReadableSpan, snapshotter: Snapshotter, settings: Settings) -> Re
     content = conversation.of_prompt(snapshotter, prompt) | conversation.of_answer(snapshotter, answer)
 
     def short(text: object) -> str | None:
-        return snapshotter.text(str(text), 200) if text else None
+        return snapshotter.label(text) or None
 
     call = LLMCall(
         source="span",

@@ -129,7 +129,7 @@ class _Content:
     """A field that is kept as a snapshot. Where there is none, it is empty or follows from the others."""
 
     def __init__(self, name: str, empty: Callable[[], Any], derive: Callable[[LLMCall], Any] | None = None) -> None:
-        self._name, self._empty, self._derive = name, empty, derive
+        self._name, self._empty, self._derive, self._nothing = name, empty, derive, empty()
 
     def __get__(self, call: LLMCall | None, owner: type | None = None) -> Any:
         if call is not None and (stored := snapshots(call).get(self._name)) is not None:
@@ -137,9 +137,9 @@ class _Content:
         return self._empty() if call is None or self._derive is None else self._derive(call)
 
     def __set__(self, call: LLMCall, value: Any) -> None:
-        if value != self._empty():
+        if value != self._nothing:
             set_snapshots(call, {**snapshots(call), self._name: encode(value)})
-        elif self._name in snapshots(call):
+        elif self._name in vars(call).get("_snapshots", ()):
             set_snapshots(call, {name: kept for name, kept in snapshots(call).items() if name != self._name})
 
 

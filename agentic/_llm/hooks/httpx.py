@@ -8,7 +8,7 @@ from typing import Any
 
 from opentelemetry.context import attach, detach
 
-from agentic._llm.exchange import Exchange, Sent, begin
+from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
 
@@ -45,10 +45,13 @@ async def async_send(httpx: ModuleType, original: Callable[..., Any], request: A
 
 def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
     with recording:
-        if request.method == "POST" and "json" in request.headers.get("content-type", ""):
+        if request.method == "POST":
+            headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in request.headers.raw}
+            if not (is_from_sdk(headers) and "json" in headers.get("content-type", "")):
+                return None
             # A body that is still to be streamed can't be read without using it up.
             body = request.content if isinstance(request.stream, httpx.ByteStream) else b""
-            return begin(Sent(str(request.url), request.headers, body))
+            return begin(Sent(str(request.url), headers, body))
     return None
 
 
