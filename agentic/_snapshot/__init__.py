@@ -5,9 +5,9 @@ from .names import MARK, SecretNames
 from .readers import Readers
 from .redactor import Redactor, Rules, encodable
 from .snapshotter import Snapshotter, Yields, decode, encode
-from .walk import Limits
+from .walk import Limits, Walk
 
 __all__ = [
-    "CUT", "MARK", "Limits", "Readers", "Redactor", "Rules", "SecretNames", "Snapshotter", "Yields", "cut_text",
-    "decode", "encodable", "encode", "escape_unsafe", "fit", "items_mark", "one_line",
+    "CUT", "MARK", "Limits", "Readers", "Redactor", "Rules", "SecretNames", "Snapshotter", "Walk", "Yields",
+    "cut_text", "decode", "encodable", "encode", "escape_unsafe", "fit", "items_mark", "one_line",
 ]  # fmt: skip

@@ -44,11 +44,14 @@ class Snapshotter:
     def walk(self) -> Walk:
         return Walk(self.limits, self.names, self.redactor)
 
-    def value(self, value: Any, secret: bool = False) -> str:
-        """The snapshot of one value. With `secret`, the value is masked whole and its strings are remembered."""
+    def value(self, value: Any, secret: bool = False, walk: Walk | None = None) -> str:
+        """The snapshot of one value. With `secret`, the value is masked whole and its strings are remembered.
+
+        A caller that wants to know the value's size passes a new `walk`.
+        """
         if value is None:
             return "null"
-        walk = self.walk()
+        walk = walk or self.walk()
         plain = walk.secret(value) if secret else walk.value(value)
         return self.encode(plain, walk.strings)
 
@@ -79,11 +82,11 @@ class Snapshotter:
             snapshots.append(json)
         return fit(self.remask(f"[{','.join(snapshots)}]"), MAX_LIST)
 
-    def arguments(self, params: dict[str, Any]) -> str:
+    def arguments(self, params: dict[str, Any], walk: Walk | None = None) -> str:
         """One JSON object, in which each argument has the limits to itself."""
         if not params:
             return "{}"
-        walk, items = self.walk(), self.limits.items
+        walk, items = walk or self.walk(), self.limits.items
         plain, ends = {}, [0]
         for name, value in params.items():
             walk.items = items
@@ -175,14 +178,14 @@ class Yields:
 
     def __init__(self, snapshotter: Snapshotter, secret: bool = False) -> None:
         self._snapshotter, self._secret = snapshotter, secret
-        self._walk = snapshotter.walk()
+        self.walk = snapshotter.walk()
         self._items: list[Any] = []
         self._plain: list[Any] | None = None  # None while all are strings
         self._count = self._chars = self._size = 0
 
     def add(self, item: Any) -> None:
         self._count += 1
-        limits, walk = self._snapshotter.limits, self._walk
+        limits, walk = self._snapshotter.limits, self.walk
         if self._plain is None:
             if type(item) is str:
                 if item and self._chars <= limits.size + _MARGIN:
@@ -215,4 +218,4 @@ class Yields:
         plain = self._plain or []
         if len(plain) < self._count:
             plain = [*plain, items_mark(self._count)]
-        return self._items, snapshotter.encode(plain, self._walk.strings)
+        return self._items, snapshotter.encode(plain, self.walk.strings)

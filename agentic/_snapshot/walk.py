@@ -11,6 +11,7 @@ from agentic._snapshot.names import DESCRIPTIVE, MARK, SecretNames
 from agentic._snapshot.redactor import Redactor
 
 _MAX_KEY = 1024
+_ITEM_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Walk:
         self.strings: list[str] = []
         self.weight = 0
         """Roughly the bytes of what was only described."""
+
+    def size(self) -> int:
+        """Roughly the bytes of the values that it has walked."""
+        return sum(map(len, self.strings)) + self.weight
 
     def value(self, value: Any) -> Any:
         kind = type(value)
@@ -73,6 +78,7 @@ class Walk:
             self.items -= 1
             plain.append(self.value(item))
         if len(plain) < count:
+            self.weight += (count - len(plain)) * _ITEM_BYTES
             plain.append(items_mark(count))
         return plain
 
@@ -98,6 +104,7 @@ class Walk:
             else:
                 plain[key] = self.value(item)
         if len(plain) < count:
+            self.weight += (count - len(plain)) * _ITEM_BYTES
             plain["…"] = items_mark(count)
         return plain
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from agentic._snapshot import cut_text, encode, fit
 from agentic._store.read import node_from
 from agentic._store.references import Parts
-from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.node import Live, Node, Origin, Owner
 from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
@@ -18,6 +19,10 @@ from agentic._tree.view import view, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
+_UNFILLED = dict.fromkeys(("prompt", "params", "output", "raw_reply", "error", "session", "llm_calls"))  # see `_fill`
+_FROM_NODE = [name for name in NODE_FIELDS if name not in _UNFILLED]
+_COPIED = _FROM_NODE + RECORDED_FIELDS
+_of_node, _of_recorded = attrgetter(*_FROM_NODE), attrgetter(*RECORDED_FIELDS)
 _CALL_FACTS = {each.name for each in dataclasses.fields(LLMCall)}.difference(CONTENT)
 _ALWAYS_WRITTEN: dict[str, Any] = {"context": "", "content": [], "response_format": None, "reply": None}
 _LEFT_OUT = {"source": "runtime", "api": "", "server_address": "", "server_port": None}
@@ -49,8 +54,9 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
     if journal and calls:
         finished = next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
         node.live.journalled_calls = skipped + finished
-    same = copied(node, NODE_FIELDS)
-    same.update(copied(recorded, RECORDED_FIELDS), status=status, path=path)
+    same = dict(
+        zip(_COPIED, _of_node(node) + _of_recorded(recorded), strict=True), status=status, path=path, **_UNFILLED
+    )
     record = Record(
         parent=None if node.parent is None else node.parent.path,
         children=[] if is_partial else _children(node),
@@ -101,7 +107,7 @@ def _with_content(record: Record, node: Node, calls: list[LLMCall], refer: bool)
 
     def spell(stored: Stored, path: Path) -> str:
         nonlocal room
-        json = in_file(stored, path, repeats) if refer else whole(stored) if room > 0 else "null"
+        json = "null" if room <= 0 else in_file(stored, path, repeats) if refer else whole(stored)
         room -= len(json)
         return json
 

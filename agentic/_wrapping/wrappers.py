@@ -13,9 +13,9 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.context import attach, detach, get_current
+from opentelemetry.context import attach, detach
 
-from agentic._tracing.current import NODE
+from agentic._tracing.current import current
 from agentic._tracing.spec import CallOptions
 from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
 from agentic._wrapping.target import Target, unpartial
@@ -141,7 +141,7 @@ async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kw
         result = await fn(*args, **kwargs)
     except BaseException as error:
         # An abandoned task is closed by the collector, in a context that the token doesn't belong to.
-        if type(error) is not GeneratorExit or get_current().get(NODE) is call.node:
+        if type(error) is not GeneratorExit or current() is call.node:
             detach(token)
         call.end(None, error)
         raise
