@@ -113,6 +113,7 @@ class Settings:
     max_attribute_bytes: Setting[int] = Setting(60_000, check.between(256, 10**9))
     max_request_bytes: Setting[int] = Setting(MAX_REQUEST_BYTES, check.between(8192, 10**10))
     max_queue_bytes: Setting[int] = Setting(MAX_QUEUE_BYTES, check.between(1024, 10**12))
+    max_run_bytes: Setting[int] = Setting(256 << 20, check.between(1, 10**15))
     max_nodes: Setting[int] = Setting(100_000, check.between(1, 10**10))
 
     def __post_init__(self) -> None:

@@ -54,6 +54,19 @@ def million():
     return {"peak MB": round(peak), "children listed": listed, "lines in order": in_order}
 
 
+def large():
+    """500 results of 2 MB, each different."""
+    fetch = agentic.agentic_function(lambda number: f"line {number:04} of a page\n" * 100_000)
+    agentic.agentic_function(lambda: sum(len(fetch(number)) for number in range(500)))()
+    agentic.flush(300)
+    return {"peak MB": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)}
+
+
+def large_unsaved():
+    agentic.configure(save="never")
+    return large()
+
+
 def calls():
     agentic.configure(save="never")
     times = []
@@ -77,6 +90,6 @@ if __name__ == "__main__":
         agentic.configure(endpoint=sys.argv[2])
         print(json.dumps({**globals()[sys.argv[1]](), "ended": time.time()}))
     else:
-        for case in (["burst"], ["roots"], ["million"], ["calls"], ["calls", "hang"]):
+        for case in (["burst"], ["roots"], ["million"], ["large"], ["large_unsaved"], ["calls"], ["calls", "hang"]):
             if sys.argv[1:] in ([], case[:1]):
                 measure(*case)

@@ -19,7 +19,7 @@ from agentic._llm.apis.base import Api
 from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import conversation
 from agentic._tracing.call import Call
-from agentic._tracing.current import NODE, current
+from agentic._tracing.current import NODE, current, reference_to
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.spec import CallSpec, checked_options
@@ -173,8 +173,8 @@ class Exchange:
         if node is None or (run := run_of(node)) is None or run.parent_for(node) is None:
             self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None)
             self.context = self._root.context
-        else:
-            self.context = context.set_value(NODE, run.parent_for(node))
+        elif (parent := run.parent_for(node)) is not None and parent is not node:  # the node has left memory
+            self.context = context.set_value(NODE, reference_to(parent))
 
     def _describe(self, snapshotter: Snapshotter) -> dict[str, str]:
         self._learn_keys(snapshotter)

@@ -10,7 +10,7 @@ from agentic._tree.llm_call import LLMCall, snapshot, snapshots
 from agentic._tree.messages import text_part
 from agentic._tree.node import Code, Node
 from agentic._tree.stored import split, whole
-from agentic._tree.view import shows_values, view, view_model_call, view_session
+from agentic._tree.view import shows_values, view, view_error, view_model_call, view_session
 
 Attributes = dict[str, Any]
 _JSON = "application/json"
@@ -86,7 +86,7 @@ def describe_call(span: Writable, node: Node, limit: int, constant: Attributes) 
         attributes.update(session_attributes(shown.session, limit, node.kind in _OPERATIONS))
     span.set_attributes(attributes)
     if node.status != "success":
-        _describe_failure(span, node, shown.error, shown.stack, limit)
+        _describe_failure(span, node, view_error(node, "span"), shown.stack, limit)
 
 
 def chat_opening(call: LLMCall) -> tuple[str, Attributes]:

@@ -5,7 +5,7 @@ import re
 from agentic._render.outline import arguments, milliseconds, plain
 from agentic._snapshot import cut_text, encode, one_line
 from agentic._tree.node import Node
-from agentic._tree.view import Audience, view
+from agentic._tree.view import Audience, view, view_error
 
 HEADER = "Execution Context (most recent call last):"
 CURRENT = "  <-- Current Call"
@@ -21,7 +21,7 @@ def entry(node: Node, label: str, indent: int, level: str, limit: int, audience:
     else:
         lines = [f"- {label}({arguments(shown.args, limit)})", *_docstring(cut_text(shown.doc, limit))]
     if shown.error:
-        lines.append(f"Error: {one_line(encode(shown.error), limit)}")
+        lines.append(f"Error: {one_line(encode(view_error(node, audience)), limit)}")
     elif node.status == "success" and shown.result is not None and (level == "result" or shown.result != "null"):
         lines.append(f"return {one_line(shown.result, limit)}")
     if level != "result":

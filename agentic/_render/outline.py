@@ -9,7 +9,7 @@ from typing import Any
 from agentic._snapshot import MARK, decode, encode, one_line
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
-from agentic._tree.view import Audience, view
+from agentic._tree.view import Audience, view, view_error
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
 _VALUE_CHARS = 100
@@ -76,7 +76,7 @@ def outcome(node: Node, audience: Audience = "person") -> str:
     """Its error or its result, in short; or nothing."""
     shown = view(node, audience)
     if shown.error:
-        return plain(shown.error)
+        return plain(view_error(node, audience))
     return "" if (result := shown.result) is None or result == "null" else _unquote(result, _VALUE_CHARS)
 
 
@@ -89,7 +89,14 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
         yield line
         if (index := node.live.children) is not None and index.names is not None:
             gone = len(index.names) - len(node.children)
-            yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; the .jsonl has them)"
+            where = "the .jsonl lacks some" if node.live.run and node.live.run.lost else "the .jsonl has them"
+            yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; {where})"
+        elif (origin := node.recorded.origin) is not None and origin.lost:
+            yield f"{'  ' * (indent + depth + 1)}{lost_calls(origin.lost)}"
+
+
+def lost_calls(count: int) -> str:
+    return f"({count} calls of this run never reached its file)"
 
 
 def call_line(node: Node, label: str) -> str:
@@ -112,7 +119,7 @@ def traceback_lines(root: Node) -> Iterator[str]:
         margin = "  " * (depth + 1)
         yield margin + call_line(node, node.name)
         if node.error and is_origin(node):
-            yield f"{margin}  error: {plain(view(node, 'person').error)}"
+            yield f"{margin}  error: {plain(view_error(node, 'person'))}"
 
 
 def markdown(root: Node) -> Iterator[bytes]:

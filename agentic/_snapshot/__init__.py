@@ -1,6 +1,6 @@
 """The one door for the application's values: they come out as bounded, redacted JSON text."""
 
-from .bounds import CUT, cut_text, escape_unsafe, fit, items_mark, one_line
+from .bounds import CUT, cut_text, escape_unsafe, fit, items_mark, one_line, shorten
 from .names import MARK, SecretNames
 from .readers import Readers
 from .redactor import Redactor, Rules, encodable
@@ -9,5 +9,5 @@ from .walk import Limits, Walk
 
 __all__ = [
     "CUT", "MARK", "Limits", "Readers", "Redactor", "Rules", "SecretNames", "Snapshotter", "Walk", "Yields",
-    "cut_text", "decode", "encodable", "encode", "escape_unsafe", "fit", "items_mark", "one_line",
+    "cut_text", "decode", "encodable", "encode", "escape_unsafe", "fit", "items_mark", "one_line", "shorten",
 ]  # fmt: skip

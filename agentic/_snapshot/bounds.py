@@ -1,5 +1,6 @@
 """Cuts texts and JSON down to a size. Every cut leaves a mark that gives the full size."""
 
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -123,18 +124,52 @@ def one_line(json: str, limit: int) -> str:
     """JSON as one harmless line of about `limit` characters, for a prompt or a view."""
     if len(json) > limit + 2:
         is_text = json[0] == '"'
-        earlier = _TEXT_MARK.search(json)
         size = len(msgspec.json.decode(json)) if is_text else len(json)
         if size > limit:
             start = json[: limit + 1] if is_text else json[:limit]
             start = start[:-64] + _DANGLING_ESCAPE.sub(r"\1", start[-64:])
-            mark = text_mark(max(size, int(earlier[1]) if earlier else 0))
-            if not is_text and (items := _ITEMS_MARK.search(json, len(json) - 48)):
-                mark = items[0]  # the snapshot was cut too, so its own size says little
-            json = start + mark + ('"' if is_text else "")
+            json = start + _mark_of(json, size) + ('"' if is_text else "")
     if json.isascii() and "\x7f" not in json:
         return json
     return escape_unsafe(json)
+
+
+def _mark_of(json: str, size: int) -> str:
+    """The mark for a cut of this snapshot. If it has been cut before, its own size says little."""
+    first, last = _TEXT_MARK.search(json), json.rfind(CUT, -48)
+    if last >= 0 and json[0] != '"' and (items := _ITEMS_MARK.match(json, last)):
+        return items[0]
+    earlier = (first, _TEXT_MARK.match(json, last) if last >= 0 else None)
+    return text_mark(max([size, *(int(mark[1]) for mark in earlier if mark)]))
+
+
+def shorten(json: str, keep: int) -> str:
+    """Valid JSON that starts with the same `keep` characters, and of which `one_line` makes the same line."""
+    if len(json) <= 2 * keep:
+        return json
+    value, room = msgspec.json.decode(json), keep
+
+    def start(item: Any) -> Any:
+        nonlocal room
+        if type(item) is str:
+            earlier, left = _TEXT_MARK.search(item), max(room, 0)
+            room -= len(item) + 2
+            return (
+                item
+                if len(item) <= left + 64
+                else item[:left] + text_mark(max(len(item), int(earlier[1]) if earlier else 0))
+            )
+        room -= 2 if type(item) in (list, dict) else len(str(item))
+        if type(item) is list:
+            return [start(each) for each in itertools.takewhile(lambda _: room > 0, item)]
+        if type(item) is dict:
+            return {start(key): start(each) for key, each in itertools.takewhile(lambda _: room > 0, item.items())}
+        return item
+
+    short, mark = start(value), _mark_of(json, len(json))
+    if type(short) is not str:
+        short = [*short, mark] if type(short) is list else {**short, "…": mark}
+    return min(json, msgspec.json.encode(short).decode(), key=len)
 
 
 def escape_unsafe(text: str) -> str:

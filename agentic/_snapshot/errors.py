@@ -8,6 +8,7 @@ from agentic._snapshot.readers import type_name
 
 _MAX_FRAMES = 40
 _MAX_CHAIN = 12
+_MAX_MEMBERS, _MAX_CAUSES, _MAX_CAUSE = 1000, 5, 500
 
 
 def message(error: BaseException) -> str:
@@ -32,15 +33,44 @@ def stack(error: BaseException, clean: Callable[[str], str]) -> str:
         if id(error) in seen:
             continue
         seen.add(id(error))
-        blocks.append(f"{clean(_frames(error))}{qualified_type(error)}: {clean(message(error))}\n{link}")
-        if any(type_name(base) == "BaseExceptionGroup" for base in type(error).__mro__):
-            members = getattr(error, "exceptions", ())[:_MAX_CHAIN]
-            pending += ((member, "\nThe above exception is part of the following group:\n\n") for member in members)
+        blocks.append(
+            f"{clean(_frames(error))}{qualified_type(error)}: {clean(message(error))}\n{clean(_notes(error))}{link}"
+        )
+        members = _members(error)[:_MAX_CHAIN]
+        pending += ((member, "\nThe above exception is part of the following group:\n\n") for member in members)
         if error.__cause__ is not None:
             pending.append((error.__cause__, "\nThe above exception was the direct cause of the following:\n\n"))
         elif error.__context__ is not None and not error.__suppress_context__:
             pending.append((error.__context__, "\nDuring handling of the above, another exception occurred:\n\n"))
     return "".join(reversed(blocks))
+
+
+def causes(error: BaseException, clean: Callable[[str, int], str]) -> str:
+    """What failed inside an exception group, whose own message only counts them. Empty for any other exception."""
+    found: list[BaseException] = []
+    pending = _members(error)[::-1]
+    for _ in range(_MAX_MEMBERS):
+        if pending:
+            inner = _members(member := pending.pop())
+            pending += inner[::-1]
+            found += [] if inner else [member]
+    shown = [f"{type_name(type(member))}: {clean(message(member), _MAX_CAUSE)}" for member in found[:_MAX_CAUSES]]
+    more = len(found) + len(pending) - len(shown)
+    return "; ".join(shown + [f"and {more} more"] * bool(more))
+
+
+def _members(error: BaseException) -> list[BaseException]:
+    """By the class's name, to cover the backport for Python 3.10 too."""
+    is_group = any(type_name(base) == "BaseExceptionGroup" for base in type(error).__mro__)
+    return list(getattr(error, "exceptions", ())) if is_group else []
+
+
+def _notes(error: BaseException) -> str:
+    """What Python prints beside the message: the line that didn't compile, and the notes that were added."""
+    lines = [f"    {error.text.strip()}"] if isinstance(error, SyntaxError) and isinstance(error.text, str) else []
+    notes = vars(error).get("__notes__")
+    lines += [note for note in notes[:_MAX_CHAIN] if type(note) is str] if isinstance(notes, list | tuple) else []
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _frames(error: BaseException) -> str:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from agentic._settings import configuration
+from agentic._store.liveness import is_live
 from agentic._store.read import first_record, read
-from agentic._store.saving import host
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node, Origin
 from agentic._tree.usage import Usage
@@ -18,7 +18,6 @@ OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a
 STATUSES = ("success", "error", "cancelled", "running", "killed")
 _START = 1 << 16
 _NO_USAGE = Usage()
-_HEARTBEAT = 30.0  # a live run's journal is touched every 0.4 s
 
 
 class NotFoundError(LookupError):
@@ -92,29 +91,6 @@ def last_seen(root: Node, file: str) -> float:
         return max(os.path.getmtime(file), root.start_time)
     timed: list[Node | LLMCall] = [*root.walk(), *(call for node in root.walk() for call in node.llm_calls)]
     return max(max(each.start_time, each.end_time) for each in timed)
-
-
-def has_process(origin: Origin) -> bool | None:
-    """None if that can't be told from here."""
-    if origin.host != host() or not 0 < origin.pid < 1 << 31 or os.name != "posix":
-        return None
-    try:
-        os.kill(origin.pid, 0)  # signal 0 only asks
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
-
-
-def has_heartbeat(file: str) -> bool:
-    return time.time() - os.path.getmtime(file) < _HEARTBEAT
-
-
-def is_live(origin: Origin, file: str) -> bool:
-    """A paused process has no heartbeat, so the process decides where it can be asked."""
-    exists = has_process(origin) if origin.open else False
-    return has_heartbeat(file) if exists is None else exists
 
 
 @dataclass

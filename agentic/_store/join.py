@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentic._store import catalog
+from agentic._store import catalog, liveness
 from agentic._store.catalog import NotFoundError
 from agentic._store.read import first_record, read
 from agentic._tree.node import Node, Origin
@@ -80,7 +80,7 @@ def _trace_id(file: str) -> str:
 
 
 def is_live(file: str) -> bool:
-    return catalog.is_live(first_record(file).run or Origin(), file)
+    return liveness.is_live(first_record(file).run or Origin(), file)
 
 
 def read_part(file: str) -> Part:

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from agentic._store import catalog
+from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import first_record
 
 
@@ -33,9 +34,7 @@ def examine(file: str) -> Saved | None:
     if not first.run.open:
         return Saved(files, size, first.end_time, may_be_live=False)
     # Either sign of life will do: a paused process has no heartbeat, and a container's has another id.
-    return Saved(
-        files, size, os.path.getmtime(file), catalog.has_heartbeat(file) or bool(catalog.has_process(first.run))
-    )
+    return Saved(files, size, os.path.getmtime(file), has_heartbeat(file) or bool(has_process(first.run, file)))
 
 
 def expired(runs: list[Saved], older_than: float | None, max_size: float | None) -> list[Saved]:

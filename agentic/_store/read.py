@@ -1,14 +1,16 @@
 """JSON lines back into a tree. A file is data from outside: it is checked, and nothing in it is run."""
 
 import codecs
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 
 from agentic._snapshot import decode, encode
 from agentic._store.references import Parts
+from agentic._store.room import memory_left
 from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
 from agentic._tree.llm_call import snapshots
 from agentic._tree.node import Node, Origin, Recorded
@@ -18,6 +20,8 @@ from agentic._tree.values import SNAPSHOT_OF
 from agentic_exporters.support.guard import logger
 
 N = TypeVar("N", bound=Node)
+_BYTES_IN_MEMORY = 3  # for each of the file's, as it is read
+_SURELY_FITS = 8 << 20
 _MAX_NESTING = 150
 _TOO_DEEP = f"nested more than {_MAX_NESTING} deep"
 _decode = msgspec.json.Decoder(Record).decode
@@ -31,6 +35,17 @@ def read(path: str, node_class: type[N], strict: bool = True) -> N:
     """The tree in a file. A torn last line is to be expected in a journal; in a finished run `strict` refuses it."""
     if path.lower().endswith(".md"):
         raise LoadError(f"{path}: the .md is only a view; load the .jsonl beside it")
+    size = os.path.getsize(path)
+    if size < _SURELY_FITS or size * _BYTES_IN_MEMORY < memory_left():
+        with suppress(MemoryError):
+            return _read(path, node_class, strict)
+    first_record(path)  # raises if it is no saved run at all
+    raise LoadError(
+        f"{path}: at {size >> 20:,} MiB, it doesn't fit in memory. It has a line for each call: try jq or grep"
+    )
+
+
+def _read(path: str, node_class: type[N], strict: bool) -> N:
     found: dict[str, Record] = {}
     folded: dict[str, dict[str, Stored]] = {}  # by path: the values that have parts
     torn, last, parts = None, 0, Parts()

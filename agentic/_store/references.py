@@ -6,7 +6,7 @@ from collections.abc import Container
 from agentic._snapshot import encode
 from agentic._store.schema import Record
 from agentic._tree.llm_call import set_snapshots, snapshots
-from agentic._tree.stored import LoadError, Part, Repeat, Stored, members, split
+from agentic._tree.stored import LoadError, Part, Repeat, Stored, join, members, split
 from agentic._tree.values import SNAPSHOT_OF
 
 MAX_ITEMS = 1 << 24
@@ -55,16 +55,17 @@ class Parts:
         if len(here) != 1 or json[0] not in '"[{':
             raise _astray(repeats[0])
         items, repeat = split(json), here[0]
-        own: list[Stored] = [*items]
+        nested: dict[int, Stored] = {}
         for at, inner in _by_step(below, depth, range(len(items) if json[0] == "[" else 0)).items():
-            own[int(at)] = self._restore(items[int(at)], inner, depth + 1)
+            nested[int(at)], items[int(at)] = self._restore(items[int(at)], inner, depth + 1), "null"
         places = [ref.at for ref in repeat.refs]
-        if places != sorted(set(places)) or any(ref.at >= len(own) or ref.source >= repeat.id for ref in repeat.refs):
+        if places != sorted(set(places)) or any(ref.at >= len(items) or ref.source >= repeat.id for ref in repeat.refs):
             raise LoadError(f"part {repeat.id} of `repeats` has references out of order")
-        length = len(own) + sum(ref.count - 1 for ref in repeat.refs)
+        length = len(items) + sum(ref.count - 1 for ref in repeat.refs)
         if length > MAX_ITEMS:
             raise LoadError(f"part {repeat.id} of `repeats` expands to more than {MAX_ITEMS:,} items")
-        part = Part(repeat.id, own if below else json, length, repeat.refs, self._by_id, self._recent)
+        own = join("[", items) if nested else json
+        part = Part(repeat.id, json[0], own, nested, length, repeat.refs, self._by_id, self._recent)
         self._by_id[part.id] = part
         return part
 

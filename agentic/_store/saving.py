@@ -4,19 +4,28 @@ import functools
 import os
 import re
 import time
+import weakref
+from collections import deque
 from collections.abc import Iterable
 
 from agentic._render.outline import markdown
 from agentic._settings import Settings
 from agentic._store import write
+from agentic._store.liveness import host, identity
+from agentic._store.shelf import FileShelf
+from agentic._tree import memory
+from agentic._tree.folding import MIN_PART
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node, Origin
 from agentic._tree.run import Run
 from agentic._tree.view import view_session
 from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.files.processor import saving
 from agentic_exporters.support import disk
+from agentic_exporters.support.guard import warn_once
 from agentic_exporters.support.process import process
 
+_MARGIN = 512  # so that a secret which a prompt's cut would split is still known whole
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 
@@ -29,6 +38,37 @@ class SavableRun(Run):
         self.files = RunFiles()
         self.pid, self.service, self.is_saved = process.pid, service, is_saved
         self.evict_at = settings.max_nodes
+        self._held: deque[tuple[weakref.ref[Node], LLMCall | None, int]] = deque()  # oldest first, with their bytes
+        self._held_bytes = 0
+        self._shelf: FileShelf | None = None
+
+    def hold(self, node: Node, holder: Node | LLMCall, real_bytes: int) -> None:
+        """Count the memory of a finished call, or of one of its model calls. Past the limit, the oldest let go."""
+        size = real_bytes + sum(map(memory.size_of, memory.snapshots_of(holder)))
+        if size < MIN_PART:
+            return
+        oldest = []
+        with self.lock:
+            self._held.append((weakref.ref(node), holder if isinstance(holder, LLMCall) else None, size))
+            self._held_bytes += size
+            while self._held_bytes > self.settings.max_run_bytes:
+                reference, call, size = self._held.popleft()
+                self._held_bytes -= size
+                oldest.append((reference(), call))
+        for old, call in oldest:
+            if old is not None:
+                self._let_go(old, call or old)
+
+    def _let_go(self, node: Node, holder: Node | LLMCall) -> None:
+        if holder is node:
+            memory.drop_values(node)
+        if not self.is_saved or node.recorded.capture == "none":  # then nothing of it may reach the disk
+            memory.keep_only_starts(holder, self.settings.max_prompt_chars + _MARGIN)
+            return
+        with saving:  # if the disk is full, the snapshots stay, as the file may yet be written
+            self._shelf = self._shelf or FileShelf(os.fspath(self.settings.log_dir))
+            for stored in memory.snapshots_of(holder):
+                memory.shelve(stored, self._shelf)
 
     def evict(self) -> None:
         """Let the oldest finished nodes go, a tenth of the limit at a time, once the journal has them."""
@@ -46,6 +86,13 @@ class SavableRun(Run):
             self.forget(oldest, is_on_disk)
             # If little could go, as when most calls are running, don't try again at once.
             self.evict_at = max(limit, len(self.nodes) + limit // 20)
+
+    def lose_forgotten(self) -> None:
+        """Nodes that are missing from the file make `flush()` say so."""
+        lost, self.lost = self.lost, self.started - len(self.nodes)
+        if self.lost > lost:
+            process.count_losses(1)
+            warn_once("lost calls", f"an open run's file was removed, so the new one lacks {self.lost} earlier calls")
 
     def stem(self) -> str:
         root = self.root
@@ -87,6 +134,7 @@ class SavableRun(Run):
             service=self.service,
             host=host(),
             pid=self.pid,
+            process=identity(self.pid) if self.is_open() else "",
             capture=self.settings.capture,
             sessions=[view_session(session, self)["id"] for session in list(self.sessions.values())],
         )
@@ -111,8 +159,3 @@ def save(root: Node, path: str | os.PathLike[str]) -> None:
 @functools.lru_cache(256)
 def _file_safe(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "run"
-
-
-@functools.cache
-def host() -> str:
-    return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")

@@ -50,6 +50,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     code: Code | None = None
     error_type: str = ""
     stacktrace: str = ""
+    causes: str = ""
     captured: bool = True
     link: tuple[TraceId, SpanId] | None = None
     observed_usage: Usage | None = None

@@ -15,7 +15,7 @@ from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.node import Live, Node, Origin, Owner
 from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
-from agentic._tree.view import view, view_model_call
+from agentic._tree.view import view, view_causes, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
@@ -54,7 +54,7 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
     if journal and calls:
         finished = next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
         node.live.journalled_calls = skipped + finished
-    same = dict(
+    same: dict[str, Any] = dict(
         zip(_COPIED, _of_node(node) + _of_recorded(recorded), strict=True), status=status, path=path, **_UNFILLED
     )
     record = Record(
@@ -120,6 +120,7 @@ def _with_content(record: Record, node: Node, calls: list[LLMCall], refer: bool)
 def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> None:
     shown = view(node, "file")
     record.prompt, record.error, record.stacktrace, record.session = shown.doc, shown.error, shown.stack, shown.session
+    record.causes = view_causes(node, "file") if record.causes else ""
     record.params = msgspec.Raw(spell(shown.stored_args or "{}", ["params"]))
     record.output = msgspec.Raw(spell(shown.stored_result or "null", ["output"]))
     record.raw_reply = shown.stored_reply and msgspec.Raw(spell(shown.stored_reply, ["raw_reply"]))

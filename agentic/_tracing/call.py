@@ -7,12 +7,13 @@ from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
-from agentic._snapshot import Yields
-from agentic._tracing.current import NODE, SESSION, Session
+from agentic._snapshot import Yields, errors
+from agentic._tracing.current import NODE, SESSION, NodeRef, Session, reference_to
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
+from agentic._tree.folding import MIN_PART
 from agentic._tree.node import Live, Recorded
 from agentic._tree.stored import Stored
 from agentic._tree.values import hold_weakly
@@ -33,25 +34,27 @@ class Call(Scope):
     `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
     """
 
-    __slots__ = ("_on_root", "_owner", "_snapshotter", "_spec", "_yields", "node")
+    __slots__ = ("_on_root", "_owner", "_size", "_snapshotter", "_spec", "_yields", "node")
 
     def __init__(self, spec: CallSpec, params: dict[str, Any], owner: Any, on_root: Callable[[Context], None]) -> None:
         ambient: Any = context.get_current()
-        caller: Context | None = ambient.get(NODE)
+        above: NodeRef | None = ambient.get(NODE)
+        caller = None if above is None else above()
         session: Session | None = ambient.get(SESSION)
         options, run, parent = spec.options, run_of(caller), None
         if run is not None and caller is not None and not options["root"]:
             parent = run.parent_for(caller)
         if run is None or parent is None:
             run = TracedRun(tracer.pipeline())
-            if caller is not None and caller.live.snapshotter is not None:
-                run.snapshotter.redactor.inherit(caller.live.snapshotter.redactor)
+            if above is not None and above.redactor is not None:
+                run.snapshotter.redactor.inherit(above.redactor)
         if session is not None and (parent is None or parent.session is not session.marks):
             run.snapshotter.redactor.inherit(session.redactor)
         super().__init__(run)
         self._spec, self._owner, self._on_root = spec, owner, on_root
         self._snapshotter = snapshotter = run.snapshotter.with_names(spec.secret_names)
         self._yields: Yields | None = None
+        self._size = 0  # of its real values, roughly
 
         self.node = node = Context(
             name=spec.name,
@@ -66,18 +69,19 @@ class Call(Scope):
         )
         node.recorded = Recorded(code=spec.code, capture=run.settings.capture if options["capture"] else "none")
         with _capturing:
-            node.recorded.args = run.keep(node, snapshotter.arguments(params))
+            node.recorded.args = run.keep(node, snapshotter.arguments(params, walk := snapshotter.walk()))
+            self._size = walk.size()
             if node.kind == "tool":
                 node.recorded.tool_call_id = run.tool_call_id(node)
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
-        self._start_span(ambient, caller)
-        self.context = context.set_value(NODE, node, self.context)
+        self._start_span(ambient, above)
+        self.context = context.set_value(NODE, reference_to(node), self.context)
         run.add(node)
         if len(run.nodes) > run.evict_at:
             with _evicting:
                 run.evict()
 
-    def _start_span(self, outer: context.Context, caller: Context | None) -> None:
+    def _start_span(self, outer: context.Context, caller: NodeRef | None) -> None:
         """Start the span, and give the node its ids; made-up ones if no span is recorded."""
         node, spec, links = self.node, self._spec, []
         if spec.options["root"]:  # a new trace, linked to the span that it would have been under
@@ -118,14 +122,17 @@ class Call(Scope):
             with _capturing:
                 if self._yields is not None:
                     result, snapshot = self._yields.result()
+                    self._size += self._yields.walk.size() or len(snapshot)
                 else:
-                    snapshot = snapshotter.value(result, self._spec.has_secret_result)
+                    snapshot = snapshotter.value(result, self._spec.has_secret_result, walk := snapshotter.walk())
+                    self._size += walk.size()
                 kept = run.keep(node, snapshot)
             if error is not None and status != "success":
                 run.fail(node, type(error).__name__, type(error).__name__)
                 with _capturing:
                     snapshotter.learn_from(self._owner)  # the message may quote `self.api_key`
                     run.fail(node, *snapshotter.error(error), snapshotter.stack(error) if status == "error" else "")
+                    node.recorded.causes = errors.causes(error, snapshotter.text)
             if run.answering and node.parent is None:
                 run.record_open_streams()  # they may never be read again
         finally:  # even on Ctrl-C, nothing stays running
@@ -139,6 +146,9 @@ class Call(Scope):
             self._close(end_time, is_due)
             if is_due:
                 self._after_run()
+            elif self._size >= MIN_PART:
+                with _evicting:
+                    run.hold(node, node, self._size)
         if run.meters is not None:
             run.meters.call(node)
 

@@ -1,6 +1,7 @@
 """What travels in the OpenTelemetry context beside the span, so that whatever carries one carries all."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -24,9 +25,33 @@ class Session:
     redactor: Redactor
 
 
+class NodeRef(weakref.ref[Context]):
+    """How a context holds its node: weakly, as a finished `Task` keeps its context and shouldn't keep the run.
+
+    It has what a run that starts below the node needs, should the node be gone by then.
+    """
+
+    __slots__ = ("redactor", "span_id", "trace_id")
+    redactor: Redactor | None
+    trace_id: str
+    span_id: str
+
+
+def reference_to(node: Context) -> NodeRef:
+    reference = NodeRef(node)
+    reference.trace_id, reference.span_id = node.trace_id, node.span_id
+    reference.redactor = node.live.snapshotter.redactor if node.live.snapshotter else None
+    return reference
+
+
+def held(ambient: Mapping[str, Any], key: str) -> Any:
+    """The node or the model call of a context, unless it has been collected."""
+    return reference() if (reference := ambient.get(key)) is not None else None
+
+
 def current() -> Context | None:
     """The node of the decorated call that is running, or None outside one."""
-    return cast("Context | None", context.get_value(NODE))
+    return cast("Context | None", held(context.get_current(), NODE))
 
 
 @contextmanager

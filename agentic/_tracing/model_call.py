@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import msgspec
 from opentelemetry import context, trace
@@ -13,7 +13,7 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._snapshot import Snapshotter, Yields, decode, encode
 from agentic._tracing import conversation
-from agentic._tracing.current import MODEL_CALL, NODE, SESSION
+from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
 from agentic._tracing.prices import priced
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
@@ -43,8 +43,7 @@ class InnerRequest(Protocol):
 
 def current_model_call() -> ModelCall | None:
     """The model call in progress, for a provider to tell it what won't be in the reply."""
-    found: Any = context.get_value(MODEL_CALL)
-    return found  # type: ignore[no-any-return]
+    return cast("ModelCall | None", held(context.get_current(), MODEL_CALL))
 
 
 class ModelCall(Scope):
@@ -54,15 +53,15 @@ class ModelCall(Scope):
     """
 
     def __init__(self, call: LLMCall, describe: Describe, ambient: Any) -> None:
-        run = run_of(ambient.get(NODE))
-        self.caller: Node | None = ambient.get(NODE) if run else None
+        run = run_of(caller := held(ambient, NODE))
+        self.caller: Node | None = caller if run else None
         super().__init__(run := run or TracedRun(tracer.pipeline(), is_saved=False), call.start_time)
         self._node = node = self.caller or _stand_in(run)
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
         self._session = ambient.get(SESSION)
         if self._session is not None and node.session is not self._session.marks:
             snapshotter.redactor.inherit(self._session.redactor)
-        self.outer: ModelCall | None = ambient.get(MODEL_CALL)
+        self.outer: ModelCall | None = held(ambient, MODEL_CALL)
         self._chunks = Yields(snapshotter) if call.chunk_sizes is not None and call.source == "runtime" else None
         self._reply: Reply | None = None
         self._get_answer: Callable[[], Answer] | None = None
@@ -86,7 +85,9 @@ class ModelCall(Scope):
         name, attributes = to_spans.chat_opening(call)
         _, span_id, parent_id = self._open(ambient, name, trace.SpanKind.CLIENT, attributes)
         call.span_id, call.parent_span_id = f"{span_id:016x}", f"{parent_id:016x}" if parent_id else node.span_id
-        self.context = context.Context({**self.context, MODEL_CALL: self, NODE: self.caller})
+        self.context = context.Context(
+            {**self.context, MODEL_CALL: weakref.ref(self), NODE: ambient.get(NODE) if self.caller else None}
+        )
         run.add_model_call(node, call)
 
     def count_below(self) -> None:
@@ -171,6 +172,8 @@ class ModelCall(Scope):
                     marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
                     to_spans.describe_chat(self.span, self._node, call, marks, limit, is_ours and not self._enclosing)
             self._close(call.end_time, is_due)
+            with recording:
+                run.hold(self._node, call, 0)
         # OpenTelemetry's instrumentations measure what they trace. An SDK's own spans come with no metrics.
         if is_ours and run.meters is not None and not (self._enclosing or "").startswith("opentelemetry."):
             run.meters.chat(call)

@@ -17,7 +17,7 @@ from agentic._otel.to_spans import session_attributes
 from agentic._settings import configuration
 from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import reported
-from agentic._tracing.current import MODEL_CALL, NODE, SESSION
+from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.node import Node
@@ -34,8 +34,8 @@ class _Watched:
 
     def __init__(self, span: Span, ambient: Any, above: _Watched | None) -> None:
         self.span, self.above = weakref.ref(span), above
-        self.node: Node | None = ambient.get(NODE) or (above.node if above else None)
-        self.model_call, self.session = ambient.get(MODEL_CALL), ambient.get(SESSION)
+        self.node: Node | None = held(ambient, NODE) or (above.node if above else None)
+        self.model_call, self.session = held(ambient, MODEL_CALL), ambient.get(SESSION)
         self.run = run_of(self.node)
         """The run that it is in; or, outside any, the latest that began below it."""
         self.inner: LLMCall | None = None
@@ -121,7 +121,7 @@ class OtherSpans(SpanProcessor):
         for watched in around:
             watched.inner = call
         # Some tools never make their span current, and then it is among the node's client spans.
-        node: Any = ambient.get(NODE)
+        node = held(ambient, NODE)
         clients = node.recorded.outgoing or [] if node is not None else []
         beside = filter(None, (self._by_id.get(int(span_id, 16)) for span_id in clients))
         for watched in [*around, *beside]:
@@ -180,7 +180,9 @@ def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:
     run.describe_model_call(node, report.call, report.content)
     run.asked_tools.add(report.call.span_id, decode(report.content.get("output", "[]")))
     run.add_model_call(node, report.call)
-    return run.finish_model_call(node, report.call)
+    is_due = run.finish_model_call(node, report.call)
+    run.hold(node, report.call, 0)
+    return is_due
 
 
 def _complete(run: TracedRun, node: Node, known: LLMCall, report: reported.Report) -> bool:

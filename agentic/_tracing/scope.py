@@ -14,6 +14,12 @@ from agentic_exporters.files.processor import HANDOVER, Handover
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
 
+# What frameworks raise to pause a run or to hand on control. By name, so that none is imported.
+_PAUSES = {
+    "langgraph.errors.GraphBubbleUp",
+    "pydantic_ai.exceptions.ApprovalRequired",
+    "pydantic_ai.exceptions.CallDeferred",
+}
 _starting = Guard("start a span")
 _ending = Guard("end a span")
 _finishing = Guard("record the end of a call")
@@ -90,7 +96,8 @@ class Scope:
         if error is None:
             return "success"
         kind = type(error)
-        if issubclass(kind, tuple(self._run.settings.control_flow)):
+        is_pause = any(f"{base.__module__}.{base.__name__}" in _PAUSES for base in kind.__mro__)
+        if is_pause or issubclass(kind, tuple(self._run.settings.control_flow)):
             return "cancelled"
         if isinstance(error, SystemExit):
             return "success" if error.code is None or (type(error.code) is int and error.code == 0) else "error"

@@ -5,12 +5,14 @@ import operator
 import weakref
 from collections.abc import Iterator
 
+from agentic._tree.memory import size_of
 from agentic._tree.stored import Part, Ref, Stored, items_of, join, members, split, stretches
 
 MIN_PART = 1024
 _MIN_REPEAT = 256  # a shorter stretch is cheaper to write again
 _MAX_NESTING = 12
-_MAX_CHAIN = 2000  # after so many, a value is written whole again, and the earlier ones can leave memory
+# Past this, a value is written whole again, and the earlier ones can leave memory. It is at most 2,048 links.
+_MAX_CHAIN, _MIN_LINK = 32 << 20, 16 << 10
 _ANCHORS = 32  # the items of a part by which it can be found again
 _MAX_ANCHORS = 20_000
 _MAX_MISSES = _MAX_SOURCES = 32  # these bound the work on one value
@@ -41,10 +43,11 @@ class Folder:
             own.append(f"…[repeated: {count} lines]" if kind == '"' else f'{{"repeated":{count}}}')
             sources[source.id], done = source, first + count
         own += self._own(kind, items[done:], is_lasting, nesting)
-        texts = [item for item in own if isinstance(item, str)]
-        kept = own if len(texts) < len(own) else join(kind, texts) if refs else json
-        depth = max((source.depth + 1 for source in sources.values()), default=0)
-        part = Part(next(self._ids), kept, len(items), refs, sources, self._recent, depth)
+        inner = {at: item for at, item in enumerate(own) if not isinstance(item, str)} if kind == "[" else {}
+        if refs or inner:
+            json = join(kind, [item if isinstance(item, str) else "null" for item in own])
+        part = Part(next(self._ids), kind, json, {**inner}, len(items), refs, sources, self._recent)
+        part.chain = max(size_of(part), _MIN_LINK) + max((source.chain for source in sources.values()), default=0)
         part.remember(items)
         if is_lasting:
             self._anchor(part, items)
@@ -74,7 +77,7 @@ class Folder:
             if anchor is None or index < done:
                 continue
             source, at = anchor[0](), anchor[1]
-            if source is None or source.kind != kind or source.depth >= _MAX_CHAIN:
+            if source is None or source.kind != kind or source.chain >= _MAX_CHAIN:
                 continue
             theirs = opened[source] = opened.get(source) or items_of(source)
             before = _common(items[done:index][::-1], theirs[:at][::-1])

@@ -33,6 +33,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     service: str = ""
     host: str = ""
     pid: int = 0
+    process: str = ""  # tells the process from a later one with the same pid
     capture: str = "all"
     sessions: list[str] = []
 
@@ -54,6 +55,7 @@ class Recorded:
     reply: Stored | None = None
     tool_call_id: str = ""  # of a tool that a model asked for
     stacktrace: str = ""
+    causes: str = ""  # what failed inside an exception group
     link: tuple[str, str] | None = None  # trace id and span id of the caller of a `root=True` call
     outgoing: list[str] | None = None  # other libraries' client spans directly below it
     remote_parent: str = ""  # of a root under a server span: the span in the calling process
@@ -78,6 +80,7 @@ class Owner(Protocol):
     settings: Settings
     snapshotter: Snapshotter
     lock: threading.RLock
+    lost: int
 
 
 @dataclass(slots=True, kw_only=True)

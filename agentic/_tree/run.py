@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from agentic._settings import Settings
 from agentic._tree.folding import MIN_PART, Folder
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
+from agentic._tree.memory import size_of
 from agentic._tree.node import ChildIndex, Node, Status
-from agentic._tree.stored import Stored, in_file
+from agentic._tree.stored import Stored
 from agentic._tree.tool_calls import AskedTools
 from agentic._tree.usage import Usage, total
 from agentic._tree.view import view, view_model_call
@@ -76,7 +77,7 @@ class Run:
         is_withheld = node.recorded.capture == "none"
         folder = self._folders.get(is_withheld) or self._folders.setdefault(is_withheld, Folder())
         stored = folder.fold(snapshot, is_lasting)
-        self.size += len(in_file(stored, [], []))
+        self.size += size_of(stored)
         return stored
 
     def add(self, node: Node) -> None:

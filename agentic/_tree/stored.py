@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 import msgspec
 
@@ -46,26 +46,44 @@ class Repeat(msgspec.Struct, omit_defaults=True, gc=False):
     refs: list[Ref] = []
 
 
+class Shelf(Protocol):
+    """Somewhere outside memory."""
+
+    def put(self, json: str) -> Shelved: ...
+    def read(self, start: int, size: int) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Shelved:
+    """JSON that has left memory, and is read back whenever it is needed."""
+
+    shelf: Shelf
+    start: int
+    size: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (whole(self),)
+
+
 @dataclass(eq=False)
 class Part:
-    """A long value that later ones may refer to. It never changes, so any thread may read it."""
+    """A long value that later ones may refer to. Its content never changes, so any thread may read it."""
 
     id: int
-    own: str | list[Stored]
-    """Its JSON with the placeholders; or the items of a list that has parts inside it."""
+    kind: str
+    """The first character of its JSON."""
+    own: str | Shelved
+    """Its JSON with the placeholders, and with `null` for the items that are in `inner`."""
+    inner: dict[int, Stored]
+    """The items of a list that have parts of their own, by their index in `own`."""
     length: int
     """In items, with the references followed."""
     refs: list[Ref]
     sources: Mapping[int, Part] = field(repr=False)
     recent: dict[int, list[str]] = field(repr=False)
     """The items of the run's latest parts, by id, so that a growing value isn't put together anew at each turn."""
-    depth: int = 0
-    """The longest chain of references below it."""
-
-    @property
-    def kind(self) -> str:
-        """The first character of its JSON."""
-        return self.own[0] if isinstance(self.own, str) else "["
+    chain: int = 0
+    """Roughly the bytes that it keeps in memory through its longest chain of references."""
 
     def remember(self, items: list[str]) -> None:
         """Put its items in `recent`, in place of those of the parts that it continues."""
@@ -90,7 +108,7 @@ class Masked:
         return str, (whole(self),)
 
 
-Stored: TypeAlias = "str | Part | Masked | dict[str, Stored]"
+Stored: TypeAlias = "str | Shelved | Part | Masked | dict[str, Stored]"
 """JSON text, a part, or the members of an object that has parts inside it."""
 
 
@@ -123,6 +141,8 @@ def whole(stored: Stored) -> str:
     """The JSON, with every reference followed."""
     if isinstance(stored, str):
         return stored
+    if isinstance(stored, Shelved):
+        return stored.shelf.read(stored.start, stored.size)
     if isinstance(stored, Masked):
         return stored.snapshotter.remask(whole(stored.stored), stored.keep_names)
     with suppress(RecursionError):
@@ -138,8 +158,9 @@ def in_file(stored: Stored, path: Path, repeats: list[Repeat], mask: Masked | No
     """The JSON with its placeholders. Its parts are added to `repeats`, the inner ones first."""
     if isinstance(stored, Masked):
         return in_file(stored.stored, path, repeats, stored)
-    if isinstance(stored, str):
-        return stored if mask is None else mask.snapshotter.remask(stored, mask.keep_names, keep_lines=True)
+    if isinstance(stored, str | Shelved):
+        json = whole(stored)
+        return json if mask is None else mask.snapshotter.remask(json, mask.keep_names, keep_lines=True)
     inner = mask and Masked(stored, mask.snapshotter, keep_names=False)
     if isinstance(stored, dict):
         shown: dict[str, str] = {}
@@ -149,10 +170,10 @@ def in_file(stored: Stored, path: Path, repeats: list[Repeat], mask: Masked | No
                 key = f"{key} ({len(shown)})" if key in shown else key
             shown[key] = in_file(member, [*path, key], repeats, inner)
         return _object(shown)
-    if isinstance(stored.own, str):
-        json = in_file(stored.own, path, repeats, mask)
-    else:
-        json = join("[", [in_file(item, [*path, at], repeats, inner) for at, item in enumerate(stored.own)])
+    json = in_file(stored.own, path, repeats, mask)
+    if stored.inner:
+        filled = {at: in_file(item, [*path, at], repeats, inner) for at, item in stored.inner.items()}
+        json = join("[", [filled.get(at, item) for at, item in enumerate(split(json))])
     repeats.append(Repeat(stored.id, path, stored.refs))
     return json
 
@@ -170,12 +191,9 @@ class _Expansion:
     def json(self, stored: Stored) -> str:
         if isinstance(stored, dict):
             return _object({key: self.json(member) for key, member in stored.items()})
-        if not isinstance(stored, Part):
-            json = whole(stored)
-        elif stored.refs or not isinstance(stored.own, str):
+        if isinstance(stored, Part) and (stored.refs or stored.inner):
             return join(stored.kind, self.items(stored))
-        else:
-            json = stored.own
+        json = whole(stored.own if isinstance(stored, Part) else stored)
         self._spend(len(json))
         return json
 
@@ -199,7 +217,7 @@ class _Expansion:
         if (known := part.recent.get(part.id)) is not None:
             yield self._spent(known[start:stop])
             return
-        own: list[Any] = part.own if isinstance(part.own, list) else []
+        own: list[str] = []
         for position, at, count, ref in stretches(part):
             first, last = max(start - position, 0), min(stop - position, count)
             if first >= last:
@@ -207,12 +225,15 @@ class _Expansion:
             if ref is not None and ref.source in part.sources:
                 yield part.sources[ref.source], ref.start + first, ref.start + last
                 continue
-            if not own and isinstance(part.own, str):
-                self._spend(len(part.own) // 8)
-                own = split(part.own)
+            if not own:
+                self._spend(len(json := whole(part.own)) // 8)
+                own = split(json)
             # If the source never reached the file, its placeholder says what is missing.
-            taken = own[at + first : at + last] if ref is None else [own[at]]
-            yield self._spent(taken) if isinstance(part.own, str) else [self.json(item) for item in taken]
+            taken = range(at + first, at + last) if ref is None else range(at, at + 1)
+            items = self._spent(own[taken.start : taken.stop])
+            for index in filter(part.inner.__contains__, taken) if part.inner else ():
+                items[index - taken.start] = self.json(part.inner[index])
+            yield items
 
     def _spent(self, items: list[str]) -> list[str]:
         self._spend(sum(map(len, items)) + len(items))

@@ -81,6 +81,19 @@ def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
     return with_snapshots(call, content, snapshotter.redactor.mask_known(call.error))
 
 
+def view_error(node: Node, audience: Audience) -> str:
+    """The node's error as a reader needs it: with the causes, if it is an exception group."""
+    error, causes = view(node, audience).error, view_causes(node, audience)
+    return f"{error}: {causes}" if causes else error
+
+
+def view_causes(node: Node, audience: Audience) -> str:
+    causes, run = node.recorded.causes, node.live.run
+    if not (causes and shows_values(node, audience)):
+        return ""
+    return causes if run is None else run.snapshotter.redactor.mask_known(causes)
+
+
 def view_session(session: dict[str, Any], run: Owner | None) -> dict[str, Any]:
     """A session's marks, as seen from this run. They are older than the run, so all its secrets apply."""
     if run is None or not run.snapshotter.redactor.version:

@@ -13,7 +13,7 @@ from agentic._store.join import Part, join
 from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
 from agentic._tree.node import Node
 from agentic._tree.stored import Stored, in_file, whole
-from agentic._tree.view import view
+from agentic._tree.view import view, view_error
 
 _MAX_REPEATED = 32 << 20
 _PAGE = Path(__file__).parent
@@ -72,7 +72,9 @@ class _Rows:
             "doc": self.docs.setdefault(node.prompt, len(self.docs)),
             "args": self._json(shown.stored_args),
             "output": (node.status == "success" or shown.stored_result != "null") and self._json(shown.stored_result),
-            "error": node.error if node.error == node.error_type else f"{node.error_type}: {node.error}",
+            "error": node.error
+            if node.error == node.error_type
+            else f"{node.error_type}: {view_error(node, 'person')}",
             "origin": node.status == "error" and outline.is_origin(node),
             "stack": shown.stack,
             "session": node.session

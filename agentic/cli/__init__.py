@@ -30,6 +30,8 @@ class _Group(click.Group):
             raise  # click ends quietly on this one
         except (LoadError, NotFoundError, OSError) as error:
             raise Trouble(describe(error)) from None
+        except MemoryError:
+            raise Trouble("there isn't enough memory for this command on so large a run") from None
 
 
 @click.group(

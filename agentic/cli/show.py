@@ -77,6 +77,8 @@ def _overview(parts: list[Part], tops: list[Node], as_traceback: bool) -> Iterat
     if failed and not as_traceback:
         yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
     for part in parts:
+        if part.origin.lost:
+            yield f"\n{outline.lost_calls(part.origin.lost)}"
         running = [node for node in part.root.walk() if node.status == "running"]
         inmost = [plain(node.path) for node in running if all(child.status != "running" for child in node.children)]
         if inmost:

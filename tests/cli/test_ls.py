@@ -1,8 +1,9 @@
+import os
 import re
 
 import agentic
 from agentic import agentic_function
-from support import command
+from support import command, finish, saved, start, wait_for
 from support.cli import data
 
 
@@ -24,3 +25,13 @@ def test_ls_lists_newest_first_and_filters(record):
         "-n 2": 2,
     }
     assert {each: len(data("ls", *each.split())) for each in filters} == filters
+
+
+def test_a_killed_run_is_killed_even_when_its_pid_is_in_use_again(logs):
+    program = start("agentic_function(time.sleep)(60)")
+    (path,) = wait_for(lambda: saved(logs))
+    assert data("ls")[0]["status"] == "running"
+    program.kill()
+    finish(program, code=-9)
+    path.write_text(path.read_text().replace(f'"pid":{program.pid}', f'"pid":{os.getpid()}'))
+    assert data("ls")[0]["status"] == "killed"

@@ -60,7 +60,7 @@ def finish(process, code=0):
     finally:
         process.kill()
     stderr_of_programs.append(err)
-    assert process.returncode == code, err
+    assert process.returncode == code, f"exit code {process.returncode}: {err}"
     return subprocess.CompletedProcess(process.args, code, out, err)
 
 

@@ -41,6 +41,9 @@ class Savable(Protocol):
     def revise(self, line: bytes) -> bytes:
         """A line that was written earlier, as it should be now."""
 
+    def lose_forgotten(self) -> None:
+        """Note that the nodes which have left memory are gone from the disk too."""
+
     def markdown(self) -> Iterable[bytes]:
         """The content of its `.md` file."""
 
@@ -68,6 +71,8 @@ class RunFiles:
         self.writing = False
         self.progress = 0
         """Goes up with each line of a rewrite, by which exit tells a slow disk from a stuck one."""
+        self.retry_at = self.pause = 0.0
+        """After a failure: when to try the journal again, by the monotonic clock, and how long that wait is."""
         self._stem = ""
         self._size = 0
         self._behind = True  # changes are missing from the file, so appending won't do
@@ -77,7 +82,7 @@ class RunFiles:
     def journal(self, run: Savable) -> None:
         """Put on disk what has changed. A later line for a node replaces the earlier one."""
         changes = run.changes()
-        if self._behind:
+        if self._behind or not self._is_intact():
             self._rewrite(run)
             return
         self._behind = True
@@ -111,6 +116,9 @@ class RunFiles:
 
     def whole(self, run: Savable) -> Lines:
         """Every node's line, in order. Those that have left memory come from the file."""
+        if self._offsets and not self._is_intact():
+            self._offsets, self._behind = array("q"), True
+            run.lose_forgotten()
         following = 0
         for number, line in run.lines():
             if number != following:
@@ -119,6 +127,12 @@ class RunFiles:
             yield number, line
         if following < len(self._offsets):
             yield from self._read(run, range(following, len(self._offsets)))
+
+    def _is_intact(self) -> bool:
+        """Whether the file is as it was left. Someone may have emptied the log folder."""
+        with suppress(FileNotFoundError):
+            return os.path.getsize(self._stem + ".jsonl") >= self._size
+        return False
 
     def _read(self, run: Savable, numbers: range) -> Lines:
         with suppress(FileNotFoundError), open(self._stem + ".jsonl", "rb") as file:

@@ -20,6 +20,7 @@ from agentic_exporters.support.worker import Worker
 HANDOVER = create_key("agentic.handover")
 # A run is first journalled between one and two ticks after it starts, which is within a second.
 _TICK = 0.4
+_LONGEST_PAUSE = 60.0
 _MAX_WAITING = 64
 saving = Guard("save a run")
 
@@ -156,10 +157,22 @@ class RunProcessor(SpanProcessor):
         if now >= self._next_tick:
             self._next_tick = now + _TICK
             for run in self._open_since(now - _TICK):
-                with saving, run.files.lock:
-                    if run.is_open():  # it may have been saved while this waited for the lock
-                        run.files.journal(run)
+                if now >= run.files.retry_at:
+                    _journal(run)
         return max(self._next_tick - time.monotonic(), 0.01)
+
+
+def _journal(run: Savable) -> None:
+    """After a failure the whole run has to be written again, so a disk that stays full is tried ever less often."""
+    files, started = run.files, time.monotonic()
+    with saving, files.lock:
+        if run.is_open():  # it may have been saved while this waited for the lock
+            files.journal(run)
+        files.pause = 0.0
+        return
+    now = time.monotonic()
+    files.pause = min(max(files.pause * 2, _TICK, (now - started) * 20), _LONGEST_PAUSE)
+    files.retry_at = now + files.pause
 
 
 def _on_event_loop() -> bool:

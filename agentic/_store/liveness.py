@@ -1,0 +1,55 @@
+"""Whether the process of an open run is still there."""
+
+import functools
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from agentic._tree.node import Origin
+
+_HEARTBEAT = 30.0  # a live run's journal is touched every 0.4 s
+_LONGEST_PAUSE = 3600.0
+
+
+@functools.cache
+def host() -> str:
+    return os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
+
+
+def identity(pid: int) -> str:
+    """The boot and the tick at which a process started, which no later one with its pid shares. Only Linux tells."""
+    with suppress(OSError, IndexError):
+        state, *facts = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return "dead" if state == b"Z" else f"{boot}-{int(facts[18])}"
+    return ""
+
+
+def has_process(origin: Origin, file: str) -> bool | None:
+    """None if that can't be told from here."""
+    if origin.host != host() or not 0 < origin.pid < 1 << 31 or os.name != "posix":
+        return None
+    try:
+        os.kill(origin.pid, 0)  # signal 0 only asks
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    if origin.process and (now := identity(origin.pid)):
+        return now == origin.process
+    return _silence(file) < _LONGEST_PAUSE  # the pid may be another's by now
+
+
+def has_heartbeat(file: str) -> bool:
+    return _silence(file) < _HEARTBEAT
+
+
+def is_live(origin: Origin, file: str) -> bool:
+    """A paused process has no heartbeat, so the process decides where it can be asked."""
+    exists = has_process(origin, file) if origin.open else False
+    return has_heartbeat(file) if exists is None else exists
+
+
+def _silence(file: str) -> float:
+    return time.time() - os.path.getmtime(file)
