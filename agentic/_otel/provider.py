@@ -17,6 +17,7 @@ from agentic._settings import Settings
 from agentic_exporters.otlp.forwarder import Clean, Forwarder
 from agentic_exporters.otlp.queue import ExportQueue
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.locks import LateLock
 from agentic_exporters.support.process import process
 
 _connecting = Guard("set up OpenTelemetry")
@@ -67,7 +68,7 @@ class Providers:
         process.after_fork(self._new_lock)
 
     def _new_lock(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = LateLock()
 
     def pipeline(self, settings: Settings) -> Pipeline:
         """It is made again only when the settings or the global provider have changed."""
@@ -76,7 +77,7 @@ class Providers:
             found = trace.get_tracer_provider()
         pipeline = self._pipeline
         if pipeline is None or pipeline.settings is not settings or pipeline.found is not found:
-            with self._lock:
+            with self._lock.get():
                 pipeline = Pipeline(settings, trace.NoOpTracer(), found=found)
                 with _connecting:
                     pipeline = self._connect(settings, found)

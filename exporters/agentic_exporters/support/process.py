@@ -37,6 +37,7 @@ class Process:
         self.pid = os.getpid()
         self._queues: weakref.WeakSet[Queue] = weakref.WeakSet()
         self._after_fork: list[Callable[[], object]] = []
+        self._before_exit: list[Callable[[], object]] = []
         self._hooked_pid = self._losses = 0
         self._has_exited = False
         if hasattr(os, "register_at_fork"):
@@ -47,6 +48,10 @@ class Process:
 
     def after_fork(self, action: Callable[[], object]) -> None:
         self._after_fork.append(action)
+
+    def before_exit(self, action: Callable[[], object]) -> None:
+        """Have the exit hook do this before it drains the queues."""
+        self._before_exit.append(action)
 
     def notice_fork(self) -> None:
         """Run the fork actions if this is a new process."""
@@ -112,6 +117,9 @@ class Process:
 
     def _exit(self) -> None:
         """Drain the queues, for as long as they get on."""
+        for action in self._before_exit:
+            with _finishing, suppress(KeyboardInterrupt):
+                action()
         self._has_exited = True
         interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
         patience = _INTERRUPTED_PATIENCE if interrupted else PATIENCE
