@@ -2,11 +2,13 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from agentic._render import outline
+from agentic._render.printable import printable
 from agentic._render.summary import summarize
 from agentic._store.read import read
 from agentic._store.saving import save
@@ -48,18 +50,18 @@ class Context(Node):
 
     def tree(self, indent: int = 0) -> str:
         """Every node, one line each, with its outcome."""
-        return "\n".join(outline.tree_lines(self, indent))
+        return _for_print("\n".join(outline.tree_lines(self, indent)))
 
     def traceback(self) -> str:
         """Every node with its arguments, and each error where it arose."""
-        return "\n".join(outline.traceback_lines(self))
+        return _for_print("\n".join(outline.traceback_lines(self)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this tree as `.md` or `.jsonl`, whichever `path` ends in."""
         save(self, path)
 
     def __repr__(self) -> str:
-        return f"<Context {outline.call_line(self, self.path)}>"
+        return str(_for_print(f"<Context {outline.call_line(self, self.path)}>"))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle leaves the run behind, so it takes its content as the run would show it now."""
@@ -81,6 +83,10 @@ class Context(Node):
         if "_args" in state:  # its masked values are under names that are no longer read
             raise TypeError("this Context was pickled by an earlier agentic; pass runs between versions as .jsonl")
         vars(self).update(state)
+
+
+def _for_print(text: str) -> str:
+    return printable(text, getattr(sys.stdout, "encoding", None))
 
 
 def load(path: str | os.PathLike[str]) -> Context:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import threading
-import time
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from agentic._llm.apis.base import Api
 from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import conversation
 from agentic._tracing.call import Call
+from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
@@ -108,7 +108,7 @@ class Exchange:
         self._endpoint, self._api, self._prompt, self._headers = endpoint, endpoint.api, prompt, sent.headers
         self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider)
         self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
-        self._call.start_time = time.time()
+        self._call.start_time = clock.seconds()
         self._chunks: list[bytes] = []
         self._size = self._status = 0
         self._decompress: Callable[[bytes], bytes] = bytes
@@ -134,7 +134,7 @@ class Exchange:
     def received(self, chunk: bytes) -> None:
         call = self._call
         if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
-            call.first_chunk_ms = round(max(time.time() - call.start_time, 0) * 1000, 3)
+            call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
         if self._size < MAX_REPLY:
             self._chunks.append(chunk)
         self._size += len(chunk)
@@ -142,7 +142,7 @@ class Exchange:
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """Only the first ending counts. With no error and not complete, the program has stopped reading."""
         if self._once.acquire(blocking=False):
-            self._is_complete, self._call.end_time = is_complete, max(round(time.time(), 6), self._call.start_time)
+            self._is_complete, self._call.end_time = is_complete, max(clock.seconds(), self._call.start_time)
             self._ending.append(None if isinstance(error, GeneratorExit) else error)
             self._close()
 

@@ -1,12 +1,12 @@
 """What a traced call and a model call have in common."""
 
-import time
 from typing import Any
 
 from opentelemetry import context, trace
 
 from agentic._otel.provider import ids
 from agentic._otel.to_spans import nanoseconds
+from agentic._tracing.clock import clock
 from agentic._tracing.run import TracedRun
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Status
@@ -22,16 +22,13 @@ _finishing = Guard("record the end of a call")
 class Scope:
     """Work in a run that has a span, a context to run in, and one ending. It may end on any thread."""
 
-    __slots__ = ("_clock", "_handover", "_micros", "_pid", "_run", "context", "span")
+    __slots__ = ("_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
 
     def __init__(self, run: TracedRun, start_time: float = 0.0) -> None:
         self._run = run
         self._pid: int | None = process.pid  # None once it has ended
-        self._micros = int(time.time() * 1e6)
-        self._clock = time.perf_counter_ns()
-        if start_time:
-            earlier = self._micros - int(start_time * 1e6)
-            self._micros, self._clock = self._micros - earlier, self._clock - earlier * 1000
+        now, self._offset = clock.read()
+        self._micros = int(start_time * 1e6) if start_time else now
 
     def _open(
         self, outer: context.Context, name: str, kind: trace.SpanKind, attributes: Any, links: Any = ()
@@ -55,8 +52,7 @@ class Scope:
         return trace_id, span_id or ids.generate_span_id(), parent_id
 
     def _now(self) -> float:
-        """By the monotonic clock, so that setting the system's clock back makes no duration negative."""
-        return (self._micros + (time.perf_counter_ns() - self._clock) // 1000) / 1e6
+        return clock.read_on(self._offset) / 1e6
 
     def _close(self, end_time: float, is_due: bool) -> None:
         """End the span, which makes the processor save the run if that is due."""

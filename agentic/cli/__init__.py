@@ -1,8 +1,11 @@
 """The `agentic` command. Nothing else in the package imports it."""
 
 import gc
+import glob
 import io
+import os
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
@@ -21,7 +24,27 @@ from agentic.cli.terminal import Trouble, describe
 
 
 class _Group(click.Group):
-    """Turns what the store raises into one line."""
+    """Turns what the store raises into one line, and on Windows expands paths as a shell would."""
+
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **options: Any) -> Any:
+        if args is None and os.name == "nt":  # click would expand every argument, `--name "plan*"` too
+            args = list(self._expanded(sys.argv[1:]))
+        return super().main(args, *rest, **options)
+
+    def _expanded(self, args: list[str]) -> Iterator[str]:
+        before_text = {
+            flag
+            for command in self.commands.values()
+            for option in command.params
+            if isinstance(option, click.Option) and not option.is_flag and option.metavar not in ("FILE", "FOLDER")
+            for flag in option.opts
+        }
+        for previous, arg in zip(["", *args], args, strict=False):
+            if previous in before_text or arg.startswith("-"):
+                yield arg
+            else:
+                path = os.path.expandvars(os.path.expanduser(arg))
+                yield from sorted(glob.glob(path, recursive=True)) or [path]
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

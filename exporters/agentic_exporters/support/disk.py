@@ -2,11 +2,14 @@
 
 import itertools
 import os
+import shutil
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _CHUNK = 1 << 18
+_PAUSES = (0.001, 0.004, 0.015, 0.03)
 _serial = itertools.count()
 
 
@@ -22,7 +25,7 @@ def prepare_folder(folder: str) -> None:
 
 
 def replace(path: str, chunks: Iterable[bytes]) -> None:
-    """Write a file that readers see whole or not at all."""
+    """Write a file that readers see whole or not at all, unless one of them on Windows keeps it open."""
     temporary = f"{path}.{os.getpid()}-{next(_serial)}.tmp"
     try:
         descriptor = os.open(temporary, _FLAGS | os.O_EXCL, 0o600)
@@ -30,11 +33,31 @@ def replace(path: str, chunks: Iterable[bytes]) -> None:
             _write(descriptor, chunks)
         finally:
             os.close(descriptor)
-        os.replace(temporary, path)
+        _move(temporary, path)
     except BaseException:
         with suppress(OSError):
             os.unlink(temporary)
         raise
+
+
+def _move(temporary: str, path: str) -> None:
+    """Windows won't replace a file that is open, but lets it be written. So wait a little, then write over it."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return os.replace(temporary, path)
+        time.sleep(pause)
+    try:
+        return os.replace(temporary, path)
+    except PermissionError:
+        # In a shared folder on Unix, the refusal means that the file is another user's.
+        if not os.path.isfile(path) or os.lstat(path).st_uid != os.lstat(temporary).st_uid:
+            raise
+    with open(temporary, "rb") as source, open(path, "r+b") as target:
+        shutil.copyfileobj(source, target)
+        target.truncate()
+    with suppress(OSError):
+        os.unlink(temporary)
+    return None
 
 
 def append(path: str, chunks: Iterable[bytes]) -> None:
