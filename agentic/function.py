@@ -3,18 +3,35 @@
 from __future__ import annotations
 
 import inspect
+import types
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from typing_extensions import Unpack
 
 from agentic._tracing.spec import DECLARED, CallOptions, checked_options
-from agentic._wrapping.wrappers import wrap
+from agentic._wrapping.static import AnyFunction, AnyMethod, NoMethod, TracedFunction, TracedMethod
+from agentic._wrapping.wrappers import Function, wrap
 
-F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
+P = ParamSpec("P")
+R = TypeVar("R")
+S = TypeVar("S")
+F = TypeVar("F", bound=AnyFunction)
+N = TypeVar("N", bound=NoMethod)
+C = TypeVar("C", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
 
 
-class agentic_function:
+class _Decorator(type):
+    """Makes what the decorator returns, and a method bound from that, count as its instances."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if type(instance) in (types.MethodType, classmethod, staticmethod):
+            instance = instance.__func__  # type: ignore[attr-defined]
+        is_decorated = cls is agentic_function and issubclass(type(instance), Function)
+        return is_decorated or super().__instancecheck__(instance)
+
+
+class agentic_function(metaclass=_Decorator):
     """Gives each call of a function an OpenTelemetry span and a `Context` node. Use it bare or called.
 
     The decorated function behaves as the bare one does. Its `.context` is the tree of its last finished
@@ -34,7 +51,13 @@ class agentic_function:
     _options: CallOptions
 
     @overload
-    def __new__(cls, fn: F, **options: Unpack[CallOptions]) -> F: ...  # type: ignore[misc]
+    def __new__(cls, fn: N, **options: Unpack[CallOptions]) -> TracedFunction[N]: ...  # type: ignore[misc]
+    @overload
+    def __new__(cls, fn: AnyMethod[S, P, R], **options: Unpack[CallOptions]) -> TracedMethod[S, P, R]: ...  # type: ignore[misc]
+    @overload
+    def __new__(cls, fn: F, **options: Unpack[CallOptions]) -> TracedFunction[F]: ...  # type: ignore[misc]
+    @overload
+    def __new__(cls, fn: C, **options: Unpack[CallOptions]) -> C: ...  # type: ignore[misc]
     @overload
     def __new__(cls, fn: None = None, **options: Unpack[CallOptions]) -> agentic_function: ...
     def __new__(cls, fn: Any = None, **options: Any) -> Any:
@@ -42,16 +65,23 @@ class agentic_function:
         self._options = checked_options(options)
         return self if fn is None else self(fn)
 
-    def __call__(self, fn: F) -> F:
-        given: Any = fn
-        if isinstance(given, classmethod | staticmethod):
-            return type(given)(self(given.__func__))  # type: ignore[return-value]
-        if not callable(given):
+    @overload
+    def __call__(self, fn: N) -> TracedFunction[N]: ...
+    @overload
+    def __call__(self, fn: AnyMethod[S, P, R]) -> TracedMethod[S, P, R]: ...
+    @overload
+    def __call__(self, fn: F) -> TracedFunction[F]: ...  # type: ignore[overload-cannot-match]
+    @overload
+    def __call__(self, fn: C) -> C: ...
+    def __call__(self, fn: Any) -> Any:
+        if isinstance(fn, classmethod | staticmethod):
+            return type(fn)(self(fn.__func__))
+        if not callable(fn):
             raise TypeError(
                 f"agentic_function takes a function, a method or another callable, not a {type(fn).__name__}. "
                 f"Its options are given by name: {', '.join(DECLARED)}"
             )
-        return wrap(given, self._options)  # type: ignore[no-any-return]
+        return wrap(fn, self._options)
 
 
 # So that `help()` and `inspect` list the options.

@@ -4,6 +4,7 @@ Every operation goes to the real object, so results and errors are Python's own,
 """
 
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +12,26 @@ from opentelemetry.context import attach, detach, get_current
 
 from agentic._tracing.scope import Scope
 from agentic._tree.values import ClosesItself
+from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
+_hooking = Guard("prepare for exit")
+_alive: dict[weakref.ref[Any], None] = {}
+"""The stand-ins that own a scope, oldest first."""
+
+
+def _end_scopes() -> None:
+    """End the scopes that are open at exit, while their spans can still be sent.
+
+    The objects themselves are left for Python to close, as it would the bare ones.
+    """
+    for reference in reversed(_alive.copy()):
+        if (proxy := reference()) is not None:
+            proxy.agentic_abandon()
+
+
+process.before_exit(_end_scopes)
 
 
 def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
@@ -33,6 +52,14 @@ class _Proxy(ClosesItself):
 
     def __init__(self, inner: Any, scope: Scope) -> None:
         self._inner, self._scope = inner, scope
+        _alive[weakref.ref(self, _alive.pop)] = None
+        with _hooking:
+            process.drain_at_exit()
+
+    def agentic_abandon(self) -> None:
+        """End the scope: as a success for a generator that waits at a `yield`, and otherwise as cancelled."""
+        is_running = getattr(self._inner, "gi_running", getattr(self._inner, "ag_running", True))
+        self._scope.end(None, GeneratorExit() if is_running else None)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -54,12 +81,6 @@ class _Resumable(_Proxy):
     """A proxy that is driven by `send`, `throw` and `close`. A subclass hears of each pause, and of the end."""
 
     __slots__ = ()
-
-    def __next__(self) -> Any:
-        return self._step(self._inner.send, None)
-
-    def __iter__(self) -> Any:
-        return self
 
     def send(self, value: Any) -> Any:
         return self._step(self._inner.send, value)
@@ -97,7 +118,19 @@ class _Resumable(_Proxy):
         raise NotImplementedError
 
 
-class Generator(_Resumable):
+class _Iterator(_Resumable):
+    """A resumable proxy that `for` and `yield from` take too."""
+
+    __slots__ = ()
+
+    def __next__(self) -> Any:
+        return self._step(self._inner.send, None)
+
+    def __iter__(self) -> Any:
+        return self
+
+
+class Generator(_Iterator):
     """A generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
 
     __slots__ = ()
@@ -221,14 +254,13 @@ def first_step(operation: Callable[..., Any], *args: Any) -> Any:
         sys.set_asyncgen_hooks(*hooks)
 
 
-class _AsyncStep(_Resumable):
+class _AsyncStep(_Iterator):
     """One `anext`, `asend`, `athrow` or `aclose`. It keeps its generator alive, as the real one does."""
 
     __slots__ = ("_owner",)
 
     def __init__(self, inner: Any, scope: Scope, owner: AsyncGenerator) -> None:
-        super().__init__(inner, scope)
-        self._owner = owner
+        self._inner, self._scope, self._owner = inner, scope, owner
 
     def __await__(self) -> Any:
         return self

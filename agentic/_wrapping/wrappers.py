@@ -17,17 +17,21 @@ from opentelemetry.context import attach, detach
 
 from agentic._tracing.current import current
 from agentic._tracing.spec import CallOptions
+from agentic._wrapping import pickling, reloading
 from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
 from agentic._wrapping.target import Target, unpartial
+from agentic._wrapping.tasks import warn_if_task
 from agentic.context import Context
 
 _TRACER_FRAME = True
 _OWN = ("_agentic_fn", "_agentic_target", "_agentic_binds")
+_set_class = vars(object)["__class__"].__set__  # `Function.__class__` hides the usual way
 
 
 def wrap(fn: Callable[..., Any], options: CallOptions) -> Any:
     """The stand-in for a callable."""
     inner, target = unpartial(fn), Target(fn, options)
+    warn_if_task(fn, target.spec.name)
     is_object = not (inspect.isroutine(inner) or inspect.isclass(inner))
     body = inner.__call__ if is_object else inner  # type: ignore[operator]
     kind = _kind(body)
@@ -57,6 +61,8 @@ class Function:
         is_bound = inspect.ismethod(fn) or (isinstance(fn, functools.partial) and sys.version_info < (3, 14))
         self._agentic_binds = hasattr(type(fn), "__get__") and not is_bound
         functools.update_wrapper(self, fn, updated=("__dict__",) if inspect.isfunction(fn) else ())
+        if inspect.isfunction(fn):
+            self.__dict__[reloading.OPTIONS] = target.spec.options
         if isinstance(fn, functools.partial):
             self.__doc__ = target.spec.doc
             self.__name__ = target.spec.name
@@ -73,6 +79,11 @@ class Function:
             call.end(None, error)
             raise
         detach(token)
+        if type(result) is types.CoroutineType or type(result) is Coroutine:
+            # One that the program holds elsewhere too is only being passed around, and must stay the same object.
+            unshared = object()
+            if sys.getrefcount(result) <= sys.getrefcount(unshared):
+                return Coroutine(result, call)
         call.end(result)
         return result
 
@@ -84,7 +95,8 @@ class Function:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         fn = self._agentic_fn
-        return type(self) if inspect.ismethod(fn) or inspect.isclass(fn) else fn.__class__
+        is_undisguised = inspect.ismethod(fn) or inspect.isclass(fn) or pickling.is_asking(sys._getframe().f_back)  # noqa: SLF001
+        return type(self) if is_undisguised else fn.__class__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if self._agentic_target.spec.name in ("__init_subclass__", "__class_getitem__"):
@@ -92,25 +104,52 @@ class Function:
         return types.MethodType(self, instance) if instance is not None and self._agentic_binds else self
 
     def __getattr__(self, name: str) -> Any:
-        if name in _OWN or name in ("__deepcopy__", "__copy__", "__setstate__"):
+        if name in _OWN or name in ("__deepcopy__", "__copy__"):
             raise AttributeError(name)
         return getattr(self._agentic_fn, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _OWN or name.startswith("__") or inspect.isroutine(self._agentic_fn):
+        if name in reloading.PARTS and inspect.isfunction(self._agentic_fn):
+            fn, options = self._agentic_fn, self._agentic_target.spec.options
+            if name == "__dict__":
+                options = value.get(reloading.OPTIONS, options)
+                object.__setattr__(self, name, reloading.attributes(self.__dict__, value))
+            self._agentic_retarget(reloading.assign(fn, name, value), options)
+        elif name in _OWN or name.startswith("__") or inspect.isroutine(self._agentic_fn):
             object.__setattr__(self, name, value)
         else:  # a callable object keeps its own state
             setattr(self._agentic_fn, name, value)
 
+    def _agentic_retarget(self, fn: Callable[..., Any], options: CallOptions) -> None:
+        """Stand in for a function that has been edited, and may now even run in another way."""
+        target = Target(fn, options)
+        target.last_run = self.context
+        self._agentic_fn, self._agentic_target = fn, target
+        self.__dict__.update({"__wrapped__": fn, reloading.OPTIONS: options})
+        _set_class(self, _kind(fn))
+
     def __reduce_ex__(self, protocol: Any) -> Any:
-        found: Any = sys.modules.get(self.__module__)
-        name = self.__dict__.get("__qualname__", "")
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (wrap, (self._agentic_fn, self._agentic_target.spec.options))
+        fn, options = self._agentic_fn, self._agentic_target.spec.options
+        caller = sys._getframe().f_back  # noqa: SLF001
+        if pickling.is_found_by_name(self) and not pickling.wants_code(caller, self.__module__):
+            return self.__qualname__
+        if inspect.isfunction(fn) and pickling.is_cloudpickle(caller):
+            # Made empty and filled in later, since the function's globals may lead back to this.
+            return _empty, (), (fn, options, pickling.attributes(self.__dict__))
+        return wrap, (fn, options)
+
+    def __setstate__(self, state: tuple[Callable[..., Any], CallOptions, dict[str, Any]]) -> None:
+        fn, options, attributes = state
+        Function.__init__(self, fn, Target(fn, options))
+        self.__dict__.update(attributes)
+        _set_class(self, _kind(fn))
 
     def __repr__(self) -> str:
         return repr(self._agentic_fn)
+
+
+def _empty() -> Function:
+    return Function.__new__(Function)
 
 
 class CoroutineFunction(Function):

@@ -34,7 +34,7 @@ def demo(folder: Path | None, endpoint: str | None, model: str | None, base_url:
         asyncio.run(Surveyor(folder, _runtime(model, base_url)).survey(folder.name))
     except Exception as error:
         failure = error
-    run: agentic.Context | None = Surveyor.survey.context  # type: ignore[attr-defined]
+    run = Surveyor.survey.context
     if run is None:
         raise click.ClickException(str(failure))
 

@@ -231,3 +231,20 @@ def test_cached_methods_and_implicit_class_methods_bind():
         pass
 
     assert (Derived.registered, Derived().double(2), Derived.double.cache_info().misses) == (True, 4, 1)
+
+
+def test_what_is_decorated_is_an_instance_of_the_decorator():
+    decorated = [*map(agentic_function, TARGETS), Agent().method, Agent.class_outside, Agent.static_inside]
+    assert [fn for fn in decorated if not isinstance(fn, agentic_function)] == []
+
+
+def test_what_is_not_decorated_is_no_instance_of_the_decorator():
+    bare = [*TARGETS, functools.wraps(top_level)(lambda: 1), None]
+    assert [fn for fn in bare if isinstance(fn, agentic_function)] == []
+
+
+def test_new_code_and_defaults_take_effect_as_on_a_bare_function():
+    traced = agentic_function(lambda a: "old")
+    traced.__code__, traced.__defaults__ = (lambda a, b: a + b).__code__, (2,)
+    assert traced(1) == 3
+    assert traced.context.params == {"a": 1, "b": 2}

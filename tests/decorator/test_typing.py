@@ -8,43 +8,74 @@ import pytest
 pytestmark = pytest.mark.service
 
 PROGRAM = """
-from collections.abc import AsyncIterator, Iterator
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
 
 from agentic import agentic_function, bind
 
 T = TypeVar("T")
+S = TypeVar("S")
 
 DECORATE
 def plain(a: int, *, b: str = "") -> list[int]: return [a]
 DECORATE
 def generic(a: T) -> T: return a
 DECORATE
+def anything(*args: Any, **kwargs: Any) -> int: return 1
+DECORATE
+def keywords(a: int, **more: Any) -> int: return 1
+DECORATE
 def generator() -> Iterator[int]: yield 1
 DECORATE
 async def stream() -> AsyncIterator[int]: yield 1
+@contextmanager
+DECORATE
+def block(a: int) -> Iterator[str]: yield ""
 
-class Agent:
+class Agent(Generic[S]):
     DECORATE
     async def method(self, a: int) -> str: return ""
+    DECORATE
+    def generic(self, a: T, b: S) -> tuple[T, S]: return a, b
+    DECORATE
+    def anything(self, *args: Any, **kwargs: Any) -> int: return 1
     @classmethod
     DECORATE
-    def make(cls, a: int) -> "Agent": return cls()
+    def make(cls, a: int) -> "Agent[int]": return Agent()
     DECORATE
     @staticmethod
     def static(a: int) -> int: return a
+    @property
+    DECORATE
+    def size(self) -> int: return 1
 
-reveal_type(plain)
-reveal_type(bind(plain))
-reveal_type(generic(1.5))
-reveal_type(generator)
-reveal_type(stream)
-reveal_type(Agent().method)
-reveal_type(Agent.make)
-reveal_type(Agent().static)
-plain("wrong")
+agent = Agent[bytes]()
+callback: Callable[[int], list[int]] = plain
 assert agentic_function is not None
 """
+CALLS = """
+async def main() -> None:
+    reveal_type(await agent.method(a=1))
+    reveal_type(await Agent.method(agent, 1))
+reveal_type(plain(a=1, b=""))
+reveal_type(plain.__name__)
+reveal_type(bind(plain)(1))
+reveal_type(generic(1.5))
+reveal_type(anything())
+reveal_type(keywords(a=1, b=2))
+reveal_type(generator())
+reveal_type(stream())
+reveal_type(block(1).__enter__())
+reveal_type(agent.generic(1.5, bytes()))
+reveal_type(agent.anything())
+reveal_type(Agent.make(1))
+reveal_type(agent.make(1))
+reveal_type(agent.static(1))
+reveal_type(agent.size)
+"""
+WRONG_CALLS = ['plain("a")', "plain(1, c=2)", "generic()", "agent.generic(1, 2)", "Agent.make()", 'agent.static("a")']
+DECORATORS = ["@agentic_function", '@agentic_function(render="detail")']
 
 
 def check(checker, decorator, program=PROGRAM):
@@ -55,14 +86,40 @@ def check(checker, decorator, program=PROGRAM):
     Path("pyrightconfig.json").write_text('{"typeCheckingMode": "standard"}')
     command = ["basedpyright", "--pythonpath", sys.executable, "--outputjson", "program.py"]
     report = json.loads(subprocess.run([sys.executable, "-m", *command], capture_output=True, text=True).stdout)
-    return [f"{item['severity']}: {item['message']}" for item in report["generalDiagnostics"]]
+    return [
+        f"{item['range']['start']['line']}: {item['severity']}: {item['message']}"
+        for item in report["generalDiagnostics"]
+    ]
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
-def test_a_type_checker_sees_the_same_types_as_when_bare(checker):
-    bare = check(checker, "")
-    assert sum("error: " in line for line in bare) == 1 and any("list[int]" in line for line in bare), bare
-    assert check(checker, "@agentic_function") == bare == check(checker, '@agentic_function(render="detail")')
+def test_a_type_checker_judges_calls_as_when_bare(checker):
+    def verdicts(decorator):
+        report = check(checker, decorator, PROGRAM + CALLS + "\n".join(WRONG_CALLS))
+        # An error's wording names the callable, so only its place is compared.
+        return [line.partition("error: ")[0] for line in report if "error: " in line or ' is "' in line]
+
+    bare = verdicts("")
+    assert len(bare) == CALLS.count("reveal_type") + len(WRONG_CALLS)
+    assert [verdicts(decorator) for decorator in DECORATORS] == [bare, bare]
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_type_checker_knows_the_context(checker):
+    names = [
+        "plain",
+        "generic",
+        "stream",
+        "agent.method",
+        "Agent.method",
+        "agent.generic",
+        "Agent.make",
+        "agent.static",
+    ]
+    program = PROGRAM + "\n".join(f"reveal_type({name}.context)" for name in names)
+    for decorator in DECORATORS:
+        report = [line for line in check(checker, decorator, program) if not line.startswith("Success")]
+        assert [line.endswith('Context | None"') for line in report] == [True] * len(names), report
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
