@@ -8,7 +8,7 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
 from agentic._snapshot import Yields, errors
-from agentic._tracing.current import NODE, SESSION, NodeRef, Session, reference_to
+from agentic._tracing.current import NODE, SESSION, NodeRef, Session, held, reference_to
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
@@ -39,7 +39,7 @@ class Call(Scope):
     def __init__(self, spec: CallSpec, params: dict[str, Any], owner: Any, on_root: Callable[[Context], None]) -> None:
         ambient: Any = context.get_current()
         above: NodeRef | None = ambient.get(NODE)
-        caller = None if above is None else above()
+        caller: Context | None = held(ambient, NODE)
         session: Session | None = ambient.get(SESSION)
         options, run, parent = spec.options, run_of(caller), None
         if run is not None and caller is not None and not options["root"]:
@@ -75,7 +75,7 @@ class Call(Scope):
                 node.recorded.tool_call_id = run.tool_call_id(node)
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
         self._start_span(ambient, above)
-        self.context = context.set_value(NODE, reference_to(node), self.context)
+        self.context = context.set_value(NODE, reference_to(node, above), self.context)
         run.add(node)
         if len(run.nodes) > run.evict_at:
             with _evicting:

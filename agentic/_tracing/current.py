@@ -31,22 +31,29 @@ class NodeRef(weakref.ref[Context]):
     It has what a run that starts below the node needs, should the node be gone by then.
     """
 
-    __slots__ = ("redactor", "span_id", "trace_id")
+    __slots__ = ("above", "redactor", "span_id", "trace_id")
+    above: "NodeRef | None"
     redactor: Redactor | None
     trace_id: str
     span_id: str
 
 
-def reference_to(node: Context) -> NodeRef:
+def reference_to(node: Context, above: NodeRef | None = None) -> NodeRef:
     reference = NodeRef(node)
+    reference.above = above if node.parent is not None else None
     reference.trace_id, reference.span_id = node.trace_id, node.span_id
     reference.redactor = node.live.snapshotter.redactor if node.live.snapshotter else None
     return reference
 
 
 def held(ambient: Mapping[str, Any], key: str) -> Any:
-    """The node or the model call of a context, unless it has been collected."""
-    return reference() if (reference := ambient.get(key)) is not None else None
+    """The node or the model call of a context. For a node that has left memory, the nearest one above it."""
+    reference = ambient.get(key)
+    while reference is not None:
+        if (found := reference()) is not None:
+            return found
+        reference = getattr(reference, "above", None)
+    return None
 
 
 def current() -> Context | None:

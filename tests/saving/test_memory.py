@@ -153,3 +153,19 @@ def test_a_command_says_so_when_a_run_does_not_fit(logs):
     done = run(program)
     assert done.stdout == "2\n"
     assert re.fullmatch(r"Error: .*: at 76 MiB, it doesn't fit in memory\. .*\n", done.stderr)
+
+
+def test_work_under_a_node_that_has_left_memory_stays_in_its_run():
+    agentic.configure(max_nodes=3)
+    later = agentic_function(lambda: None, name="later")
+
+    @agentic_function
+    def root():
+        bound = agentic_function(lambda: [agentic.bind(later)])().pop()
+        for number in range(9):
+            fetch(number)
+        gc.collect()
+        bound()
+
+    root()
+    assert root.context.children[-1].path == "root/later_0"
