@@ -58,4 +58,4 @@ def _take_the_rest(fn: Any, new: Any) -> None:
         # `super()` goes on meaning the class that the method is in.
         if cell != empty and (name != "__class__" or cells[name] == empty):
             cells[name].cell_contents = cell.cell_contents
-    fn.__doc__, fn.__dict__ = new.__doc__, dict(new.__dict__)
+    fn.__doc__, fn.__kwdefaults__, fn.__dict__ = new.__doc__, new.__kwdefaults__, dict(new.__dict__)

@@ -22,7 +22,7 @@ def plain(a: int, *, b: str = "") -> list[int]: return [a]
 DECORATE
 def generic(a: T) -> T: return a
 DECORATE
-def anything(*args: Any, **kwargs: Any) -> int: return 1
+def anything(*args: object, **kwargs: object) -> int: return 1
 DECORATE
 def keywords(a: int, **more: Any) -> int: return 1
 DECORATE
@@ -102,6 +102,13 @@ def test_a_type_checker_judges_calls_as_when_bare(checker):
     bare = verdicts("")
     assert len(bare) == CALLS.count("reveal_type") + len(WRONG_CALLS)
     assert [verdicts(decorator) for decorator in DECORATORS] == [bare, bare]
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_function_without_annotations_takes_its_arguments_by_name(checker):
+    program = "from agentic import agentic_function\nDECORATE\ndef untyped(a, b): pass\nuntyped(a=1, b=2)\n"
+    report = check(checker, "@agentic_function", program)
+    assert [line for line in report if "error: " in line and "[no-untyped-def]" not in line] == []
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
