@@ -76,8 +76,7 @@ def _value(key: str, value: Any, snapshotter: Snapshotter) -> Any:
         return type(value)(_value(key, item, snapshotter) for item in value)
     if not isinstance(value, str):
         return value
-    if snapshotter.names[key]:
-        snapshotter.redactor.learn(value)
+    if snapshotter.names[key] and snapshotter.walk().named(key, value) == MARK:
         return MARK
     if value.startswith(("{", "[")):
         with suppress(ValueError, RecursionError, msgspec.DecodeError):

@@ -8,7 +8,7 @@ from itertools import islice
 
 from agentic._render import entries
 from agentic._settings import configuration
-from agentic._tree.node import Node
+from agentic._tree.node import Live, Node
 from agentic._tree.query import Query
 from agentic._tree.view import Audience, shows_values
 from agentic_exporters.support.guard import Guard
@@ -41,8 +41,9 @@ class _Summary:
             sealed = sealed or (ancestor.compress and ancestor.status != "running")
 
         self.indent = len(self.ancestors)
-        version = 0 if run is None else run.snapshotter.redactor.version
-        self.key = sys.intern(f"{query.level} {self.indent} {self.limit} {version}")
+        self.redactor = None if run is None else run.snapshotter.redactor
+        self.version = 0 if self.redactor is None else self.redactor.version
+        self.key = sys.intern(f"{query.level} {self.indent} {self.limit}")
         self.is_live = run is not None and earlier is None
         self.pool, self.end = ([], 0) if sealed else self._earlier() if earlier is None else (earlier, len(earlier))
 
@@ -70,10 +71,24 @@ class _Summary:
         if query.max_tokens is not None:
             return self._within(query.max_tokens)
         if query.siblings == -1 and self.is_live and not query.filtered and self.audience == "prompt":
-            key, render = self.key, self._sibling
-            blocks = [each.live.entry if each.live.entry_key is key else render(each) for each in self.pool[: self.end]]
+            key, render, siblings = self.key, self._sibling, self.pool[: self.end]
+            if self.version:
+                self._drop_outdated([each.live for each in siblings if each.live.entry_version != self.version])
+            blocks = [each.live.entry if each.live.entry_key is key else render(each) for each in siblings]
             return self._join(0, blocks)
         return self._join(0, list(self._newest_first())[::-1])
+
+    def _drop_outdated(self, older: list[Live]) -> None:
+        """Of entries that were kept at an earlier version, drop those that may show a secret learnt since."""
+        older = [live for live in older if live.entry_key is not None]
+        if not older or self.redactor is None:
+            return
+        may_show, oldest = self.redactor.may_show_in, min([live.entry_version for live in older])
+        is_any_outdated = may_show("\0".join([live.entry for live in older]), oldest)
+        for live in older:
+            if is_any_outdated and may_show(live.entry, live.entry_version):
+                live.entry_key = None
+            live.entry_version = self.version
 
     def _join(self, outer_dropped: int, siblings: list[str], siblings_dropped: int = 0) -> str:
         shown = self.ancestors[outer_dropped:]
@@ -109,11 +124,13 @@ class _Summary:
         """Its own entry, which a live node keeps for the next summary."""
         live = node.live
         lasting = live.run is not None and live.run is self.node.live.run and shows_values(node, self.audience)
+        if lasting and live.entry_version != self.version:
+            self._drop_outdated([live])
         if lasting and live.entry_key is self.key:
             return live.entry
         entry = self._entry(node, entries.label_below(self.label, node), self.indent)
         if lasting:
-            live.entry, live.entry_key = entry, self.key
+            live.entry, live.entry_key, live.entry_version = entry, self.key, self.version
         return entry
 
     def _below(self, top: Node, indent: int, whole: bool) -> Iterator[str]:

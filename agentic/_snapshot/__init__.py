@@ -3,7 +3,8 @@
 from .bounds import CUT, cut_text, escape_unsafe, fit, items_mark, one_line
 from .names import MARK, SecretNames
 from .readers import Readers
-from .redactor import Redactor, Rules, encodable
+from .redactor import Redactor
+from .rules import Rules, encodable
 from .snapshotter import Snapshotter, Yields, decode, encode
 from .walk import Limits, Walk
 

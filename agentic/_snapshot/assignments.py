@@ -1,79 +1,80 @@
 """What a text assigns to a secret name: `password=x`, `"api_key": "x"`, `Authorization: Basic x`."""
 
-import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from agentic._snapshot.names import SecretNames
-from agentic._snapshot.shapes import Region
+from agentic._snapshot import literals
+from agentic._snapshot.names import Secrecy, SecretNames
 
-# A name, closing quote and bracket, type annotation and sign; and the same read from the right.
-_SIGN = r"""(?:\\{0,7}["'])?\]?(?:: [\w|\[\] ]{1,24}(?= = ))?(?P<sign>[ \t]{0,32}[:=][ \t]{0,32})"""
-_BEFORE_SIGN = r"""[ \t]{0,32}\]?(?:["']\\{0,7})?([\w-]{3,64}\\?)"""
-_NAME_BACKWARDS = [(sign, re.compile((sign + _BEFORE_SIGN).encode())) for sign in ":="]
-_VALUE = (
-    r"""(?:\[?b?(?P<quote>\\{0,7}["'])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\x00])){1,8192})"""
-    r"""|(?![=:(])(?P<bare>(?:(?!\\[nr])[^\s"'&,;()\[\]{}<>\x00]|(?<=\d\D)\(|(?<=\d)\(|\((?=\d))+)(?P<call>[(\[])?)"""
-)
-_NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt]))(?P<name>[\w-]{3,64})"
-_FLAG = re.compile(r"--(?P<name>[a-z-]{3,40}) (?!-)(?=\S{0,80}?\d)(?P<value>[^\s\"'\x00]{6,})")
-_HEADER_VALUE = re.compile(r"(?:(?!\\[nr])[^\r\n\"'\x00])*")
-_CODE = re.compile(r"[A-Za-z_.]+")
-
-
-@functools.cache
-def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    return re.compile(_NAME + _SIGN, re.ASCII), re.compile(_NAME + _SIGN + _VALUE, re.ASCII)
+_NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{3,64})"
+_CLOSING = r"""(?P<closing>\\{0,7}["'])?\]?"""
+_ANNOTATION = r"(?:: [\w|\[\]., ]{1,40}(?= = ))?"
+_SIGN = r"(?P<sign>[ \t]{0,32}(?:={1,3}>?|:[=-]?)[ \t]{0,32})"
+_ASSIGNMENT = re.compile(_NAME + _CLOSING + _ANNOTATION + _SIGN, re.ASCII)
+# The same from the right, with the character that may make the name an escape's end or a URL's parameter.
+_BEFORE_SIGN = rb"""[ \t"'\]\\]{0,40}([\w-]{3,64}[\\?&;]?)"""
+_NAMES_BACKWARDS = [(":", re.compile(b":" + _BEFORE_SIGN)), ("=", re.compile(b"=" + _BEFORE_SIGN))]
+_QUERY_STARTS = ("?", "&", "&amp;", "\\u0026")
+_FEW_NAMES = 8
 
 
-def find(text: str, names: SecretNames) -> list[Region]:
-    regions = []
-    if "-" in text:
-        regions = [match.span("value") for match in _FLAG.finditer(text) if names[match["name"]]]
-    if (":" in text or "=" in text) and _has_secret_name(text, names):
-        regions += _all(text, names)
-    return regions
+class Found(NamedTuple):
+    """Where a secret stands in a text, and how secret the name is that gave it away."""
+
+    start: int
+    end: int
+    secrecy: Secrecy
 
 
-def _has_secret_name(text: str, names: SecretNames) -> bool:
+def find(text: str, names: SecretNames) -> list[Found]:
+    """The secrets that the text assigns. Code, placeholders and prose aren't among them."""
+    if ":" not in text and "=" not in text:
+        return []
+    found: list[Found] = []
+    done = 0
+    for match in _assignments(text, _secret_names(text, names)):
+        if match.start() < done:
+            continue
+        in_query = text.endswith(_QUERY_STARTS, 0, match.start())
+        secrecy = names.in_query(match["name"]) if in_query else names[match["name"]]
+        if secrecy and (region := literals.assigned(match, secrecy, in_query)):
+            found.append(Found(*region, secrecy))
+            done = region[1]
+    return found
+
+
+def _secret_names(text: str, names: SecretNames) -> set[str]:
     """Most texts have none. Reading backwards from each sign shows that far sooner than trying every word."""
     backwards = bytearray(text, "utf-8", "replace")
     backwards.reverse()
-    for sign, pattern in _NAME_BACKWARDS:
+    secret = set()
+    for sign, pattern in _NAMES_BACKWARDS:
         for found in set(pattern.findall(backwards)) if sign in text else ():
             name = found[::-1].decode()
-            if names[name] or (name[0] == "\\" and names[name[2:]]):
-                return True
-    return False
+            if name[0] in "\\?&;":
+                name = _without_lead(name)
+                if names.in_query(name):
+                    secret.add(name)
+            elif names[name]:
+                secret.add(name)
+    return secret
 
 
-def _all(text: str, names: SecretNames) -> Iterator[Region]:
-    any_name, assignment = _patterns()
-    at = 0
-    while name := any_name.search(text, at):
-        match = assignment.match(text, name.start()) if names[name["name"]] else None
-        at = (match or name).end()
-        if match and (region := _assigned(match)):
-            at = max(at, region[1])
-            yield region
+def _without_lead(name: str) -> str:
+    if name.startswith("\\u0026"):
+        return name[6:]
+    return name[2:] if name.startswith(("\\n", "\\r", "\\t")) else name[1:]
 
 
-def _assigned(match: re.Match[str]) -> Region | None:
-    if match["quoted"]:
-        return match.span("quoted")
-    name, value, sign = match["name"].lower(), match["bare"], match["sign"]
-    if ":" in sign and name.endswith(("authorization", "cookie")):
-        rest = _HEADER_VALUE.match(match.string, match.start("bare"))
-        return rest.span() if rest else None
-    if match["call"] or value in ("None", "null", "True", "true", "False", "false"):
-        return None
-    if _CODE.fullmatch(value):
-        # A plain word may be prose or source code: `password: str`, `token = reply.token`, `f(token=token)`.
-        ends_line = match.string[match.end() : match.end() + 1] in "\r\n\x00"
-        before = match.string[max(match.start() - 2, 0) : match.start()]
-        is_prose = name in ("token", "secret") and before.strip()[-1:].isalpha()
-        is_setting = ":" in sign and ends_line and len(value) >= 6 and value.isalpha() and not is_prose
-        is_argument = before.endswith(("(", ", ")) or value.lower().endswith(name)
-        if not (is_setting or (sign == "=" and not is_argument)):
-            return None
-    return match.span("bare")
+def _assignments(text: str, names: set[str]) -> Iterable[re.Match[str]]:
+    """In order, the assignments to these names, and perhaps to others."""
+    if len(names) > _FEW_NAMES:
+        return _ASSIGNMENT.finditer(text)
+    starts = set()
+    for name in names:
+        start = text.find(name)
+        while start >= 0:
+            starts.add(start)
+            start = text.find(name, start + len(name))
+    return [match for start in sorted(starts) if (match := _ASSIGNMENT.match(text, start))] if starts else ()

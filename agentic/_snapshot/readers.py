@@ -7,12 +7,13 @@ unbounded time or print a key.
 import collections
 import dataclasses
 import enum
+import gc
 import math
 import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from agentic._snapshot.names import MARK
+from agentic._snapshot.names import MARK, table
 
 
 class Walker(Protocol):
@@ -54,15 +55,22 @@ class Readers:
                     return lambda value, walk: walk.value(encoder(value))
         if issubclass(kind, enum.Enum):
             return lambda value, walk: walk.value(f"{type_name(kind)}.{value._name_ or value._value_}")
+        if any(_short_name(base) in _FRAMEWORK_CONTEXTS for base in kind.__mro__):
+            return describe
         if fields := _fields(kind):
             return lambda value, walk: _record(value, fields, walk)
         for base in kind.__mro__:
-            name = f"{str(base.__module__).partition('.')[0].lstrip('_')}.{base.__name__}"
+            name = _short_name(base)
             if reader := _BY_NAME.get(name):
                 return reader
             if name in _PRINTABLE:
                 return _printer(base)
         return describe
+
+
+def _short_name(kind: type) -> str:
+    """Its top package and its own name, which stay the same when a library moves it between modules."""
+    return f"{str(kind.__module__).partition('.')[0].lstrip('_')}.{kind.__name__}"
 
 
 def type_name(kind: type) -> str:
@@ -78,13 +86,19 @@ def _fields(kind: type) -> list[tuple[str, bool]]:
     """The declared fields of a class, each with whether its `repr` shows it."""
     members = collections.ChainMap(*(dict(vars(base)) for base in kind.__mro__))
     if "__dataclass_fields__" in members and members["__module__"] != "agentic.context":
-        return [(field.name, field.repr) for field in dataclasses.fields(kind)]
+        declared = members.get("__pydantic_fields__") or {}
+        return [(field.name, field.repr and _is_dumped(declared, field.name)) for field in dataclasses.fields(kind)]
     if "__attrs_attrs__" in members:
         return [(field.name, field.repr is not False) for field in members["__attrs_attrs__"]]
     names = members.get("_fields") if issubclass(kind, tuple) else None
     if isinstance(names, tuple):
         return [(name, True) for name in names]
     return []
+
+
+def _is_dumped(declared: Mapping[str, Any], name: str) -> bool:
+    """Whether pydantic shows this field, both in a `repr` and in a dump."""
+    return name not in declared or (declared[name].repr and declared[name].exclude is not True)
 
 
 def _stored(value: Any, name: str) -> Any:
@@ -113,7 +127,7 @@ def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walker) -> Any
 def _pydantic(value: Any, walk: Walker) -> Any:
     declared = vars(type(value)).get("__pydantic_fields__") or {}
     stored = object.__getattribute__(value, "__dict__")
-    plain = _record(value, [(name, name not in declared or declared[name].repr) for name in stored], walk)
+    plain = _record(value, [(name, _is_dumped(declared, name)) for name in stored], walk)
     extra = _stored(value, "__pydantic_extra__")
     return {**plain, **walk.pairs(extra.items(), len(extra))} if type(extra) is dict else plain
 
@@ -146,6 +160,28 @@ def _set(base: Any) -> Reader:
 
 def _mapping(base: Any) -> Reader:
     return lambda value, walk: walk.pairs(base.items(value), base.__len__(value))
+
+
+def _mapping_proxy(value: Any, walk: Walker) -> Any:
+    """The mapping behind it is read as itself: asking the proxy would run that mapping's own code."""
+    return walk.value(gc.get_referents(value)[0])
+
+
+def _chain_map(value: Any, walk: Walker) -> Any:
+    layers = [walk.value(layer) for layer in _stored(value, "maps")]
+    if any(type(layer) is not dict for layer in layers):
+        return layers
+    return {key: item for layer in reversed(layers) for key, item in layer.items()}
+
+
+def _listed(members: Callable[[Any], Iterable[tuple[Any, Any]]]) -> Reader:
+    """The reader of a library's container, which holds all its members in memory."""
+
+    def read(value: Any, walk: Walker) -> Any:
+        pairs = list(members(value))
+        return walk.pairs(pairs, len(pairs))
+
+    return read
 
 
 def _printer(base: Any) -> Reader:
@@ -186,6 +222,16 @@ def _exception(value: Any, walk: Walker) -> Any:
     return {"exception": type_name(type(value)), "args": walk.value(list(value.args))}
 
 
+# What a framework hands to a tool. It leads to the application's dependencies and to the whole conversation.
+_FRAMEWORK_CONTEXTS = table(
+    """pydantic_ai.RunContext agents.RunContextWrapper langgraph.Runtime langgraph.ToolRuntime langchain.ToolRuntime
+    mcp.Context mcp.RequestContext fastmcp.Context strands.ToolContext agno.RunContext"""
+)
+_HEADERS_AND_ROWS = table(
+    """httpx.Headers httpx2.Headers requests.CaseInsensitiveDict urllib3.HTTPHeaderDict starlette.Headers
+    werkzeug.Headers django.CaseInsensitiveMapping multidict.MultiDict multidict.MultiDictProxy multidict.CIMultiDict
+    multidict.CIMultiDictProxy http.HTTPMessage wsgiref.Headers sqlalchemy.RowMapping asyncpg.Record"""
+)
 _BY_NAME: dict[str, Reader] = {
     "builtins.str": lambda value, walk: walk.value(str.__str__(value)),
     "builtins.int": _int,
@@ -199,6 +245,11 @@ _BY_NAME: dict[str, Reader] = {
     "builtins.BaseException": _exception,
     "collections.deque": _sequence(collections.deque),
     "collections.OrderedDict": _mapping(collections.OrderedDict),
+    "builtins.mappingproxy": _mapping_proxy,
+    "collections.ChainMap": _chain_map,
+    "sqlite3.Row": _listed(lambda row: zip(row.keys(), row, strict=True)),
+    "sqlalchemy.Row": _listed(lambda row: zip(row._fields, row, strict=True)),
+    **dict.fromkeys(_HEADERS_AND_ROWS, _listed(lambda value: value.items())),
     "types.SimpleNamespace": lambda value, walk: walk.value(object.__getattribute__(value, "__dict__")),
     "argparse.Namespace": lambda value, walk: walk.value(object.__getattribute__(value, "__dict__")),
     "pydantic.BaseModel": _pydantic,

@@ -1,210 +1,221 @@
-"""Masks secrets in text: by their shape, and by their having been seen under a secret name."""
+"""Masks secrets in text: by the rules, and by their having been seen before in the run."""
 
 from __future__ import annotations
 
+import itertools
+import json
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterator
 from urllib.parse import quote, quote_plus
 
-from agentic._snapshot import assignments, shapes
-from agentic._snapshot.names import MARK, SecretNames
+from agentic._snapshot import looks
+from agentic._snapshot.bounds import CUT
+from agentic._snapshot.known import MIN_SECRET, KnownSecrets
+from agentic._snapshot.names import MARK, Secrecy, SecretNames
+from agentic._snapshot.rules import Rules, encodable, mask
 from agentic._snapshot.shapes import Region
 
-MIN_SECRET = 6
 _MAX_SECRET = 16_384
-_MAX_KNOWN = 100_000
-_FEW = 200
-_GROUP, _MAX_REMEMBERED = 4096, 20_000
+_MAX_NEWS = 16
+_MAX_BORROWED = 4
+_WORTH_REMEMBERING = 4096
 _ESCAPED = re.compile(r"[^ -~]|[\\\"']")
-_POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
-_SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
-
-
-class Rules:
-    """What counts as a secret, under one configuration."""
-
-    def __init__(
-        self,
-        builtin: bool = True,
-        names: Iterable[str] = (),
-        patterns: Iterable[str | re.Pattern[str]] = (),
-        allowed: Iterable[str] = (),
-    ) -> None:
-        self.builtin = builtin
-        self.names = SecretNames(names, allowed, builtin)
-        self._patterns = [re.compile(pattern) for pattern in patterns]
-        self.anchored = any(char in p.pattern for p in self._patterns for char in _POSITIONAL)
-        """A pattern depends on what surrounds its match, so strings can't be joined for it."""
-        self._harmless: dict[int, tuple[SecretNames, set[int]]] = {}
-        self._docstrings: dict[str, str] = {}
-
-    def harmless(self, names: SecretNames) -> set[int]:
-        """Hashes of texts with no secret shape or assignment in them.
-
-        An agent passes its whole conversation again at each turn, and only the end of it is new.
-        """
-        known = self._harmless.get(id(names))
-        if known is None or len(known[1]) > _MAX_REMEMBERED:
-            if len(self._harmless) > 64:
-                self._harmless.clear()
-            known = self._harmless[id(names)] = (names, set())
-        return known[1]
-
-    def by_shape(self, text: str) -> list[Region]:
-        regions = shapes.find(text) if self.builtin else []
-        for pattern in self._patterns:
-            regions += (match.span() for match in pattern.finditer(text) if match[0])
-        return regions
-
-    def docstring(self, text: str) -> str:
-        """Only whole keys are masked in a docstring: it is an instruction, and may well speak of passwords."""
-        masked = self._docstrings.get(text)
-        if masked is None:
-            if len(self._docstrings) > 10_000:
-                self._docstrings.clear()
-            masked = self._docstrings[text] = _mask(encodable(text), self.by_shape(encodable(text)))
-        return masked
+_NEEDS_NO_ESCAPE = re.compile(r"[\w.~-]+", re.ASCII)
+_MANY = ""  # in the history, in place of secrets that aren't listed
 
 
 class Redactor:
     """The rules, and the secrets that one run has shown so far."""
 
-    __slots__ = ("_by_start", "_has_escapable", "known", "longest", "rules", "version")
+    __slots__ = ("_history", "_inherited", "_own", "_stores", "rules")
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.version = 0
+        self._own: KnownSecrets | None = None
+        self._stores: tuple[KnownSecrets, ...] = ()  # its own, and those of others that it reads
+        self._inherited: dict[int, int] = {}  # by a store's serial number: how many it had when last inherited
+        self._history: list[str] = []  # what each version added
+
+    @property
+    def version(self) -> int:
         """Goes up with each new secret. Text captured at an earlier version may still hold that one."""
-        self.longest = 0
-        self._has_escapable = False
-        self.known: dict[str, None] = {}
-        self._by_start: dict[str, set[int]] = {}
+        return len(self._history)
 
-    def learn(self, secret: str) -> None:
-        secret = secret[:_MAX_SECRET]
-        if len(secret) < MIN_SECRET or secret in self.known or MARK in secret or secret in MARK:
+    @property
+    def longest(self) -> int:
+        """The length of the longest known secret."""
+        return max(store.longest for store in self._stores) if self._stores else 0
+
+    def learn(self, secret: str, name: str = "", secrecy: Secrecy = Secrecy.SURE) -> None:
+        """Follow a secret through the run. A placeholder, or the name that it came under, only if the user marked it."""
+        secret = encodable(secret[:_MAX_SECRET])
+        if len(secret) < MIN_SECRET or self._knows(secret) or MARK in secret or secret in MARK:
             return
-        secret = encodable(secret)
-        # As error messages, URLs and headers spell it, too.
-        forms = {secret, secret.strip(), _SCHEME.sub("", secret, 1)}
-        if not (secret.isascii() and secret.isalnum()):
-            escaped = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-            forms |= {escaped, repr(secret)[1:-1], ascii(secret)[1:-1], quote(secret, ""), quote_plus(secret)}
-            # An error that quotes an error escapes twice. What lies between the escapes stays the same.
-            forms.update(part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
-        self._add(forms)
+        if secrecy is not Secrecy.MARKED and (looks.is_placeholder(secret) or looks.is_own_name(secret, name)):
+            return
+        for spelling in _spellings(secret):
+            if len(spelling) >= MIN_SECRET:
+                self._add(spelling, looks.is_plain_word(spelling))
 
-    def _add(self, forms: Iterable[str]) -> None:
-        for form in forms:
-            self._has_escapable |= '"' in form or "\\" in form or not form.isprintable()
-            if len(form) >= MIN_SECRET:
-                self.known[form] = None
-                self._by_start.setdefault(form[:MIN_SECRET], set()).add(len(form))
-                self.longest = max(self.longest, len(form))
-        if len(self.known) > _MAX_KNOWN:
-            kept = list(self.known)
-            self.known = dict.fromkeys(kept[: _MAX_KNOWN // 4] + kept[-_MAX_KNOWN // 2 :])
-            self._index()
-        self.version += 1
+    def _knows(self, secret: str) -> bool:
+        return any(secret in store.is_word for store in self._stores)
+
+    def _add(self, secret: str, is_word: bool) -> None:
+        if self._knows(secret):
+            return
+        if (own := self._own) is None:
+            own = self._own = KnownSecrets()
+            self._stores += (own,)
+        own.add(secret, is_word)
+        self._history.append(secret)
+        if len(self._history) > _MAX_NEWS:
+            self._history[-_MAX_NEWS - 1] = _MANY
 
     def inherit(self, other: Redactor) -> None:
-        """Learn what another knows: a run may be handed the secrets of the session or the run that it starts in."""
-        if (
-            other is not self
-            and other.version
-            and (new := [form for form in list(other.known) if form not in self.known])
-        ):
-            self._add(new)
+        """Learn what another knows: a run may be handed the secrets of the session or the run that it starts in.
+
+        The other's stores are read in place, so this costs the same however many secrets they hold.
+        """
+        for store in other._stores:
+            added = store.added
+            if store is self._own or self._inherited.get(store.serial) == added:
+                continue
+            if store not in self._stores and len(self._stores) >= _MAX_BORROWED:
+                for secret, is_word in list(store.is_word.items()):
+                    self._add(secret, is_word)
+            else:
+                self._stores += () if store in self._stores else (store,)
+                self._history.append(_MANY)
+            self._inherited[store.serial] = added
 
     def copy(self) -> Redactor:
         """One that knows as much, and whose learning changes nothing here."""
         other = Redactor(self.rules)
-        other.inherit(self)
+        other._stores, other._inherited = self._stores, dict(self._inherited)
+        other._history = [_MANY] if self._stores else []
         return other
 
-    def _index(self) -> None:
-        by_start: dict[str, set[int]] = {}
-        for form in list(self.known):
-            by_start.setdefault(form[:MIN_SECRET], set()).add(len(form))
-        self._by_start = by_start
+    def changes(self, strings: list[str], size: int, names: SecretNames) -> dict[str, str]:
+        """What `scrub` makes of each of these that it changes. One pass over them all is quicker than one for each."""
+        suspects = self._suspects(strings, size, names)
+        if not suspects and not self._stores:
+            return {}
+        # All are judged before any is masked, as a later one may name a secret that an earlier one holds.
+        regions = {text: self._by_rules(encodable(text), names) for text in suspects}
+        if self._stores:
+            for text in _touched(strings, self._by_value("\0".join(strings))):
+                regions.setdefault(text, [])
+        changed = {}
+        for text, found in regions.items():
+            whole = encodable(text)
+            if text != MARK and (masked := mask(whole, found + self._by_value(whole))) != text:
+                changed[text] = masked
+        return changed
 
-    def suspects(self, strings: list[str], size: int, names: SecretNames) -> bool:
-        """Whether `scrub` might change any of these. One pass over them all is quicker than one for each."""
-        if self.rules.anchored or (self.known and any(self._by_value("\0".join(strings)))):
-            return True
-        if size <= _GROUP:
-            text = "\0".join(strings)
-            return bool(self.rules.by_shape(text) or assignments.find(text, names))
-        # In groups, so that only the neighbours of a secret have to be looked at again.
-        seen, found = self.rules.harmless(names), False
-        fresh = list({text: None for text in strings if hash(text) not in seen})
-        count = max(len(fresh) * _GROUP // (sum(map(len, fresh)) + 1), 1)
-        for start in range(0, len(fresh), count):
-            text = "\0".join(group := fresh[start : start + count])
-            if self.rules.by_shape(text) or assignments.find(text, names):
-                found = True
-            else:
-                seen.update(map(hash, group))
-        return found
+    def _suspects(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
+        """Those in which the rules may find something."""
+        rules = self.rules
+        if rules.anchored:
+            return strings
+        seen = rules.harmless(names) if size > _WORTH_REMEMBERING else None
+        if seen is not None:
+            strings = list({text: None for text in strings if hash(text) not in seen})
+            if len(strings) == 1:
+                return strings
+        joined = "\0".join(strings)
+        regions = rules.by_shape(joined)
+        for found in rules.by_name(joined, names):
+            regions.append((found.start, found.end))
+        suspects = _touched(strings, regions)
+        if seen is not None:
+            seen.update(map(hash, set(strings).difference(suspects)))
+        return suspects
 
     def scrub(self, text: str, names: SecretNames) -> str:
+        """The text with every secret masked. Those that it names are followed from now on."""
         text = encodable(text)
+        return mask(text, self._by_rules(text, names) + self._by_value(text))
+
+    def _by_rules(self, text: str, names: SecretNames) -> list[Region]:
         seen = self.rules.harmless(names)
         if hash(text) in seen:
-            return self.mask_known(text) if self.known else text
+            return []
         regions = self.rules.by_shape(text)
-        for start, end in assignments.find(text, names):
+        for start, end, secrecy in self.rules.by_name(text, names):
             regions.append((start, end))
-            if any(char.isdigit() for char in text[start:end]):  # a plain word would be masked all over
-                self.learn(text[start:end])
+            value = text[start:end]
+            # A plain word in a text is too likely to be prose or code for it to be masked all over.
+            if secrecy is Secrecy.MARKED or any(map(str.isdigit, value)) or looks.is_credential(value):
+                self.learn(value, secrecy=secrecy)
         if not regions:
             seen.add(hash(text))
-        return _mask(text, [*regions, *self._by_value(text)])
+        return regions
 
-    def may_be_in(self, json: str) -> bool:
-        """False only if no known secret is in this JSON, where one with a quote in it would be spelt otherwise."""
-        return (self._has_escapable and "\\" in json) or any(self._by_value(json))
+    def may_be_in(self, json: str, since: int = 0) -> bool:
+        """False only if this JSON holds no known secret; or none of those that were learnt after version `since`."""
+        if (news := self._learnt_since(since)) is not None:
+            return any(secret in json for secret in news)
+        return any(any(store.find(json, in_words=True)) for store in self._stores)
+
+    def may_show_in(self, text: str, since: int) -> bool:
+        """As `may_be_in`, for a text made of snapshots that may have been cut in the middle of a secret."""
+        if self.may_be_in(text, since):
+            return True
+        news, pieces = self._learnt_since(since), text.split(CUT)
+        if news is None:
+            return len(pieces) > 1
+        for secret in news:
+            if not secret.isprintable():  # it may be escaped or indented
+                return True
+            reach, start, end = len(secret) + 32, secret[:MIN_SECRET], secret[-MIN_SECRET:]
+            if any(start in left[-reach:] or end in right[:reach] for left, right in itertools.pairwise(pieces)):
+                return True
+        return False
+
+    def _learnt_since(self, version: int) -> list[str] | None:
+        """None if they are too many to list."""
+        news = self._history[version : version + _MAX_NEWS + 1]
+        return None if _MANY in news or len(news) > _MAX_NEWS else news
 
     def mask_known(self, text: str, keep_lines: bool = False) -> str:
         """With `keep_lines`, a secret of several lines leaves its line breaks behind."""
-        return _mask(text, list(self._by_value(text)), keep_lines)
+        return mask(text, self._by_value(text), keep_lines) if self._stores else text
 
     def mask_unfinished(self, text: str) -> str:
         """A text that broke off, less the start of a known secret at its end."""
-        for start in range(max(len(text) - self.longest, 0), len(text) - MIN_SECRET + 1):
-            is_start = text[start : start + MIN_SECRET] in self._by_start
-            if is_start and any(secret.startswith(text[start:]) for secret in list(self.known)):
-                return text[:start] + MARK
-        return text
+        starts = [start for store in self._stores if (start := store.unfinished_at(text)) is not None]
+        return text[: min(starts)] + MARK if starts else text
 
-    def _by_value(self, text: str) -> Iterator[Region]:
-        known = self.known
-        if len(known) <= _FEW:
-            for secret in list(known):
-                start = text.find(secret)
-                while start >= 0:
-                    yield start, start + len(secret)
-                    start = text.find(secret, start + len(secret))
-            return
-        for start in range(len(text) - MIN_SECRET + 1):
-            if lengths := self._by_start.get(text[start : start + MIN_SECRET]):
-                yield from ((start, start + n) for n in tuple(lengths) if text[start : start + n] in known)
+    def _by_value(self, text: str) -> list[Region]:
+        regions: list[Region] = []
+        if len(text) >= MIN_SECRET:
+            for store in self._stores:
+                regions += store.find(text)
+        return regions
 
 
-def _mask(text: str, regions: list[Region], keep_lines: bool = False) -> str:
+def _spellings(secret: str) -> Iterator[str]:
+    """A secret as it is, and as error messages, URLs, headers and JSON spell it."""
+    yield secret
+    if _NEEDS_NO_ESCAPE.fullmatch(secret):
+        return
+    escaped = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    spellings = [secret, secret.strip(), looks.without_scheme(secret), escaped, repr(secret)[1:-1], ascii(secret)[1:-1]]
+    spellings += (quote(secret, ""), quote_plus(secret))
+    # An error that quotes an error escapes twice. What lies between the escapes stays the same.
+    spellings += (part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
+    for spelling in dict.fromkeys(spellings):
+        yield spelling
+        yield json.dumps(spelling, ensure_ascii=False)[1:-1]  # so that a snapshot can be searched as it is
+
+
+def _touched(strings: list[str], regions: list[Region]) -> list[str]:
+    """The strings that these regions of their joined text lie in."""
     if not regions:
-        return text
-    parts: list[str] = []
-    done = 0
-    for start, end in sorted(regions):
-        if start >= done:
-            parts += (text[done:start], MARK)
-        if keep_lines:
-            parts.append("\n" * text.count("\n", max(start, done), end))
-        done = max(done, end)
-    return "".join(parts) + text[done:]
-
-
-def encodable(text: str) -> str:
-    """Half a surrogate pair is no UTF-8, and would lose a whole batch of spans."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+        return []
+    starts = list(itertools.accumulate((len(text) + 1 for text in strings), initial=0))
+    touched: dict[str, None] = {}
+    for start, end in regions:
+        touched.update(dict.fromkeys(strings[bisect_right(starts, start) - 1 : bisect_right(starts, end - 1)]))
+    return list(touched)

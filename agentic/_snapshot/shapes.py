@@ -7,6 +7,9 @@ looks behind from there: `re` finds such a character many times faster than it t
 import functools
 import re
 import string
+from collections.abc import Iterator
+
+from agentic._snapshot import looks
 
 Region = tuple[int, int]
 # Every key has 16 such characters in a row, which prose hardly ever does.
@@ -53,26 +56,65 @@ def _keys() -> list[tuple[str, re.Pattern[str], list[int]]]:
     ]
 
 
-_PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----(?:[^\x00]*?-----END [A-Z ]{0,60}-----|[^\x00]*)"
+# URLs whose path is the secret: Slack's and Discord's.
+_WEBHOOKS = (
+    r"hooks\.slack\.com/(?:services|workflows|triggers)/(?:\w{1,24}/){2,3}(\w{16,})",
+    r"/api/webhooks/\d{1,24}/([\w-]{16,})",
 )
 _TOKEN = r"(?=[\w.~+/-]{0,200}?[\d_.+/=-]\w|[A-Za-z]{20})([\w.~+/-]{8,}=*)"
 _BEARER = re.compile(f"[Bb](?:earer|EARER) {_TOKEN}", re.ASCII)
-_URL_PASSWORD = re.compile(r"://[^\s/:\"'\x00]{0,256}:(?!\d+[?#])([^\s/\"\x00]{1,1024})@")
+_TOKENS_NAME = re.compile(r"(?:[a-z]+_)+(?:token|key)\.?|(?:token|auth)[a-z]*[./-][a-z]+\.?")
+_USER = r"""://[^\s/:"'\[\x00]{0,256}:(?!\d+[?#/])"""  # those digits would be a port
+_PASSWORD = r"""[^\s/"\x00]{1,1024}"""
+_PASSWORD_WITH_SLASH = r"""(?![${%])(?:[^\s/"'@\x00]|/(?!/)){1,128}"""
+_URL_PASSWORD = re.compile(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
+_EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
+
+_BEGIN = re.compile(r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----")
+_NEXT_MARKER = re.compile(r"-----BEGIN |(-----END [A-Z ]{0,60}-----)|\x00|\Z")
+_ONLY_BASE64 = re.compile(r"(?:\s|\\[nr]){0,8}[A-Za-z\d](?:[A-Za-z\d+/=\s]|\\[nr]){0,200}")
+_BASE64_LINE = re.compile(r"[A-Za-z\d+/]{16,}=*")
+_MAX_GAP = 160  # between two lines of a key: quotes, a line's number or a file's name, or the key's own headers
 
 
 def find(text: str) -> list[Region]:
-    """Provider keys, JWTs, private keys, bearer tokens and the passwords of URLs."""
+    """Provider keys, JWTs, private keys, webhooks, bearer tokens and the passwords of URLs."""
     regions: list[Region] = []
     if len(text) >= len(_RUN) and _RUN in text.encode(errors="replace").translate(_KEY_CHARACTERS):
-        for anchor, pattern, lengths in _keys():
-            if anchor in text:
-                matches = pattern.finditer(text)
-                regions += ((match.start() + 1 - lengths[match.lastindex or 0], match.end()) for match in matches)
+        regions += _long_secrets(text)
     if "V" in text:
-        regions += (match.span() for match in _PRIVATE_KEY.finditer(text))
+        regions += _private_keys(text)
     if "earer" in text or ("R" in text and "EARER" in text):
-        regions += (match.span(1) for match in _BEARER.finditer(text))
+        regions += (match.span(1) for match in _BEARER.finditer(text) if not _TOKENS_NAME.fullmatch(match[1]))
     if "@" in text:
-        regions += (match.span(1) for match in _URL_PASSWORD.finditer(text))
-    return regions
+        passwords = _URL_PASSWORD.finditer(text)
+        regions += (match.span(1) for match in passwords if match[1].lower() not in _EXAMPLE_PASSWORDS)
+    return regions and [(start, end) for start, end in regions if not looks.is_placeholder(text[start:end])]
+
+
+def _long_secrets(text: str) -> Iterator[Region]:
+    for anchor, pattern, lengths in _keys():
+        if anchor in text:
+            for match in pattern.finditer(text):
+                yield match.start() + 1 - lengths[match.lastindex or 0], match.end()
+    if "/" in text and "hooks" in text:
+        for webhook in _WEBHOOKS:
+            yield from (match.span(1) for match in re.finditer(webhook, text))
+
+
+def _private_keys(text: str) -> Iterator[Region]:
+    """Each from its first line to its last, or to where it breaks off. A first line with no key after it stays."""
+    for begin in _BEGIN.finditer(text):
+        marker = _NEXT_MARKER.search(text, begin.end())
+        assert marker is not None
+        end = begin.end()
+        for line in _BASE64_LINE.finditer(text, end, marker.start()):
+            if line.start() - end > _MAX_GAP:
+                break
+            if len(line[0]) >= 60 or looks.is_random(line[0]):
+                end = line.end()
+        has_key = end > begin.end()
+        if marker[1] and (has_key or _ONLY_BASE64.fullmatch(text, end, marker.start())):
+            yield begin.start(), marker.end()
+        elif has_key:
+            yield begin.start(), end

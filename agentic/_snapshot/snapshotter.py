@@ -12,7 +12,8 @@ import msgspec
 from agentic._snapshot import errors
 from agentic._snapshot.bounds import cut_text, fair_share, fit, items_mark, text_mark
 from agentic._snapshot.names import MARK, SecretNames
-from agentic._snapshot.redactor import Redactor, encodable
+from agentic._snapshot.redactor import Redactor
+from agentic._snapshot.rules import encodable
 from agentic._snapshot.walk import Limits, Walk
 
 _encode = msgspec.json.Encoder().encode
@@ -21,6 +22,7 @@ MAX_LIST = 16 << 20
 _MAX_MESSAGE = 16_000
 _MAX_LABEL = 200
 _MARGIN = 8192
+_MAX_REMEMBERED = 16 << 20
 _NO_NAMES = SecretNames(builtin=False)
 
 
@@ -31,15 +33,32 @@ def encode(plain: Any) -> str:
 class Snapshotter:
     """Takes the snapshots of one run. A snapshot is JSON text, so nothing can change it afterwards."""
 
-    __slots__ = ("limits", "names", "redactor")
+    __slots__ = ("_changed", "_since", "limits", "names", "redactor")
 
     def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None) -> None:
         self.limits, self.redactor = limits, redactor
         self.names = redactor.rules.names if names is None else names
+        self._since = 0
+        self._changed: dict[tuple[int, int], str] = {}  # see `each`
 
     def with_names(self, added: Sequence[str]) -> Snapshotter:
-        """One for the same run that takes these names for secrets too."""
-        return Snapshotter(self.limits, self.redactor, self.names.plus(tuple(added))) if added else self
+        """One for the same run, for which the user has marked these names too."""
+        return self._with(self.names.plus(added=tuple(added))) if added else self
+
+    def hiding(self, names: Sequence[str]) -> Snapshotter:
+        """One for the same run that masks all under these names, but follows only what looks like a credential."""
+        return self._with(self.names.plus(hidden=tuple(names)))
+
+    def since(self, version: int) -> Snapshotter:
+        """One that masks snapshots again which were taken at this version of the redactor, or later."""
+        other = self._with(self.names)
+        other._since = version
+        return other
+
+    def _with(self, names: SecretNames) -> Snapshotter:
+        other = Snapshotter(self.limits, self.redactor, names)
+        other._changed = self._changed
+        return other
 
     def walk(self) -> Walk:
         return Walk(self.limits, self.names, self.redactor)
@@ -57,7 +76,7 @@ class Snapshotter:
 
     def redacted(self, text: str) -> str:
         """Text that was made from snapshots, and so needs only its size bounded."""
-        return fit(encode(self.redactor.mask_known(text)), self.limits.size)
+        return fit(encode(text), self.limits.size)
 
     def schema(self, schema: Any) -> str:
         """A field called `password` in a schema holds no secret, and its type mustn't be learnt as one."""
@@ -67,20 +86,33 @@ class Snapshotter:
     def each(self, items: list[Any], take: Callable[[Any], str]) -> str:
         """The snapshot of a list of JSON values, in which each has the limits to itself. `take` makes one's.
 
-        A conversation comes again at each turn. An item that needed no change before isn't walked again.
+        A conversation comes again at each turn. An item that needed no change before isn't walked again; nor is one
+        that did, in the run that learnt its secrets.
         """
         unchanged, snapshots = self.redactor.rules.harmless(self.names), []
+        changed: dict[tuple[int, int], str] = {}
         for item in items:
             try:
                 json = _encode(item).decode()
             except (TypeError, ValueError, RecursionError):
                 json = ""
-            if not json or (key := ~hash(json)) not in unchanged:  # inverted, as the set holds texts' hashes too
-                if (taken := take(item)) == json:
+            if not json:
+                json = take(item)
+            elif (key := ~hash(json)) not in unchanged:  # inverted, as the set holds texts' hashes too
+                taken = self._changed.get((id(self.names), key)) or take(item)
+                if taken == json:
                     unchanged.add(key)
-                json = taken
+                else:
+                    changed[id(self.names), key] = json = taken
             snapshots.append(json)
+        if changed:
+            self._remember(changed)
         return fit(self.remask(f"[{','.join(snapshots)}]"), MAX_LIST)
+
+    def _remember(self, changed: dict[tuple[int, int], str]) -> None:
+        if sum(map(len, list(self._changed.values()))) > _MAX_REMEMBERED:
+            self._changed.clear()
+        self._changed.update(changed)
 
     def arguments(self, params: dict[str, Any], walk: Walk | None = None) -> str:
         """One JSON object, in which each argument has the limits to itself."""
@@ -92,7 +124,7 @@ class Snapshotter:
             walk.items = items
             plain[name] = walk.named(name, value)
             ends.append(len(walk.strings))
-        if (json := self._as_it_is(plain, walk.strings)) is not None:
+        if (json := self._uncut(plain, walk.strings, keep_names=True)) is not None:
             return json
         parts = (
             f"{encode(encodable(name))}:{self.encode(value, walk.strings[start:end])}"
@@ -104,7 +136,7 @@ class Snapshotter:
 
     def encode(self, plain: Any, strings: list[str]) -> str:
         """The snapshot of what a walk returned."""
-        if (json := self._as_it_is(plain, strings)) is not None:
+        if (json := self._uncut(plain, strings)) is not None:
             return json
         lengths, size = [len(text) for text in strings], self.limits.size
         keep = size if sum(lengths) <= size else max(fair_share(lengths, size * 15 // 16), 32)
@@ -112,11 +144,13 @@ class Snapshotter:
         json = encode(_map_strings(plain, lambda text: self.text(text, keep), lambda key: self.text(key, 2048)))
         return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
 
-    def _as_it_is(self, plain: Any, strings: list[str]) -> str | None:
-        """The JSON, if it needs neither masking nor cutting."""
+    def _uncut(self, plain: Any, strings: list[str], keep_names: bool = False) -> str | None:
+        """The masked JSON, if it needs no cutting."""
         size, chars = self.limits.size, sum(map(len, strings))
-        if chars and (chars > size or self.redactor.suspects(strings, chars, self.names)):
+        if chars > size:
             return None
+        if chars and (changes := self.redactor.changes(strings, chars, self.names)):
+            plain = _masked(plain, lambda text: changes.get(text, text), keep_names)
         try:
             json = _encode(plain)
         except UnicodeEncodeError:
@@ -151,12 +185,16 @@ class Snapshotter:
 
     def remask(self, json: str, keep_names: bool = False, keep_lines: bool = False) -> str:
         """A snapshot, less the secrets that have become known since it was taken."""
-        if not self.redactor.may_be_in(json):
+        if not self.redactor.may_be_in(json, self._since):
             return json
-        plain, mask = decode(json), functools.partial(self.redactor.mask_known, keep_lines=keep_lines)
-        if keep_names:  # a password may well be "password"
-            return encode({name: _map_strings(value, mask, mask) for name, value in plain.items()})
-        return encode(_map_strings(plain, mask, mask))
+        mask = functools.partial(self.redactor.mask_known, keep_lines=keep_lines)
+        return encode(_masked(decode(json), mask, keep_names))
+
+
+def _masked(plain: Any, mask: Callable[[str], str], keep_names: bool) -> Any:
+    if keep_names:  # a password may well be "password"
+        return {name: _map_strings(value, mask, mask) for name, value in plain.items()}
+    return _map_strings(plain, mask, mask)
 
 
 def _map_strings(plain: Any, change: Callable[[str], str], change_key: Callable[[str], str]) -> Any:

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from agentic._snapshot import readers
+from agentic._snapshot import commands, looks, readers
 from agentic._snapshot.bounds import CUT, items_mark, text_mark
-from agentic._snapshot.names import DESCRIPTIVE, MARK, SecretNames
+from agentic._snapshot.names import MARK, Secrecy, SecretNames, is_descriptive, is_store, table
 from agentic._snapshot.redactor import Redactor
 
 _MAX_KEY = 1024
 _ITEM_BYTES = 64
+_MAX_BYTES = 16_384
+# By key: its neighbours that may name its value, as in `{"name": "API_KEY", "value": …}`.
+_NAMED_BY = {"value": ("name", "key", "type"), "Value": ("Name", "Key"), "key": ("type",)}
+_JSON_TYPES = table("string integer number boolean object array null")
+_SCHEMA_KEYS = table("$ref anyOf oneOf allOf")
+_SCHEMA_VALUES = ("default", "const", "value")
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Walk:
     def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
         self._limits, self._names, self._redactor = limits, names, redactor
         self._above: list[int] = []
-        self._hiding = False
+        self._hiding = Secrecy.NONE  # of the secret that it is inside
         self.items = limits.items
         """How many more it may visit."""
         self.strings: list[str] = []
@@ -77,10 +83,21 @@ class Walk:
                 break
             self.items -= 1
             plain.append(self.value(item))
+        if count > 1 and plain and type(plain[0]) is str and not self._hiding:
+            self._mask_by_neighbours(plain)
         if len(plain) < count:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain.append(items_mark(count))
         return plain
+
+    def _mask_by_neighbours(self, plain: list[Any]) -> None:
+        """Mask the items that the one before names: `["psql", "--password", …]`, `["Authorization", …]`."""
+        for index, start, secrecy in list(commands.in_list(plain, self._names)):
+            self._redactor.learn(plain[index][start:], "password", secrecy)
+            plain[index] = plain[index][:start] + MARK
+        # It may as well be a list of two fields' names.
+        if len(plain) == 2 and type(plain[1]) is str and (secrecy := self._names[plain[0]]):
+            plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
 
     def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
         plain: dict[str, Any] = {}
@@ -94,10 +111,14 @@ class Walk:
                 key = self._key(key, plain)
             if not self._hiding:
                 strings.append(key)
-            elif key.lower() in DESCRIPTIVE:
-                continue  # "string" in a schema, or a cookie's domain, would be masked all over the run
-            if (names[key] and not _is_models_token(key, listed)) or (key == "value" and self._is_named(plain)):
-                plain[key] = self.secret(item)
+            elif self._hiding is not Secrecy.MARKED and is_descriptive(key):
+                continue  # a cookie's domain would be masked all over the run
+            if secrecy := names[key]:
+                if key == "pass" and names.builtin and any(_member(listed, user) for user in ("user", "username")):
+                    secrecy = max(secrecy, Secrecy.SURE)
+                plain[key] = self._under(key, secrecy, item)
+            elif key in _NAMED_BY and (name := self._name_beside(key, listed)):
+                plain[key] = self.named(name, item)
             elif type(item) is str:
                 strings.append(item)
                 plain[key] = item
@@ -108,28 +129,63 @@ class Walk:
             plain["…"] = items_mark(count)
         return plain
 
-    def _is_named(self, plain: dict[str, Any]) -> bool:
-        """As in `{"name": "Authorization", "value": …}`."""
-        name = plain.get("name") or plain.get("key")
-        return type(name) is str and self._names[name]
+    def _name_beside(self, key: str, pairs: Iterable[tuple[Any, Any]]) -> str:
+        """The secret name that a neighbour gives to the value under this key, if one does."""
+        for neighbour in _NAMED_BY[key]:
+            if (name := _member(pairs, neighbour)) and self._names[name]:
+                return name
+        return ""
 
     def named(self, name: str, value: Any) -> Any:
-        return self.secret(value) if self._names[name] else self.value(value)
+        """A value, masked as far as its name calls for."""
+        secrecy = self._names[name]
+        return self._under(name, secrecy, value) if secrecy else self.value(value)
 
-    def secret(self, value: Any) -> Any:
-        """Mask a value, and remember the strings in it. That a secret is missing is no secret."""
+    def _under(self, name: str, secrecy: Secrecy, value: Any) -> Any:
+        if secrecy > Secrecy.SURE:
+            return self.secret(value, name, secrecy)
+        if type(value) is bytes and looks.is_secret(value[:_MAX_BYTES].decode(errors="replace"), secrecy):
+            return self.secret(value, name, secrecy)
+        if type(value) is str:
+            return self.secret(value, name, secrecy) if looks.is_secret(value, secrecy) else self.value(value)
+        if secrecy < Secrecy.SURE:
+            return self._sifted(self.value(value), secrecy)
+        if type(value) is dict and _is_schema(value):
+            plain = self.value(value)
+            for key in _SCHEMA_VALUES if type(plain) is dict else ():
+                if key in plain:
+                    plain[key] = self._under(name, secrecy, plain[key])
+            return plain
+        if type(value) in (dict, list) and is_store(name):
+            return self._sifted(self.value(value), Secrecy.MAYBE)
+        return self.secret(value, name, secrecy)
+
+    def _sifted(self, plain: Any, secrecy: Secrecy) -> Any:
+        """What a walk returned, with the strings that look like credentials masked and remembered."""
+        if type(plain) is str and looks.is_secret(plain, secrecy):
+            self._redactor.learn(plain)
+            return MARK
+        if type(plain) is list:
+            return [self._sifted(item, secrecy) for item in plain]
+        if type(plain) is dict:
+            return {key: item if is_descriptive(key) else self._sifted(item, secrecy) for key, item in plain.items()}
+        return plain
+
+    def secret(self, value: Any, name: str = "", secrecy: Secrecy = Secrecy.MARKED) -> Any:
+        """Mask a value whole, and remember the strings in it. That a secret is missing is no secret."""
         if value is None or type(value) is bool:
             return value
         if type(value) is bytes:
-            value = value[:16_384].decode(errors="replace")
+            value = value[:_MAX_BYTES].decode(errors="replace")
         start, hiding = len(self.strings), self._hiding
-        self._hiding = True
+        self._hiding = secrecy = Secrecy.MARKED if hiding is Secrecy.MARKED else secrecy
         try:
             self.value(value)
         finally:
             self._hiding = hiding
         for text in self.strings[start:]:
-            self._redactor.learn(text)
+            if secrecy is not Secrecy.HIDDEN or looks.is_credential(text):
+                self._redactor.learn(text, name, secrecy)
         del self.strings[start:]
         return MARK
 
@@ -139,8 +195,15 @@ class Walk:
         return f"{text} ({len(taken)})" if text in taken else text
 
 
-def _is_models_token(key: str, pairs: Iterable[tuple[Any, Any]]) -> bool:
-    return key == "token" and any(type(other) is str and other == "logprob" for other, _ in pairs)
+def _member(pairs: Iterable[tuple[Any, Any]], key: str) -> str:
+    """The string under this key, or an empty one."""
+    return next((item for other, item in pairs if type(other) is str and other == key and type(item) is str), "")
+
+
+def _is_schema(members: dict[Any, Any]) -> bool:
+    """Whether it describes a field, as JSON Schema does."""
+    pairs = tuple(islice(members.items(), 32))
+    return _member(pairs, "type") in _JSON_TYPES or any(type(key) is str and key in _SCHEMA_KEYS for key, _ in pairs)
 
 
 def _short(plain: Any) -> str:

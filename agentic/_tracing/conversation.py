@@ -12,7 +12,7 @@ def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
         is_function = isinstance(offered, dict) and offered.get("type") == "function"
         return snapshotter.schema(offered) if is_function else with_headers.value(offered)
 
-    content, with_headers = {}, snapshotter.with_names(("headers",))
+    content, with_headers = {}, snapshotter.hiding(("headers",))
     if prompt.settings and (settings := with_headers.value(prompt.settings))[0] == "{":
         content["settings"] = settings
     if prompt.response_format is not None:

@@ -94,7 +94,8 @@ class Live:
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
     shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,
-    entry_key: str | None = None  # and the settings that this was made for
+    entry_key: str | None = None  # the settings that this was made for,
+    entry_version: int = 0  # and the redactor's version when it was last known to show no secret
 
 
 @dataclass(eq=False, repr=False)

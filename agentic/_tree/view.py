@@ -53,7 +53,7 @@ def view(node: Node, audience: Audience) -> NodeView:
     recorded, run = node.recorded, node.live.run
     if recorded.path is None:
         return _view_hand_built(node)
-    doc = node.prompt if run is None else run.settings.rules.docstring(node.prompt)
+    doc = node.prompt if run is None else _docstring(node, run.snapshotter)
     session = node.session and view_session(node.session, run)
     if not shows_values(node, audience):
         return NodeView(doc, session, node.error_type)
@@ -77,6 +77,7 @@ def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
         return withheld
     if not (snapshotter := _knowing_more(node)):
         return call
+    snapshotter = snapshotter.since(node.live.masked_at)
     content = {name: masked(stored, snapshotter) for name, stored in snapshots(call).items()}
     return with_snapshots(call, content, snapshotter.redactor.mask_known(call.error))
 
@@ -87,6 +88,12 @@ def view_session(session: dict[str, Any], run: Owner | None) -> dict[str, Any]:
         return session
     marks: dict[str, Any] = decode(run.snapshotter.remask(encode({**session, "metadata": None}), keep_names=True))
     return {**marks, "metadata": decode(run.snapshotter.remask(encode(session.get("metadata", {})), keep_names=True))}
+
+
+def _docstring(node: Node, snapshotter: Snapshotter) -> str:
+    """It is older than the run, so all the run's secrets apply."""
+    redactor = snapshotter.redactor
+    return redactor.mask_known(redactor.rules.docstring(node.prompt))
 
 
 def _knowing_more(node: Node) -> Snapshotter | None:
@@ -100,7 +107,7 @@ def _view_hand_built(node: Node) -> NodeView:
     snapshotter = settings.new_snapshotter()
     snapshotter.walk().value([node.params, node.output, node.session])  # learn each one's secrets for the others
     return NodeView(
-        doc=settings.rules.docstring(node.prompt),
+        doc=_docstring(node, snapshotter),
         session=decode(snapshotter.value(node.session)),
         error=snapshotter.text(node.error),
         stored_args=snapshotter.arguments(node.params),

@@ -164,7 +164,7 @@ def test_the_record_shows_what_the_function_got():
 
 
 def test_an_encoder_explains_a_class_and_a_broken_one_does_no_harm():
-    agentic.configure(encoders={io.StringIO: lambda file: {"text": file.getvalue(), "token": "abcdef"}, Box: len})
+    agentic.configure(encoders={io.StringIO: lambda file: {"text": file.getvalue(), "token": "abc123def456"}, Box: len})
     assert recorded([io.StringIO("x"), Box(1)]) == [{"text": "x", "token": "[redacted]"}, "<Box>"]
 
 

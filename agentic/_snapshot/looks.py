@@ -1,0 +1,151 @@
+"""What a value looks like: a credential, a plain word, or something that only stands for a secret.
+
+Only the start of a long value is judged, so no answer costs more than a constant.
+"""
+
+import re
+
+from agentic._snapshot.names import Secrecy, table, words
+
+JUDGED = 256
+SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
+
+_REFERENCES = (
+    r"\$?\{\{[^{}]*\}\}",  # ${{ secrets.TOKEN }}, {{ password }}
+    r"[$#]\{[^{}]*\}|\$\([^()]*\)",  # ${TOKEN}, #{token}, $(cat key)
+    r"\{(?:\d?|[A-Za-z_][\w.\[\]()'\"!]*)\}",  # {}, {self.token}
+    r"\$(?:env:)?(?:[A-Z_][A-Z\d_]*|[A-Za-z_]+|\d)\b",  # $TOKEN, $1
+    r"%(?:\(\w+\))?[sr]|%[A-Z_]+%",  # %s, %(password)s, %TOKEN%
+    r"<[A-Za-z][A-Za-z _.-]*>",  # <your key>
+    r"\[(?i:redacted|hidden|filtered)\]",
+)
+_REFERENCE = re.compile("|".join(_REFERENCES))
+_STAND_INS = (
+    r"[\W_]{0,3}|[*.…•#_:/-]+",  # nothing, ***
+    r"(?:[A-Za-z]{2,8}[_-]){0,3}(?:[xX]{3,}[xX_-]*|\.{3}|…|\*{3,})",  # xxxx, sk-...
+    r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD|PASS)",  # OPENAI_API_KEY
+    r"(?:os\.environ/|env:|process\.env\.)\w+",
+)
+_STAND_IN = re.compile("|".join(_STAND_INS))
+_STAND_IN_WORDS = table("your here placeholder insert")
+_EXAMPLE_WORDS = table("my the example sample dummy fake")
+_NO_VALUES = table(
+    """string str bytes text int integer number float bool boolean object any none null nil undefined true false
+    required optional redacted hidden masked unset empty missing todo"""
+)
+
+_PLAIN_WORDS = re.compile(r"[A-Za-z _.-]+")
+_RUN = re.compile(r"[A-Za-z\d]{6,}", re.ASCII)
+_DIGIT_INSIDE = re.compile(r"[A-Za-z]\d+[A-Za-z]")
+_CASE_CHANGE = re.compile(r"[a-z][A-Z]")
+_SPELT_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
+_VOWEL = re.compile(r"[aeiouy]", re.IGNORECASE)
+_CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
+_LOCATION = re.compile(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
+_SPACED = re.compile(r"(?<![;,])\s")
+_NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
+_SYMBOL = re.compile(r"[!#$%^&*@]")
+_MIN_CREDENTIAL = 8
+_LONG_RUN = 16
+
+
+def is_secret(value: str, secrecy: Secrecy) -> bool:
+    """Whether this value is masked under a name of this secrecy."""
+    if secrecy > Secrecy.SURE:
+        return True
+    if secrecy is Secrecy.SURE:
+        return not is_placeholder(value)
+    if secrecy is Secrecy.MAYBE:
+        return is_credential(value)
+    return secrecy is Secrecy.KEY and is_random(value)
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether it only stands for a secret: `${TOKEN}`, `<your key>`, `Bearer %s`, `xxxx`, `string`."""
+    if len(value) > JUDGED:
+        return False
+    value = without_scheme(value.strip())
+    if value.lower() in _NO_VALUES or _STAND_IN.fullmatch(value):
+        return True
+    rest, references = _REFERENCE.subn("", value)
+    if references:
+        return not any(map(str.isalnum, rest))
+    return bool(_PLAIN_WORDS.fullmatch(value)) and len(parts := words(value)) > 1 and _is_invitation(value, parts)
+
+
+def _is_invitation(value: str, parts: tuple[str, ...]) -> bool:
+    return not _STAND_IN_WORDS.isdisjoint((*parts[:3], parts[-1])) and not is_random(value)
+
+
+def is_own_name(value: str, name: str) -> bool:
+    """Whether the value only repeats its name, or the end of it, as `password` or `my-password` does `DB_PASSWORD`."""
+    if len(value) > JUDGED or not _PLAIN_WORDS.fullmatch(value):
+        return False
+    parts = words(value)
+    if len(parts) > 1 and parts[0] in _EXAMPLE_WORDS:
+        parts = parts[1:]
+    own = words(name)
+    return bool(parts) and any("".join(own[start:]) == "".join(parts) for start in range(len(own)))
+
+
+def is_plain_word(value: str) -> bool:
+    """Whether it could be part of an ordinary longer word or number, as `postgres` and `123456` could."""
+    return len(value) <= JUDGED and bool(value.isdigit() or _PLAIN_WORDS.fullmatch(value)) and not is_random(value)
+
+
+def is_credential(value: str) -> bool:
+    """Whether it looks like a token or a password, and not like a word, a sentence, a path or a version."""
+    if is_random(value):
+        return True
+    bare = without_scheme(value[:JUDGED].strip())
+    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(bare):
+        return False
+    if SCHEME.match(value):
+        return not (bare.isalpha() and bare[1:].islower())
+    if _NUMBERED.fullmatch(bare) or (_SYMBOL.search(bare) and _is_mixed(bare)):
+        return True
+    runs = [run for run in _RUN.findall(bare) if _is_mixed(run)]
+    return any(_DIGIT_INSIDE.search(run) or sum(map(str.isdigit, run)) >= 2 for run in runs)
+
+
+def is_random(value: str) -> bool:
+    """Whether it looks generated: a stretch of it is letters and digits in no order that a person would choose."""
+    bare = without_scheme(value[:JUDGED].strip())
+    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare):
+        return False
+    runs = _RUN.findall(bare)
+    if _LOCATION.search(bare):  # base64 may start with a slash too
+        runs = [run for run in runs if bare[0] == "/" and len(run) >= _LONG_RUN and _CASE_CHANGE.search(run)]
+    return any(map(_is_random_run, runs))
+
+
+def _is_random_run(run: str) -> bool:
+    if _is_camel_case(run):
+        return False
+    if _is_mixed(run):
+        is_hex = not run.lower().strip("0123456789abcdef")
+        changes = len(_DIGIT_INSIDE.findall(run))
+        return len(run) >= _LONG_RUN or (len(run) >= _MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
+    return len(run) >= _LONG_RUN and (len(_CASE_CHANGE.findall(run)) * 5 > len(run) or bool(_CONSONANTS.search(run)))
+
+
+def _is_camel_case(run: str) -> bool:
+    """Whether it is mostly words that could be spoken, as in `X509WorkloadIdentityAuth`."""
+    if not _CASE_CHANGE.search(run):
+        return False
+    spoken = [word for word in _SPELT_WORD.findall(run) if len(word) >= 3 and _VOWEL.search(word)]
+    return sum(map(len, spoken)) >= 0.82 * len(run)
+
+
+def _is_shuffled(run: str) -> bool:
+    return len(run) >= 12 and bool(_DIGIT_INSIDE.search(run)) and sum(map(str.isdigit, run)) >= 3
+
+
+def _is_mixed(text: str) -> bool:
+    return any(map(str.isdigit, text)) and any(map(str.isalpha, text))
+
+
+def without_scheme(value: str) -> str:
+    """The value less a leading `Bearer` or `Basic`. A scheme's name alone, such as `token`, stays."""
+    scheme = SCHEME.match(value)
+    return value[scheme.end() :] if scheme and scheme[0].endswith(" ") else value

@@ -1,0 +1,95 @@
+"""What is taken for a secret, and what is not."""
+
+import json
+import re
+import sysconfig
+from pathlib import Path
+
+import pytest
+from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES
+
+import agentic
+from agentic import agentic_function
+from agentic._tree.view import view
+from support import lines
+
+NOT_THE_LIBRARY = {"test", "tests", "idle_test", "lib2to3", "site-packages", "dist-packages"}
+
+
+@agentic_function
+def echo(value):
+    return value
+
+
+@pytest.fixture(autouse=True)
+def no_files():
+    agentic.configure(save="never")
+
+
+def recorded(value):
+    echo(value)
+    echo.context.save("value.jsonl")
+    return lines("value.jsonl")[0]["output"]
+
+
+def short(value):
+    return str(value)[:50]
+
+
+@pytest.mark.parametrize("labelled", SECRET_TEXTS, ids=short)
+def test_a_secret_in_a_text_is_masked_and_the_rest_stays(labelled):
+    text = labelled.replace("«", "").replace("»", "")
+    assert recorded(text) == re.sub("«[^»]*»", "[redacted]", labelled)
+
+
+@pytest.mark.parametrize("labelled", SECRET_TEXTS, ids=short)
+def test_a_secret_is_masked_among_many_other_texts_too(labelled):
+    others = [f"line {number} " * 100 for number in range(10)]
+    text = labelled.replace("«", "").replace("»", "")
+    assert recorded([*others, text, "end"]) == [*others, re.sub("«[^»]*»", "[redacted]", labelled), "end"]
+
+
+@pytest.mark.parametrize("value", ORDINARY_TEXTS + ORDINARY_VALUES, ids=short)
+def test_what_only_seems_to_be_a_secret_stays(value):
+    assert recorded(value) == value
+
+
+@pytest.mark.parametrize("value", SECRET_VALUES, ids=short)
+def test_a_secret_in_a_value_is_masked_and_followed(value):
+    masked, mention = recorded([value, f"it was {RANDOM}"])
+    assert RANDOM not in json.dumps(masked)
+    assert mention == "it was [redacted]"
+
+
+def test_pass_beside_a_user_is_a_password_whatever_it_looks_like():
+    assert recorded({"user": "ann", "pass": "lettersonly"}) == {"user": "ann", "pass": "[redacted]"}
+
+
+def test_an_allowed_name_is_left_alone_in_a_url():
+    agentic.configure(allow_names=["sig"])
+    assert recorded(f"https://x.example/?sig={RANDOM}") == f"https://x.example/?sig={RANDOM}"
+
+
+def changed_files(folder, left_out=frozenset()):
+    """The Python files below a folder that don't pass through a tool unchanged."""
+    paths = [path for path in folder.rglob("*.py") if left_out.isdisjoint(path.relative_to(folder).parts)]
+    assert len(paths) > 20
+    agentic.configure(max_value_bytes=16 << 20)
+    read = agentic_function(lambda path: path.read_text("utf-8", "replace"))
+    changed = []
+    for path in paths:
+        source = read(path)
+        if json.loads(view(read.context, "prompt").result) != source:
+            changed.append(str(path.relative_to(folder)))
+    return changed
+
+
+def test_the_standard_librarys_source_passes_almost_unchanged():
+    changed = changed_files(Path(sysconfig.get_path("stdlib")), NOT_THE_LIBRARY)
+    assert len(changed) <= 3, changed
+
+
+@pytest.mark.parametrize("package", ["openai", "anthropic", "google.genai", "httpx"])
+def test_an_sdks_source_passes_almost_unchanged(package):
+    changed = changed_files(Path(pytest.importorskip(package).__file__).parent, {"tests"})
+    assert len(changed) <= 3, changed
