@@ -79,7 +79,7 @@ _FORMS = table("value header string str b base hex pem raw prod production stagi
 # A container with one of these as its name's last word is a place for secrets, and holds other things too.
 _STORES = table("secret authorization")
 
-IN_QUERY = {name: Secrecy.KEY for name in table("key sig signature x-amz-signature x-goog-signature")}
+IN_QUERY = dict.fromkeys(table("key sig signature x-amz-signature x-goog-signature"), Secrecy.KEY)
 """Names that may hold a secret only as a URL's parameters."""
 
 _DESCRIPTIVE = table(

@@ -19,7 +19,7 @@ from agentic._snapshot.shapes import Region
 _MAX_SECRET = 16_384
 _MAX_NEWS = 16
 _MAX_BORROWED = 4
-_WORTH_REMEMBERING = 4096
+_WORTH_REMEMBERING = 512
 _ESCAPED = re.compile(r"[^ -~]|[\\\"']")
 _NEEDS_NO_ESCAPE = re.compile(r"[\w.~-]+", re.ASCII)
 _MANY = ""  # in the history, in place of secrets that aren't listed
@@ -48,7 +48,7 @@ class Redactor:
         return max(store.longest for store in self._stores) if self._stores else 0
 
     def learn(self, secret: str, name: str = "", secrecy: Secrecy = Secrecy.SURE) -> None:
-        """Follow a secret through the run. A placeholder, or the name that it came under, only if the user marked it."""
+        """Follow a secret through the run, unless it is a placeholder or its own name and the user didn't mark it."""
         secret = encodable(secret[:_MAX_SECRET])
         if len(secret) < MIN_SECRET or self._knows(secret) or MARK in secret or secret in MARK:
             return
@@ -104,8 +104,8 @@ class Redactor:
         # All are judged before any is masked, as a later one may name a secret that an earlier one holds.
         regions = {text: self._by_rules(encodable(text), names) for text in suspects}
         if self._stores:
-            for text in _touched(strings, self._by_value("\0".join(strings))):
-                regions.setdefault(text, [])
+            others = [text for text in strings if text not in regions] if regions else strings
+            regions |= {text: [] for text in _touched(others, self._by_value("\0".join(others)))}
         changed = {}
         for text, found in regions.items():
             whole = encodable(text)
@@ -115,22 +115,26 @@ class Redactor:
 
     def _suspects(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
         """Those in which the rules may find something."""
-        rules = self.rules
-        if rules.anchored:
+        if self.rules.anchored:
             return strings
-        seen = rules.harmless(names) if size > _WORTH_REMEMBERING else None
-        if seen is not None:
-            strings = list({text: None for text in strings if hash(text) not in seen})
-            if len(strings) == 1:
-                return strings
+        if size <= _WORTH_REMEMBERING:
+            return self._scan(strings, names)
+        memory = self.rules.memory(names)
+        harmless, findings = memory.harmless, memory.findings
+        unsure = {text: None for text in strings if hash(text) not in harmless}
+        new = [text for text in unsure if hash(text) not in findings]
+        if len(new) <= 1:
+            return list(unsure)
+        cleared = set(new).difference(self._scan(new, names))
+        harmless.update(map(hash, cleared))
+        return [text for text in unsure if text not in cleared]
+
+    def _scan(self, strings: list[str], names: SecretNames) -> list[str]:
         joined = "\0".join(strings)
-        regions = rules.by_shape(joined)
-        for found in rules.by_name(joined, names):
+        regions = self.rules.by_shape(joined)
+        for found in self.rules.by_name(joined, names):
             regions.append((found.start, found.end))
-        suspects = _touched(strings, regions)
-        if seen is not None:
-            seen.update(map(hash, set(strings).difference(suspects)))
-        return suspects
+        return _touched(strings, regions) if regions else []
 
     def scrub(self, text: str, names: SecretNames) -> str:
         """The text with every secret masked. Those that it names are followed from now on."""
@@ -138,19 +142,10 @@ class Redactor:
         return mask(text, self._by_rules(text, names) + self._by_value(text))
 
     def _by_rules(self, text: str, names: SecretNames) -> list[Region]:
-        seen = self.rules.harmless(names)
-        if hash(text) in seen:
-            return []
-        regions = self.rules.by_shape(text)
-        for start, end, secrecy in self.rules.by_name(text, names):
-            regions.append((start, end))
-            value = text[start:end]
-            # A plain word in a text is too likely to be prose or code for it to be masked all over.
-            if secrecy is Secrecy.MARKED or any(map(str.isdigit, value)) or looks.is_credential(value):
-                self.learn(value, secrecy=secrecy)
-        if not regions:
-            seen.add(hash(text))
-        return regions
+        findings = self.rules.find(text, names)
+        for start, end, secrecy in findings.followed:
+            self.learn(text[start:end], secrecy=secrecy)
+        return findings.masked
 
     def may_be_in(self, json: str, since: int = 0) -> bool:
         """False only if this JSON holds no known secret; or none of those that were learnt after version `since`."""

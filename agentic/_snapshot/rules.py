@@ -2,13 +2,38 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from agentic._snapshot import assignments, commands, shapes
-from agentic._snapshot.names import MARK, SecretNames
+from agentic._snapshot import assignments, commands, looks, shapes
+from agentic._snapshot.names import MARK, Secrecy, SecretNames
 from agentic._snapshot.shapes import Region
 
 _MAX_REMEMBERED = 20_000
+_MAX_REGIONS = 8  # of a text that is remembered
 _POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
+
+
+@dataclass(slots=True)
+class Findings:
+    """Where the rules found secrets in one text. It holds none of them."""
+
+    masked: list[Region]
+    followed: list[assignments.Found]
+
+
+@dataclass(slots=True)
+class Memory:
+    """What the rules made of earlier texts under one set of names, by each text's hash.
+
+    An agent passes its whole conversation again at each turn, and only the end of it is new.
+    """
+
+    names: SecretNames
+    harmless: set[int] = field(default_factory=set)
+    findings: dict[int, Findings] = field(default_factory=dict)
+
+
+_NOTHING = Findings([], [])
 
 
 class Rules:
@@ -26,20 +51,34 @@ class Rules:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self.anchored = any(char in p.pattern for p in self._patterns for char in _POSITIONAL)
         """A pattern depends on what surrounds its match, so strings can't be joined for it."""
-        self._harmless: dict[int, tuple[SecretNames, set[int]]] = {}
+        self._memories: dict[int, Memory] = {}
         self._docstrings: dict[str, str] = {}
 
-    def harmless(self, names: SecretNames) -> set[int]:
-        """Hashes of texts with no secret shape or assignment in them.
+    def memory(self, names: SecretNames) -> Memory:
+        """It starts afresh when it is full."""
+        memory = self._memories.get(id(names))
+        if memory is None or len(memory.harmless) + len(memory.findings) > _MAX_REMEMBERED:
+            if len(self._memories) > 64:
+                self._memories.clear()
+            memory = self._memories[id(names)] = Memory(names)
+        return memory
 
-        An agent passes its whole conversation again at each turn, and only the end of it is new.
-        """
-        known = self._harmless.get(id(names))
-        if known is None or len(known[1]) > _MAX_REMEMBERED:
-            if len(self._harmless) > 64:
-                self._harmless.clear()
-            known = self._harmless[id(names)] = (names, set())
-        return known[1]
+    def find(self, text: str, names: SecretNames) -> Findings:
+        """The secrets in a text, by shape and by name."""
+        memory, key = self.memory(names), hash(text)
+        if key in memory.harmless:
+            return _NOTHING
+        if findings := memory.findings.get(key):
+            return findings
+        named = self.by_name(text, names)
+        masked = self.by_shape(text) + [(found.start, found.end) for found in named]
+        if not masked:
+            memory.harmless.add(key)
+            return _NOTHING
+        findings = Findings(masked, [found for found in named if _is_followed(text, found)])
+        if len(masked) <= _MAX_REGIONS:
+            memory.findings[key] = findings
+        return findings
 
     def by_shape(self, text: str) -> list[Region]:
         """The secrets that their own look gives away."""
@@ -60,6 +99,12 @@ class Rules:
                 self._docstrings.clear()
             masked = self._docstrings[text] = mask(encodable(text), self.by_shape(encodable(text)))
         return masked
+
+
+def _is_followed(text: str, found: assignments.Found) -> bool:
+    """A plain word in a text is too likely to be prose or code for it to be masked all over the run."""
+    value = text[found.start : found.end]
+    return found.secrecy is Secrecy.MARKED or any(map(str.isdigit, value)) or looks.is_credential(value)
 
 
 def mask(text: str, regions: list[Region], keep_lines: bool = False) -> str:

@@ -35,10 +35,10 @@ class Snapshotter:
 
     __slots__ = ("_changed", "_since", "limits", "names", "redactor")
 
-    def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None) -> None:
+    def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None, since: int = 0) -> None:
         self.limits, self.redactor = limits, redactor
         self.names = redactor.rules.names if names is None else names
-        self._since = 0
+        self._since = since
         self._changed: dict[tuple[int, int], str] = {}  # see `each`
 
     def with_names(self, added: Sequence[str]) -> Snapshotter:
@@ -51,9 +51,7 @@ class Snapshotter:
 
     def since(self, version: int) -> Snapshotter:
         """One that masks snapshots again which were taken at this version of the redactor, or later."""
-        other = self._with(self.names)
-        other._since = version
-        return other
+        return Snapshotter(self.limits, self.redactor, self.names, since=version)
 
     def _with(self, names: SecretNames) -> Snapshotter:
         other = Snapshotter(self.limits, self.redactor, names)
@@ -89,7 +87,7 @@ class Snapshotter:
         A conversation comes again at each turn. An item that needed no change before isn't walked again; nor is one
         that did, in the run that learnt its secrets.
         """
-        unchanged, snapshots = self.redactor.rules.harmless(self.names), []
+        unchanged, snapshots = self.redactor.rules.memory(self.names).harmless, []
         changed: dict[tuple[int, int], str] = {}
         for item in items:
             try:

@@ -265,6 +265,25 @@ def test_no_header_is_recorded_from_a_tool_or_an_error_and_no_key_from_log_proba
     assert KEY[:5] not in text
 
 
+def test_a_tools_plain_header_is_masked_there_and_nowhere_else(ask, scripted, logs):
+    scripted.scripts.append(completion())
+    tool = {"type": "mcp", "headers": {"Accept": "application/json"}}
+    (call,) = recorded(logs, lambda: ask(tools=[tool], user="application/json"))
+    assert call.tools[0]["headers"] == "[redacted]"
+    assert call.settings["user"] == "application/json"
+
+
+def test_a_data_sources_key_and_a_signed_url_are_not_recorded(ask, scripted, logs):
+    scripted.scripts.append(completion())
+    source = {"authentication": {"type": "api_key", "key": KEY}, "endpoint": f"https://a.example/?sig={KEY[::-1]}"}
+    (call,) = recorded(logs, lambda: ask(extra_body={"data_sources": [source]}))
+    masked = {
+        "authentication": {"type": "api_key", "key": "[redacted]"},
+        "endpoint": "https://a.example/?sig=[redacted]",
+    }
+    assert call.settings["data_sources"] == [masked]
+
+
 def test_other_libraries_calls_beside_a_request_are_not_taken_for_it(ask, scripted, logs):
     agentic.configure(tracer_provider=(provider := TracerProvider()))
     scripted.scripts.append(stream("So", END))

@@ -6,12 +6,12 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES
 
 import agentic
 from agentic import agentic_function
 from agentic._tree.view import view
 from support import lines
+from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES
 
 NOT_THE_LIBRARY = {"test", "tests", "idle_test", "lib2to3", "site-packages", "dist-packages"}
 
