@@ -25,7 +25,7 @@ _CLOSERS = ",;:.)]}"
 _MAX_LEAD = 80
 
 _AFTER_A_STRING = re.compile(r"[\s)\],;}+%.]|$")
-_SENTENCE = re.compile(r"(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?!] ?$")
+_SENTENCE = re.compile(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
 _NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
 _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
@@ -118,7 +118,9 @@ def _header(assignment: _Assignment) -> Region | None:
     first, _, after = rest[0].partition(" ")
     name = assignment.name.lower()
     if ":" in assignment.sign and name.endswith(("authorization", "cookie")):
-        has_scheme = looks.SCHEME.fullmatch(first) and looks.is_credential(f"{first} {after.partition(' ')[0]}")
+        token = after.partition(" ")[0]
+        is_only_word = len(token) >= 8 and token == after.strip() and not looks.is_placeholder(token)
+        has_scheme = looks.SCHEME.fullmatch(first) and (is_only_word or looks.is_credential(f"{first} {token}"))
         is_list = "=" in (first if name.endswith("cookie") else after) and first[:1].isalnum()
         is_own_scheme = first.isalnum() and looks.is_credential(after)
         if has_scheme or is_own_scheme or (is_list and _has_credential(rest[0])):
@@ -147,7 +149,7 @@ def _trimmed(word: str) -> str:
 
 def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
     """Whether a value with no quotes is data. `word` is the value with the punctuation after it."""
-    if assignment.secrecy is Secrecy.MARKED and value.isdigit():
+    if value.isdigit() and (len(value) >= 4 or assignment.secrecy is Secrecy.MARKED):
         return True
     if _NUMBER.fullmatch(value) or not any(map(str.isalnum, value)) or looks.SCHEME.fullmatch(value):
         return False
@@ -158,7 +160,10 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
     if looks.is_random(value):
         return True
     is_variable = "." in value or "_" in value or "->" in value or "::" in value
-    if looks.is_credential(value) and not is_variable:
+    is_numbered_word = (
+        len(value) >= 6 and not value.isalpha() and value.isalnum() and _CODE_WORDS.isdisjoint(words(value))
+    )
+    if is_numbered_word or (looks.is_credential(value) and not is_variable):
         return True
     return _is_setting(assignment, value, word)
 

@@ -28,6 +28,7 @@ _STAND_INS = (
 )
 _STAND_IN = re.compile("|".join(_STAND_INS))
 _STAND_IN_WORDS = table("your here placeholder insert")
+_SECRET_WORDS = ("key", "token", "secret", "password", "passphrase", "value")
 _EXAMPLE_WORDS = table("my the example sample dummy fake")
 _NO_VALUES = table(
     """string str bytes text int integer number float bool boolean object any none null nil undefined true false
@@ -38,6 +39,8 @@ _PLAIN_WORDS = re.compile(r"[A-Za-z _.-]+")
 _RUN = re.compile(r"[A-Za-z\d]{6,}", re.ASCII)
 _DIGIT_INSIDE = re.compile(r"[A-Za-z]\d+[A-Za-z]")
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]")
+_ANY_CHANGE = re.compile(r"[a-z][A-Z]|\d[A-Za-z]")
+_PUNCTUATION = re.compile(r"[^A-Za-z\d]+")
 _SPELT_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
 _VOWEL = re.compile(r"[aeiouy]", re.IGNORECASE)
 _CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
@@ -74,7 +77,9 @@ def is_placeholder(value: str) -> bool:
 
 
 def _is_invitation(value: str, parts: tuple[str, ...]) -> bool:
-    return not _STAND_IN_WORDS.isdisjoint((*parts[:3], parts[-1])) and not is_random(value)
+    """Whether it asks for a secret to be put in its place, as `your-api-key` and `TOKEN_GOES_HERE` do."""
+    is_about_a_secret = any(part.endswith(_SECRET_WORDS) for part in parts)
+    return is_about_a_secret and not _STAND_IN_WORDS.isdisjoint(parts) and not is_random(value)
 
 
 def is_own_name(value: str, name: str) -> bool:
@@ -102,7 +107,7 @@ def is_credential(value: str) -> bool:
         return False
     if SCHEME.match(value):
         return not (bare.isalpha() and bare[1:].islower())
-    if _NUMBERED.fullmatch(bare) or (_SYMBOL.search(bare) and _is_mixed(bare)):
+    if _NUMBERED.fullmatch(bare) or (_SYMBOL.search(bare, 1) and (_is_mixed(bare) or _CASE_CHANGE.search(bare))):
         return True
     runs = [run for run in _RUN.findall(bare) if _is_mixed(run)]
     return any(_DIGIT_INSIDE.search(run) or sum(map(str.isdigit, run)) >= 2 for run in runs)
@@ -116,7 +121,16 @@ def is_random(value: str) -> bool:
     runs = _RUN.findall(bare)
     if _LOCATION.search(bare):  # base64 may start with a slash too
         runs = [run for run in runs if bare[0] == "/" and len(run) >= _LONG_RUN and _CASE_CHANGE.search(run)]
+    elif _is_scrambled(_PUNCTUATION.sub("", bare)):
+        return True
     return any(map(_is_random_run, runs))
+
+
+def _is_scrambled(characters: str) -> bool:
+    """Whether case and digits change as often as they do by chance."""
+    if len(characters) < 11 or not _CASE_CHANGE.search(characters):
+        return False
+    return len(_ANY_CHANGE.findall(characters)) * 7 >= len(characters) and not _is_camel_case(characters)
 
 
 def _is_random_run(run: str) -> bool:
@@ -126,7 +140,8 @@ def _is_random_run(run: str) -> bool:
         is_hex = not run.lower().strip("0123456789abcdef")
         changes = len(_DIGIT_INSIDE.findall(run))
         return len(run) >= _LONG_RUN or (len(run) >= _MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
-    return len(run) >= _LONG_RUN and (len(_CASE_CHANGE.findall(run)) * 5 > len(run) or bool(_CONSONANTS.search(run)))
+    has_few_vowels = len(run) >= 20 and len(_VOWEL.findall(run)) * 4 <= len(run)
+    return has_few_vowels or (len(run) >= _LONG_RUN and bool(_CONSONANTS.search(run)))
 
 
 def _is_camel_case(run: str) -> bool:

@@ -62,7 +62,13 @@ SECRET_TEXTS = [
     "password: «123456»",
     "PASSWORD: ${DB_PASSWORD:-«hunter22»}",
     "login failed with password=«lettersonly» for ann",
+    "Error: password: «hunter2» is wrong",
+    '{"password": «123456», "user": "ann"}',
+    '{"password": "«my secret phrase»"}',
+    '{"password": "«Sesame here»"}',
+    "token=«aB3-xK_9mQ-pZ7_wL2»",
     # headers
+    "Authorization: «Bearer lettersonly»",
     "Authorization: «Basic YW5uOmh1bnRlcg==»",
     f"curl -H 'Authorization: «Token {HEX}»' https://x.example",
     f"Authorization: «SSWS {RANDOM}»",
