@@ -29,11 +29,11 @@ class Found(NamedTuple):
 
 def find(text: str, names: SecretNames) -> list[Found]:
     """The secrets that the text assigns. Code, placeholders and prose aren't among them."""
-    if ":" not in text and "=" not in text:
+    if not (secret_names := _secret_names(text, names)):
         return []
     found: list[Found] = []
     done = 0
-    for match in _assignments(text, _secret_names(text, names)):
+    for match in _assignments(text, secret_names):
         if match.start() < done:
             continue
         in_query = text.endswith(_QUERY_STARTS, 0, match.start())
@@ -77,4 +77,4 @@ def _assignments(text: str, names: set[str]) -> Iterable[re.Match[str]]:
         while start >= 0:
             starts.add(start)
             start = text.find(name, start + len(name))
-    return [match for start in sorted(starts) if (match := _ASSIGNMENT.match(text, start))] if starts else ()
+    return [match for start in sorted(starts) if (match := _ASSIGNMENT.match(text, start))]

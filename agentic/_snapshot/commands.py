@@ -24,7 +24,7 @@ _COMMAND_END = re.compile(r"[|;&\x00]|(?<!\\)\n")
 
 def find(text: str, names: SecretNames) -> list[Found]:
     """The secrets that commands in this text are given."""
-    found = list(_after_options(text, names)) if "-" in text else []
+    found = list(_after_options(text, names)) if _OPTION.search(text) else []
     if "V" in text:
         for variable in _DOCKER_VARIABLE.finditer(text):
             found += _value(text, variable.end(), "", names[variable["name"]], variable["name"])

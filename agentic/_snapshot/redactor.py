@@ -19,7 +19,8 @@ from agentic._snapshot.shapes import Region
 _MAX_SECRET = 16_384
 _MAX_NEWS = 16
 _MAX_BORROWED = 4
-_WORTH_REMEMBERING = 512
+_SHORT = 512  # scanning this much is quicker than remembering it
+_LONG = 4096  # from here on, harmless strings are remembered too
 _ESCAPED = re.compile(r"[^ -~]|[\\\"']")
 _NEEDS_NO_ESCAPE = re.compile(r"[\w.~-]+", re.ASCII)
 _MANY = ""  # in the history, in place of secrets that aren't listed
@@ -98,7 +99,12 @@ class Redactor:
 
     def changes(self, strings: list[str], size: int, names: SecretNames) -> dict[str, str]:
         """What `scrub` makes of each of these that it changes. One pass over them all is quicker than one for each."""
-        suspects = self._suspects(strings, size, names)
+        if self.rules.anchored:
+            suspects = strings
+        elif size <= _SHORT or (size <= _LONG and not self._has_met_any(strings, names)):
+            suspects = self._scan(strings, names)
+        else:
+            suspects = self._scan_new(strings, names)
         if not suspects and not self._stores:
             return {}
         # All are judged before any is masked, as a later one may name a secret that an earlier one holds.
@@ -113,12 +119,12 @@ class Redactor:
                 changed[text] = masked
         return changed
 
-    def _suspects(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
-        """Those in which the rules may find something."""
-        if self.rules.anchored:
-            return strings
-        if size <= _WORTH_REMEMBERING:
-            return self._scan(strings, names)
+    def _has_met_any(self, strings: list[str], names: SecretNames) -> bool:
+        findings = self.rules.memory(names).findings
+        return bool(findings) and not findings.keys().isdisjoint(map(hash, strings))
+
+    def _scan_new(self, strings: list[str], names: SecretNames) -> list[str]:
+        """As `_scan`, without reading again the strings that the rules have met before."""
         memory = self.rules.memory(names)
         harmless, findings = memory.harmless, memory.findings
         unsure = {text: None for text in strings if hash(text) not in harmless}
@@ -130,6 +136,7 @@ class Redactor:
         return [text for text in unsure if text not in cleared]
 
     def _scan(self, strings: list[str], names: SecretNames) -> list[str]:
+        """Those in which the rules may find something."""
         joined = "\0".join(strings)
         regions = self.rules.by_shape(joined)
         for found in self.rules.by_name(joined, names):

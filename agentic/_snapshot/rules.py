@@ -89,7 +89,8 @@ class Rules:
 
     def by_name(self, text: str, names: SecretNames) -> list[assignments.Found]:
         """The secrets that a name in the text gives away."""
-        return assignments.find(text, names) + commands.find(text, names)
+        found = assignments.find(text, names) if ":" in text or "=" in text else []
+        return found + commands.find(text, names) if "-" in text or "V" in text else found
 
     def docstring(self, text: str) -> str:
         """Only whole keys are masked in a docstring: it is an instruction, and may well speak of passwords."""

@@ -38,7 +38,7 @@ class Walk:
     def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
         self._limits, self._names, self._redactor = limits, names, redactor
         self._above: list[int] = []
-        self._hiding = Secrecy.NONE  # of the secret that it is inside
+        self._hiding: Secrecy | None = None  # of the secret that it is inside
         self.items = limits.items
         """How many more it may visit."""
         self.strings: list[str] = []
@@ -77,27 +77,33 @@ class Walk:
 
     def sequence(self, items: Iterable[Any], count: int) -> list[Any]:
         plain = []
+        has_option = False
         # Listed in one step, since another thread may be changing the container.
         for item in tuple(items if count <= self.items else islice(items, max(self.items, 0))):
             if self.items <= 0:
                 break
             self.items -= 1
-            plain.append(self.value(item))
-        if count > 1 and plain and type(plain[0]) is str and not self._hiding:
-            self._mask_by_neighbours(plain)
+            if type(item) is str:
+                self.strings.append(item)
+                plain.append(item)
+                has_option = has_option or ("-" in item and item[0] == "-")
+            else:
+                plain.append(self.value(item))
+        if has_option and not self._hiding:
+            self._mask_options(plain)
+        # As in `["Authorization", …]`; but it may as well be a list of two fields' names.
+        if len(plain) == 2 and type(plain[0]) is str and (secrecy := self._names[plain[0]]):
+            plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
         if len(plain) < count:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain.append(items_mark(count))
         return plain
 
-    def _mask_by_neighbours(self, plain: list[Any]) -> None:
-        """Mask the items that the one before names: `["psql", "--password", …]`, `["Authorization", …]`."""
+    def _mask_options(self, plain: list[Any]) -> None:
+        """Mask what a command's options are given, as in `["psql", "--password", …]`."""
         for index, start, secrecy in list(commands.in_list(plain, self._names)):
             self._redactor.learn(plain[index][start:], "password", secrecy)
             plain[index] = plain[index][:start] + MARK
-        # It may as well be a list of two fields' names.
-        if len(plain) == 2 and type(plain[1]) is str and (secrecy := self._names[plain[0]]):
-            plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
 
     def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
         plain: dict[str, Any] = {}
