@@ -90,10 +90,9 @@ def conversation():
 
     with conversation_model.running() as url, agentic.instrument():
         client = openai.OpenAI(base_url=url, api_key="none")
-        return [
-            compare("40 requests in one run", agentic_function(talk)),
-            compare("40 requests, each a run of its own", talk),
-        ]
+        # Each run must learn the history's tokens for itself, so the first has no limit.
+        compare("40 requests, each a run of its own", talk)
+        return [compare("40 requests in one run", agentic_function(talk))]
 
 
 def spans():
