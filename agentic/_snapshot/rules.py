@@ -1,0 +1,128 @@
+"""What counts as a secret, under one configuration."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from agentic._snapshot import assignments, commands, looks, shapes
+from agentic._snapshot.names import MARK, Secrecy, SecretNames
+from agentic._snapshot.shapes import Region
+
+_MAX_REMEMBERED = 20_000
+_MAX_REGIONS = 8  # of a text that is remembered
+_POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
+
+
+@dataclass(slots=True)
+class Findings:
+    """Where the rules found secrets in one text. It holds none of them."""
+
+    masked: list[Region]
+    followed: list[assignments.Found]
+
+
+@dataclass(slots=True)
+class Memory:
+    """What the rules made of earlier texts under one set of names, by each text's hash.
+
+    An agent passes its whole conversation again at each turn, and only the end of it is new.
+    """
+
+    names: SecretNames
+    harmless: set[int] = field(default_factory=set)
+    findings: dict[int, Findings] = field(default_factory=dict)
+
+
+_NOTHING = Findings([], [])
+
+
+class Rules:
+    """The built-in rules and the user's. Every run under one configuration shares them."""
+
+    def __init__(
+        self,
+        builtin: bool = True,
+        names: Iterable[str] = (),
+        patterns: Iterable[str | re.Pattern[str]] = (),
+        allowed: Iterable[str] = (),
+    ) -> None:
+        self.builtin = builtin
+        self.names = SecretNames(names, allowed, builtin)
+        self._patterns = [re.compile(pattern) for pattern in patterns]
+        self.anchored = any(char in p.pattern for p in self._patterns for char in _POSITIONAL)
+        """A pattern depends on what surrounds its match, so strings can't be joined for it."""
+        self._memories: dict[int, Memory] = {}
+        self._docstrings: dict[str, str] = {}
+
+    def memory(self, names: SecretNames) -> Memory:
+        """It starts afresh when it is full."""
+        memory = self._memories.get(id(names))
+        if memory is None or len(memory.harmless) + len(memory.findings) > _MAX_REMEMBERED:
+            if len(self._memories) > 64:
+                self._memories.clear()
+            memory = self._memories[id(names)] = Memory(names)
+        return memory
+
+    def find(self, text: str, names: SecretNames) -> Findings:
+        """The secrets in a text, by shape and by name."""
+        memory, key = self.memory(names), hash(text)
+        if key in memory.harmless:
+            return _NOTHING
+        if findings := memory.findings.get(key):
+            return findings
+        named = self.by_name(text, names)
+        masked = self.by_shape(text) + [(found.start, found.end) for found in named]
+        if not masked:
+            memory.harmless.add(key)
+            return _NOTHING
+        findings = Findings(masked, [found for found in named if _is_followed(text, found)])
+        if len(masked) <= _MAX_REGIONS:
+            memory.findings[key] = findings
+        return findings
+
+    def by_shape(self, text: str) -> list[Region]:
+        """The secrets that their own look gives away."""
+        regions = shapes.find(text) if self.builtin else []
+        for pattern in self._patterns:
+            regions += (match.span() for match in pattern.finditer(text) if match[0])
+        return regions
+
+    def by_name(self, text: str, names: SecretNames) -> list[assignments.Found]:
+        """The secrets that a name in the text gives away."""
+        found = assignments.find(text, names) if ":" in text or "=" in text else []
+        return found + commands.find(text, names) if "-" in text or "V" in text else found
+
+    def docstring(self, text: str) -> str:
+        """Only whole keys are masked in a docstring: it is an instruction, and may well speak of passwords."""
+        masked = self._docstrings.get(text)
+        if masked is None:
+            if len(self._docstrings) > 10_000:
+                self._docstrings.clear()
+            masked = self._docstrings[text] = mask(encodable(text), self.by_shape(encodable(text)))
+        return masked
+
+
+def _is_followed(text: str, found: assignments.Found) -> bool:
+    """A plain word in a text is too likely to be prose or code for it to be masked all over the run."""
+    value = text[found.start : found.end]
+    return found.secrecy is Secrecy.MARKED or any(map(str.isdigit, value)) or looks.is_credential(value)
+
+
+def mask(text: str, regions: list[Region], keep_lines: bool = False) -> str:
+    """The text with a mark in place of each region. With `keep_lines`, a region leaves its line breaks behind."""
+    if not regions:
+        return text
+    parts: list[str] = []
+    done = 0
+    for start, end in sorted(regions):
+        if start >= done:
+            parts += (text[done:start], MARK)
+        if keep_lines:
+            parts.append("\n" * text.count("\n", max(start, done), end))
+        done = max(done, end)
+    return "".join(parts) + text[done:]
+
+
+def encodable(text: str) -> str:
+    """Half a surrogate pair is no UTF-8, and would lose a whole batch of spans."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
