@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-conversations
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-conversations bench-redaction
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -39,6 +39,9 @@ soak: $(VENV)/.core
 bench: $(VENV)/.core
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/scaling.py
+
+bench-redaction: $(VENV)/.test
+	$(BIN)/python benchmarks/redaction.py
 
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py

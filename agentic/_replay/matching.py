@@ -20,6 +20,8 @@ from agentic._tree.node import Node
 from agentic._tree.usage import total
 from agentic._tree.view import view
 
+_UNSEEN = re.compile(rf'"?{re.escape(MARK)}"?|"<\w+>"')
+
 
 class Replay:
     """One `replay()` block: an interceptor that pairs live nodes with saved ones. Any thread may ask it."""
@@ -174,11 +176,24 @@ def _difference(then: list[str], now: list[str], format: int) -> str:
 
 
 def _is_alike_by_other_rules(recorded: str, live: str) -> bool:
-    """An earlier version may have cut a line at another place, or masked less of it."""
+    """An earlier version may have cut a line at another place, and masked or only named other values in it."""
     if CUT in recorded and CUT in live:
         shorter, longer = sorted((recorded.partition(CUT)[0], live.partition(CUT)[0]), key=len)
-        return longer.startswith(shorter)
-    return _is_masked_form(recorded, live) or _is_masked_form(live, recorded)
+        if longer.startswith(shorter):
+            return True
+    return _fits(_UNSEEN.split(recorded), live) or _fits(_UNSEEN.split(live), recorded)
+
+
+def _fits(pieces: list[str], line: str) -> bool:
+    """Whether the line is these pieces in order, with anything between them."""
+    if len(pieces) == 1 or not line.startswith(pieces[0]):
+        return pieces == [line]
+    at = len(pieces[0])
+    for piece in pieces[1:-1]:
+        if (at := line.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return line[at:].endswith(pieces[-1])
 
 
 def _is_masked_form(recorded: str, live: str) -> bool:

@@ -25,7 +25,13 @@ class _Weak(weakref.ref[Any]):
     """A weak reference of ours, as opposed to one that the application passed."""
 
 
-_CLOSING = (ClosesItself, types.GeneratorType, types.AsyncGeneratorType, io.IOBase.__base__ or io.IOBase)
+_CLOSING = (
+    ClosesItself,
+    types.GeneratorType,
+    types.CoroutineType,
+    types.AsyncGeneratorType,
+    io.IOBase.__base__ or io.IOBase,
+)
 
 
 class ValueField:

@@ -1,13 +1,18 @@
 """What a provider's `options` add to a request is compared, where the saved run has it."""
 
+import json
+from pathlib import Path
+from types import MappingProxyType
+
 import pytest
 
 import agentic
-from agentic import agentic_function
+from agentic import Runtime, agentic_function
 from agentic.providers import OpenAIRuntime
 from agentic.testing import ReplayError, replay
-from support import REPO, saved
+from support import REPO, lines, saved
 
+HEADER = "Execution Context (most recent call last):"
 OPTIONS = {"system": "Be brief.", "temperature": 0}
 FORMAT_1 = REPO / "tests/samples/format-1-provider.jsonl"
 NOTES = [f"note {number} " + "word " * 40 for number in range(100)]
@@ -45,3 +50,17 @@ def test_format_1_is_compared_on_what_it_recorded_wherever_it_cut_long_values(se
     assert digest.context.llm_calls[0].context != agentic.load(FORMAT_1).llm_calls[0].context
     with pytest.raises(ReplayError, match=r"\+Count them\."), replay(FORMAT_1):
         agent(server.url, OPTIONS, "Count them.")(NOTES)
+
+
+def test_format_1_may_have_masked_or_only_named_what_is_now_recorded(logs):
+    ask = agentic_function(lambda auth, limits, city: Runtime(lambda blocks, **_: "ok").exec("Hi"), name="ask")
+    ask({"mode": "no log-in"}, MappingProxyType({"a": 1}), "Oslo")
+    (line,) = lines(*saved(logs))
+    line["llm_calls"][0]["context"] = (
+        f'{HEADER}\n- ask(auth="[redacted]", limits="<mappingproxy>", city="Oslo")  <-- Current Call'
+    )
+    Path("old.jsonl").write_text(json.dumps({**line, "format": 1}))
+    with replay("old.jsonl"):
+        assert ask({"mode": "no log-in"}, MappingProxyType({"a": 1}), "Oslo") == "ok"
+    with pytest.raises(ReplayError, match="Rome"), replay("old.jsonl"):
+        ask({"mode": "no log-in"}, MappingProxyType({"a": 1}), "Rome")
