@@ -28,6 +28,7 @@ _AFTER_A_STRING = re.compile(r"[\s)\],;}+%.]|$")
 _SENTENCE = re.compile(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
 _NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
 _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
+_DOLLAR_NAME = re.compile(r"(?:\w+ )?\$([A-Za-z]+)")  # perhaps after a scheme, such as `Bearer`
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
 _FIELD = re.compile(r"\{[^{}]*\}")
@@ -45,6 +46,7 @@ class _Assignment:
 
     text: str
     name: str
+    name_is_quoted: bool
     sign: str
     lead: str
     """What the line has before the name."""
@@ -62,9 +64,9 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
         secrecy = Secrecy.SURE
     elif "==" in sign or (sign == ":-" and not lead.endswith("{")):
         secrecy = min(secrecy, Secrecy.MAYBE)
-    assignment = _Assignment(text, match["name"], sign, lead, match.end(), secrecy)
+    assignment = _Assignment(text, match["name"], bool(match["closing"]), sign, lead, match.end(), secrecy)
     if quoted := _QUOTED.match(text, match.end(), match.end() + looks.JUDGED):
-        if not _is_secret_string(assignment, quoted, name_is_quoted=bool(match["closing"])):
+        if not _is_secret_string(assignment, quoted):
             return None
         return (_QUOTED.match(text, match.end()) or quoted).span("value")
     if text.startswith(_TEMPLATE_STARTS, match.end()):
@@ -79,13 +81,21 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
 def _is_secret(assignment: _Assignment, value: str) -> bool:
     if assignment.secrecy is Secrecy.MARKED:
         return bool(value) and value != MARK
+    if not assignment.name_is_quoted and _is_dollar_variable(value):
+        return False
     secrecy = min(assignment.secrecy, Secrecy.SURE)
     return looks.is_secret(value, secrecy) and not looks.is_own_name(value, assignment.name)
 
 
-def _is_secret_string(assignment: _Assignment, quoted: re.Match[str], name_is_quoted: bool) -> bool:
+def _is_dollar_variable(value: str) -> bool:
+    """Whether it is a script's variable, as `$INPUT` and `$dbPassword` are, and `$uperman` is not."""
+    variable = _DOLLAR_NAME.fullmatch(value)
+    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in _CODE_WORDS))
+
+
+def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
     value = quoted["value"]
-    is_inside_a_string = not name_is_quoted and assignment.lead.count(quoted["quote"]) % 2 == 1
+    is_inside_a_string = not assignment.name_is_quoted and assignment.lead.count(quoted["quote"]) % 2 == 1
     if is_inside_a_string and _AFTER_A_STRING.match(value):  # the quote ends a string, as in `input("Password: ")`
         return False
     is_template = "{" in value and ("f" in quoted["prefix"] or "${" in value or "{{" in value)

@@ -10,11 +10,14 @@ from agentic._snapshot.names import Secrecy, table, words
 JUDGED = 256
 SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
 
+_VARIABLES = "password|passwd|passphrase|pass|secret|token|apikey|key|auth|credentials|creds"
 _REFERENCES = (
     r"\$?\{\{[^{}]*\}\}",  # ${{ secrets.TOKEN }}, {{ password }}
-    r"[$#]\{[^{}]*\}|\$\([^()]*\)",  # ${TOKEN}, #{token}, $(cat key)
+    r"[$#]\{(?!\d+[A-Za-z])[^{}]*\}|\$\([^()]*\)",  # ${TOKEN}, #{token}, $(cat key)
     r"\{(?:\d?|[A-Za-z_][\w.\[\]()'\"!]*)\}",  # {}, {self.token}
-    r"\$(?:env:)?(?:[A-Z_][A-Z\d_]*|[A-Za-z_]+|\d)\b",  # $TOKEN, $1
+    # A password may start with a dollar too, so the name must be one that a secret's variable would have.
+    r"\$(?:env:\w+|[A-Z\d]*_[A-Z\d_]+|[a-z]*_[a-z_]+|[A-Za-z]{1,3}|\d)\b",  # $DB_PASS, $pw, $1
+    rf"\$(?:[A-Z]*(?:{_VARIABLES.upper()})\d?|(?i:{_VARIABLES}))\b",  # $PGPASSWORD, $token
     r"%(?:\(\w+\))?[sr]|%[A-Z_]+%",  # %s, %(password)s, %TOKEN%
     r"<[A-Za-z][A-Za-z _.-]*>",  # <your key>
     r"\[(?i:redacted|hidden|filtered)\]",
@@ -72,7 +75,7 @@ def is_placeholder(value: str) -> bool:
         return True
     rest, references = _REFERENCE.subn("", value)
     if references:
-        return not any(map(str.isalnum, rest))
+        return not any(map(str.isalnum, rest)) and not is_random(value)
     return bool(_PLAIN_WORDS.fullmatch(value)) and len(parts := words(value)) > 1 and _is_invitation(value, parts)
 
 

@@ -61,6 +61,11 @@ def test_a_secret_in_a_value_is_masked_and_followed(value):
     assert mention == "it was [redacted]"
 
 
+@pytest.mark.parametrize("password", ["$uperman", "$ecretPass", "$MONEY", "$$ecret", "${9fj2k}"])
+def test_a_password_that_starts_with_a_dollar_is_masked_and_followed(password):
+    assert recorded([{"password": password}, f"tried {password}"]) == [{"password": "[redacted]"}, "tried [redacted]"]
+
+
 def test_pass_beside_a_user_is_a_password_whatever_it_looks_like():
     assert recorded({"user": "ann", "pass": "lettersonly"}) == {"user": "ann", "pass": "[redacted]"}
 

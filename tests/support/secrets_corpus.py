@@ -67,6 +67,12 @@ SECRET_TEXTS = [
     '{"password": "«my secret phrase»"}',
     '{"password": "«Sesame here»"}',
     "token=«aB3-xK_9mQ-pZ7_wL2»",
+    # a password that starts as a variable does
+    "DB_PASSWORD=«$uperman»",
+    'password="«$andwich!»"',
+    '{"password": "«$ecretPass»"}',
+    "postgres://ann:«$ECRET99»@db/main",
+    '{"password": "«{a9Xk2Lm0}»"}',
     # headers
     "Authorization: «Bearer lettersonly»",
     "Authorization: «Basic YW5uOmh1bnRlcg==»",
@@ -123,6 +129,8 @@ ORDINARY_TEXTS = [
     "password: ${{ secrets.DB_PASSWORD }}",
     'password: "{{ vault_password }}"',
     "API_KEY=$API_KEY PASSWORD=${PASSWORD} SECRET=$(cat secret.txt)",
+    'PGPASSWORD=$PGPASSWORD password="$dbPassword" secret=$INPUT api_key=$key passwd=$pw',
+    '{"password": "$password", "api_key": "$env:Key", "authorization": "Bearer $TOKEN"}',
     "OPENAI_API_KEY=your-api-key-here",
     "OPENAI_API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx",
     'api_key="sk-..."',
