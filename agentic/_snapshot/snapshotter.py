@@ -120,7 +120,7 @@ class Snapshotter:
         plain, ends = {}, [0]
         for name, value in params.items():
             walk.items = items
-            plain[name] = walk.named(name, value)
+            plain[name] = walk.argument(name, value)
             ends.append(len(walk.strings))
         if (json := self._uncut(plain, walk.strings, keep_names=True)) is not None:
             return json

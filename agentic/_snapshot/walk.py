@@ -147,6 +147,12 @@ class Walk:
         secrecy = self._names[name]
         return self._under(name, secrecy, value) if secrecy else self.value(value)
 
+    def argument(self, name: str, value: Any) -> Any:
+        """As `named`. What a function is given as its `password` is one, even if it reads as a placeholder."""
+        if type(value) is str and value and self._names[name] is Secrecy.SURE:
+            return self.secret(value, name, Secrecy.SURE)
+        return self.named(name, value)
+
     def _under(self, name: str, secrecy: Secrecy, value: Any) -> Any:
         if secrecy > Secrecy.SURE:
             return self.secret(value, name, secrecy)

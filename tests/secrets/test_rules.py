@@ -66,6 +66,14 @@ def test_a_password_that_starts_with_a_dollar_is_masked_and_followed(password):
     assert recorded([{"password": password}, f"tried {password}"]) == [{"password": "[redacted]"}, "tried [redacted]"]
 
 
+@pytest.mark.parametrize("password", ["hidden", "object", "the key is here", "SUPER_SECRET_PASSWORD", "<Tiger>"])
+def test_an_argument_with_a_sure_name_is_masked_though_it_reads_as_a_placeholder(password):
+    login = agentic_function(lambda password, note: None)
+    login(password, f"not {password}")
+    login.context.save("login.jsonl")
+    assert agentic.load("login.jsonl").params == {"password": "[redacted]", "note": f"not {password}"}
+
+
 def test_pass_beside_a_user_is_a_password_whatever_it_looks_like():
     assert recorded({"user": "ann", "pass": "lettersonly"}) == {"user": "ann", "pass": "[redacted]"}
 
