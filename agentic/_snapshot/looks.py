@@ -3,6 +3,7 @@
 Only the start of a long value is judged, so no answer costs more than a constant.
 """
 
+import itertools
 import re
 
 from agentic._snapshot.names import Secrecy, table, words
@@ -47,6 +48,12 @@ _PUNCTUATION = re.compile(r"[^A-Za-z\d]+")
 _SPELT_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
 _VOWEL = re.compile(r"[aeiouy]", re.IGNORECASE)
 _CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
+# By letter: those that hardly ever follow it in a word. About two in five of a random text's pairs are among them.
+_RARELY_NEXT = """a:jq b:fghkqvwxz c:bgjqwxz d:hjkqwxz e:j f:bghjkmnqvwxz g:bfjkpqvwxyz h:bcfghjkpqvwxz i:hijqwy
+    j:bcdfghjklmnpqrtvwxyz k:bfhjkmpqvxz l:ghjqrwxz m:fghjqrvwxz n:jqxz o:jqz p:bgjmnqvxz q:abcdefghijklmnopqrstvwxyz
+    r:hjqxz s:jxz t:gjqx u:hjkquvwxyz v:bcdfghjklmnpqrstuvwxyz w:bfgjkmpqtuvwxyz x:bdfghjkmnoqruvwxyz y:ghjkqvwxyz
+    z:bcdfgjklmnpqrstvwxyz"""
+_RARE_PAIRS = frozenset((row[0], second) for row in _RARELY_NEXT.split() for second in row[2:])
 _LOCATION = re.compile(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
 _SPACED = re.compile(r"(?<![;,])\s")
 _NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
@@ -139,12 +146,20 @@ def _is_scrambled(characters: str) -> bool:
 def _is_random_run(run: str) -> bool:
     if _is_camel_case(run):
         return False
+    if _is_unspeakable(run):
+        return True
     if _is_mixed(run):
         is_hex = not run.lower().strip("0123456789abcdef")
         changes = len(_DIGIT_INSIDE.findall(run))
         return len(run) >= _LONG_RUN or (len(run) >= _MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
     has_few_vowels = len(run) >= 20 and len(_VOWEL.findall(run)) * 4 <= len(run)
     return has_few_vowels or (len(run) >= _LONG_RUN and bool(_CONSONANTS.search(run)))
+
+
+def _is_unspeakable(run: str) -> bool:
+    """Whether too many of its pairs of letters are ones that words don't have."""
+    rare = sum(map(_RARE_PAIRS.__contains__, itertools.pairwise(run.lower())))
+    return len(run) >= 10 and rare >= 3 and rare * 6 >= len(run)
 
 
 def _is_camel_case(run: str) -> bool:

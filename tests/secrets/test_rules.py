@@ -1,7 +1,9 @@
 """What is taken for a secret, and what is not."""
 
 import json
+import random
 import re
+import string
 import sysconfig
 from pathlib import Path
 
@@ -72,6 +74,13 @@ def test_an_argument_with_a_sure_name_is_masked_though_it_reads_as_a_placeholder
     login(password, f"not {password}")
     login.context.save("login.jsonl")
     assert agentic.load("login.jsonl").params == {"password": "[redacted]", "note": f"not {password}"}
+
+
+@pytest.mark.parametrize(("length", "most_missed"), [(12, 50), (16, 20), (20, 8), (32, 2)])
+def test_most_random_tokens_of_letters_alone_are_masked(length, most_missed):
+    letters = random.Random(length)
+    tokens = [{"token": "".join(letters.choices(string.ascii_lowercase, k=length))} for _ in range(200)]
+    assert sum(each != {"token": "[redacted]"} for each in recorded(tokens)) <= most_missed
 
 
 def test_pass_beside_a_user_is_a_password_whatever_it_looks_like():

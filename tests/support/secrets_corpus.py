@@ -187,6 +187,7 @@ SECRET_VALUES = [
 ORDINARY_VALUES = [
     {"token": "London"},
     {"token": 42},
+    [{"token": word} for word in ("Massachusetts", "Ouagadougou", "Rijksmuseum", "djangorestframework")],
     {"credentials": "include"},
     {"pwd": "/home/me/project2024"},
     {"example": {"password": "string"}},
