@@ -16,7 +16,9 @@ _QUOTED = re.compile(
 )
 _BARE = re.compile(r"""(?:[^\s"'`\\\x00]|\\(?![nr"'\\]))+""")
 _IN_QUERY = re.compile(r"""[^\s"'`&#<>\\\x00]+""")
-_IN_CONNECTION_STRING = re.compile(r"""\{[^{}\n\x00]+\}|[^\s"';\\\x00]+""")
+_IN_CONNECTION_STRING = re.compile(  # in braces, or with spaces if another setting follows
+    r"""\{[^{}\n\x00]+\}|[^\s"';\\\x00]+(?: [^\n"';=\\\x00]{1,128}(?=;[A-Za-z ]{1,40}=))?"""
+)
 _REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]|\\(?![nr"'\\]))+""")
 _NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w-]{0,40}=")
 _LINE_END = re.compile(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")

@@ -56,6 +56,8 @@ _RARELY_NEXT = """a:jq b:fghkqvwxz c:bgjqwxz d:hjkqwxz e:j f:bghjkmnqvwxz g:bfjk
 _RARE_PAIRS = frozenset((row[0], second) for row in _RARELY_NEXT.split() for second in row[2:])
 _LOCATION = re.compile(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
 _SPACED = re.compile(r"(?<![;,])\s")
+_COMPOUND = re.compile(r"""[\w.-]+=|[{\[]\s*["'{]|[A-Z][A-Z\d-]+ \S+$""")
+_SEPARATORS = re.compile(r"""[\s;,="']+""")
 _NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
 _SYMBOL = re.compile(r"[!#$%^&*@]")
 _MIN_CREDENTIAL = 8
@@ -110,7 +112,7 @@ def is_plain_word(value: str) -> bool:
 
 def is_credential(value: str) -> bool:
     """Whether it looks like a token or a password, and not like a word, a sentence, a path or a version."""
-    if is_random(value):
+    if is_random(value) or _holds_credential(value[:JUDGED].strip()):
         return True
     bare = without_scheme(value[:JUDGED].strip())
     if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(bare):
@@ -121,6 +123,11 @@ def is_credential(value: str) -> bool:
         return True
     runs = [run for run in _RUN.findall(bare) if _is_mixed(run)]
     return any(_DIGIT_INSIDE.search(run) or sum(map(str.isdigit, run)) >= 2 for run in runs)
+
+
+def _holds_credential(value: str) -> bool:
+    """Whether it is a list of cookies, JSON text or a scheme and its token, with a random part."""
+    return bool(_COMPOUND.match(value)) and any(map(is_random, _SEPARATORS.split(value)))
 
 
 def is_random(value: str) -> bool:

@@ -163,7 +163,7 @@ class Walk:
         if secrecy < Secrecy.SURE:
             return self._sifted(self.value(value), secrecy)
         if type(value) is dict and _is_schema(value):
-            plain = self.value(value)
+            plain = self._sifted(self.value(value), Secrecy.KEY)
             for key in _SCHEMA_VALUES if type(plain) is dict else ():
                 if key in plain:
                     plain[key] = self._under(name, secrecy, plain[key])

@@ -83,6 +83,21 @@ def test_most_random_tokens_of_letters_alone_are_masked(length, most_missed):
     assert sum(each != {"token": "[redacted]"} for each in recorded(tokens)) <= most_missed
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"Set-Cookie": f"sid={RANDOM}; Expires=Wed, 21 Oct 2026 07:28:00 GMT"},
+        {"Cookie": f"sid={RANDOM}; Domain=example.com"},
+        {"cookie": f"next=https://x.example/home; sid={RANDOM}"},
+        {"credentials": json.dumps({"user": "ann", "key": RANDOM})},
+        {"auth": f"SSWS {RANDOM}"},
+    ],
+    ids=short,
+)
+def test_a_credential_among_other_parts_of_a_value_is_masked(value):
+    assert recorded(value) == dict.fromkeys(value, "[redacted]")
+
+
 def test_pass_beside_a_user_is_a_password_whatever_it_looks_like():
     assert recorded({"user": "ann", "pass": "lettersonly"}) == {"user": "ann", "pass": "[redacted]"}
 

@@ -40,6 +40,7 @@ SECRET_TEXTS = [
     f"https://hooks.slack.com/services/T0AAAAAAA/B0BBBBBBB/«{RANDOM}abcd»",
     f"https://discord.com/api/webhooks/123456789012345678/«{RANDOM}»",
     "Server=db;UID=sa;PWD=«lettersonly»;Encrypt=yes",
+    "Server=db;Password=«open sesame now»;User Id=sa",
     "Server=db;Password=«a&b(c),d!»;Encrypt=yes",
     f"AccountName=a;AccountKey=«{BASE64}==»;EndpointSuffix=core.windows.net",
     "postgres://app:«p@ss!w#rd»@db/main",
@@ -181,6 +182,7 @@ SECRET_VALUES = [
     {"auth": ("ann", RANDOM)},
     {"cookies": {"sessionid": RANDOM}},
     {"secret": {"data": [RANDOM]}},
+    {"api_key": {"type": "string", "data": RANDOM}},
     {"password": {"type": "string", "default": RANDOM}},
 ]
 
