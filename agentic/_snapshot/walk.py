@@ -33,12 +33,13 @@ class Limits:
 class Walk:
     """One walk. Strings are not copied or cut, only listed, so that it costs what the items cost."""
 
-    __slots__ = ("_above", "_hiding", "_limits", "_names", "_redactor", "items", "strings", "weight")
+    __slots__ = ("_above", "_hiding", "_limits", "_names", "_redactor", "_unlisted", "items", "strings", "weight")
 
     def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
         self._limits, self._names, self._redactor = limits, names, redactor
         self._above: list[int] = []
         self._hiding: Secrecy | None = None  # of the secret that it is inside
+        self._unlisted = 0  # roughly the bytes of the items themselves, and of the strings that were masked whole
         self.items = limits.items
         """How many more it may visit."""
         self.strings: list[str] = []
@@ -47,7 +48,7 @@ class Walk:
 
     def size(self) -> int:
         """Roughly the bytes of the values that it has walked."""
-        return sum(map(len, self.strings)) + self.weight
+        return sum(map(len, self.strings)) + self.weight + self._unlisted
 
     def value(self, value: Any) -> Any:
         kind = type(value)
@@ -89,6 +90,7 @@ class Walk:
                 has_option = has_option or ("-" in item and item[0] == "-")
             else:
                 plain.append(self.value(item))
+        self._unlisted += len(plain) * _ITEM_BYTES
         if has_option and not self._hiding:
             self._mask_options(plain)
         # As in `["Authorization", …]`; but it may as well be a list of two fields' names.
@@ -130,6 +132,7 @@ class Walk:
                 plain[key] = item
             else:
                 plain[key] = self.value(item)
+        self._unlisted += len(plain) * _ITEM_BYTES
         if len(plain) < count:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain["…"] = items_mark(count)
@@ -196,6 +199,7 @@ class Walk:
         finally:
             self._hiding = hiding
         for text in self.strings[start:]:
+            self._unlisted += len(text)
             if secrecy is not Secrecy.HIDDEN or looks.is_credential(text):
                 self._redactor.learn(text, name, secrecy)
         del self.strings[start:]

@@ -65,6 +65,21 @@ def test_what_only_has_a_description_counts_by_its_real_size():
     assert root.children[0].output == "<bytes: 1048576 bytes>"
 
 
+def test_lists_of_numbers_leave_memory():
+    agentic.configure(max_run_bytes=LIMIT // 8)
+    embed = agentic_function(lambda seed: [seed + index / 4096 for index in range(3072)])
+    held, root = held_after(lambda: [embed(seed) is None for seed in range(40)])
+    assert held < LIMIT  # unbounded, it is 6 MB
+    assert root.children[0].output[:2] == [0, 1 / 4096]
+
+
+def test_a_result_that_is_masked_whole_leaves_memory():
+    agentic.configure(max_run_bytes=1)
+    root = agentic_function(lambda: agentic_function(page, redact=["return"])(1))
+    root()
+    assert root.context.children[0].output == "[redacted]"
+
+
 def test_the_file_and_the_old_calls_are_whole_and_masked_though_the_folder_was_emptied(logs):
     agentic.configure(max_run_bytes=1)
     notes = [f"note {number} hunter22 " * 10 for number in range(60)]
