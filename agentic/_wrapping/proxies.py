@@ -165,6 +165,8 @@ class Coroutine(_Resumable):
     __slots__ = ()
 
     def __await__(self) -> Any:
+        if self._inner.cr_await is not None:  # `await` checks this only of a real coroutine
+            raise RuntimeError("coroutine is being awaited already")
         return _Awaiting(self)
 
     def _stopped(self, error: BaseException) -> None:

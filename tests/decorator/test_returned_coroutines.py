@@ -84,6 +84,18 @@ def test_a_task_that_is_cancelled_before_it_starts_is_cancelled_without_a_warnin
     assert not recwarn.list
 
 
+@pytest.mark.parametrize("make", [work, hand_on])
+def test_a_second_await_fails_and_leaves_the_first_alone(make):
+    async def main():
+        task = asyncio.create_task(coroutine := make())
+        await asyncio.sleep(0)
+        with pytest.raises(RuntimeError, match="being awaited already"):
+            await coroutine
+        return await task
+
+    assert asyncio.run(main()) == "done"
+
+
 def test_a_coroutine_that_the_program_already_holds_stays_the_same_object():
     pending = [work()]
     first = agentic_function(lambda: pending[0])
