@@ -187,6 +187,7 @@ class _Expansion:
 
     def __init__(self) -> None:
         self._room = MAX_EXPANDED
+        self._opened: dict[Part, list[Any]] = {}
 
     def json(self, stored: Stored) -> str:
         if isinstance(stored, dict):
@@ -217,7 +218,6 @@ class _Expansion:
         if (known := part.recent.get(part.id)) is not None:
             yield self._spent(known[start:stop])
             return
-        own: list[str] = []
         for position, at, count, ref in stretches(part):
             first, last = max(start - position, 0), min(stop - position, count)
             if first >= last:
@@ -225,15 +225,22 @@ class _Expansion:
             if ref is not None and ref.source in part.sources:
                 yield part.sources[ref.source], ref.start + first, ref.start + last
                 continue
-            if not own:
-                self._spend(len(json := whole(part.own)) // 8)
-                own = split(json)
             # If the source never reached the file, its placeholder says what is missing.
             taken = range(at + first, at + last) if ref is None else range(at, at + 1)
-            items = self._spent(own[taken.start : taken.stop])
+            items = self._spent(self._own(part, taken))
             for index in filter(part.inner.__contains__, taken) if part.inner else ():
                 items[index - taken.start] = self.json(part.inner[index])
             yield items
+
+    def _own(self, part: Part, taken: range) -> list[str]:
+        """Some of a part's own items. A value may come back to one part many times, for a few items each."""
+        if part not in self._opened:
+            self._spend(len(json := whole(part.own)) // 8)
+            if len(self._opened) >= _MAX_RECENT:
+                del self._opened[next(iter(self._opened))]
+            self._opened[part] = _raw_items(json) if json[0] == "[" else split(json)
+        items = self._opened[part][taken.start : taken.stop]
+        return items if items and type(items[0]) is str else [str(item, "utf-8") for item in items]
 
     def _spent(self, items: list[str]) -> list[str]:
         self._spend(sum(map(len, items)) + len(items))

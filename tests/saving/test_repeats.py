@@ -5,6 +5,7 @@ import json
 import pickle
 import tracemalloc
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import agentic
 from agentic import Runtime, agentic_function
+from agentic._tree.stored import Part, Ref, Shelved, whole
 from support import command, finish, lines, saved, start, wait_for
 
 KEY = "Zq7mArKeR9xPlAnTeD4u"
@@ -218,3 +220,11 @@ def test_a_report_of_a_long_conversation_stays_bounded(logs):
         "report", crafted(logs, [(["x" * 1_000_000], {})] + [([0], {"refs": [[0, 1, 0, 1]]})] * 100), "-o", "a.html"
     )
     assert 32 << 20 < Path("a.html").stat().st_size < 36 << 20
+
+
+def test_a_part_is_read_once_however_often_a_value_refers_to_it():
+    shelf = Mock(**{"read.return_value": "[0,1,2,3]"})
+    source = Part(1, "[", Shelved(shelf, 0, 9), {}, 4, [], {}, {})
+    refs = [Ref(at, source.id, 3 - at, 1) for at in range(4)]
+    assert whole(Part(2, "[", "[null,null,null,null]", {}, 4, refs, {source.id: source}, {})) == "[3,2,1,0]"
+    assert shelf.read.call_count == 1
