@@ -46,9 +46,10 @@ class ValueField:
     def __get__(self, node: Node | None, owner: type | None = None) -> Any:
         if node is None:
             return None
-        if node.live.weak is None or self._name not in node.live.weak:
+        weak = node.live.weak  # read once, as another thread may make the node let go
+        if weak is None or self._name not in weak:
             return decode(whole(getattr(node.recorded, self._snapshot) or "null"))
-        held = node.live.weak[self._name]
+        held = weak[self._name]
         return _strong(held) if self._name == "output" else {name: _strong(value) for name, value in held.items()}
 
 
