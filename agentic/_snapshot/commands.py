@@ -87,7 +87,7 @@ def _value(text: str, start: int, gap: str, secrecy: Secrecy, name: str) -> list
     group = "quoted" if match["quoted"] else "bare"
     value = match[group]
     is_other = value.startswith(("-", "${", "$(", "{{", "[")) or looks.is_own_name(value.rstrip("]),."), name)
-    if is_other or not looks.is_secret(value, min(secrecy, Secrecy.SURE)):
+    if is_other or looks.is_script_variable(value) or not looks.is_secret(value, min(secrecy, Secrecy.SURE)):
         return []
     return [Found(*(pattern.match(text, start) or match).span(group), secrecy)]
 

@@ -30,16 +30,11 @@ _AFTER_A_STRING = re.compile(r"[\s)\],;}+%.]|$")
 _SENTENCE = re.compile(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
 _NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
 _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
-_DOLLAR_NAME = re.compile(r"(?:\w+ )?\$([A-Za-z]+)")  # perhaps after a scheme, such as `Bearer`
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
 _FIELD = re.compile(r"\{[^{}]*\}")
 _WORD = re.compile(r"\w+", re.ASCII)
 _KEYWORDS = table("return continue raise await lambda yield default not new")
-# The last words of types' and variables' names: `SecretStr`, `newPassword`.
-_CODE_WORDS = table(
-    "str string bytes type field provider callback config key keys token tokens secret password pass pwd value input"
-)
 
 
 @dataclass
@@ -83,16 +78,10 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
 def _is_secret(assignment: _Assignment, value: str) -> bool:
     if assignment.secrecy is Secrecy.MARKED:
         return bool(value) and value != MARK
-    if not assignment.name_is_quoted and _is_dollar_variable(value):
+    if not assignment.name_is_quoted and looks.is_script_variable(value):
         return False
     secrecy = min(assignment.secrecy, Secrecy.SURE)
     return looks.is_secret(value, secrecy) and not looks.is_own_name(value, assignment.name)
-
-
-def _is_dollar_variable(value: str) -> bool:
-    """Whether it is a script's variable, as `$INPUT` and `$dbPassword` are, and `$uperman` is not."""
-    variable = _DOLLAR_NAME.fullmatch(value)
-    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in _CODE_WORDS))
 
 
 def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
@@ -173,7 +162,7 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
         return True
     is_variable = "." in value or "_" in value or "->" in value or "::" in value
     is_numbered_word = (
-        len(value) >= 6 and not value.isalpha() and value.isalnum() and _CODE_WORDS.isdisjoint(words(value))
+        len(value) >= 6 and not value.isalpha() and value.isalnum() and looks.CODE_WORDS.isdisjoint(words(value))
     )
     if is_numbered_word or (looks.is_credential(value) and not is_variable):
         return True
@@ -214,4 +203,4 @@ def _is_variable(value: str) -> bool:
     if not _NAME_OR_ATTRIBUTE.fullmatch(value) or looks.is_credential(value.replace("_", "").replace(".", "")):
         return False
     parts = words(value)
-    return len(parts) > 1 and ("." in value or parts[-1] in _CODE_WORDS)
+    return len(parts) > 1 and ("." in value or parts[-1] in looks.CODE_WORDS)

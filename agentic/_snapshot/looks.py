@@ -11,7 +11,7 @@ from agentic._snapshot.names import Secrecy, table, words
 JUDGED = 256
 SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
 
-_VARIABLES = "password|passwd|passphrase|pass|secret|token|apikey|key|auth|credentials|creds"
+_VARIABLES = "password|passwd|passphrase|pass|pwd|pw|secret|token|apikey|key|auth|credentials|creds"
 _REFERENCES = (
     r"\$?\{\{[^{}]*\}\}",  # ${{ secrets.TOKEN }}, {{ password }}
     r"[$#]\{(?!\d+[A-Za-z])[^{}]*\}|\$\([^()]*\)",  # ${TOKEN}, #{token}, $(cat key)
@@ -34,6 +34,11 @@ _STAND_IN = re.compile("|".join(_STAND_INS))
 _STAND_IN_WORDS = table("your here placeholder insert")
 _SECRET_WORDS = ("key", "token", "secret", "password", "passphrase", "value")
 _EXAMPLE_WORDS = table("my the example sample dummy fake")
+CODE_WORDS = table(
+    "str string bytes type field provider callback config key keys token tokens secret password pass pwd value input"
+)
+"""The last words of types' and variables' names: `SecretStr`, `newPassword`."""
+_DOLLAR_NAME = re.compile(r"\$([A-Za-z]+)")
 _NO_VALUES = table(
     """string str bytes text int integer number float bool boolean object any none null nil undefined true false
     required optional redacted hidden masked unset empty missing todo"""
@@ -79,13 +84,19 @@ def is_placeholder(value: str) -> bool:
     """Whether it only stands for a secret: `${TOKEN}`, `<your key>`, `Bearer %s`, `xxxx`, `string`."""
     if len(value) > JUDGED:
         return False
-    value = without_scheme(value.strip())
-    if value.lower() in _NO_VALUES or _STAND_IN.fullmatch(value):
+    has_scheme, value = SCHEME.match(value), without_scheme(value.strip())
+    if value.lower() in _NO_VALUES or _STAND_IN.fullmatch(value) or (has_scheme and _DOLLAR_NAME.fullmatch(value)):
         return True
     rest, references = _REFERENCE.subn("", value)
     if references:
         return not any(map(str.isalnum, rest)) and not is_random(value)
     return bool(_PLAIN_WORDS.fullmatch(value)) and len(parts := words(value)) > 1 and _is_invitation(value, parts)
+
+
+def is_script_variable(value: str) -> bool:
+    """Whether a script would mean a variable by it, as by `$INPUT` or `$dbPassword`, and not by `$uperman`."""
+    variable = _DOLLAR_NAME.fullmatch(value)
+    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in CODE_WORDS))
 
 
 def _is_invitation(value: str, parts: tuple[str, ...]) -> bool:

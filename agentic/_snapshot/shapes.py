@@ -88,8 +88,13 @@ def find(text: str) -> list[Region]:
         regions += (match.span(1) for match in _BEARER.finditer(text) if not _TOKENS_NAME.fullmatch(match[1]))
     if "@" in text:
         passwords = _URL_PASSWORD.finditer(text)
-        regions += (match.span(1) for match in passwords if match[1].lower() not in _EXAMPLE_PASSWORDS)
+        regions += (match.span(1) for match in passwords if not _is_example(match))
     return regions and [(start, end) for start, end in regions if not looks.is_placeholder(text[start:end])]
+
+
+def _is_example(url: re.Match[str]) -> bool:
+    """Whether a URL has only the word for a password, or variables for both the user and the password."""
+    return url[1].lower() in _EXAMPLE_PASSWORDS or (url[0].startswith("://$") and looks.is_script_variable(url[1]))
 
 
 def _long_secrets(text: str) -> Iterator[Region]:
