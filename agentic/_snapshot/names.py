@@ -74,6 +74,8 @@ _ABOUT = table(
     required enabled set valid expiry expires at days prompt env var version manager provider reset ref mode method
     error message hint pattern regex re class mgr callback size endpoint command placeholder vars fd"""
 )
+# As a last word these mostly tell what became of a secret, and make its name a maybe: `PasswordLastUsed`.
+_EVENTS = table("changed updated used created expired status attempts age date time authentication")
 # As a last word these only say in what form the secret is, or which of several: `token_value`, `api_key_prod`.
 _FORMS = table("value header string str b base hex pem raw prod production staging dev test live old new")
 # A container with one of these as its name's last word is a place for secrets, and holds other things too.
@@ -111,7 +113,9 @@ def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
     if last in _ABOUT or before in _HARMLESS_AFTER.get(last, ()):
         return Secrecy.NONE
     joined = [first + second for first, second in zip(("", *parts), parts, strict=False)]
-    if last in _SURE_LAST or before in _SURE_AFTER.get(last, ()) or not _SURE_ANYWHERE.isdisjoint(parts):
+    if not _SURE_ANYWHERE.isdisjoint(parts):
+        return Secrecy.MAYBE if last in _EVENTS or parts[0] == "has" else Secrecy.SURE
+    if last in _SURE_LAST or before in _SURE_AFTER.get(last, ()):
         return Secrecy.SURE
     if joined[-1].endswith(_SURE_ENDINGS) or (last == "pass" and before and is_upper):
         return Secrecy.SURE
