@@ -122,7 +122,7 @@ class Walk:
             elif self._hiding is not Secrecy.MARKED and is_descriptive(key):
                 continue  # a cookie's domain would be masked all over the run
             if secrecy := names[key]:
-                if key == "pass" and names.builtin and any(_member(listed, user) for user in ("user", "username")):
+                if key in ("pass", "pwd") and names.builtin and _is_login(listed, key):
                     secrecy = max(secrecy, Secrecy.SURE)
                 plain[key] = self._under(key, secrecy, item)
             elif key in _NAMED_BY and (name := self._name_beside(key, listed)):
@@ -214,6 +214,13 @@ class Walk:
 def _member(pairs: Iterable[tuple[Any, Any]], key: str) -> str:
     """The string under this key, or an empty one."""
     return next((item for other, item in pairs if type(other) is str and other == key and type(item) is str), "")
+
+
+def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:
+    """Whether a user's name stands beside this key, and it holds no working directory."""
+    value = _member(pairs, key)
+    is_folder = key == "pwd" and (value.startswith(("/", "~")) or value[1:3] == ":\\")
+    return not is_folder and any(_member(pairs, user) for user in ("user", "username", "uid"))
 
 
 def _is_schema(members: dict[Any, Any]) -> bool:

@@ -98,8 +98,9 @@ def test_a_credential_among_other_parts_of_a_value_is_masked(value):
     assert recorded(value) == dict.fromkeys(value, "[redacted]")
 
 
-def test_pass_beside_a_user_is_a_password_whatever_it_looks_like():
-    assert recorded({"user": "ann", "pass": "lettersonly"}) == {"user": "ann", "pass": "[redacted]"}
+@pytest.mark.parametrize(("user", "name"), [("user", "pass"), ("uid", "pwd")])
+def test_pass_or_pwd_beside_a_user_is_a_password_though_it_is_a_word(user, name):
+    assert recorded({user: "ann", name: "lettersonly"}) == {user: "ann", name: "[redacted]"}
 
 
 def test_an_allowed_name_is_left_alone_in_a_url():
