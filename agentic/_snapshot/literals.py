@@ -120,7 +120,7 @@ def _header(assignment: _Assignment) -> Region | None:
     name = assignment.name.lower()
     if ":" in assignment.sign and name.endswith(("authorization", "cookie")):
         token = after.partition(" ")[0]
-        is_only_word = len(token) >= 8 and token == after.strip() and not looks.is_placeholder(token)
+        is_only_word = len(token) >= 8 and token == after.strip() and not looks.is_placeholder(f"{first} {token}")
         has_scheme = looks.SCHEME.fullmatch(first) and (is_only_word or looks.is_credential(f"{first} {token}"))
         is_list = "=" in (first if name.endswith("cookie") else after) and first[:1].isalnum()
         is_own_scheme = first.isalnum() and looks.is_credential(after)

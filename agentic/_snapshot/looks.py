@@ -126,7 +126,7 @@ def is_credential(value: str) -> bool:
     if is_random(value) or _holds_credential(value[:JUDGED].strip()):
         return True
     bare = without_scheme(value[:JUDGED].strip())
-    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(bare):
+    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(value):
         return False
     if SCHEME.match(value):
         return not (bare.isalpha() and bare[1:].islower())

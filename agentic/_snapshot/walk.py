@@ -15,6 +15,8 @@ _ITEM_BYTES = 64
 _MAX_BYTES = 16_384
 # By key: its neighbours that may name its value, as in `{"name": "API_KEY", "value": …}`.
 _NAMED_BY = {"value": ("name", "key", "type"), "Value": ("Name", "Key"), "key": ("type",)}
+# By key: its neighbours that make it a login's password.
+_SURE_BESIDE = {"pass": ("user", "username"), "pwd": ("user", "username", "uid")}
 _JSON_TYPES = table("string integer number boolean object array null")
 _SCHEMA_KEYS = table("$ref anyOf oneOf allOf")
 _SCHEMA_VALUES = ("default", "const", "value")
@@ -122,7 +124,7 @@ class Walk:
             elif self._hiding is not Secrecy.MARKED and is_descriptive(key):
                 continue  # a cookie's domain would be masked all over the run
             if secrecy := names[key]:
-                if key in ("pass", "pwd") and names.builtin and _is_login(listed, key):
+                if key in _SURE_BESIDE and names.builtin and _is_login(listed, key):
                     secrecy = max(secrecy, Secrecy.SURE)
                 plain[key] = self._under(key, secrecy, item)
             elif key in _NAMED_BY and (name := self._name_beside(key, listed)):
@@ -220,7 +222,7 @@ def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:
     """Whether a user's name stands beside this key, and it holds no working directory."""
     value = _member(pairs, key)
     is_folder = key == "pwd" and (value.startswith(("/", "~")) or value[1:3] == ":\\")
-    return not is_folder and any(_member(pairs, user) for user in ("user", "username", "uid"))
+    return not is_folder and any(_member(pairs, user) for user in _SURE_BESIDE[key])
 
 
 def _is_schema(members: dict[Any, Any]) -> bool:

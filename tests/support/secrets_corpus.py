@@ -196,6 +196,7 @@ ORDINARY_VALUES = [
     [{"token": word} for word in ("Massachusetts", "Ouagadougou", "Rijksmuseum", "djangorestframework")],
     {"credentials": "include"},
     {"pwd": "/home/me/project2024"},
+    {"uid": "test-7", "pass": "yes"},
     {"user": "me", "pwd": "/home/me"},
     {"example": {"password": "string"}},
     {"api_key": "${OPENAI_API_KEY}"},
