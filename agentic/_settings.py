@@ -10,12 +10,13 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args
 
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 from opentelemetry.trace import TracerProvider
 
 from agentic import _checks as check
 from agentic._snapshot import Limits, Readers, Redactor, Rules, Snapshotter
 from agentic_exporters.otlp.destination import PROTOCOLS, Destination
-from agentic_exporters.otlp.queue import MAX_QUEUE_BYTES, MAX_REQUEST_BYTES
+from agentic_exporters.otlp.item import Limits as QueueLimits
 from agentic_exporters.support.guard import warn_once
 
 T = TypeVar("T")
@@ -67,6 +68,11 @@ def _first_working_directory() -> Path:
         return Path(os.path.expanduser("~"))
 
 
+@functools.cache
+def _console() -> SpanExporter:
+    return ConsoleSpanExporter()
+
+
 def _log_dir() -> str:
     start = _first_working_directory()
     if named := _first("AGENTIC_LOG_DIR"):
@@ -89,6 +95,8 @@ class Settings:
     endpoint: Setting[str | None] = Setting(None, check.url)
     protocol: Setting[Literal["grpc", "http", "http/protobuf"] | None] = Setting(None, check.one_of(PROTOCOLS))
     headers: Setting[Mapping[str, str] | None] = Setting(None, check.headers)
+    span_exporter: Setting[SpanExporter | None] = Setting(None, check.span_exporter)
+    export_if: Setting[Callable[[Any], object] | None] = Setting(None, check.predicate)
     tracer_provider: Setting[TracerProvider | None] = Setting(None, check.provider)
     set_global: Setting[bool] = Setting(False, check.flag)
     log_dir: Setting[str | os.PathLike[str]] = Setting(None, check.folder, _log_dir)
@@ -111,8 +119,10 @@ class Settings:
     max_value_items: Setting[int] = Setting(10_000, check.between(1, 10**7))
     max_prompt_chars: Setting[int] = Setting(2_000, check.between(1, 10**9))
     max_attribute_bytes: Setting[int] = Setting(60_000, check.between(256, 10**9))
-    max_request_bytes: Setting[int] = Setting(MAX_REQUEST_BYTES, check.between(8192, 10**10))
-    max_queue_bytes: Setting[int] = Setting(MAX_QUEUE_BYTES, check.between(1024, 10**12))
+    max_request_bytes: Setting[int] = Setting(QueueLimits.request_bytes, check.between(8192, 10**10))
+    max_queue_bytes: Setting[int] = Setting(QueueLimits.queue_bytes, check.between(1024, 10**12))
+    max_outbox_bytes: Setting[int] = Setting(256 << 20, check.between(1024, 10**15))
+    max_log_bytes: Setting[int | None] = Setting(None, check.between(1, 10**15))
     max_run_bytes: Setting[int] = Setting(256 << 20, check.between(1, 10**15))
     max_nodes: Setting[int] = Setting(100_000, check.between(1, 10**10))
 
@@ -132,26 +142,30 @@ class Settings:
             self.max_attribute_bytes = min(max(int(sdk_limit), 32), self.max_attribute_bytes)
         self.limits = Limits(self.max_value_bytes, self.max_value_depth, self.max_value_items, Readers(self.encoders))
         self.rules = Rules(self.redact, self.redact_names, self.redact_patterns, self.allow_names)
-        self.destination = self._destination()
+        self.destination = self.span_exporter if self.span_exporter is not None else self._destination()
+        self.names_destination = bool(self.endpoint) or self.span_exporter is not None
+        """By an argument, and so for the spans of the application's provider too."""
 
     def new_snapshotter(self) -> Snapshotter:
         """One that has seen no secret yet."""
         return Snapshotter(self.limits, Redactor(self.rules))
 
-    def _destination(self) -> Destination | None:
-        for_traces = _first("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-        endpoint = self.endpoint or for_traces or _first("OTEL_EXPORTER_OTLP_ENDPOINT")
-        if not endpoint:
-            return None
+    def _destination(self) -> Destination | SpanExporter | None:
         variables = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
-        protocol = self.protocol or _variable(PROTOCOLS, *variables)
         if self.endpoint:
-            return Destination.parse(endpoint, protocol, self.headers)
+            is_http = self.endpoint.rstrip("/").endswith("/v1/traces")  # an argument beats a variable
+            protocol = self.protocol or ("http" if is_http else _variable(PROTOCOLS, *variables))
+            return Destination.parse(self.endpoint, protocol, self.headers)
+        for_traces = _first("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        endpoint = for_traces or _first("OTEL_EXPORTER_OTLP_ENDPOINT")
         exporters = {name.strip() for name in _first("OTEL_TRACES_EXPORTER").lower().split(",")}
-        if not any(name == "" or name.startswith("otlp") for name in exporters):
-            if exporters != {"none"}:
-                warn_once("OTEL_TRACES_EXPORTER", "not exporting: OTEL_TRACES_EXPORTER is neither otlp nor none")
+        if not (endpoint and any(name == "" or name.startswith("otlp") for name in exporters)):
+            if "console" in exporters:
+                return _console()
+            if endpoint and exporters != {"none"}:
+                warn_once("OTEL_TRACES_EXPORTER", "not exporting: OTEL_TRACES_EXPORTER is not otlp, console or none")
             return None
+        protocol = self.protocol or _variable(PROTOCOLS, *variables)
         try:
             return Destination.parse(endpoint, protocol, self.headers, exact=bool(for_traces))
         except ValueError as error:

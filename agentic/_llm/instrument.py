@@ -12,6 +12,7 @@ from typing import Any
 
 from agentic._tracing.tracer import tracer
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
 _patching = Guard("instrument an HTTP client")
@@ -81,6 +82,7 @@ def _end_open_streams() -> None:
         for exchange in left:
             exchange.end()
         tracer.flush_healthy()
+        process.put_aside()
 
 
 _instrumentation = Instrumentation()

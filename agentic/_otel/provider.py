@@ -1,24 +1,30 @@
 """Chooses the `TracerProvider` for the next run, and connects it to our processors and the collector."""
 
+import os
 import random
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings
-from agentic_exporters.otlp.forwarder import Clean, Forwarder
-from agentic_exporters.otlp.queue import ExportQueue
+from agentic._snapshot import decode
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.forwarder import Forwarder, Prepared
+from agentic_exporters.otlp.item import Limits
 from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.locks import LateLock
 from agentic_exporters.support.process import process
+
+if TYPE_CHECKING:
+    from agentic_exporters.otlp.queue import ExportQueue
 
 _connecting = Guard("set up OpenTelemetry")
 _flushing = Guard("flush the application's TracerProvider")
@@ -47,7 +53,9 @@ class Pipeline:
 
     settings: Settings
     tracer: trace.Tracer
-    service: str = ""
+    resource: dict[str, Any] = field(default_factory=dict)  # its attributes, masked
+    forwarder: Forwarder | None = None
+    is_read_by_us_alone: bool = False  # no processor but ours can see its spans
     found: object = None  # the application's provider, or the API's stand-in for one, when this was made
     joined: Any = None  # the application's provider, if the spans are its
     on_root: Callable[[Any], None] | None = None  # takes finished runs in place of the files, inside `capture()`
@@ -56,8 +64,10 @@ class Pipeline:
 class Providers:
     """The providers that we have made or joined. Each gets `observer` and `saver`, and one export queue serves all."""
 
-    def __init__(self, observer: SpanProcessor, saver: SpanProcessor, clean: Clean) -> None:
-        self._observer, self._saver, self._clean = observer, saver, clean
+    def __init__(
+        self, observer: SpanProcessor, saver: SpanProcessor, prepare: Callable[[ReadableSpan], Prepared]
+    ) -> None:
+        self._observer, self._saver, self._prepare = observer, saver, prepare
         self._pipeline: Pipeline | None = None
         self._private: dict[str | None, TracerProvider] = {}  # by service name
         self._forwarders: dict[int, tuple[Any, Forwarder]] = {}  # this and the next by the provider's id
@@ -122,43 +132,69 @@ class Providers:
     def _connect(self, settings: Settings, found: Any) -> Pipeline:
         provider = found
         is_absent = isinstance(found, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
-        if is_absent or (settings.endpoint and not hasattr(found, "add_span_processor")):
+        if is_absent or (settings.names_destination and not hasattr(found, "add_span_processor")):
             provider = self._private.get(settings.service_name) or _new_provider(settings.service_name)
             self._private[settings.service_name] = provider
             if settings.set_global and isinstance(found, trace.ProxyTracerProvider):
                 trace.set_tracer_provider(found := provider)
         is_ours = self._is_private(provider)
         resource = getattr(provider, "resource", None)
-        service = str(resource.attributes.get("service.name", "")) if isinstance(resource, Resource) else ""
+        attributes = dict(resource.attributes) if isinstance(resource, Resource) else {}
+        service = str(attributes.get("service.name", ""))
         if settings.service_name not in (None, service):
             warn_once("service name", f"service_name is ignored: the provider in use has its own, {service!r}")
         if hasattr(provider, "add_span_processor") and id(provider) not in self._forwarders:
-            forwarder = Forwarder(SCOPE, is_ours, self._clean)
+            forwarder = Forwarder(SCOPE, is_ours, self._prepare)
             self._forwarders[id(provider)] = (provider, forwarder)
             self.observe(provider)
             provider.add_span_processor(forwarder)
             provider.add_span_processor(self._saver)
         with _connecting:
             self._route(settings, is_ours)
-        return Pipeline(settings, provider.get_tracer(SCOPE), service, found, None if is_ours else provider)
+        masked = decode(settings.new_snapshotter().value(attributes))
+        return Pipeline(
+            settings,
+            provider.get_tracer(SCOPE),
+            masked if isinstance(masked, dict) else {"service.name": service},
+            self._forwarders[id(provider)][1] if id(provider) in self._forwarders else None,
+            is_ours and provider is not trace.get_tracer_provider() and _needs_no_sdk_span(settings),
+            found,
+            None if is_ours else provider,
+        )
 
     def _route(self, settings: Settings, is_ours: bool) -> None:
         """An endpoint from the environment isn't for the application's provider, which reads it too."""
-        destination, old = settings.destination, self._queue
-        if old is not None and destination is not None and old.destination.url == destination.url:
-            if old.destination != destination:
-                old.set_destination(destination)
-        elif old is not None:
+        destination, queue = settings.destination, self._queue
+        if queue is not None and destination is not None and _is_same_place(queue.destination, destination):
+            if queue.destination != destination and isinstance(destination, Destination):
+                queue.set_destination(destination)
+        elif queue is not None:
             self._queue = None
             for _, forwarder in self._forwarders.values():
                 forwarder.queue = None
-            old.close()
-        if destination is not None and (is_ours or settings.endpoint):
+            queue.close()
+        if destination is not None and (is_ours or settings.names_destination):
+            from agentic_exporters.otlp.queue import ExportQueue
+
             self._queue = self._queue or ExportQueue(destination)
-            self._queue.max_request_bytes = settings.max_request_bytes
-            self._queue.max_queue_bytes = settings.max_queue_bytes
+            self._queue.limits = Limits(settings.max_request_bytes, settings.max_queue_bytes)
+            self._queue.use_outbox(
+                None if settings.save == "never" else os.fspath(settings.log_dir), settings.max_outbox_bytes
+            )
         for provider, forwarder in self._forwarders.values():
-            forwarder.queue = self._queue if settings.endpoint or self._is_private(provider) else None
+            forwarder.queue = self._queue if settings.names_destination or self._is_private(provider) else None
+
+
+def _is_same_place(old: object, new: object) -> bool:
+    if isinstance(old, Destination) and isinstance(new, Destination):
+        return old.url == new.url
+    return old is new
+
+
+def _needs_no_sdk_span(settings: Settings) -> bool:
+    """A `SpanExporter` reads the SDK's span, and only the SDK applies the limits of the standard variables."""
+    has_limits = any(name.startswith("OTEL_") and name.endswith("_LIMIT") for name in os.environ)
+    return not has_limits and isinstance(settings.destination, Destination | None)
 
 
 def _new_provider(service_name: str | None) -> TracerProvider:

@@ -7,11 +7,13 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable
+from typing import Any
 
 from agentic._render.outline import markdown
 from agentic._settings import Settings
 from agentic._store import write
 from agentic._store.liveness import host, identity
+from agentic._store.retention import retention
 from agentic._store.shelf import FileShelf
 from agentic._tree import memory
 from agentic._tree.folding import MIN_PART
@@ -33,10 +35,10 @@ _LARGE_BYTES = 2 << 20
 class SavableRun(Run):
     """A run with files. `agentic_exporters.files.journal.Savable` explains the methods that a processor calls."""
 
-    def __init__(self, settings: Settings, service: str, is_saved: bool) -> None:
+    def __init__(self, settings: Settings, resource: dict[str, Any], is_saved: bool) -> None:
         super().__init__(settings)
         self.files = RunFiles()
-        self.pid, self.service, self.is_saved = process.pid, service, is_saved
+        self.pid, self.resource, self.is_saved = process.pid, resource, is_saved
         self.evict_at = settings.max_nodes
         self._held: deque[tuple[weakref.ref[Node], LLMCall | None, int]] = deque()  # oldest first, with their bytes
         self._held_bytes = 0
@@ -94,6 +96,10 @@ class SavableRun(Run):
             process.count_losses(1)
             warn_once("lost calls", f"an open run's file was removed, so the new one lacks {self.lost} earlier calls")
 
+    def saved(self, size: int) -> None:
+        if (limit := self.settings.max_log_bytes) is not None:
+            retention.saved(os.fspath(self.settings.log_dir), 2 * size, limit)  # the `.md` is the smaller of the two
+
     def stem(self) -> str:
         root = self.root
         seconds, micros = divmod(round(root.start_time * 1e6), 1_000_000)
@@ -131,7 +137,8 @@ class SavableRun(Run):
             errors=self.errors,
             open=self.started - self.ended + self.open_model_calls,
             lost=self.lost,
-            service=self.service,
+            service=str(self.resource.get("service.name", "")),
+            resource=self.resource,
             host=host(),
             pid=self.pid,
             process=identity(self.pid) if self.is_open() else "",

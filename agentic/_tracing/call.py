@@ -140,9 +140,9 @@ class Call(Scope):
             is_due = run.finish(node, status, end_time, result, kept)
             with _capturing:
                 hold_weakly(node)
-            if self.span.is_recording():
-                with _describing:
-                    to_spans.describe_call(self.span, node, run.settings.max_attribute_bytes, self._spec.attributes)
+            with _describing:
+                if (span := self._writable()) is not None:
+                    to_spans.describe_call(span, node, run.settings.max_attribute_bytes, self._spec.attributes)
             self._close(end_time, is_due)
             if is_due:
                 self._after_run()
@@ -158,5 +158,8 @@ class Call(Scope):
             self._on_root(self.node)
             if pipeline.on_root is not None:
                 pipeline.on_root(self.node)
-        if pipeline.settings.flush_on_root or process.has_no_exit_hook():
+            self._run.root_ended()
+        if (is_last_chance := process.has_no_exit_hook()) or pipeline.settings.flush_on_root:
             tracer.flush_healthy()
+            if is_last_chance:
+                process.put_aside()

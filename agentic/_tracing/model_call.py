@@ -55,7 +55,7 @@ class ModelCall(Scope):
     def __init__(self, call: LLMCall, describe: Describe, ambient: Any) -> None:
         run = run_of(caller := held(ambient, NODE))
         self.caller: Node | None = caller if run else None
-        super().__init__(run := run or TracedRun(tracer.pipeline(), is_saved=False), call.start_time)
+        super().__init__(run := run or TracedRun(tracer.pipeline(), is_whole=False), call.start_time)
         self._node = node = self.caller or _stand_in(run)
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
         self._session = ambient.get(SESSION)
@@ -168,9 +168,9 @@ class ModelCall(Scope):
             is_ours = not self.is_counted_below and call.usage is not _NOTHING
             is_ours = is_ours and not any(each.usage for each in self.observed)
             with recording:
-                if self.span.is_recording():
+                if (span := self._writable()) is not None:
                     marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
-                    to_spans.describe_chat(self.span, self._node, call, marks, limit, is_ours and not self._enclosing)
+                    to_spans.describe_chat(span, self._node, call, marks, limit, is_ours and not self._enclosing)
             self._close(call.end_time, is_due)
             with recording:
                 run.hold(self._node, call, 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from opentelemetry import context, trace
@@ -24,6 +24,8 @@ from agentic._tree.node import Node
 from agentic._tree.usage import Usage
 from agentic._tree.view import shows_values, view_session
 from agentic_exporters import RunProcessor
+from agentic_exporters.otlp.forwarder import Prepared
+from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
 
 _observing = Guard("read another library's span")
@@ -104,7 +106,7 @@ class OtherSpans(SpanProcessor):
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
 
-    def for_export(self, span: ReadableSpan) -> Callable[[], ReadableSpan]:
+    def for_export(self, span: ReadableSpan) -> Prepared:
         """What makes a span that is ending fit to leave, under its run's redaction and `capture`."""
         return functools.partial(_fit_to_leave, span, self._by_id.get(span.context.span_id))
 
@@ -167,13 +169,13 @@ def _scope(span: ReadableSpan) -> str:
     return span.instrumentation_scope.name if span.instrumentation_scope is not None else ""
 
 
-def _fit_to_leave(span: ReadableSpan, watched: _Watched | None) -> ReadableSpan:
+def _fit_to_leave(span: ReadableSpan, watched: _Watched | None) -> tuple[ReadableSpan, Hold | None]:
     if watched is None:  # it began before we joined its provider
-        return scrubbed(span, configuration.settings.new_snapshotter(), configuration.settings.capture == "all")
-    with_content = (watched.nearest_run() or configuration).settings.capture == "all" and not watched.hides_request()
-    return scrubbed(
-        span, watched.snapshotter(), with_content and (not watched.node or shows_values(watched.node, "span"))
-    )
+        return scrubbed(span, configuration.settings.new_snapshotter(), configuration.settings.capture == "all"), None
+    run = watched.nearest_run()
+    with_content = (run or configuration).settings.capture == "all" and not watched.hides_request()
+    with_content = with_content and (not watched.node or shows_values(watched.node, "span"))
+    return scrubbed(span, watched.snapshotter(), with_content), run.export_hold if run is not None else None
 
 
 def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:

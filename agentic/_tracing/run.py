@@ -7,20 +7,37 @@ from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
 from agentic._store.saving import SavableRun
 from agentic._tree.node import Node
+from agentic_exporters.otlp.item import Hold
+from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
+
+_deciding = Guard("ask export_if about a run")
 
 
 class TracedRun(SavableRun):
-    """A run with the pipeline that it started with."""
+    """A run with the pipeline that it started with. One that isn't whole has no root, and only carries a model call."""
 
-    def __init__(self, pipeline: Pipeline, is_saved: bool = True) -> None:
+    def __init__(self, pipeline: Pipeline, is_whole: bool = True) -> None:
         is_captured = pipeline.on_root is not None
-        is_saved = is_saved and pipeline.settings.save != "never" and not is_captured
-        super().__init__(pipeline.settings, pipeline.service, is_saved)
+        is_saved = is_whole and pipeline.settings.save != "never" and not is_captured
+        super().__init__(pipeline.settings, pipeline.resource, is_saved)
         self.pipeline = pipeline
+        self.export_hold = Hold() if is_whole and pipeline.settings.export_if is not None else None
+        """Where its spans wait for `export_if`."""
         self.meters = None if is_captured else application_meters()
         self.answering: dict[str, weakref.ref[Any]] = {}
         """The `ModelCall`s whose answers are being read off the wire, by span id."""
+
+    def root_ended(self) -> None:
+        """Have its spans sent soon, unless `export_if` doesn't want them."""
+        queue, is_wanted = self.pipeline.forwarder and self.pipeline.forwarder.queue, True
+        if not queue:
+            return
+        if self.export_hold is not None and self.settings.export_if is not None:
+            with _deciding:
+                is_wanted = bool(self.settings.export_if(self.root))
+            queue.decide(self.export_hold, is_wanted)
+        queue.send_soon()
 
     def record_open_streams(self) -> None:
         for reference in list(self.answering.values()):

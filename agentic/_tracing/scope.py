@@ -1,16 +1,18 @@
 """What a traced call and a model call have in common."""
 
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry import context, trace
+from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic._otel.provider import ids
-from agentic._otel.to_spans import nanoseconds
+from agentic._otel.to_spans import Writable, nanoseconds
 from agentic._tracing.clock import clock
 from agentic._tracing.run import TracedRun
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Status
 from agentic_exporters.files.processor import HANDOVER, Handover
+from agentic_exporters.otlp.item import Draft
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
 
@@ -28,10 +30,11 @@ _finishing = Guard("record the end of a call")
 class Scope:
     """Work in a run that has a span, a context to run in, and one ending. It may end on any thread."""
 
-    __slots__ = ("_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
+    __slots__ = ("_draft", "_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
 
     def __init__(self, run: TracedRun, start_time: float = 0.0) -> None:
         self._run = run
+        self._draft: Draft | None = None
         self._pid: int | None = process.pid  # None once it has ended
         now, self._offset = clock.read()
         self._micros = int(start_time * 1e6) if start_time else now
@@ -60,6 +63,19 @@ class Scope:
     def _now(self) -> float:
         return clock.read_on(self._offset) / 1e6
 
+    def _writable(self) -> Writable | None:
+        """Where to describe the work, if anyone would read it. Only others' processors need the SDK's span."""
+        pipeline = self._run.pipeline
+        if not pipeline.is_read_by_us_alone:
+            return self.span if self.span.is_recording() else None
+        if (
+            pipeline.forwarder is not None
+            and pipeline.forwarder.queue is not None
+            and self.span is not trace.INVALID_SPAN
+        ):
+            self._draft = Draft() if self.span.get_span_context().trace_flags.sampled else None
+        return self._draft
+
     def _close(self, end_time: float, is_due: bool) -> None:
         """End the span, which makes the processor save the run if that is due."""
         self._handover.run, is_heard = self._run if is_due and self._run.is_saved else None, False
@@ -67,6 +83,11 @@ class Scope:
             is_recording = self.span.is_recording()
             self.span.end(nanoseconds(end_time))
             is_heard = is_recording and self._handover.is_taken
+        if (forwarder := self._run.pipeline.forwarder) is not None and hasattr(
+            self.span, "resource"
+        ):  # so it was recorded
+            forwarder.add_own(cast(ReadableSpan, self.span), self._draft, self._run.export_hold)
+        self._draft = None
         if self._handover.run is not None and not is_heard:
             tracer.saver.run_ended(self._run)
 

@@ -36,6 +36,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     process: str = ""  # tells the process from a later one with the same pid
     capture: str = "all"
     sessions: list[str] = []
+    resource: dict[str, Any] = {}
 
 
 @dataclass(slots=True, kw_only=True)

@@ -9,6 +9,7 @@ import click
 import agentic
 from agentic._settings import configuration
 from agentic.cli.terminal import style
+from agentic_exporters.otlp.destination import Destination
 
 
 @click.command(epilog="Example: agentic demo src --endpoint http://127.0.0.1:4318")
@@ -73,10 +74,10 @@ def _show_whereabouts(run: agentic.Context) -> None:
         click.echo("No files were saved.")
     if settings.destination is None:
         click.echo("Not exported. To see it in Jaeger: docker compose up -d, then --endpoint http://127.0.0.1:4318")
-    elif delivered:
+    elif delivered and isinstance(settings.destination, Destination):
         host = urlsplit(settings.destination.url).hostname or ""
         click.echo(f"In Jaeger: http://{f'[{host}]' if ':' in host else host}:16686/trace/{run.trace_id}")
-    elif files:
+    elif files and not delivered:
         raise click.ClickException(f"the trace didn't reach {settings.destination}")
 
 

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,8 +14,11 @@ from agentic._store.join import find, read_part
 from agentic.cli.selection import Selection, dir_option
 from agentic.cli.terminal import Trouble, counting, emit_json, json_option, warn
 from agentic_exporters.otlp.destination import PROTOCOLS, Destination
-from agentic_exporters.otlp.queue import ExportQueue
+from agentic_exporters.otlp.item import Limits
 from agentic_exporters.support.guard import logger
+
+if TYPE_CHECKING:  # the other commands shouldn't wait for the protocol's classes
+    from agentic_exporters.otlp.queue import ExportQueue
 
 _IN_FLIGHT = 400  # at 60 kB an attribute, this many still fit the queue
 
@@ -26,6 +30,9 @@ _IN_FLIGHT = 400  # at 60 kB an attribute, this many still fit the queue
 @click.option("--protocol", type=click.Choice(PROTOCOLS), help="By default, gRPC for port 4317 and otherwise HTTP.")
 @click.option("--header", "headers", multiple=True, metavar="NAME=VALUE", help="May be repeated.")
 @click.option("--timeout", default=15.0, show_default=True, help="Give up after so many seconds without progress.")
+@click.option(
+    "--outbox", is_flag=True, help="Send the spans that wait in the outbox, or in the folder of it that is named."
+)
 @json_option
 def send(
     runs: Sequence[str],
@@ -34,13 +41,22 @@ def send(
     protocol: str | None,
     headers: Sequence[str],
     timeout: float,
+    outbox: bool,
     as_json: bool,
 ) -> None:
     """Send saved runs (by default the latest) over OTLP, with their own ids and times."""
-    destination, refusals = _destination(endpoint, protocol, headers), list[str]()
-    queue = ExportQueue(destination, **({} if destination.grpc else {"session": _checking_session(refusals)}))
-    queue.max_queue_bytes = 1 << 40  # this command waits instead of dropping
+    from agentic_exporters.otlp.queue import ExportQueue
+
+    queue = ExportQueue(destination := _destination(endpoint, protocol, headers))
+    queue.limits = Limits(queue_bytes=1 << 40)  # this command waits instead of dropping
     logger.addFilter(_not_about_export)
+    if outbox:
+        _send_outbox(queue, destination, runs, folders, timeout)
+        spans_sent = int(queue.progress())
+        emit_json({"spans": spans_sent, "endpoint": str(destination)}) if as_json else click.echo(
+            f"Sent {spans_sent} spans to {destination}."
+        )
+        return
     named: Sequence[str | None] = runs or [None]
     files = list(dict.fromkeys(file for run in named for file in find(run, folders, whole_trace=False)))
     selection, sent, count = Selection(folders), set[str](), 0
@@ -51,13 +67,13 @@ def send(
         elif part.root.span_id not in sent:
             sent.add(part.root.span_id)
             limit = configuration.settings.max_attribute_bytes
-            spans = saved_spans(part.root, part.origin.service, part.last_seen, limit)
+            spans = saved_spans(part.root, part.origin, part.last_seen, limit)
             for span in counting(list(spans), "Sending") if len(files) == 1 else spans:
                 queue.add(span)
                 count += 1
                 if count % _IN_FLIGHT == 0:
-                    _wait(queue, timeout, refusals, part.file)
-            _wait(queue, timeout, refusals, part.file)
+                    _wait(queue, timeout, part.file, queue.is_busy)
+            _wait(queue, timeout, part.file, queue.is_busy)
     if as_json:
         emit_json({"runs": len(sent), "spans": count, "skipped": selection.damaged, "endpoint": str(destination)})
     else:
@@ -65,24 +81,26 @@ def send(
     raise SystemExit(1 if selection.damaged else 0)
 
 
-def _checking_session(refusals: list[str]) -> Any:
-    """The exporter takes any answer below 400 for success: a login page, say, or a count of rejected spans."""
-    import requests
-    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+def _send_outbox(
+    queue: "ExportQueue", destination: Destination, named: Sequence[str], folders: Sequence[str], timeout: float
+) -> None:
+    """Which tenant a folder is for can't be told from here, so of several the user has to name one."""
+    from agentic_exporters.otlp.outbox import Outbox, address_name
 
-    def check(response: Any, **_: Any) -> None:
-        kind = response.headers.get("content-type", "")
-        if response.status_code in (301, 302, 303) or (response.ok and "html" in kind):
-            refusals.append(f"it answers like a web page, with status {response.status_code}")
-        elif response.ok and "protobuf" in kind:
-            partial = ExportTraceServiceResponse.FromString(response.content).partial_success
-            if partial.rejected_spans:
-                refusals.append(f"it rejected {partial.rejected_spans} spans: {partial.error_message}")
-
-    session = requests.Session()
-    session.max_redirects = 0
-    session.hooks["response"].append(check)
-    return session
+    tops = [Path(folder, "outbox") for folder in folders or [str(configuration.settings.log_dir)]]
+    found = [Path(name) for name in named] or [
+        folder
+        for top in tops
+        for folder in sorted(top.glob(f"{address_name(destination)}-*"))
+        if any(folder.glob("*.otlp"))
+    ]
+    if len(found) > 1 and not named:
+        raise Trouble(f"several sets of headers have spans for {destination}. Name one of {', '.join(map(str, found))}")
+    for folder in found:
+        if not folder.is_dir():
+            raise Trouble(f"{folder} is no folder of an outbox")
+        queue.set_outbox(outbox := Outbox(str(folder.resolve().parents[1]), destination, 1 << 62, folder))
+        _wait(queue, timeout, str(folder), lambda: bool(outbox.waiting()))
 
 
 def _not_about_export(record: logging.LogRecord) -> bool:
@@ -99,19 +117,20 @@ def _destination(endpoint: str | None, protocol: str | None, headers: Sequence[s
         destination = Settings(**given).destination
     except (TypeError, ValueError) as error:
         raise click.BadParameter(str(error), param_hint="--endpoint") from None
-    if destination is None:
+    if not isinstance(destination, Destination):
         raise click.UsageError("name the collector with --endpoint or OTEL_EXPORTER_OTLP_ENDPOINT")
     return destination
 
 
-def _wait(queue: ExportQueue, timeout: float, refusals: list[str], file: str) -> None:
+def _wait(queue: "ExportQueue", timeout: float, what: str, is_busy: Callable[[], bool]) -> None:
     queue.start_draining(exiting=False)
-    seen, since = queue.delivered, time.monotonic()
-    while queue.is_busy() and not refusals and time.monotonic() - since < timeout:
+    seen, since = queue.progress(), time.monotonic()
+    while is_busy() and time.monotonic() - since < timeout:
         time.sleep(0.001)
-        if queue.delivered != seen:
-            seen, since = queue.delivered, time.monotonic()
-    if queue.is_busy() or queue.dropped or refusals:
+        if queue.progress() != seen:
+            seen, since = queue.progress(), time.monotonic()
+    if is_busy() or queue.dropped:
+        cause = queue.last_loss or queue.last_error or "no answer"
+        queue.set_outbox(None)
         queue.close()
-        cause = refusals[0] if refusals else queue.last_error or "no answer"
-        raise Trouble(f"{file} did not reach {queue.destination} ({cause}). The runs before it did")
+        raise Trouble(f"{what} did not reach {queue.name} ({cause}). What came before it did")

@@ -6,7 +6,7 @@ import pytest
 
 import agentic
 from agentic import agentic_function
-from support import free_port, lines, run, saved, wait_for
+from support import free_port, run, saved, wait_for
 from support.agents import work
 from support.collector import Collector
 
@@ -72,15 +72,14 @@ def test_a_span_that_is_refused_for_good_does_not_take_others_with_it(collector)
     assert agentic.flush(0.2) is False
 
 
-def test_a_full_queue_drops_spans_says_so_and_the_files_have_them(collector, logs, warnings):
+def test_with_no_outbox_a_full_queue_drops_spans_and_says_so(collector, warnings):
     go = threading.Event()
     collector.answer = lambda body: go.wait(30) and 200
-    agentic.configure(endpoint=collector.url, max_queue_bytes=20_000)
+    agentic.configure(endpoint=collector.url, max_queue_bytes=20_000, save="never")
     agentic_function(lambda: [work() for _ in range(200)])()
     go.set()
     assert agentic.flush() is False
     assert 0 < len(collector.spans) < 200
-    assert len(lines(*saved(logs))) == 201
     assert len(warnings()) == 1
     assert "dropping spans" in warnings()[0]
 

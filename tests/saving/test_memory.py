@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import re
+import time
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +34,8 @@ def held_after(work):
         tracemalloc.start()
         try:
             work()
-            return tracemalloc.get_traced_memory()[0]
+            # The least of several readings, as the journal's thread may be writing a long line.
+            return min(time.sleep(0.05) or tracemalloc.get_traced_memory()[0] for _ in range(8))
         finally:
             tracemalloc.stop()
 

@@ -44,6 +44,9 @@ class Savable(Protocol):
     def lose_forgotten(self) -> None:
         """Note that the nodes which have left memory are gone from the disk too."""
 
+    def saved(self, size: int) -> None:
+        """Its files have been written, and the `.jsonl` has so many bytes."""
+
     def markdown(self) -> Iterable[bytes]:
         """The content of its `.md` file."""
 
@@ -110,6 +113,7 @@ class RunFiles:
                 run.changes()  # the journal goes on from here
             self._rewrite(run)
             disk.replace(self._stem + ".md", run.markdown())
+            run.saved(self._size)
         elif self._stem and not run.is_open():
             with suppress(FileNotFoundError):
                 os.unlink(self._stem + ".jsonl")

@@ -121,6 +121,9 @@ class RunProcessor(SpanProcessor):
         if self._waiting:
             warn_once("finish saving", f"{len(self._waiting)} runs are not saved yet: the disk doesn't answer")
 
+    def put_aside(self) -> None:
+        """There is nowhere else for a run than its own files."""
+
     def _save(self, run: Savable) -> None:
         with run.files.lock:
             if run.files.writing:  # by this very thread, which the garbage collector has interrupted

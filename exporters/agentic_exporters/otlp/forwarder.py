@@ -1,66 +1,81 @@
-"""The `SpanProcessor` that picks the spans to export."""
+"""The `SpanProcessor` that picks other libraries' spans for export."""
+
+from __future__ import annotations
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from agentic_exporters.otlp.queue import ExportQueue
+from agentic_exporters.otlp.item import Draft, Hold
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
 
+if TYPE_CHECKING:  # it loads the protocol's classes, which a program that exports nothing shouldn't wait for
+    from agentic_exporters.otlp.queue import ExportQueue
+
 _MAX_TRACES = 20_000
-_MAX_HELD = 2_048
+_MAX_EARLY = 2_048
 _queueing = Guard("queue a span for export")
-Clean = Callable[[ReadableSpan], Callable[[], ReadableSpan]]
-"""Is given a span as it ends. What it returns makes the span as it may leave the process, should it come to that."""
+Prepared = Callable[[], tuple[ReadableSpan, Hold | None]]
+"""Gives a span as it may leave the process, and the hold that it is under."""
 
 
 class Forwarder(SpanProcessor):
     """Hands ended spans to an `ExportQueue`, which can be swapped, since a processor can't be removed.
 
-    Spans of another instrumentation scope than `scope` pass through `clean`. Unless it `takes_all`, only the traces
-    that have a span of `scope` are forwarded. Spans that end before the first such span starts are held back, the
-    latest 2,048 of them, in case one comes.
+    Whoever ends a span of the instrumentation scope `scope` passes it to `add_own`. Other spans go through
+    `prepare`. Unless it `takes_all`, only the traces that have a span of `scope` are forwarded. Spans that end before
+    the first such span starts are kept back, the latest 2,048 of them, in case one comes.
     """
 
-    def __init__(self, scope: str, takes_all: bool, clean: Clean) -> None:
+    def __init__(self, scope: str, takes_all: bool, prepare: Callable[[ReadableSpan], Prepared]) -> None:
         self.queue: ExportQueue | None = None
-        self._scope, self._takes_all, self._clean = scope, takes_all, clean
+        self._scope, self._takes_all, self._prepare = scope, takes_all, prepare
         self._reset()
         process.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
         self._wanted: OrderedDict[int, None] = OrderedDict()
-        self._held: OrderedDict[int, list[Callable[[], ReadableSpan]]] = OrderedDict()
-        self._held_count = 0
+        self._early: OrderedDict[int, list[Prepared]] = OrderedDict()
+        self._early_count = 0
+
+    def add_own(self, span: ReadableSpan, draft: Draft | None, hold: Hold | None) -> None:
+        if (queue := self.queue) is not None and span.context.trace_flags.sampled:
+            with _queueing:
+                if not self._takes_all:
+                    self._want(span.context.trace_id, queue)
+                queue.add(span, draft, hold)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if not self._takes_all and self.queue is not None and self._is_ours(span):
+        if not self._takes_all and self.queue is not None and self._is_own(span):
             with _queueing:
-                self._want(span.get_span_context().trace_id, self.queue)
+                self._want(span.context.trace_id, self.queue)
 
     def on_end(self, span: ReadableSpan) -> None:
-        queue, ids = self.queue, span.context
-        if queue is None or not ids.trace_flags.sampled:
+        queue = self.queue
+        if queue is None or self._is_own(span) or not span.context.trace_flags.sampled:
             return
         with _queueing:
-            is_ours = self._is_ours(span)
-            if not self._takes_all and not (is_ours or ids.trace_id in self._wanted):
-                self._hold(span)
-                return
-            if not self._takes_all:
-                self._want(ids.trace_id, queue)
-            queue.add(span if is_ours else self._clean(span)())
+            if self._takes_all or span.context.trace_id in self._wanted:
+                _add(self._prepare(span), queue)
+            else:
+                self._keep_back(span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True  # `RunProcessor`, on the same provider, flushes every queue
 
-    def _is_ours(self, span: ReadableSpan) -> bool:
-        return span.instrumentation_scope is not None and span.instrumentation_scope.name == self._scope
+    def shutdown(self) -> None:
+        """Send what is waiting, while that gets on, and put the rest in the outbox. Later spans are still sent."""
+        if (queue := self.queue) is not None and not process.has_exited:
+            process.drain([queue])
+
+    def _is_own(self, span: ReadableSpan) -> bool:
+        return (scope := span.instrumentation_scope) is not None and scope.name == self._scope
 
     def _want(self, trace_id: int, queue: ExportQueue) -> None:
         with self._lock:
@@ -68,14 +83,19 @@ class Forwarder(SpanProcessor):
             self._wanted.move_to_end(trace_id)
             if len(self._wanted) > _MAX_TRACES:
                 self._wanted.popitem(last=False)
-            held = self._held.pop(trace_id, [])
-            self._held_count -= len(held)
-        for cleaned in held:
-            queue.add(cleaned())
+            early = self._early.pop(trace_id, [])
+            self._early_count -= len(early)
+        for prepared in early:
+            _add(prepared, queue)
 
-    def _hold(self, span: ReadableSpan) -> None:
+    def _keep_back(self, span: ReadableSpan) -> None:
         with self._lock:
-            self._held.setdefault(span.context.trace_id, []).append(self._clean(span))
-            self._held_count += 1
-            while self._held_count > _MAX_HELD:
-                self._held_count -= len(self._held.popitem(last=False)[1])
+            self._early.setdefault(span.context.trace_id, []).append(self._prepare(span))
+            self._early_count += 1
+            while self._early_count > _MAX_EARLY:
+                self._early_count -= len(self._early.popitem(last=False)[1])
+
+
+def _add(prepared: Prepared, queue: ExportQueue) -> None:
+    span, hold = prepared()
+    queue.add(span, hold=hold)

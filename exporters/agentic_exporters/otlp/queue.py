@@ -1,196 +1,265 @@
-"""Takes spans to a collector: a queue bounded in bytes, requests bounded in bytes, and retries."""
+"""The spans that wait for a collector: in memory up to a limit in bytes, and past it in the outbox."""
 
-import re
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
-from typing import Any
 
 from opentelemetry import context
-from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.export import SpanExporter
 
-from agentic_exporters.otlp.compact import compact
-from agentic_exporters.otlp.destination import Destination, exporter_log
+from agentic_exporters.otlp.backlog import Backlog
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.encode import Encoder
+from agentic_exporters.otlp.item import Draft, Hold, Item, Limits
+from agentic_exporters.otlp.outbox import Outbox
+from agentic_exporters.otlp.sender import Batch, Sender
+from agentic_exporters.otlp.transport import transport_to
 from agentic_exporters.support.guard import warn_once
 from agentic_exporters.support.process import process
 from agentic_exporters.support.worker import Worker
 
-MAX_REQUEST_BYTES, MAX_QUEUE_BYTES = 3 << 20, 64 << 20
-_BATCH_SPANS = 512
-_LINGER = 0.5
-_MIN_BACKOFF, _MAX_BACKOFF = 0.1, 15.0
-_URL_TAIL = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
-
-
-@dataclass
-class _Batch:
-    """The spans of one request, each with its size, and how sending them has gone."""
-
-    spans: list[tuple[ReadableSpan, int]]
-    failed_at: int | None = None  # how many spans had been delivered when it last failed
-    strikes: int = 0
+_BATCH_SPANS = 1000
+_FILE_BYTES = 1 << 20
+_SOON, _LINGER = 0.035, 0.5  # the seconds between requests, after a root and otherwise
 
 
 class ExportQueue:
-    """Sends spans from a background thread. `add` never waits."""
+    """Sends spans from a background thread. `add` never waits for the network, and any thread may call it."""
 
-    def __init__(self, destination: Destination, **exporter_options: Any) -> None:
-        self._options = exporter_options
-        self.max_request_bytes, self.max_queue_bytes = MAX_REQUEST_BYTES, MAX_QUEUE_BYTES
-        self.set_destination(destination)
-        self._closed = False
-        self._inherited: list[SpanExporter | None] = []
+    def __init__(self, destination: Destination | SpanExporter) -> None:
+        self.destination, self.limits = destination, Limits()
+        self._encoder = Encoder()
+        self._backlog = Backlog(self._lose)
+        self._sender = Sender(transport_to(destination), self._settle)
+        self._is_closed = False
         self._reset()
         process.register(self)
 
-    def set_destination(self, destination: Destination) -> None:
-        """Use this from the next request on, as when a token has been rotated."""
-        self._new_exporter = destination.exporter_factory(**self._options)
-        # The HTTP exporter imports its client as it is built, and an import during exit would make CPython
-        # forget a Ctrl-C. A gRPC channel waits until it is needed, so that a prefork server forks without one.
-        self._exporter: SpanExporter | None = None if destination.grpc else self._new_exporter()
-        self.destination = destination
-
     def _reset(self) -> None:
         self._pid = process.pid
-        self._queue: deque[tuple[ReadableSpan, int]] = deque()
-        self._retries: deque[_Batch] = deque()
-        self._worker = Worker("agentic-export", self._work)
         self._lock = threading.RLock()
-        self._bytes = 0  # of all that is neither delivered nor dropped
-        self._backoff = self._not_before = 0.0
-        self._urgent = False
-        self._resources: dict[int, Resource] = {}
-        self.delivered = self.dropped = 0
-        self.last_error = ""
+        self._items: deque[Item] = deque()
+        self._holds: dict[Hold, None] = {}  # oldest first
+        self._sending: Batch | None = None
+        self._bytes = self._held_bytes = 0  # the first is of all that is in memory only, held or not
+        self._worker = Worker("agentic-export", self._work)
+        self._is_urgent = self._is_wanted_soon = False
+        self._sent_at = 0.0
+        self.dropped, self.last_loss = 0, ""
 
-    def _after_fork(self) -> None:
-        # The parent's spans are the parent's to send. So is its connection, which must not even be closed.
-        self._inherited.append(self._exporter)
-        self._exporter = None
-        self._reset()
-
-    def add(self, span: ReadableSpan) -> None:
+    def _notice_fork(self) -> None:
+        """The parent's spans are the parent's to send. So is its connection, and its lock on a file."""
         if self._pid != process.pid:
-            self._after_fork()
-        item = compact(span, self._resources)
-        size = item[1]
+            self._sender.transport.disconnect(close=False)
+            self._sender = Sender(self._sender.transport, self._settle)
+            self._backlog.let_go()
+            self._reset()
+
+    def set_destination(self, destination: Destination) -> None:
+        """Use this from the next request on, as when a token has been rotated."""
+        self._sender.transport, self.destination = transport_to(destination), destination
+
+    def use_outbox(self, log_dir: str | None, max_bytes: int) -> None:
+        """Keep spans under this folder when they can't wait in memory. A `SpanExporter` can't take them from there."""
+        destination, old = self.destination, self._backlog.outbox
+        if log_dir is None or not isinstance(destination, Destination):
+            self.set_outbox(None)
+        elif old is not None and old.is_for(log_dir, destination):
+            old.max_bytes = max_bytes
+        else:
+            self.set_outbox(Outbox(log_dir, destination, max_bytes))
+
+    def set_outbox(self, outbox: Outbox | None) -> None:
+        """Spans of this process that stay behind in the old one count as lost, since it won't send them."""
+        if self._backlog.has_own():
+            process.count_losses(1)
+        self._backlog.outbox = outbox
+        if self._backlog.look_now():
+            self._worker.start()
+
+    @property
+    def name(self) -> str:
+        return str(self.destination) if isinstance(self.destination, Destination) else type(self.destination).__name__
+
+    def add(self, span: ReadableSpan, draft: Draft | None = None, hold: Hold | None = None) -> None:
+        self._notice_fork()
+        if hold is not None and hold.is_wanted is False:
+            return
+        item = self._encoder.encode(span, draft)
+        if not isinstance(self.destination, Destination):
+            item.original = span
         with self._lock:
-            if self._bytes + size > self.max_queue_bytes:
-                self._drop(1, "the export queue is full")
+            if hold is None or hold.is_wanted:
+                self._items.append(item)
+            elif hold.is_wanted is None:
+                hold.items.append(item)
+                self._holds[hold] = None
+                self._held_bytes += len(item.span)
+            else:
                 return
-            self._bytes += size
-            self._queue.append(item)
+            self._bytes += len(item.span)
+            if self._bytes * 2 > self.limits.queue_bytes:
+                self._make_room()
         self._worker.start()
-        if len(self._queue) == _BATCH_SPANS or self.max_request_bytes < self._bytes < self.max_request_bytes + size:
+        if self._is_batch_ready() and self._sending is None and not self._sender.batches:
+            self._worker.wake()
+
+    def decide(self, hold: Hold, is_wanted: bool) -> None:
+        """Send or drop the spans of a hold, and those that come for it later. Only the first decision counts."""
+        with self._lock:
+            if hold.is_wanted is None:
+                items, hold.items, hold.is_wanted = hold.items, [], is_wanted
+                if self._holds.pop(hold, ...) is None:  # else they are a forked parent's, or another queue's
+                    size = sum(len(item.span) for item in items)
+                    self._held_bytes -= size
+                    self._bytes -= 0 if is_wanted else size
+                    self._items += items if is_wanted else []
+
+    def send_soon(self) -> None:
+        """A root has ended, and a server that is told to stop may run no exit hook."""
+        if not self._is_wanted_soon:
+            self._is_wanted_soon = True
             self._worker.wake()
 
     def close(self) -> None:
         """End the thread once the queue is empty, or the collector has failed again."""
-        self._closed = True
-        self.start_draining(exiting=False)
+        self._is_closed = True
+        self.start_draining(exiting=True)
+
+    # What `process` asks of a queue.
+
+    @property
+    def last_error(self) -> str:
+        return self._sender.last_error
 
     def is_busy(self) -> bool:
-        return self._bytes > 0 and self._pid == process.pid
+        if self._pid != process.pid:
+            return False
+        is_helping = not self.last_error and self._backlog.is_worth_a_wait()
+        return self._bytes > self._held_bytes or is_helping or self._backlog.has_own()
 
     def progress(self) -> float:
-        return self.delivered
+        return self._sender.delivered + self.dropped
 
     def start_draining(self, exiting: bool) -> None:
-        if self._pid != process.pid:
-            self._after_fork()
-        self._not_before = 0.0
-        self._backoff = min(self._backoff, _MIN_BACKOFF)
-        self._urgent = self.is_busy()
-        if self._urgent and not self._worker.start():
+        self._notice_fork()
+        for hold in list(self._holds) if exiting else ():
+            self.decide(hold, True)
+        self._backlog.look_now()
+        self._sender.hurry()
+        self._is_urgent = self.is_busy()
+        if self._is_urgent and not self._worker.start():
             token = context.attach(context.Context())
             self._work()
             context.detach(token)
         self._worker.wake()
 
-    def _work(self) -> float | None:
-        while self._queue or self._retries:
-            if (pause := self._not_before - time.monotonic()) > 0:
-                return pause
-            # After a failure, new spans go first: if they arrive, the fault was in the failed batch.
-            retry = self._retries and not (self._backoff and self._queue)
-            self._send(self._retries.popleft() if retry else self._take())
-            if not (self._urgent or self._retries or self._is_batch_ready()):
-                return _LINGER
-        self._urgent = False
-        if not self._closed:
-            return _LINGER
-        if self._exporter is not None:
-            self._exporter.shutdown()
-        return None
-
-    def _is_batch_ready(self) -> bool:
-        return len(self._queue) >= _BATCH_SPANS or self._bytes > self.max_request_bytes
-
-    def _take(self) -> _Batch:
-        spans = [self._queue.popleft()]
-        room = self.max_request_bytes - 4096 - spans[0][1]  # the resource and the scope need some
-        while self._queue and len(spans) < _BATCH_SPANS and (room := room - self._queue[0][1]) >= 0:
-            spans.append(self._queue.popleft())
-        return _Batch(spans)
-
-    def _send(self, batch: _Batch) -> None:
-        spans = batch.spans
-        if self._export([span for span, _ in spans]):
-            self.delivered += len(spans)
-            self._backoff, self.last_error = 0.0, ""
-            self._release(batch)
-            return
-        self._note_error(self.last_error or "the export failed")
-        # The exporters don't say whether a failure is for good. So a batch that fails again is halved, and a
-        # lone span is given up if it keeps failing while others get through.
-        again = batch.failed_at is not None
-        batch.strikes += again and batch.failed_at != self.delivered
-        batch.failed_at = self.delivered
-        if self._closed or (len(spans) == 1 and batch.strikes >= 3):
-            self._drop(len(spans), "the collector refuses them")
-            self._release(batch)
-            return
-        half = len(spans) // 2 if again else 0
-        self._retries += [_Batch(part, self.delivered) for part in (spans[:half], spans[half:])] if half else [batch]
-        self._backoff = min(self._backoff * 2 or _MIN_BACKOFF, _MAX_BACKOFF)
-        self._not_before = time.monotonic() + self._backoff
-
-    def _export(self, spans: list[ReadableSpan]) -> bool:
-        # Keeps instrumented clients from tracing the export itself. They all read this key; the SDK's is private.
-        token = context.attach(context.set_value("suppress_instrumentation", True))
-        exporter_log.listener = self._note_error
-        try:
-            exporter = self._exporter = self._exporter or self._new_exporter()
-            return exporter.export(spans) is SpanExportResult.SUCCESS
-        except Exception as error:  # older exporters raise when they can't connect
-            self._note_error(type(error).__name__)
-            return False
-        finally:
-            exporter_log.listener = None
-            context.detach(token)
-
-    def _note_error(self, cause: str) -> None:
-        self.last_error = _URL_TAIL.sub("", cause)[:300]
-        warn_once(
-            f"export to {self.destination}",
-            f"spans are not reaching {self.destination}, and will be retried ({self.last_error})",
-        )
-
-    def _release(self, batch: _Batch) -> None:
-        with self._lock:
-            self._bytes -= sum(size for _, size in batch.spans)
-
-    def _drop(self, count: int, cause: str) -> None:
-        self.dropped += count
-        process.count_losses(count)
-        warn_once("drop spans", f"dropping spans for {self.destination}: {cause}. Saved runs stay whole.")
-
     def warn_of_leftovers(self) -> None:
         if self.dropped:
-            warn_once(f"dropped {id(self)}", f"{self.dropped} spans for {self.destination} were dropped")
-        if self.is_busy():
-            self._note_error(self.last_error or "no answer")
+            warn_once(f"dropped {id(self)}", f"{self.dropped} spans for {self.name} were dropped")
+        if self.is_busy() and self._bytes > self._held_bytes:
+            self._sender.last_error = self.last_error or "no answer"
+            self._warn()
+
+    def put_aside(self) -> None:
+        """Move all that is only in memory to the outbox, the request in flight too: the process may end now."""
+        if self._pid != process.pid or (self._backlog.outbox is None and not self._is_closed):
+            return
+        with self._lock:
+            batches = [*filter(None, [self._sending]), *self._sender.batches]
+            self._sender.batches = deque(batch for batch in self._sender.batches if batch.claim is not None)
+            if self._sending is not None and self._sending.claim is None:
+                self._sending = None
+            self._items.extendleft(reversed([item for batch in batches if batch.claim is None for item in batch.items]))
+            while self._items:
+                self._spill("the collector is failing")
+
+    # The rest is for the queue's thread, or is called with the lock held.
+
+    def _make_room(self) -> None:
+        """Held spans are let go before the queue is full, so that they have time to be sent."""
+        while self._holds and self._bytes * 4 > self.limits.queue_bytes * 3 and self._held_bytes * 4 > self._bytes:
+            self.decide(next(iter(self._holds)), True)
+        while self._items and self._bytes > self.limits.queue_bytes:
+            self._spill("the export queue is full")
+
+    def _spill(self, cause: str) -> None:
+        """Move the oldest spans to a file; or with no outbox, drop the newest."""
+        items = [self._items.pop()] if self._backlog.outbox is None else self._take(_FILE_BYTES)
+        self._settle(Batch(items), 0 if self._backlog.put(items) else len(items), cause)
+
+    def _take(self, room: int) -> list[Item]:
+        items: list[Item] = []
+        envelopes = set()
+        while self._items and len(items) < _BATCH_SPANS:
+            item = self._items[0]
+            room -= len(item.span) + (0 if item.envelope in envelopes else len(item.envelope) + 16)
+            if room < 0 and items:
+                break
+            envelopes.add(item.envelope)
+            items.append(self._items.popleft())
+        return items
+
+    def _request_bytes(self) -> int:
+        return min(self.limits.request_bytes, self._sender.limit, self.limits.queue_bytes // 2)
+
+    def _is_batch_ready(self) -> bool:
+        return len(self._items) >= _BATCH_SPANS or self._bytes - self._held_bytes > self._request_bytes()
+
+    def _work(self) -> float | None:
+        sender = self._sender
+        while sender.pause() <= 0 and (batch := self._next_batch()) is not None:
+            outcome = sender.attempt(batch)
+            with self._lock:
+                if self._sending is batch:  # else it has been put aside meanwhile
+                    sender.act_on(outcome, batch)
+                    self._sending = None
+            if self.last_error:
+                self._warn()
+                if self._is_closed:
+                    self.put_aside()
+        if self._is_closed and self._bytes == self._held_bytes:
+            self.set_outbox(None)
+            self._backlog.let_go()
+            sender.transport.disconnect(close=True)
+            return None
+        return max(sender.pause(), self._linger() if self._items else _LINGER, 0.001)
+
+    def _linger(self) -> float:
+        return self._sent_at + (_SOON if self._is_wanted_soon else _LINGER) - time.monotonic()
+
+    def _next_batch(self) -> Batch | None:
+        sender = self._sender
+        with self._lock:
+            is_due = self._is_urgent or self._linger() <= 0 or self._is_batch_ready()
+            has_room = sum(batch.size for batch in sender.batches) < self.limits.queue_bytes // 2
+            if self._items and is_due and has_room and sender.wants_other_spans():
+                self._is_wanted_soon, self._sent_at = False, time.monotonic()
+                sender.batches.appendleft(Batch(self._take(self._request_bytes())))
+                self._is_wanted_soon |= bool(self._items)
+            elif not self._items:
+                self._is_urgent = self._is_wanted_soon = False
+        stored = self._backlog.take() if sender.wants_other_spans() and not self._is_closed else None
+        with self._lock:
+            sender.batches.extendleft([stored] if stored else [])
+            self._sending = sender.batches.popleft() if sender.batches else None
+            return self._sending
+
+    def _settle(self, batch: Batch, lost: int, cause: str) -> None:
+        self._lose(lost, cause)
+        if batch.claim is None:
+            self._bytes -= batch.size
+        else:
+            self._backlog.settle(batch.claim, len(batch.items))
+
+    def _lose(self, count: int, cause: str) -> None:
+        if count:
+            self.dropped, self.last_loss = self.dropped + count, cause
+            process.count_losses(count)
+            warn_once("drop spans", f"dropping spans for {self.name}: {cause}. Saved runs stay whole.")
+
+    def _warn(self) -> None:
+        warn_once(
+            f"export to {self.name}", f"spans are not reaching {self.name}, and will be retried ({self.last_error})"
+        )

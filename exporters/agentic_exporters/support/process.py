@@ -19,8 +19,9 @@ _finishing = Guard("finish its work at exit")
 class Queue(Protocol):
     """Work that goes on in the background, and can be waited for."""
 
-    last_error: str
-    """Why it is failing, or empty."""
+    @property
+    def last_error(self) -> str:
+        """Why it is failing, or empty."""
 
     def is_busy(self) -> bool: ...
     def progress(self) -> float:
@@ -28,6 +29,8 @@ class Queue(Protocol):
 
     def start_draining(self, exiting: bool) -> None: ...
     def warn_of_leftovers(self) -> None: ...
+    def put_aside(self) -> None:
+        """Keep what it hasn't finished where the end of the process won't lose it, if it can."""
 
 
 class Process:
@@ -39,7 +42,7 @@ class Process:
         self._after_fork: list[Callable[[], object]] = []
         self._before_exit: list[Callable[[], object]] = []
         self._hooked_pid = self._losses = 0
-        self._has_exited = False
+        self.has_exited = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.notice_fork)
 
@@ -92,7 +95,7 @@ class Process:
     def has_no_exit_hook(self) -> bool:
         """Whether work must be flushed at once: the hook has run, or this is a pool's worker, ended by signal."""
         multiprocessing = sys.modules.get("multiprocessing")
-        return self._has_exited or (multiprocessing is not None and bool(multiprocessing.current_process().daemon))
+        return self.has_exited or (multiprocessing is not None and bool(multiprocessing.current_process().daemon))
 
     def drain_at_exit(self) -> None:
         """Install the exit hook, once in each process."""
@@ -116,15 +119,17 @@ class Process:
         return queues
 
     def _exit(self) -> None:
-        """Drain the queues, for as long as they get on."""
         for action in self._before_exit:
             with _finishing, suppress(KeyboardInterrupt):
                 action()
-        self._has_exited = True
+        self.has_exited = True
         interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-        patience = _INTERRUPTED_PATIENCE if interrupted else PATIENCE
+        self.drain(patience=_INTERRUPTED_PATIENCE if interrupted else PATIENCE)
+
+    def drain(self, only: Iterable[Queue] = (), patience: float = PATIENCE) -> None:
+        """Wait for all queues, or only for these, for as long as they get on. Then they put the rest aside."""
         with _finishing, suppress(KeyboardInterrupt):
-            queues = self._start_draining(exiting=True)
+            queues = self._start_draining(only, exiting=True)
             seen, since = None, 0.0
             while any(queue.is_busy() for queue in queues):
                 progress = [queue.progress() for queue in queues]
@@ -135,6 +140,12 @@ class Process:
                 time.sleep(0.002)
             for queue in queues:
                 queue.warn_of_leftovers()
+        self.put_aside(only)
+
+    def put_aside(self, only: Iterable[Queue] = ()) -> None:
+        for queue in list(only or self._queues):
+            with _finishing:
+                queue.put_aside()
 
 
 process = Process()

@@ -1,0 +1,95 @@
+"""Keeps a log folder within `max_log_bytes`, by the rules of `agentic prune`."""
+
+import os
+import time
+from contextlib import suppress
+
+from agentic._store import catalog, prune
+from agentic._tree.stored import LoadError
+from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.process import process
+from agentic_exporters.support.worker import Worker
+
+_LOOK_AGAIN = 30.0  # other processes may save there too
+_pruning = Guard("remove old runs")
+
+
+class Retention:
+    """Looks through a folder on a background thread, once it may have outgrown its limit. Exit waits for that."""
+
+    last_error = ""
+
+    def __init__(self) -> None:
+        self._reset()
+        process.register(self)
+        process.after_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._known: dict[str, tuple[int, float]] = {}  # by folder: its bytes, and when they were counted
+        self._due: dict[str, int] = {}  # by folder: its limit
+        self._is_working = False
+        self._removed = 0
+        self._worker = Worker("agentic-prune", self._work)
+
+    def saved(self, folder: str, size: int, limit: int) -> None:
+        """A run of about this size has been saved."""
+        total, counted_at = self._known.get(folder, (limit, 0.0))
+        self._known[folder] = (total + size, counted_at)
+        if total + size > limit or time.monotonic() - counted_at > _LOOK_AGAIN:
+            self._due[folder] = limit
+            self._worker.start()
+
+    # What `process` asks of a queue.
+
+    def is_busy(self) -> bool:
+        return bool(self._due) or self._is_working
+
+    def progress(self) -> float:
+        return self._removed
+
+    def start_draining(self, exiting: bool) -> None:
+        if self._due and not self._worker.start():
+            self._work()
+
+    def warn_of_leftovers(self) -> None:
+        """The next process will remove them."""
+
+    def put_aside(self) -> None:
+        """The folder itself says what is left to do."""
+
+    def _work(self) -> None:
+        self._is_working = True
+        while self._due:
+            folder, limit = self._due.popitem()
+            self._known[folder] = (0, time.monotonic())
+            with _pruning, suppress(FileNotFoundError):
+                left = self._prune(folder, limit)
+                self._known[folder] = (self._known[folder][0] + left, time.monotonic())
+        self._is_working = False
+
+    def _prune(self, folder: str, limit: int) -> int:
+        """Remove the oldest runs until a tenth is free, but never the latest. Returns the bytes that are left."""
+        runs = []
+        for name in filter(catalog.OWN_NAME.fullmatch, os.listdir(folder)):
+            with suppress(FileNotFoundError):
+                facts, view_size = os.stat(path := os.path.join(folder, name)), 0
+                with suppress(FileNotFoundError):
+                    view_size = os.path.getsize(path.removesuffix(".jsonl") + ".md")
+                runs.append((facts.st_mtime, path, facts.st_size + view_size))
+        left = sum(size for _, _, size in runs)
+        for _, path, size in sorted(runs)[:-1] if left > limit else ():
+            if left <= limit * 0.9:
+                break
+            try:
+                if (run := prune.examine(path)) is not None and not run.may_be_live:
+                    for file in run.files:
+                        os.unlink(file)
+                    left, self._removed = left - size, self._removed + 1
+            except FileNotFoundError:  # another process was quicker
+                left -= size
+            except LoadError:  # a damaged file is for a person to look at
+                continue
+        return left
+
+
+retention = Retention()

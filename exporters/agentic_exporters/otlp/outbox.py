@@ -1,0 +1,161 @@
+"""Spans that wait on disk for their collector.
+
+Each destination has a folder, and each file in it is one OTLP request. A sender locks the file that it is sending
+and removes it afterwards, so a process that is killed loses nothing, and at worst sends a file twice.
+"""
+
+import hashlib
+import hmac
+import itertools
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import urlsplit
+
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.support import disk
+from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.process import process
+
+if sys.platform != "win32":
+    import fcntl
+
+MAX_AGE = 7 * 86_400
+_NAME = re.compile(r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)\.otlp(?P<unfinished>\..*\.tmp)?")
+_serial = itertools.count()
+
+
+@dataclass
+class Claim:
+    """A file that this process is sending. The system lets go of its lock if the process dies."""
+
+    path: Path
+    file: BinaryIO
+    unsettled: int
+
+    def remove(self) -> None:
+        if sys.platform == "win32":  # which removes no open file
+            self.file.close()
+        self.path.unlink(missing_ok=True)
+        self.file.close()
+
+
+class Outbox:
+    """One destination's folder. Any number of processes and threads may share it."""
+
+    def __init__(self, log_dir: str, destination: Destination, max_bytes: int, folder: Path | None = None) -> None:
+        self._top, self._destination, self._folder = Path(log_dir, "outbox"), destination, folder
+        self.max_bytes = max_bytes
+        self._own: set[Path] = set()
+
+    def is_for(self, log_dir: str, destination: Destination) -> bool:
+        return (self._top, self._destination) == (Path(log_dir, "outbox"), destination)
+
+    def put(self, request: bytes, spans: int) -> None:
+        disk.prepare_folder(str(self._top.parent))
+        self._top.mkdir(mode=0o700, exist_ok=True)
+        self._folder = self._folder if (self._top / "salt").exists() else None  # someone has emptied the log folder
+        self._own_folder().mkdir(mode=0o700, exist_ok=True)
+        path = self._own_folder() / f"{time.time_ns():020}-{os.getpid()}-{next(_serial)}-{spans}.otlp"
+        disk.replace(str(path), [request])
+        self._own.add(path)
+        self.trim()
+
+    def has_own(self) -> bool:
+        """Whether spans of this process still wait here. Another may have sent them."""
+        for path in list(self._own):
+            if path.exists():
+                return True
+            self._own.discard(path)
+        return False
+
+    def forget_own(self) -> None:
+        self._own = set()
+
+    def waiting(self) -> list[Path]:
+        """Its files, oldest first."""
+        if self._folder is None and not (self._top / "salt").exists():
+            return []
+        return [path for path, name in _files(self._own_folder()) if not name["unfinished"]]
+
+    def claim(self, skip: set[Path]) -> Claim | None:
+        """The oldest file that nobody is sending."""
+        for path in self.waiting():
+            if path not in skip and (claim := _claim(path)) is not None:
+                return claim
+        return None
+
+    def trim(self) -> None:
+        """Remove what is too old, and then the oldest until the rest fits, whatever its destination."""
+        found = []
+        for path, name in itertools.chain.from_iterable(map(_files, self._top.glob("*-*"))):
+            with suppress(FileNotFoundError):
+                found.append((path, name, path.stat().st_size))
+        size = sum(size for _, _, size in found)
+        for path, name, own_size in sorted(found, key=lambda each: each[0].name):
+            age = time.time() - int(name["time"]) / 1e9
+            if name["unfinished"]:
+                if age > 3600:  # its writer was killed
+                    path.unlink(missing_ok=True)
+            elif (age > MAX_AGE or size > self.max_bytes) and (claim := _claim(path)) is not None:
+                claim.remove()
+                size -= own_size
+                process.count_losses(claim.unsettled)
+                cause = "over a week old" if age > MAX_AGE else "past max_outbox_bytes"
+                warn_once(f"outbox {cause}", f"dropping spans from the outbox, {claim.unsettled} at first: {cause}")
+
+    def _own_folder(self) -> Path:
+        """Backends pick the tenant by header, so its name has a salted digest of the headers."""
+        if self._folder is None:
+            secrets = repr((self._destination.url, self._destination.headers)).encode()
+            digest = hmac.new(_salt(self._top), secrets, "sha256").hexdigest()[:16]
+            self._folder = self._top / f"{address_name(self._destination)}-{digest}"
+        return self._folder
+
+
+def address_name(destination: Destination) -> str:
+    """How the folders of an endpoint and a protocol are named, before the digest of their headers."""
+    address = re.sub(r"[^A-Za-z0-9.]+", "_", str(destination).partition("://")[2])[:80]
+    path = hashlib.sha256(f"{destination}{urlsplit(destination.url).path}".encode()).hexdigest()[:6]
+    return f"{'grpc' if destination.grpc else 'http'}_{address}_{path}"
+
+
+def _salt(top: Path) -> bytes:
+    """Made once for a log folder. Of processes that race, the first wins."""
+    path = top / "salt"
+    if not path.exists():
+        disk.replace(temporary := f"{path}.{os.getpid()}-{next(_serial)}", [os.urandom(32)])
+        try:
+            os.link(temporary, path)
+        except OSError:
+            if not path.exists():  # this file system has no links
+                os.replace(temporary, path)
+        Path(temporary).unlink(missing_ok=True)
+    return path.read_bytes()
+
+
+def _files(folder: Path) -> Iterator[tuple[Path, re.Match[str]]]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for name in sorted(os.listdir(folder)):
+            if match := _NAME.fullmatch(name):
+                yield folder / name, match
+
+
+def _claim(path: Path) -> Claim | None:
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return None
+    with suppress(BlockingIOError):
+        if sys.platform != "win32":
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if path.exists():  # else whoever had the lock has sent it
+            return Claim(path, file, int(path.stem.rpartition("-")[2]))
+    file.close()
+    return None

@@ -1,0 +1,81 @@
+"""OTLP over gRPC."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import grpc
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
+
+from agentic_exporters.otlp.credentials import provided
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.encode import request_of
+from agentic_exporters.otlp.item import Item, Outcome, Verdict
+
+_VERDICTS = {"INVALID_ARGUMENT": Verdict.REFUSED, "INTERNAL": Verdict.FAILED, "UNKNOWN": Verdict.FAILED}
+_COMPRESSIONS = {
+    "none": grpc.Compression.NoCompression,
+    "gzip": grpc.Compression.Gzip,
+    "deflate": grpc.Compression.Deflate,
+}
+# The queue decides when to try again, so a new channel mustn't inherit the wait of an earlier one.
+_OPTIONS = [("grpc.use_local_subchannel_pool", 1), ("grpc.primary_user_agent", "agentic-trace")]
+
+
+class GrpcTransport:
+    """It connects at the first request, so that a prefork server forks without a channel."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._channel: Any = None
+        self._inherited: list[object] = []
+
+    def send(self, items: list[Item]) -> Outcome:
+        destination = self._destination
+        try:
+            self._channel = self._channel or self._connect()
+            export = TraceServiceStub(self._channel).Export  # type: ignore[no-untyped-call]
+            answer = export(request_of(items), metadata=destination.headers, timeout=destination.timeout)
+        except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.UNAVAILABLE:
+                self.disconnect(close=True)
+            return _outcome(error)
+        partial = answer.partial_success
+        return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)
+
+    def disconnect(self, close: bool) -> None:
+        channel, self._channel = self._channel, None
+        if channel is not None and close:
+            channel.close()
+        elif channel is not None:
+            self._inherited.append(channel)
+
+    def _connect(self) -> Any:
+        destination, parts = self._destination, urlsplit(self._destination.url)
+        compression = _COMPRESSIONS[destination.compression]
+        if parts.scheme == "http":
+            return grpc.insecure_channel(parts.netloc, _OPTIONS, compression)
+        paths = (destination.certificate, destination.client_key, destination.client_certificate)
+        files = [Path(path).read_bytes() if path else None for path in paths]
+        return grpc.secure_channel(
+            parts.netloc, provided("GRPC") or grpc.ssl_channel_credentials(*files), _OPTIONS, compression
+        )
+
+
+def _outcome(error: Any) -> Outcome:
+    code, details, wait = error.code().name, error.details() or "", _retry_delay(error)
+    # The specification makes this code final unless the server names a delay. Quotas use it too, and those pass.
+    is_size = code == "RESOURCE_EXHAUSTED" and wait is None and ("larger than" in details or "too large" in details)
+    return Outcome(Verdict.TOO_LARGE if is_size else _VERDICTS.get(code, Verdict.LATER), f"{code}: {details}", wait)
+
+
+def _retry_delay(error: Any) -> float | None:
+    info, trailers = RetryInfo(), dict(error.trailing_metadata() or ())
+    with suppress(Exception):
+        info.ParseFromString(trailers.get("google.rpc.retryinfo-bin", b""))
+        for detail in Status.FromString(trailers.get("grpc-status-details-bin", b"")).details:
+            detail.Unpack(info)
+    return info.retry_delay.ToTimedelta().total_seconds() if info.HasField("retry_delay") else None

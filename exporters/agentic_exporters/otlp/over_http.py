@@ -1,0 +1,114 @@
+"""OTLP over HTTP."""
+
+import email.utils
+import gzip
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from google.protobuf import json_format
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from agentic_exporters.otlp.credentials import provided
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.encode import request_of
+from agentic_exporters.otlp.item import Item, Outcome, Verdict
+
+_VERDICTS = {400: Verdict.REFUSED, 413: Verdict.TOO_LARGE, 422: Verdict.REFUSED, 500: Verdict.FAILED}
+_COMPRESS: dict[str, Callable[[bytes], bytes]] = {
+    "none": bytes,
+    "gzip": lambda body: gzip.compress(body, 1),
+    "deflate": lambda body: zlib.compress(body, 1),
+}
+_MAX_REDIRECTS = 3
+
+
+class HttpTransport:
+    """It looks up proxies, certificates and `.netrc` when it is made: on macOS that can crash a forked child."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._session: requests.Session | None = None
+        self._inherited: list[object] = []
+        self._headers = {"user-agent": "agentic-trace", **dict(destination.headers)}
+        self._headers["content-type"] = "application/x-protobuf"
+        if destination.compression != "none":
+            self._headers["content-encoding"] = destination.compression
+        own = (destination.client_certificate, destination.client_key)
+        with requests.Session() as session:
+            self._options: dict[str, Any] = session.merge_environment_settings(
+                destination.url, {}, False, destination.certificate or True, own if all(own) else own[0] or None
+            )
+        self._auth = None if "authorization" in self._headers else requests.utils.get_netrc_auth(destination.url)
+
+    def send(self, items: list[Item]) -> Outcome:
+        body = _COMPRESS[self._destination.compression](request_of(items).SerializeToString())
+        url = self._destination.url
+        try:
+            for _ in range(_MAX_REDIRECTS + 1):
+                response = self._post(url, body)
+                target = urljoin(url, response.headers.get("location", ""))
+                if response.status_code not in (307, 308) or not _may_follow(url, target):
+                    break
+                url = target
+        except (requests.RequestException, OSError) as error:
+            return Outcome(Verdict.LATER, _describe(error))
+        return _outcome(response)
+
+    def disconnect(self, close: bool) -> None:
+        session, self._session = self._session, None
+        if session is not None and close:
+            session.close()
+        elif session is not None:
+            self._inherited.append(session)
+
+    def _post(self, url: str, body: bytes) -> requests.Response:
+        if self._session is None:
+            self._session = provided("HTTP") or requests.Session()
+            self._session.trust_env = False
+        options = {**self._options, "timeout": self._destination.timeout, "allow_redirects": False}
+        return self._session.post(url, body, headers=self._headers, auth=self._auth, **options)
+
+
+def _may_follow(url: str, target: str) -> bool:
+    """The headers hold keys, so they go to no other host, and never from TLS to plain."""
+    old, new = urlsplit(url), urlsplit(target)
+    return new.hostname == old.hostname and new.scheme in (old.scheme, "https")
+
+
+def _describe(error: BaseException) -> str:
+    """The innermost cause. The outer ones quote the URL."""
+    while (inner := error.__cause__ or error.__context__) is not None:
+        error = inner
+    return f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}"
+
+
+def _outcome(response: requests.Response) -> Outcome:
+    status, kind = response.status_code, response.headers.get("content-type", "")
+    if 300 <= status < 400:
+        target = urlsplit(response.headers.get("location", ""))
+        return Outcome(Verdict.LATER, f"status {status}, a redirect to {target.hostname or ''}{target.path}")
+    if status >= 400:
+        cause = f"status {status} {response.reason}".strip()
+        return Outcome(_VERDICTS.get(status, Verdict.LATER), cause, _retry_after(response))
+    if response.content.lstrip().startswith(b"<") or ("html" in kind and len(response.content) > 2):
+        return Outcome(Verdict.LATER, f"it answers like a web page, with status {status}")
+    answer = ExportTraceServiceResponse()
+    with suppress(Exception):  # some backends answer with a body of their own
+        if "json" in kind:
+            json_format.Parse(response.content, answer, ignore_unknown_fields=True)
+        else:
+            answer.ParseFromString(response.content)
+    partial = answer.partial_success
+    return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)
+
+
+def _retry_after(response: requests.Response) -> float | None:
+    text = response.headers.get("retry-after", "").strip()
+    with suppress(ValueError, OverflowError):
+        return int(text) if text.isdecimal() else email.utils.parsedate_to_datetime(text).timestamp() - time.time()
+    return None

@@ -1,0 +1,35 @@
+"""Picks the way to a destination."""
+
+from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
+
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.item import Item, Outcome, Transport, Verdict
+
+
+class ExporterTransport:
+    """A stock `SpanExporter`, which says only whether it passed. It is the application's to shut down."""
+
+    def __init__(self, exporter: SpanExporter) -> None:
+        self._exporter = exporter
+
+    def send(self, items: list[Item]) -> Outcome:
+        result = self._exporter.export([item.original for item in items if item.original is not None])
+        if result is SpanExportResult.FAILURE:
+            return Outcome(Verdict.FAILED, "the exporter failed")
+        return Outcome(Verdict.ACCEPTED)
+
+    def disconnect(self, close: bool) -> None:
+        pass
+
+
+def transport_to(destination: Destination | SpanExporter) -> Transport:
+    """It imports now and connects later: an import in the background can deadlock a fork."""
+    if not isinstance(destination, Destination):
+        return ExporterTransport(destination)
+    if destination.grpc:
+        from agentic_exporters.otlp.over_grpc import GrpcTransport
+
+        return GrpcTransport(destination)
+    from agentic_exporters.otlp.over_http import HttpTransport
+
+    return HttpTransport(destination)
