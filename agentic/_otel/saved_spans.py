@@ -17,11 +17,6 @@ from agentic_exporters.otlp.item import Draft
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
 
 
-def _opened(name: str, attributes: dict[str, Any] | None) -> tuple[str, Draft]:
-    (draft := Draft()).set_attributes(attributes or {})
-    return name, draft
-
-
 def _ids(trace_id: str, span_id: str) -> SpanContext:
     return SpanContext(int(trace_id or "0", 16), int(span_id or "0", 16), False, TraceFlags(TraceFlags.SAMPLED))
 
@@ -33,11 +28,11 @@ def saved_spans(root: Node, origin: Origin, stopped: float, limit: int) -> Itera
     )
 
     def finished(
-        name: str, draft: Draft, of: Node | LLMCall, kind: SpanKind, links: Sequence[Link] = ()
+        opening: tuple[str, Any], draft: Draft, of: Node | LLMCall, kind: SpanKind, links: Sequence[Link] = ()
     ) -> ReadableSpan:
         return ReadableSpan(
-            name=name,
-            attributes=draft.attributes,
+            name=opening[0],
+            attributes={**(opening[1] or {}), **dict(draft.constants), **draft.attributes},
             events=draft.events,
             status=draft.status or Status(),
             context=_ids(root.trace_id, of.span_id),
@@ -51,14 +46,16 @@ def saved_spans(root: Node, origin: Origin, stopped: float, limit: int) -> Itera
         )
 
     for node in root.walk():
-        (name, draft), link = _opened(*to_spans.opening(node.name, node.kind)), node.recorded.link
+        draft, link = Draft(), node.recorded.link
         to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.recorded.code))
-        yield finished(name, draft, node, SpanKind.INTERNAL, [Link(_ids(*link))] if link else ())
+        yield finished(
+            to_spans.opening(node.name, node.kind), draft, node, SpanKind.INTERNAL, [Link(_ids(*link))] if link else ()
+        )
         own_ids = {call.span_id for call in node.llm_calls}
         for call in node.llm_calls:
-            name, draft = _opened(*to_spans.chat_opening(call))
+            draft = Draft()
             to_spans.describe_chat(draft, node, call, node.session, limit)
             if call.parent_span_id not in own_ids:  # another library's span, which the file doesn't have
                 call = copy.copy(call)
                 call.parent_span_id = node.span_id
-            yield finished(name, draft, call, SpanKind.CLIENT)
+            yield finished(to_spans.chat_opening(call), draft, call, SpanKind.CLIENT)

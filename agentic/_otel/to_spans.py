@@ -11,9 +11,11 @@ from agentic._tree.messages import text_part
 from agentic._tree.node import Code, Node
 from agentic._tree.stored import split, whole
 from agentic._tree.view import shows_values, view, view_error, view_model_call, view_session
+from agentic_exporters.otlp.item import Draft
 
 Attributes = dict[str, Any]
-_JSON = "application/json"
+Constants = tuple[tuple[str, Any], ...]
+_INPUT_IS_JSON, _OUTPUT_IS_JSON = (((key, "application/json"),) for key in (semconv.INPUT_TYPE, semconv.OUTPUT_TYPE))
 _FEW_MESSAGES = 4
 _OPERATIONS = {"agent": ("invoke_agent", semconv.AGENT), "tool": ("execute_tool", semconv.TOOL)}
 
@@ -43,12 +45,11 @@ def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
     return f"{operation} {name}", {semconv.OPERATION: operation, key: name}
 
 
-def constants(kind: str, code: Code | None) -> Attributes:
+def constants(kind: str, code: Code | None) -> Constants:
     """The attributes that are the same for every call of a function."""
-    attributes: Attributes = dict(zip((semconv.FUNCTION, semconv.FILE, semconv.LINE), code or (), strict=False))
-    if kind not in _OPERATIONS:
-        attributes[semconv.SPAN_KIND] = "CHAIN"  # Phoenix works the other kinds out by itself
-    return attributes
+    pairs = tuple(zip((semconv.FUNCTION, semconv.FILE, semconv.LINE), code or (), strict=False))
+    # Phoenix works the other kinds out by itself.
+    return pairs if kind in _OPERATIONS else (*pairs, (semconv.SPAN_KIND, "CHAIN"))
 
 
 def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> Attributes:
@@ -65,16 +66,17 @@ def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> 
     return attributes
 
 
-def describe_call(span: Writable, node: Node, limit: int, constant: Attributes) -> None:
+def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -> None:
     shown = view(node, "span")
-    attributes = constant.copy()
-    attributes[semconv.PATH] = bounded(node.path, limit)
+    attributes: Attributes = {semconv.PATH: bounded(node.path, limit)}
     if shown.doc:
-        attributes[semconv.DOCSTRING] = bounded(shown.doc, limit)
+        constant += ((semconv.DOCSTRING, bounded(shown.doc, limit)),)
     if (args := shown.args) is not None:
-        attributes[semconv.INPUT], attributes[semconv.INPUT_TYPE] = fit(args, limit), _JSON
+        attributes[semconv.INPUT] = fit(args, limit)
+        constant += _INPUT_IS_JSON
     if (result := shown.result) is not None and (node.status == "success" or result != "null"):
-        attributes[semconv.OUTPUT], attributes[semconv.OUTPUT_TYPE] = fit(result, limit), _JSON
+        attributes[semconv.OUTPUT] = fit(result, limit)
+        constant += _OUTPUT_IS_JSON
     if node.kind == "tool":
         tool_call = {
             semconv.TOOL_CALL_ID: bounded(node.recorded.tool_call_id, limit),
@@ -84,7 +86,10 @@ def describe_call(span: Writable, node: Node, limit: int, constant: Attributes) 
         attributes.update({key: value for key, value in tool_call.items() if value})
     if shown.session is not None:
         attributes.update(session_attributes(shown.session, limit, node.kind in _OPERATIONS))
-    span.set_attributes(attributes)
+    if type(span) is Draft:
+        span.constants, span.attributes = constant, attributes
+    else:
+        span.set_attributes({**dict(constant), **attributes})
     if node.status != "success":
         _describe_failure(span, node, view_error(node, "span"), shown.stack, limit)
 

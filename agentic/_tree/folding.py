@@ -9,6 +9,7 @@ from agentic._tree.memory import size_of
 from agentic._tree.stored import Part, Ref, Stored, items_of, join, members, split, stretches
 
 MIN_PART = 1024
+_MIN_INNER = 4096  # a list's shorter items are shared whole or not at all, which spares looking into each message
 _MIN_REPEAT = 256  # a shorter stretch is cheaper to write again
 _MAX_NESTING = 12
 # Past this, a value is written whole again, and the earlier ones can leave memory. It is at most 2,048 links.
@@ -58,7 +59,9 @@ class Folder:
         self._recent.clear()
 
     def _own(self, kind: str, items: list[str], is_lasting: bool, nesting: int) -> list[Stored]:
-        return [self.fold(item, is_lasting, nesting + 1) for item in items] if kind == "[" else [*items]
+        if kind != "[" or max(map(len, items), default=0) < _MIN_INNER:
+            return [*items]
+        return [item if len(item) < _MIN_INNER else self.fold(item, is_lasting, nesting + 1) for item in items]
 
     def _anchor(self, part: Part, items: list[str]) -> None:
         if len(self._anchors) > _MAX_ANCHORS:

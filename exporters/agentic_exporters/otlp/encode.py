@@ -1,5 +1,6 @@
 """Spans as the protocol's bytes. Each is encoded once, as it ends, and requests are put together from those bytes."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -35,13 +36,19 @@ class Encoder:
             start_time_unix_nano=span.start_time,
             end_time_unix_nano=span.end_time,
             flags=_flags(parent),
-            dropped_attributes_count=span.dropped_attributes,
         )
         if context.trace_state:
             message.trace_state = context.trace_state.to_header()
         attributes, events, status = span.attributes, span.events, span.status
+        if draft is None or attributes:
+            message.dropped_attributes_count = span.dropped_attributes
+            attributes = (
+                attributes if draft is None else {**(attributes or {}), **dict(draft.constants), **draft.attributes}
+            )
+        else:
+            message.MergeFromString(_encoded(draft.constants))
+            attributes = draft.attributes
         if draft is not None:
-            attributes = {**attributes, **draft.attributes} if attributes else draft.attributes
             events, status = (*events, *draft.events), draft.status or status
         _add_attributes(message.attributes, attributes)
         message.status.SetInParent()
@@ -51,12 +58,13 @@ class Encoder:
             added = message.events.add(name=_encodable(event.name), time_unix_nano=event.timestamp)
             added.dropped_attributes_count = event.dropped_attributes
             _add_attributes(added.attributes, event.attributes)
-        for link in span.links:
+        for link in (links := span.links):
             linked = message.links.add(flags=_flags(link.context), dropped_attributes_count=link.dropped_attributes)
             linked.trace_id = link.context.trace_id.to_bytes(16, "big")
             linked.span_id = link.context.span_id.to_bytes(8, "big")
             _add_attributes(linked.attributes, link.attributes)
-        message.dropped_events_count, message.dropped_links_count = span.dropped_events, span.dropped_links
+        if draft is None or events or links:  # a draft's provider has the default limits, so it drops only among many
+            message.dropped_events_count, message.dropped_links_count = span.dropped_events, span.dropped_links
         return Item(self._envelope(span), holder.SerializeToString())
 
     def _envelope(self, span: ReadableSpan) -> bytes:
@@ -94,6 +102,13 @@ def items_in(request: bytes) -> Iterator[Item]:
         message.scope_spans[0].ClearField("spans")
         envelope = message.SerializeToString()
         yield from (Item(envelope, span) for span in spans)
+
+
+@functools.lru_cache(4096)
+def _encoded(attributes: tuple[tuple[str, Any], ...]) -> bytes:
+    _add_attributes((message := Span()).attributes, dict(attributes))
+    encoded: bytes = message.SerializeToString()
+    return encoded
 
 
 def _flags(context: SpanContext | None) -> int:

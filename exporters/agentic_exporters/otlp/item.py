@@ -39,10 +39,12 @@ class Limits:
 class Draft:
     """Takes what would be written to a span, at a fraction of the SDK's cost."""
 
-    __slots__ = ("attributes", "events", "status")
+    __slots__ = ("attributes", "constants", "events", "status")
 
     def __init__(self) -> None:
         self.attributes: dict[str, Any] = {}
+        self.constants: tuple[tuple[str, Any], ...] = ()
+        """More attributes, which many spans have in common, and which are encoded once for them all."""
         self.events: list[Event] = []
         self.status: Status | None = None
 
