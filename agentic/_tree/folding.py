@@ -16,7 +16,7 @@ _MAX_NESTING = 12
 _MAX_CHAIN, _MIN_LINK = 32 << 20, 16 << 10
 _ANCHORS = 32  # the items of a part by which it can be found again
 _MAX_ANCHORS = 20_000
-_MAX_MISSES = _MAX_SOURCES = 32  # these bound the work on one value
+_MAX_MISSES, _MAX_SOURCES = 16, 8  # these bound the work on one value
 
 
 class Folder:
