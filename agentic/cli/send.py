@@ -53,9 +53,10 @@ def send(
     if outbox:
         _send_outbox(queue, destination, runs, folders, timeout)
         spans_sent = int(queue.progress())
-        emit_json({"spans": spans_sent, "endpoint": str(destination)}) if as_json else click.echo(
-            f"Sent {spans_sent} spans to {destination}."
-        )
+        if as_json:
+            emit_json({"spans": spans_sent, "endpoint": str(destination)})
+        else:
+            click.echo(f"Sent {spans_sent} spans to {destination}.")
         return
     named: Sequence[str | None] = runs or [None]
     files = list(dict.fromkeys(file for run in named for file in find(run, folders, whole_trace=False)))
@@ -99,7 +100,7 @@ def _send_outbox(
     for folder in found:
         if not folder.is_dir():
             raise Trouble(f"{folder} is no folder of an outbox")
-        queue.set_outbox(outbox := Outbox(str(folder.resolve().parents[1]), destination, 1 << 62, folder))
+        queue.set_outbox(outbox := Outbox(str(folder.resolve().parents[1]), destination, None, folder))
         _wait(queue, timeout, str(folder), lambda: bool(outbox.waiting()))
 
 

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,6 +30,16 @@ if sys.platform != "win32":
 MAX_AGE = 7 * 86_400
 _NAME = re.compile(r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)\.otlp(?P<unfinished>\..*\.tmp)?")
 _serial = itertools.count()
+_opened: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    """A forked child shares its parent's locks, and would keep them after the parent's death."""
+    for file in list(_opened):
+        file.close()
+
+
+process.after_fork(_close_inherited)
 
 
 @dataclass
@@ -47,9 +58,12 @@ class Claim:
 
 
 class Outbox:
-    """One destination's folder. Any number of processes and threads may share it."""
+    """One destination's folder. Any number of processes and threads may share it.
 
-    def __init__(self, log_dir: str, destination: Destination, max_bytes: int, folder: Path | None = None) -> None:
+    With no `max_bytes`, nothing is dropped from it, however old.
+    """
+
+    def __init__(self, log_dir: str, destination: Destination, max_bytes: int | None, folder: Path | None = None) -> None:
         self._top, self._destination, self._folder = Path(log_dir, "outbox"), destination, folder
         self.max_bytes = max_bytes
         self._own: set[Path] = set()
@@ -59,10 +73,9 @@ class Outbox:
 
     def put(self, request: bytes, spans: int) -> None:
         disk.prepare_folder(str(self._top.parent))
-        self._top.mkdir(mode=0o700, exist_ok=True)
-        self._folder = self._folder if (self._top / "salt").exists() else None  # someone has emptied the log folder
-        self._own_folder().mkdir(mode=0o700, exist_ok=True)
-        path = self._own_folder() / f"{time.time_ns():020}-{os.getpid()}-{next(_serial)}-{spans}.otlp"
+        disk.prepare_folder(str(self._top))
+        (folder := self._own_folder()).mkdir(mode=0o700, exist_ok=True)
+        path = folder / f"{time.time_ns():020}-{os.getpid()}-{next(_serial)}-{spans}.otlp"
         disk.replace(str(path), [request])
         self._own.add(path)
         self.trim()
@@ -93,6 +106,8 @@ class Outbox:
 
     def trim(self) -> None:
         """Remove what is too old, and then the oldest until the rest fits, whatever its destination."""
+        if self.max_bytes is None:
+            return
         found = []
         for path, name in itertools.chain.from_iterable(map(_files, self._top.glob("*-*"))):
             with suppress(FileNotFoundError):
@@ -112,11 +127,11 @@ class Outbox:
 
     def _own_folder(self) -> Path:
         """Backends pick the tenant by header, so its name has a salted digest of the headers."""
-        if self._folder is None:
-            secrets = repr((self._destination.url, self._destination.headers)).encode()
-            digest = hmac.new(_salt(self._top), secrets, "sha256").hexdigest()[:16]
-            self._folder = self._top / f"{address_name(self._destination)}-{digest}"
-        return self._folder
+        if self._folder is not None:
+            return self._folder
+        secrets = repr((self._destination.url, self._destination.headers)).encode()
+        salt = _salt(self._top)  # read each time: there is a new one once the log folder has been emptied
+        return self._top / f"{address_name(self._destination)}-{hmac.new(salt, secrets, 'sha256').hexdigest()[:16]}"
 
 
 def address_name(destination: Destination) -> str:
@@ -149,9 +164,10 @@ def _files(folder: Path) -> Iterator[tuple[Path, re.Match[str]]]:
 
 def _claim(path: Path) -> Claim | None:
     try:
-        file = path.open("rb")
+        file = path.open("r+b", buffering=0)  # NFS locks only a file that is open for writing
     except FileNotFoundError:
         return None
+    _opened.add(file)
     with suppress(BlockingIOError):
         if sys.platform != "win32":
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

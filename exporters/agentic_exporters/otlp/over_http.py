@@ -55,6 +55,8 @@ class HttpTransport:
                 if response.status_code not in (307, 308) or not _may_follow(url, target):
                     break
                 url = target
+        except requests.exceptions.InvalidHeader:  # its message quotes the value
+            return Outcome(Verdict.LATER, "a header has a character that HTTP doesn't allow")
         except (requests.RequestException, OSError) as error:
             return Outcome(Verdict.LATER, _describe(error))
         return _outcome(response)
@@ -95,7 +97,7 @@ def _outcome(response: requests.Response) -> Outcome:
     if status >= 400:
         cause = f"status {status} {response.reason}".strip()
         return Outcome(_VERDICTS.get(status, Verdict.LATER), cause, _retry_after(response))
-    if response.content.lstrip().startswith(b"<") or ("html" in kind and len(response.content) > 2):
+    if _is_web_page(response.content, kind):
         return Outcome(Verdict.LATER, f"it answers like a web page, with status {status}")
     answer = ExportTraceServiceResponse()
     with suppress(Exception):  # some backends answer with a body of their own
@@ -105,6 +107,12 @@ def _outcome(response: requests.Response) -> Outcome:
             answer.ParseFromString(response.content)
     partial = answer.partial_success
     return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)
+
+
+def _is_web_page(body: bytes, kind: str) -> bool:
+    if "protobuf" in kind:  # where a line break and "<" begin a `partial_success` of 60 bytes
+        return body.startswith(b"<")
+    return body.lstrip().startswith(b"<") or ("html" in kind and len(body) > 2)
 
 
 def _retry_after(response: requests.Response) -> float | None:

@@ -54,6 +54,8 @@ class ExportQueue:
             self._sender.transport.disconnect(close=False)
             self._sender = Sender(self._sender.transport, self._settle)
             self._backlog.let_go()
+            for hold in self._holds:
+                hold.items = []
             self._reset()
 
     def set_destination(self, destination: Destination) -> None:
@@ -72,6 +74,7 @@ class ExportQueue:
 
     def set_outbox(self, outbox: Outbox | None) -> None:
         """Spans of this process that stay behind in the old one count as lost, since it won't send them."""
+        self._notice_fork()
         if self._backlog.has_own():
             process.count_losses(1)
         self._backlog.outbox = outbox
@@ -90,15 +93,15 @@ class ExportQueue:
         if not isinstance(self.destination, Destination):
             item.original = span
         with self._lock:
+            if hold is not None and hold.is_wanted is False:
+                return
+            self._bytes += len(item.span)  # before `_held_bytes`, since `is_busy` compares them without the lock
             if hold is None or hold.is_wanted:
                 self._items.append(item)
-            elif hold.is_wanted is None:
+            else:
                 hold.items.append(item)
                 self._holds[hold] = None
                 self._held_bytes += len(item.span)
-            else:
-                return
-            self._bytes += len(item.span)
             if self._bytes * 2 > self.limits.queue_bytes:
                 self._make_room()
         self._worker.start()
@@ -107,10 +110,11 @@ class ExportQueue:
 
     def decide(self, hold: Hold, is_wanted: bool) -> None:
         """Send or drop the spans of a hold, and those that come for it later. Only the first decision counts."""
+        self._notice_fork()
         with self._lock:
             if hold.is_wanted is None:
                 items, hold.items, hold.is_wanted = hold.items, [], is_wanted
-                if self._holds.pop(hold, ...) is None:  # else they are a forked parent's, or another queue's
+                if self._holds.pop(hold, ...) is None:  # else they are another queue's
                     size = sum(len(item.span) for item in items)
                     self._held_bytes -= size
                     self._bytes -= 0 if is_wanted else size
@@ -224,6 +228,8 @@ class ExportQueue:
             self._backlog.let_go()
             sender.transport.disconnect(close=True)
             return None
+        if sender.batches:
+            return max(sender.pause(), 0.001)
         return max(sender.pause(), self._linger() if self._items else _LINGER, 0.001)
 
     def _linger(self) -> float:
