@@ -93,3 +93,5 @@ if __name__ == "__main__":
         for case in (["burst"], ["roots"], ["million"], ["large"], ["large_unsaved"], ["calls"], ["calls", "hang"]):
             if sys.argv[1:] in ([], case[:1]):
                 measure(*case)
+        if sys.argv[1:] in ([], ["faults"]):
+            subprocess.run([sys.executable, Path(__file__).with_name("soak_faults.py")], check=True)

@@ -41,7 +41,7 @@ def test_send_fails_loudly(record, collector):
         (("application/x-protobuf", rejection), "rejected 2"),
     ):
         collector.reply = reply
-        assert cause in command("send", "--endpoint", collector.url, code=2).stderr
+        assert cause in command("send", "--endpoint", collector.url, "--timeout", "3", code=2).stderr
 
 
 def test_send_takes_a_killed_run_but_no_live_one(live, collector):

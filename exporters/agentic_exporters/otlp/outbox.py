@@ -63,7 +63,9 @@ class Outbox:
     With no `max_bytes`, nothing is dropped from it, however old.
     """
 
-    def __init__(self, log_dir: str, destination: Destination, max_bytes: int | None, folder: Path | None = None) -> None:
+    def __init__(
+        self, log_dir: str, destination: Destination, max_bytes: int | None, folder: Path | None = None
+    ) -> None:
         self._top, self._destination, self._folder = Path(log_dir, "outbox"), destination, folder
         self.max_bytes = max_bytes
         self._own: set[Path] = set()

@@ -2,6 +2,8 @@
 
 import email.utils
 import gzip
+import ssl
+import sys
 import time
 import zlib
 from collections.abc import Callable
@@ -70,10 +72,27 @@ class HttpTransport:
 
     def _post(self, url: str, body: bytes) -> requests.Response:
         if self._session is None:
-            self._session = provided("HTTP") or requests.Session()
+            self._session = provided("HTTP") or _new_session()
             self._session.trust_env = False
         options = {**self._options, "timeout": self._destination.timeout, "allow_redirects": False}
         return self._session.post(url, body, headers=self._headers, auth=self._auth, **options)
+
+
+class _GeventAdapter(requests.adapters.HTTPAdapter):
+    """If urllib3 was imported before gevent's patch, the TLS contexts that it makes recurse without end."""
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+def _new_session() -> requests.Session:
+    session, monkey = requests.Session(), sys.modules.get("gevent.monkey")
+    if monkey is not None and monkey.is_module_patched("ssl"):
+        session.mount("https://", _GeventAdapter())
+    return session
 
 
 def _may_follow(url: str, target: str) -> bool:

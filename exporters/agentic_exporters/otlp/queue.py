@@ -13,7 +13,7 @@ from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.encode import Encoder
 from agentic_exporters.otlp.item import Draft, Hold, Item, Limits
 from agentic_exporters.otlp.outbox import Outbox
-from agentic_exporters.otlp.sender import Batch, Sender
+from agentic_exporters.otlp.sender import ANSWER_UNREAD, Batch, Sender
 from agentic_exporters.otlp.transport import transport_to
 from agentic_exporters.support.guard import warn_once
 from agentic_exporters.support.process import process
@@ -266,6 +266,8 @@ class ExportQueue:
             warn_once("drop spans", f"dropping spans for {self.name}: {cause}. Saved runs stay whole.")
 
     def _warn(self) -> None:
+        if self.last_error == ANSWER_UNREAD:
+            return
         warn_once(
             f"export to {self.name}", f"spans are not reaching {self.name}, and will be retried ({self.last_error})"
         )

@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from opentelemetry import context
 from agentic_exporters.otlp.item import Item, Outcome, Transport, Verdict
 from agentic_exporters.otlp.outbox import Claim
 
+ANSWER_UNREAD = "Python is shutting down, and can't read the answer"
 _MIN_BACKOFF, _MAX_BACKOFF, _MAX_WAIT = 0.1, 15.0, 600.0
 _STRIKES = 5
 _URL_SECRETS = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
@@ -74,6 +76,8 @@ class Sender:
         try:
             return self.transport.send(batch.items)
         except Exception as error:
+            if isinstance(error, ImportError) and sys.is_finalizing():  # urllib3 imports once a request has gone
+                return Outcome(Verdict.LATER, ANSWER_UNREAD)
             return Outcome(
                 Verdict.FAILED, str(error) if isinstance(error, OSError | ImportError) else type(error).__name__
             )
