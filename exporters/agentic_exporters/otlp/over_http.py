@@ -2,6 +2,8 @@
 
 import email.utils
 import gzip
+import ssl
+import sys
 import time
 import zlib
 from collections.abc import Callable
@@ -55,6 +57,8 @@ class HttpTransport:
                 if response.status_code not in (307, 308) or not _may_follow(url, target):
                     break
                 url = target
+        except requests.exceptions.InvalidHeader:  # its message quotes the value
+            return Outcome(Verdict.LATER, "a header has a character that HTTP doesn't allow")
         except (requests.RequestException, OSError) as error:
             return Outcome(Verdict.LATER, _describe(error))
         return _outcome(response)
@@ -68,10 +72,27 @@ class HttpTransport:
 
     def _post(self, url: str, body: bytes) -> requests.Response:
         if self._session is None:
-            self._session = provided("HTTP") or requests.Session()
+            self._session = provided("HTTP") or _new_session()
             self._session.trust_env = False
         options = {**self._options, "timeout": self._destination.timeout, "allow_redirects": False}
         return self._session.post(url, body, headers=self._headers, auth=self._auth, **options)
+
+
+class _GeventAdapter(requests.adapters.HTTPAdapter):
+    """If urllib3 was imported before gevent's patch, the TLS contexts that it makes recurse without end."""
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+def _new_session() -> requests.Session:
+    session, monkey = requests.Session(), sys.modules.get("gevent.monkey")
+    if monkey is not None and monkey.is_module_patched("ssl"):
+        session.mount("https://", _GeventAdapter())
+    return session
 
 
 def _may_follow(url: str, target: str) -> bool:
@@ -95,7 +116,7 @@ def _outcome(response: requests.Response) -> Outcome:
     if status >= 400:
         cause = f"status {status} {response.reason}".strip()
         return Outcome(_VERDICTS.get(status, Verdict.LATER), cause, _retry_after(response))
-    if response.content.lstrip().startswith(b"<") or ("html" in kind and len(response.content) > 2):
+    if _is_web_page(response.content, kind):
         return Outcome(Verdict.LATER, f"it answers like a web page, with status {status}")
     answer = ExportTraceServiceResponse()
     with suppress(Exception):  # some backends answer with a body of their own
@@ -105,6 +126,12 @@ def _outcome(response: requests.Response) -> Outcome:
             answer.ParseFromString(response.content)
     partial = answer.partial_success
     return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)
+
+
+def _is_web_page(body: bytes, kind: str) -> bool:
+    if "protobuf" in kind:  # where a line break and "<" begin a `partial_success` of 60 bytes
+        return body.startswith(b"<")
+    return body.lstrip().startswith(b"<") or ("html" in kind and len(body) > 2)
 
 
 def _retry_after(response: requests.Response) -> float | None:
