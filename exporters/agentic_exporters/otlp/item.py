@@ -63,7 +63,8 @@ class Verdict(Enum):
 
     ACCEPTED = auto()
     LATER = auto()  # it is away or busy, or set up wrongly in a way that an operator can mend
-    FAILED = auto()  # it broke, perhaps on one of these spans
+    FAILED = auto()  # it broke, or a firewall forbade the request, perhaps for one of these spans
+    CUT_OFF = auto()  # it hung up or timed out, as it may on a request that is too large
     TOO_LARGE = auto()
     REFUSED = auto()  # some span in the request will never be taken
 

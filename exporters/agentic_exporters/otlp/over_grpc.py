@@ -15,7 +15,13 @@ from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.encode import request_of
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
 
-_VERDICTS = {"INVALID_ARGUMENT": Verdict.REFUSED, "INTERNAL": Verdict.FAILED, "UNKNOWN": Verdict.FAILED}
+_VERDICTS = {
+    "INVALID_ARGUMENT": Verdict.REFUSED,
+    "INTERNAL": Verdict.FAILED,
+    "UNKNOWN": Verdict.FAILED,
+    "PERMISSION_DENIED": Verdict.FAILED,
+    "DEADLINE_EXCEEDED": Verdict.CUT_OFF,
+}
 _COMPRESSIONS = {
     "none": grpc.Compression.NoCompression,
     "gzip": grpc.Compression.Gzip,

@@ -20,7 +20,14 @@ from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.encode import request_of
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
 
-_VERDICTS = {400: Verdict.REFUSED, 413: Verdict.TOO_LARGE, 422: Verdict.REFUSED, 500: Verdict.FAILED}
+_VERDICTS = {
+    400: Verdict.REFUSED,
+    403: Verdict.FAILED,
+    413: Verdict.TOO_LARGE,
+    422: Verdict.REFUSED,
+    500: Verdict.FAILED,
+}
+_CUT_OFF = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError, TimeoutError)
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "none": bytes,
     "gzip": lambda body: gzip.compress(body, 1),
@@ -60,7 +67,7 @@ class HttpTransport:
         except requests.exceptions.InvalidHeader:  # its message quotes the value
             return Outcome(Verdict.LATER, "a header has a character that HTTP doesn't allow")
         except (requests.RequestException, OSError) as error:
-            return Outcome(Verdict.LATER, _describe(error))
+            return _unanswered(error)
         return _outcome(response)
 
     def disconnect(self, close: bool) -> None:
@@ -101,11 +108,13 @@ def _may_follow(url: str, target: str) -> bool:
     return new.hostname == old.hostname and new.scheme in (old.scheme, "https")
 
 
-def _describe(error: BaseException) -> str:
-    """The innermost cause. The outer ones quote the URL."""
+def _unanswered(error: BaseException) -> Outcome:
+    """It names the innermost cause. The outer ones quote the URL."""
+    has_connected = not isinstance(error, requests.ConnectTimeout)
     while (inner := error.__cause__ or error.__context__) is not None:
         error = inner
-    return f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}"
+    verdict = Verdict.CUT_OFF if has_connected and isinstance(error, _CUT_OFF) else Verdict.LATER
+    return Outcome(verdict, f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}")
 
 
 def _outcome(response: requests.Response) -> Outcome:

@@ -16,6 +16,7 @@ from agentic_exporters.otlp.outbox import Claim
 ANSWER_UNREAD = "Python is shutting down, and can't read the answer"
 _MIN_BACKOFF, _MAX_BACKOFF, _MAX_WAIT = 0.1, 15.0, 600.0
 _STRIKES = 5
+_SMALL = 128 << 10  # a request of up to so many bytes that gets no answer isn't blamed for it
 _URL_SECRETS = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
 _jitter = random.SystemRandom()  # not the shared generator, which the application may have seeded
 
@@ -103,8 +104,10 @@ class Sender:
         else:
             self._back_off(outcome.wait)
             self.last_error = cause or "no answer"
-            if verdict is Verdict.LATER:
+            if verdict is Verdict.LATER or (verdict is Verdict.CUT_OFF and size <= _SMALL):
                 self.batches.appendleft(batch)
+            elif verdict is Verdict.CUT_OFF and not is_lone:  # it may be an outage, so no limit is learnt
+                self.batches.extendleft(reversed(batch.halves()))
             else:
                 self._suspect(batch, cause)
 
