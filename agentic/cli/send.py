@@ -97,10 +97,13 @@ def _send_outbox(
     ]
     if len(found) > 1 and not named:
         raise Trouble(f"several sets of headers have spans for {destination}. Name one of {', '.join(map(str, found))}")
+    if not found and (others := sorted({str(file.parent) for top in tops for file in top.glob("*/*.otlp")})):
+        warn(f"no spans wait for this endpoint and protocol. To send those of another, name one of {', '.join(others)}")
     for folder in found:
-        if not folder.is_dir():
-            raise Trouble(f"{folder} is no folder of an outbox")
-        queue.set_outbox(outbox := Outbox(str(folder.resolve().parents[1]), destination, None, folder))
+        is_named_so = folder.resolve().parent.name == "outbox"
+        if not folder.is_dir() or not (is_named_so or any(folder.glob("*.otlp"))):
+            raise Trouble(f"{folder} is no folder of an outbox. Those are in `outbox` in the log folder")
+        queue.set_outbox(outbox := Outbox(str(folder.resolve().parent.parent), destination, None, folder))
         _wait(queue, timeout, str(folder), lambda: bool(outbox.waiting()))
 
 

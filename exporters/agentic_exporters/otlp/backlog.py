@@ -7,7 +7,8 @@ from agentic_exporters.otlp.encode import items_in, request_of
 from agentic_exporters.otlp.item import Item
 from agentic_exporters.otlp.outbox import Claim, Outbox
 from agentic_exporters.otlp.sender import Batch
-from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.process import process
 
 _MAX_CLAIMS = 4
 _LOOK_AGAIN, _LOOK_AGAIN_FOR_OWN = 5.0, 0.5
@@ -67,11 +68,19 @@ class Backlog:
         try:
             items = list(items_in(claim.file.read()))
         except Exception:  # the machine lost power as it was written, for one
+            if claim.file.closed:  # by `leave`, on another thread
+                return None
             items = []
         self._lose(max(claim.unsettled - len(items), 0), "a file of the outbox is damaged")
         claim.unsettled = len(items)
         self.settle(claim, 0)
         return Batch(items, claim) if items else self.take()
+
+    def give_back(self, batch: Batch) -> None:
+        """Undo `take`."""
+        self._claims = [claim for claim in self._claims if claim is not batch.claim]
+        if batch.claim is not None:
+            batch.claim.file.close()
 
     def settle(self, claim: Claim, spans: int) -> None:
         """So many of a file's spans are done with. It goes when all are."""
@@ -83,8 +92,29 @@ class Backlog:
                 claim.remove()
                 self._look_at = 0.0
 
+    def shorten(self, batches: list[Batch]) -> list[Batch]:
+        """Of each file that has been sent in part, keep only what is in these batches. Returns those of other files."""
+        for claim in filter(Claim.is_sent_in_part, list(self._claims)):
+            rest = [item for batch in batches if batch.claim is claim for item in batch.items]
+            if self.outbox is not None and len(rest) == claim.unsettled > 0:
+                with _using:
+                    self.outbox.shorten(claim, request_of(rest).SerializeToString())
+                    self._claims.remove(claim)
+                    self._look_at = 0.0
+        return [batch for batch in batches if batch.claim in self._claims]
+
+    def leave(self) -> None:
+        """Stop using the outbox. Spans of this process that stay there count as lost, since it won't send them."""
+        with _using:
+            for folder, count in self.outbox.own_spans().items() if self.outbox is not None else ():
+                process.count_losses(count)
+                advice = "the settings have changed. `agentic send --outbox` sends them"
+                warn_once(f"left {folder}", f"{count} spans stay in {folder}, since {advice}")
+        self.let_go()
+        self.outbox = None
+
     def let_go(self) -> None:
-        """Leave its files to others: in a forked child, or when the queue closes."""
+        """Leave its files to others, as a forked child must."""
         claims, self._claims, self._help_until = self._claims, [], 0.0
         for claim in claims:
             claim.file.close()

@@ -12,6 +12,7 @@ import re
 import sys
 import time
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,6 +51,9 @@ class Claim:
     file: BinaryIO
     unsettled: int
 
+    def is_sent_in_part(self) -> bool:
+        return self.unsettled < _count(self.path)
+
     def remove(self) -> None:
         if sys.platform == "win32":  # which removes no open file
             self.file.close()
@@ -82,12 +86,29 @@ class Outbox:
         self._own.add(path)
         self.trim()
 
+    def shorten(self, claim: Claim, request: bytes) -> None:
+        """Replace a file with one of the same age that has only its unsettled spans, which anyone may then send."""
+        written_at = claim.path.name.partition("-")[0]
+        path = claim.path.with_name(f"{written_at}-{os.getpid()}-{next(_serial)}-{claim.unsettled}.otlp")
+        disk.replace(str(path), [request])
+        if claim.path in self._own:
+            self._own.add(path)
+        claim.remove()
+
+    def own_spans(self) -> dict[Path, int]:
+        """How many spans of this process still wait here, by folder."""
+        counts = Counter[Path]()
+        for path in filter(Path.exists, list(self._own)):
+            counts[path.parent] += _count(path)
+        return counts
+
     def has_own(self) -> bool:
         """Whether spans of this process still wait here. Another may have sent them."""
-        for path in list(self._own):
-            if path.exists():
-                return True
-            self._own.discard(path)
+        while paths := list(self._own):  # again, since `shorten` may have replaced one meanwhile
+            for path in paths:
+                if path.exists():
+                    return True
+                self._own.discard(path)
         return False
 
     def forget_own(self) -> None:
@@ -164,6 +185,11 @@ def _files(folder: Path) -> Iterator[tuple[Path, re.Match[str]]]:
                 yield folder / name, match
 
 
+def _count(path: Path) -> int:
+    """How many spans a file has, by its name."""
+    return int(path.stem.rpartition("-")[2])
+
+
 def _claim(path: Path) -> Claim | None:
     try:
         file = path.open("r+b", buffering=0)  # NFS locks only a file that is open for writing
@@ -174,6 +200,6 @@ def _claim(path: Path) -> Claim | None:
         if sys.platform != "win32":
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if path.exists():  # else whoever had the lock has sent it
-            return Claim(path, file, int(path.stem.rpartition("-")[2]))
+            return Claim(path, file, _count(path))
     file.close()
     return None

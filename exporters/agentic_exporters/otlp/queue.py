@@ -59,7 +59,8 @@ class ExportQueue:
             self._reset()
 
     def set_destination(self, destination: Destination) -> None:
-        """Use this from the next request on, as when a token has been rotated."""
+        """Use this from the next request on, as when a token has been rotated. The outbox is the old headers'."""
+        self.set_outbox(None)
         self._sender.transport, self.destination = transport_to(destination), destination
 
     def use_outbox(self, log_dir: str | None, max_bytes: int) -> None:
@@ -73,11 +74,13 @@ class ExportQueue:
             self.set_outbox(Outbox(log_dir, destination, max_bytes))
 
     def set_outbox(self, outbox: Outbox | None) -> None:
-        """Spans of this process that stay behind in the old one count as lost, since it won't send them."""
+        """What has been taken from the old one and not yet sent stays there."""
         self._notice_fork()
-        if self._backlog.has_own():
-            process.count_losses(1)
-        self._backlog.outbox = outbox
+        with self._lock:
+            self._backlog.shorten(batches := self._batches())
+            self._keep_only([batch for batch in batches if batch.claim is None])
+            self._backlog.leave()
+            self._backlog.outbox = outbox
         if self._backlog.look_now():
             self._worker.start()
 
@@ -171,15 +174,20 @@ class ExportQueue:
         if self._pid != process.pid or (self._backlog.outbox is None and not self._is_closed):
             return
         with self._lock:
-            batches = [*filter(None, [self._sending]), *self._sender.batches]
-            self._sender.batches = deque(batch for batch in self._sender.batches if batch.claim is not None)
-            if self._sending is not None and self._sending.claim is None:
-                self._sending = None
+            self._keep_only(self._backlog.shorten(batches := self._batches()))
             self._items.extendleft(reversed([item for batch in batches if batch.claim is None for item in batch.items]))
             while self._items:
                 self._spill("the collector is failing")
 
     # The rest is for the queue's thread, or is called with the lock held.
+
+    def _batches(self) -> list[Batch]:
+        return [*filter(None, [self._sending]), *self._sender.batches]
+
+    def _keep_only(self, batches: list[Batch]) -> None:
+        kept = set(batches)
+        self._sender.batches = deque(batch for batch in self._sender.batches if batch in kept)
+        self._sending = self._sending if self._sending in kept else None
 
     def _make_room(self) -> None:
         """Held spans are let go before the queue is full, so that they have time to be sent."""
@@ -225,7 +233,6 @@ class ExportQueue:
                     self.put_aside()
         if self._is_closed and self._bytes == self._held_bytes:
             self.set_outbox(None)
-            self._backlog.let_go()
             sender.transport.disconnect(close=True)
             return None
         if sender.batches:
@@ -246,9 +253,13 @@ class ExportQueue:
                 self._is_wanted_soon |= bool(self._items)
             elif not self._items:
                 self._is_urgent = self._is_wanted_soon = False
-        stored = self._backlog.take() if sender.wants_other_spans() and not self._is_closed else None
+            outbox, wants_stored = self._backlog.outbox, sender.wants_other_spans() and not self._is_closed
+        stored = self._backlog.take() if wants_stored else None
         with self._lock:
-            sender.batches.extendleft([stored] if stored else [])
+            if stored is not None and self._backlog.outbox is not outbox:  # it may be another tenant's
+                self._backlog.give_back(stored)
+            elif stored is not None:
+                sender.batches.appendleft(stored)
             self._sending = sender.batches.popleft() if sender.batches else None
             return self._sending
 
