@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 import agentic
-from support import wait_for
+from support import run, wait_for
 from support.agents import work
 from support.collector import Collector
 from support.proxy import Proxy
@@ -169,3 +169,19 @@ def test_no_proxy_keeps_spans_from_the_proxy(proxy, serve, use, monkeypatch):
     use()
     assert delivers(collector)
     assert proxy.asked == []
+
+
+def test_a_forked_worker_does_not_look_up_the_systems_proxies(collector):
+    program = """
+        import requests
+        parent, askers = os.getpid(), set()
+        requests.utils.getproxies = lambda: askers.add(os.getpid()) or {}
+        requests.utils.proxy_bypass = lambda host: askers.add(os.getpid())
+        agentic.configure(endpoint=sys.argv[1])
+        if os.fork() == 0:
+            agentic_function(int)()
+            print(agentic.flush(), askers == {parent}, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run(program, collector.url, no_proxy="").stdout == "True True\n"
