@@ -1,6 +1,10 @@
 """A request that can never pass doesn't hold up the spans behind it."""
 
 import itertools
+import ssl
+
+import requests
+import urllib3
 
 import agentic
 from agentic import agentic_function
@@ -51,3 +55,18 @@ def test_a_large_span_that_is_always_cut_off_loses_only_itself(collector):
     wait_for(lambda: work(next(later)) and process.flush(0.05))
     assert process.take_losses() == 1
     assert len(collector.spans) == next(later) - 1
+
+
+def test_spans_pass_when_tls_ends_in_the_middle_of_a_large_request(collector, monkeypatch):
+    """A real server that answers 413 and hangs up only sometimes gets ahead of the writer, so this raises its error."""
+    post = requests.Session.post
+
+    def cut_off(session, url, body, **options):
+        if len(body) > 200_000:
+            raise requests.exceptions.SSLError from urllib3.exceptions.SSLError(ssl.SSLEOFError(8, "EOF occurred"))
+        return post(session, url, body, **options)
+
+    monkeypatch.setattr(requests.Session, "post", cut_off)
+    pile_up(collector, lambda body: 200)
+    assert agentic.flush(20)
+    assert len(collector.spans) == 80

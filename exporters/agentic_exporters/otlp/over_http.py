@@ -113,6 +113,8 @@ def _unanswered(error: BaseException) -> Outcome:
     has_connected = not isinstance(error, requests.ConnectTimeout)
     while (inner := error.__cause__ or error.__context__) is not None:
         error = inner
+    if error.args and isinstance(error.args[0], ssl.SSLError):  # urllib3 wraps these without chaining them
+        error = error.args[0]
     verdict = Verdict.CUT_OFF if has_connected and isinstance(error, _CUT_OFF) else Verdict.LATER
     return Outcome(verdict, f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}")
 
