@@ -1,10 +1,12 @@
 """OTLP over HTTP."""
 
+import codecs
 import email.utils
 import gzip
 import ssl
 import sys
 import time
+import weakref
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,6 +42,7 @@ class HttpTransport:
     """It looks up proxies, certificates and `.netrc` when it is made: on macOS that can crash a forked child."""
 
     def __init__(self, destination: Destination) -> None:
+        _import_ahead()
         self._destination = destination
         self._session: requests.Session | None = None
         self._inherited: list[object] = []
@@ -93,6 +96,12 @@ class _GeventAdapter(requests.adapters.HTTPAdapter):
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
         return super().proxy_manager_for(proxy, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+def _import_ahead() -> None:
+    """A first connection makes these two import modules, which fails while Python finalizes."""
+    codecs.lookup("idna")
+    weakref.finalize(_import_ahead, int).detach()
 
 
 def _new_session() -> requests.Session:
