@@ -30,7 +30,7 @@ _NOT_SETTINGS = frozenset(
 )
 _REPLY_FIELDS = ("id", "type", "role", "model", "content", "usage", "stop_reason", "error")
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-_REASONS = {
+REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "tool_call",
@@ -133,7 +133,7 @@ def _answer(body: Json) -> Answer:
     message = with_extra({"role": "assistant", "parts": _parts(body.get("content"))}, body, _REPLY_FIELDS)
     reason, counts = body.get("stop_reason"), as_object(body.get("usage"))
     answer = Answer(
-        output=[end_message(message, "stop_reason", reason, _REASONS)],
+        output=[end_message(message, "stop_reason", reason, REASONS)],
         usage=_usage(counts),
         model=as_text(body.get("model")) or None,
         id=as_text(body.get("id")) or None,

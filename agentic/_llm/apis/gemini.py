@@ -40,7 +40,7 @@ _FILTERED_IMAGE = "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION".split
 _FAILED = (
     "MALFORMED_RESPONSE MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL TOO_MANY_TOOL_CALLS MISSING_THOUGHT_SIGNATURE"
 ).split()
-_REASONS = {
+REASONS = {
     "FINISH_REASON_UNSPECIFIED": "",
     "STOP": "stop",
     "MAX_TOKENS": "length",
@@ -217,7 +217,7 @@ def _answer(body: Json) -> Answer:
         blocked = {"role": "assistant", "parts": [], "finish_reason": "content_filter"}
         answer.output = [with_extra(blocked, {"promptFeedback": feedback})]
         answer.refusal = as_text(feedback.get("blockReasonMessage") or feedback["blockReason"])
-    elif _REASONS.get(word) == "content_filter":
+    elif REASONS.get(word) == "content_filter":
         answer.refusal = explanation or word
     return concluded(answer, {"code": word, "message": explanation} if word in _FAILED else body.get("error"))
 
@@ -225,7 +225,7 @@ def _answer(body: Json) -> Answer:
 def _candidate(candidate: Json) -> Message:
     parts = [_part(part) for part in _assembled(_raw_parts(candidate.get("content")))]
     message = with_extra({"role": "assistant", "parts": parts}, candidate, ("index", "content", "finishReason"))
-    end_message(message, "finishReason", candidate.get("finishReason"), _REASONS)
+    end_message(message, "finishReason", candidate.get("finishReason"), REASONS)
     if message["finish_reason"] == "stop" and any(part["type"] == "tool_call" for part in parts):
         message["finish_reason"] = "tool_call"
     return message

@@ -30,7 +30,7 @@ _ROLES = {
     "system_input": "system",
     "function_result": "tool",
 }
-_REASONS = {"completed": "stop", "requires_action": "tool_call", "incomplete": "length", "failed": "error"}
+REASONS = {"completed": "stop", "requires_action": "tool_call", "incomplete": "length", "failed": "error"}
 _RUNNING = ("queued", "in_progress")
 
 
@@ -168,7 +168,7 @@ def _answer(body: Json) -> Answer:
     steps = as_objects(body.get("steps")) or [{"type": "model_output", "content": body.get("outputs")}]
     parts = [part for step in steps if not as_text(step.get("type")).endswith("_input") for part in _parts(step)]
     message = with_extra({"role": "assistant", "parts": parts}, {"errors": body.get("errors")})
-    end_message(message, "status", body.get("status"), _REASONS)
+    end_message(message, "status", body.get("status"), REASONS)
     if message["finish_reason"] == "stop" and parts and parts[-1]["type"] == "tool_call":
         message["finish_reason"] = "tool_call"
     tier = as_text(body.get("service_tier"))

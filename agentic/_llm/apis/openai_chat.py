@@ -30,7 +30,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _MESSAGE_FIELDS = frozenset(
     {"role", "content", "refusal", "tool_calls", "function_call", "audio", "images", "parsed", *_REASONING_FIELDS}
 )
-_REASONS = {
+REASONS = {
     "tool_calls": "tool_call",
     "function_call": "tool_call",
     "length": "length",
@@ -148,7 +148,7 @@ def _answer(body: Json) -> Answer:
 
 def _choice(choice: Json) -> Message:
     message = _message({**as_object(choice.get("message")), "role": "assistant"})
-    return end_message(message, "finish_reason", choice.get("finish_reason"), _REASONS)
+    return end_message(message, "finish_reason", choice.get("finish_reason"), REASONS)
 
 
 class _Stream:
@@ -228,10 +228,12 @@ class _Choice:
         """Some servers give every call the same index, or none. There, a new id starts a new call."""
         index, call_id = as_count(delta.get("index")), delta.get("id")
         call = self._call_at.get(index)
-        if call is None or (call_id and call.get("id", call_id) != call_id):
+        if call is None or (call_id and (call.get("id") or call_id) != call_id):
             call = self._call_at[index] = {}
             self._calls.append(call)
         _merge(call, delta)
+        if call_id == "":
+            call.setdefault("id", "")
 
     def _add_reasoning_detail(self, detail: Json) -> None:
         """OpenRouter streams a detail's text in pieces that have its type and index. An encrypted one is whole."""

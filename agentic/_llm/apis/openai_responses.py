@@ -140,7 +140,7 @@ def _answer(body: Json) -> Answer:
     parts = [part for item in as_objects(body.get("output")) for part in _parts(item)]
     message = {"role": "assistant", "parts": parts, "finish_reason": _finish_reason(body, parts)}
     answer = Answer(
-        output=[message],
+        output=[with_extra(message, {"error_event": body.get("error_event")})],
         usage=usage_of(body),
         model=as_text(body.get("model")) or None,
         id=as_text(body.get("id")) or None,
@@ -190,6 +190,8 @@ class _Stream:
             self._body.update(present(response), status=_ENDINGS.get(kind))
         elif kind == "error" or event.get("error"):
             self._body["error"] = event.get("error") or {"code": event.get("code"), "message": event.get("message")}
+            # The SDK raises at one form of this event, and not at `response.failed`.
+            self._body["error_event"] = present({**event, "sequence_number": None})
         return ""
 
     def answer(self) -> Answer:
