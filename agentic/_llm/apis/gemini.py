@@ -137,7 +137,7 @@ def _assembled(parts: list[Json]) -> list[Json]:
         elif _continues(last, part):
             add_text(last, "text", as_text(part["text"]))
             last.update({**part, "text": last["text"]})
-        elif part and part != {"text": ""}:
+        elif part and part not in ({"text": ""}, {"text": "", "thought": False}):
             whole.append(dict(part))
     return [joined(part) for part in whole]
 

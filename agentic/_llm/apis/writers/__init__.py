@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Protocol
 from urllib.parse import parse_qs, urlsplit
 
-from agentic._llm.apis import APIS
+from agentic._llm.apis import APIS, Api, provider_of
 from agentic._llm.apis.base import Json
 from agentic._llm.apis.writers import (
     anthropic_messages,
@@ -39,6 +39,7 @@ _WRITERS: dict[str, _Writer] = {
     "gemini": gemini,
     "gemini.interactions": gemini_interactions,
 }
+_ALWAYS_WITH_CHOICES = ("deepseek", "groq", "mistral_ai", "perplexity", "openrouter.ai")
 _CODED = re.compile(r"([\w.-]+): (.+)", re.DOTALL)
 
 
@@ -47,7 +48,8 @@ def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None
 
     `sizes` are the lengths of the pieces of the first choice's text. A stream with no finish reason breaks off.
     """
-    writer, error = _WRITERS[api_name], _reported_error(api_name, answer)
+    api, writer = next(api for api in APIS if api.name == api_name), _WRITERS[api_name]
+    error = _reported_error(api, answer)
     answer = _ended_by(answer, None if error else answer.finish_reason)
     if sizes is None:
         return "application/json", [frames.encoded(writer.response(answer, error))]
@@ -56,20 +58,20 @@ def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None
         return "application/vnd.amazon.eventstream", [frames.bedrock_frame(event) for event in events]
     if writer is gemini and parse_qs(address.query).get("alt") != ["sse"]:
         return "application/json", frames.json_list(events)
+    if writer is openai_chat and provider_of(api, address.hostname or "") in _ALWAYS_WITH_CHOICES:
+        events = openai_chat.with_choices(events)
     chunks = [frames.server_sent(event) for event in events]
     if answer.finish_reason and writer in (openai_chat, gemini_interactions):
         chunks.append(frames.DONE if writer is openai_chat else b"event: done\n" + frames.DONE)
     return "text/event-stream", chunks
 
 
-def _reported_error(api_name: str, answer: Answer) -> Json | None:
+def _reported_error(api: Api, answer: Answer) -> Json | None:
     """None also for an error that the finish word alone tells, such as a malformed call: no SDK raises at that."""
     if answer.finish_reason != "error" or not answer.error:
         return None
-    if answer.output:
-        api = next(api for api in APIS if api.name == api_name)
-        if api.read_response(_WRITERS[api_name].response(answer, None)).error == answer.error:
-            return None
+    if answer.output and api.read_response(_WRITERS[api.name].response(answer, None)).error == answer.error:
+        return None
     coded = _CODED.fullmatch(answer.error)
     return {"code": coded[1], "message": coded[2]} if coded else {"code": None, "message": answer.error}
 

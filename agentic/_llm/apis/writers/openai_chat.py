@@ -1,6 +1,7 @@
 """Writes OpenAI's Chat Completions."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from agentic._llm.apis.base import Json
 from agentic._llm.apis.fields import as_object
@@ -43,6 +44,14 @@ def events(answer: Answer, error: Json | None, cutter: Cutter) -> list[Json]:
     elif not chunks and (answer.id or answer.model):
         chunks.append({**head, "choices": []})
     return chunks
+
+
+def with_choices(chunks: list[Json]) -> list[Json]:
+    """OpenAI's usage comes in a chunk with no choices, which a program written for another server may not expect."""
+    for before, chunk in pairwise(chunks):
+        if chunk.get("choices") == []:
+            before["usage"] = chunk["usage"]
+    return chunks[:1] + [chunk for chunk in chunks[1:] if chunk.get("choices") != []]
 
 
 def _head(answer: Answer, kind: str) -> Json:

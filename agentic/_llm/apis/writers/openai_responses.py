@@ -123,7 +123,7 @@ def _item(part: Part) -> Json:
     return {"type": "message", "role": "assistant", "status": "completed", "content": [block], **fields}
 
 
-def _event(name: str, **fields: object) -> Json:
+def _event(name: str, /, **fields: object) -> Json:
     return {"type": f"response.{name}", **fields}
 
 
