@@ -93,10 +93,11 @@ def _items(parts: list[Part]) -> list[Json]:
 
 
 def _continues(last: Json, item: Json) -> bool:
-    if item.get("type") not in ("message", "reasoning") or (last.get("content") and item.get("summary")):
+    """Only an item's first part has its encrypted reasoning, and its summary comes before its content."""
+    starts_anew = "encrypted_content" in item or (last.get("content") and item.get("summary"))
+    if starts_anew or item.get("type") not in ("message", "reasoning"):
         return False
-    fields = last.keys() - {"encrypted_content"} | item.keys()
-    return all(last.get(name) == item.get(name) for name in fields - _LISTS.keys())
+    return all(last.get(name) == item.get(name) for name in {*last, *item} - {"encrypted_content", *_LISTS})
 
 
 def _item(part: Part) -> Json:
