@@ -33,12 +33,13 @@ test-model: $(VENV)/.test .venv-model/.done
 test-phoenix: $(VENV)/.test .venv-phoenix/.done
 	$(BIN)/pytest -q -m optin tests/export/test_phoenix.py
 
-soak: $(VENV)/.core
+soak: $(VENV)/.test
 	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 bench: $(VENV)/.core
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/durable.py
 
 bench-redaction: $(VENV)/.test
 	$(BIN)/python benchmarks/redaction.py

@@ -1,5 +1,7 @@
 """Trace a Python agent with one decorator: spans, saved runs and model context from one tree."""
 
+from typing import TYPE_CHECKING
+
 from agentic._llm.instrument import instrument
 from agentic._tracing.current import current
 from agentic._tracing.propagation import inject, resume, session
@@ -12,10 +14,15 @@ from agentic.context import Context, load
 from agentic.function import agentic_function
 from agentic.runtime import Runtime
 
+if TYPE_CHECKING:
+    from agentic._replay.errors import RecoveryError
+    from agentic._replay.recover import recover
+
 __all__ = [
     "Context",
     "LLMCall",
     "LoadError",
+    "RecoveryError",
     "Reply",
     "Runtime",
     "Usage",
@@ -27,6 +34,7 @@ __all__ = [
     "inject",
     "instrument",
     "load",
+    "recover",
     "resume",
     "session",
 ]
@@ -37,9 +45,11 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> object:
-    """`agentic.testing` and `agentic.providers` load when they are first used."""
-    if name not in ("testing", "providers"):
-        raise AttributeError(f"module 'agentic' has no attribute {name!r}")
+    """What most programs never use loads when it is first asked for."""
     import importlib
 
+    if name in ("recover", "RecoveryError"):
+        return getattr(importlib.import_module("agentic._replay.recover"), name)
+    if name not in ("testing", "providers"):
+        raise AttributeError(f"module 'agentic' has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

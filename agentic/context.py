@@ -14,7 +14,7 @@ from agentic._store.read import read
 from agentic._store.saving import save
 from agentic._tree.node import Node
 from agentic._tree.query import Query, Render
-from agentic._tree.view import view, view_causes, view_model_call
+from agentic._tree.view import view, view_causes, view_fidelity, view_model_call
 
 
 @dataclass(eq=False, repr=False)
@@ -74,6 +74,7 @@ class Context(Node):
                 self.recorded,
                 args=shown.args or "{}",
                 result=shown.result or "null",
+                fidelity=view_fidelity(self, shown),
                 reply=shown.reply,
                 stacktrace=shown.stack,
                 causes=view_causes(self, "person"),

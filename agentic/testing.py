@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from agentic._replay.matching import Replay
-from agentic._replay.playback import ReplayError
+from agentic import _checks as check
+from agentic._llm.instrument import instrument
+from agentic._replay.alike import Comparer, Ignored
+from agentic._replay.errors import ReplayError
+from agentic._replay.replay import Replay, Tools
 from agentic._tracing.tracer import tracer
 from agentic.context import Context, load
 
@@ -35,19 +38,30 @@ def capture() -> Iterator[Captured]:
 
 
 @contextmanager
-def replay(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Make every `Runtime` answer from a saved run, and call no model. The functions really run.
+def replay(path: str | os.PathLike[str], tools: Tools = "live", ignore: Ignored = ()) -> Iterator[None]:
+    """Answer every `Runtime` and every model SDK from a saved run. None of their requests reaches the network.
 
-    A request that differs from the recorded one raises `ReplayError`. If the agent catches that, it is
-    raised again at the end of the block.
+    A call that differs from the recorded one raises `ReplayError`. If the agent catches that, it is raised again at
+    the end of the block.
+
+    Args:
+        path: the run's `.jsonl`.
+        tools: "live" runs every function. With "recorded", calls of `kind="tool"` give their recorded result or
+            error instead. A list of names does that for those functions, of any kind.
+        ignore: names of arguments, and regular expressions, for what changes by itself.
     """
-    active = Replay(load(path))
+    tools = (
+        check.one_of(("live", "recorded"))("tools", tools) if isinstance(tools, str) else check.names("tools", tools)
+    )
+    active = Replay(load(path), tools, Comparer(ignore))
     try:
-        with tracer.interceptors.enter(active):
+        with instrument(), tracer.interceptors.enter(active):
             yield
     except Exception as error:
-        if active.mismatch is None or isinstance(error, ReplayError):
+        if active.mismatch is None or error is active.mismatch:
             raise
+        raise active.mismatch.with_traceback(error.__traceback__) from None
     active.finish()
     if active.mismatch is not None:
         raise active.mismatch
+    active.warn()

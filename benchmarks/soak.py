@@ -95,3 +95,7 @@ if __name__ == "__main__":
                 measure(*case)
         if sys.argv[1:] in ([], ["faults"]):
             subprocess.run([sys.executable, Path(__file__).with_name("soak_faults.py")], check=True)
+        if sys.argv[1:] in ([], ["kills"]):
+            subprocess.run(
+                [sys.executable, Path(__file__).parents[1] / "tests/support/killed.py", "200", "1"], check=True
+            )

@@ -4,15 +4,17 @@ import base64
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
 from agentic._llm.apis.base import Api
+from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
 
 _BEDROCK_EVENT = re.compile(rb'"bytes" ?: ?"([A-Za-z0-9+/=]+)"')
 _DONE = b"[DONE]"
+_ENDING = re.compile(rb'(?:(?:finish|stop)_reason|finishReason)" ?: ?"|\.(?:completed?|incomplete)"')
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Reading:
     answer: Answer
     is_readable: bool = False
     has_ended: bool = False
+    sizes: list[int] = field(default_factory=list)
+    """Of the pieces in which a stream brought the text."""
 
 
 def read(api: Api, chunks: list[bytes], decompress: Callable[[bytes], bytes]) -> Reading:
@@ -35,11 +39,17 @@ def read(api: Api, chunks: list[bytes], decompress: Callable[[bytes], bytes]) ->
         for data in _events(body):
             reading.has_ended |= data == _DONE
             with suppress(Exception):
-                reader.feed(msgspec.json.decode(data, type=dict))
+                if (piece := reader.feed(msgspec.json.decode(data, type=dict))) and len(reading.sizes) < MAX_CHUNKS:
+                    reading.sizes.append(len(piece))
                 reading.is_readable = True
         reading.answer = reader.answer()
         reading.has_ended |= reading.answer.finish_reason is not None
     return reading
+
+
+def may_end(chunks: list[bytes], decompress: Callable[[bytes], bytes]) -> bool:
+    """Whether the latest chunks of a stream have a finish reason, by a look that is cheap enough for every chunk."""
+    return decompress is bytes and _ENDING.search(b"".join(chunks[-2:])) is not None
 
 
 def text(chunks: list[bytes], decompress: Callable[[bytes], bytes]) -> str:

@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from opentelemetry.context import attach, detach, get_current
 
+from agentic._llm.intercept import Answering, Interceptor, Question
 from agentic._llm.request import Request
 from agentic._tracing.model_call import ModelCall, recording
+from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
+from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply
 from agentic._wrapping import proxies
@@ -28,13 +31,6 @@ class Source(NamedTuple):
     async_stream: Callable[..., AsyncGenerator[str | Reply, None]]
 
 
-class Interceptor(Protocol):
-    """Answers requests in a model's place, as a replay does. The `Tracer` lists those that are active."""
-
-    def source(self, request: Request, is_ambiguous: bool) -> Source:
-        """`is_ambiguous` says that the request could as well be another interceptor's."""
-
-
 class Dispatch:
     """One request on its way. Its four public methods are those of `Runtime`, and only one is called."""
 
@@ -45,10 +41,10 @@ class Dispatch:
 
     def exec(self) -> str:
         if (scope := self._begin()) is None:
-            return text_of(not_async(self._ask("call")))
+            return text_of(self._reply())
         token = attach(scope.context)
         try:
-            reply = not_async(self._ask("call"))
+            reply = self._reply()
             text = text_of(reply)
         except BaseException as error:
             scope.end(None, error)
@@ -72,27 +68,37 @@ class Dispatch:
 
     def _begin(self, is_stream: bool = False) -> ModelCall | None:
         request = self._request
-        self._interceptors = tracer.interceptors.candidates() if tracer.interceptors.open else []
         with recording:
+            self._interceptors = tracer.interceptors_of(run_of(request.node))
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.chunk_sizes = [] if is_stream else None
             self._scope = ModelCall(call, request.describe, get_current())
             self._scope.hides_request = request.recorded_context not in (None, request.context)
         return self._scope
 
-    def _ask(self, way: str) -> Any:
-        request, source = self._request, self._source
-        if self._interceptors:
-            source = self._interceptors[-1].source(request, is_ambiguous=len(self._interceptors) > 1)
-        return getattr(source, way)(request.blocks(), model=request.model, response_format=request.response_format)
+    def _intercept(self) -> Waiting[Answering | None]:
+        question = Question(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)
+        return self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
+
+    def _ask(self, way: Callable[..., T]) -> T:
+        request = self._request
+        return way(request.blocks(), model=request.model, response_format=request.response_format)
+
+    def _reply(self) -> str | Reply:
+        if self._interceptors and (answering := wait(self._intercept())):
+            return wait(answering.reply())
+        return not_async(self._ask(self._source.call))
 
     async def _async_reply(self) -> object:
-        reply = await self._ask("async_call")
+        if self._interceptors and (answering := await async_wait(self._intercept())):
+            return await async_wait(answering.reply())
+        reply = await self._ask(self._source.async_call)
         text_of(reply)  # a reply of the wrong type fails the model call
         return reply
 
     def _pieces(self) -> Generator[str, None, None]:
-        with closing(self._ask("stream")) as pieces:
+        answering = wait(self._intercept()) if self._interceptors else None
+        with closing(paced(answering.pieces()) if answering else self._ask(self._source.stream)) as pieces:
             for piece in pieces:
                 if text := self._take(piece):
                     yield text
@@ -100,7 +106,9 @@ class Dispatch:
             self._scope.is_drained = True
 
     async def _async_pieces(self) -> AsyncGenerator[str, None]:
-        async with aclosing(self._ask("async_stream")) as pieces:
+        answering = await async_wait(self._intercept()) if self._interceptors else None
+        source = async_paced(answering.pieces()) if answering else self._ask(self._source.async_stream)
+        async with aclosing(source) as pieces:
             step = proxies.first_step(pieces.__anext__)
             while True:
                 try:

@@ -15,11 +15,12 @@ from opentelemetry import context
 from agentic._llm import bodies
 from agentic._llm.apis import APIS, provider_of
 from agentic._llm.apis.base import Api
+from agentic._llm.intercept import Question
 from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import conversation
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
-from agentic._tracing.current import NODE, current, reference_to
+from agentic._tracing.current import NODE, current, held, reference_to
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.spec import CallSpec, checked_options
@@ -128,6 +129,9 @@ class Exchange:
             self._learn_keys(runtime_call.snapshotter)
             runtime_call.adopt(self)
 
+    def question(self) -> Question:
+        return Question(held(self.context, NODE), self._call, self._prompt)
+
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
         self._status, self._decompress = status, decompress
 
@@ -138,6 +142,11 @@ class Exchange:
         if self._size < MAX_REPLY:
             self._chunks.append(chunk)
         self._size += len(chunk)
+        if self._scope is not None and self._scope.is_durable and call.chunk_sizes is not None:
+            # The program may act on a stream's last events before it closes the stream.
+            with recording:
+                if bodies.may_end(self._chunks, self._decompress) and self._read().answer.finish_reason:
+                    self._scope.commit_so_far()
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """Only the first ending counts. With no error and not complete, the program has stopped reading."""
@@ -162,6 +171,7 @@ class Exchange:
         """Tell a `Runtime`'s call, as it ends, what it came to on the wire."""
         call.set_server(self._endpoint.host, self._endpoint.port)
         call.follow(lambda: self._read().answer)
+        call.call.reused = self._call.reused
         if not call.call.api:
             call.call.api = self._api.name
             call.call.provider = self._call.provider if call.call.provider == "custom" else call.call.provider
@@ -223,6 +233,8 @@ class Exchange:
             with recording:
                 error, text = self._failure(), self._read().answer.text
                 scope.is_drained = self._read().has_ended
+                if self._call.chunk_sizes is not None:
+                    self._call.chunk_sizes = self._read().sizes
             scope.end(None, error)
             self._scope, self._chunks = None, []
             unfinished.discard(self)

@@ -46,11 +46,11 @@ def saved_spans(root: Node, origin: Origin, stopped: float, limit: int) -> Itera
         )
 
     for node in root.walk():
-        draft, link = Draft(), node.recorded.link
+        draft, links = Draft(), [to_spans.link_to(*node.recorded.link)] if node.recorded.link else []
+        if node is root and origin.recovers is not None:
+            links.append(to_spans.link_to(origin.recovers.trace_id, origin.recovers.span_id))
         to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.recorded.code))
-        yield finished(
-            to_spans.opening(node.name, node.kind), draft, node, SpanKind.INTERNAL, [Link(_ids(*link))] if link else ()
-        )
+        yield finished(to_spans.opening(node.name, node.kind), draft, node, SpanKind.INTERNAL, links)
         own_ids = {call.span_id for call in node.llm_calls}
         for call in node.llm_calls:
             draft = Draft()

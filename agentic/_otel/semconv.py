@@ -5,6 +5,7 @@ SCOPE = "agentic"
 PATH = "agentic.path"
 DOCSTRING = "agentic.docstring"
 STATUS = "agentic.status"
+REUSED = "agentic.reused"
 COST = "agentic.cost"
 METADATA = "agentic.session."
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from opentelemetry.trace import Status, StatusCode
+from opentelemetry.trace import Link, SpanContext, Status, StatusCode
 
 from agentic._otel import semconv
 from agentic._snapshot import decode, encode, fit, items_mark
@@ -35,6 +35,10 @@ def nanoseconds(seconds: float) -> int:
 
 def bounded(text: str, limit: int) -> str:
     return text if len(text) * 4 <= limit else str(decode(fit(encode(text), limit)))
+
+
+def link_to(trace_id: str, span_id: str) -> Link:
+    return Link(SpanContext(int(trace_id or "0", 16), int(span_id or "0", 16), is_remote=False))
 
 
 def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
@@ -84,6 +88,8 @@ def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -
             semconv.TOOL_RESULT: attributes.get(semconv.OUTPUT),
         }
         attributes.update({key: value for key, value in tool_call.items() if value})
+    if node.recorded.reused:
+        attributes[semconv.REUSED] = node.recorded.reused
     if shown.session is not None:
         attributes.update(session_attributes(shown.session, limit, node.kind in _OPERATIONS))
     if type(span) is Draft:
@@ -114,10 +120,11 @@ def describe_chat(
         semconv.OUTPUT_KIND: "json" if is_json else None,
         semconv.SERVER: call.server_address or None,
         semconv.PORT: call.server_port,
-        semconv.COST: call.usage and call.usage.cost,
+        semconv.COST: None if call.reused else call.usage and call.usage.cost,
+        semconv.REUSED: call.reused or None,
     }
     attributes = {key: value for key, value in known.items() if value is not None}
-    if call.usage is not None and tokens:
+    if call.usage is not None and tokens and not call.reused:
         for field, (names, _) in semconv.USAGE.items():
             if (count := getattr(call.usage, field)) or field in ("input_tokens", "output_tokens"):
                 attributes.update(dict.fromkeys(names, count))

@@ -18,7 +18,9 @@ def headline(call: LLMCall) -> str:
     facts = [call.model, call.finish_reason or call.status]
     if call.end_time:
         facts.append(duration(max(call.end_time - call.start_time, 0) * 1000))
-    if call.usage is not None:
+    if call.reused:
+        facts.append("reused")
+    elif call.usage is not None:
         facts.append(f"{call.usage.input_tokens} tokens in, {call.usage.output_tokens} out")
         facts += [] if call.usage.cost is None else [dollars(call.usage.cost, 1)]
     return " · ".join(facts)

@@ -86,7 +86,7 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
         if node.status != "running":
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
-        yield line
+        yield f"{line} (reused)" if node.recorded.reused else line
         if (index := node.live.children) is not None and index.names is not None:
             gone = len(index.names) - len(node.children)
             where = "the .jsonl lacks some" if node.live.run and node.live.run.lost else "the .jsonl has them"

@@ -1,88 +1,127 @@
 """Acts out one recorded model call."""
 
-import sys
-from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Callable, Iterator
 
-from agentic._tree.llm_call import LLMCall
-from agentic._tree.usage import Reply
+from agentic._llm.apis.writers import write_reply
+from agentic._llm.exchange import HTTPError, ReplyError
+from agentic._llm.intercept import Response
+from agentic._replay.errors import rebuild, was_cancelled
+from agentic._snapshot import CUT
+from agentic._tracing.waiting import Waiting
+from agentic._tree.llm_call import LLMCall, parts_of, snapshot, snapshots
+from agentic._tree.messages import Answer
+from agentic._tree.node import Node
+from agentic._tree.usage import Reply, total
 
+Fail = Callable[[str], BaseException]
 _GRACE = 5.0
+_TRACER_FRAME = True
 
 
-class ReplayError(AssertionError):
-    """A live run has left the saved one. The message has the node's path and the difference."""
+def await_cancelling(saved: Node | LLMCall) -> Waiting[None]:
+    """Give whatever cancelled a call then, a timeout for one, the time to do so again."""
+    yield saved.end_time - saved.start_time + _GRACE
+
+
+def finish_reason(call: LLMCall) -> str | None:
+    """None unless the whole reply came. A journal may have that of a stream which wasn't closed yet."""
+    if call.status == "running" and "output" in snapshots(call):
+        return next((message.get("finish_reason") for message in call.output if isinstance(message, dict)), None)
+    return None if call.finish_reason == "abandoned" else call.finish_reason
+
+
+def what_is_missing(call: LLMCall) -> str | None:
+    """Why a recorded reply can't stand for the real one, if it can't. A mask in it is for the caller to judge."""
+    for text in (call.reply or "", snapshot(call, "output")):
+        if (at := text.find(CUT)) >= 0:
+            return (
+                "the recorded reply was cut; record it again with a higher max_value_bytes\n"
+                f"-{text[max(at - 60, 0) : at + 60]}"
+            )
+    if call.source == "sdk" and any(part.get("type") == "media" for each in call.output for part in parts_of(each)):
+        return "the reply had media in it, which isn't recorded"
+    return None
 
 
 class Playback:
-    """One recorded model call, as the four methods of a `Source`."""
+    """An `agentic._llm.intercept.Answering`. `turn` waits until the call may end."""
 
-    def __init__(self, call: LLMCall, fail: Callable[[str], ReplayError]) -> None:
-        self._recorded, self._fail = call, fail
+    def __init__(self, call: LLMCall, caller: Node, turn: Waiting[None], fail: Fail) -> None:
+        self._call, self._turn, self._fail, self._usage = call, turn, fail, call.usage
+        for inner in caller.llm_calls:  # the calls that this one led to won't be made
+            if inner.within == call.span_id:
+                self._usage = total(self._usage, inner.usage)
 
-    def call(self, *args: Any, **kwargs: Any) -> Reply:
-        call = self._recorded
-        if call.status == "running":
-            raise self._fail("the saved run stops during this call")
-        if call.status != "success":
-            raise _rebuild(call)
-        return Reply(call.reply or "", call.usage, call.response_model, call.finish_reason, call.response_id)
+    def reply(self) -> Waiting[Reply]:
+        yield from self._ending()
+        self._raise_failure()
+        return self._reply(self._call.reply or "")
 
-    async def async_call(self, *args: Any, **kwargs: Any) -> Reply:
-        import asyncio
+    def pieces(self) -> Iterator[str | Reply | float]:
+        yield self._reply("")
+        yield from pieces_of(self._call.reply or "", self._call.chunk_sizes or [])
+        yield from self._ending()
+        self._raise_failure()
 
-        call = self._recorded
-        if call.status == "cancelled" and call.error_type.endswith("CancelledError"):
-            # Whatever cancelled it then, a timeout for one, will do so again.
-            await asyncio.sleep(call.end_time - call.start_time + _GRACE)
+    def response(self, url: str, is_stream: bool) -> Waiting[Response]:
+        call, has_output = self._call, "output" in snapshots(self._call)
+        if not (is_stream and has_output):
+            yield from self._ending()
+        if call.error_type == HTTPError.__name__ and call.http_status is not None:
+            return _plain(call.http_status, call.error.partition(" ")[2])
+        if not has_output:
+            if call.error_type == ReplyError.__name__:
+                return _plain(200, call.error.partition(": ")[2])
+            self._raise_failure()
+        reason = finish_reason(call)
+        answer = Answer(output=call.output, usage=self._usage, model=call.response_model, id=call.response_id)
+        answer.finish_reason, answer.error = reason, call.error if reason == "error" else None
+        content_type, chunks = write_reply(call.api, url, answer, (call.chunk_sizes or []) if is_stream else None)
+        body = self._stream(chunks, is_whole=reason is not None) if is_stream and has_output else iter(chunks)
+        return Response(200, {"content-type": content_type}, body)
+
+    def _stream(self, chunks: list[bytes], is_whole: bool) -> Iterator[bytes | float]:
+        """An SDK stops at the last event, so a whole stream takes its turn before that."""
+        if is_whole:
+            yield from chunks[:-1]
+            yield from self._turn
+            yield from chunks[-1:]
+            return
+        yield from chunks
+        yield from self._ending()
+        if self._call.error_type != ReplyError.__name__:
+            self._raise_failure()
+
+    def _reply(self, text: str) -> Reply:
+        call = self._call
+        return Reply(text, self._usage, call.response_model, call.finish_reason, call.response_id)
+
+    def _ending(self) -> Waiting[None]:
+        call = self._call
+        if was_cancelled(call):
+            yield from await_cancelling(call)
             raise self._fail("the recorded call was cancelled, and this one was not")
-        await asyncio.sleep(0)
-        return self.call()
-
-    def _pieces(self) -> Generator[str | Reply, None, None]:
-        call, at = self._recorded, 0
-        text = call.reply or ""
-        yield Reply("", call.usage, call.response_model, call.finish_reason, call.response_id)
-        for size in (call.chunk_sizes or [])[:-1]:
-            yield text[at : (at := at + size)]
-        yield text[at:]
+        if call.status == "running" and not finish_reason(call):
+            raise self._fail("the saved run stops during this call")
         if call.finish_reason == "abandoned":
             raise self._fail("the recorded stream was abandoned here, so it has no more")
+        yield 0.0  # as a real call lets the other tasks run
+        yield from self._turn
 
-    def stream(self, *args: Any, **kwargs: Any) -> Generator[str | Reply, None, None]:
-        yield from self._pieces()
-        self.call()
-
-    async def async_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[str | Reply, None]:
-        for piece in self._pieces():
-            yield piece
-        await self.async_call()
+    def _raise_failure(self) -> None:
+        if self._call.status not in ("success", "running"):
+            raise rebuild(self._call)
 
 
-def _rebuild(call: LLMCall) -> BaseException:
-    """The recorded exception. Its class is looked for among loaded modules: a file never causes an import."""
-    parts = call.error_type.split(".") if "." in call.error_type else ["builtins", call.error_type]
-    for split in range(len(parts) - 1, 0, -1):
-        found: Any = sys.modules.get(".".join(parts[:split]))
-        for part in parts[split:]:
-            found = getattr(found, "__dict__", {}).get(part)
-        if isinstance(found, type) and issubclass(found, BaseException):
-            with suppress(Exception):
-                return _instance(found, call)
-    return _instance(type(parts[-1] or "Error", (Exception,), {"__module__": ".".join(parts[:-1])}), call)
+def pieces_of(text: str, sizes: list[int]) -> Iterator[str]:
+    """The last piece has the rest, as a mask may have changed the text's length."""
+    at = 0
+    for size in sizes[:-1]:
+        yield text[at : (at := at + size)]
+    yield text[at:]
 
 
-def _instance(kind: type[BaseException], call: LLMCall) -> BaseException:
-    """Made without `__init__`, whose arguments are unknown."""
-    if kind.__str__ is not BaseException.__str__ and kind.__str__ is not OSError.__str__:
-        members = {"__str__": BaseException.__str__, "__module__": kind.__module__, "__qualname__": kind.__qualname__}
-        kind = type(kind.__name__, (kind,), members)
-    error = kind.__new__(kind)
-    error.args = () if call.error == kind.__name__ else (call.error,)
-    vars(error)["message"] = call.error
-    if call.http_status is not None:
-        response = SimpleNamespace(status_code=call.http_status, headers={}, text="")
-        vars(error).update(status_code=call.http_status, response=response, body=None, code=None, request_id=None)
-    return error
+def _plain(status: int, text: str) -> Response:
+    """An SDK that retries it needn't wait."""
+    content_type = "application/json" if text.startswith(("{", "[")) and text.endswith(("}", "]")) else "text/plain"
+    return Response(status, {"content-type": content_type, "retry-after-ms": "1"}, iter([text.encode()]))

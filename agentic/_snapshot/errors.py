@@ -36,7 +36,7 @@ def stack(error: BaseException, clean: Callable[[str], str]) -> str:
         blocks.append(
             f"{clean(_frames(error))}{qualified_type(error)}: {clean(message(error))}\n{clean(_notes(error))}{link}"
         )
-        members = _members(error)[:_MAX_CHAIN]
+        members = members_of(error)[:_MAX_CHAIN]
         pending += ((member, "\nThe above exception is part of the following group:\n\n") for member in members)
         if error.__cause__ is not None:
             pending.append((error.__cause__, "\nThe above exception was the direct cause of the following:\n\n"))
@@ -48,10 +48,10 @@ def stack(error: BaseException, clean: Callable[[str], str]) -> str:
 def causes(error: BaseException, clean: Callable[[str, int], str]) -> str:
     """What failed inside an exception group, whose own message only counts them. Empty for any other exception."""
     found: list[BaseException] = []
-    pending = _members(error)[::-1]
+    pending = members_of(error)[::-1]
     for _ in range(_MAX_MEMBERS):
         if pending:
-            inner = _members(member := pending.pop())
+            inner = members_of(member := pending.pop())
             pending += inner[::-1]
             found += [] if inner else [member]
     shown = [f"{type_name(type(member))}: {clean(message(member), _MAX_CAUSE)}" for member in found[:_MAX_CAUSES]]
@@ -59,8 +59,8 @@ def causes(error: BaseException, clean: Callable[[str, int], str]) -> str:
     return "; ".join(shown + [f"and {more} more"] * bool(more))
 
 
-def _members(error: BaseException) -> list[BaseException]:
-    """By the class's name, to cover the backport for Python 3.10 too."""
+def members_of(error: BaseException) -> list[BaseException]:
+    """The exceptions of a group. It is known by its class's name, to cover the backport for Python 3.10 too."""
     is_group = any(type_name(base) == "BaseExceptionGroup" for base in type(error).__mro__)
     return list(getattr(error, "exceptions", ())) if is_group else []
 

@@ -48,6 +48,9 @@ class Readers:
             found = self._found[id(kind)] = (kind, self._find(kind))
         return found[1](value, walk)
 
+    def has_encoder(self, kind: type) -> bool:
+        return any(known is base for known in self._encoders for base in kind.__mro__)
+
     def _find(self, kind: type) -> Reader:
         for base in kind.__mro__:
             for known, encoder in self._encoders.items():
@@ -71,6 +74,10 @@ class Readers:
 def _short_name(kind: type) -> str:
     """Its top package and its own name, which stay the same when a library moves it between modules."""
     return f"{str(kind.__module__).partition('.')[0].lstrip('_')}.{kind.__name__}"
+
+
+def is_pydantic_model(kind: type) -> bool:
+    return any(_short_name(base) == "pydantic.BaseModel" for base in kind.__mro__)
 
 
 def type_name(kind: type) -> str:
@@ -101,7 +108,7 @@ def _is_dumped(declared: Mapping[str, Any], name: str) -> bool:
     return name not in declared or (declared[name].repr and declared[name].exclude is not True)
 
 
-def _stored(value: Any, name: str) -> Any:
+def stored_attribute(value: Any, name: str) -> Any:
     """An attribute as it is stored, with no property or `__getattr__` run."""
     for base in type(value).__mro__:
         member = vars(base).get(name)
@@ -117,7 +124,7 @@ def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walker) -> Any
     # A field that its class keeps out of `repr` is most often a key, so it stays out here too.
     pairs = []
     for name, shown in fields:
-        if (item := _stored(value, name)) is not _MISSING:
+        if (item := stored_attribute(value, name)) is not _MISSING:
             if not shown and type(item) is str:
                 walk.named(name, item[:16_384])
             pairs.append((name, item if shown else MARK))
@@ -128,7 +135,7 @@ def _pydantic(value: Any, walk: Walker) -> Any:
     declared = vars(type(value)).get("__pydantic_fields__") or {}
     stored = object.__getattribute__(value, "__dict__")
     plain = _record(value, [(name, _is_dumped(declared, name)) for name in stored], walk)
-    extra = _stored(value, "__pydantic_extra__")
+    extra = stored_attribute(value, "__pydantic_extra__")
     return {**plain, **walk.pairs(extra.items(), len(extra))} if type(extra) is dict else plain
 
 
@@ -168,7 +175,7 @@ def _mapping_proxy(value: Any, walk: Walker) -> Any:
 
 
 def _chain_map(value: Any, walk: Walker) -> Any:
-    layers = [walk.value(layer) for layer in _stored(value, "maps")]
+    layers = [walk.value(layer) for layer in stored_attribute(value, "maps")]
     if any(type(layer) is not dict for layer in layers):
         return layers
     return {key: item for layer in reversed(layers) for key, item in layer.items()}
@@ -260,13 +267,16 @@ _BY_NAME: dict[str, Reader] = {
         f"builtins.dict_{view}": lambda value, walk: walk.sequence(value, len(value))
         for view in ("keys", "values", "items")
     },
-    **{f"collections.{name}": lambda v, walk: walk.value(_stored(v, "data")) for name in ("UserDict", "UserList")},
     **{
-        f"pydantic.{name}": lambda value, walk: walk.secret(_stored(value, "_secret_value"))
+        f"collections.{name}": lambda v, walk: walk.value(stored_attribute(v, "data"))
+        for name in ("UserDict", "UserList")
+    },
+    **{
+        f"pydantic.{name}": lambda value, walk: walk.secret(stored_attribute(value, "_secret_value"))
         for name in ("SecretStr", "SecretBytes", "Secret")
     },
     **dict.fromkeys(("numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "torch.Tensor"), _array),
-    "agentic._Proxy": lambda value, walk: walk.value(_stored(value, "_inner")),
+    "agentic._Proxy": lambda value, walk: walk.value(stored_attribute(value, "_inner")),
     "array.array": _bytes,
 }
 _PRINTABLE = frozenset((

@@ -35,7 +35,18 @@ class Limits:
 class Walk:
     """One walk. Strings are not copied or cut, only listed, so that it costs what the items cost."""
 
-    __slots__ = ("_above", "_hiding", "_limits", "_names", "_redactor", "_unlisted", "items", "strings", "weight")
+    __slots__ = (
+        "_above",
+        "_hiding",
+        "_limits",
+        "_names",
+        "_redactor",
+        "_unlisted",
+        "is_json",
+        "items",
+        "strings",
+        "weight",
+    )
 
     def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
         self._limits, self._names, self._redactor = limits, names, redactor
@@ -47,6 +58,8 @@ class Walk:
         self.strings: list[str] = []
         self.weight = 0
         """Roughly the bytes of what was only described."""
+        self.is_json = True
+        """It has met only JSON's own types."""
 
     def size(self) -> int:
         """Roughly the bytes of the values that it has walked."""
@@ -63,6 +76,7 @@ class Walk:
             return value
         above = self._above
         if id(value) in above:
+            self.is_json = False
             return f"<cycle: {readers.type_name(kind)}>"
         if len(above) >= self._limits.depth:
             return f"{CUT}{readers.type_name(kind)} deeper than {self._limits.depth}]"
@@ -72,8 +86,10 @@ class Walk:
                 return self.pairs(value.items(), len(value))
             if kind is list:
                 return self.sequence(value, len(value))
+            self.is_json = False
             return self._limits.reader.read(kind, value, self)
         except Exception:
+            self.is_json = False
             return readers.describe(value, self)
         finally:
             above.pop()
@@ -208,6 +224,7 @@ class Walk:
         return MARK
 
     def _key(self, key: Any, taken: dict[str, Any]) -> str:
+        self.is_json = False
         plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= _MAX_KEY else self.value(key)
         text = _short(plain)
         return f"{text} ({len(taken)})" if text in taken else text

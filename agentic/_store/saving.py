@@ -18,18 +18,19 @@ from agentic._store.shelf import FileShelf
 from agentic._tree import memory
 from agentic._tree.folding import MIN_PART
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node, Origin
+from agentic._tree.node import Node, Origin, Recovers
 from agentic._tree.run import Run
 from agentic._tree.view import view_session
 from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.files.processor import saving
 from agentic_exporters.support import disk
-from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.process import process
 
 _MARGIN = 512  # so that a secret which a prompt's cut would split is still known whole
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
+_committing = Guard("keep a durable run's journal, so recovering it may repeat a tool")
 
 
 class SavableRun(Run):
@@ -39,10 +40,32 @@ class SavableRun(Run):
         super().__init__(settings)
         self.files = RunFiles()
         self.pid, self.resource, self.is_saved = process.pid, resource, is_saved
+        self.is_durable = is_saved and settings.durable
+        self.recovers: Recovers | None = None
+        self.failed_at: list[str] = []
         self.evict_at = settings.max_nodes
         self._held: deque[tuple[weakref.ref[Node], LLMCall | None, int]] = deque()  # oldest first, with their bytes
         self._held_bytes = 0
         self._shelf: FileShelf | None = None
+
+    def go_on_from(self, recovers: Recovers) -> None:
+        """Become a recovery, before the root starts. Whatever the settings say, the next one will need its file."""
+        self.recovers, self.is_saved, self.is_durable = recovers, True, True
+
+    def catch_up(self) -> None:
+        if self.recovers is not None and not self.recovers.is_caught_up:
+            self.recovers.is_caught_up = True
+            self.touch(self.root)
+
+    def commit(self, is_due: bool = False) -> bool:
+        """Put what has changed in the journal now. False if the disk refuses. `is_due`: this thread will save it."""
+        files = self.files
+        with _committing, files.lock:
+            if not files.writing and (is_due or self.is_open()):  # the collector may have interrupted a write
+                files.append(self)
+            return True
+        process.count_losses(1)
+        return False
 
     def hold(self, node: Node, holder: Node | LLMCall, real_bytes: int) -> None:
         """Count the memory of a finished call, or of one of its model calls. Past the limit, the oldest let go."""
@@ -111,7 +134,8 @@ class SavableRun(Run):
         return self.started > _LARGE_NODES or self.size > _LARGE_BYTES
 
     def is_wanted(self) -> bool:
-        return self.settings.save == "always" or self.errors > 0 or self.root.status != "success"
+        is_always = self.settings.save == "always" or self.recovers is not None
+        return is_always or self.errors > 0 or self.root.status != "success"
 
     def lines(self) -> Lines:
         origin = self._origin()  # before the nodes are listed, so that it never counts more than there are
@@ -143,6 +167,9 @@ class SavableRun(Run):
             pid=self.pid,
             process=identity(self.pid) if self.is_open() else "",
             capture=self.settings.capture,
+            durable=self.is_durable,
+            recovers=self.recovers,
+            failed_at=self.failed_at,
             sessions=[view_session(session, self)["id"] for session in list(self.sessions.values())],
         )
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from agentic._snapshot import Fidelity, Form
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Status
+from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Returns, Status
 from agentic._tree.query import Render
 from agentic._tree.stored import Repeat
 from agentic._tree.usage import Usage
@@ -59,6 +60,13 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     outgoing: list[SpanId] | None = None
     remote_parent: SpanId = ""
     tool_call_id: str = ""
+    fidelity: Fidelity = ""
+    form: Form | None = None
+    returns: Returns = "value"
+    digests: dict[str, str] | None = None
+    has_run: bool = True
+    reused: SpanId = ""
+    replaces: SpanId = ""
     repeats: list[Repeat] = []
 
 

@@ -15,7 +15,7 @@ from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.node import Live, Node, Origin, Owner
 from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
-from agentic._tree.view import view, view_causes, view_model_call
+from agentic._tree.view import view, view_causes, view_fidelity, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
@@ -25,7 +25,7 @@ _COPIED = _FROM_NODE + RECORDED_FIELDS
 _of_node, _of_recorded = attrgetter(*_FROM_NODE), attrgetter(*RECORDED_FIELDS)
 _CALL_FACTS = {each.name for each in dataclasses.fields(LLMCall)}.difference(CONTENT)
 _ALWAYS_WRITTEN: dict[str, Any] = {"context": "", "content": [], "response_format": None, "reply": None}
-_LEFT_OUT = {"source": "runtime", "api": "", "server_address": "", "server_port": None}
+_LEFT_OUT = {"source": "runtime", "api": "", "server_address": "", "server_port": None, "reused": ""}
 Spell = Callable[[Stored, Path], str]
 """Makes the JSON that a line has for a snapshot at this path."""
 
@@ -123,6 +123,7 @@ def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> Non
     record.causes = view_causes(node, "file") if record.causes else ""
     record.params = msgspec.Raw(spell(shown.stored_args or "{}", ["params"]))
     record.output = msgspec.Raw(spell(shown.stored_result or "null", ["output"]))
+    record.fidelity = view_fidelity(node, shown)
     record.raw_reply = shown.stored_reply and msgspec.Raw(spell(shown.stored_reply, ["raw_reply"]))
     record.llm_calls = [_model_call(view_model_call(node, call, "file"), n, spell) for n, call in enumerate(calls)]
 
@@ -165,6 +166,8 @@ def _shrink(record: Record, node: Node, calls: list[LLMCall]) -> bytes:
 
     while True:
         _fill(record, node, calls, spell)
+        if record.fidelity and len(whole(node.recorded.result)) * 4 > share:
+            record.fidelity, record.form = "cut", None
         record.prompt = cut_text(record.prompt, share // 8)
         written: list[Any] = record.llm_calls
         for call in written:

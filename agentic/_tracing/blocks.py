@@ -18,22 +18,27 @@ class Blocks(Generic[T]):
         self._key = context.create_key("agentic.block")
         self.open: dict[T, T | None] = {}
         """Each open block, oldest first, with the one that it is nested in."""
+        self._private: set[T] = set()
 
     @contextmanager
-    def enter(self, block: T) -> Iterator[None]:
+    def enter(self, block: T, is_private: bool = False) -> Iterator[None]:
+        """A private block is no candidate for code outside it."""
+        if is_private:
+            self._private.add(block)
         self.open[block] = self._own()
         try:
             with attached(context.set_value(self._key, block)):
                 yield
         finally:
             del self.open[block]
+            self._private.discard(block)
 
     def candidates(self) -> list[T]:
         """The block that the running code is in; or, if it is in none, the innermost ones of the other threads."""
         if (own := self._own()) is not None:
             return [own]
         blocks = self.open.copy()
-        return [block for block in blocks if block not in blocks.values()]
+        return [block for block in blocks if block not in blocks.values() and block not in self._private]
 
     def _own(self) -> T | None:
         block: Any = context.get_value(self._key)

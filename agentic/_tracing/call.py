@@ -1,5 +1,6 @@
 """One call's life: its node and its span open together and close together."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,19 +9,24 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
 from agentic._snapshot import Yields, errors
+from agentic._snapshot.digests import digests
+from agentic._snapshot.forms import judge
+from agentic._store.keys import digest_key
 from agentic._tracing.current import NODE, SESSION, NodeRef, Session, held, reference_to
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
+from agentic._tracing.waiting import Waiting
 from agentic._tree.folding import MIN_PART
-from agentic._tree.node import Live, Recorded
+from agentic._tree.node import Live, Recorded, Returns
 from agentic._tree.stored import Stored
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
 
+_TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
 _UNCAPTURED = '"<not captured>"'
 _capturing = Guard("capture a value")
@@ -34,7 +40,7 @@ class Call(Scope):
     `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
     """
 
-    __slots__ = ("_on_root", "_owner", "_size", "_snapshotter", "_spec", "_yields", "node")
+    __slots__ = ("_on_root", "_owner", "_size", "_snapshotter", "_spec", "_yields", "is_plain", "node")
 
     def __init__(self, spec: CallSpec, params: dict[str, Any], owner: Any, on_root: Callable[[Context], None]) -> None:
         ambient: Any = context.get_current()
@@ -46,6 +52,8 @@ class Call(Scope):
             parent = run.parent_for(caller)
         if run is None or parent is None:
             run = TracedRun(tracer.pipeline())
+            for interceptor in tracer.interceptors_of(None):
+                interceptor.run_begins(run, spec.name)
             if above is not None and above.redactor is not None:
                 run.snapshotter.redactor.inherit(above.redactor)
         if session is not None and (parent is None or parent.session is not session.marks):
@@ -55,6 +63,9 @@ class Call(Scope):
         self._snapshotter = snapshotter = run.snapshotter.with_names(spec.secret_names)
         self._yields: Yields | None = None
         self._size = 0  # of its real values, roughly
+        is_durable_tool = run.is_durable and options["kind"] == "tool"
+        self.is_plain = not (is_durable_tool or tracer.interceptors.open or run.interceptor)
+        """Its function is just called. Otherwise `body()` says what to call."""
 
         self.node = node = Context(
             name=spec.name,
@@ -73,6 +84,11 @@ class Call(Scope):
             self._size = walk.size()
             if node.kind == "tool":
                 node.recorded.tool_call_id = run.tool_call_id(node)
+        if is_durable_tool:
+            node.recorded.has_run = run.recovers is None
+            with _capturing:
+                if node.recorded.capture != "none":
+                    node.recorded.digests = digests(params, digest_key(os.fspath(run.settings.log_dir))) or None
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
         self._start_span(ambient, above)
         self.context = context.set_value(NODE, reference_to(node, above), self.context)
@@ -91,6 +107,8 @@ class Call(Scope):
             elif caller is not None:
                 node.recorded.link = (caller.trace_id, caller.span_id)
             outer, caller = trace.set_span_in_context(trace.INVALID_SPAN, outer), None
+        if node.parent is None and self._run.recovers is not None:
+            links.append(to_spans.link_to(self._run.recovers.trace_id, self._run.recovers.span_id))
         trace_id, span_id, parent_id = self._open(outer, spec.span_name, _INTERNAL, spec.opening_attributes, links)
         if self.span is trace.INVALID_SPAN and caller is not None:
             trace_id, parent_id = int(caller.trace_id, 16), int(caller.span_id, 16)
@@ -103,10 +121,21 @@ class Call(Scope):
             if remote and isinstance(remote, trace.SpanContext) and remote.is_remote:
                 node.recorded.remote_parent = f"{remote.span_id:016x}"
 
-    def expect_yields(self) -> None:
-        """The call has returned a generator, so its result will be what that yields."""
-        with _capturing:
-            self._yields = Yields(self._snapshotter, self._spec.has_secret_result)
+    def body(self, fn: Callable[..., Any], is_async: bool = False) -> Waiting[Callable[..., Any]]:
+        """The function itself, or what an interceptor has to stand in for it. This may raise the latter's errors."""
+        run, stand_in = self._run, None
+        if interceptors := tracer.interceptors_of(run):
+            stand_in = yield from interceptors[-1].stand_in(self.node, fn, is_async, len(interceptors) > 1)
+        if stand_in is None and run.is_durable and self.node.kind == "tool":
+            run.commit()
+        return stand_in or fn
+
+    def has_returned(self, returns: Returns) -> None:
+        """The call goes on in what its function has returned. A generator's result is what it yields."""
+        self.node.recorded.returns = returns
+        if returns != "coroutine":
+            with _capturing:
+                self._yields = Yields(self._snapshotter, self._spec.has_secret_result)
 
     def yielded(self, item: Any) -> None:
         if self._yields is not None:
@@ -123,21 +152,30 @@ class Call(Scope):
                 if self._yields is not None:
                     result, snapshot = self._yields.result()
                     self._size += self._yields.walk.size() or len(snapshot)
+                    judged = self._yields.judge(result, snapshot)
                 else:
                     snapshot = snapshotter.value(result, self._spec.has_secret_result, walk := snapshotter.walk())
                     self._size += walk.size()
+                    judged = judge(result, snapshot, walk, snapshotter.limits.reader)
                 kept = run.keep(node, snapshot)
+                if error is None or self._yields is not None:
+                    run.judge(node, *judged)
             if error is not None and status != "success":
                 run.fail(node, type(error).__name__, type(error).__name__)
                 with _capturing:
                     snapshotter.learn_from(self._owner)  # the message may quote `self.api_key`
                     run.fail(node, *snapshotter.error(error), snapshotter.stack(error) if status == "error" else "")
                     node.recorded.causes = errors.causes(error, snapshotter.text)
+                    run.blame.note(node, error)
+                    if node.parent is None:
+                        run.failed_at = run.blame.sources(error)
             if run.answering and node.parent is None:
                 run.record_open_streams()  # they may never be read again
         finally:  # even on Ctrl-C, nothing stays running
             self._owner = None
             is_due = run.finish(node, status, end_time, result, kept)
+            if run.is_durable and node.kind == "tool":
+                run.commit(is_due)
             with _capturing:
                 hold_weakly(node)
             with _describing:

@@ -18,13 +18,12 @@ from agentic._tracing.prices import priced
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
-from agentic._tree.llm_call import LLMCall
+from agentic._tree.llm_call import MAX_CHUNKS, LLMCall
 from agentic._tree.messages import Answer, Prompt
 from agentic._tree.node import Live, Node, Recorded
 from agentic._tree.usage import Reply, Usage, total
 from agentic_exporters.support.guard import Guard
 
-_MAX_CHUNKS = 50_000
 _NOTHING = Usage(cost=0.0)
 recording = Guard("record a model call")
 Describe = Callable[[Snapshotter], dict[str, str]]
@@ -127,7 +126,7 @@ class ModelCall(Scope):
         sizes = self.call.chunk_sizes
         with recording:
             self._note_chunk()
-            if sizes is not None and len(sizes) < _MAX_CHUNKS:
+            if sizes is not None and len(sizes) < MAX_CHUNKS:
                 sizes.append(len(item))
             if self._chunks is not None:
                 self._chunks.add(item)
@@ -139,6 +138,16 @@ class ModelCall(Scope):
                 content = conversation.of_answer(self.snapshotter, self._get_answer())
                 self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
                 self._run.asked_tools.add(self.call.span_id, decode(content.get("output", "[]")))
+                self._run.touch(self._node)
+
+    @property
+    def is_durable(self) -> bool:
+        return self._run.is_durable
+
+    def commit_so_far(self) -> None:
+        """Put in the journal what has come of a stream that is still open."""
+        self.record_so_far()
+        self._run.commit()
 
     def _note_chunk(self) -> None:
         call = self.call
@@ -165,7 +174,9 @@ class ModelCall(Scope):
             call.status = status
             run.answering.pop(call.span_id, None)
             is_due = run.finish_model_call(self._node, call)
-            is_ours = not self.is_counted_below and call.usage is not _NOTHING
+            if run.is_durable:
+                run.commit(is_due)
+            is_ours = not (self.is_counted_below or call.reused) and call.usage is not _NOTHING
             is_ours = is_ours and not any(each.usage for each in self.observed)
             with recording:
                 if (span := self._writable()) is not None:

@@ -1,11 +1,13 @@
 """A run that this process is tracing."""
 
+import functools
 import weakref
 from typing import Any
 
 from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
 from agentic._store.saving import SavableRun
+from agentic._tracing.blame import Blame
 from agentic._tree.node import Node
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
@@ -25,8 +27,14 @@ class TracedRun(SavableRun):
         self.export_hold = Hold() if is_whole and pipeline.settings.export_if is not None else None
         """Where its spans wait for `export_if`."""
         self.meters = None if is_captured else application_meters()
+        self.interceptor: Any = None
+        """One that answers its calls to the end, whether or not its block is still open."""
         self.answering: dict[str, weakref.ref[Any]] = {}
         """The `ModelCall`s whose answers are being read off the wire, by span id."""
+
+    @functools.cached_property
+    def blame(self) -> Blame:
+        return Blame()
 
     def root_ended(self) -> None:
         """Have its spans sent soon, unless `export_if` doesn't want them."""

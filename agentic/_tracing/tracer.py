@@ -17,6 +17,7 @@ from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings, configuration
 from agentic._tracing.blocks import Blocks
 from agentic._tracing.other_spans import OtherSpans
+from agentic._tracing.run import TracedRun
 from agentic._tracing.threads import ThreadPropagation
 from agentic.context import Context
 from agentic_exporters import RunProcessor
@@ -54,7 +55,7 @@ class Tracer:
 
     def __init__(self) -> None:
         self.saver = RunProcessor()
-        self.interceptors: Blocks[Any] = Blocks()  # `agentic._llm.dispatch.Interceptor`s
+        self.interceptors: Blocks[Any] = Blocks()  # `agentic._llm.intercept.Interceptor`s
         self.other_spans = OtherSpans(self.saver)
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
         self._threads = ThreadPropagation()
@@ -67,6 +68,12 @@ class Tracer:
         if self._captures.open and (captures := self._captures.candidates()):
             return Pipeline(configuration.settings, captures[-1].tracer, on_root=captures[-1].on_root)
         return self._providers.pipeline(configuration.settings)
+
+    def interceptors_of(self, run: TracedRun | None) -> list[Any]:
+        """Those that may answer a call of this run, from here. If there are several, none knows whose it is."""
+        if run is not None and run.interceptor is not None:
+            return [run.interceptor]
+        return self.interceptors.candidates() if self.interceptors.open else []
 
     def use(self, settings: Settings) -> None:
         self._threads.set(settings.propagate_threads)

@@ -12,6 +12,7 @@ from agentic._tree.messages import Message, Part, text_part
 from agentic._tree.stored import Stored, whole
 from agentic._tree.usage import Usage
 
+MAX_CHUNKS = 50_000
 Snapshots = dict[str, Stored]
 """A call's content by the name of its field. An empty field isn't listed."""
 
@@ -53,6 +54,8 @@ class LLMCall:
     api: str = ""
     server_address: str = ""
     server_port: int | None = None
+    reused: str = ""
+    """In a recovery, the span id of the call that it was answered from. It then adds nothing to totals."""
     system: list[Any] = field(default_factory=list)
     messages: list[Any] = field(default_factory=list)
     tools: list[Any] = field(default_factory=list)
@@ -61,6 +64,8 @@ class LLMCall:
 
     def counted(self) -> Usage | None:
         """What it adds to a total. A reply that came with no counts makes the cost unknown."""
+        if self.reused:
+            return Usage(cost=0.0)
         return self.usage or (Usage() if self.status == "success" or self.first_chunk_ms is not None else None)
 
 

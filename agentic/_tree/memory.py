@@ -62,4 +62,6 @@ def keep_only_starts(holder: Node | LLMCall, keep: int) -> None:
         recorded.args = encode(
             {name: decode(shorten(json, keep)) for name, json in members(whole(recorded.args)).items()}
         )
+    if recorded.fidelity and not isinstance(recorded.result, str):
+        recorded.fidelity, recorded.form = "cut", None
     recorded.result, recorded.reply = start(recorded.result), start(recorded.reply)

@@ -11,7 +11,7 @@ import msgspec
 from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
-from agentic._snapshot import Snapshotter
+from agentic._snapshot import Fidelity, Form, Snapshotter
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.query import Query, Render
 from agentic._tree.stored import Stored
@@ -21,6 +21,16 @@ Status = Literal["running", "success", "error", "cancelled"]
 Kind = Literal["function", "agent", "tool"]
 Code = tuple[str, str, int]
 """A function's qualified name, file and line."""
+Returns = Literal["value", "coroutine", "generator", "async_generator"]
+
+
+class Recovers(msgspec.Struct):
+    """The run that another goes on from."""
+
+    trace_id: str
+    span_id: str
+    first: str  # the root's span id of the first run in their chain of recoveries
+    is_caught_up: bool  # it has come to every tool call of the runs before it
 
 
 class Origin(msgspec.Struct, omit_defaults=True):
@@ -37,6 +47,9 @@ class Origin(msgspec.Struct, omit_defaults=True):
     capture: str = "all"
     sessions: list[str] = []
     resource: dict[str, Any] = {}
+    durable: bool = False
+    recovers: Recovers | None = None
+    failed_at: list[str] = []  # the span ids of the calls in which the root's exception, and its causes, arose
 
 
 @dataclass(slots=True, kw_only=True)
@@ -54,6 +67,13 @@ class Recorded:
     args: Stored = "{}"  # this and the next two are snapshots
     result: Stored = "null"
     reply: Stored | None = None
+    fidelity: Fidelity = ""  # of `result`
+    form: Form | None = None  # of `result`
+    returns: Returns = "value"  # how the result reached the caller. That of an `async def` counts as a value
+    digests: dict[str, str] | None = None  # of a durable tool's arguments
+    has_run: bool = True  # False unless its body has begun, in a recovery or a replay
+    reused: str = ""  # the span id of the call that it took its outcome from
+    replaces: str = ""  # the span id of the call in doubt that it ran in place of
     tool_call_id: str = ""  # of a tool that a model asked for
     stacktrace: str = ""
     causes: str = ""  # what failed inside an exception group

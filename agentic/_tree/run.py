@@ -7,11 +7,12 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from agentic._settings import Settings
+from agentic._snapshot import Fidelity, Form
 from agentic._tree.folding import MIN_PART, Folder
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
 from agentic._tree.memory import size_of
 from agentic._tree.node import ChildIndex, Node, Status
-from agentic._tree.stored import Stored
+from agentic._tree.stored import Stored, whole
 from agentic._tree.tool_calls import AskedTools
 from agentic._tree.usage import Usage, total
 from agentic._tree.view import view, view_model_call
@@ -106,6 +107,26 @@ class Run:
     def fail(self, node: Node, error: str, error_type: str, stack: str = "") -> None:
         """Note why a call that is about to finish didn't succeed."""
         node.error, node.error_type, node.recorded.stacktrace = error, error_type, stack
+
+    def judge(self, node: Node, fidelity: Fidelity, form: Form | None) -> None:
+        """Note how true the snapshot is with which a call is about to finish."""
+        node.recorded.fidelity, node.recorded.form = fidelity, form
+
+    def reuse(self, node: Node, saved: Node) -> None:
+        """Note that a call takes its outcome from a saved one, in place of running."""
+        node.recorded.has_run, node.recorded.reused = False, saved.recorded.reused or saved.span_id
+        node.raw_reply, node.recorded.reply = saved.raw_reply, saved.recorded.reply and whole(saved.recorded.reply)
+        self.touch(node)
+
+    def let_run(self, node: Node, replaces: str = "") -> None:
+        """Note that a tool of a recovery is about to run, perhaps in place of a saved call."""
+        node.recorded.has_run, node.recorded.replaces = True, replaces
+        self.touch(node)
+
+    def touch(self, node: Node) -> None:
+        """Have its line in the journal written again."""
+        if self._changed is not None:
+            self._changed.append(node)
 
     def finish(self, node: Node, status: Status, end_time: float, output: Any, snapshot: Stored) -> bool:
         node.end_time, node.output, node.recorded.result = end_time, output, snapshot

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from agentic._settings import configuration
-from agentic._snapshot import Snapshotter, decode, encode
+from agentic._snapshot import Fidelity, Snapshotter, decode, encode
 from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
 from agentic._tree.node import Node, Owner
 from agentic._tree.stored import Stored, masked, whole
@@ -67,6 +67,16 @@ def view(node: Node, audience: Audience) -> NodeView:
         shown = NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), args, result, reply)
         kept = node.live.shown = (state, shown)
     return cast(NodeView, kept[1])
+
+
+def view_fidelity(node: Node, shown: NodeView) -> Fidelity:
+    """How true the result is that a view of the node shows."""
+    recorded = node.recorded
+    if shown.stored_result is recorded.result or not recorded.fidelity:
+        return recorded.fidelity
+    if shown.stored_result is None:
+        return ""
+    return "masked" if recorded.fidelity == "exact" and shown.result != whole(recorded.result) else recorded.fidelity
 
 
 def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:

@@ -17,6 +17,7 @@ from opentelemetry.context import attach, detach
 
 from agentic._tracing.current import current
 from agentic._tracing.spec import CallOptions
+from agentic._tracing.waiting import async_wait, wait
 from agentic._wrapping import pickling, reloading
 from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
 from agentic._wrapping.target import Target, unpartial
@@ -73,7 +74,8 @@ class Function:
             return self._agentic_fn(*args, **kwargs)
         token = attach(call.context)
         try:
-            result = self._agentic_fn(*args, **kwargs)
+            body = self._agentic_fn if call.is_plain else wait(call.body(self._agentic_fn))
+            result = body(*args, **kwargs)
         except BaseException as error:
             detach(token)
             call.end(None, error)
@@ -83,6 +85,7 @@ class Function:
             # One that the program holds elsewhere too is only being passed around, and must stay the same object.
             unshared = object()
             if sys.getrefcount(result) <= sys.getrefcount(unshared):
+                call.has_returned("coroutine")
                 return Coroutine(result, call)
         call.end(result)
         return result
@@ -177,7 +180,8 @@ async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kw
         return await fn(*args, **kwargs)
     token = attach(call.context)
     try:
-        result = await fn(*args, **kwargs)
+        body = fn if call.is_plain else await async_wait(call.body(fn, is_async=True))
+        result = await body(*args, **kwargs)
     except BaseException as error:
         # An abandoned task is closed by the collector, in a context that the token doesn't belong to.
         if type(error) is not GeneratorExit or current() is call.node:
@@ -200,20 +204,22 @@ class LastingFunction(Function):
             return self._agentic_fn(*args, **kwargs)
         token = attach(call.context)
         try:
-            result = self._agentic_fn(*args, **kwargs)
+            body = self._agentic_fn if call.is_plain else wait(call.body(self._agentic_fn))
+            result = body(*args, **kwargs)
         except BaseException as error:
             call.end(None, error)
             raise
         finally:
             detach(token)
         if isinstance(result, types.GeneratorType):
-            call.expect_yields()
+            call.has_returned("generator")
             awaitable = result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE
             return (GeneratorCoroutine if awaitable else Generator)(result, call)
         if isinstance(result, types.AsyncGeneratorType):
-            call.expect_yields()
+            call.has_returned("async_generator")
             return AsyncGenerator(result, call)
         if isinstance(result, types.CoroutineType):
+            call.has_returned("coroutine")
             return Coroutine(result, call)
         call.end(result)
         return result

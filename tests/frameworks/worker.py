@@ -9,10 +9,12 @@ import logging.handlers
 import multiprocessing
 import os
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 
 from frameworks import other_tracers
+from frameworks.agents_on import tools
 
 import agentic
 from support.support_server import QUESTION, SYSTEM
@@ -90,3 +92,14 @@ def record(agent, is_instrumented, environment, log_dir, endpoint):
     finally:
         logging.getLogger("agentic").removeHandler(handler)
     return answer, [record.getMessage() for record in handler.buffer]
+
+
+def replay(agent, environment, path, system):
+    """Replay a saved run of the agent. Returns its answer, the tools whose bodies ran, and our warnings."""
+    os.environ.update(environment)
+    tools.RUN.clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with agentic.testing.capture(), agentic.testing.replay(path, tools="recorded"):
+            answer = handle_ticket(agent, system)
+    return answer, tools.RUN, [str(each.message) for each in caught if str(each.message).startswith("agentic")]

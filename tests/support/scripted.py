@@ -35,10 +35,10 @@ END = event({"delta": {}, "finish_reason": "stop"}) + b"data: [DONE]\n\n"
 
 
 class ScriptedServer:
-    """Plays `scripts` in order, then a plain completion."""
+    """Plays `scripts` in order, then a plain completion. `requests` counts them."""
 
     def __init__(self):
-        self.scripts = []
+        self.scripts, self.requests = [], 0
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -47,6 +47,7 @@ class ScriptedServer:
 
             def do_POST(self):
                 self.rfile.read(int(self.headers["Content-Length"]))
+                outer.requests += 1
                 script = outer.scripts.pop(0) if outer.scripts else completion()
                 self.send_response(script.status)
                 for header in {"retry-after-ms": "1", "Transfer-Encoding": "chunked", **script.headers}.items():

@@ -118,7 +118,12 @@ def _responses_items(turn):
     """Each output item as it opens, the events that fill it, and the item when it is done."""
     if turn.reasoning_tokens:
         item = {"type": "reasoning", "id": "rs_1", "summary": []}
-        yield item, [], {**item, "summary": [{"type": "summary_text", "text": THOUGHT}], "encrypted_content": SIGNATURE}
+        events = [{"type": "response.reasoning_summary_text.delta", "summary_index": 0, "delta": THOUGHT}]
+        yield (
+            item,
+            events,
+            {**item, "summary": [{"type": "summary_text", "text": THOUGHT}], "encrypted_content": SIGNATURE},
+        )
     for call in turn.calls:
         item = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
         arguments = "".join(call.pieces)

@@ -1,12 +1,18 @@
 """A stand-in for `aiohttp.ClientSession.request`, which `google-genai` uses for async calls where it is installed."""
 
+import functools
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import closing
 from types import ModuleType
 from typing import Any
 
 from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
+from agentic._llm.hooks.intercepting import check_unrecorded, interceptors, response_to
+from agentic._llm.intercept import Response
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
+from agentic._tracing.waiting import async_paced, async_wait
 
 _TRACER_FRAME = True
 
@@ -19,19 +25,32 @@ def request(aiohttp: ModuleType, original: Callable[..., Any], method: str, url:
             headers = {str(name).lower(): str(value) for name, value in given.items()}
             if is_from_sdk(headers):
                 # Of the same class as it was, so that it can be awaited or used in `async with`.
-                return type(pending)(_traced(pending, Sent(str(url), headers, body)))
+                return type(pending)(_traced(aiohttp, pending, Sent(str(url), headers, body)))
+    _check_unrecorded(pending, method, url)
     return pending
 
 
-async def _traced(pending: Awaitable[Any], sent: Sent) -> Any:
+def _check_unrecorded(pending: Any, method: str, url: Any) -> None:
+    try:
+        check_unrecorded(str(method).upper(), url)
+    except BaseException:
+        pending.close()
+        raise
+
+
+async def _traced(aiohttp: ModuleType, pending: Any, sent: Sent) -> Any:
     exchange = None
     with recording:
         exchange = begin(sent)
     if exchange is None:
+        _check_unrecorded(pending, "POST", sent.url)
         return await pending
     try:
-        with attached(exchange.context):
-            response = await pending
+        with attached(exchange.context), closing(pending):
+            if (active := interceptors()) and (given := await async_wait(response_to(exchange, sent.url, active))):
+                response = _given_class(aiohttp)(given)
+            else:
+                response = await pending
     except BaseException as error:
         exchange.end(error)
         raise
@@ -82,3 +101,56 @@ class _Tap:
 
     def __del__(self) -> None:
         self._exchange.end()
+
+
+@functools.cache
+def _given_class(aiohttp: ModuleType) -> type:
+    """The SDK checks a response's class."""
+    return type("Given", (_Given, aiohttp.ClientResponse), {})
+
+
+class _Given:
+    """A response that came over no connection. It covers the ways in which the SDK reads one."""
+
+    headers: Any = None  # in place of the real class's property
+    reason = ""
+
+    def __init__(self, given: Response) -> None:
+        self.status, self.headers = given.status, given.headers
+        self.content: Any = _GivenContent(given)
+
+    async def text(self) -> str:
+        return b"".join([chunk async for chunk in self.content.iter_any()]).decode()
+
+    async def json(self) -> Any:
+        text = await self.text()
+        return json.loads(text) if "json" in self.headers["content-type"] else {"message": text}
+
+    def release(self) -> None:
+        self.content.set_exception(None)
+
+    close = release
+
+    def __repr__(self) -> str:
+        return f"<recorded response {self.status}>"
+
+    def __del__(self) -> None:
+        pass
+
+
+class _GivenContent:
+    """What a `_Tap` reads of a `_Given`."""
+
+    def __init__(self, given: Response) -> None:
+        self._chunks, self._is_over = async_paced(given.chunks), False
+
+    async def readany(self) -> bytes:
+        chunk = await anext(self._chunks, b"")
+        self._is_over = not chunk
+        return chunk
+
+    def at_eof(self) -> bool:
+        return self._is_over
+
+    def set_exception(self, error: object) -> None:
+        pass

@@ -9,18 +9,26 @@ from typing import Any
 from opentelemetry.context import attach, detach
 
 from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
+from agentic._llm.hooks.intercepting import check_unrecorded, interceptors, response_to
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
+from agentic._tracing.waiting import async_paced, async_wait, paced, wait
 
 _TRACER_FRAME = True
 
 
 def send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
     if (exchange := _begin(httpx, request)) is None:
+        check_unrecorded(request.method, request.url)
         return original(request, *args, **kwargs)
     token = attach(exchange.context)
     try:
-        response = original(request, *args, **kwargs)
+        if (active := interceptors()) and (given := wait(response_to(exchange, str(request.url), active))):
+            response = httpx.Response(given.status, headers=given.headers, content=paced(given.chunks), request=request)
+            if not kwargs.get("stream"):
+                response.read()
+        else:
+            response = original(request, *args, **kwargs)
     except BaseException as error:
         exchange.end(error)
         raise
@@ -32,10 +40,19 @@ def send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: A
 
 async def async_send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
     if (exchange := _begin(httpx, request)) is None:
+        check_unrecorded(request.method, request.url)
         return await original(request, *args, **kwargs)
     try:
         with attached(exchange.context):
-            response = await original(request, *args, **kwargs)
+            if (active := interceptors()) and (
+                given := await async_wait(response_to(exchange, str(request.url), active))
+            ):
+                content = async_paced(given.chunks)
+                response = httpx.Response(given.status, headers=given.headers, content=content, request=request)
+                if not kwargs.get("stream"):
+                    await response.aread()
+            else:
+                response = await original(request, *args, **kwargs)
     except BaseException as error:
         exchange.end(error)
         raise

@@ -81,11 +81,18 @@ class RunFiles:
         self._behind = True  # changes are missing from the file, so appending won't do
         self._offsets = array("q")  # by node number: where its latest line starts, or -1
 
-    @_exclusive
     def journal(self, run: Savable) -> None:
+        """As `append`, with a look at whether the file is as it was left, and a sign of life for its readers."""
+        with self.lock:
+            self._behind = self._behind or not self._is_intact()
+            self.append(run)
+            os.utime(self._stem + ".jsonl")
+
+    @_exclusive
+    def append(self, run: Savable) -> None:
         """Put on disk what has changed. A later line for a node replaces the earlier one."""
         changes = run.changes()
-        if self._behind or not self._is_intact():
+        if self._behind:
             self._rewrite(run)
             return
         self._behind = True
@@ -99,8 +106,11 @@ class RunFiles:
                 size += len(line)
                 yield line
 
-        disk.append(self._stem + ".jsonl", chunks())
-        os.utime(self._stem + ".jsonl")  # tells readers that the run is alive
+        try:
+            disk.append(self._stem + ".jsonl", chunks())
+        except FileNotFoundError:
+            self._rewrite(run)
+            return
         for number, offset in placed:
             _place(self._offsets, number, offset)
         self._size, self._behind = size, False

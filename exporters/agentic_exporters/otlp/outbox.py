@@ -153,7 +153,9 @@ class Outbox:
         if self._folder is not None:
             return self._folder
         secrets = repr((self._destination.url, self._destination.headers)).encode()
-        salt = _salt(self._top)  # read each time: there is a new one once the log folder has been emptied
+        salt = disk.random_bytes(
+            str(self._top / "salt")
+        )  # read each time: there is a new one once the log folder has been emptied
         return self._top / f"{address_name(self._destination)}-{hmac.new(salt, secrets, 'sha256').hexdigest()[:16]}"
 
 
@@ -162,20 +164,6 @@ def address_name(destination: Destination) -> str:
     address = re.sub(r"[^A-Za-z0-9.]+", "_", str(destination).partition("://")[2])[:80]
     path = hashlib.sha256(f"{destination}{urlsplit(destination.url).path}".encode()).hexdigest()[:6]
     return f"{'grpc' if destination.grpc else 'http'}_{address}_{path}"
-
-
-def _salt(top: Path) -> bytes:
-    """Made once for a log folder. Of processes that race, the first wins."""
-    path = top / "salt"
-    if not path.exists():
-        disk.replace(temporary := f"{path}.{os.getpid()}-{next(_serial)}", [os.urandom(32)])
-        try:
-            os.link(temporary, path)
-        except OSError:
-            if not path.exists():  # this file system has no links
-                os.replace(temporary, path)
-        Path(temporary).unlink(missing_ok=True)
-    return path.read_bytes()
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, re.Match[str]]]:

@@ -40,6 +40,21 @@ def replace(path: str, chunks: Iterable[bytes]) -> None:
         raise
 
 
+def random_bytes(path: str) -> bytes:
+    """The content of a file that is made at first use. Of processes that race, the first wins."""
+    if not os.path.exists(path):
+        replace(temporary := f"{path}.{os.getpid()}-{next(_serial)}", [os.urandom(32)])
+        try:
+            os.link(temporary, path)
+        except OSError:
+            if not os.path.exists(path):  # this file system has no links
+                os.replace(temporary, path)
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def _move(temporary: str, path: str) -> None:
     """Windows won't replace a file that is open, but lets it be written. So wait a little, then write over it."""
     for pause in _PAUSES:

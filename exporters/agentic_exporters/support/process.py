@@ -95,7 +95,11 @@ class Process:
     def has_no_exit_hook(self) -> bool:
         """Whether work must be flushed at once: the hook has run, or this is a pool's worker, ended by signal."""
         multiprocessing = sys.modules.get("multiprocessing")
-        return self.has_exited or sys.is_finalizing() or (multiprocessing is not None and bool(multiprocessing.current_process().daemon))
+        return (
+            self.has_exited
+            or sys.is_finalizing()
+            or (multiprocessing is not None and bool(multiprocessing.current_process().daemon))
+        )
 
     def drain_at_exit(self) -> None:
         """Install the exit hook, once in each process."""

@@ -3,16 +3,21 @@
 from agentic import agentic_function
 from support.support_server import ORDER
 
+RUN = []
+"""The names of the tools whose bodies have run."""
+
 
 @agentic_function(kind="tool")
 def look_up_order(order_id: str) -> dict:
     """Find an order's items and their prices."""
+    RUN.append("look_up_order")
     return ORDER
 
 
 @agentic_function(kind="tool")
 def refund(order_id: str, item: str) -> str:
     """Pay back one item of an order."""
+    RUN.append("refund")
     return f"Refunded ${ORDER['items'][item]} for the {item}."
 
 

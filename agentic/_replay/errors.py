@@ -1,0 +1,91 @@
+"""The errors of a replay and of a recovery, and recorded exceptions made again."""
+
+import ast
+import sys
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.node import Node
+
+
+class ReplayError(AssertionError):
+    """A live run has left the saved one. The message has the node's path and the difference."""
+
+
+class RecoveryError(BaseException):
+    """A recovery can't safely go on. The message has the call's path and the way out.
+
+    Inside `recover()` it is no `Exception`, so that no tool loop hands it to the model. The one that leaves the
+    block is, so that a worker can catch it as it would any other.
+    """
+
+    __module__ = "agentic"
+
+
+class FinalRecoveryError(RecoveryError, Exception):
+    """The `RecoveryError` that leaves the block."""
+
+    __module__, __qualname__ = "agentic", "RecoveryError"
+
+    def __reduce__(self) -> Any:
+        return _final, self.args
+
+
+def _final(*args: Any) -> FinalRecoveryError:
+    return FinalRecoveryError(*args)
+
+
+def was_cancelled(saved: Node | LLMCall) -> bool:
+    """By its event loop, as at a timeout; which will happen again, if it is waited for."""
+    return saved.status == "cancelled" and saved.error_type.endswith("CancelledError")
+
+
+def rebuild(saved: Node | LLMCall) -> BaseException:
+    """The recorded exception. Its class is looked for among those that exist: a file never causes an import."""
+    status = saved.http_status if isinstance(saved, LLMCall) else None
+    if (kind := _in_modules(saved.error_type) or _among_subclasses(saved.error_type)) is not None:
+        with suppress(Exception):
+            return _instance(kind, saved.error, status)
+    module, _, name = saved.error_type.rpartition(".")
+    return _instance(type(name or "Error", (Exception,), {"__module__": module or "builtins"}), saved.error, status)
+
+
+def _in_modules(name: str) -> type[BaseException] | None:
+    parts = name.split(".") if "." in name else ["builtins", name]
+    for split in range(len(parts) - 1, 0, -1):
+        found: Any = sys.modules.get(".".join(parts[:split]))
+        for part in parts[split:]:
+            found = getattr(found, "__dict__", {}).get(part)
+        if isinstance(found, type) and issubclass(found, BaseException):
+            return found
+    return None
+
+
+def _among_subclasses(name: str) -> type[BaseException] | None:
+    """For a class that was defined in a function, or in a script that is now imported. The latest one wins."""
+    pending: list[type[BaseException]] = [BaseException]
+    while pending:
+        kind = pending.pop()
+        if name in (f"{kind.__module__}.{kind.__qualname__}", f"__main__.{kind.__qualname__}"):
+            return kind
+        pending += type.__subclasses__(kind)
+    return None
+
+
+def _instance(kind: type[BaseException], message: str, status: int | None) -> BaseException:
+    """Made without `__init__`, whose arguments are unknown."""
+    if kind is KeyError:  # its message is its key's `repr`
+        with suppress(ValueError, SyntaxError):
+            return KeyError(ast.literal_eval(message))
+    if kind.__str__ is not BaseException.__str__ and kind.__str__ is not OSError.__str__:
+        members = {"__str__": BaseException.__str__, "__module__": kind.__module__, "__qualname__": kind.__qualname__}
+        kind = type(kind.__name__, (kind,), members)
+    error = kind.__new__(kind)
+    error.args = () if message == kind.__name__ else (message,)
+    vars(error)["message"] = message
+    if status is not None:
+        response = SimpleNamespace(status_code=status, headers={}, text="")
+        vars(error).update(status_code=status, response=response, body=None, code=None, request_id=None)
+    return error

@@ -1,0 +1,107 @@
+"""What a run and its recoveries have done so far: the tools that ran, and the model calls that were answered."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from agentic._replay.errors import was_cancelled
+from agentic._replay.order import identity
+from agentic._replay.playback import finish_reason, what_is_missing
+from agentic._snapshot import CUT, MARK
+from agentic._tree.llm_call import LLMCall, snapshot
+from agentic._tree.node import Node, Origin
+
+
+@dataclass(eq=False)
+class Effect:
+    """One call of a tool that really ran, or may have."""
+
+    node: Node
+    """Its earliest record."""
+    run: int
+    """The number in the chain of the run which has that."""
+    doubt: str = ""
+    """Why its outcome can't be given again, as far as the record alone tells."""
+    may_rerun: bool = False
+    """It failed, and the run failed next: perhaps because of it."""
+    is_replaced: bool = False
+    """A recovery has run the tool again in its place."""
+
+
+class History:
+    """The runs of a chain, oldest first, as one record."""
+
+    def __init__(self, runs: list[Node]) -> None:
+        self.runs = runs
+        self.effects: dict[str, Effect] = {}
+        """By `identity`, in order of starting."""
+        self.answers: dict[str, LLMCall] = {}
+        """By `identity`: the earliest record of each model call whose outcome can be given again."""
+        for number, root in enumerate(runs):
+            self._read(number, _Outcome(root))
+        self.callers: dict[str, list[tuple[int, Node]]] = defaultdict(list)
+        """By name: the calls that made model calls, each with its run's number."""
+        for number, root in enumerate(runs):
+            for node in root.walk():
+                if any(self.answers.get(identity(call)) is call for call in node.llm_calls):
+                    self.callers[node.name].append((number, node))
+
+    def _read(self, number: int, outcome: "_Outcome") -> None:
+        for node in sorted(outcome.root.walk(), key=lambda node: node.recorded.number):
+            if node.kind == "tool" and (node.recorded.has_run or node.recorded.reused):
+                is_new = identity(node) not in self.effects
+                effect = self.effects.setdefault(identity(node), Effect(node, number))
+                if is_new or node.status == "error":  # a failure that one run survived may end the next
+                    effect.doubt, effect.may_rerun = outcome.doubt(node), outcome.is_last_before_failing(node)
+                if (replaced := self.effects.get(node.recorded.replaces)) is not None:
+                    replaced.is_replaced = True
+            for call in node.llm_calls:
+                if node.recorded.has_values and outcome.can_repeat(call, node):
+                    self.answers.setdefault(identity(call), call)
+                elif call.status == "error":
+                    self.answers.pop(identity(call), None)
+
+
+class _Outcome:
+    """How one run went: which of its failures it survived."""
+
+    def __init__(self, root: Node) -> None:
+        self.root = root
+        nodes = list(root.walk())
+        sources = set((root.recorded.origin or Origin()).failed_at)
+        self._sources = {node for node in nodes if node.span_id in sources}
+        self._fatal = {each for node in self._sources for each in (node, *node.ancestors())}
+        starts = [node.start_time for node in nodes if node.kind == "tool"]
+        self._last_start = max([0.0, *starts, *(call.start_time for node in nodes for call in node.llm_calls)])
+
+    def doubt(self, tool: Node) -> str:
+        if tool.status == "running":
+            return "it had started and not ended"
+        if tool.status == "success":
+            return ""
+        if tool in self._fatal:
+            return f"its failure ended the run ({tool.error_type})"
+        if tool.status == "cancelled" and not (was_cancelled(tool) and self._went_on(tool, tool)):
+            return f"it had started, and was stopped before its end ({tool.error_type})"
+        return "its error's message was masked or cut" if MARK in tool.error or CUT in tool.error else ""
+
+    def is_last_before_failing(self, tool: Node) -> bool:
+        return tool.status == "error" and self.root.status == "error" and not self._went_on(tool, tool)
+
+    def can_repeat(self, call: LLMCall, node: Node) -> bool:
+        texts = (call.error, snapshot(call, "reply"), snapshot(call, "output"))
+        if call.source == "span" or what_is_missing(call) or any(MARK in text or CUT in text for text in texts):
+            return False
+        if call.status == "running":
+            return call.source == "sdk" and finish_reason(call) is not None
+        if call.status == "success":
+            return call.finish_reason != "abandoned" or self._went_on(call, node)
+        if call.status == "cancelled" and not was_cancelled(call):
+            return False
+        # An SDK raises an exception of its own for a failed request, so only the place tells that it was this one.
+        if any(later.status == "success" and later.start_time >= call.end_time for later in node.llm_calls):
+            return True
+        return node not in self._sources and self._went_on(call, node)
+
+    def _went_on(self, ended: Node | LLMCall, node: Node) -> bool:
+        has_returned = any(each.status == "success" for each in (node, *node.ancestors()))
+        return has_returned or self._last_start > ended.end_time

@@ -1,0 +1,1 @@
+from replay.conftest import client, record, scripted  # noqa: F401

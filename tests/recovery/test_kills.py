@@ -1,0 +1,129 @@
+"""Recovery of processes that were really killed, and chains of recoveries."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import agentic
+from support import REPO, finish, saved, start, wait_for
+
+AGENT = """
+    import contextlib, signal
+    stop, path = sys.argv[1], sys.argv[2:]
+    agentic.configure(durable=os.environ.get("DURABLE") != "no")
+
+    def reach(point):
+        if stop == f"wait {point}":
+            open("waiting", "w").close()
+            time.sleep(300)
+        if stop == f"kill {point}":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    @agentic_function(kind="tool")
+    def pay(name):
+        with open("paid", "a") as file:
+            file.write(name)
+        reach(f"in {name}")
+        return name.upper()
+
+    @agentic_function
+    def main():
+        return "".join(reach(f"before {name}") or pay(name) for name in "abc")
+
+    try:
+        with agentic.recover(path[0], rerun=path[1:]) if path else contextlib.nullcontext():
+            print(main())
+    except agentic.RecoveryError as error:
+        print(error)
+"""
+
+
+def agent(stop, *recover, **env):
+    return finish(start(AGENT, stop, *recover, **env), -signal.SIGKILL if stop.startswith("kill") else 0)
+
+
+def paid():
+    return Path("paid").read_text()
+
+
+def test_a_supervisor_that_keeps_passing_the_first_path_repeats_nothing(logs):
+    agent("kill before b", AGENTIC_SAVE="errors")
+    (first,) = saved(logs)
+    for stop in ("kill before a", "kill before c", "kill before b", "never", "never"):
+        done = agent(stop, first, AGENTIC_SAVE="errors")
+    assert (done.stdout, done.stderr, paid()) == ("ABC\n", "", "abc")
+
+
+def test_a_recovery_that_was_killed_early_leads_to_what_the_run_before_it_did(logs):
+    agent("kill before c")
+    agent("kill before b", saved(logs)[0])
+    first, second = saved(logs)
+    shutil.move(first, "elsewhere.jsonl")
+    assert "is gone, and may have run tools" in agent("never", second).stdout
+    shutil.move("elsewhere.jsonl", first)
+    assert (agent("never", second).stdout, paid()) == ("ABC\n", "abc")
+
+
+def test_a_recovery_that_has_caught_up_is_whole_by_itself(logs, tmp_path):
+    agent("kill before b")
+    agent("kill before c", saved(logs)[0])
+    shutil.move(saved(logs)[1], "alone.jsonl")
+    shutil.rmtree(logs)
+    assert (agent("never", "alone.jsonl").stdout, paid()) == ("ABC\n", "abc")
+
+
+def test_workers_with_log_folders_of_their_own_know_of_each_other(logs):
+    agent("kill before b")
+    for folder in ("one", "two"):
+        assert agent("never", saved(logs)[0], AGENTIC_LOG_DIR=folder).stdout == "ABC\n"
+    assert paid() == "abc"
+
+
+def test_a_tool_that_was_running_is_in_doubt_until_it_has_run_again(logs):
+    agent("kill in b")
+    (first,) = saved(logs)
+    assert agent("never", first).stdout.startswith("main/pay_1 is in doubt: it had started and not ended.")
+    agent("kill before c", first, "pay")
+    assert (agent("never", first).stdout, paid()) == ("ABC\n", "abbc")
+
+
+@pytest.mark.parametrize(("is_recovery", "refusal"), [(False, "is still running"), (True, "by another worker")])
+def test_a_run_that_is_alive_is_refused(logs, is_recovery, refusal):
+    if is_recovery:
+        agent("kill before b")
+    alive = start(AGENT, "wait before c", *saved(logs))
+    try:
+        wait_for(Path("waiting").exists)
+        assert refusal in agent("never", saved(logs)[0]).stdout
+    finally:
+        alive.kill()
+    finish(alive, -signal.SIGKILL)
+    assert (agent("never", saved(logs)[0]).stdout, paid()) == ("ABC\n", "abc")
+
+
+def test_a_killed_run_that_was_not_durable_warns(logs):
+    alive = start(AGENT, "wait before c", DURABLE="no")
+    wait_for(lambda: any(path.read_bytes().count(b'"success"') == 2 for path in saved(logs)))
+    alive.kill()
+    finish(alive, -signal.SIGKILL)
+    done = agent("never", saved(logs)[0])
+    assert "its last second is unknown" in done.stderr
+    assert (done.stdout, paid()) == ("ABC\n", "abc")
+
+
+def test_durable_needs_a_journal():
+    with pytest.raises(ValueError, match="needs a journal"):
+        agentic.configure(durable=True, save="never")
+
+
+def test_agents_that_are_killed_at_random_points_end_as_unbroken_ones_do():
+    done = subprocess.run(
+        [sys.executable, REPO / "tests/support/killed.py", "8", "1"], capture_output=True, timeout=280
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout)["kills"] == 8

@@ -1,0 +1,101 @@
+"""Concurrent calls finish in the recorded order."""
+
+import asyncio
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import httpx2
+import openai
+import pytest
+
+import agentic
+from agentic import Runtime, agentic_function
+from agentic.testing import replay
+from support.scripted import completion
+
+SECONDS = {"A": 0.3, "B": 0.2, "C": 0.1}
+
+
+async def slow(name):
+    await asyncio.sleep(SECONDS[name])
+    return name
+
+
+async def slow_model(blocks, **options):
+    return await slow(blocks[-1]["text"])
+
+
+def racing(call):
+    @agentic_function
+    async def race(names):
+        return [await finished for finished in asyncio.as_completed([asyncio.create_task(call(n)) for n in names])]
+
+    return lambda names="ABC": asyncio.run(race(names))
+
+
+@agentic_function
+async def ask(name):
+    return await Runtime(slow_model).async_exec(name)
+
+
+async def streamed(name):
+    return "".join([piece async for piece in Runtime(slow_model).async_stream(name)])
+
+
+async def live_or_model(name):
+    return await (agentic_function(slow) if name == "C" else ask)(name)
+
+
+CALLS = [ask, Runtime(slow_model).async_exec, streamed, agentic_function(slow, kind="tool"), live_or_model]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
+def test_tasks_finish_as_recorded(record, call):
+    agent = racing(call)
+    with replay(record(agent), tools="recorded"):
+        assert agent() == ["C", "B", "A"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_threads_finish_as_recorded(record):
+    tool = agentic_function(lambda name: time.sleep(SECONDS[name]) or name, kind="tool")
+
+    @agentic_function
+    def agent():
+        with ThreadPoolExecutor(3) as pool:
+            return [each.result() for each in as_completed([pool.submit(agentic.bind(tool), name) for name in "ABC"])]
+
+    with replay(record(agent), tools="recorded"):
+        assert agent() == ["C", "B", "A"]
+
+
+def test_an_sdks_requests_finish_as_recorded(record):
+    async def server(request):
+        await slow(json.loads(request.content)["messages"][0]["content"])
+        return httpx2.Response(200, content=completion().pieces[0], headers={"content-type": "application/json"})
+
+    async def call(name):
+        await client.chat.completions.create(model="m", messages=[{"role": "user", "content": name}])
+        return name
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(server))
+    client, agent = openai.AsyncOpenAI(base_url="http://127.0.0.1", api_key="key", http_client=http), racing(call)
+    with replay(record(agent)):
+        assert agent() == ["C", "B", "A"]
+
+
+def test_a_call_that_never_comes_is_given_up_with_a_warning_and_the_rest_keep_their_order(record):
+    agent = racing(agentic_function(slow, kind="tool"))
+    path = record(agent)
+    with pytest.warns(UserWarning, match="after race/slow_2, which hasn't ended"), replay(path, tools="recorded"):
+        assert agent("AB") == ["B", "A"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_calls_that_a_runtimes_own_function_made_are_not_waited_for(record):
+    runtime = Runtime(agentic_function(lambda blocks, **options: "a reply"))
+    agent = agentic_function(lambda: runtime.exec("Hi"))
+    with replay(record(agent)):
+        assert agent() == "a reply"
