@@ -39,6 +39,5 @@ if __name__ == "__main__":
             ]
             floor, plain, durable = map(statistics.median, zip(*rounds, strict=True))
             added = statistics.median((each[2] - each[1]) / each[0] for each in rounds)
-            print(
-                f"{tools} tools a run, µs each: floor {floor:.0f}, saved {plain:.0f}, durable {durable:.0f}; adds {added:.2f} × floor"
-            )
+            times = f"floor {floor:.0f}, saved {plain:.0f}, durable {durable:.0f}"
+            print(f"{tools} tools a run, µs each: {times}; durable adds {added:.2f} × floor")

@@ -57,7 +57,7 @@ class History:
             for call in node.llm_calls:
                 if node.recorded.has_values and outcome.can_repeat(call, node):
                     self.answers.setdefault(identity(call), call)
-                elif call.status == "error":
+                elif call.status == "error" == self.answers.get(identity(call), call).status:
                     self.answers.pop(identity(call), None)
 
 
@@ -91,8 +91,10 @@ class _Outcome:
         texts = (call.error, snapshot(call, "reply"), snapshot(call, "output"))
         if call.source == "span" or what_is_missing(call) or any(MARK in text or CUT in text for text in texts):
             return False
+        if call.source == "sdk" and finish_reason(call) not in (None, "error"):  # whatever became of its stream
+            return True
         if call.status == "running":
-            return call.source == "sdk" and finish_reason(call) is not None
+            return False
         if call.status == "success":
             return call.finish_reason != "abandoned" or self._went_on(call, node)
         if call.status == "cancelled" and not was_cancelled(call):

@@ -28,6 +28,7 @@ from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.process import process
 
 _MARGIN = 512  # so that a secret which a prompt's cut would split is still known whole
+_SHORT_LINE = 2048
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 _committing = Guard("keep a durable run's journal, so recovering it may repeat a tool")
@@ -140,14 +141,27 @@ class SavableRun(Run):
     def lines(self) -> Lines:
         origin = self._origin()  # before the nodes are listed, so that it never counts more than there are
         for node in list(self.nodes.values()):
-            yield node.recorded.number, write.line(node, origin if node is self.root else None, refer=True)
+            if (kept := node.live.line) is not None and kept[0] == self._state_of_leaf(node):
+                yield node.recorded.number, kept[1]
+            else:
+                yield node.recorded.number, write.line(node, origin if node is self.root else None, refer=True)
 
     def changes(self) -> Lines:
-        line = functools.partial(write.line, journal=True, refer=True)
-        return (
-            (node.recorded.number, line(node, self._origin() if node is self.root else None))
-            for node in self.take_changed()
-        )
+        return map(self._journal_line, self.take_changed())
+
+    def _journal_line(self, node: Node) -> tuple[int, bytes]:
+        """That of a durable tool is kept for the finished file, so that it is made only twice."""
+        state = self._state_of_leaf(node) if self.is_durable else None
+        line = write.line(node, self._origin() if node is self.root else None, journal=True, refer=True)
+        if state is not None and len(line) < _SHORT_LINE:
+            node.live.line = (state, line)
+        return node.recorded.number, line
+
+    def _state_of_leaf(self, node: Node) -> object:
+        """What may yet change in the line of a call that has ended with nothing below it. None for other calls."""
+        if node.status == "running" or node.live.children or node.llm_calls or node is self.root:
+            return None
+        return self.snapshotter.redactor.version, node.recorded.usage, node.recorded.outgoing
 
     def revise(self, line: bytes) -> bytes:
         return write.masked_again(line, self)

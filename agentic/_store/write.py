@@ -19,10 +19,12 @@ from agentic._tree.view import view, view_causes, view_fidelity, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
-_UNFILLED = dict.fromkeys(("prompt", "params", "output", "raw_reply", "error", "session", "llm_calls"))  # see `_fill`
-_FROM_NODE = [name for name in NODE_FIELDS if name not in _UNFILLED]
-_COPIED = _FROM_NODE + RECORDED_FIELDS
-_of_node, _of_recorded = attrgetter(*_FROM_NODE), attrgetter(*RECORDED_FIELDS)
+_FILLED = ("prompt", "params", "output", "raw_reply", "error", "session", "llm_calls")  # by `_fill`, from a view
+_SOURCES = {name: name for name in NODE_FIELDS if name not in _FILLED} | {
+    name: f"recorded.{name}" for name in RECORDED_FIELDS
+}
+# All the fields in one step, which is three times as quick as by name. The others have a stand-in until they are set.
+_fields_of = attrgetter(*(_SOURCES.get(name, "name") for name in Record.__struct_fields__))
 _CALL_FACTS = {each.name for each in dataclasses.fields(LLMCall)}.difference(CONTENT)
 _ALWAYS_WRITTEN: dict[str, Any] = {"context": "", "content": [], "response_format": None, "reply": None}
 _LEFT_OUT = {"source": "runtime", "api": "", "server_address": "", "server_port": None, "reused": ""}
@@ -54,19 +56,12 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
     if journal and calls:
         finished = next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
         node.live.journalled_calls = skipped + finished
-    same: dict[str, Any] = dict(
-        zip(_COPIED, _of_node(node) + _of_recorded(recorded), strict=True), status=status, path=path, **_UNFILLED
-    )
-    record = Record(
-        parent=None if node.parent is None else node.parent.path,
-        children=[] if is_partial else _children(node),
-        duration_ms=node.duration_ms,
-        parent_span_id=node.parent_span_id or None,
-        captured=recorded.capture != "none",
-        run=origin,
-        llm_calls_from=skipped,
-        **same,
-    )
+    record = Record(*_fields_of(node))
+    record.status, record.path, record.run, record.llm_calls_from = status, path, origin, skipped
+    record.parent = None if node.parent is None else node.parent.path
+    record.children = [] if is_partial else _children(node)
+    record.duration_ms, record.parent_span_id = node.duration_ms, node.parent_span_id or None
+    record.captured = recorded.capture != "none"
     if recorded.path is None:
         record.depth = path.count("/")
     return _with_content(record, node, calls, refer)

@@ -116,6 +116,7 @@ class Live:
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
     spans_taken: dict[str, set[str]] | None = None  # by a model call's span id: the other tools that reported it
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
+    line: tuple[object, bytes] | None = None  # its line in a durable run's journal, and the state that this shows
     shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,
     entry_key: str | None = None  # the settings that this was made for,

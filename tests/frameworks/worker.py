@@ -100,6 +100,7 @@ def replay(agent, environment, path, system):
     tools.RUN.clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        with agentic.testing.capture(), agentic.testing.replay(path, tools="recorded"):
+        with agentic.testing.capture() as got, agentic.testing.replay(path, tools="recorded"):
             answer = handle_ticket(agent, system)
+    assert {call.status for node in got.runs[0].walk() for call in node.llm_calls} == {"success"}
     return answer, tools.RUN, [str(each.message) for each in caught if str(each.message).startswith("agentic")]

@@ -29,6 +29,8 @@ from agentic import agentic_function
 
 TURNS, TOOLS_A_TURN = 3, 3
 ENDED, IN_DOUBT = 0, 3
+# Most steps are in these, and a kill at any one of theirs is the same as at the next.
+WITHOUT_EFFECT = ("agentic._snapshot", "agentic._render", "agentic._llm.apis", "agentic._replay.alike")
 
 
 def note(*words, folder="."):
@@ -132,7 +134,7 @@ async def on_asyncio(client):
     return reply.content
 
 
-def work(url, is_async, rerun):
+def work(url, is_async, rerun, count_step):
     """What a supervisor starts, always with the first run's path."""
     agentic.configure(durable=True, log_dir="logs")
     agentic.instrument()
@@ -140,6 +142,8 @@ def work(url, is_async, rerun):
     client = (openai.AsyncOpenAI if is_async else openai.OpenAI)(**options)
 
     def main():
+        threading.setprofile(count_step)
+        sys.setprofile(count_step)
         return asyncio.run(on_asyncio(client)) if is_async else on_threads(client)
 
     if not (runs := sorted(Path("logs").glob("*.jsonl"))):
@@ -155,15 +159,15 @@ def in_process(url, is_async, rerun=(), kill_at=None):
     steps = itertools.count()
 
     def count_step(frame, event, _):
-        if frame.f_globals.get("__name__", "").startswith(("agentic", "__main__")) and next(steps) == kill_at:
+        module = frame.f_globals.get("__name__", "")
+        is_counted = module.startswith(("agentic", "__main__")) and not module.startswith(WITHOUT_EFFECT)
+        if is_counted and next(steps) == kill_at:
             os.kill(os.getpid(), signal.SIGKILL)
 
     try:
         random.seed()
         note("start", rerun)
-        threading.setprofile(count_step)
-        sys.setprofile(count_step)
-        result = work(url, is_async, rerun)
+        result = work(url, is_async, rerun, count_step)
         note("result", result, next(steps))
         os._exit(ENDED)
     except agentic.RecoveryError as error:
@@ -197,13 +201,23 @@ def check(entries, expected):
     assert entries[-1][:2] == ["result", expected]
 
 
+def warm_up(url):
+    """Import and compile what a run needs before the forks, so that kills land in its work. It starts no thread."""
+    with agentic.testing.capture(), agentic.instrument(), tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        options = {"base_url": url, "api_key": "key", "default_headers": {"folder": folder}}
+        on_threads(openai.OpenAI(**options))
+        asyncio.run(on_asyncio(openai.AsyncOpenAI(**options)))
+    assert agentic.recover
+
+
 def main(kills, seed):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     server.handle_error = lambda *args: None
     if not (serving := os.fork()):
         server.serve_forever()
     url, chance, counts, unbroken = f"http://127.0.0.1:{server.server_port}", random.Random(seed), Counter(), {}
-    agentic.recover  # noqa: B018  (imported once, before the forks)
+    warm_up(url)
     try:
         while counts["kills"] < kills:
             is_async, code = counts["agents"] % 2, None
@@ -214,8 +228,9 @@ def main(kills, seed):
                     unbroken[is_async] = ledger()[-1][1:]
                     continue
                 expected, steps = unbroken[is_async]
+                last_kill = min(counts["kills"] + chance.randint(1, 4), kills)
                 while code != ENDED:
-                    kill_at = chance.randrange(steps * 3 // 2 if code else steps) if counts["kills"] < kills else None
+                    kill_at = chance.randrange(steps) if counts["kills"] < last_kill else None
                     code = in_process(url, is_async, ["pay"] if code == IN_DOUBT else [], kill_at)
                     assert code in (ENDED, IN_DOUBT, -signal.SIGKILL), ledger()
                     counts[{ENDED: "agents", IN_DOUBT: "stops in doubt"}.get(code, "kills")] += 1

@@ -10,6 +10,7 @@ from opentelemetry.context import attach, detach
 
 from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
 from agentic._llm.hooks.intercepting import check_unrecorded, interceptors, response_to
+from agentic._llm.intercept import Response
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
 from agentic._tracing.waiting import async_paced, async_wait, paced, wait
@@ -24,7 +25,7 @@ def send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: A
     token = attach(exchange.context)
     try:
         if (active := interceptors()) and (given := wait(response_to(exchange, str(request.url), active))):
-            response = httpx.Response(given.status, headers=given.headers, content=paced(given.chunks), request=request)
+            response = httpx.Response(given.status, headers=given.headers, content=_Given(given), request=request)
             if not kwargs.get("stream"):
                 response.read()
         else:
@@ -47,7 +48,7 @@ async def async_send(httpx: ModuleType, original: Callable[..., Any], request: A
             if (active := interceptors()) and (
                 given := await async_wait(response_to(exchange, str(request.url), active))
             ):
-                content = async_paced(given.chunks)
+                content = _AsyncGiven(given)
                 response = httpx.Response(given.status, headers=given.headers, content=content, request=request)
                 if not kwargs.get("stream"):
                     await response.aread()
@@ -93,6 +94,26 @@ def _decompress(httpx: ModuleType, coding: str, raw: bytes) -> bytes:
         for piece in httpx.Response(200, headers={"content-encoding": coding}, content=iter([raw])).iter_bytes():
             found.append(piece)
     return b"".join(found)
+
+
+class _Given:
+    """The body of a recorded response. As with a connection's, a second reading goes on where the first stopped."""
+
+    def __init__(self, given: Response) -> None:
+        self._chunks = given.chunks
+
+    def __iter__(self) -> Iterator[bytes]:
+        return paced(self._chunks)
+
+
+class _AsyncGiven:
+    """As `_Given`, for an async client."""
+
+    def __init__(self, given: Response) -> None:
+        self._chunks = given.chunks
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return async_paced(self._chunks)
 
 
 @functools.cache

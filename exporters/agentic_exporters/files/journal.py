@@ -97,23 +97,15 @@ class RunFiles:
             return
         self._behind = True
         placed: list[tuple[int, int]] = []
-        size = self._size
-
-        def chunks() -> Iterator[bytes]:
-            nonlocal size
-            for number, line in changes:
-                placed.append((number, size))
-                size += len(line)
-                yield line
-
         try:
-            disk.append(self._stem + ".jsonl", chunks())
+            disk.append(self._stem + ".jsonl", _noting_sizes(changes, placed))
         except FileNotFoundError:
             self._rewrite(run)
             return
-        for number, offset in placed:
-            _place(self._offsets, number, offset)
-        self._size, self._behind = size, False
+        for number, size in placed:
+            _place(self._offsets, number, self._size)
+            self._size += size
+        self._behind = False
 
     @_exclusive
     def save(self, run: Savable) -> None:
@@ -171,6 +163,12 @@ class RunFiles:
         disk.prepare_folder(os.path.dirname(self._stem))
         disk.replace(self._stem + ".jsonl", chunks())
         self._offsets, self._size, self._behind = offsets, size, False
+
+
+def _noting_sizes(lines: Lines, sizes: list[tuple[int, int]]) -> Iterator[bytes]:
+    for number, line in lines:
+        sizes.append((number, len(line)))
+        yield line
 
 
 def _place(offsets: array[int], number: int, offset: int) -> None:
