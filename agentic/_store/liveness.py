@@ -26,6 +26,12 @@ def identity(pid: int) -> str:
     return ""
 
 
+@functools.lru_cache(1)
+def own_identity(pid: int) -> str:
+    """That of this process. It is asked for by the pid, since a fork changes it."""
+    return identity(pid)
+
+
 def has_process(origin: Origin, file: str) -> bool | None:
     """None if that can't be told from here."""
     if origin.host != host() or not 0 < origin.pid < 1 << 31 or os.name != "posix":

@@ -12,7 +12,7 @@ from typing import Any
 from agentic._render.outline import markdown
 from agentic._settings import Settings
 from agentic._store import write
-from agentic._store.liveness import host, identity
+from agentic._store.liveness import host, own_identity
 from agentic._store.retention import retention
 from agentic._store.shelf import FileShelf
 from agentic._tree import memory
@@ -179,7 +179,7 @@ class SavableRun(Run):
             resource=self.resource,
             host=host(),
             pid=self.pid,
-            process=identity(self.pid) if self.is_open() else "",
+            process=own_identity(self.pid) if self.is_open() else "",
             capture=self.settings.capture,
             durable=self.is_durable,
             recovers=self.recovers,

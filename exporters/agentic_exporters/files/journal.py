@@ -7,7 +7,7 @@ import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from agentic_exporters.support import disk
 
@@ -78,6 +78,7 @@ class RunFiles:
         """After a failure: when to try the journal again, by the monotonic clock, and how long that wait is."""
         self._stem = ""
         self._size = 0
+        self._file: BinaryIO | None = None  # between a durable run's appends
         self._behind = True  # changes are missing from the file, so appending won't do
         self._offsets = array("q")  # by node number: where its latest line starts, or -1
 
@@ -85,31 +86,46 @@ class RunFiles:
         """As `append`, with a look at whether the file is as it was left, and a sign of life for its readers."""
         with self.lock:
             self._behind = self._behind or not self._is_intact()
-            self.append(run)
+            try:
+                self.append(run)
+            finally:
+                self._close()
             os.utime(self._stem + ".jsonl")
 
     @_exclusive
     def append(self, run: Savable) -> None:
-        """Put on disk what has changed. A later line for a node replaces the earlier one."""
+        """Put on disk what has changed, and leave the file open. A later line for a node replaces the earlier one."""
         changes = run.changes()
-        if self._behind:
+        if self._behind or (self._file is None and not self._is_intact()):
             self._rewrite(run)
             return
         self._behind = True
-        placed: list[tuple[int, int]] = []
+        self._file = self._file or disk.open_to_append(self._stem + ".jsonl")
+        start, placed, pending = self._size, [], bytearray()
         try:
-            disk.append(self._stem + ".jsonl", _noting_sizes(changes, placed))
-        except FileNotFoundError:
-            self._rewrite(run)
-            return
-        for number, size in placed:
-            _place(self._offsets, number, self._size)
-            self._size += size
-        self._behind = False
+            for number, line in changes:
+                placed.append((number, start))
+                start += len(line)
+                pending += line
+                if len(pending) >= disk.CHUNK:
+                    disk.write_out(self._file.fileno(), pending)
+            disk.write_out(self._file.fileno(), pending)
+        except BaseException:
+            self._file.truncate(self._size)
+            raise
+        for number, offset in placed:
+            _place(self._offsets, number, offset)
+        self._size, self._behind = start, False
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
 
     @_exclusive
     def save(self, run: Savable) -> None:
         """Write both files whole; or remove the journal of a run that turned out not to be wanted."""
+        self._close()
         if run.is_wanted():
             if run.is_open():
                 run.changes()  # the journal goes on from here
@@ -148,6 +164,7 @@ class RunFiles:
                     yield number, run.revise(file.readline())
 
     def _rewrite(self, run: Savable) -> None:
+        self._close()
         self._behind = True
         self._stem = self._stem or run.stem()
         offsets, size = array("q"), 0
@@ -163,12 +180,6 @@ class RunFiles:
         disk.prepare_folder(os.path.dirname(self._stem))
         disk.replace(self._stem + ".jsonl", chunks())
         self._offsets, self._size, self._behind = offsets, size, False
-
-
-def _noting_sizes(lines: Lines, sizes: list[tuple[int, int]]) -> Iterator[bytes]:
-    for number, line in lines:
-        sizes.append((number, len(line)))
-        yield line
 
 
 def _place(offsets: array[int], number: int, offset: int) -> None:

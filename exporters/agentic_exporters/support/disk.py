@@ -6,9 +6,10 @@ import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import BinaryIO
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
-_CHUNK = 1 << 18
+CHUNK = 1 << 18
 _PAUSES = (0.001, 0.004, 0.015, 0.03)
 _serial = itertools.count()
 
@@ -75,25 +76,21 @@ def _move(temporary: str, path: str) -> None:
     return None
 
 
-def append(path: str, chunks: Iterable[bytes]) -> None:
-    """Add to an existing file. If that fails halfway, the file is as it was."""
-    descriptor = os.open(path, _FLAGS & ~os.O_CREAT)
-    try:
-        size = os.lseek(descriptor, 0, os.SEEK_END)
-        try:
-            _write(descriptor, chunks)
-        except BaseException:
-            os.ftruncate(descriptor, size)
-            raise
-    finally:
-        os.close(descriptor)
+def open_to_append(path: str) -> BinaryIO:
+    """An existing file. It is never created; and has no buffer, which a forked child would write out again."""
+    return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 
 def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
     buffer = bytearray()
     for chunk in chunks:
         buffer += chunk
-        while len(buffer) >= _CHUNK:
-            del buffer[: os.write(descriptor, buffer)]
+        if len(buffer) >= CHUNK:
+            write_out(descriptor, buffer)
+    write_out(descriptor, buffer)
+
+
+def write_out(descriptor: int, buffer: bytearray) -> None:
+    """Write all of the buffer, and leave it empty."""
     while buffer:
         del buffer[: os.write(descriptor, buffer)]
