@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -52,8 +53,7 @@ def random_bytes(path: str) -> bytes:
                 os.replace(temporary, path)
         with suppress(FileNotFoundError):
             os.unlink(temporary)
-    with open(path, "rb") as file:
-        return file.read()
+    return Path(path).read_bytes()  # the builtin `open` is gone once Python finalizes
 
 
 def _move(temporary: str, path: str) -> None:
