@@ -6,13 +6,13 @@ import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 CHUNK = 1 << 18
 _PAUSES = (0.001, 0.004, 0.015, 0.03)
 _serial = itertools.count()
+_open = open  # the builtin is gone once Python finalizes, when a generator's last span may end
 
 
 def prepare_folder(folder: str) -> None:
@@ -22,7 +22,7 @@ def prepare_folder(folder: str) -> None:
         os.makedirs(folder, mode=0o700, exist_ok=True)
         # A folder with other things in it may be a project's own, where `*` would hide the source.
         rules = "/[0-9]*T[0-9]*Z_*.jsonl\n/[0-9]*T[0-9]*Z_*.md\n" if os.listdir(folder) else "*\n"
-        with suppress(FileExistsError), open(ignore, "x", encoding="utf-8") as file:
+        with suppress(FileExistsError), _open(ignore, "x", encoding="utf-8") as file:
             file.write(rules)
 
 
@@ -53,7 +53,8 @@ def random_bytes(path: str) -> bytes:
                 os.replace(temporary, path)
         with suppress(FileNotFoundError):
             os.unlink(temporary)
-    return Path(path).read_bytes()  # the builtin `open` is gone once Python finalizes
+    with _open(path, "rb") as file:
+        return file.read()
 
 
 def _move(temporary: str, path: str) -> None:
@@ -68,7 +69,7 @@ def _move(temporary: str, path: str) -> None:
         # In a shared folder on Unix, the refusal means that the file is another user's.
         if not os.path.isfile(path) or os.lstat(path).st_uid != os.lstat(temporary).st_uid:
             raise
-    with open(temporary, "rb") as source, open(path, "r+b") as target:
+    with _open(temporary, "rb") as source, _open(path, "r+b") as target:
         shutil.copyfileobj(source, target)
         target.truncate()
     with suppress(OSError):
@@ -78,7 +79,7 @@ def _move(temporary: str, path: str) -> None:
 
 def open_to_append(path: str) -> BinaryIO:
     """An existing file. It is never created; and has no buffer, which a forked child would write out again."""
-    return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
+    return _open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 
 def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
