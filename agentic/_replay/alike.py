@@ -54,6 +54,12 @@ class Comparer:
         then = self.arguments(saved)
         return [name for name in then if _NOT_WHOLE.search(then[name]) and not _has_same_digest(saved, live, name)]
 
+    def has_other_digest(self, saved: Node, live: Node) -> bool:
+        """Whether an argument that isn't recorded whole has a digest in both calls, and not the same."""
+        then, now = saved.recorded.digests or {}, live.recorded.digests or {}
+        differing = {name for name in then.keys() & now.keys() if then[name] != now[name]}
+        return bool(differing) and not differing.isdisjoint(self.unproven_arguments(saved, live))
+
     def lines(self, lines: list[str]) -> list[str]:
         """Those of a request, as they are compared."""
         return list(map(self._text, lines)) if self._names or self._patterns else lines

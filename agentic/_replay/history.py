@@ -1,13 +1,13 @@
 """What a run and its recoveries have done so far: the tools that ran, and the model calls that were answered."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from agentic._replay.errors import was_cancelled
-from agentic._replay.order import identity
+from agentic._replay.order import identity, tell_apart
 from agentic._replay.playback import finish_reason, what_is_missing
+from agentic._replay.stand_ins import has_gaps
 from agentic._snapshot import CUT, MARK
-from agentic._tree.llm_call import LLMCall, snapshot
+from agentic._tree.llm_call import LLMCall, snapshot, snapshots
 from agentic._tree.node import Node, Origin
 
 
@@ -23,14 +23,15 @@ class Effect:
     """Why its outcome can't be given again, as far as the record alone tells."""
     may_rerun: bool = False
     """It failed, and the run failed next: perhaps because of it."""
-    is_replaced: bool = False
-    """A recovery has run the tool again in its place."""
+    replaced_by: Node | None = None
+    """The call that a recovery has run in its place."""
 
 
 class History:
     """The runs of a chain, oldest first, as one record."""
 
     def __init__(self, runs: list[Node]) -> None:
+        tell_apart(runs)
         self.runs = runs
         self.effects: dict[str, Effect] = {}
         """By `identity`, in order of starting."""
@@ -38,22 +39,18 @@ class History:
         """By `identity`: the earliest record of each model call whose outcome can be given again."""
         for number, root in enumerate(runs):
             self._read(number, _Outcome(root))
-        self.callers: dict[str, list[tuple[int, Node]]] = defaultdict(list)
-        """By name: the calls that made model calls, each with its run's number."""
-        for number, root in enumerate(runs):
-            for node in root.walk():
-                if any(self.answers.get(identity(call)) is call for call in node.llm_calls):
-                    self.callers[node.name].append((number, node))
 
     def _read(self, number: int, outcome: "_Outcome") -> None:
         for node in sorted(outcome.root.walk(), key=lambda node: node.recorded.number):
             if node.kind == "tool" and (node.recorded.has_run or node.recorded.reused):
                 is_new = identity(node) not in self.effects
                 effect = self.effects.setdefault(identity(node), Effect(node, number))
-                if is_new or node.status == "error":  # a failure that one run survived may end the next
+                # A failure that one run survived may end the next.
+                if is_new or (node.status == "error" and effect.node.status != "success"):
                     effect.doubt, effect.may_rerun = outcome.doubt(node), outcome.is_last_before_failing(node)
+                effect.replaced_by = None  # a call with its own arguments has come for it after all
                 if (replaced := self.effects.get(node.recorded.replaces)) is not None:
-                    replaced.is_replaced = True
+                    replaced.replaced_by = node
             for call in node.llm_calls:
                 if node.recorded.has_values and outcome.can_repeat(call, node):
                     self.answers.setdefault(identity(call), call)
@@ -90,6 +87,8 @@ class _Outcome:
     def can_repeat(self, call: LLMCall, node: Node) -> bool:
         texts = (call.error, snapshot(call, "reply"), snapshot(call, "output"))
         if call.source == "span" or what_is_missing(call) or any(MARK in text or CUT in text for text in texts):
+            return False
+        if any(has_gaps(snapshots(call).get(name, "")) for name in ("reply", "output")):
             return False
         if call.source == "sdk" and finish_reason(call) not in (None, "error"):  # whatever became of its stream
             return True

@@ -1,6 +1,7 @@
 """`recover()`: checks and locks a saved run, reads its chain of recoveries, and opens the block."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 
@@ -11,8 +12,9 @@ from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History
 from agentic._replay.recovery import Recovery
 from agentic._settings import configuration
-from agentic._store.chain import Chain
+from agentic._store.chain import Chain, run_key
 from agentic._store.liveness import is_live
+from agentic._store.read import first_record
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node, Origin
 from agentic.context import load
@@ -37,7 +39,9 @@ def recover(path: str | os.PathLike[str], rerun: Sequence[str] = (), ignore: Ign
     path, rerun, comparer = os.path.abspath(path), check.names("rerun", rerun), Comparer(ignore)
     process.flush(PATIENCE, [tracer.saver])  # it may have only just ended, in this process
     recovers = _origin(given := load(path)).recovers
-    first = recovers.first if recovers else given.span_id
+    first = recovers.first if recovers else run_key(given)
+    if not re.fullmatch(r"[0-9a-f-]{1,40}", first):  # it becomes a file's name
+        raise FinalRecoveryError(f"{path} is damaged: {first[:60]!r} is no id of a first run")
     try:
         chain = Chain(first, os.path.dirname(path), os.fspath(configuration.settings.log_dir))
     except BlockingIOError:
@@ -69,11 +73,11 @@ def _origin(root: Node) -> Origin:
 
 def _runs(path: str, given: Node, chain: Chain) -> list[Node]:
     """The runs of the chain that are still there, oldest first. It raises if they don't tell all that has happened."""
+    if not chain.runs():
+        chain.add(path, *chain.find_recoveries(given.start_time))
     files = chain.runs()
-    if not files:
-        chain.add(path)
     roots = [_checked(file) if os.path.exists(file) else None for file in files]
-    if given.span_id not in {root.span_id for root in roots if root is not None}:
+    if run_key(given) not in {run_key(root) for root in roots if root is not None}:
         if roots and roots[0] is None:  # the first run has been moved
             del files[0], roots[0]
         files, roots = [path, *files], [_checked(path), *roots]
@@ -89,10 +93,12 @@ def _runs(path: str, given: Node, chain: Chain) -> list[Node]:
 
 
 def _checked(path: str) -> Node:
+    # Asked first: a run that dies while its file is being read may have gone on past what was read.
+    was_live = is_live(first_record(path).run or Origin(), path)
     root = load(path)
     origin = _origin(root)
     if any(node.status == "running" for node in root.walk()):
-        if is_live(origin, path):
+        if was_live:
             raise FinalRecoveryError(f"{path} is still running, in process {origin.pid} on {origin.host}")
         if not origin.durable:
             logger.warning(

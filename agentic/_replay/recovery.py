@@ -2,16 +2,16 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agentic._llm.intercept import Answering, Question
 from agentic._replay.alike import Comparer
-from agentic._replay.errors import RecoveryError, was_cancelled
+from agentic._replay.errors import RecoveryError, rebuild, was_cancelled
 from agentic._replay.history import Effect, History
+from agentic._replay.left import ModelCallsLeft, ToolsLeft
 from agentic._replay.order import POLL, Order, Progress, identity
-from agentic._replay.pairing import Pairing, signature
+from agentic._replay.pairing import Pairing
 from agentic._replay.playback import Playback, await_cancelling
 from agentic._replay.requests import Requests, is_of_its_sort
 from agentic._replay.restore import NotRestorable
@@ -19,7 +19,6 @@ from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._store.chain import Chain
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.waiting import Waiting
-from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node, Recovers
 from agentic_exporters.support.guard import logger
 
@@ -36,12 +35,9 @@ class Recovery:
         self._pairings = [Pairing(root, comparer) for root in history.runs]
         self._requests = [Requests(pairing, comparer) for pairing in self._pairings]
         self._orders = [Order(pairing, self._progress) for pairing in self._pairings]
-        self._left: dict[str, dict[str, Effect]] = defaultdict(dict)  # not yet come to: by name, then by identity
-        for key, effect in history.effects.items():
-            if not (effect.is_replaced and effect.doubt):
-                self._left[effect.node.name][key] = effect
-            if effect.is_replaced:
-                self._progress.given_up.add(key)
+        self._tools = ToolsLeft(history, self._progress, comparer)
+        self._model_calls = ModelCallsLeft(history, self._progress, comparer)
+        self._drifted: set[str] = set()  # the tools in `rerun` that have waited in vain, and needn't again
         self._is_listed = False
         self.run: TracedRun | None = None
         self.stopped: str | None = None
@@ -52,7 +48,7 @@ class Recovery:
             latest = self._history.runs[-1]
             if self.run is None and name == latest.name:
                 self.run, run.interceptor = run, self
-                run.go_on_from(Recovers(latest.trace_id, latest.span_id, self._first, not self._is_any_left()))
+                run.go_on_from(Recovers(latest.trace_id, latest.span_id, self._first, self._tools.are_all_settled()))
 
     def allow(self, method: str, path: str) -> None:
         """What isn't recorded goes out as ever."""
@@ -84,7 +80,9 @@ class Recovery:
             if effect.node.status == "running":  # so it would have ended after all that was recorded
                 yield from self._orders[effect.run].turn(effect.node, effect.node)
         self._check_not_stopped()
+        node.recorded.reused = ""  # as it was while it waited to be cancelled
         run.let_run(node, identity(effect.node) if effect else "")
+        self._settle(run, effect)
         self._commit(run)
         return None
 
@@ -93,8 +91,9 @@ class Recovery:
             return None
         self._check_not_stopped()
         with self._lock:
-            for number, saved, recorded in self._recorded_calls(question, node):
-                if self._requests[number].is_same(question, saved, recorded):
+            paired = [saved for pairing in self._pairings if (saved := pairing.saved(node))]
+            for number, saved, recorded in self._model_calls.of(node, paired):
+                if is_of_its_sort(question, recorded) and self._requests[number].is_same(question, saved, recorded):
                     is_answered = self._history.answers.get(identity(recorded)) is recorded
                     if is_answered:
                         self._progress.take(recorded, question.call, saved)
@@ -132,83 +131,71 @@ class Recovery:
                 self._is_listed = True
         return run
 
+    def _settle(self, run: TracedRun, effect: Effect | None) -> None:
+        """After the call that stands for it has been marked, so that no journal is caught up without that mark."""
+        with self._lock:
+            if effect is not None:
+                self._tools.settle(effect)
+            if self._tools.are_all_settled():
+                run.catch_up()
+
     def _commit(self, run: TracedRun) -> None:
-        if not self._is_any_left():
-            run.catch_up()
         if not run.commit():
             raise self._stop("the journal can't be written, so a later recovery wouldn't know what this one did")
-
-    def _recorded_calls(self, question: Question, node: Node) -> Iterator[tuple[int, Node, LLMCall]]:
-        """Those that are left, each with its run's number and its caller: first the ones that can be answered."""
-        paired = [(number, saved) for number, pairing in enumerate(self._pairings) if (saved := pairing.saved(node))]
-
-        def left(callers: list[tuple[int, Node]], is_answered: bool) -> Iterator[tuple[int, Node, LLMCall]]:
-            for number, saved in callers:
-                for call in saved.llm_calls:
-                    key = identity(call)
-                    if key not in self._progress.taken and is_of_its_sort(question, call):
-                        found = self._history.answers.get(key)
-                        if found is call if is_answered else found is None:
-                            yield number, saved, call
-
-        yield from left(paired, is_answered=True)
-        # Of concurrent calls with the same arguments, any may be paired with any.
-        own = signature(node, self._comparer)
-        for each in left(self._history.callers[node.name], is_answered=True):
-            if each[:2] not in paired and signature(each[1], self._comparer) == own:
-                yield each
-        yield from left(paired[::-1], is_answered=False)
 
     def _find(self, node: Node) -> Waiting[tuple[Effect | None, str]]:
         """The call in the record that this one repeats, and what is wrong with its arguments. None if it is new."""
         since = time.monotonic()
         with self._lock:
             parents = [node.parent and pairing.saved(node.parent) for pairing in self._pairings]
-            for effect in self._effects_left(node.name):
-                if effect.node.parent is parents[effect.run] and not self._changed(effect, node):
-                    return self._claim(effect, node)
+
+            def has_same_parent(effect: Effect) -> bool:
+                return effect.node.parent is parents[effect.run]
+
+            if (effect := self._tools.same_as(node, has_same_parent)) is not None:
+                return self._claim(effect, node)
         # Those that are left may be for other threads or tasks, which have yet to come to them.
-        while self._is_any_left(node.name) and not self._progress.has_stalled(since):
+        while node.name not in self._drifted and self._is_any_owed(node.name):
             self._check_not_stopped()
+            if self._progress.has_stalled(since):
+                if node.name in self._rerun:
+                    self._drifted.add(node.name)
+                break
             yield POLL
         with self._lock:
-            left = list(self._effects_left(node.name))
-            same = [effect for effect in left if not self._changed(effect, node)]
-            others = [effect for effect in left if not effect.is_replaced]
-            others.sort(key=lambda effect: effect.node.parent is not parents[effect.run])
-            return self._claim((same or others)[0], node) if same or others else (None, "")
+            if (effect := self._tools.same_as(node)) is not None:
+                return self._claim(effect, node)
+            effect = next(filter(has_same_parent, self._tools.owed(node.name)), None)
+            effect = effect or next(self._tools.owed(node.name), None)
+            return self._replace(effect, node) if effect else (None, "")
 
-    def _effects_left(self, name: str) -> Iterator[Effect]:
-        left = self._left[name]
-        for key, effect in list(left.items()):
-            if key in self._progress.taken:
-                del left[key]
-            else:
-                yield effect
-
-    def _is_any_left(self, name: str | None = None) -> bool:
+    def _is_any_owed(self, name: str) -> bool:
         with self._lock:
-            names = list(self._left) if name is None else [name]
-            return any(not effect.is_replaced for each in names for effect in self._effects_left(each))
-
-    def _changed(self, effect: Effect, node: Node) -> list[str]:
-        return self._comparer.changed_arguments(effect.node, node) if effect.node.recorded.has_values else []
+            return next(self._tools.owed(name), None) is not None
 
     def _claim(self, effect: Effect, node: Node) -> tuple[Effect, str]:
-        if changed := self._changed(effect, node):
+        self._progress.taken[identity(effect.node)] = node
+        return effect, effect.doubt or self._unproven(effect, node)
+
+    def _replace(self, effect: Effect, node: Node) -> tuple[Effect, str]:
+        """It isn't taken, as a call with its own arguments may yet come for it."""
+        doubt = self._unproven(effect, node)
+        if changed := self._tools.changed(effect, node):
             doubt = (
                 f"it ran as {effect.node.path} with other values for {changed} (ignore= names those that may change)"
             )
-            effect.is_replaced = True  # but a call with its own arguments may yet come for it
-            self._progress.given_up.add(identity(effect.node))
-            return effect, doubt
-        self._progress.taken[identity(effect.node)] = node
-        if not effect.doubt and (unproven := self._comparer.unproven_arguments(effect.node, node)):
-            return effect, (
-                f"its arguments {unproven} were masked, cut or only described, and no digest shows that they are "
-                "the same (ignore= names those that don't matter)"
-            )
-        return effect, effect.doubt
+        self._doubt(node, doubt)  # before another thread finds none owed, and takes its own call for new
+        effect.replaced_by = node
+        self._progress.given_up.add(identity(effect.node))
+        return effect, doubt
+
+    def _unproven(self, effect: Effect, node: Node) -> str:
+        if not (unproven := self._comparer.unproven_arguments(effect.node, node)):
+            return ""
+        return (
+            f"its arguments {unproven} were masked, cut or only described, and no digest shows that they are "
+            "the same (ignore= names those that don't matter)"
+        )
 
     def _outcome(self, effect: Effect, node: Node, fn: Callable[..., Any], is_async: bool) -> StandIn:
         saved = effect.node
@@ -216,6 +203,8 @@ class Recovery:
             raise NotRestorable("its failure may have ended the run")
         if was_cancelled(saved) and not is_async:
             raise NotRestorable("it was cancelled before its end")
+        if saved.status == "error" and not isinstance(rebuild(saved), Exception):  # as by gevent's timeout
+            raise NotRestorable(f"it had started, and was stopped before its end ({saved.error_type})")
         if saved.status == "success" and saved.recorded.has_values and saved.recorded.fidelity != "exact":
             raise NotRestorable(LOSSES[saved.recorded.fidelity])
         stand_in = StandIn(saved, fn)
@@ -228,6 +217,7 @@ class Recovery:
             if not was_cancelled(effect.node):
                 self._progress.take(effect.node, node)
             run.reuse(node, effect.node)
+            self._settle(run, effect)
 
     def _doubt(self, node: Node, why: str) -> None:
         if node.name not in self._rerun:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from agentic._llm.intercept import Answering, Question
 from agentic._replay.alike import Comparer
 from agentic._replay.errors import ReplayError, was_cancelled
-from agentic._replay.order import Order, Progress, identity
+from agentic._replay.order import Order, Progress, identity, tell_apart
 from agentic._replay.pairing import Pairing
 from agentic._replay.playback import Playback, await_cancelling, what_is_missing
 from agentic._replay.requests import Requests, is_of_its_sort
@@ -44,6 +44,7 @@ class Replay:
         self.mismatch: ReplayError | None = None
         """The first error, in case the agent catches it."""
         self._warnings: dict[str, None] = {}
+        tell_apart([recorded])
         self._check_run()
 
     def finish(self) -> None:

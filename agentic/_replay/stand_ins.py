@@ -9,7 +9,7 @@ from agentic._replay.restore import NotRestorable, annotated_classes, restore
 from agentic._snapshot import CUT, MARK, Fidelity, decode
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node
-from agentic._tree.stored import whole
+from agentic._tree.stored import Part, Stored, whole
 
 _TRACER_FRAME = True
 LOSSES = {
@@ -30,6 +30,20 @@ def fidelity_of(saved: Node, fn: Callable[..., Any]) -> Fidelity:
     return "masked" if MARK in json else "exact"
 
 
+def has_gaps(stored: Stored) -> bool:
+    """Whether a loaded snapshot repeats part of another call's, which a kill has kept from reaching the file."""
+    pending, seen = [stored], set()
+    while pending:
+        if isinstance(each := pending.pop(), dict):
+            pending += each.values()
+        elif isinstance(each, Part) and each not in seen:
+            seen.add(each)
+            if any(ref.source not in each.sources for ref in each.refs):
+                return True
+            pending += (*each.inner.values(), *(each.sources[ref.source] for ref in each.refs))
+    return False
+
+
 class StandIn:
     """What a function gave, ready to be given again. Making it raises `NotRestorable` if it can't be."""
 
@@ -37,6 +51,8 @@ class StandIn:
         self._saved = saved
         if not saved.recorded.has_values:
             raise NotRestorable("it was saved with its values left out")
+        if has_gaps(saved.recorded.result):
+            raise NotRestorable("part of its result never reached the file")
         self.fidelity = fidelity_of(saved, fn)
         if self.fidelity not in ("exact", "masked"):
             raise NotRestorable(LOSSES[self.fidelity])

@@ -106,6 +106,26 @@ def test_a_run_that_is_alive_is_refused(logs, is_recovery, refusal):
     assert (agent("never", saved(logs)[0]).stdout, paid()) == ("ABC\n", "abc")
 
 
+def test_a_run_that_dies_while_its_file_is_read_is_refused(logs, monkeypatch):
+    alive, loads = start(AGENT, "wait before c"), []
+
+    def load_and_kill(path):
+        loads.append(agentic.load(path))
+        if len(loads) == 2:  # the first only finds the chain
+            alive.kill()
+            finish(alive, -signal.SIGKILL)
+        return loads[-1]
+
+    try:
+        wait_for(Path("waiting").exists)
+        monkeypatch.setattr("agentic._replay.recover.load", load_and_kill)
+        with pytest.raises(agentic.RecoveryError, match="is still running"), agentic.recover(saved(logs)[0]):
+            pass
+    finally:
+        alive.kill()
+    assert alive.returncode == -signal.SIGKILL
+
+
 def test_a_killed_run_that_was_not_durable_warns(logs):
     alive = start(AGENT, "wait before c", DURABLE="no")
     wait_for(lambda: any(path.read_bytes().count(b'"success"') == 2 for path in saved(logs)))

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import anthropic
 import httpx
@@ -12,6 +13,7 @@ from google import genai
 
 from agentic import agentic_function
 from agentic.testing import ReplayError, capture, replay
+from support.models import ModelServer, Verbatim
 from support.scripted import END, Script, completion, stream
 
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {}}}
@@ -98,6 +100,24 @@ def test_a_changed_request_is_an_error_with_a_diff_and_is_not_retried(client, re
     assert type(caught.value) is ReplayError
     assert shown in str(caught.value)
     assert len(got.runs[0].llm_calls) == 1
+
+
+def test_a_changed_interaction_is_an_error_that_geminis_sdk_lets_through(record):
+    server, seen = ModelServer(), []
+    server.turns = [Verbatim({"id": "i", "model": "m", "status": "completed", "steps": []})]
+
+    @agentic_function
+    def agent(question):
+        try:
+            client.interactions.create(model="m", input=question)
+        except Exception as error:
+            seen.append(type(error))
+
+    with closing(server), _google(server.url) as client:
+        path = record(agent, "Hi")
+        with pytest.raises(ReplayError, match="Bye"), replay(path):
+            agent("Bye")
+    assert (seen, len(server.requests)) == ([ReplayError], 1)
 
 
 def _anthropic(url):
