@@ -74,7 +74,7 @@ class _Outcome:
         if tool.status == "running":
             return "it had started and not ended"
         if tool.status == "success":
-            return ""
+            return "it is a generator that was closed before its end" if tool.recorded.closed_early else ""
         if tool in self._fatal:
             return f"its failure ended the run ({tool.error_type})"
         if tool.status == "cancelled" and not (was_cancelled(tool) and self._went_on(tool, tool)):

@@ -173,6 +173,8 @@ class Replay:
         if was_cancelled(saved):
             yield from await_cancelling(saved)
             raise self._fail(f"{node.path}: the recorded call was cancelled, and this one was not")
+        if saved.recorded.closed_early:
+            raise self._fail(f"{node.path}: the recorded generator was closed here, so it has no more")
         yield from following.order.turn(saved, saved)
 
     def _fail(self, message: str) -> ReplayError:

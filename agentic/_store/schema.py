@@ -63,6 +63,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     fidelity: Fidelity = ""
     form: Form | None = None
     returns: Returns = "value"
+    closed_early: bool = False
     digests: dict[str, str] | None = None
     has_run: bool = True
     reused: SpanId = ""

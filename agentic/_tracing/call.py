@@ -1,6 +1,7 @@
 """One call's life: its node and its span open together and close together."""
 
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -23,12 +24,13 @@ from agentic._tree.node import Live, Recorded, Returns
 from agentic._tree.stored import Stored
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
-from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
 _UNCAPTURED = '"<not captured>"'
+_UNBOUND = "the tool {} is outside any run, so a recovery would repeat it. Start its thread with agentic.bind()"
 _capturing = Guard("capture a value")
 _describing = Guard("describe a span")
 _evicting = Guard("free memory")
@@ -86,6 +88,8 @@ class Call(Scope):
                 node.recorded.tool_call_id = run.tool_call_id(node)
         if is_durable_tool:
             node.recorded.has_run = run.recovers is None
+            if above is None and threading.current_thread() is not threading.main_thread():
+                warn_once("unbound tool", _UNBOUND.format(spec.name))
             with _capturing:
                 if node.recorded.capture != "none":
                     node.recorded.digests = digests(params, digest_key(os.fspath(run.settings.log_dir))) or None
@@ -134,6 +138,7 @@ class Call(Scope):
         """The call goes on in what its function has returned. A generator's result is what it yields."""
         self.node.recorded.returns = returns
         if returns != "coroutine":
+            self.node.recorded.closed_early = True  # until it is seen to end
             with _capturing:
                 self._yields = Yields(self._snapshotter, self._spec.has_secret_result)
 
@@ -141,6 +146,9 @@ class Call(Scope):
         if self._yields is not None:
             with _capturing:
                 self._yields.add(item)
+
+    def exhausted(self) -> None:
+        self.node.recorded.closed_early = False
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
         node, run, snapshotter = self.node, self._run, self._snapshotter

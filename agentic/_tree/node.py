@@ -29,7 +29,7 @@ class Recovers(msgspec.Struct):
 
     trace_id: str
     span_id: str
-    first: str  # the root's span id of the first run in their chain of recoveries
+    first: str  # the span id and start time of the first root in their chain of recoveries
     is_caught_up: bool  # it has come to every tool call of the runs before it
 
 
@@ -70,6 +70,7 @@ class Recorded:
     fidelity: Fidelity = ""  # of `result`
     form: Form | None = None  # of `result`
     returns: Returns = "value"  # how the result reached the caller. That of an `async def` counts as a value
+    closed_early: bool = False  # of a generator that wasn't read to its end
     digests: dict[str, str] | None = None  # of a durable tool's arguments
     has_run: bool = True  # False unless its body has begun, in a recovery or a replay
     reused: str = ""  # the span id of the call that it took its outcome from

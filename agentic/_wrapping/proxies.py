@@ -140,6 +140,8 @@ class Generator(_Iterator):
 
     def _stopped(self, error: BaseException) -> None:
         if self._inner.gi_frame is None:  # else it was misuse, such as a second thread's, and it lives on
+            if not isinstance(error, GeneratorExit):
+                self._scope.exhausted()
             self._scope.end(None, None if isinstance(error, StopIteration | GeneratorExit) else error)
 
     def __del__(self) -> None:
@@ -269,6 +271,8 @@ class _AsyncStep(_Iterator):
 
     def _stopped(self, error: BaseException) -> None:
         if self._owner.ag_frame is None:
+            if not isinstance(error, StopIteration | GeneratorExit):  # which are how `aclose` ends
+                self._scope.exhausted()
             is_over = isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
             self._scope.end(None, None if is_over else error)
         elif isinstance(error, StopIteration):
