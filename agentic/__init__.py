@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from agentic._llm.instrument import instrument
+from agentic._llm.tools import TurnLimitError
 from agentic._tracing.current import current
 from agentic._tracing.propagation import inject, resume, session
 from agentic._tracing.threads import bind
@@ -25,6 +26,7 @@ __all__ = [
     "RecoveryError",
     "Reply",
     "Runtime",
+    "TurnLimitError",
     "Usage",
     "agentic_function",
     "bind",

@@ -1,18 +1,25 @@
 """Calls a model, and gives it the run so far as context."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from agentic._checks import between
 from agentic._llm.dispatch import USE_ASYNC, Dispatch, Source, as_pieces, in_thread, not_async
-from agentic._llm.request import Block, Request
+from agentic._llm.media import Block
+from agentic._llm.request import Request
 from agentic._tracing.model_call import recording
 from agentic._tree.messages import Prompt
 from agentic._tree.usage import Reply
 
+if TYPE_CHECKING:
+    from agentic._llm.tools.loop import ToolLoop
+
 Content = str | Sequence[Block]
+Tools = Sequence[Callable[..., Any]]
 ModelFunction = Callable[..., str | Reply | Awaitable[str | Reply]]
 _TRACER_FRAME = True
+_check_turns = between(1, 1_000_000)
 
 
 class Runtime:
@@ -20,6 +27,7 @@ class Runtime:
 
     Args:
         call: `call(blocks, model=…, response_format=…)`, sync or async, which returns a string or a `Reply`.
+            It gets `messages=`, `tools=` and `options=` too, from a call that uses them.
             A subclass may define `_call` or `_async_call` with that signature instead.
         model: the model for calls that name none.
     """
@@ -35,73 +43,143 @@ class Runtime:
         self._function, self.model = call, model
 
     def exec(
-        self, content: Content, context: str | None = None, response_format: Any = None, model: str | None = None
+        self,
+        content: Content,
+        context: str | None = None,
+        response_format: Any = None,
+        model: str | None = None,
+        *,
+        tools: Tools | None = None,
+        history: list[Any] | None = None,
+        max_turns: int = 20,
+        options: Mapping[str, Any] | None = None,
     ) -> str:
-        """Ask the model, and return its reply.
+        """Ask the model, run the tools that it calls, and return its final reply.
 
-        Inside a decorated call, that call's `summarize()` text goes first. `context` replaces it, and
-        `context=""` leaves it out.
+        Args:
+            content: a string or a list of blocks.
+            context: what goes before the content. Inside a decorated call it is that call's `summarize()` text
+                by default, and `""` leaves it out.
+            response_format: a JSON schema or a pydantic model class.
+            model: in place of the runtime's.
+            tools: functions that the model may call.
+            history: a list of the conversation's earlier messages, which this call extends.
+            max_turns: how many requests it may make before it raises `TurnLimitError`.
+            options: more arguments for the provider, for this call.
         """
-        return self._dispatch(content, context, response_format, model).exec()
+        return self._begin(content, context, response_format, model, tools, history, max_turns, options).exec()
 
     async def async_exec(
-        self, content: Content, context: str | None = None, response_format: Any = None, model: str | None = None
+        self,
+        content: Content,
+        context: str | None = None,
+        response_format: Any = None,
+        model: str | None = None,
+        *,
+        tools: Tools | None = None,
+        history: list[Any] | None = None,
+        max_turns: int = 20,
+        options: Mapping[str, Any] | None = None,
     ) -> str:
-        """As `exec`. A `call` that isn't async runs in a thread."""
-        return await self._dispatch(content, context, response_format, model).async_exec()
+        """As `exec`, with one reply's tool calls run together. A `call` or a tool that isn't async gets a thread."""
+        return await self._begin(
+            content, context, response_format, model, tools, history, max_turns, options
+        ).async_exec()
 
     def stream(
-        self, content: Content, context: str | None = None, response_format: Any = None, model: str | None = None
+        self,
+        content: Content,
+        context: str | None = None,
+        response_format: Any = None,
+        model: str | None = None,
+        *,
+        tools: Tools | None = None,
+        history: list[Any] | None = None,
+        max_turns: int = 20,
+        options: Mapping[str, Any] | None = None,
     ) -> Generator[str, None, None]:
-        """As `exec`, with the reply in pieces. A `Runtime` that can't stream gives it in one."""
-        return self._dispatch(content, context, response_format, model).stream()
+        """As `exec`, with the text of each reply in pieces. A `Runtime` that can't stream gives it in one."""
+        return self._begin(content, context, response_format, model, tools, history, max_turns, options).stream()
 
     def async_stream(
-        self, content: Content, context: str | None = None, response_format: Any = None, model: str | None = None
+        self,
+        content: Content,
+        context: str | None = None,
+        response_format: Any = None,
+        model: str | None = None,
+        *,
+        tools: Tools | None = None,
+        history: list[Any] | None = None,
+        max_turns: int = 20,
+        options: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[str, None]:
         """As `stream`, for `async for`."""
-        return self._dispatch(content, context, response_format, model).async_stream()
+        return self._begin(content, context, response_format, model, tools, history, max_turns, options).async_stream()
 
-    # What a subclass may define.
+    # What a subclass may define. `more` has `messages`, `tools` and `options`, each only where it is used.
 
-    def _call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> str | Reply:
+    def _call(
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
+    ) -> str | Reply:
         if self._function is None:
             if self._overrides("_async_call"):
                 raise TypeError(USE_ASYNC)
             raise NotImplementedError("give Runtime a call=, or define _call or _async_call in a subclass")
-        return self._function(blocks, model=model, response_format=response_format)  # type: ignore[return-value]
+        return self._function(blocks, model=model, response_format=response_format, **more)  # type: ignore[return-value]
 
     async def _async_call(
-        self, blocks: list[Block], model: str = "default", response_format: Any = None
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
     ) -> str | Reply:
         if not self._overrides("_call") and inspect.iscoroutinefunction(self._function):
-            reply = self._call(blocks, model=model, response_format=response_format)
+            reply = self._call(blocks, model=model, response_format=response_format, **more)
         else:
-            reply = await in_thread(lambda: self._call(blocks, model=model, response_format=response_format))
+            reply = await in_thread(lambda: self._call(blocks, model=model, response_format=response_format, **more))
         return await reply if inspect.isawaitable(reply) else reply
 
     def _stream(
-        self, blocks: list[Block], model: str = "default", response_format: Any = None
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
     ) -> Generator[str | Reply, None, None]:
         """Yields pieces of text; and, at any point, a `Reply` with what else is known so far."""
-        reply = not_async(self._call(blocks, model=model, response_format=response_format))
+        reply = not_async(self._call(blocks, model=model, response_format=response_format, **more))
         yield from as_pieces(reply)
 
     async def _async_stream(
-        self, blocks: list[Block], model: str = "default", response_format: Any = None
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
     ) -> AsyncGenerator[str | Reply, None]:
-        for piece in as_pieces(await self._async_call(blocks, model=model, response_format=response_format)):
+        for piece in as_pieces(await self._async_call(blocks, model=model, response_format=response_format, **more)):
             yield piece
 
-    def _standing_prompt(self, model: str) -> tuple[str, Prompt] | None:
-        """The name of its wire format, and what it adds to every request, if that is known."""
+    def _checked_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(options, Mapping):
+            raise TypeError(f"options must be a dict, not a {type(options).__name__}")
+        return dict(options)
+
+    def _standing_prompt(self, model: str, options: Mapping[str, Any]) -> tuple[str, Prompt] | None:
+        """The name of its wire format, and what it adds to a request with these options, if that is known."""
         return None
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Runtime, method)
 
-    def _dispatch(self, content: Content, context: str | None, response_format: Any, model: str | None) -> Dispatch:
+    def _begin(
+        self,
+        content: Content,
+        context: str | None,
+        response_format: Any,
+        model: str | None,
+        tools: Tools | None,
+        history: list[Any] | None,
+        max_turns: int,
+        options: Mapping[str, Any] | None,
+    ) -> "Dispatch | ToolLoop":
+        _check_turns("max_turns", max_turns)
         request = Request.make(content, context, model or self.model, response_format)
+        request.options = None if options is None else self._checked_options(options)
         with recording:
-            request.api, request.standing = self._standing_prompt(request.model) or ("", None)
-        return Dispatch(request, self.provider, Source(self._call, self._async_call, self._stream, self._async_stream))
+            request.api, request.standing = self._standing_prompt(request.model, options or {}) or ("", None)
+        source = Source(self._call, self._async_call, self._stream, self._async_stream)
+        if not tools and history is None:
+            return Dispatch(request, self.provider, source)
+        from agentic._llm.tools.loop import ToolLoop
+
+        return ToolLoop(request, self.provider, source, tools or (), [] if history is None else history, max_turns)

@@ -1,7 +1,7 @@
 """Takes a `Runtime`'s request to whatever answers it, inside a traced model call."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -23,7 +23,7 @@ _TRACER_FRAME = True
 
 
 class Source(NamedTuple):
-    """The four ways to reach a model. Each takes the blocks, `model=` and `response_format=`."""
+    """The four ways to reach a model. Each takes a request's blocks and its keywords."""
 
     call: Callable[..., str | Reply]
     async_call: Callable[..., Awaitable[str | Reply]]
@@ -38,14 +38,16 @@ class Dispatch:
         self._request, self._provider, self._source = request, provider, source
         self._interceptors: list[Interceptor] = []
         self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
+        self.reply = Reply("")
+        """What has been said of the reply. A stream's text isn't in it."""
 
     def exec(self) -> str:
         if (scope := self._begin()) is None:
-            return text_of(self._reply())
+            return self._keep(self._reply())
         token = attach(scope.context)
         try:
             reply = self._reply()
-            text = text_of(reply)
+            text = self._keep(reply)
         except BaseException as error:
             scope.end(None, error)
             raise
@@ -56,7 +58,7 @@ class Dispatch:
 
     async def async_exec(self) -> str:
         scope, asking = self._begin(), self._async_reply()
-        return text_of(await (asking if scope is None else proxies.Coroutine(asking, scope)))
+        return self._keep(await (asking if scope is None else proxies.Coroutine(asking, scope)))
 
     def stream(self) -> Generator[str, None, None]:
         scope, pieces = self._begin(is_stream=True), self._pieces()
@@ -71,9 +73,11 @@ class Dispatch:
         with recording:
             self._interceptors = tracer.interceptors_of(run_of(request.node))
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
+            call.turn = request.turn
             call.chunk_sizes = [] if is_stream else None
             self._scope = ModelCall(call, request.describe, get_current())
-            self._scope.hides_request = request.recorded_context not in (None, request.context)
+            self._scope.hides_request = request.has_withheld_values()
+            self._scope.tool_secrets = request.tool_secrets
         return self._scope
 
     def _intercept(self) -> Waiting[Answering | None]:
@@ -81,8 +85,12 @@ class Dispatch:
         return self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
 
     def _ask(self, way: Callable[..., T]) -> T:
-        request = self._request
-        return way(request.blocks(), model=request.model, response_format=request.response_format)
+        return way(self._request.blocks(), **self._request.keywords())
+
+    def _keep(self, reply: object) -> str:
+        if isinstance(reply, Reply):
+            self.reply = reply
+        return text_of(reply)
 
     def _reply(self) -> str | Reply:
         if self._interceptors and (answering := wait(self._intercept())):
@@ -108,25 +116,33 @@ class Dispatch:
     async def _async_pieces(self) -> AsyncGenerator[str, None]:
         answering = await async_wait(self._intercept()) if self._interceptors else None
         source = async_paced(answering.pieces()) if answering else self._ask(self._source.async_stream)
-        async with aclosing(source) as pieces:
-            step = proxies.first_step(pieces.__anext__)
-            while True:
-                try:
-                    piece = await step
-                except StopAsyncIteration:
-                    break
+        async with aclosing(source):
+            async for piece in Owned(source):
                 if text := self._take(piece):
                     yield text
-                step = pieces.__anext__()
         if self._scope is not None:
             self._scope.is_drained = True
 
     def _take(self, piece: str | Reply) -> str:
         if not isinstance(piece, Reply):
             return text_of(piece)
+        self.reply = piece
         if self._scope is not None:
             self._scope.reported(piece)
         return ""
+
+
+class Owned(AsyncIterator[T]):
+    """Iterates over an async generator that its reader will close, and so the event loop mustn't."""
+
+    def __init__(self, generator: AsyncGenerator[T, None]) -> None:
+        self._generator, self._has_begun = generator, False
+
+    def __anext__(self) -> Any:
+        if self._has_begun:
+            return self._generator.__anext__()
+        self._has_begun = True
+        return proxies.first_step(self._generator.__anext__)
 
 
 async def in_thread(call: Callable[[], T]) -> T:

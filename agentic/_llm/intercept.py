@@ -17,6 +17,10 @@ from agentic._tree.usage import Reply
 _SDKS = {"openai": "OpenAIError", "anthropic": "AnthropicError", "google.genai": None}
 
 
+class InterceptorError(Exception):
+    """An interceptor stops the run. It is no failure of a tool's, so the tool loop doesn't hand it to the model."""
+
+
 @dataclass
 class Question:
     """A model call that is about to be made: a `Runtime`'s request, or an SDK's prompt."""

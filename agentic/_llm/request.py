@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agentic._llm.media import Block, checked_blocks, recorded_block
 from agentic._render.summary import summarize
 from agentic._snapshot import Snapshotter, decode, encode
 from agentic._tracing import conversation
 from agentic._tracing.current import current
 from agentic._tracing.run import run_of
-from agentic._tree.messages import Prompt
+from agentic._tree.messages import Message, Prompt, text_part
 from agentic._tree.node import Node
 from agentic_exporters.support.guard import Guard
 
-Block = dict[str, Any]
-_BLOCK_KEYS = {"text": "text", "image": "path", "audio": "path", "file": "path"}
 _summarizing = Guard("make the context for a model")
 
 
@@ -36,12 +35,21 @@ class Request:
     api: str = ""
     standing: Prompt | None = None
     """The system prompt, tools and settings that the `Runtime` adds to every request, in the format `api`."""
+    options: dict[str, Any] | None = None
+    turn: int = 0
+    """Its number in a call with tools or a history, from 1. Only such a request has the fields below."""
+    messages: list[Message] = field(default_factory=list)
+    """The whole conversation, with the context and the content in it."""
+    context_at: int = 0
+    """The index of the message whose first part is the context, if there is one."""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    tool_secrets: conversation.ToolSecrets = field(default_factory=dict)
 
     @classmethod
     def make(cls, content: Any, text: Any, model: str, response_format: Any) -> Request:
         if not isinstance(text, str | None):
             raise TypeError(f"context must be a string or None, not a {type(text).__name__}")
-        request = cls(_blocks(content), text or "", model, response_format)
+        request = cls(checked_blocks(content), text or "", model, response_format)
         with _summarizing:
             if (run := run_of(node := current())) is not None and node is not None:
                 request.node = node
@@ -57,30 +65,34 @@ class Request:
     def blocks(self) -> list[Block]:
         return [{"type": "text", "text": self.context}, *self.content] if self.context else list(self.content)
 
+    def keywords(self) -> dict[str, Any]:
+        """What a model's function gets beside the blocks. One that was written for plain prompts takes only two."""
+        used = {"messages": self.messages, "tools": self.tools, "options": self.options}
+        always = {"model": self.model, "response_format": self.response_format}
+        return always | {name: value for name, value in used.items() if value}
+
+    def has_withheld_values(self) -> bool:
+        """Whether the model is sent what no file may hold, so that only our own record of the request will do."""
+        is_marked = any("redact" in part for message in self.messages for part in message["parts"])
+        return is_marked or self.recorded_context not in (None, self.context)
+
     def describe(self, snapshotter: Snapshotter) -> dict[str, str]:
         """Its snapshots, by the field of `LLMCall` that each is for."""
-        described = {} if self.standing is None else conversation.of_prompt(snapshotter, self.standing)
-        content = decode(snapshotter.value(self.content))
+        text = self.context if self.recorded_context is None else self.recorded_context
+        standing = self.standing or Prompt(settings=self.options or {})
+        messages = [conversation.recordable(snapshotter, message) for message in self.messages]
+        if messages and self.context:
+            message = messages[self.context_at]
+            messages[self.context_at] = {**message, "parts": [text_part(text), *message["parts"][1:]]}
+        prompt = replace(standing, messages=messages, tools=[*standing.tools, *self.tools])
+        described = conversation.of_prompt(snapshotter, prompt)
+        content = decode(snapshotter.value([recorded_block(block) for block in self.content]))
         listed = content if isinstance(content, list) else [content]
         blocks = [each if isinstance(each, dict) else {"type": "text", "text": each} for each in listed]
         if self.response_format is not None:
             schema = getattr(self.response_format, "model_json_schema", None)
             described["response_format"] = snapshotter.schema(schema() if schema else self.response_format)
-        if text := self.context if self.recorded_context is None else self.recorded_context:
+        if text:
             # A summary is made of snapshots, so only its size is left to see to.
             described["context"] = snapshotter.redacted(text) if self.is_summary else snapshotter.value(text)
         return {**described, "content": encode(blocks)}
-
-
-def _blocks(content: Any) -> list[Block]:
-    if isinstance(content, str):
-        return [{"type": "text", "text": content}]
-    if not isinstance(content, list | tuple) or not all(isinstance(block, dict) for block in content):
-        raise TypeError("content must be a string, or a list of blocks such as {'type': 'text', 'text': '…'}")
-    for block in content:
-        kind = block.get("type")
-        if not isinstance(kind, str) or kind not in _BLOCK_KEYS:
-            raise ValueError(f"a block's type must be one of {', '.join(map(repr, _BLOCK_KEYS))}, not {kind!r}")
-        if _BLOCK_KEYS[kind] not in block:
-            raise ValueError(f"a block of type {kind!r} needs the key {_BLOCK_KEYS[kind]!r}")
-    return [dict(block) for block in content]

@@ -6,11 +6,12 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
+from agentic._llm.intercept import InterceptorError
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 
 
-class ReplayError(AssertionError):
+class ReplayError(AssertionError, InterceptorError):
     """A live run has left the saved one. The message has the node's path and the difference."""
 
 

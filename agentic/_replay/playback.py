@@ -9,7 +9,7 @@ from agentic._replay.errors import rebuild, was_cancelled
 from agentic._snapshot import CUT
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of, snapshot, snapshots
-from agentic._tree.messages import Answer
+from agentic._tree.messages import Answer, whole_reply
 from agentic._tree.node import Node
 from agentic._tree.usage import Reply, total
 
@@ -94,7 +94,9 @@ class Playback:
 
     def _reply(self, text: str) -> Reply:
         call = self._call
-        return Reply(text, self._usage, call.response_model, call.finish_reason, call.response_id)
+        answer = Answer(output=call.output, usage=self._usage, model=call.response_model, id=call.response_id)
+        answer.finish_reason = call.finish_reason
+        return whole_reply(text, answer)
 
     def _ending(self) -> Waiting[None]:
         call = self._call

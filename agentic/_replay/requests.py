@@ -60,10 +60,14 @@ class Requests:
             earlier = self._siblings_as_then(node, saved, recorded.ends_seen)
             asked.recorded_context = summarize(node, node.live.query, "file", earlier)
         set_snapshots(live, {**asked.describe(node.live.snapshotter)})
+        live.turn = asked.turn
         # Only our providers say what they add to a request, and only where the recording has that too.
-        if asked.standing is not None and recorded.api and "messages" not in snapshots(recorded):
+        if asked.standing is not None and recorded.api and (recorded.turn or "messages" not in snapshots(recorded)):
             return self._of(recorded), self._of(live)
-        return self._of(own_part(recorded)), self._of(own_part(live))
+        more = ["tools"] if recorded.turn or live.turn else []
+        if asked.standing is None and not recorded.api:
+            more.append("settings")
+        return self._of(own_part(recorded, *more)), self._of(own_part(live, *more))
 
     def _of(self, call: LLMCall) -> Lines:
         return self._comparer.lines(request_lines(call))

@@ -32,9 +32,9 @@ def request_lines(call: LLMCall) -> list[str]:
     return _DURATION.sub(r"\1", "\n".join(parts)).split("\n")
 
 
-def own_part(call: LLMCall) -> LLMCall:
+def own_part(call: LLMCall, *more: str) -> LLMCall:
     """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
-    names = ("context", "content", "response_format", "reply")
+    names = ("context", "content", "response_format", "reply", *more, *(("messages",) if call.turn else ()))
     return with_snapshots(call, {name: kept for name, kept in snapshots(call).items() if name in names}, call.error)
 
 

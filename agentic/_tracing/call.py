@@ -12,7 +12,7 @@ from agentic._snapshot import Yields, errors
 from agentic._snapshot.digests import digests
 from agentic._snapshot.forms import judge
 from agentic._store.keys import digest_key
-from agentic._tracing.current import NODE, SESSION, NodeRef, Session, held, reference_to
+from agentic._tracing.current import NODE, SESSION, TOOL_CALL, NodeRef, Session, held, reference_to
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
@@ -83,7 +83,7 @@ class Call(Scope):
             node.recorded.args = run.keep(node, snapshotter.arguments(params, walk := snapshotter.walk()))
             self._size = walk.size()
             if node.kind == "tool":
-                node.recorded.tool_call_id = run.tool_call_id(node)
+                node.recorded.tool_call_id = run.tool_call_id(node, ambient.get(TOOL_CALL))
         if is_durable_tool:
             node.recorded.has_run = run.recovers is None
             with _capturing:

@@ -1,9 +1,15 @@
 """The snapshots of a request to a model and of its answer, by the field of `LLMCall` that each is for."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from agentic._snapshot import Snapshotter
-from agentic._tree.messages import Answer, Part, Prompt
+from agentic._snapshot import MARK, Snapshotter, decode
+from agentic._tree.messages import Answer, Message, Part, Prompt, url_part
+
+Secret = Literal[True] | list[str]
+"""What a tool's decorator keeps out of the record: a whole value, or what has these names in it."""
+ToolSecrets = Mapping[str, Secret]
+"""Those of their arguments, by the names of the tools that have any."""
 
 
 def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
@@ -26,16 +32,46 @@ def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
     return content
 
 
-def of_answer(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
+def of_answer(snapshotter: Snapshotter, answer: Answer, secrets: ToolSecrets) -> dict[str, str]:
     def unfinished(part: Part) -> Part:
         texts = {key: part[key] for key in ("content", "arguments") if isinstance(part.get(key), str)}
         return part | {key: snapshotter.redactor.mask_unfinished(text) for key, text in texts.items()}
 
     if not answer.output:
         return {}
+    if secrets:
+        messages = [recordable(snapshotter, with_secrets(message, secrets)) for message in answer.output]
+        answer = Answer(output=messages, finish_reason=answer.finish_reason)
     if answer.finish_reason is None:  # it may break off inside a secret
         answer = Answer(
             output=[{**message, "parts": [*map(unfinished, message["parts"])]} for message in answer.output]
         )
     output = snapshotter.each(answer.output, snapshotter.value)  # first, as a tool call may name a secret
     return {"reply": snapshotter.value(answer.text), "output": output}
+
+
+def with_secrets(message: Message, secrets: ToolSecrets) -> Message:
+    """A reply whose tool calls say, under `redact`, what is secret in them. A history then tells any later run."""
+    parts = [
+        {**part, "redact": secrets[part["name"]]} if part["type"] == "tool_call" and part["name"] in secrets else part
+        for part in message["parts"]
+    ]
+    return {**message, "parts": parts}
+
+
+def recordable(snapshotter: Snapshotter, message: Message) -> Message:
+    """A message of a `Runtime`'s conversation, without its inline media and what its tools keep secret."""
+    fields = {name: value for name, value in message.items() if name != "origin"}
+    return {**fields, "parts": [_recordable_part(snapshotter, part) for part in message["parts"]]}
+
+
+def _recordable_part(snapshotter: Snapshotter, part: Part) -> Part:
+    if part["type"] == "uri":
+        return url_part(part["modality"], part["uri"])
+    if "redact" not in part:
+        return part
+    part, field = dict(part), "arguments" if part["type"] == "tool_call" else "response"
+    secret = part.pop("redact")
+    if secret is True or (field == "arguments" and not isinstance(part[field], dict)):
+        return {**part, field: MARK}
+    return {**part, field: decode(snapshotter.with_names(secret).value(part[field]))}

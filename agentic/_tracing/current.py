@@ -14,6 +14,7 @@ from agentic.context import Context
 NODE = context.create_key("agentic.node")
 SESSION = context.create_key("agentic.session")
 MODEL_CALL = context.create_key("agentic.model_call")
+TOOL_CALL = context.create_key("agentic.tool_call")
 _TRACER_FRAME = True
 
 
@@ -23,6 +24,14 @@ class Session:
 
     marks: dict[str, Any]
     redactor: Redactor
+
+
+@dataclass
+class AskedCall:
+    """A model's tool call that a `Runtime` is about to make. The first tool to start takes it."""
+
+    id: str
+    node: Context | None = None
 
 
 class NodeRef(weakref.ref[Context]):

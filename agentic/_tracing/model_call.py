@@ -19,7 +19,7 @@ from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import MAX_CHUNKS, LLMCall
-from agentic._tree.messages import Answer, Prompt
+from agentic._tree.messages import Answer, Prompt, message_of
 from agentic._tree.node import Live, Node, Recorded
 from agentic._tree.usage import Reply, Usage, total
 from agentic_exporters.support.guard import Guard
@@ -70,6 +70,7 @@ class ModelCall(Scope):
         """This `Runtime`'s call has made several requests that were answered, so each is a call of its own."""
         self.hides_request = False
         """What goes to the model has values in it that must stay out of files."""
+        self.tool_secrets: conversation.ToolSecrets = {}
         self.observed: list[LLMCall] = []
         """What other instrumentation reports from inside this call."""
         self.spans_taken: dict[str, set[str]] = {}
@@ -99,10 +100,12 @@ class ModelCall(Scope):
         self.call.server_address, self.call.server_port = self.snapshotter.label(host), port
 
     def add_prompt(self, prompt: Prompt) -> None:
-        """Add the request as it was sent. The response format stays the one that the `Runtime` was given."""
+        """Add the request as it was sent. A response format, messages and tools that the `Runtime` had stay."""
+        prompt = dataclasses.replace(prompt, response_format=None)
+        if self.call.turn:
+            prompt = dataclasses.replace(prompt, messages=[], tools=[])
         if not self.hides_request:
-            content = conversation.of_prompt(self.snapshotter, dataclasses.replace(prompt, response_format=None))
-            self._run.describe_model_call(self._node, self.call, content)
+            self._run.describe_model_call(self._node, self.call, conversation.of_prompt(self.snapshotter, prompt))
 
     def follow(self, get_answer: Callable[[], Answer]) -> None:
         """Take the answer from this function, however the call ends."""
@@ -135,7 +138,7 @@ class ModelCall(Scope):
         """Record what has come of a stream that is still open."""
         if self.is_open and self._get_answer is not None:
             with recording:
-                content = conversation.of_answer(self.snapshotter, self._get_answer())
+                content = conversation.of_answer(self.snapshotter, self._get_answer(), self.tool_secrets)
                 self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
                 self._run.asked_tools.add(self.call.span_id, decode(content.get("output", "[]")))
                 self._run.touch(self._node)
@@ -202,6 +205,7 @@ class ModelCall(Scope):
             return answer
         return dataclasses.replace(
             answer,
+            output=answer.output or ([message_of(reply)] if reply.tool_calls else []),
             usage=reply.usage or answer.usage,
             model=reply.model or answer.model,
             id=reply.id or answer.id,
@@ -210,7 +214,7 @@ class ModelCall(Scope):
 
     def _record_reply(self, result: Any, answer: Answer, succeeded: bool) -> None:
         call, snapshotter = self.call, self.snapshotter
-        content = conversation.of_answer(snapshotter, answer)
+        content = conversation.of_answer(snapshotter, answer, self.tool_secrets)
         call.response_model = snapshotter.label(answer.model) or None
         call.response_id = snapshotter.label(answer.id) or None
         call.finish_reason = snapshotter.label(answer.finish_reason) or None

@@ -27,7 +27,7 @@ class Report:
 def read(span: ReadableSpan, snapshotter: Snapshotter, settings: Settings) -> Report:
     attributes = span.attributes or {}
     prompt, answer = from_spans.prompt(attributes), from_spans.answer(attributes)
-    content = conversation.of_prompt(snapshotter, prompt) | conversation.of_answer(snapshotter, answer)
+    content = conversation.of_prompt(snapshotter, prompt) | conversation.of_answer(snapshotter, answer, {})
 
     def short(text: object) -> str | None:
         return snapshotter.label(text) or None

@@ -8,7 +8,9 @@ from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
 from agentic._store.saving import SavableRun
 from agentic._tracing.blame import Blame
+from agentic._tracing.current import AskedCall
 from agentic._tree.node import Node
+from agentic.context import Context
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
@@ -52,8 +54,11 @@ class TracedRun(SavableRun):
             if (model_call := reference()) is not None:
                 model_call.record_so_far()
 
-    def tool_call_id(self, node: Node) -> str:
+    def tool_call_id(self, node: Context, asked: AskedCall | None) -> str:
         """Of the model's tool call that this tool answers. An SDK may run a tool before the reply's stream is over."""
+        if asked is not None and asked.node is None:
+            asked.node = node
+            return self.snapshotter.label(asked.id)
         if not (found := self.asked_tools.take(node.name, node.recorded.args)) and self.answering:
             self.record_open_streams()
             found = self.asked_tools.take(node.name, node.recorded.args)

@@ -49,6 +49,8 @@ class LLMCall:
     """The span id of the outermost call of the same node whose `Runtime` led to this one."""
     ends_seen: int = 0
     """How many calls of the run had ended when the context was made."""
+    turn: int = 0
+    """Its number, from 1, among the requests of a `Runtime`'s call with tools or a history. Otherwise 0."""
     source: Literal["runtime", "sdk", "span"] = "runtime"
     """What saw it: a `Runtime`, `instrument()`, or other instrumentation."""
     api: str = ""

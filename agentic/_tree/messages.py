@@ -22,7 +22,7 @@ from typing import Any
 
 import msgspec
 
-from agentic._tree.usage import Usage
+from agentic._tree.usage import Reply, Usage
 
 Part = dict[str, Any]
 Message = dict[str, Any]
@@ -66,6 +66,32 @@ class Answer:
     @property
     def text(self) -> str:
         return text_of(self.output[0]["parts"]) if self.output else ""
+
+
+@dataclass(frozen=True)
+class WholeReply(Reply):
+    """A reply with the message that it came in, whose reasoning the provider may want back."""
+
+    message: Message = field(default_factory=dict, compare=False, repr=False)
+
+
+def whole_reply(text: str, answer: Answer) -> WholeReply:
+    message = answer.output[0] if answer.output else {}
+    calls = [
+        {name: part.get(name) for name in ("id", "name", "arguments")}
+        for part in message.get("parts", ())
+        if part.get("type") == "tool_call"
+    ]
+    return WholeReply(text, answer.usage, answer.model, answer.finish_reason, answer.id, tuple(calls), message)
+
+
+def message_of(reply: Reply) -> Message:
+    if isinstance(reply, WholeReply) and reply.message:
+        return reply.message
+    parts = [text_part(reply.text)] if reply.text else []
+    parts += (tool_call_part(call.get("id"), call["name"], call.get("arguments", {})) for call in reply.tool_calls)
+    reason = reply.finish_reason or ("tool_call" if reply.tool_calls else "stop")
+    return {"role": "assistant", "parts": parts, "finish_reason": reason}
 
 
 def text_part(text: str) -> Part:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,3 +49,10 @@ class Reply:
     """The model that answered, if the provider names it."""
     finish_reason: str | None = None
     id: str | None = None
+    tool_calls: Sequence[dict[str, Any]] = field(default=(), hash=False)
+    """Each is `{"id": …, "name": …, "arguments": …}`. The arguments are a dict or JSON text, and the id is optional."""
+
+    def __post_init__(self) -> None:
+        calls = self.tool_calls
+        if not isinstance(calls, list | tuple) or not all(isinstance(call, dict) and "name" in call for call in calls):
+            raise TypeError("tool_calls must be a list of dicts such as {'name': 'search', 'arguments': {…}}")

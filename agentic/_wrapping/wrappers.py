@@ -16,7 +16,7 @@ from typing import Any
 from opentelemetry.context import attach, detach
 
 from agentic._tracing.current import current
-from agentic._tracing.spec import CallOptions
+from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tracing.waiting import async_wait, wait
 from agentic._wrapping import pickling, reloading
 from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
@@ -94,6 +94,10 @@ class Function:
     def context(self) -> Context | None:
         """The tree of the last root call that finished."""
         return self._agentic_target.last_run
+
+    def agentic_parts(self) -> tuple[Callable[..., Any], CallSpec]:
+        """The bare callable, and what its calls are."""
+        return self._agentic_fn, self._agentic_target.spec
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -1,14 +1,18 @@
 """Anthropic's Messages API."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from agentic._llm.apis.anthropic_messages import AnthropicMessages
-from agentic._llm.request import Block
+from agentic._llm.apis.base import Json
+from agentic._llm.apis.writers.anthropic_messages import content_block
+from agentic._llm.media import IMAGES, PDF, File
+from agentic._tree.messages import Message, Part
 from agentic.providers.base import SdkRuntime
-from agentic.providers.content import IMAGES, PDF, File, schema_of, split_context
+from agentic.providers.caching import for_anthropic
+from agentic.providers.content import Asked, result_text, schema_of
 
-_LOOKBACK = 20
 _USAGE = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")),
     "output_tokens_details": {"thinking_tokens": None},
@@ -25,7 +29,7 @@ class AnthropicRuntime(SdkRuntime):
     Args:
         client, async_client: your own `anthropic.Anthropic` and `anthropic.AsyncAnthropic`.
         options: more arguments for each `messages.create`, such as `system` or `max_tokens` (4096 by default).
-        cache: whether to mark the context for caching.
+        cache: whether to mark the context and the conversation for caching.
     """
 
     provider = "anthropic"
@@ -57,20 +61,28 @@ class AnthropicRuntime(SdkRuntime):
     def _create(self, client: Any) -> Callable[..., Any]:
         return client.messages.create  # type: ignore[no-any-return]
 
-    def _request(self, blocks: list[Block], model: str, response_format: Any, stream: bool) -> dict[str, Any]:
-        stable, rest = split_context(blocks) if self._cache else ([], blocks)
-        content: list[Block] = [{"type": "text", "text": text} for text in stable]
-        # An entry is written only at a mark, and found only within 20 blocks before one. A request may have
-        # four marks: three reach 60 blocks back, and leave one for the application's system prompt.
-        for block in content[::-_LOOKBACK][: 2 if "cache_control" in self._options else 3]:
-            block["cache_control"] = self._options.get("cache_control") or {"type": "ephemeral"}
-        content += (_block(block) for block in rest if block["type"] != "text" or block["text"].strip())
-        request = {"max_tokens": 4096, **self._options, "model": model}
-        request["messages"] = [{"role": "user", "content": content}]
-        if stream:
+    def _request(self, asked: Asked) -> dict[str, Any]:
+        options = asked.options
+        # A request may have four marks. One is left for the application's system prompt.
+        messages = for_anthropic(asked, 2 if "cache_control" in options else 3) if self._cache else asked.messages
+        mark = options.get("cache_control") or {"type": "ephemeral"}
+        request = {"max_tokens": 4096, **options, "model": asked.model, "messages": []}
+        for message in messages:
+            role, blocks = message["role"], _blocks(message, mark)
+            if role == "system":
+                system = request.get("system") or []
+                request["system"] = [
+                    *([{"type": "text", "text": system}] if isinstance(system, str) else system),
+                    *blocks,
+                ]
+            elif blocks or len(messages) == 1:
+                request["messages"].append({"role": "assistant" if role == "assistant" else "user", "content": blocks})
+        if asked.tools:
+            request["tools"] = [*options.get("tools", ()), *map(_tool, asked.tools)]
+        if asked.is_stream:
             request["stream"] = True
-        if response_format is not None:
-            output = {"type": "json_schema", "schema": _schema(response_format)}
+        if asked.response_format is not None:
+            output = {"type": "json_schema", "schema": _schema(asked.response_format)}
             request["output_config"] = {**request.get("output_config", {}), "format": output}
         return request
 
@@ -88,14 +100,36 @@ def _schema(response_format: Any) -> Any:
     return transform_schema(schema_of(response_format))  # closes each object, as the API requires
 
 
-def _block(block: Block) -> Block:
-    if block["type"] == "text":
-        return {"type": "text", "text": block["text"]}
-    if block["type"] == "audio":
+def _tool(tool: Json) -> Json:
+    return {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+
+
+def _blocks(message: Message, mark: Json) -> list[Json]:
+    """The API refuses a text that is blank."""
+    return [
+        {**_block(part), "cache_control": mark} if part.get("cache") else _block(part)
+        for part in message["parts"]
+        if part["type"] != "text" or part["content"].strip()
+    ]
+
+
+def _block(part: Part) -> Json:
+    if part["type"] == "uri":
+        return _media(part)
+    if part["type"] in ("tool_call", "tool_call_response"):  # another provider's ids may have any character
+        part = {**part, "id": re.sub(r"[^A-Za-z0-9_-]", "_", part["id"])}
+    if part["type"] == "tool_call_response":
+        part["response"] = result_text(part)
+    return content_block(part)
+
+
+def _media(part: Part) -> Json:
+    if part["modality"] == "audio":
         raise ValueError("AnthropicRuntime takes text, image and file blocks, but no audio")
-    file = File.of(block)
+    if (file := File.of_part(part)) is None:
+        return content_block(part)
     source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
-    if block["type"] == "image":
+    if part["modality"] == "image":
         file.require(IMAGES, "AnthropicRuntime")
         return {"type": "image", "source": source}
     if file.media_type != PDF:

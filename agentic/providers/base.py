@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 
 from agentic._llm.apis import Api
 from agentic._llm.dispatch import in_thread
-from agentic._llm.request import Block
+from agentic._llm.media import Block, part_of
 from agentic._tracing.model_call import current_model_call
-from agentic._tree.messages import Answer, Prompt
+from agentic._tree.messages import Answer, Message, Prompt, whole_reply
 from agentic._tree.usage import Reply
+from agentic.providers.content import Asked
 from agentic.providers.objects import Shape, reply_json, request_json
 from agentic.runtime import Runtime
 
@@ -37,8 +38,8 @@ class SdkRuntime(Runtime):
     _package: ClassVar[str]
     _classes: ClassVar[tuple[str, str]]
     """The SDK's sync and async client."""
-    _api: ClassVar[Api]
-    _shape: ClassVar[Shape]
+    _api: Api
+    _shape: Shape
     """The fields to read from a reply or an event that isn't the SDK's own, such as a mock."""
 
     def __init__(
@@ -52,11 +53,9 @@ class SdkRuntime(Runtime):
         super().__init__(model=model)
         if client is None and async_client is None and importlib.util.find_spec(self._package) is None:
             raise ImportError(f"{type(self).__name__} needs: pip install 'agentic-trace[{self._package}]'")
-        if reserved := sorted({"model", "messages", "stream"} & set(options or ())):
-            raise ValueError(f"options can't set {reserved[0]!r}: the runtime does")
         if client is not None and inspect.iscoroutinefunction(getattr(client, "close", None)):
             client, async_client = None, client
-        self._options = dict(options or {})
+        self._options = self._checked_options(options or {})
         self._client_options = {name: value for name, value in client_options.items() if value is not None}
         self._given = (client, async_client)
         self._own: dict[Any, Any] = {}
@@ -68,7 +67,7 @@ class SdkRuntime(Runtime):
     def _create(self, client: Any) -> Callable[..., Any]:
         raise NotImplementedError
 
-    def _request(self, blocks: list[Block], model: str, response_format: Any, stream: bool) -> dict[str, Any]:
+    def _request(self, asked: Asked) -> dict[str, Any]:
         raise NotImplementedError
 
     def _new_client(self, make: Callable[..., Any]) -> Any:
@@ -80,10 +79,37 @@ class SdkRuntime(Runtime):
 
     # What they share.
 
-    def _standing_prompt(self, model: str) -> tuple[str, Prompt]:
-        prompt = self._api.read_request("", request_json(self._request([], model, None, stream=False)))
-        prompt.messages = []
-        return self._api.name, prompt
+    def _checked_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        checked = super()._checked_options(options)
+        if reserved := sorted({"model", "messages", "input", "stream"} & checked.keys()):
+            raise ValueError(f"options can't set {reserved[0]!r}: the runtime does")
+        return checked
+
+    def _standing_prompt(self, model: str, options: Mapping[str, Any]) -> tuple[str, Prompt]:
+        arguments = self._request(Asked(model=model, options={**self._options, **options}))
+        return self._api.name, self._api.read_request("", request_json(arguments))
+
+    def _arguments(
+        self,
+        blocks: list[Block],
+        model: str,
+        response_format: Any,
+        is_stream: bool = False,
+        messages: list[Message] | None = None,
+        tools: list[dict[str, Any]] | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Those of the SDK's `create`. A conversation's messages have the blocks in them already."""
+        asked = Asked(
+            model=model,
+            options={**self._options, **(options or {})},
+            messages=messages or [{"role": "user", "parts": [part_of(block) for block in blocks]}],
+            tools=tools or [],
+            response_format=response_format,
+            is_conversation=messages is not None,
+            is_stream=is_stream,
+        )
+        return self._request(asked)
 
     def _endpoint(self, client: Any) -> Callable[..., Any]:
         if (call := current_model_call()) is not None:
@@ -120,8 +146,8 @@ class SdkRuntime(Runtime):
     def _is_sync_only(self) -> bool:
         return self._given[0] is not None and self._given[1] is None
 
-    def _call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
-        request = self._request(blocks, model, response_format, stream=False)
+    def _call(self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any) -> Reply:
+        request = self._arguments(blocks, model, response_format, **more)
         create = self._endpoint(self._client())
         try:
             response = create(**request)
@@ -136,10 +162,12 @@ class SdkRuntime(Runtime):
                 reading.feed(event)
         return reading.reply()
 
-    async def _async_call(self, blocks: list[Block], model: str = "default", response_format: Any = None) -> Reply:
+    async def _async_call(
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
+    ) -> Reply:
         if self._is_sync_only:
-            return await in_thread(lambda: self._call(blocks, model, response_format))
-        request = self._request(blocks, model, response_format, stream=False)
+            return await in_thread(lambda: self._call(blocks, model, response_format, **more))
+        request = self._arguments(blocks, model, response_format, **more)
         create = await self._async_endpoint()
         try:
             response = await create(**request)
@@ -155,20 +183,22 @@ class SdkRuntime(Runtime):
         return reading.reply()
 
     def _stream(
-        self, blocks: list[Block], model: str = "default", response_format: Any = None
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
     ) -> Generator[str | Reply, None, None]:
-        request, reading = self._request(blocks, model, response_format, stream=True), _Reading(self._api, self._shape)
+        request = self._arguments(blocks, model, response_format, is_stream=True, **more)
+        reading = _Reading(self._api, self._shape)
         with self._endpoint(self._client())(**request) as events:
             for event in events:
                 yield from reading.feed(event)
         yield reading.reply()
 
     async def _async_stream(
-        self, blocks: list[Block], model: str = "default", response_format: Any = None
+        self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
     ) -> AsyncGenerator[str | Reply, None]:
         if self._is_sync_only:
             raise TypeError("async_stream needs an async client: pass async_client= too")
-        request, reading = self._request(blocks, model, response_format, stream=True), _Reading(self._api, self._shape)
+        request = self._arguments(blocks, model, response_format, is_stream=True, **more)
+        reading = _Reading(self._api, self._shape)
         async with await (await self._async_endpoint())(**request) as events:
             async for event in events:
                 for piece in reading.feed(event):
@@ -228,4 +258,4 @@ def _checked(answer: Answer) -> Reply:
         raise UnusableReplyError(answer.error)
     if answer.refusal is not None:
         raise RefusalError(answer.refusal or "the model declined to answer")
-    return Reply(answer.text, answer.usage, answer.model, answer.finish_reason, answer.id)
+    return whole_reply(answer.text, answer)

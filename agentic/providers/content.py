@@ -1,60 +1,32 @@
-"""Files, schemas and the context's entries, in the form that any provider starts from."""
+"""What any provider starts its request from."""
 
-from __future__ import annotations
-
-import base64
-import mimetypes
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import json
+from dataclasses import dataclass, field
 from typing import Any
 
-from agentic._llm.request import Block
 from agentic._render.entries import split_stable
-
-IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-PDF = "application/pdf"
-_MAGIC = {
-    rb"\x89PNG": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"(?s)RIFF....WEBP": "image/webp",
-    rb"(?s)RIFF....WAVE": "audio/wav",
-    rb"ID3[\x02-\x04]": "audio/mpeg",
-    rb"%PDF-": PDF,
-}
+from agentic._snapshot import encodable
+from agentic._tree.messages import Message, Part, text_part
 
 
-@dataclass(frozen=True)
-class File:
-    """The file that a block names, read."""
+@dataclass(kw_only=True)
+class Asked:
+    """One request, in no provider's format. `options` are the runtime's and the call's together."""
 
-    name: str
-    data: bytes
-    media_type: str
+    model: str
+    options: dict[str, Any]
+    messages: list[Message] = field(default_factory=list)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    response_format: Any = None
+    is_conversation: bool = False
+    """A later request is likely to begin with all of this one."""
+    is_stream: bool = False
 
-    @classmethod
-    def of(cls, block: Block) -> File:
-        """The content decides the type before the name does: providers reject a JPEG that is called `.png`."""
-        path = Path(block["path"])
-        data = path.read_bytes()
-        found = next((kind for magic, kind in _MAGIC.items() if re.match(magic, data)), None)
-        return cls(path.name, data, found or mimetypes.guess_type(path.name)[0] or "application/octet-stream")
 
-    @property
-    def base64(self) -> str:
-        return base64.b64encode(self.data).decode()
-
-    def require(self, media_types: Sequence[str], runtime: str) -> None:
-        if self.media_type not in media_types:
-            raise ValueError(f"{self.name} is {self.media_type}; {runtime} takes {', '.join(media_types)} here")
-
-    def text(self, runtime: str) -> str:
-        try:
-            return self.data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise ValueError(f"{self.name} is neither a PDF nor UTF-8 text, the files that {runtime} takes") from None
+def result_text(part: Part) -> str:
+    """A tool's result as the model reads it. No request can hold half a surrogate pair, as a file's name may."""
+    result = part["response"]
+    return encodable(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False))
 
 
 def schema_of(response_format: Any) -> dict[str, Any]:
@@ -68,10 +40,12 @@ def schema_of(response_format: Any) -> dict[str, Any]:
     return response_format
 
 
-def split_context(blocks: list[Block]) -> tuple[list[str], list[Block]]:
-    """The context's entries that the next prompt will repeat, and all that comes after them.
+def split_context(message: Message) -> tuple[Message, list[Part]]:
+    """A copy of a user's message with a part for each entry of its context that the next prompt will repeat; and those.
 
     A cache matches whole blocks. With a block for each entry, the next prompt has a boundary wherever this one has.
     """
-    stable, rest = split_stable(blocks[0].get("text", "") if blocks else "")
-    return stable, [{"type": "text", "text": rest}, *blocks[1:]] if stable else blocks
+    parts = [dict(part) for part in message["parts"]]
+    texts, rest = split_stable(parts[0]["content"] if parts and parts[0]["type"] == "text" else "")
+    stable = [text_part(text) for text in texts]
+    return {**message, "parts": [*stable, text_part(rest), *parts[1:]] if stable else parts}, stable

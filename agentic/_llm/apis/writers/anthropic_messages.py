@@ -27,7 +27,7 @@ def response(answer: Answer, error: Json | None) -> Json:
         "type": "message",
         "role": "assistant",
         "model": answer.model or "",
-        "content": [_block(part) for part in parts_of(message)],
+        "content": [content_block(part) for part in parts_of(message)],
         "stop_reason": finish_word(message, "stop_reason", REASONS),
         "stop_sequence": None,
         "usage": _usage(answer.usage) if answer.usage else {},
@@ -74,7 +74,7 @@ def _usage(usage: Usage) -> Json:
     }
 
 
-def _block(part: Part) -> Json:
+def content_block(part: Part) -> Json:
     kind, extra = part["type"], extra_of(part)
     if kind == "text":
         return {"type": "text", "text": part["content"], **extra}
@@ -85,7 +85,7 @@ def _block(part: Part) -> Json:
     if kind == "tool_call":
         return {"type": "tool_use", "id": part["id"], "name": part["name"], "input": part["arguments"], **extra}
     if kind == "tool_call_response":
-        return {"type": "tool_result", "tool_use_id": part["id"], "content": result_of(part, _block), **extra}
+        return {"type": "tool_result", "tool_use_id": part["id"], "content": result_of(part, content_block), **extra}
     if kind == "uri":
         return {"type": part["modality"], "source": {"type": "url", "url": part["uri"]}, **extra}
     return dict(part["value"])

@@ -23,7 +23,8 @@ def response(answer: Answer, error: Json | None) -> Json:
     body = {**_head(answer, "chat.completion"), "usage": _usage(answer)}
     if answer.output:
         body["choices"] = [
-            _choice(index, _word(message), message=_message(message)) for index, message in enumerate(answer.output)
+            _choice(index, _word(message), message=assistant_message(message))
+            for index, message in enumerate(answer.output)
         ]
     return {**body, "error": error} if error else body
 
@@ -31,7 +32,7 @@ def response(answer: Answer, error: Json | None) -> Json:
 def events(answer: Answer, error: Json | None, cutter: Cutter) -> list[Json]:
     choices = []
     for index, message in enumerate(answer.output):
-        deltas = _deltas(_message(message), Cutter([]) if index else cutter)
+        deltas = _deltas(assistant_message(message), Cutter([]) if index else cutter)
         choices += [_choice(index, None, delta=delta) for delta in deltas]
         if word := _word(message):
             choices.append(_choice(index, word, delta={}))
@@ -70,7 +71,7 @@ def _choice(index: int, word: str | None, **fields: Json) -> Json:
     return {"index": index, **fields, "logprobs": None, "finish_reason": word}
 
 
-def _message(message: Message) -> Json:
+def assistant_message(message: Message) -> Json:
     """The parts go back to their fields from the last, in the reverse of the order in which they were read."""
     fields = {"role": "assistant", **extra_of(message)}
     take(fields, "finish_reason")

@@ -48,7 +48,7 @@ def response(answer: Answer, error: Json | None) -> Json:
         "status": _STATUSES.get(reason, "incomplete"),
         "incomplete_details": None if reason in _STATUSES else details,
         "error": error,
-        "output": _items(parts_of(message)),
+        "output": output_items(parts_of(message)),
         "usage": usage_counts(answer.usage, "input_tokens", "output_tokens"),
         "parallel_tool_calls": True,
         "tool_choice": "auto",
@@ -76,7 +76,7 @@ def events(answer: Answer, error: Json | None, cutter: Cutter) -> list[Json]:
     return [{**event, "sequence_number": number} for number, event in enumerate(sent)]
 
 
-def _items(parts: list[Part]) -> list[Json]:
+def output_items(parts: list[Part]) -> list[Json]:
     """Each part bears the fields of its item, so neighbours with the same fields were one item."""
     items: list[Json] = []
     for part in parts:

@@ -1,0 +1,110 @@
+"""The content that a `Runtime` is given: its blocks, and the files in them as parts of a message."""
+
+from __future__ import annotations
+
+import base64
+import mimetypes
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentic._tree.messages import Part, media_part, text_part, url_part
+
+Block = dict[str, Any]
+IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+PDF = "application/pdf"
+_SOURCES = {"text": ("text",), "image": ("path", "data", "url"), "audio": ("path",), "file": ("path",)}
+_MAGIC = {
+    rb"\x89PNG": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8[79]a": "image/gif",
+    rb"(?s)RIFF....WEBP": "image/webp",
+    rb"(?s)RIFF....WAVE": "audio/wav",
+    rb"ID3[\x02-\x04]": "audio/mpeg",
+    rb"%PDF-": PDF,
+}
+
+
+@dataclass(frozen=True)
+class File:
+    """The content of a block that isn't text."""
+
+    name: str
+    data: bytes
+    media_type: str
+
+    @classmethod
+    def of_block(cls, block: Block) -> File:
+        """The content decides the type before the name does: providers reject a JPEG that is called `.png`."""
+        path = Path(block.get("path", "the image"))
+        data = path.read_bytes() if "path" in block else bytes(block["data"])
+        found = next((kind for magic, kind in _MAGIC.items() if re.match(magic, data)), None)
+        return cls(path.name, data, found or mimetypes.guess_type(path.name)[0] or "application/octet-stream")
+
+    @classmethod
+    def of_part(cls, part: Part) -> File | None:
+        """None if the part only links to it."""
+        if not part["uri"].startswith("data:"):
+            return None
+        head, _, encoded = part["uri"].removeprefix("data:").partition(",")
+        return cls(part.get("name", f"the {part['modality']}"), base64.b64decode(encoded), head.partition(";")[0])
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+    def require(self, media_types: Sequence[str], runtime: str) -> None:
+        if self.media_type not in media_types:
+            raise ValueError(f"{self.name} is {self.media_type}; {runtime} takes {', '.join(media_types)} here")
+
+    def text(self, runtime: str) -> str:
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ValueError(f"{self.name} is neither a PDF nor UTF-8 text, the files that {runtime} takes") from None
+
+
+def checked_blocks(content: Any) -> list[Block]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    if not isinstance(content, list | tuple) or not all(isinstance(block, dict) for block in content):
+        raise TypeError("content must be a string, or a list of blocks such as {'type': 'text', 'text': '…'}")
+    for block in content:
+        kind = block.get("type")
+        if not isinstance(kind, str) or kind not in _SOURCES:
+            raise ValueError(f"a block's type must be one of {', '.join(map(repr, _SOURCES))}, not {kind!r}")
+        source = next((key for key in _SOURCES[kind] if key in block), None)
+        if source is None:
+            raise ValueError(f"a block of type {kind!r} needs the key {' or '.join(map(repr, _SOURCES[kind]))}")
+        if source == "data" and not isinstance(block["data"], bytes | bytearray | memoryview):
+            raise TypeError(f"an image's data must be bytes, not a {type(block['data']).__name__}")
+        if source == "url" and not str(block["url"]).lower().startswith(("http://", "https://", "data:")):
+            raise ValueError("an image's url must begin with https://, http:// or data:. For a file, give its path")
+    return [dict(block) for block in content]
+
+
+def part_of(block: Block) -> Part:
+    """A block as it goes to the model. A file is read, and becomes a `data:` URL, which JSON can hold."""
+    if block["type"] == "text":
+        return text_part(block["text"])
+    modality = "document" if block["type"] == "file" else block["type"]
+    if "path" not in block and "data" not in block:
+        return {"type": "uri", "modality": modality, "uri": str(block["url"])}
+    file = File.of_block(block)
+    return {"type": "uri", "modality": modality, "uri": file.url, "name": file.name}
+
+
+def recorded_block(block: Block) -> Block:
+    """An image that was given by value is recorded as its type, size and hash."""
+    if block["type"] != "image" or "path" in block:
+        return block
+    if "data" in block:
+        file = File.of_block(block)
+        return media_part("image", file.media_type, file.base64)
+    return url_part("image", str(block["url"]))
