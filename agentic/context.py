@@ -34,6 +34,9 @@ class Context(Node):
         exclude: Sequence[str] | None = None,
         branch: Sequence[str] | None = None,
         max_tokens: int | None = None,
+        children: int = 0,
+        results: int = -1,
+        stride: int = 1,
     ) -> str:
         """The text that a model is given about the run so far.
 
@@ -41,12 +44,17 @@ class Context(Node):
             depth: how many of the nearest ancestors to show; -1 for all.
             siblings: how many of the latest finished siblings to show; -1 for all.
             level: one render level for every node, in place of its own.
-            include: show only these paths, where `*` is a wildcard. Reaches into siblings' subtrees.
+            include: show only these paths, where `*` is a wildcard. Reaches into siblings' and children's subtrees.
             exclude: leave these paths out. Wins over `include`.
-            branch: names or paths of siblings whose subtrees are shown too.
-            max_tokens: a budget. The oldest siblings go first, then the farthest ancestors.
+            branch: names or paths of siblings or children whose subtrees are shown too.
+            max_tokens: a budget. The oldest siblings go first, then the oldest children, then the farthest ancestors.
+            children: how many of this call's latest finished children to show; -1 for all.
+            results: how many of the latest siblings, and of the latest children, show their results; -1 for all.
+            stride: `siblings`, `children`, `results` and `max_tokens` let go of this many calls at a time, so
+                that a provider's cache holds in between.
         """
-        return summarize(self, Query(depth, siblings, level, include, exclude, branch, max_tokens))
+        query = Query(depth, siblings, level, include, exclude, branch, max_tokens, children, results, stride)
+        return summarize(self, query)
 
     def tree(self, indent: int = 0) -> str:
         """Every node, one line each, with its outcome."""

@@ -1,6 +1,7 @@
 """How one node reads in a model's context."""
 
 import re
+from os.path import commonprefix
 
 from agentic._render.outline import arguments, milliseconds, plain
 from agentic._snapshot import cut_text, encode, one_line
@@ -12,6 +13,7 @@ CURRENT = "  <-- Current Call"
 LEFT_OUT = " left out to fit the budget)"
 STEP = "    "
 _ENTRY = re.compile(r"(?<=\n)(?= *(?:- |\(\d+ \w+ call))")
+_ENTRY_WITH_ITS_BREAK = re.compile(r"(?=\n *(?:- |\(\d+ \w+ call))")
 
 
 def entry(node: Node, label: str, indent: int, level: str, limit: int, audience: Audience) -> str:
@@ -21,14 +23,24 @@ def entry(node: Node, label: str, indent: int, level: str, limit: int, audience:
     else:
         lines = [f"- {label}({arguments(shown.args, limit)})", *_docstring(cut_text(shown.doc, limit))]
     if shown.error:
-        lines.append(f"Error: {one_line(encode(view_error(node, audience)), limit)}")
+        lines.append(_error(node, limit, audience))
     elif node.status == "success" and shown.result is not None and (level == "result" or shown.result != "null"):
         lines.append(f"return {one_line(shown.result, limit)}")
     if level != "result":
-        running = node.status == "running"
-        lines.append("Status: running" if running else f"Status: {node.status}, {milliseconds(node)}")
+        lines.append(_status(node))
     if level == "detail" and shown.reply is not None:
         lines.append(f"LLM reply: {one_line(shown.reply, limit)}")
+    return _indent(lines, indent)
+
+
+def brief_entry(node: Node, label: str, indent: int, level: str, limit: int, audience: Audience) -> str:
+    """The entry of a call whose result is no longer shown: only the call, its error and its status."""
+    shown = view(node, audience)
+    lines = [f"- {label}" if level == "result" else f"- {label}({arguments(shown.args, limit)})"]
+    if shown.error:
+        lines.append(_error(node, limit, audience))
+    if level != "result":
+        lines.append(_status(node))
     return _indent(lines, indent)
 
 
@@ -46,12 +58,37 @@ def left_out(siblings: int, ancestors: int, indent: int) -> str:
 def split_stable(context: str) -> tuple[list[str], str]:
     """The entries of a summary that the next one will repeat, and the rest. An application may pass any text."""
     pieces = _ENTRY.split(context) if context.startswith(HEADER) else [context]
-    stable = next((n for n, piece in enumerate(pieces) if piece.partition("\n")[0].endswith((CURRENT, LEFT_OUT))), 0)
-    return pieces[:stable], "".join(pieces[stable:])
+    ends = [n for n, piece in enumerate(pieces) if _first_line(piece).endswith((CURRENT, LEFT_OUT))]
+    current = next((n for n in ends if _first_line(pieces[n]).endswith(CURRENT)), None)
+    if current is None or not any(_is_below(pieces[current], piece) for piece in pieces[current + 1 :]):
+        stable = ends[0] if ends else 0
+        return pieces[:stable], "".join(pieces[stable:])
+    # No line break follows the last child yet. To stay the same, each child takes the break before it.
+    inner = _ENTRY_WITH_ITS_BREAK.split("".join(pieces[current:]))
+    rest = inner.pop() if ends[-1] == len(pieces) - 1 else ""
+    return pieces[:current] + inner, rest
+
+
+def _first_line(piece: str) -> str:
+    return piece.partition("\n")[0]
+
+
+def _is_below(current: str, piece: str) -> bool:
+    """Whether the piece's label goes on from the current call's, as an item of a list in its docstring doesn't."""
+    label = commonprefix([STEP + current, piece])  # noqa: RUF071 (these are no paths)
+    return (STEP + current).startswith(f"{label}(") and piece.startswith(f"{label}.")
 
 
 def label_below(label: str, node: Node) -> str:
     return f"{label}.{plain(node.name)}" if label else plain(node.name)
+
+
+def _error(node: Node, limit: int, audience: Audience) -> str:
+    return f"Error: {one_line(encode(view_error(node, audience)), limit)}"
+
+
+def _status(node: Node) -> str:
+    return "Status: running" if node.status == "running" else f"Status: {node.status}, {milliseconds(node)}"
 
 
 def _docstring(doc: str) -> list[str]:

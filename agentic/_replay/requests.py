@@ -68,28 +68,35 @@ class Requests:
     def _of(self, call: LLMCall) -> Lines:
         return self._comparer.lines(request_lines(call))
 
-    def _siblings_as_then(self, node: Node, saved: Node, ends_seen: int) -> list[Node]:
-        """Which concurrent siblings have finished is a matter of timing, so the recording decides it."""
-        if node.parent is None or saved.parent is None:
-            return []
-        paired = {child: self._pairing.saved(child) for child in list(node.parent.children)}
-        earlier = []
-        for sibling in saved.parent.children:
-            if sibling.recorded.number >= saved.recorded.number or not 0 < sibling.recorded.end_order <= ends_seen:
-                continue
-            live = self._pairing.live.get(sibling)
-            if live is not None and live.status != "running" and not live.recorded.reused:
-                retimed = copy.copy(live)  # a duration's digits count towards `max_tokens`
-                retimed.start_time, retimed.end_time = sibling.start_time, sibling.end_time
-                earlier.append(retimed)
-                continue
-            earlier.append(sibling)
-            level = (node.live.query.level if node.live.query else None) or sibling.render
-            if level != "silent":
-                self._assumed.setdefault(sibling, (node.path, level))
-        new = [
-            child
-            for child, counterpart in paired.items()
-            if counterpart is None and child.status != "running" and child.recorded.number < node.recorded.number
-        ]
-        return earlier + new
+    def _siblings_as_then(self, node: Node, saved: Node, ends_seen: int) -> tuple[list[Node], list[Node]]:
+        """The siblings, and the children. Which had finished is a matter of timing, so the recording decides it."""
+        query = node.live.query
+        assert query is not None
+
+        def finished(parent: Node, saved_parent: Node, before: float, saved_before: float) -> list[Node]:
+            paired = {child: self._pairing.saved(child) for child in list(parent.children)}
+            answered = {asked.span_id for asked in saved_parent.llm_calls}  # what ran inside these won't run again
+            earlier = []
+            for call in saved_parent.children:
+                if call.recorded.number >= saved_before or not 0 < call.recorded.end_order <= ends_seen:
+                    continue
+                live = self._pairing.live.get(call)
+                if live is not None and live.status != "running" and not live.recorded.reused:
+                    retimed = copy.copy(live)  # a duration's digits count towards `max_tokens`
+                    retimed.start_time, retimed.end_time = call.start_time, call.end_time
+                    earlier.append(retimed)
+                    continue
+                earlier.append(call)
+                if (level := query.level or call.render) != "silent" and call.parent_span_id not in answered:
+                    self._assumed.setdefault(call, (node.path, level))
+            new = [
+                child
+                for child, counterpart in paired.items()
+                if counterpart is None and child.status != "running" and child.recorded.number < before
+            ]
+            return earlier + new
+
+        siblings = []
+        if node.parent is not None and saved.parent is not None:
+            siblings = finished(node.parent, saved.parent, node.recorded.number, saved.recorded.number)
+        return siblings, finished(node, saved, float("inf"), float("inf")) if query.children else []

@@ -93,6 +93,8 @@ class ChildIndex:
     names: list[str] | None = None  # of them all, in order, once some have left memory
     finished: list[Any] = field(default_factory=list)  # in order of starting
     not_silent: list[Any] | None = None  # those of `finished`, once there is a silent one
+    forgotten: int = 0  # how many have left `finished` and memory,
+    forgotten_silent: int = 0  # and how many of those were silent
 
 
 class Owner(Protocol):

@@ -44,13 +44,19 @@ class Query:
     exclude: Any = None
     branch: Any = None
     max_tokens: int | None = None
+    children: int = 0
+    results: int = -1
+    stride: int = 1
 
     def __post_init__(self) -> None:
-        for name, count in (("depth", self.depth), ("siblings", self.siblings)):
+        for name in ("depth", "siblings", "children", "results"):
+            count = getattr(self, name)
             if type(count) is not int or count < -1:
                 raise ValueError(f"{name} must be -1 (all), 0 (none) or a count, not {count!r}")
         if self.max_tokens is not None and (type(self.max_tokens) is not int or self.max_tokens < 0):
             raise ValueError(f"max_tokens must be None or a count, not {self.max_tokens!r}")
+        if type(self.stride) is not int or self.stride < 1:
+            raise ValueError(f"stride must be a count of 1 or more, not {self.stride!r}")
         if self.level is not None:
             one_of(RENDERS)("level", self.level)
         given = [name for name in ("include", "exclude", "branch") if getattr(self, name) is not None]

@@ -191,6 +191,9 @@ class Run:
                     continue
                 index.names = index.names or [child.name for child in parent.children]
                 parent.children = [child for child in parent.children if child.recorded.number in nodes]
+                gone = [child for child in index.finished if child.recorded.number not in nodes]
+                index.forgotten += len(gone)
+                index.forgotten_silent += sum(child.render == "silent" for child in gone)
                 for listed in filter(None, (index.finished, index.not_silent)):
                     listed[:] = [child for child in listed if child.recorded.number in nodes]
 

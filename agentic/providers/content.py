@@ -74,4 +74,6 @@ def split_context(blocks: list[Block]) -> tuple[list[str], list[Block]]:
     A cache matches whole blocks. With a block for each entry, the next prompt has a boundary wherever this one has.
     """
     stable, rest = split_stable(blocks[0].get("text", "") if blocks else "")
-    return stable, [{"type": "text", "text": rest}, *blocks[1:]] if stable else blocks
+    if not stable:
+        return [], blocks
+    return stable, [{"type": "text", "text": rest}, *blocks[1:]] if rest else blocks[1:]
