@@ -97,4 +97,6 @@ def _docstring(doc: str) -> list[str]:
 
 def _indent(lines: list[str], indent: int) -> str:
     inner = STEP * (indent + 1)
-    return "\n".join([STEP * indent + lines[0], *(line and inner + line for line in lines[1:])])
+    indented = [line and inner + line for line in lines]
+    indented[0] = STEP * indent + lines[0]
+    return "\n".join(indented)

@@ -245,9 +245,15 @@ def cost(texts):
     return sum(map(len, texts)) - 0.9 * cached
 
 
+LONG_LOOP = [1900 - len(f"result {n}") for n in range(100)]
+
+
 @pytest.mark.parametrize("where", ["siblings", "children"])
 def test_a_budget_with_a_stride_costs_at_most_six_tenths_of_the_default(where):
-    sizes = [1900 - len(f"result {n}") for n in range(100)]
-    default = cost(prompts(sizes, where))
-    assert cost(prompts(sizes, where, max_tokens=7500, stride=5)) <= 0.6 * default
-    assert cost(prompts(sizes, where, max_tokens=7500)) > 1.5 * default
+    assert cost(prompts(LONG_LOOP, where, max_tokens=7500, stride=5)) <= 0.6 * cost(prompts(LONG_LOOP, where))
+
+
+def test_a_long_loop_costs_what_the_docs_say():
+    queries = [{}, {"max_tokens": 7500}, {"max_tokens": 7500, "stride": 5}, {"results": 10, "stride": 5}]
+    default, *others = (cost(prompts(LONG_LOOP, "siblings", **query)) for query in queries)
+    assert [each / default for each in others] == pytest.approx([1.67, 0.47, 0.45], abs=0.01)
