@@ -48,4 +48,6 @@ def split_context(message: Message) -> tuple[Message, list[Part]]:
     parts = [dict(part) for part in message["parts"]]
     texts, rest = split_stable(parts[0]["content"] if parts and parts[0]["type"] == "text" else "")
     stable = [text_part(text) for text in texts]
-    return {**message, "parts": [*stable, text_part(rest), *parts[1:]] if stable else parts}, stable
+    if stable:
+        parts[:1] = [*stable, text_part(rest)] if rest else stable
+    return {**message, "parts": parts}, stable
