@@ -40,6 +40,8 @@ class Dispatch:
         self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
         self.reply = Reply("")
         """What has been said of the reply. A stream's text isn't in it."""
+        self.is_replayed = False
+        """The reply is from a saved run."""
 
     def exec(self) -> str:
         if (scope := self._begin()) is None:
@@ -82,7 +84,9 @@ class Dispatch:
 
     def _intercept(self) -> Waiting[Answering | None]:
         question = Question(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)
-        return self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
+        answering = yield from self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
+        self.is_replayed = answering is not None
+        return answering
 
     def _ask(self, way: Callable[..., T]) -> T:
         return way(self._request.blocks(), **self._request.keywords())

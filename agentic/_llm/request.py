@@ -73,7 +73,7 @@ class Request:
 
     def has_withheld_values(self) -> bool:
         """Whether the model is sent what no file may hold, so that only our own record of the request will do."""
-        is_marked = any("redact" in part for message in self.messages for part in message["parts"])
+        is_marked = any(conversation.is_marked(part) for message in self.messages for part in message["parts"])
         return is_marked or bool(self.tool_secrets) or self.recorded_context not in (None, self.context)
 
     def describe(self, snapshotter: Snapshotter) -> dict[str, str]:

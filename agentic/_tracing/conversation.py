@@ -7,7 +7,7 @@ from agentic._snapshot import MARK, Snapshotter, decode
 from agentic._tree.messages import Answer, Message, Part, Prompt, url_part
 
 Secret = Literal[True] | list[str]
-"""What a tool's decorator keeps out of the record: a whole value, or what has these names in it."""
+"""What a tool's decorator keeps out of the record: a whole value, or what its `redact` option names."""
 ToolSecrets = Mapping[str, Secret]
 """Those of their arguments, by the names of the tools that have any."""
 
@@ -65,13 +65,21 @@ def recordable(snapshotter: Snapshotter, message: Message) -> Message:
     return {**fields, "parts": [_recordable_part(snapshotter, part) for part in message["parts"]]}
 
 
+def is_marked(part: Part) -> bool:
+    """Whether it says what is secret in it, under `redact`, or what to record in place of its result."""
+    return "redact" in part or "recorded" in part
+
+
 def _recordable_part(snapshotter: Snapshotter, part: Part) -> Part:
     if part["type"] == "uri":
         return url_part(part["modality"], part["uri"])
-    if "redact" not in part:
+    if not is_marked(part):
         return part
     part, field = dict(part), "arguments" if part["type"] == "tool_call" else "response"
-    secret = part.pop("redact")
+    secret = part.pop("redact", [])
     if secret is True or (field == "arguments" and not isinstance(part[field], dict)):
         return {**part, field: MARK}
-    return {**part, field: decode(snapshotter.with_names(secret).value(part[field]))}
+    # The snapshot also teaches this run the secrets, which a later message may quote.
+    snapshot = snapshotter.with_names(secret).value(part[field], secret="return" in secret)
+    recorded = part.pop("recorded") if "recorded" in part else decode(snapshot)
+    return {**part, field: recorded}

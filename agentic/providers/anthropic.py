@@ -11,7 +11,7 @@ from agentic._llm.media import IMAGES, PDF, File
 from agentic._tree.messages import Message, Part
 from agentic.providers.base import SdkRuntime
 from agentic.providers.caching import for_anthropic
-from agentic.providers.content import Asked, result_text, schema_of
+from agentic.providers.content import Asked, result_text, schema_of, without_last_reasoning
 
 _USAGE = {
     **dict.fromkeys(("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")),
@@ -63,18 +63,13 @@ class AnthropicRuntime(SdkRuntime):
 
     def _request(self, asked: Asked) -> dict[str, Any]:
         options = asked.options
-        # A request may have four marks. One is left for the application's system prompt.
-        messages = for_anthropic(asked, 2 if "cache_control" in options else 3) if self._cache else asked.messages
+        messages = for_anthropic(asked, _marks_left(options)) if self._cache else asked.messages
         mark = options.get("cache_control") or {"type": "ephemeral"}
         request = {"max_tokens": 4096, **options, "model": asked.model, "messages": []}
         for message in messages:
             role, blocks = message["role"], _blocks(message, mark)
             if role == "system":
-                system = request.get("system") or []
-                request["system"] = [
-                    *([{"type": "text", "text": system}] if isinstance(system, str) else system),
-                    *blocks,
-                ]
+                request["system"] = [*_system_blocks(request), *blocks]
             elif blocks or len(messages) == 1:
                 request["messages"].append({"role": "assistant" if role == "assistant" else "user", "content": blocks})
         if asked.tools:
@@ -88,6 +83,18 @@ class AnthropicRuntime(SdkRuntime):
 
     def _needs_stream(self, error: ValueError) -> bool:
         return str(error).startswith("Streaming is required")  # for a `max_tokens` that may take ten minutes
+
+
+def _system_blocks(request: Json) -> list[Json]:
+    system = request.get("system") or []
+    return [{"type": "text", "text": system}] if isinstance(system, str) else list(system)
+
+
+def _marks_left(options: Json) -> int:
+    """A request may have four marks for the cache. One is always left for the application's system prompt."""
+    blocks = [*_system_blocks(options), *(options.get("tools") or ())]
+    own = sum(1 for block in blocks if block.get("cache_control"))
+    return max(4 - max(own, 1) - ("cache_control" in options), 0)
 
 
 def _schema(response_format: Any) -> Any:
@@ -106,10 +113,10 @@ def _tool(tool: Json) -> Json:
 
 def _blocks(message: Message, mark: Json) -> list[Json]:
     """The API refuses a text that is blank."""
+    parts = [part for part in message["parts"] if part["type"] != "text" or part["content"].strip()]
     return [
         {**_block(part), "cache_control": mark} if part.get("cache") else _block(part)
-        for part in message["parts"]
-        if part["type"] != "text" or part["content"].strip()
+        for part in without_last_reasoning(parts)
     ]
 
 

@@ -10,13 +10,7 @@ _BREAKPOINTS = 64  # a request is matched on its latest 80
 def for_anthropic(asked: Asked, marks: int) -> list[Message]:
     """An entry is written only at a mark, and found only within 20 blocks before one."""
     messages, stable = _copied(asked)
-    ends = []
-    if asked.is_conversation:
-        users = [number for number, message in enumerate(messages) if message["role"] == "user"]
-        # The request's end, and that of the turn before it. Then what comes before the latest two questions: a
-        # question's context isn't sent again, so the next call shares no more than that with this one.
-        before = [len(messages), *([len(messages) - 2] if messages[-1]["role"] == "tool" else []), *users[:-3:-1]]
-        ends = [part for end in dict.fromkeys(before) if (part := _last_markable(messages[:end])) is not None]
+    ends = _prefix_ends(messages) if asked.is_conversation else []
     for part in [*ends, *stable[::-_LOOKBACK]][:marks]:
         part["cache"] = True
     return messages
@@ -39,6 +33,18 @@ def _copied(asked: Asked) -> tuple[list[Message], list[Part]]:
     if [message["role"] for message in messages].count("user") == 1 and messages[0]["role"] == "user":
         messages[0], stable = split_context(messages[0])
     return messages, stable
+
+
+def _prefix_ends(messages: list[Message]) -> list[Part]:
+    """The last part of each prefix that a conversation's requests share, the most useful first."""
+    lengths = [len(messages)]
+    if messages[-1]["role"] == "tool":
+        lengths.append(len(messages) - 2)  # the request of the turn before
+    # A question's context isn't sent again, so the next call shares only what comes before the question.
+    questions = [number for number, message in enumerate(messages) if message["role"] == "user"]
+    lengths += reversed(questions[-2:])
+    ends = (_last_markable(messages[:length]) for length in dict.fromkeys(lengths))
+    return [part for part in ends if part is not None]
 
 
 def _last_markable(messages: list[Message]) -> Part | None:

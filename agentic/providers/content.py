@@ -29,6 +29,13 @@ def result_text(part: Part) -> str:
     return encodable(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False))
 
 
+def without_last_reasoning(parts: list[Part]) -> list[Part]:
+    """Providers refuse a reply that ends in reasoning, as one does whose answer was empty."""
+    while parts and parts[-1]["type"] == "reasoning":
+        parts = parts[:-1]
+    return parts
+
+
 def schema_of(response_format: Any) -> dict[str, Any]:
     """The JSON schema in a pydantic model, a schema, or OpenAI's wrapping of one."""
     if hasattr(response_format, "model_json_schema"):

@@ -8,7 +8,7 @@ from agentic._llm.apis.writers.openai_chat import assistant_message
 from agentic._llm.apis.writers.openai_responses import output_items
 from agentic._llm.media import IMAGES, PDF, File
 from agentic._tree.messages import Message, Part, text_part
-from agentic.providers.content import Asked, result_text
+from agentic.providers.content import Asked, result_text, without_last_reasoning
 from agentic.providers.openai_schemas import chat_format, responses_format
 
 _AUDIO = {"audio/wav": "wav", "audio/mpeg": "mp3"}
@@ -64,7 +64,8 @@ def _chat_messages(message: Message) -> Iterator[Json]:
 
 def _items(message: Message) -> Iterator[Json]:
     if message["role"] == "assistant":
-        for item in output_items([part for part in message["parts"] if part["type"] != "media"]):
+        parts = [part for part in message["parts"] if part["type"] != "media"]
+        for item in output_items(without_last_reasoning(parts)):
             if item.get("type") == "message" and "id" not in item:  # an output message has to have one
                 item = {"role": "assistant", "content": "".join(block.get("text", "") for block in item["content"])}
             yield item

@@ -154,3 +154,38 @@ def test_openai_gets_a_breakpoint_after_each_question_and_result(server, api):
     model.says(calls(("add", {"a": 1})), "Two.")
     model.runtime.exec("First?", tools=[add])
     assert [marked(request, "prompt_cache_breakpoint") for request in server.requests] == [[0], [0, 2]]
+
+
+@pytest.mark.parametrize("own", [1, 2, 4])
+def test_anthropic_gets_no_more_than_four_marks_with_the_applications_own(server, own):
+    system = [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}] * own
+    model = ToolModel(server, "anthropic", options={"system": system})
+    model.says(calls(("add", {"a": 1})), "Two.")
+    model.runtime.exec("Go.", tools=[add], history=[{"role": "user", "content": "Hi."}])
+    assert json.dumps(server.requests[1]).count("cache_control") == 4
+
+
+@pytest.mark.parametrize("api", ["anthropic", "responses"])
+def test_reasoning_that_led_to_no_answer_is_not_sent_back(server, api):
+    model, history = ToolModel(server, api), []
+    model.says(Said(reasoning="Hm."), "Sorry.")
+    assert model.runtime.exec("Go.", history=history) == ""
+    model.runtime.exec("Well?", history=history)
+    request = server.requests[1]
+    assert [each["role"] for each in request.get("input") or request["messages"]] == ["user", "user"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "problem"),
+    [
+        ([2, 3], r"history\[0\] has a tool's result without its call"),
+        ([0, 1], r"history\[1\] has a tool call without its result"),
+        ([0, 1, 0, 2], r"history\[1\] has a tool call without its result"),
+    ],
+)
+def test_a_history_that_parts_a_call_from_its_result_is_refused(chat, kept, problem):
+    chat.says(calls(("add", {"a": 1})), "Two.")
+    history = []
+    chat.runtime.exec("Go.", tools=[add], history=history)
+    with pytest.raises(ValueError, match=problem):
+        chat.runtime.exec("More.", history=[history[number] for number in kept])

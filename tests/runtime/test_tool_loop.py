@@ -163,6 +163,28 @@ def test_a_pause_passes_through_and_a_retry_repeats_no_effect(model, way):
     assert done == ["book", "pay"]
 
 
+def test_an_agent_that_is_paused_after_its_own_tools_ran_is_not_called_unrun(chat):
+    agentic.configure(control_flow=[NeedsApproval])
+
+    def pay():
+        raise NeedsApproval
+
+    def clerk():
+        return chat.runtime.exec("Settle it.", tools=[add, pay])
+
+    responses = []
+    for inner in (calls(("pay", {})), calls(("add", {"a": 1}), ("pay", {}))):
+        chat.says(calls(("clerk", {})), inner)
+        history = []
+        with pytest.raises(NeedsApproval):
+            chat.runtime.exec("Go.", tools=[clerk], history=history)
+        responses.append(history[-1]["parts"][0]["response"])
+    assert responses == [
+        "This call was not run.",
+        "This call was not run to its end, so it may have had part of its effect.",
+    ]
+
+
 def test_cancelling_keeps_the_finished_results_and_says_which_call_was_interrupted(chat):
     async def main():
         async def quick():
@@ -235,12 +257,19 @@ def test_a_streams_tools_belong_to_the_call_that_began_it(chat):
     assert len(agent.context.llm_calls) == 2
 
 
-def test_an_async_stream_that_is_dropped_ends_quietly_with_its_loop(model, warnings):
+def test_an_async_stream_that_is_dropped_ends_quietly_with_its_loop(warnings):
+    class Streaming(Runtime):  # an SDK's own generators may collide as the loop closes them, with or without us
+        async def _async_stream(self, blocks, **more):
+            try:
+                yield "Hello"
+            finally:
+                await asyncio.sleep(0)
+                closed.append(True)
+
     async def main():
-        kept.append(model.runtime.async_stream("Go.", tools=[add], history=history))
+        kept.append(Streaming().async_stream("Go.", tools=[add], history=history))
         return await anext(kept[0])
 
-    kept, history = [], []
-    model.says("Hello")
-    assert "Hello".startswith(asyncio.run(main()))
-    assert (history, warnings()) == ([], [])
+    kept, history, closed = [], [], []
+    assert asyncio.run(main()) == "Hello"
+    assert (history, closed, warnings()) == ([], [True], [])

@@ -1,5 +1,7 @@
 """A tool loop replays and recovers."""
 
+import datetime
+
 import pytest
 
 import agentic
@@ -56,3 +58,27 @@ def test_a_failed_loop_is_recovered_without_paying_twice(model, logs):
         assert agent.support() == "Done."
     assert agent.paid == [1]
     assert model.server.requests[2] == model.server.requests[1]
+
+
+@pytest.mark.parametrize("tools", ["recorded", "live"])
+def test_a_masked_argument_replays_whatever_its_type(chat, logs, tools):
+    seen = []
+
+    @agentic_function(redact=["pin"])
+    def unlock(pin: int, day: datetime.date):
+        seen.append((pin, day.year))
+        return "open"
+
+    agent = agentic_function(lambda: chat.runtime.exec("Go.", tools=[unlock]))
+    chat.says(calls(("unlock", {"pin": 4711, "day": "2027-01-02"})), "Done.")
+    agent()
+    with replay(*saved(logs), tools=tools):
+        assert agent() == "Done."
+    assert seen[1:] == ([("[redacted]", 2027)] if tools == "live" else [])
+
+
+def test_a_mask_from_a_live_model_is_checked_as_any_argument_is(chat):
+    agent = Refunds(chat)
+    chat.says(calls(("refund", {"order": "[redacted]"})), "Done.")
+    agent.support()
+    assert agent.paid == []

@@ -6,8 +6,12 @@ import dataclasses
 import datetime
 import enum
 import functools
+import gc
 import socket
+import typing
+import weakref
 
+import numpy
 import pydantic
 import pytest
 
@@ -136,3 +140,90 @@ def test_bad_arguments_are_refused_before_the_model_is_asked(arguments, message)
 def test_a_replys_tool_calls_are_checked():
     with pytest.raises(TypeError, match="tool_calls must be a list of dicts"):
         Reply("", tool_calls=["add"])
+
+
+class Point(typing.NamedTuple):
+    x: int
+    y: int
+
+
+def test_every_array_has_items_as_openai_requires(chat):
+    def move(start: tuple[int, int] | None, end: Point):
+        return [*start, *end]
+
+    (node,) = called(chat, move, "move", {"start": [1, 2], "end": [3, 4]})
+    schema = chat.server.requests[0]["tools"][0]["function"]["parameters"]
+    assert schema["properties"]["start"]["anyOf"][0]["items"] == schema["$defs"]["Point"]["items"] == {}
+    assert node.output == [1, 2, 3, 4]
+
+
+def test_a_malformed_docstring_is_the_description_as_it_stands(chat):
+    def odd(): ...
+
+    odd.__doc__ = "Returns:\n:    :raises"
+    called(chat, odd, "odd", {})
+    assert chat.server.requests[0]["tools"][0]["function"]["description"] == odd.__doc__
+
+
+def test_one_function_may_be_offered_with_different_arguments_bound(chat):
+    def greet(user, greeting="Hi"):
+        return f"{greeting} {user}"
+
+    assert called(chat, functools.partial(greet, user="ann"), "greet", {})[0].output == "Hi ann"
+    assert called(chat, functools.partial(greet, user="bob"), "greet", {})[0].output == "Hi bob"
+    assert called(chat, greet, "greet", {"user": "cy"})[0].output == "Hi cy"
+
+
+def test_a_signature_that_changes_between_calls_is_offered_as_it_now_is(chat):
+    def pick(colour): ...
+
+    for colour in ("red", "blue"):
+        pick.__annotations__ = {"colour": typing.Literal[colour]}
+        assert called(chat, pick, "pick", {"colour": colour})[0].status == "success"
+
+
+def test_a_tool_and_what_is_bound_to_it_are_not_kept_alive():
+    def greet(user, greeting="Hi"): ...
+
+    def user(): ...
+
+    runtime, bound, function = Runtime(lambda *args, **kwargs: "No."), weakref.ref(user), weakref.ref(greet)
+    runtime.exec("Go.", tools=[functools.partial(greet, user=user)])
+    del user
+    gc.collect()
+    assert bound() is None
+    del greet
+    gc.collect()
+    assert function() is None
+
+
+class Unprintable:
+    def __str__(self):
+        raise RuntimeError
+
+
+@pytest.mark.parametrize(
+    ("result", "sent"),
+    [(Unprintable(), "<Unprintable>"), (numpy.arange(2000), str(list(range(2000)))), ([numpy.int64(5)], "[5]")],
+    ids=["unprintable", "array", "scalar"],
+)
+def test_a_result_that_is_not_json_is_still_whole_and_no_failure(chat, result, sent):
+    def work():
+        return result
+
+    called(chat, work, "work", {})
+    assert list(chat.results().values()) == [sent]
+
+
+def test_a_tool_that_changes_its_arguments_or_its_last_result_changes_no_history(chat):
+    kept = []
+
+    def keep(items: list):
+        kept.append(items.pop())
+        return kept
+
+    chat.says(calls(("keep", {"items": [1]})), calls(("keep", {"items": [2]})), "Done.")
+    history = []
+    chat.runtime.exec("Go.", tools=[keep], history=history)
+    assert list(chat.results().values()) == ["[1]", "[1, 2]"]
+    assert history[1]["parts"][0]["arguments"] == {"items": [1]}

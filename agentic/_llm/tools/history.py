@@ -1,5 +1,6 @@
 """A conversation as its caller keeps it, and as the model is sent it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from agentic._llm.media import part_of
@@ -21,6 +22,19 @@ _FIELDS = {
 _EXAMPLE = "{'role': 'user', 'content': '…'}"
 
 
+@dataclass
+class ToolCall:
+    """One call that a model has made."""
+
+    id: str
+    name: str
+    arguments: Any
+    result: Part
+    """Its part of the history, which says that it wasn't run until its outcome is written there."""
+    is_replayed: bool
+    """It is from a saved run, in which secrets are masked."""
+
+
 class Conversation:
     """One call's messages. The caller's `history` can be sent again at any moment, however the call then ends.
 
@@ -33,17 +47,20 @@ class Conversation:
         self._history, self._origin = history, origin
         self.messages = [_for(origin, _checked(message, number)) for number, message in enumerate(history)]
         """What the model is sent."""
+        _check_pairs(self.messages)
         self._ids = {part["id"] for message in self.messages for part in _calls(message)}
         self.context_at = len(self.messages)
-        parts = [part for part in map(part_of, request.content) if not (history and part == text_part(""))]
+        parts = [part_of(block) for block in request.content]
+        if history:  # empty content goes on with no new question
+            parts = [part for part in parts if part != text_part("")]
         self._unanswered = [{"role": "user", "parts": parts}] if parts else []
         if sent := [text_part(request.context), *parts] if request.context else parts:
             self.messages.append({"role": "user", "parts": sent})
         # Anthropic refuses thinking once anything before it has changed, as it has when the context is gone.
         self._keeps_reasoning = not (request.context and request.api == "anthropic.messages")
 
-    def add_reply(self, reply: Message) -> list[tuple[Part, Part]]:
-        """Returns its tool calls, each with the part for its result, which says until then that it wasn't run."""
+    def add_reply(self, reply: Message, is_replayed: bool) -> list[ToolCall]:
+        """Add a reply, with a place for the result of each of its tool calls. Returns those calls."""
         parts = [self._with_id(part) if part["type"] == "tool_call" else part for part in reply["parts"]]
         calls = _calls({"parts": parts})
         results = [{"type": "tool_call_response", "id": call["id"]} for call in calls]
@@ -56,13 +73,15 @@ class Conversation:
             message = {**message, "parts": [part for part in message["parts"] if part["type"] != "reasoning"]}
         self._history += [*self._unanswered, message, *answers]
         self._unanswered = []
-        return list(zip(calls, results, strict=True))
+        pairs = zip(calls, results, strict=True)
+        return [ToolCall(call["id"], call["name"], call["arguments"], result, is_replayed) for call, result in pairs]
 
     def _with_id(self, call: Part) -> Part:
         """Some servers give no id, or the same one each time, and some no arguments where none are needed."""
         id, number = call.get("id"), len(self._ids)
         while not id or id in self._ids:
-            id = f"call_{(number := number + 1)}"
+            number += 1
+            id = f"call_{number}"
         self._ids.add(id)
         return {**call, "id": id, "name": str(call["name"]), "arguments": call["arguments"] or {}}
 
@@ -106,6 +125,24 @@ def _checked(message: Any, number: int) -> Message:
     for part in message["parts"]:
         if not isinstance(part, dict) or str(part.get("type")) not in _FIELDS:
             raise ValueError(f"{place} has a part whose type isn't one of {', '.join(_FIELDS)}")
-        for name in set(_FIELDS[part["type"]]) - part.keys():
-            raise ValueError(f"{place} has a part of type {part['type']} with no {name!r}")
+        if missing := [name for name in _FIELDS[part["type"]] if name not in part]:
+            raise ValueError(f"{place} has a part of type {part['type']} with no {missing[0]!r}")
     return dict(message)
+
+
+def _check_pairs(messages: list[Message]) -> None:
+    """Providers refuse a tool call that its result doesn't follow, and a result with no call before it."""
+    advice = "Shorten a history only at a user's message, and add to it only at its end"
+    unanswered: list[Any] = []
+    for number, message in enumerate(messages):
+        if message["role"] != "tool":
+            if unanswered:
+                break
+            unanswered, place = [call["id"] for call in _calls(message)], f"history[{number}]"
+            continue
+        for part in message["parts"]:
+            if part["type"] != "tool_call_response" or part["id"] not in unanswered:
+                raise ValueError(f"history[{number}] has a tool's result without its call. {advice}")
+            unanswered.remove(part["id"])
+    if unanswered:
+        raise ValueError(f"{place} has a tool call without its result. {advice}")

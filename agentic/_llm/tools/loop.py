@@ -11,11 +11,11 @@ from opentelemetry import context
 from agentic._llm.dispatch import Dispatch, Owned, Source
 from agentic._llm.request import Request
 from agentic._llm.tools import TurnLimitError
-from agentic._llm.tools.history import Conversation, set_error
+from agentic._llm.tools.history import Conversation, ToolCall, set_error
 from agentic._llm.tools.toolbox import Toolbox
 from agentic._tracing.conversation import with_secrets
 from agentic._tracing.current import attached
-from agentic._tree.messages import Part, message_of
+from agentic._tree.messages import message_of
 
 _TRACER_FRAME = True
 _CUT_OFF = "This call was not run: the reply reached its token limit before the call was complete."
@@ -39,14 +39,16 @@ class ToolLoop:
     def exec(self) -> str:
         self._toolbox.require_sync()
         while True:
-            text = (turn := self._next_turn()).exec()
+            turn = self._next_turn()
+            text = turn.exec()
             if (calls := self._take(turn, text)) is None:
                 return text
             self._run(calls)
 
     async def async_exec(self) -> str:
         while True:
-            text = await (turn := self._next_turn()).async_exec()
+            turn = self._next_turn()
+            text = await turn.async_exec()
             if (calls := self._take(turn, text)) is None:
                 return text
             await self._run_together(calls)
@@ -58,7 +60,9 @@ class ToolLoop:
     def _pieces(self) -> Generator[str, None, None]:
         while True:
             with attached(self._ambient):
-                pieces, said = (turn := self._next_turn()).stream(), []
+                turn = self._next_turn()
+                pieces = turn.stream()
+            said = []
             with closing(pieces):
                 for piece in pieces:
                     said.append(piece)
@@ -70,7 +74,9 @@ class ToolLoop:
     async def async_stream(self) -> AsyncGenerator[str, None]:
         while True:
             with attached(self._ambient):
-                pieces, said = (turn := self._next_turn()).async_stream(), []
+                turn = self._next_turn()
+                pieces = turn.async_stream()
+            said = []
             async with aclosing(pieces):
                 async for piece in Owned(pieces):
                     said.append(piece)
@@ -91,27 +97,27 @@ class ToolLoop:
         )
         return Dispatch(request, self._provider, self._source)
 
-    def _take(self, turn: Dispatch, text: str) -> list[tuple[Part, Part]] | None:
+    def _take(self, turn: Dispatch, text: str) -> list[ToolCall] | None:
         """Add a reply to the conversation. Returns the calls to run before the next turn, or None if there is none."""
         reply = replace(turn.reply, text=text)
         message = message_of(reply)
-        calls = self._conversation.add_reply(with_secrets(message, self._toolbox.secrets))
+        calls = self._conversation.add_reply(with_secrets(message, self._toolbox.secrets), turn.is_replayed)
         is_paused = reply.finish_reason == "pause_turn"  # by Anthropic, while its own tools work
         if not (is_paused or (calls and self._toolbox.declarations)):
             return None
         if self._turn >= self._max_turns:
             raise TurnLimitError(f"the model has not finished after {self._turn} requests: raise max_turns to let it")
         if reply.finish_reason == "length" and message["parts"][-1]["type"] == "tool_call":
-            set_error(calls.pop()[1], _CUT_OFF)
+            set_error(calls.pop().result, _CUT_OFF)
         return calls
 
-    def _run(self, calls: list[tuple[Part, Part]]) -> None:
-        for call, result in calls:
-            self._toolbox.run(call, result)
+    def _run(self, calls: list[ToolCall]) -> None:
+        for call in calls:
+            self._toolbox.run(call)
 
-    async def _run_together(self, calls: list[tuple[Part, Part]]) -> None:
+    async def _run_together(self, calls: list[ToolCall]) -> None:
         """A pause in one waits for the others, so that none is left half done."""
-        running = (self._toolbox.async_run(call, result) for call, result in calls)
+        running = [self._toolbox.async_run(call) for call in calls]
         for outcome in await asyncio.gather(*running, return_exceptions=True):
             if outcome is not None:
                 raise outcome
