@@ -27,11 +27,13 @@ def for_openai(asked: Asked) -> list[Message]:
 
 
 def _copied(asked: Asked) -> tuple[list[Message], list[Part]]:
-    """Messages that may be marked, and the stable parts of the context. After a history, it has none."""
+    """Messages that may be marked, and the stable parts of the context. After an earlier question, it has none."""
     messages = [{**message, "parts": [dict(part) for part in message["parts"]]} for message in asked.messages]
     stable: list[Part] = []
-    if [message["role"] for message in messages].count("user") == 1 and messages[0]["role"] == "user":
-        messages[0], stable = split_context(messages[0])
+    roles = [message["role"] for message in messages]
+    if roles.count("user") == 1:
+        question = roles.index("user")
+        messages[question], stable = split_context(messages[question])
     return messages, stable
 
 

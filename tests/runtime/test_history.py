@@ -189,3 +189,16 @@ def test_a_history_that_parts_a_call_from_its_result_is_refused(chat, kept, prob
     chat.runtime.exec("Go.", tools=[add], history=history)
     with pytest.raises(ValueError, match=problem):
         chat.runtime.exec("More.", history=[history[number] for number in kept])
+
+
+def test_the_context_is_still_marked_after_a_system_message(server):
+    model = ToolModel(server, "anthropic")
+
+    @agentic_function
+    def step():
+        return model.runtime.exec("Go.", history=[{"role": "system", "content": "Be brief."}])
+
+    model.says("One.", "Two.")
+    agentic_function(lambda: [step(), step()])()
+    blocks = server.requests[1]["messages"][0]["content"]
+    assert ["cache_control" in block for block in blocks if 'return "One."' in block["text"]] == [True]
