@@ -77,6 +77,7 @@ class Context(Node):
                 fidelity=view_fidelity(self, shown),
                 reply=shown.reply,
                 stacktrace=shown.stack,
+                marks=self.recorded.marks and shown.marks,
                 causes=view_causes(self, "person"),
             )
         return state

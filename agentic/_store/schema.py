@@ -7,6 +7,7 @@ import msgspec
 
 from agentic._snapshot import Fidelity, Form
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import Marks, Time
 from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Returns, Status
 from agentic._tree.query import Render
 from agentic._tree.stored import Repeat
@@ -15,7 +16,6 @@ from agentic._tree.usage import Usage
 FORMAT = 2
 MAX_LINE = 64 << 20
 
-Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 TraceId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{32})?\Z")]
 SpanId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{16})?\Z")]
 
@@ -67,6 +67,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     has_run: bool = True
     reused: SpanId = ""
     replaces: SpanId = ""
+    marks: Marks | None = None
     repeats: list[Repeat] = []
 
 

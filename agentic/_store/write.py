@@ -13,6 +13,7 @@ from agentic._store.read import node_from
 from agentic._store.references import Parts
 from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
+from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import Live, Node, Origin, Owner
 from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
 from agentic._tree.view import view, view_causes, view_fidelity, view_model_call
@@ -116,6 +117,7 @@ def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> Non
     shown = view(node, "file")
     record.prompt, record.error, record.stacktrace, record.session = shown.doc, shown.error, shown.stack, shown.session
     record.causes = view_causes(node, "file") if record.causes else ""
+    record.marks = None if record.marks is None or shown.marks == NO_MARKS else shown.marks
     record.params = msgspec.Raw(spell(shown.stored_args or "{}", ["params"]))
     record.output = msgspec.Raw(spell(shown.stored_result or "null", ["output"]))
     record.fidelity = view_fidelity(node, shown)

@@ -13,6 +13,7 @@ from typing_extensions import Self
 from agentic._settings import Capture, Settings
 from agentic._snapshot import Fidelity, Form, Snapshotter
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import Marks
 from agentic._tree.query import Query, Render
 from agentic._tree.stored import Stored
 from agentic._tree.usage import Usage
@@ -82,6 +83,7 @@ class Recorded:
     remote_parent: str = ""  # of a root under a server span: the span in the calling process
     usage: Usage | None = None  # of the subtree
     observed_usage: Usage | None = None  # what other instrumentation reported directly below it
+    marks: Marks | None = None
     origin: Origin | None = None  # of a loaded root
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal, cast
 from agentic._settings import configuration
 from agentic._snapshot import Fidelity, Snapshotter, decode, encode
 from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
+from agentic._tree.marks import NO_MARKS, LogLine, Marks, Score
 from agentic._tree.node import Node, Owner
 from agentic._tree.stored import Stored, masked, whole
 
@@ -27,6 +28,19 @@ class NodeView:
     stored_args: "Stored | None" = None  # these three still refer to what they repeat, as a file does
     stored_result: "Stored | None" = None
     stored_reply: "Stored | None" = None
+    marks: Marks = NO_MARKS
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        return self.marks.annotations
+
+    @property
+    def logs(self) -> list[LogLine]:
+        return self.marks.logs
+
+    @property
+    def scores(self) -> list[Score]:
+        return self.marks.scores
 
     @property
     def args(self) -> str | None:
@@ -55,18 +69,29 @@ def view(node: Node, audience: Audience) -> NodeView:
         return _view_hand_built(node)
     doc = node.prompt if run is None else _docstring(node, run.snapshotter)
     session = node.session and view_session(node.session, run)
+    marks = NO_MARKS if recorded.marks is None else view_marks(node, audience)
     if not shows_values(node, audience):
-        return NodeView(doc, session, node.error_type)
+        return NodeView(doc, session, node.error_type, marks=marks)
     if (snapshotter := _knowing_more(node)) is None:
-        return NodeView(doc, session, node.error, recorded.stacktrace, recorded.args, recorded.result, recorded.reply)
-    state = (snapshotter.redactor.version, node.status, recorded.reply)
+        error, stack = node.error, recorded.stacktrace
+        return NodeView(doc, session, error, stack, recorded.args, recorded.result, recorded.reply, marks)
+    state = (snapshotter.redactor.version, node.status, recorded.reply, marks)
     if (kept := node.live.shown) is None or kept[0] != state:
         mask = snapshotter.redactor.mask_known
         args, result = masked(recorded.args, snapshotter, keep_names=True), masked(recorded.result, snapshotter)
         reply = None if state[2] is None else masked(state[2], snapshotter)
-        shown = NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), args, result, reply)
+        shown = NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), args, result, reply, marks)
         kept = node.live.shown = (state, shown)
     return cast(NodeView, kept[1])
+
+
+def view_marks(node: Node, audience: Audience) -> Marks:
+    """The node's annotations, log lines and scores."""
+    marks = node.recorded.marks or NO_MARKS
+    if not shows_values(node, audience):
+        marks = marks.without_values()
+    snapshotter = _knowing_more(node)
+    return marks if snapshotter is None else marks.masked(snapshotter)
 
 
 def view_fidelity(node: Node, shown: NodeView) -> Fidelity:

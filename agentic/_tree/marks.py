@@ -1,0 +1,61 @@
+"""What an application adds to a call by hand: annotations, log lines and scores."""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from agentic._snapshot import Snapshotter, decode, encode
+
+Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+
+
+class LogLine(msgspec.Struct, frozen=True):
+    """A `logging` record, as its handler formatted it."""
+
+    time: Time
+    level: str
+    logger: str
+    message: str
+
+
+class Score(msgspec.Struct, frozen=True):
+    """One rating of a run. Of several with one name, the latest counts."""
+
+    name: str
+    value: float | bool | str
+    comment: str
+    time: Time
+
+
+class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Those of one call. A change makes a new one, so any thread may read it. Only a root has scores."""
+
+    annotations: dict[str, Any] = {}
+    logs: list[LogLine] = []
+    scores: list[Score] = []
+    dropped_logs: int = 0
+
+    def without_values(self) -> "Marks":
+        """What is left for those who get none of a call's values: the scores, without their comments."""
+        return Marks(scores=[msgspec.structs.replace(score, comment="") for score in self.scores])
+
+    def masked(self, snapshotter: Snapshotter) -> "Marks":
+        """Less the secrets that have become known since they were made."""
+        mask = snapshotter.redactor.mask_known
+        return Marks(
+            decode(snapshotter.remask(encode(self.annotations), keep_names=True)),
+            [LogLine(line.time, line.level, mask(line.logger), mask(line.message)) for line in self.logs],
+            [
+                Score(
+                    each.name,
+                    mask(each.value) if isinstance(each.value, str) else each.value,
+                    mask(each.comment),
+                    each.time,
+                )
+                for each in self.scores
+            ],
+            self.dropped_logs,
+        )
+
+
+NO_MARKS = Marks()
