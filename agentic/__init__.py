@@ -17,16 +17,21 @@ from agentic.runtime import Runtime
 if TYPE_CHECKING:
     from agentic._replay.errors import RecoveryError
     from agentic._replay.recover import recover
+    from agentic._tracing.marking import LogHandler, annotate
+    from agentic._tracing.scoring import score
+    from agentic._tracing.step import step
 
 __all__ = [
     "Context",
     "LLMCall",
     "LoadError",
+    "LogHandler",
     "RecoveryError",
     "Reply",
     "Runtime",
     "Usage",
     "agentic_function",
+    "annotate",
     "bind",
     "configure",
     "current",
@@ -36,8 +41,18 @@ __all__ = [
     "load",
     "recover",
     "resume",
+    "score",
     "session",
+    "step",
 ]
+_LAZY = {
+    "LogHandler": "_tracing.marking",
+    "RecoveryError": "_replay.recover",
+    "annotate": "_tracing.marking",
+    "recover": "_replay.recover",
+    "score": "_tracing.scoring",
+    "step": "_tracing.step",
+}
 
 
 def __dir__() -> list[str]:
@@ -48,8 +63,9 @@ def __getattr__(name: str) -> object:
     """What most programs never use loads when it is first asked for."""
     import importlib
 
-    if name in ("recover", "RecoveryError"):
-        return getattr(importlib.import_module("agentic._replay.recover"), name)
+    if name in _LAZY:
+        found = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+        return found
     if name not in ("testing", "providers"):
         raise AttributeError(f"module 'agentic' has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -1,5 +1,6 @@
 """The record of one call."""
 
+import copy
 import dataclasses
 import os
 import sys
@@ -12,9 +13,10 @@ from agentic._render.printable import printable
 from agentic._render.summary import summarize
 from agentic._store.read import read
 from agentic._store.saving import save
+from agentic._tree.marks import LogLine, Score
 from agentic._tree.node import Node
 from agentic._tree.query import Query, Render
-from agentic._tree.view import view, view_causes, view_fidelity, view_model_call
+from agentic._tree.view import view, view_causes, view_fidelity, view_marks, view_model_call
 
 
 @dataclass(eq=False, repr=False)
@@ -24,6 +26,21 @@ class Context(Node):
     `params`, `output` and `raw_reply` are the application's own objects. Every text that is made from a
     node uses redacted snapshots of them instead.
     """
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        """What `agentic.annotate()` has added, as redacted JSON values."""
+        return copy.deepcopy(view_marks(self, "person").annotations)
+
+    @property
+    def logs(self) -> list[LogLine]:
+        """The latest records that a `LogHandler` has kept, each with `time`, `level`, `logger` and `message`."""
+        return list(view_marks(self, "person").logs)
+
+    @property
+    def scores(self) -> list[Score]:
+        """Those of a root, oldest first, each with `name`, `value`, `comment` and `time`."""
+        return list(view_marks(self, "person").scores)
 
     def summarize(
         self,

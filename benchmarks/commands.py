@@ -1,5 +1,6 @@
 """How the commands and the report's page scale: `make bench-cli`. Medians of three, in seconds."""
 
+import logging
 import shutil
 import statistics
 import subprocess
@@ -22,6 +23,38 @@ def step(number):
 def group(first, count):
     for number in range(first, first + count):
         step(number)
+
+
+runtime = agentic.Runtime(
+    lambda blocks, **options: agentic.Reply("It ships today. " * 20, agentic.Usage(input_tokens=500, output_tokens=80))
+)
+log = logging.Logger("shop")
+log.addHandler(agentic.LogHandler())
+COMMANDS = (
+    "ls",
+    "ls --user u7",
+    "ls --where helpful<0.5 --where tenant=t3",
+    "stats",
+    "stats --by model",
+    "grep order-777.",  # in one run
+    "grep -i ORDER-777.",
+    "grep ships",  # in every run
+    "grep result",  # in nearly every call
+    "show",
+)
+
+
+def request(number):
+    """A run of 11 calls and two model calls, with a session and marks. One in ten is scored again later."""
+    with agentic.session(number, user=f"u{number % 100}", tenant=f"t{number % 10}"), agentic.step("request") as root:
+        agentic.annotate(order=number)
+        log.warning("looking for order-%d.", number)
+        group(0, 9)
+        for model in ("small", "large"):
+            runtime.exec("Where is my order? " * 20, model=model)
+        agentic.score("helpful", number % 7 / 7)
+    if number % 10 == 0:
+        agentic.score("helpful", 0, "too slow", trace_id=root.trace_id)
 
 
 @agentic.agentic_function
@@ -66,9 +99,9 @@ if __name__ == "__main__":
     for count in (1_000, 10_000):
         with tempfile.TemporaryDirectory() as folder:
             agentic.configure(log_dir=folder)
-            for _ in range(count):
-                group(0, 10)
-            print(f"{count} runs", {name: command(name, "--dir", folder) for name in ("ls", "stats", "show")})
+            for number in range(count):
+                request(number)
+            print(f"{count} runs", {each: command(*each.split(), "--dir", folder) for each in COMMANDS})
     for count in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
             agentic.configure(log_dir=folder)

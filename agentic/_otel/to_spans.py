@@ -7,6 +7,7 @@ from opentelemetry.trace import Link, SpanContext, Status, StatusCode
 from agentic._otel import semconv
 from agentic._snapshot import decode, encode, fit, items_mark
 from agentic._tree.llm_call import LLMCall, snapshot, snapshots
+from agentic._tree.marks import Marks, Score
 from agentic._tree.messages import text_part
 from agentic._tree.node import Code, Node
 from agentic._tree.stored import split, whole
@@ -64,10 +65,15 @@ def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> 
         attributes[semconv.USER] = bounded(str(session["user"]), limit)
     # The SDK keeps 128 attributes, and drops the rest.
     for key, value in list((session.get("metadata") or {}).items())[:64]:
-        is_simple = type(value) in (bool, float) or (type(value) is int and abs(value) < 1 << 63)
-        text = value if type(value) is str else encode(value)
-        attributes[semconv.METADATA + key] = value if is_simple else bounded(text, limit)
+        attributes[semconv.METADATA + key] = _attribute(value, limit)
     return attributes
+
+
+def _attribute(value: Any, limit: int) -> Any:
+    """A JSON value in a form that a backend can search by: a number, a bool or a text."""
+    if type(value) in (bool, float) or (type(value) is int and abs(value) < 1 << 63):
+        return value
+    return bounded(value if type(value) is str else encode(value), limit)
 
 
 def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -> None:
@@ -96,8 +102,42 @@ def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -
         span.constants, span.attributes = constant, attributes
     else:
         span.set_attributes({**dict(constant), **attributes})
+    if node.recorded.marks is not None:
+        _describe_marks(span, shown.marks, limit)
     if node.status != "success":
         _describe_failure(span, node, view_error(node, "span"), shown.stack, limit)
+
+
+def _describe_marks(span: Writable, marks: Marks, limit: int) -> None:
+    attributes = {semconv.ANNOTATION + name: _attribute(value, limit) for name, value in marks.annotations.items()}
+    if marks.dropped_logs:
+        attributes[semconv.DROPPED_LOGS] = marks.dropped_logs
+    span.set_attributes(attributes)
+    for line in marks.logs:
+        said = {semconv.LOG_LEVEL: line.level, semconv.LOG_LOGGER: line.logger}
+        said[semconv.LOG_MESSAGE] = bounded(line.message, limit)
+        span.add_event(semconv.LOG_EVENT, said, nanoseconds(line.time))
+    for score in marks.scores:
+        span.add_event(semconv.SCORE_EVENT, _score_attributes(score, limit), nanoseconds(score.time))
+
+
+def describe_later_score(span: Writable, score: Score, limit: int) -> None:
+    """The span of a score that came after its run. It has the attributes itself too, for backends that hide events."""
+    attributes = _score_attributes(score, limit)
+    span.set_attributes({**attributes, semconv.SPAN_KIND: "EVALUATOR"})
+    span.add_event(semconv.SCORE_EVENT, attributes, nanoseconds(score.time))
+
+
+def _score_attributes(score: Score, limit: int) -> Attributes:
+    """A bool is both a number and a label."""
+    attributes: Attributes = {semconv.SCORE_NAME: score.name}
+    if not isinstance(score.value, str):
+        attributes[semconv.SCORE_VALUE] = float(score.value)
+    if isinstance(score.value, str | bool):
+        attributes[semconv.SCORE_LABEL] = score.value if isinstance(score.value, str) else encode(score.value)
+    if score.comment:
+        attributes[semconv.SCORE_COMMENT] = bounded(score.comment, limit)
+    return attributes
 
 
 def chat_opening(call: LLMCall) -> tuple[str, Attributes]:

@@ -8,8 +8,9 @@ from typing import Any
 
 from agentic._snapshot import MARK, decode, encode, one_line
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import MAX_LOGS
 from agentic._tree.node import Node
-from agentic._tree.view import Audience, view, view_error
+from agentic._tree.view import Audience, view, view_error, view_marks
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
 _VALUE_CHARS = 100
@@ -87,12 +88,36 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
         yield f"{line} (reused)" if node.recorded.reused else line
+        if node.recorded.marks is not None:
+            yield from ("  " * (indent + depth + 1) + each for each in mark_lines(node, audience))
         if (index := node.live.children) is not None and index.names is not None:
             gone = len(index.names) - len(node.children)
             where = "the .jsonl lacks some" if node.live.run and node.live.run.lost else "the .jsonl has them"
             yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; {where})"
         elif (origin := node.recorded.origin) is not None and origin.lost:
             yield f"{'  ' * (indent + depth + 1)}{lost_calls(origin.lost)}"
+
+
+def mark_lines(node: Node, audience: Audience = "person", max_logs: int = MAX_LOGS) -> Iterator[str]:
+    """Its annotations, its scores and its latest log lines, in short."""
+    marks = view_marks(node, audience)
+    if marks.annotations:
+        yield f"· {arguments(encode(marks.annotations), _VALUE_CHARS)}"
+    for score in marks.scores:
+        comment = f": {plain(score.comment)}" if score.comment else ""
+        yield f"· score {rating(score.name, score.value)}{comment}"
+    logs = marks.logs[-max_logs:]
+    if earlier := marks.dropped_logs + len(marks.logs) - len(logs):
+        yield f"· ({earlier} earlier log lines)"
+    for line in logs:
+        first, *rest = line.message.rstrip().split("\n")
+        message = f"{plain(first)} … {plain(rest[-1])}" if rest else plain(first)  # a traceback ends in its error
+        yield f"· {plain(line.level)} {plain(line.logger)}: {message}"
+
+
+def rating(name: str, value: float | bool | str) -> str:
+    shown = value if isinstance(value, str) else encode(value).removesuffix(".0")
+    return f"{plain(name)}={plain(shown)}"
 
 
 def lost_calls(count: int) -> str:

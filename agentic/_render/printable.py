@@ -1,6 +1,6 @@
 """Text that `print` can write to a stream of any encoding, such as a cp1252 pipe on Windows."""
 
-_PLAIN = str.maketrans({"✓": "ok", "✗": "FAILED", "⊘": "cancelled", "→": "->", "←": "<-", "…": "..."})
+_PLAIN = str.maketrans({"✓": "ok", "✗": "FAILED", "⊘": "cancelled", "→": "->", "←": "<-", "…": "...", "·": "-"})
 
 
 class _Printable(str):

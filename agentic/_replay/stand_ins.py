@@ -7,6 +7,7 @@ from agentic._replay.errors import rebuild
 from agentic._replay.playback import pieces_of
 from agentic._replay.restore import NotRestorable, annotated_classes, restore
 from agentic._snapshot import CUT, MARK, Fidelity, decode
+from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node
 from agentic._tree.stored import whole
@@ -35,6 +36,8 @@ class StandIn:
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
         self._saved = saved
+        if fn is block:
+            raise NotRestorable("it is a step, whose block can't be skipped as a decorated function's body can")
         if not saved.recorded.has_values:
             raise NotRestorable("it was saved with its values left out")
         self.fidelity = fidelity_of(saved, fn)

@@ -1,18 +1,29 @@
 """The runs in a log folder, as far as their first lines tell."""
 
 import fnmatch
+import math
 import os
 import re
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from agentic._settings import configuration
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record, read
+from agentic._store.schema import Record
+from agentic._store.scores import with_later
+from agentic._store.where import Term
+from agentic._tree.labels import Label, Labels, LabelSet
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import NO_MARKS, Score, latest
 from agentic._tree.node import Node, Origin
+from agentic._tree.stored import LoadError
 from agentic._tree.usage import Usage
+from agentic._tree.view import labels_of
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
 STATUSES = ("success", "error", "cancelled", "running", "killed")
@@ -39,12 +50,33 @@ class Entry:
     errors: int
     usage: Usage
     origin: Origin
+    labels: Labels
+    scores: list[Score]
+
+    @property
+    def users(self) -> list[str]:
+        return self.labels.users
+
+    @property
+    def metadata(self) -> dict[str, list[Label]]:
+        """Of its sessions, with each name's distinct values."""
+        return self.labels.metadata
+
+    @property
+    def annotations(self) -> dict[str, list[Label]]:
+        """Of all its calls, with each name's distinct values."""
+        return self.labels.annotations
+
+
+def named_folders(folders: Sequence[str]) -> list[str]:
+    """These folders, each once; or the log folder."""
+    return list(dict.fromkeys(map(os.path.realpath, folders or [os.fspath(configuration.settings.log_dir)])))
 
 
 def files(folders: Sequence[str]) -> list[str]:
     """The `.jsonl` files in these folders, or in the log folder."""
     found = []
-    for folder in dict.fromkeys(map(os.path.realpath, folders or [os.fspath(configuration.settings.log_dir)])):
+    for folder in named_folders(folders):
         if not os.path.isdir(folder):
             raise NotFoundError(f"there is no folder {folder}. Name the runs' folder with --dir or AGENTIC_LOG_DIR")
         with os.scandir(folder) as listing:
@@ -61,14 +93,40 @@ def entry(file: str) -> Entry:
     if first.run is not None and not origin.open and looks_whole:
         usage = first.usage or _NO_USAGE
         totals = (first.status, first.start_time, first.duration_ms, origin.calls, origin.errors, usage)
-        return Entry(file, first.trace_id, first.span_id, first.name, *totals, origin)
+        scores = with_later((first.marks or NO_MARKS).scores, file, first.trace_id)
+        return Entry(file, first.trace_id, first.span_id, first.name, *totals, origin, _labels(first, origin), scores)
     root = read(file, Node)
     statuses = [node.status for node in root.walk()]
     sessions = [str(node.session.get("id")) for node in root.walk() if node.session]
     origin.sessions = list(dict.fromkeys(origin.sessions + sessions))
     lasted = root.duration_ms or (last_seen(root, file) - root.start_time) * 1000
     so_far = (status(root, file), root.start_time, lasted, len(statuses), statuses.count("error"), root.usage)
-    return Entry(file, root.trace_id, root.span_id, root.name, *so_far, origin)
+    labels, scores = labels_of(root.walk(), math.inf), (root.recorded.marks or NO_MARKS).scores
+    return Entry(file, root.trace_id, root.span_id, root.name, *so_far, origin, labels, scores)
+
+
+def _labels(first: Record, origin: Origin) -> Labels:
+    if origin.labels is not None or not origin.sessions:
+        return origin.labels or Labels()
+    found = LabelSet()  # an earlier version listed none, so only the root's are known
+    found.add_session(first.session or {})
+    return replace(found.labels(), is_cut=True)
+
+
+def trace_id_of(file: str) -> str:
+    if own := OWN_NAME.fullmatch(os.path.basename(file)):
+        return own["trace"]
+    with suppress(LoadError, OSError):
+        return first_record(file).trace_id
+    return ""
+
+
+def first_of_trace(folder: str, trace_id: str) -> Record | None:
+    """The first line of the trace's earliest run in a folder, if one can be read there."""
+    with suppress(OSError, LoadError):
+        if names := [name for name in os.listdir(folder) if trace_id in name and OWN_NAME.fullmatch(name)]:
+            return first_record(os.path.join(folder, min(names)))
+    return None
 
 
 def status(root: Node, file: str) -> str:
@@ -102,6 +160,9 @@ class Filter:
     session: str | None = None
     since: float | None = None
     older_than: float | None = None
+    user: str | None = None
+    where: Sequence[Term] = ()
+    """All must hold. `parse_term` makes one."""
 
     def newest_first(self, entries: Iterable[Entry]) -> list[Entry]:
         # A copy that `save()` made under another name is the same run.
@@ -116,4 +177,18 @@ class Filter:
             and (self.session is None or self.session in run.origin.sessions)
             and (self.since is None or age <= self.since)
             and (self.older_than is None or age > self.older_than)
+            and ((self.user is None and not self.where) or self._picks_by_labels(run))
         )
+
+    def _picks_by_labels(self, run: Entry) -> bool:
+        if run.labels.is_cut:
+            with suppress(OSError, LoadError):  # then its first line is all there is to go by
+                run.labels = labels_of(read(run.file, Node).walk(), math.inf)
+        scores = latest(run.scores)
+
+        def values(name: str) -> list[Label]:
+            scored = [scores[name]] if name in scores else []
+            return [*run.metadata.get(name, ()), *run.annotations.get(name, ()), *scored]
+
+        is_users = self.user is None or self.user in run.users
+        return is_users and all(term.holds(values(term.name)) for term in self.where)

@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from agentic._store import catalog, liveness
 from agentic._store.catalog import NotFoundError
 from agentic._store.read import first_record, read
+from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import Node, Origin
-from agentic._tree.stored import LoadError
 from agentic._tree.usage import total
 
 
@@ -48,7 +49,7 @@ def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> l
     if not whole_trace:
         return [named]
     trace_id = first_record(named).trace_id
-    others = [file for file in catalog.files(folders) if file != named and _trace_id(file) == trace_id != ""]
+    others = [file for file in catalog.files(folders) if file != named and catalog.trace_id_of(file) == trace_id != ""]
     return [named, *sorted(others)]
 
 
@@ -61,7 +62,7 @@ def _latest(folders: Sequence[str]) -> str:
 
 
 def _by_prefix(prefix: str, folders: Sequence[str]) -> list[str]:
-    found = {file: trace for file in catalog.files(folders) if (trace := _trace_id(file)).startswith(prefix)}
+    found = {file: trace for file in catalog.files(folders) if (trace := catalog.trace_id_of(file)).startswith(prefix)}
     traces = sorted(set(found.values()))
     if not traces:
         raise NotFoundError(f"no saved run has a trace id that starts with {prefix}")
@@ -69,14 +70,6 @@ def _by_prefix(prefix: str, folders: Sequence[str]) -> list[str]:
         some = ", ".join(trace[: len(prefix) + 6] for trace in traces[:4])
         raise NotFoundError(f"{prefix} is ambiguous: {len(traces)} traces start with it, such as {some}")
     return sorted(found)
-
-
-def _trace_id(file: str) -> str:
-    if own := catalog.OWN_NAME.fullmatch(os.path.basename(file)):
-        return own["trace"]
-    with suppress(LoadError, OSError):
-        return first_record(file).trace_id
-    return ""
 
 
 def is_live(file: str) -> bool:
@@ -136,6 +129,10 @@ def _top(node: Node) -> Node:
 
 
 def _graft(root: Node, caller: Node) -> None:
+    if root.recorded.marks is not None:  # a later score is for the whole trace, so each part has it
+        shown = (_top(caller).recorded.marks or NO_MARKS).scores
+        own = [score for score in root.recorded.marks.scores if score not in shown]
+        root.recorded.marks = replace(root.recorded.marks, scores=own)
     root.parent = caller
     caller.children.append(root)
     caller.children.sort(key=lambda child: child.start_time)

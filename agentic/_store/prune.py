@@ -1,12 +1,18 @@
 """Which saved runs may be removed."""
 
 import os
+import re
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
-from agentic._store import catalog
+from agentic._store import catalog, scores
 from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import first_record
+
+_SCORES_NAME = re.compile(r"([0-9a-f]{32})\.jsonl")
+_WAIT_FOR_RUN = 3600.0
 
 
 @dataclass
@@ -46,3 +52,23 @@ def expired(runs: list[Saved], older_than: float | None, max_size: float | None)
             chosen.append(run)
             left -= run.size
     return chosen
+
+
+def unused_scores(folder: str, removed: Collection[str]) -> list[str]:
+    """The files of later scores that no run in the folder needs, once the files `removed` have gone.
+
+    A score may come before its run's file, so one that never had a run here is given some time.
+    """
+    try:
+        names = os.listdir(os.path.join(folder, scores.FOLDER))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    kept = {catalog.trace_id_of(file) for file in catalog.files([folder]) if file not in removed}
+    gone = {catalog.trace_id_of(file) for file in removed if file.endswith(".jsonl")}
+    unused = []
+    for trace_id in {own[1] for name in names if (own := _SCORES_NAME.fullmatch(name))} - kept:
+        with suppress(FileNotFoundError):
+            path = scores.file_of(folder, trace_id)
+            if trace_id in gone or time.time() - os.path.getmtime(path) > _WAIT_FOR_RUN:
+                unused.append(path)
+    return sorted(unused)

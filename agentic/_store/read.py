@@ -12,7 +12,9 @@ from agentic._snapshot import decode, encode
 from agentic._store.references import Parts
 from agentic._store.room import memory_left
 from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._store.scores import with_later
 from agentic._tree.llm_call import snapshots
+from agentic._tree.marks import NO_MARKS, Marks
 from agentic._tree.node import Node, Origin, Recorded
 from agentic._tree.stored import LoadError, Stored
 from agentic._tree.usage import total
@@ -50,11 +52,11 @@ def _read(path: str, node_class: type[N], strict: bool) -> N:
     folded: dict[str, dict[str, Stored]] = {}  # by path: the values that have parts
     torn, last, parts = None, 0, Parts()
     with open(path, "rb") as file:
-        for last, raw in _lines(file, path):
+        for last, raw in numbered_lines(file, path):
             if torn is not None:
                 raise LoadError(str(torn))
             try:
-                record = _parse(raw, f"{path}, line {last}")
+                record = parse_line(raw, f"{path}, line {last}")
             except _Torn as error:
                 torn = error
                 continue
@@ -62,10 +64,12 @@ def _read(path: str, node_class: type[N], strict: bool) -> N:
                 raise LoadError(f"{path}, line {last}: {problem}")
             folded[record.path] = {}
             if record.repeats:
-                with _located(f"{path}, line {last}"):
+                with located(f"{path}, line {last}"):
                     folded[record.path] = parts.restore(record)
             if record.llm_calls_from and record.path in found:
                 record.llm_calls[:0] = found[record.path].llm_calls[: record.llm_calls_from]
+            if record.logs_from and record.path in found:
+                record.marks = _with_earlier_logs(record, found[record.path])
             found[record.path] = record  # in a journal, a later line replaces an earlier one
     if not found:
         raise LoadError(str(torn or f"{path}, line 1: the file is empty"))
@@ -77,13 +81,25 @@ def _read(path: str, node_class: type[N], strict: bool) -> N:
             logger.warning("agentic: %s. It is the last one, and was left out.", torn)
     elif not origin.open and len(found) < origin.calls - origin.lost:
         raise LoadError(f"{path}, line {last}: the file ends with {len(found)} of the run's {origin.calls} calls")
-    with _located(path):
+    with located(path):
         parts.check()
-    return _build(found, folded, origin, node_class)
+    root = _build(found, folded, origin, node_class)
+    marks = root.recorded.marks or NO_MARKS
+    if scores := with_later(marks.scores, path, root.trace_id):
+        root.recorded.marks = msgspec.structs.replace(marks, scores=scores)
+    return root
+
+
+def _with_earlier_logs(record: Record, earlier: Record) -> Marks:
+    """The marks of a journal's line, which has only the log lines from number `logs_from` on."""
+    marks, before = record.marks or NO_MARKS, earlier.marks or NO_MARKS
+    numbered = enumerate(before.logs, before.dropped_logs)
+    kept = [line for number, line in numbered if marks.dropped_logs <= number < record.logs_from]
+    return msgspec.structs.replace(marks, logs=kept + marks.logs)
 
 
 @contextmanager
-def _located(where: str) -> Iterator[None]:
+def located(where: str) -> Iterator[None]:
     try:
         yield
     except LoadError as error:
@@ -96,14 +112,14 @@ def first_record(path: str, start: bytes = b"") -> Record:
     `start` is what the caller has read of the file already.
     """
     if start.startswith(b"{") and (end := start.find(b"\n")) > 0:
-        return _parse(start[:end], f"{path}, line 1")
+        return parse_line(start[:end], f"{path}, line 1")
     with open(path, "rb", buffering=8192) as file:
-        for number, raw in _lines(file, path):
-            return _parse(raw, f"{path}, line {number}")
+        for number, raw in numbered_lines(file, path):
+            return parse_line(raw, f"{path}, line {number}")
     raise LoadError(f"{path}, line 1: the file is empty")
 
 
-def _lines(file: BinaryIO, path: str) -> Iterator[tuple[int, bytes]]:
+def numbered_lines(file: BinaryIO, path: str) -> Iterator[tuple[int, bytes]]:
     for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE + 8), b""), 1):
         if len(raw) >= MAX_LINE + 8:
             raise LoadError(f"{path}, line {number}: longer than {MAX_LINE >> 20} MiB")
@@ -114,7 +130,7 @@ def _lines(file: BinaryIO, path: str) -> Iterator[tuple[int, bytes]]:
             yield number, raw
 
 
-def _parse(raw: bytes, where: str) -> Record:
+def parse_line(raw: bytes, where: str) -> Record:
     try:
         record = _decode(raw)
     except RecursionError:
@@ -161,7 +177,7 @@ def _check_format(version: Any, where: str) -> None:
 
 
 def _is_too_deep(record: Record) -> bool:
-    level: list[Any] = [record.params, record.output, record.session]
+    level: list[Any] = [record.params, record.output, record.session, record.marks and record.marks.annotations]
     level += ([decode(str(json)) for json in snapshots(call).values()] for call in record.llm_calls)
     for _ in range(_MAX_NESTING):
         containers = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))

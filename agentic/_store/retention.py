@@ -76,7 +76,7 @@ class Retention:
                 with suppress(FileNotFoundError):
                     view_size = os.path.getsize(path.removesuffix(".jsonl") + ".md")
                 runs.append((facts.st_mtime, path, facts.st_size + view_size))
-        left = sum(size for _, _, size in runs)
+        left, removed = sum(size for _, _, size in runs), set[str]()
         for _, path, size in sorted(runs)[:-1] if left > limit else ():
             if left <= limit * 0.9:
                 break
@@ -84,11 +84,15 @@ class Retention:
                 if (run := prune.examine(path)) is not None and not run.may_be_live:
                     for file in run.files:
                         os.unlink(file)
+                    removed.add(path)
                     left, self._removed = left - size, self._removed + 1
             except FileNotFoundError:  # another process was quicker
                 left -= size
             except LoadError:  # a damaged file is for a person to look at
                 continue
+        for file in prune.unused_scores(folder, removed):
+            with suppress(FileNotFoundError):
+                os.unlink(file)
         return left
 
 

@@ -17,10 +17,11 @@ from agentic._store.retention import retention
 from agentic._store.shelf import FileShelf
 from agentic._tree import memory
 from agentic._tree.folding import MIN_PART
+from agentic._tree.labels import NO_LABELS
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node, Origin, Recovers
 from agentic._tree.run import Run
-from agentic._tree.view import view_session
+from agentic._tree.view import view_labels, view_session
 from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.files.processor import saving
 from agentic_exporters.support import disk
@@ -170,6 +171,7 @@ class SavableRun(Run):
         return markdown(self.root)
 
     def _origin(self) -> Origin:
+        labels = self.labels.labels()
         return Origin(
             calls=self.started,
             errors=self.errors,
@@ -185,6 +187,7 @@ class SavableRun(Run):
             recovers=self.recovers,
             failed_at=self.failed_at,
             sessions=[view_session(session, self)["id"] for session in list(self.sessions.values())],
+            labels=view_labels(labels, self) if self.sessions or labels != NO_LABELS else None,
         )
 
 

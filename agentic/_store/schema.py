@@ -10,7 +10,7 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks, Time
 from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Returns, Status
 from agentic._tree.query import Render
-from agentic._tree.stored import Repeat
+from agentic._tree.stored import Count, Repeat
 from agentic._tree.usage import Usage
 
 FORMAT = 2
@@ -57,6 +57,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     observed_usage: Usage | None = None
     run: Origin | None = None
     llm_calls_from: int = 0
+    logs_from: Count = 0
     outgoing: list[SpanId] | None = None
     remote_parent: SpanId = ""
     tool_call_id: str = ""

@@ -12,11 +12,12 @@ from agentic._snapshot import cut_text, encode, fit
 from agentic._store.read import node_from
 from agentic._store.references import Parts
 from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
+from agentic._tree.labels import MAX_LISTED, NO_LABELS
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
-from agentic._tree.marks import NO_MARKS
+from agentic._tree.marks import NO_MARKS, Marks
 from agentic._tree.node import Live, Node, Origin, Owner
 from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
-from agentic._tree.view import view, view_causes, view_fidelity, view_model_call
+from agentic._tree.view import labels_of, view, view_causes, view_fidelity, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
@@ -40,6 +41,7 @@ def lines(root: Node) -> Iterator[bytes]:
     origin = msgspec.structs.replace(
         root.recorded.origin or Origin(), calls=len(nodes), errors=statuses["error"], open=statuses["running"], lost=0
     )
+    origin.labels = None if (labels := labels_of(nodes, MAX_LISTED)) == NO_LABELS and not origin.sessions else labels
     for node in nodes:
         yield line(node, origin if node is root else None)
 
@@ -47,7 +49,8 @@ def lines(root: Node) -> Iterator[bytes]:
 def line(node: Node, origin: Origin | None = None, journal: bool = False, refer: bool = False) -> bytes:
     """One node. With `refer`, it leaves out what it repeats of other lines.
 
-    In a journal a running node lists no children and only its new model calls, or each line would repeat them all.
+    In a journal a running node lists no children and only its new model calls and log lines, or each line
+    would repeat them all.
     """
     status = node.status  # read first: the node may be ending on another thread
     recorded, path = node.recorded, node.path
@@ -59,6 +62,9 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
         node.live.journalled_calls = skipped + finished
     record = Record(*_fields_of(node))
     record.status, record.path, record.run, record.llm_calls_from = status, path, origin, skipped
+    record.logs_from = 0
+    if is_partial and (marks := record.marks) is not None:
+        record.logs_from, node.live.journalled_logs = node.live.journalled_logs, marks.dropped_logs + len(marks.logs)
     record.parent = None if node.parent is None else node.parent.path
     record.children = [] if is_partial else _children(node)
     record.duration_ms, record.parent_span_id = node.duration_ms, node.parent_span_id or None
@@ -117,12 +123,18 @@ def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> Non
     shown = view(node, "file")
     record.prompt, record.error, record.stacktrace, record.session = shown.doc, shown.error, shown.stack, shown.session
     record.causes = view_causes(node, "file") if record.causes else ""
-    record.marks = None if record.marks is None or shown.marks == NO_MARKS else shown.marks
+    if record.marks is not None:
+        record.marks = _marks_from(shown.marks, record.logs_from)
     record.params = msgspec.Raw(spell(shown.stored_args or "{}", ["params"]))
     record.output = msgspec.Raw(spell(shown.stored_result or "null", ["output"]))
     record.fidelity = view_fidelity(node, shown)
     record.raw_reply = shown.stored_reply and msgspec.Raw(spell(shown.stored_reply, ["raw_reply"]))
     record.llm_calls = [_model_call(view_model_call(node, call, "file"), n, spell) for n, call in enumerate(calls)]
+
+
+def _marks_from(marks: Marks, first_log: int) -> Marks | None:
+    marks = msgspec.structs.replace(marks, logs=marks.logs[max(first_log - marks.dropped_logs, 0) :])
+    return None if marks == NO_MARKS and not first_log else marks
 
 
 def _model_call(call: LLMCall, number: int, spell: Spell) -> Any:

@@ -24,7 +24,6 @@ from agentic._tree.stored import Stored
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
-from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
@@ -197,7 +196,4 @@ class Call(Scope):
             if pipeline.on_root is not None:
                 pipeline.on_root(self.node)
             self._run.root_ended()
-        if (is_last_chance := process.has_no_exit_hook()) or pipeline.settings.flush_on_root:
-            tracer.flush_healthy()
-            if is_last_chance:
-                process.put_aside()
+        tracer.flush_if_due(pipeline)

@@ -8,7 +8,8 @@ from typing import Any, cast
 
 from opentelemetry import context
 
-from agentic._snapshot import Redactor
+from agentic._settings import configuration
+from agentic._snapshot import Redactor, Snapshotter
 from agentic.context import Context
 
 NODE = context.create_key("agentic.node")
@@ -59,6 +60,16 @@ def held(ambient: Mapping[str, Any], key: str) -> Any:
 def current() -> Context | None:
     """The node of the decorated call that is running, or None outside one."""
     return cast("Context | None", held(context.get_current(), NODE))
+
+
+def current_snapshotter() -> Snapshotter:
+    """The running call's; or, outside any, a new one that knows the open session's secrets."""
+    if (node := current()) is not None and node.live.snapshotter is not None:
+        return node.live.snapshotter
+    snapshotter = configuration.settings.new_snapshotter()
+    if isinstance(session := context.get_value(SESSION), Session):
+        snapshotter.redactor.inherit(session.redactor)
+    return snapshotter
 
 
 @contextmanager

@@ -9,26 +9,31 @@ from agentic._tree.node import Code, Kind
 from agentic._tree.query import RENDERS, Query, Render, check_summarize
 
 
-class CallOptions(TypedDict, total=False):
+class StepOptions(TypedDict, total=False):
     """Each option with its type, its default and its check. `agentic_function` says what they mean."""
 
     render: Annotated[Render, "summary", check.one_of(RENDERS)]
     summarize: Annotated[dict[str, Any] | None, None, check_summarize]
     compress: Annotated[bool, False, check.flag]
-    name: Annotated[str | None, None, check.call_name]
     kind: Annotated[Kind, "function", check.one_of(get_args(Kind))]
     redact: Annotated[Sequence[str], (), check.names]
     capture: Annotated[bool, True, check.flag]
     root: Annotated[bool, False, check.flag]
 
 
+class CallOptions(StepOptions, total=False):
+    """A function's name is an option too, where a step's is its first argument."""
+
+    name: Annotated[str | None, None, check.call_name]
+
+
 DECLARED = {name: hint.__metadata__ for name, hint in CallOptions.__annotations__.items()}
 
 
-def checked_options(given: Mapping[str, Any]) -> CallOptions:
+def checked_options(given: Mapping[str, Any], taker: str = "agentic_function") -> CallOptions:
     """All the options, with the defaults filled in."""
     for name in given.keys() - DECLARED:
-        raise TypeError(f"agentic_function has no option {name!r}. The options are {', '.join(DECLARED)}")
+        raise TypeError(f"{taker} has no option {name!r}. The options are {', '.join(DECLARED)}")
     options = {name: accept(name, given.get(name, default)) for name, (default, accept) in DECLARED.items()}
     return cast(CallOptions, options)
 

@@ -110,6 +110,13 @@ class Tracer:
         lost = process.take_losses() or self._providers.failed_to_connect()
         return self._providers.flush_joined(deadline, wait_for_earlier=True) and done and not lost
 
+    def flush_if_due(self, pipeline: Pipeline) -> None:
+        """After a run or a later score: flush if the settings ask for that, or if no exit hook will."""
+        if (is_last_chance := process.has_no_exit_hook()) or pipeline.settings.flush_on_root:
+            self.flush_healthy()
+            if is_last_chance:
+                process.put_aside()
+
     def flush_healthy(self) -> None:
         """A flush at the end of a run. A collector that is known to be failing isn't waited for."""
         process.flush_healthy()

@@ -5,6 +5,10 @@ from typing import Annotated, Any
 import msgspec
 
 from agentic._snapshot import Snapshotter, decode, encode
+from agentic._tree.stored import Count
+
+# With an exception's event and a session's attributes, these stay within the 128 of each that a span keeps.
+MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES = 32, 100, 25
 
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 
@@ -16,6 +20,9 @@ class LogLine(msgspec.Struct, frozen=True):
     level: str
     logger: str
     message: str
+
+    def size(self) -> int:
+        return len(self.message) + 200
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -33,7 +40,12 @@ class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
     annotations: dict[str, Any] = {}
     logs: list[LogLine] = []
     scores: list[Score] = []
-    dropped_logs: int = 0
+    dropped_logs: Count = 0
+    """How many lines came before those in `logs`."""
+
+    def log_bytes(self) -> int:
+        """Roughly what its lines take in memory."""
+        return sum(line.size() for line in self.logs)
 
     def without_values(self) -> "Marks":
         """What is left for those who get none of a call's values: the scores, without their comments."""
@@ -59,3 +71,8 @@ class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 NO_MARKS = Marks()
+
+
+def latest(scores: list[Score]) -> dict[str, float | bool | str]:
+    """The value that counts for each name."""
+    return {score.name: score.value for score in scores}

@@ -12,6 +12,7 @@ from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
 from agentic._snapshot import Fidelity, Form, Snapshotter
+from agentic._tree.labels import Labels
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks
 from agentic._tree.query import Query, Render
@@ -47,6 +48,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     process: str = ""  # tells the process from a later one with the same pid
     capture: str = "all"
     sessions: list[str] = []
+    labels: Labels | None = None
     resource: dict[str, Any] = {}
     durable: bool = False
     recovers: Recovers | None = None
@@ -118,6 +120,7 @@ class Live:
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
     spans_taken: dict[str, set[str]] | None = None  # by a model call's span id: the other tools that reported it
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
+    journalled_logs: int = 0  # and how many of its log lines, with those that were dropped
     line: tuple[object, bytes] | None = None  # its line in a durable run's journal, and the state that this shows
     shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,

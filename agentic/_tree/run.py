@@ -6,10 +6,14 @@ from collections import deque
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from agentic._settings import Settings
 from agentic._snapshot import Fidelity, Form
 from agentic._tree.folding import MIN_PART, Folder
+from agentic._tree.labels import LabelSet
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
+from agentic._tree.marks import MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES, NO_MARKS, LogLine, Marks, Score
 from agentic._tree.memory import size_of
 from agentic._tree.node import ChildIndex, Node, Status
 from agentic._tree.stored import Stored, whole
@@ -21,6 +25,7 @@ N = TypeVar("N", bound=Node)
 _number = attrgetter("recorded.number")
 _MAX_SESSIONS = 50
 _MAX_OUTGOING = 200
+_FEW_LOGS = 3  # what a call keeps once the run's lines fill `max_run_bytes`
 
 
 class Run:
@@ -45,6 +50,8 @@ class Run:
         self.withholds_values = False  # some call keeps its values out of files
         self.asked_tools = AskedTools()
         self.sessions: dict[str, dict[str, Any]] = {}
+        self.labels = LabelSet()  # annotations join when their call ends, as they may be replaced until then
+        self._log_bytes = 0  # of the nodes in memory
         self._folders: dict[bool, Folder] = {}  # withheld values have their own, as no file may refer to them
         self._changed: deque[Node] | None = None  # None until someone asks for the changes
 
@@ -96,8 +103,10 @@ class Run:
                 parent.children.append(node)
                 if index.names is not None:
                     index.names.append(name)
-            if node.session is not None and len(self.sessions) < _MAX_SESSIONS:
-                self.sessions[node.session["id"]] = node.session
+            if node.session is not None:
+                self.labels.add_session(node.session)
+                if len(self.sessions) < _MAX_SESSIONS:
+                    self.sessions[node.session["id"]] = node.session
             self.withholds_values |= recorded.capture == "none"
             self.nodes[recorded.number] = node
             self.started += 1
@@ -128,12 +137,49 @@ class Run:
         if self._changed is not None:
             self._changed.append(node)
 
+    def annotate(self, caller: Node, values: dict[str, Any]) -> bool:
+        """False if some of the names didn't fit."""
+        with self.lock:
+            if (node := _still_running(caller)) is None:
+                return True
+            marks = node.recorded.marks or NO_MARKS
+            merged = list({**marks.annotations, **values}.items())
+            self._mark(node, replace(marks, annotations=dict(merged[:MAX_ANNOTATIONS])))
+            return len(merged) <= MAX_ANNOTATIONS
+
+    def log(self, caller: Node, line: LogLine) -> None:
+        """A call keeps its latest lines, which are those that tell why it failed."""
+        with self.lock:
+            if (node := _still_running(caller)) is None:
+                return
+            marks = node.recorded.marks or NO_MARKS
+            room = MAX_LOGS if self._log_bytes < self.settings.max_run_bytes else _FEW_LOGS
+            lines = [*marks.logs, line]
+            dropped = lines[:-room]
+            self._log_bytes += line.size() - sum(each.size() for each in dropped)
+            self.size += 0 if dropped else line.size()
+            self._mark(node, replace(marks, logs=lines[-room:], dropped_logs=marks.dropped_logs + len(dropped)))
+
+    def score(self, score: Score) -> bool:
+        """False if the root has ended, or has no room for it."""
+        with self.lock:
+            marks = self.root.recorded.marks or NO_MARKS
+            if is_taken := self.root.status == "running" and len(marks.scores) < MAX_SCORES:
+                self._mark(self.root, replace(marks, scores=[*marks.scores, score]))
+            return is_taken
+
+    def _mark(self, node: Node, marks: Marks) -> None:
+        node.recorded.marks = marks
+        self.touch(node)
+
     def finish(self, node: Node, status: Status, end_time: float, output: Any, snapshot: Stored) -> bool:
         node.end_time, node.output, node.recorded.result = end_time, output, snapshot
         with self.lock:
             self.ended += 1
             self.errors += status == "error"
             node.recorded.end_order, node.status = self.ended, status
+            if node.recorded.marks is not None and node.recorded.capture != "none":
+                self.labels.add_annotations(node.recorded.marks.annotations)
             if node.parent is not None and (index := node.parent.live.children) is not None:
                 _list_as_finished(node, index)
             return self._note_change(node, is_root_end=node.parent is None)
@@ -184,6 +230,7 @@ class Run:
                 if node.parent is not None and not (has_children or is_asking):
                     del nodes[node.recorded.number]
                     self.lost += not is_on_disk
+                    self._log_bytes -= node.recorded.marks.log_bytes() if node.recorded.marks else 0
                     parents[node.parent.recorded.number] = node.parent
             for number, parent in parents.items():
                 if number not in nodes or (index := parent.live.children) is None:
@@ -219,6 +266,15 @@ class Run:
             for number, call in enumerate(node.llm_calls):
                 if call.status != "running":
                     node.llm_calls[number] = view_model_call(node, call, "person")
+
+
+def _still_running(node: Node) -> Node | None:
+    """The call that takes a node's marks. A task may outlive its call, whose span has then gone."""
+    if node.status == "running":
+        return node
+    if node.recorded.capture == "none":  # a call above it would show what this one withholds
+        return None
+    return next((above for above in node.ancestors() if above.status == "running"), None)
 
 
 def _list_as_finished(node: Node, index: ChildIndex) -> None:

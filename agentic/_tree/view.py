@@ -4,11 +4,13 @@ Values are masked when their snapshot is taken. A secret may be in a value befor
 name, so a view masks whatever the run has learnt since. Viewing changes nothing that a node holds.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from agentic._settings import configuration
 from agentic._snapshot import Fidelity, Snapshotter, decode, encode
+from agentic._tree.labels import Labels, LabelSet
 from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
 from agentic._tree.marks import NO_MARKS, LogLine, Marks, Score
 from agentic._tree.node import Node, Owner
@@ -136,6 +138,28 @@ def view_session(session: dict[str, Any], run: Owner | None) -> dict[str, Any]:
         return session
     marks: dict[str, Any] = decode(run.snapshotter.remask(encode({**session, "metadata": None}), keep_names=True))
     return {**marks, "metadata": decode(run.snapshotter.remask(encode(session.get("metadata", {})), keep_names=True))}
+
+
+def view_labels(labels: Labels, run: Owner) -> Labels:
+    """A live run's labels, less the secrets that it has learnt since it was given them."""
+    snapshotter = run.snapshotter
+    if not snapshotter.redactor.version:
+        return labels
+    metadata, annotations = (
+        decode(snapshotter.remask(encode(named), keep_names=True)) for named in (labels.metadata, labels.annotations)
+    )
+    return Labels(list(map(snapshotter.redactor.mask_known, labels.users)), metadata, annotations, labels.is_cut)
+
+
+def labels_of(nodes: Iterable[Node], limit: float) -> Labels:
+    """The labels of a tree that is whole in memory, as a file has them."""
+    found = LabelSet(limit)
+    for node in nodes:
+        if node.session or node.recorded.marks:
+            shown = view(node, "file")
+            found.add_session(shown.session or {})
+            found.add_annotations(shown.annotations)
+    return found.labels()
 
 
 def _docstring(node: Node, snapshotter: Snapshotter) -> str:

@@ -14,6 +14,7 @@ from agentic import LoadError
 from agentic._store.catalog import NotFoundError
 from agentic.cli.demo import demo
 from agentic.cli.diff import diff
+from agentic.cli.grep import grep
 from agentic.cli.ls import ls
 from agentic.cli.prune import prune
 from agentic.cli.report import report
@@ -40,7 +41,8 @@ class _Group(click.Group):
             for flag in option.opts
         }
         for previous, arg in zip(["", *args], args, strict=False):
-            if previous in before_text or arg.startswith("-"):
+            is_searched_for = args[0] == "grep" and previous not in ("--dir", "-d")
+            if previous in before_text or arg.startswith("-") or is_searched_for:
                 yield arg
             else:
                 path = os.path.expandvars(os.path.expanduser(arg))
@@ -59,7 +61,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, ls, prune, report, send, show, stats],
+    commands=[demo, diff, grep, ls, prune, report, send, show, stats],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

@@ -2,11 +2,12 @@
 
 import click
 
-from agentic._render.outline import plain
+from agentic._render.outline import plain, rating
 from agentic._render.units import clock, dollars, duration
 from agentic._store.catalog import Entry
+from agentic._tree.marks import latest
 from agentic.cli.selection import Selection, with_selection
-from agentic.cli.terminal import emit, emit_json, json_option, table
+from agentic.cli.terminal import clip, emit, emit_json, json_option, table
 
 _HEADER = ("TRACE", "STARTED", "STATUS", "NAME", "TOOK", "CALLS", "ERRORS", "TOKENS", "COST")
 
@@ -21,8 +22,13 @@ def ls(selection: Selection, limit: int | None, as_json: bool) -> None:
     if as_json:
         emit_json([_data(run) for run in runs])
     elif runs:
-        expendable = ("ERRORS", "COST", "TOKENS", "CALLS", "STARTED", "TOOK")
-        emit(table(_HEADER, [_row(run) for run in runs], _HEADER.index("NAME"), expendable))
+        expendable = ["ERRORS", "COST", "TOKENS", "CALLS", "STARTED", "TOOK"]
+        header, rows = list(_HEADER), [_row(run) for run in runs]
+        if any(run.scores for run in runs):
+            header.append("SCORES")
+            expendable.insert(4, "SCORES")
+            rows = [[*row, _scores(run)] for row, run in zip(rows, runs, strict=True)]
+        emit(table(header, rows, header.index("NAME"), expendable))
     else:
         click.echo("No runs.", err=True)
 
@@ -34,7 +40,12 @@ def _row(run: Entry) -> list[str]:
     return [*named, duration(run.duration_ms), *counts, dollars(run.usage.cost, tokens)]
 
 
+def _scores(run: Entry) -> str:
+    return clip(" ".join(rating(name, value) for name, value in latest(run.scores).items()), 40) or "-"
+
+
 def _data(run: Entry) -> dict[str, object]:
-    data = {name: value for name, value in vars(run).items() if name not in ("usage", "origin")}
+    data = {name: value for name, value in vars(run).items() if name not in ("usage", "origin", "labels", "scores")}
     more = {"service": run.origin.service, "sessions": run.origin.sessions}
-    return {**data, "tokens": run.usage.total_tokens, "cost": run.usage.cost, **more}
+    marks = {"users": run.users, "metadata": run.metadata, "annotations": run.annotations, "scores": latest(run.scores)}
+    return {**data, "tokens": run.usage.total_tokens, "cost": run.usage.cost, **more, **marks}

@@ -8,7 +8,7 @@ import click
 
 from agentic._render.outline import plain
 from agentic._store import catalog
-from agentic._store.prune import examine, expired
+from agentic._store.prune import examine, expired, unused_scores
 from agentic.cli.selection import AGE, Amount, Selection, dir_option
 from agentic.cli.terminal import counting, emit, emit_json, json_option
 
@@ -33,6 +33,7 @@ def prune(
     doomed = expired(runs, older_than, max_size)
     before, freed = sum(run.size for run in runs), sum(run.size for run in doomed)
     files = [file for run in doomed for file in run.files]
+    files += [file for folder in catalog.named_folders(folders) for file in unused_scores(folder, set(files))]
     for file in counting([] if dry_run else files, "Removing"):
         with suppress(FileNotFoundError):
             os.unlink(file)

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import click
 from agentic._store import catalog, join
 from agentic._store.catalog import STATUSES, Entry, Filter
 from agentic._store.join import Part
+from agentic._store.where import Term, parse_term
 from agentic._tree.stored import LoadError
 from agentic.cli.terminal import busy, counting, describe, warn
 
@@ -53,7 +54,7 @@ class Selection:
     def newest_first(self) -> list[Entry]:
         return self.wanted.newest_first(self.each(sorted(catalog.files(self.folders), reverse=True), catalog.entry))
 
-    def each(self, paths: Sequence[str], read: Callable[[str], T]) -> Iterator[T]:
+    def each(self, paths: Sequence[str], read: Callable[[str], T]) -> Generator[T, None, None]:
         for path in counting(paths, "Reading"):
             try:
                 yield read(path)
@@ -62,6 +63,13 @@ class Selection:
             except (LoadError, OSError) as error:
                 self.damaged += 1
                 warn(describe(error))
+
+
+def _terms(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[Term]:
+    try:
+        return [parse_term(text) for text in texts]
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def with_selection(command: Callable[..., None]) -> Callable[..., None]:
@@ -73,6 +81,14 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--name", metavar="PATTERN", help="The root's name; * is a wildcard.")
     @click.option("--session", metavar="ID", help="Runs with a call in this session.")
+    @click.option("--user", metavar="ID", help="Runs with a session of this user.")
+    @click.option(
+        "--where",
+        multiple=True,
+        metavar="TERM",
+        callback=_terms,
+        help="By session metadata, annotations and scores: tenant=acme, 'helpful<0.5'. May be repeated.",
+    )
     @click.option("--since", type=AGE, help="Runs that started within this time, such as 2h.")
     @click.option("--older-than", type=AGE, help="Runs that started before that.")
     @functools.wraps(command)

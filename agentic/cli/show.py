@@ -17,9 +17,12 @@ from agentic._store import join, write
 from agentic._store.join import Part
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic._tree.view import view_marks
 from agentic.cli import terminal
 from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, style
+
+_FEW_LOGS = 5  # of each call, in the tree
 
 
 @click.command(epilog="Example: agentic show 3a39 --path survey/conclude_0")
@@ -71,6 +74,8 @@ def _overview(parts: list[Part], tops: list[Node], as_traceback: bool) -> Iterat
             for each, depth in outline.with_model_calls(top):
                 if isinstance(each, Node):
                     yield _line(each, "  " * depth + plain(each.name), room, len(parts) > 1)
+                    for mark in outline.mark_lines(each, max_logs=_FEW_LOGS) if each.recorded.marks else ():
+                        yield style(clip("  " * (depth + 1) + mark, room), dim=True)
                 else:
                     yield _model_line(each, "  " * depth, room)
     failed = outline.culprit(tops[0])
@@ -135,11 +140,22 @@ def _details(node: Node) -> Iterator[str]:
         yield from _section("Arguments", pretty(node.params))
         yield from _section("Output", pretty(node.output) if node.status == "success" or node.output else "")
     yield from _section("Error", node.recorded.stacktrace.rstrip() or node.error)
+    yield from _marks(node)
     for number, (call, texts) in enumerate(zip(node.llm_calls, sections(node.llm_calls), strict=True), 1):
         yield from _section(f"Model call {number}", headline(call))
         for title, text in texts.items():
             yield from _section(title, text)
         yield from _section("Error", call.error)
+
+
+def _marks(node: Node) -> Iterator[str]:
+    marks = view_marks(node, "person")
+    yield from _section("Annotations", pretty(marks.annotations) if marks.annotations else "")
+    scores = [f"{clock(each.time)} {outline.rating(each.name, each.value)} {each.comment}" for each in marks.scores]
+    yield from _section("Scores", "\n".join(map(str.rstrip, scores)))
+    logs = [f"({marks.dropped_logs} earlier lines were dropped)"] if marks.dropped_logs else []
+    logs += [f"{clock(line.time)} {line.level} {line.logger}: {line.message}" for line in marks.logs]
+    yield from _section("Log", "\n".join(logs))
 
 
 def _follow(files: list[str], as_json: bool) -> None:

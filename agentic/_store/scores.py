@@ -1,0 +1,61 @@
+"""Scores that come after their run. They lie beside it, in `scores/<trace id>.jsonl`, which is only appended to.
+
+So a score needs no lock, never touches the run's own file, and may even be written before that is.
+"""
+
+import codecs
+import errno
+import os
+
+import msgspec
+
+from agentic._tree.marks import Score
+from agentic_exporters.support import disk
+from agentic_exporters.support.guard import logger
+
+FOLDER = "scores"
+_MAX_BYTES = 1 << 20
+_decode = msgspec.json.Decoder(Score).decode
+
+
+def file_of(folder: str, trace_id: str) -> str:
+    return os.path.join(folder, FOLDER, f"{trace_id}.jsonl")
+
+
+def append(folder: str, trace_id: str, score: Score) -> None:
+    path, line = file_of(folder, trace_id), msgspec.json.encode(score) + b"\n"
+    disk.prepare_folder(folder)
+    disk.prepare_folder(os.path.dirname(path))
+    with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        if (size := file.seek(0, os.SEEK_END)) + len(line) >= _MAX_BYTES:
+            raise OSError(errno.EFBIG, f"a run's scores may take {_MAX_BYTES >> 20} MiB", path)
+        file.seek(max(size - 1, 0))
+        is_torn = file.read(1) not in (b"", b"\n")  # by a writer that was killed, or met a full disk
+        disk.write_out(file.fileno(), bytearray(b"\n" + line if is_torn else line))
+
+
+def with_later(scores: list[Score], run_file: str, trace_id: str) -> list[Score]:
+    """The scores in a run's file and those beside it, oldest first. A copy of a loaded run has both already."""
+    later = _read(file_of(os.path.dirname(run_file), trace_id))
+    return sorted(dict.fromkeys(scores + later), key=lambda score: score.time) if later else scores
+
+
+def _read(path: str) -> list[Score]:
+    """Whatever is wrong with this file, the run still opens."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(2 * _MAX_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        logger.warning("agentic: %s: %s. Its scores were left out.", path, error.strerror)
+        return []
+    scores, damaged = [], []
+    for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        try:
+            scores += [_decode(line)] if line.strip() else []
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+            damaged.append(f"line {number}: not a score ({error})")
+    if damaged:
+        logger.warning("agentic: %s, %s. Lines left out: %d.", path, damaged[0], len(damaged))
+    return scores

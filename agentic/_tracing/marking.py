@@ -1,0 +1,63 @@
+"""`annotate` and `LogHandler`, which add to the call that is running."""
+
+import copy
+import logging
+from contextvars import ContextVar
+from typing import Any
+
+from agentic._snapshot import decode, fit
+from agentic._tracing.clock import clock
+from agentic._tracing.current import current
+from agentic._tracing.run import run_of
+from agentic._tree.marks import MAX_ANNOTATIONS, LogLine
+from agentic._tree.stored import members
+from agentic_exporters.support.guard import Guard, logger, warn_once
+
+MAX_TEXT = 4096
+_annotating = Guard("annotate a call")
+_logging = Guard("keep a log record")
+_is_handling = ContextVar("agentic.is_handling", default=False)
+
+
+def annotate(**values: Any) -> None:
+    """Add named values to the current call; a name that it has already gets the new value.
+
+    It never raises, and does nothing outside a run.
+    """
+    node = current()
+    if node is None or (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
+        return
+    with _annotating:
+        snapshots = members(snapshotter.arguments(values))
+        plain = {snapshotter.label(name): decode(fit(json, MAX_TEXT)) for name, json in snapshots.items()}
+        if not run.annotate(node, plain):
+            warn_once("annotations", f"a call keeps {MAX_ANNOTATIONS} annotations; further names are left out")
+
+
+class LogHandler(logging.Handler):
+    """Keeps each `logging` record on the call that made it. Records from outside a run are passed over."""
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        """As the base class does, but without its lock: a thread that logs may be holding a run's."""
+        passed: Any = self.filter(record)
+        if passed:
+            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
+        return bool(passed)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        node = current()
+        if (
+            node is None or str(record.name).partition(".")[0] == logger.name or _is_handling.get()
+        ):  # formatting may log in turn
+            return
+        if (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
+            return
+        token = _is_handling.set(True)
+        try:
+            with _logging:
+                # A copy, since a formatter leaves its text of the exception on the record, for other handlers to use.
+                message = snapshotter.text(self.format(copy.copy(record)), MAX_TEXT)
+                level, name = snapshotter.label(record.levelname), snapshotter.label(record.name)
+                run.log(node, LogLine(clock.seconds(), level, name, message))
+        finally:
+            _is_handling.reset(token)

@@ -1,0 +1,152 @@
+"""`score`: a rating of a run, while it runs or any time later."""
+
+import math
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+from msgspec.structs import replace
+from opentelemetry import context, trace
+from opentelemetry.sdk.trace import ReadableSpan
+
+from agentic._otel import to_spans
+from agentic._otel.provider import Pipeline, ids
+from agentic._settings import Capture
+from agentic._snapshot import Snapshotter
+from agentic._store import catalog, scores
+from agentic._tracing.clock import clock
+from agentic._tracing.current import current, current_snapshotter
+from agentic._tracing.marking import MAX_TEXT
+from agentic._tracing.run import run_of
+from agentic._tracing.tracer import tracer
+from agentic._tree.marks import Score
+from agentic._tree.node import Node
+from agentic_exporters.otlp.item import Hold
+from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.process import process
+
+_TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
+_scoring = Guard("record a score")
+_saving = Guard("save a score")
+
+
+class _Refused(ValueError):
+    """An argument of `score` can't be used. The message quotes no value, which might be a secret."""
+
+
+@dataclass
+class _Rated:
+    """What is known here of the root that a later score is for."""
+
+    trace_id: str
+    span_id: str = ""
+    end_time: float = 0.0
+    capture: Capture = "all"
+    hold: Hold | None = None
+
+
+def score(name: str, value: float | bool | str, comment: str | None = None, trace_id: str | None = None) -> None:
+    """Rate the current run; or the one with `trace_id`, from any process and at any time.
+
+    It never raises, since its arguments often come from a user or a model. A score that can't be kept is
+    named in a warning on the `agentic` logger.
+
+    Args:
+        name: what is rated, such as "helpful". Of several scores with one name, the latest counts.
+        value: a number, True or False, or a label.
+        comment: why.
+        trace_id: the run's `Context.trace_id`.
+    """
+    with _scoring:
+        node = current()
+        try:
+            made, trace_id = _checked(name, value, comment, current_snapshotter()), _trace_id(trace_id, node)
+        except _Refused as refusal:
+            process.count_losses(1)
+            warn_once(f"score {refusal}", f"a score was left out: {refusal}")
+            return
+        if node is not None and node.recorded.capture == "none":
+            made = replace(made, comment="")
+        if node is not None and node.trace_id == trace_id:
+            _rate_own_run(node, made)
+        else:
+            pipeline = tracer.pipeline()
+            _rate_later(_look_up(trace_id, pipeline), made, pipeline)
+
+
+def _checked(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> Score:
+    if not (isinstance(name, str) and name):
+        raise _Refused("its name must be a string that isn't empty")
+    text = "" if comment is None else snapshotter.text(str(comment), MAX_TEXT)
+    if isinstance(value, str):
+        value = snapshotter.label(str.__str__(value))  # of an enum's member, its value
+    elif not isinstance(value, bool):
+        number = math.nan
+        with suppress(TypeError, ValueError, OverflowError):
+            number = float(value)
+        if not math.isfinite(number):
+            raise _Refused(
+                f"its value must be a finite number, a bool or a string, and this {type(value).__name__} isn't"
+            )
+        value = number
+    return Score(snapshotter.label(str.__str__(name)), value, text, clock.seconds())
+
+
+def _trace_id(given: object, node: Node | None) -> str:
+    if given is None:
+        if node is None:
+            raise _Refused("no run is current, so it needs a trace_id")
+        return node.trace_id
+    if not (isinstance(given, str) and _TRACE_ID.fullmatch(given.lower())):
+        raise _Refused("its trace_id must be the 32 hex digits of a Context.trace_id")
+    return given.lower()
+
+
+def _rate_own_run(node: Node, made: Score) -> None:
+    """The root takes it, unless that has ended, is full, or belongs to the process that this one was forked from."""
+    root, run = [node, *node.ancestors()][-1], run_of(node)
+    if run is None or not run.score(made):
+        rated = _Rated(
+            root.trace_id, root.span_id, root.end_time, root.recorded.capture, run.export_hold if run else None
+        )
+        _rate_later(rated, made, run.pipeline if run else tracer.pipeline())
+
+
+def _look_up(trace_id: str, pipeline: Pipeline) -> _Rated:
+    first = None if pipeline.on_root else catalog.first_of_trace(os.fspath(pipeline.settings.log_dir), trace_id)
+    if first is None or first.run is None:
+        return _Rated(trace_id)
+    capture: Capture = "none" if not first.captured else "all" if first.run.capture == "all" else "files"
+    return _Rated(trace_id, first.span_id, first.end_time, capture)
+
+
+def _rate_later(rated: _Rated, made: Score, pipeline: Pipeline) -> None:
+    settings, bare = pipeline.settings, replace(made, comment="")
+    captures = {rated.capture, settings.capture}
+    if settings.save != "never" and pipeline.on_root is None:
+        is_saved = False
+        with _saving:
+            scores.append(os.fspath(settings.log_dir), rated.trace_id, bare if "none" in captures else made)
+            is_saved = True
+        if not is_saved:
+            process.count_losses(1)
+    _export(rated, made if captures == {"all"} else bare, pipeline)
+
+
+def _export(rated: _Rated, made: Score, pipeline: Pipeline) -> None:
+    """As a span of no length in the run's trace, since the root's has gone, and many backends take nothing else."""
+    parent_id = int(rated.span_id, 16) if rated.span_id else ids.generate_span_id()
+    parent = trace.SpanContext(int(rated.trace_id, 16), parent_id, True, trace.TraceFlags(trace.TraceFlags.SAMPLED))
+    above = trace.set_span_in_context(trace.NonRecordingSpan(parent), context.Context())
+    # At the run's end if that is known, or a score of the next day would stretch the trace's timeline over a day.
+    moment = to_spans.nanoseconds(rated.end_time or made.time)
+    span = pipeline.tracer.start_span(f"score {made.name}", above, start_time=moment)
+    is_recording = span.is_recording()
+    to_spans.describe_later_score(span, made, pipeline.settings.max_attribute_bytes)
+    span.end(moment)
+    if is_recording and (forwarder := pipeline.forwarder) is not None and forwarder.queue is not None:
+        forwarder.add_own(cast(ReadableSpan, span), None, rated.hold)
+        forwarder.queue.send_soon()
+    tracer.flush_if_due(pipeline)
