@@ -4,14 +4,14 @@ import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 import msgspec
 
 from agentic._snapshot import decode, encode
 from agentic._store.references import Parts
 from agentic._store.room import memory_left
-from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record, copied
+from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, PlainRecord, Record, copied
 from agentic._store.scores import with_later
 from agentic._tree.llm_call import snapshots
 from agentic._tree.marks import NO_MARKS, Marks
@@ -22,11 +22,12 @@ from agentic._tree.values import SNAPSHOT_OF
 from agentic_exporters.support.guard import logger
 
 N = TypeVar("N", bound=Node)
+R = TypeVar("R", bound=Record)
 _BYTES_IN_MEMORY = 3  # for each of the file's, as it is read
 _SURELY_FITS = 8 << 20
 _MAX_NESTING = 150
 _TOO_DEEP = f"nested more than {_MAX_NESTING} deep"
-_decode = msgspec.json.Decoder(Record).decode
+_DECODERS = {form: msgspec.json.Decoder(form).decode for form in (Record, PlainRecord)}
 
 
 class _Torn(LoadError):
@@ -56,7 +57,7 @@ def _read(path: str, node_class: type[N], strict: bool) -> N:
             if torn is not None:
                 raise LoadError(str(torn))
             try:
-                record = parse_line(raw, f"{path}, line {last}")
+                record = parse_line(raw, f"{path}, line {last}", Record)
             except _Torn as error:
                 torn = error
                 continue
@@ -106,16 +107,16 @@ def located(where: str) -> Iterator[None]:
         raise LoadError(f"{where}: {error}") from None
 
 
-def first_record(path: str, start: bytes = b"") -> Record:
+def first_record(path: str, start: bytes = b"") -> PlainRecord:
     """The root's line, which has the run's totals unless the run was open when that was written.
 
     `start` is what the caller has read of the file already.
     """
     if start.startswith(b"{") and (end := start.find(b"\n")) > 0:
-        return parse_line(start[:end], f"{path}, line 1")
+        return parse_line(start[:end], f"{path}, line 1", PlainRecord)
     with open(path, "rb", buffering=8192) as file:
         for number, raw in numbered_lines(file, path):
-            return parse_line(raw, f"{path}, line {number}")
+            return parse_line(raw, f"{path}, line {number}", PlainRecord)
     raise LoadError(f"{path}, line 1: the file is empty")
 
 
@@ -130,9 +131,9 @@ def numbered_lines(file: BinaryIO, path: str) -> Iterator[tuple[int, bytes]]:
             yield number, raw
 
 
-def parse_line(raw: bytes, where: str) -> Record:
+def parse_line(raw: bytes, where: str, form: type[R]) -> R:
     try:
-        record = _decode(raw)
+        record = cast(R, _DECODERS[form](raw))
     except RecursionError:
         raise LoadError(f"{where}: {_TOO_DEEP}") from None
     except (msgspec.MsgspecError, UnicodeDecodeError):
@@ -178,7 +179,10 @@ def _check_format(version: Any, where: str) -> None:
 
 def _is_too_deep(record: Record) -> bool:
     level: list[Any] = [record.params, record.output, record.session, record.marks and record.marks.annotations]
-    level += ([decode(str(json)) for json in snapshots(call).values()] for call in record.llm_calls)
+    if isinstance(record, PlainRecord):
+        level += record.llm_calls
+    else:
+        level += ([decode(str(json)) for json in snapshots(call).values()] for call in record.llm_calls)
     for _ in range(_MAX_NESTING):
         containers = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
         if not (level := [child for container in containers for child in container]):

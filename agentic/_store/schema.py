@@ -72,6 +72,12 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     repeats: list[Repeat] = []
 
 
+class PlainRecord(Record, gc=False):
+    """A line whose model calls stay JSON objects. Making `LLMCall`s of them is most of the work of reading it."""
+
+    llm_calls: list[dict[str, Any]]  # type: ignore[assignment]
+
+
 def _shared_with(model: Any, *translated: str) -> list[str]:
     return [
         each.name for each in fields(model) if each.name in Record.__struct_fields__ and each.name not in translated

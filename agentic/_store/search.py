@@ -10,15 +10,14 @@ from typing import Any
 from agentic._snapshot import decode, encodable, encode
 from agentic._store.read import first_record, located, numbered_lines, parse_line, read
 from agentic._store.references import Parts
-from agentic._store.schema import MAX_LINE, Record
+from agentic._store.schema import PlainRecord, Record
 from agentic._store.scores import with_later
-from agentic._tree.llm_call import snapshots
+from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.marks import Score
 from agentic._tree.node import Node
 from agentic._tree.stored import LoadError, Stored, whole
 
 _BEFORE, _AFTER = 30, 60  # characters of an excerpt around the match
-_BATCH = 1 << 20
 _MAY_BE_ESCAPED = re.compile(r'[\x00-\x1f"\\/]')
 _MODEL_FIELDS = {"prompt": ("system", "context", "content", "messages"), "reply": ("reply", "output")}
 _ENVELOPE = ("role", "type", "finish_reason")  # of a message and its parts
@@ -46,21 +45,22 @@ class Search:
         self._text = self._folded(encodable(text))
         # A file that holds the text has this piece of it as it is, even where the text runs across a reference.
         self._piece = max(_MAY_BE_ESCAPED.split(self._text), key=len)
-        self._piece_bytes = self._piece.encode()
 
     def hits(self, file: str, trace_id: str) -> Iterator[Hit]:
         """Those in one run, in its order. `trace_id` is that of its `catalog.Entry`."""
         found: dict[tuple[str, str], str] = {}  # a journal has several lines for a call
-        if self._may_be_in_file(file):
-            sessions: list[object] = [None]
-            for record, folded in self._candidates(file):
-                with located(file):
-                    for field, value in self._fields(record, folded):
-                        if (record.path, field) not in found and (excerpt := self._excerpt(value)):
-                            found[record.path, field] = excerpt
-                if record.session not in sessions[-2:] and (excerpt := self._excerpt(_session(record))):
-                    found.setdefault((record.path, "session"), excerpt)  # once, not for each call in it
-                    sessions.append(record.session)
+        sessions: list[object] = [None]  # each is looked at once, and not for every call in it
+        for record, folded in self._candidates(file):
+            fields = self._fields(record, folded)
+            if record.session not in sessions[-8:]:
+                sessions.append(record.session)
+                fields = itertools.chain(fields, [("session", _session(record))])
+            try:
+                for field, value in fields:
+                    if (record.path, field) not in found and (excerpt := self._excerpt(value)):
+                        found[record.path, field] = excerpt
+            except LoadError as error:
+                raise LoadError(f"{file}: {error}") from None
         if excerpt := self._excerpt(_scores(with_later([], file, trace_id))):
             found.setdefault((first_record(file).path, "score"), excerpt)
         for (path, field), excerpt in found.items():
@@ -69,59 +69,58 @@ class Search:
     def _folded(self, text: str) -> str:
         return text.casefold() if self._ignore_case else text
 
-    def _may_be_in(self, json: bytes) -> bool:
-        if b"\\u" in json:  # another writer may spell any character so
-            return True
-        if self._ignore_case:
-            return self._piece in json.decode(errors="replace").casefold()
-        return self._piece_bytes in json
-
-    def _may_be_in_file(self, file: str) -> bool:
-        with open(file, "rb") as opened:
-            while batch := opened.read(_BATCH):
-                if self._may_be_in(batch + opened.readline(MAX_LINE)):
-                    return True
-        return False
+    def _may_be_in(self, line: bytes) -> bool:
+        json = line.decode(errors="replace")
+        return self._piece in self._folded(json) or "\\u" in json  # another writer may spell any character so
 
     def _candidates(self, file: str) -> list[tuple[Record, dict[str, Stored]]]:
         """The lines that may hold the text, each with its values that have parts. Those may refer to later lines."""
-        parts, candidates = Parts(), []
         with open(file, "rb") as opened:
-            for number, raw in numbered_lines(opened, file):
-                if b'"repeats"' not in raw and not self._may_be_in(raw):
-                    continue
-                try:
-                    record = parse_line(raw, f"{file}, line {number}")
-                    candidates.append((record, parts.restore(record) if record.repeats else {}))
-                except LoadError:
-                    read(file, Node)  # it says what is wrong, unless that is only a journal's torn last line
+            matching = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
+            with_parts = {}
+            if any(b'"repeats"' in raw for raw in matching.values()):  # only then can another line refer to it
+                opened.seek(0)
+                with_parts = {number: raw for number, raw in numbered_lines(opened, file) if b'"repeats"' in raw}
+        if not any(b'"refs"' in raw for raw in with_parts.values()):
+            with_parts = {}
+        parts, candidates = Parts(), []
+        for number, raw in sorted((matching | with_parts).items()):
+            try:
+                record = parse_line(raw, file, Record if number in with_parts else PlainRecord)
+                candidates.append((record, parts.restore(record) if number in with_parts else {}))
+            except LoadError:
+                read(file, Node)  # it says what is wrong, unless that is only a journal's torn last line
         with located(file):
             parts.check()
         return candidates
 
     def _fields(self, record: Record, folded: dict[str, Stored]) -> Iterator[tuple[str, Any]]:
         """Each field's name, with a JSON value to look through."""
-
-        def value(name: str) -> Any:
-            return self._decoded(folded[name]) if name in folded else getattr(record, name)
-
+        params, output, reply = (
+            self._decoded(folded[name]) if name in folded else getattr(record, name)
+            for name in ("params", "output", "raw_reply")
+        )
         yield "name", record.name
         yield "docstring", record.prompt
-        yield "params", list((value("params") or {}).values())
-        yield "output", value("output")
+        yield "params", params and params.values()
+        yield "output", output
         if record.error:
             yield "error", [record.error, record.causes, record.error_type, record.stacktrace]
-        for field, names in _MODEL_FIELDS.items() if record.llm_calls else ():
-            kept = (snapshots(call)[name] for call in record.llm_calls for name in names if name in snapshots(call))
-            yield field, (_said(self._decoded(stored)) for stored in kept)
-        if record.llm_calls:
-            yield "error", [call.error for call in record.llm_calls]
-        if record.raw_reply is not None:
-            yield "reply", value("raw_reply")
+        if calls := record.llm_calls:
+            for field, names in _MODEL_FIELDS.items():
+                yield field, (_said(self._content(call, name)) for call in calls for name in names)
+            yield "error", [call.get("error") if isinstance(call, dict) else call.error for call in calls]
+        if reply is not None:
+            yield "reply", reply
         if marks := record.marks:
-            yield "annotation", list(marks.annotations.values())
+            yield "annotation", marks.annotations.values()
             yield "log", [line.message for line in marks.logs]
             yield "score", _scores(marks.scores)
+
+    def _content(self, call: LLMCall | dict[str, Any], name: str) -> Any:
+        if isinstance(call, dict):
+            return call.get(name)
+        return None if (stored := snapshots(call).get(name)) is None else self._decoded(stored)
 
     def _decoded(self, stored: Stored) -> Any:
         """None if the text can't be in it."""
@@ -130,13 +129,14 @@ class Search:
 
     def _excerpt(self, value: Any) -> str:
         """Around the first match among the texts, the keys and the numbers in a value; or nothing."""
-        if isinstance(value, str):
+        kind = type(value)
+        if kind is str:
             return self._around(value) if self._text in self._folded(value) else ""
-        if value is None or isinstance(value, bool):
+        if value is None or kind is bool:
             return ""
-        if isinstance(value, int | float):
+        if kind is int or kind is float:
             return self._excerpt(encode(value))
-        for item in itertools.chain(*value.items()) if isinstance(value, dict) else value:
+        for item in itertools.chain(*value.items()) if kind is dict else value:
             if excerpt := self._excerpt(item):
                 return excerpt
         return ""
