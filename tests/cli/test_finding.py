@@ -5,33 +5,21 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agentic
 from agentic import Reply, Runtime, Usage, annotate, score, session, step
-from agentic.cli import main
-from support import REPO, command, lines, saved
-
-
-def call(*args, code=0):
-    """The command in this process, which is quicker than starting one."""
-    done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
-    assert done.exit_code == code, done.output
-    return done
-
-
-def data(*args, code=0):
-    return json.loads(call(args[0], "--json", *args[1:], code=code).stdout)
+from support import REPO, lines, saved
+from support.cli import data_in_process, in_process
 
 
 def names(*args):
-    return "".join(sorted(run["name"] for run in data("ls", *args)))
+    return "".join(sorted(run["name"] for run in data_in_process("ls", *args)))
 
 
 def places(*args, code=0):
-    return [(hit["path"], hit["field"]) for hit in data("grep", *args, code=code)]
+    return [(hit["path"], hit["field"]) for hit in data_in_process("grep", *args, code=code)]
 
 
 @pytest.fixture
@@ -75,9 +63,9 @@ def test_where_picks_by_metadata_annotations_and_scores(marked, term, expected):
 def test_all_filters_must_hold_and_each_command_takes_them(marked):
     assert (names("--user", "bob"), names("--user", "ann", "--where", "tenant=initech")) == ("b", "")
     assert names("--where", "helpful>0", "--where", "tenant=acme") == "a"
-    assert {row["function"] for row in data("stats", "--user", "ann")} == {"a", "inner"}
+    assert {row["function"] for row in data_in_process("stats", "--user", "ann")} == {"a", "inner"}
     assert places("inner", "--where", "tenant=initech") == [("b/inner_0", "name")]
-    (run,) = data("ls", "--user", "ann")
+    (run,) = data_in_process("ls", "--user", "ann")
     assert (run["users"], run["metadata"]["tenant"], run["annotations"]["tags"]) == (["ann"], ["acme"], ["vip", "eu"])
 
 
@@ -86,7 +74,7 @@ def test_all_filters_must_hold_and_each_command_takes_them(marked):
     [("helpful", "needs quotes"), ("=1", "write it like"), ("a=>1", "write it like"), ("a<0,5", "compares numbers")],
 )
 def test_a_bad_term_is_explained(term, cause):
-    assert cause in call("ls", "--where", term, code=2).output
+    assert cause in in_process("ls", "--where", term, code=2).output
 
 
 def test_a_run_with_more_labels_than_its_first_line_takes_is_still_found(logs):
@@ -118,26 +106,26 @@ def test_stats_by_model_adds_up_to_the_runs_totals(record):
         Runtime(answer).exec("hi")
         Runtime(answer, "small").exec("hi")
         Runtime(answer, "small").exec("fail")
-    rows = data("stats", "--by", "model")
+    rows = data_in_process("stats", "--by", "model")
     keys = ("calls", "errors", "input_tokens", "cache_read_tokens", "output_tokens", "cost")
     assert {row["model"]: [row[key] for key in keys] for row in rows} == {
         "m": [2, 0, 200, 0, 20, 0.004],
         "small": [2, 1, 7, 2, 1, None],
         "small-2026": [1, 0, 7, 2, 1, None],
     }
-    assert sum(row["tokens"] for row in rows) == sum(run["tokens"] for run in data("ls"))
-    assert call("stats", "--by", "model").stdout.splitlines()[1].split()[-4:] == ["200", "-", "20", "$0.0040"]
+    assert sum(row["tokens"] for row in rows) == sum(run["tokens"] for run in data_in_process("ls"))
+    assert in_process("stats", "--by", "model").stdout.splitlines()[1].split()[-4:] == ["200", "-", "20", "$0.0040"]
 
 
 def test_stats_and_grep_read_a_torn_journal_and_name_a_damaged_file(logs, record):
     record(1), record(2)
     good, bad = saved(logs)
     good.write_text(good.read_text().replace('"run":{', '"run":{"open":1,') + '{"format":2,"path":"Be brief.')
-    assert [row["calls"] for row in data("stats", "--by", "model")] == [2]
+    assert [row["calls"] for row in data_in_process("stats", "--by", "model")] == [2]
     assert len(places("Be brief")) == 2
     bad.write_text(bad.read_text().replace('"name":"answer"', '"name":5'))
     for args in (["stats"], ["grep", "Be brief"]):
-        done = call(*args, code=1)
+        done = in_process(*args, code=1)
         assert (f"{bad.name}, line 3" in done.stderr, "answer" in done.stdout) == (True, True)
 
 
@@ -145,7 +133,7 @@ def test_grep_names_the_run_the_call_and_the_field(record):
     with session("s", user="ann"):
         good = record(4711)
     record(-5)
-    assert call("grep", "查询").stdout.splitlines()[2] == f"{good.trace_id[:8]}  support/answer_0  reply  查询 42"
+    assert in_process("grep", "查询").stdout.splitlines()[2] == f"{good.trace_id[:8]}  support/answer_0  reply  查询 42"
     assert places("Be brief") == [("support/answer_0", "prompt")]
     assert places("no order -5") == [("support", "error"), ("support/look_up_0", "error")]
     assert places("4711")[:3] == [("support", "params"), *(("support/look_up_0", f) for f in ("params", "output"))]
@@ -162,7 +150,7 @@ def test_grep_matches_neither_patterns_nor_the_files_own_words(record, text):
 def test_grep_can_ignore_case_and_shows_what_is_around_the_match():
     with step("call", {"text": "ß" * 100 + " Große ÄPFEL " + "z" * 100}):
         pass
-    (hit,) = data("grep", "-i", "GROSSE äpfel")
+    (hit,) = data_in_process("grep", "-i", "GROSSE äpfel")
     assert hit["excerpt"] == "…" + "ß" * 29 + " Große ÄPFEL " + "z" * 60 + "…"
 
 
@@ -197,8 +185,8 @@ def test_grep_and_stats_read_every_format(logs, sample):
     root = agentic.load(shutil.copy(sample, logs))
     node = next(node for node in root.walk() if node.raw_reply)
     assert (node.path, "reply") in places("--", node.raw_reply)
-    assert sum(row["tokens"] for row in data("stats", "--by", "model")) == root.usage.total_tokens
+    assert sum(row["tokens"] for row in data_in_process("stats", "--by", "model")) == root.usage.total_tokens
 
 
 def test_grep_refuses_an_empty_text():
-    assert "is empty" in command("grep", "", code=2).stderr
+    assert "is empty" in in_process("grep", "", code=2).stderr

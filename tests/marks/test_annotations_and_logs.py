@@ -11,6 +11,7 @@ import agentic
 from agentic import agentic_function, annotate, score, step
 from agentic.testing import capture
 from support import command, finish, lines, saved, start, wait_for
+from support.cli import in_process
 
 SECRET = "hunter2-hunter2"
 
@@ -36,8 +37,8 @@ def test_marks_are_saved_exported_and_shown(logs, log, collector):
     assert [pair.value.string_value for pair in span.raw.events[0].attributes] == ["WARNING", "shop", "card declined"]
     shown = '    · tenant="acme", items=[1,2]\n    · WARNING shop: card declined\n'
     assert shown in path.with_suffix(".md").read_text(encoding="utf-8")
-    assert shown in command("show", PYTHONUTF8="1").stdout
-    assert "WARNING shop: card declined" in command("show", "--path", "pay").stdout
+    assert shown in in_process("show").stdout
+    assert "WARNING shop: card declined" in in_process("show", "--path", "pay").stdout
     command("send", "--endpoint", collector.url)
     assert collector.spans[-1].raw.events == span.raw.events
 
@@ -236,8 +237,8 @@ def test_a_killed_run_has_its_marks(logs):
     finish(program, code=-9)
     root = agentic.load(path)
     assert (root.scores[0].value, messages(root.children[0])) == (0.9, ["last words"])
-    assert "killed" in command("ls", "--where", "tenant=acme", "--where", "risk>0.5").stdout
-    assert "order/pay_0  log  last words" in command("grep", "last").stdout
+    assert "killed" in in_process("ls", "--where", "tenant=acme", "--where", "risk>0.5").stdout
+    assert "order/pay_0  log  last words" in in_process("grep", "last").stdout
 
 
 def test_show_prints_marks_as_text(log):
@@ -246,5 +247,5 @@ def test_show_prints_marks_as_text(log):
         score("\x1b[2J", "\x1b[2J", "\x1b[2J")
         log.info("\x1b[2J\n\x9b2J")
     for args in (["show"], ["show", "--path", "call"], ["ls"], ["grep", "2J"]):
-        printed = command(*args, PYTHONUTF8="1").stdout
+        printed = in_process(*args).stdout
         assert ("\\u001b[2J" in printed, "\x1b" in printed, "\x9b" in printed) == (True, False, False)

@@ -10,8 +10,8 @@ import pytest
 import agentic
 from agentic import score, step
 from agentic.testing import capture
-from support import command, finish, run, saved, start, wait_for
-from support.cli import data
+from support import finish, run, saved, start, wait_for
+from support.cli import data_in_process, in_process
 
 ELSEWHERE = "ab" * 16
 EVENT = "gen_ai.evaluation.result"
@@ -57,11 +57,11 @@ def test_a_later_score_from_another_process_is_seen_and_changes_no_file(logs, co
     source = "agentic.score('helpful', 0.25, 'wrong city', trace_id=sys.argv[1].upper())"
     run(source, root.trace_id, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
     assert (path.read_bytes(), scores(path)) == (before, [("helpful", 1, ""), ("helpful", 0.25, "wrong city")])
-    assert data("ls", "--where", "helpful<0.5")[0]["scores"] == {"helpful": 0.25}
-    assert data("ls", "--where", "helpful>0.5") == []
-    assert "helpful=0.25" in command("ls").stdout
-    assert "score helpful=0.25: wrong city" in command("show").stdout
-    assert [(hit["path"], hit["field"]) for hit in data("grep", "wrong city")] == [("answer", "score")]
+    assert data_in_process("ls", "--where", "helpful<0.5")[0]["scores"] == {"helpful": 0.25}
+    assert data_in_process("ls", "--where", "helpful>0.5") == []
+    assert "helpful=0.25" in in_process("ls").stdout
+    assert "score helpful=0.25: wrong city" in in_process("show").stdout
+    assert [(hit["path"], hit["field"]) for hit in data_in_process("grep", "wrong city")] == [("answer", "score")]
     (span,) = collector.spans
     assert (span.trace_id, span.parent, span.raw.events[0].name) == (root.trace_id, root.span_id, EVENT)
     assert span.raw.end_time_unix_nano == round(root.end_time * 1e6) * 1000
@@ -87,8 +87,8 @@ def test_jaeger_shows_marks_and_a_later_score_in_the_runs_trace(jaeger, log):
     agentic.configure(save="never", log_dir="elsewhere")
     score("polite", "yes", trace_id=root.trace_id)
     assert agentic.flush()
-    events = {span.name: [name for name, _ in span.events] for span in jaeger.trace(root.trace_id, 3).values()}
-    assert events == {"answer": ["log", EVENT], "score helpful": [EVENT], "score polite": [EVENT]}
+    events = {span.name: sorted(name for name, _ in span.events) for span in jaeger.trace(root.trace_id, 3).values()}
+    assert events == {"answer": [EVENT, "log"], "score helpful": [EVENT], "score polite": [EVENT]}
 
 
 def test_processes_that_score_a_run_while_it_ends_lose_nothing(logs):
@@ -193,7 +193,7 @@ def test_show_has_a_traces_score_once(logs):
     with step("caller") as root, agentic.resume(agentic.inject()):
         finished()
     score("helpful", 1, trace_id=root.trace_id)
-    assert (len(saved(logs)), command("show").stdout.count("helpful=1")) == (2, 1)
+    assert (len(saved(logs)), in_process("show").stdout.count("helpful=1")) == (2, 1)
 
 
 def test_scores_go_with_their_run_and_those_without_one_go_later(logs):
@@ -204,7 +204,7 @@ def test_scores_go_with_their_run_and_those_without_one_go_later(logs):
         os.utime(logs / "scores" / f"{trace_id}.jsonl", (0, 0))
 
     def left_after(*args):
-        command("prune", *args)
+        in_process("prune", *args)
         return {path.stem for path in saved(logs / "scores")}
 
     assert left_after("--older-than", "0s", "--dry-run") == {root.trace_id, ELSEWHERE, old}
