@@ -106,7 +106,7 @@ def entry(file: str) -> Entry:
 
 
 def _labels(first: Record, origin: Origin) -> Labels:
-    if origin.labels is not None or not origin.sessions:
+    if origin.labels is not None or not (origin.sessions or first.session):
         return origin.labels or Labels()
     found = LabelSet()  # an earlier version listed none, so only the root's are known
     found.add_session(first.session or {})

@@ -41,9 +41,9 @@ def lines(root: Node) -> Iterator[bytes]:
     origin = msgspec.structs.replace(
         root.recorded.origin or Origin(), calls=len(nodes), errors=statuses["error"], open=statuses["running"], lost=0
     )
-    if origin.labels is not None or not origin.sessions:  # else it is an earlier version's, and stays as it was
+    if root.recorded.origin is None or origin.labels is not None:  # a loaded file that listed none stays as it was
         labels = labels_of(nodes, MAX_LISTED)
-        origin.labels = labels if origin.sessions or labels != NO_LABELS else None
+        origin.labels = labels if root.session or origin.sessions or labels != NO_LABELS else None
     for node in nodes:
         yield line(node, origin if node is root else None)
 

@@ -63,12 +63,13 @@ def current() -> Context | None:
 
 
 def current_snapshotter() -> Snapshotter:
-    """The running call's; or, outside any, a new one that knows the open session's secrets."""
+    """The running call's; or, outside any, a new one that knows the secrets of the context's session and run."""
     if (node := current()) is not None and node.live.snapshotter is not None:
         return node.live.snapshotter
     snapshotter = configuration.settings.new_snapshotter()
-    if isinstance(session := context.get_value(SESSION), Session):
-        snapshotter.redactor.inherit(session.redactor)
+    for key in (SESSION, NODE):  # a task may outlive its run
+        if isinstance(known := context.get_value(key), Session | NodeRef) and known.redactor is not None:
+            snapshotter.redactor.inherit(known.redactor)
     return snapshotter
 
 

@@ -17,7 +17,7 @@ from agentic._settings import Capture
 from agentic._snapshot import Snapshotter
 from agentic._store import catalog, scores
 from agentic._tracing.clock import clock
-from agentic._tracing.current import current, current_snapshotter
+from agentic._tracing.current import NODE, NodeRef, current, current_snapshotter
 from agentic._tracing.marking import MAX_TEXT
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
@@ -62,7 +62,7 @@ def score(name: str, value: float | bool | str, comment: str | None = None, trac
     with _scoring:
         node = current()
         try:
-            made, trace_id = _checked(name, value, comment, current_snapshotter()), _trace_id(trace_id, node)
+            made, trace_id = _checked(name, value, comment, current_snapshotter()), _trace_id(trace_id)
         except _Refused as refusal:
             process.count_losses(1)
             warn_once(f"score {refusal}", f"a score was left out: {refusal}")
@@ -94,11 +94,11 @@ def _checked(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> S
     return Score(snapshotter.label(str.__str__(name)), value, text, clock.seconds())
 
 
-def _trace_id(given: object, node: Node | None) -> str:
+def _trace_id(given: object) -> str:
     if given is None:
-        if node is None:
+        if not isinstance(reference := context.get_value(NODE), NodeRef):  # which outlasts a run that has left memory
             raise _Refused("no run is current, so it needs a trace_id")
-        return node.trace_id
+        return reference.trace_id
     if not (isinstance(given, str) and _TRACE_ID.fullmatch(given.lower())):
         raise _Refused("its trace_id must be the 32 hex digits of a Context.trace_id")
     return given.lower()

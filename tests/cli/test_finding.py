@@ -188,5 +188,12 @@ def test_grep_and_stats_read_every_format(logs, sample):
     assert sum(row["tokens"] for row in data_in_process("stats", "--by", "model")) == root.usage.total_tokens
 
 
+@pytest.mark.parametrize(("sample", "user"), [("format-1", "u1"), ("format-2", "ann")])
+def test_a_released_file_and_a_copy_of_it_are_found_by_their_user(logs, sample, user):
+    root = agentic.load(REPO / f"tests/samples/{sample}.jsonl")
+    root.save(logs / "copy.jsonl")
+    assert names("--user", user) == names("--user", user, "--dir", REPO / "tests/samples") == root.name
+
+
 def test_grep_refuses_an_empty_text():
     assert "is empty" in in_process("grep", "", code=2).stderr

@@ -1,7 +1,9 @@
 """Scores of the current run, and those that come later."""
 
 import asyncio
+import contextvars
 import enum
+import gc
 import os
 from decimal import Decimal
 
@@ -112,6 +114,15 @@ def test_scores_after_the_roots_end_or_past_its_room_are_kept_too(logs):
 
     asyncio.run(main())
     assert [value for _, value, _ in scores(saved(logs)[0])] == [*range(30), 1]
+
+
+def test_a_task_can_score_its_run_after_that_has_left_memory(logs):
+    with step("answer", {"password": "hunter2-hunter2"}):
+        of_task = contextvars.copy_context()
+    gc.collect()
+    assert of_task.run(agentic.current) is None
+    of_task.run(score, "late", 1, "said hunter2-hunter2")
+    assert scores(saved(logs)[0]) == [("late", 1, "said [redacted]")]
 
 
 def test_a_run_can_score_another(logs):
