@@ -116,7 +116,7 @@ def mark_lines(node: Node, audience: Audience = "person", max_logs: int = MAX_LO
 
 
 def rating(name: str, value: float | bool | str) -> str:
-    shown = value if isinstance(value, str) else encode(value).removesuffix(".0")
+    shown = value if isinstance(value, str) else encode(value) if isinstance(value, bool) else f"{value:g}"
     return f"{plain(name)}={plain(shown)}"
 
 
