@@ -28,9 +28,16 @@ class Requests:
         self._pairing, self._comparer = pairing, comparer
         self._assumed: dict[Node, tuple[str, str]] = {}  # by saved sibling: who was told of it, and at what level
         self._latest: tuple[LLMCall, Lines] | None = None  # of an SDK's request, which may be compared with many
+        self._lengths: dict[int, int] = {}  # in lines, by a recorded SDK request's id, so that few are read twice
 
     def is_same(self, question: Question, saved: Node, recorded: LLMCall) -> bool:
-        return alike.is_same_request(*self._lines(question, saved, recorded), saved.recorded.format)
+        length, latest = self._lengths.get(id(recorded)), self._latest
+        if length is not None and latest is not None and latest[0] is question.call and len(latest[1]) != length:
+            return False
+        then, now = self._lines(question, saved, recorded)
+        if recorded.source == "sdk":
+            self._lengths[id(recorded)] = len(then)
+        return alike.is_same_request(then, now, saved.recorded.format)
 
     def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
         return alike.difference(*self._lines(question, saved, recorded), saved.recorded.format)

@@ -70,6 +70,9 @@ _PASSWORD_WITH_SLASH = r"""(?![${%])(?:[^\s/"'@\x00]|/(?!/)){1,128}"""
 _URL_PASSWORD = re.compile(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
 _EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
 
+# OpenAI's encrypted reasoning, a Fernet token, may have a key's prefix in it by chance.
+_ENCRYPTED = re.compile(r"(?<![\w-])gAAAAA[\w-]{200,}", re.ASCII)
+
 _BEGIN = re.compile(r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----")
 _NEXT_MARKER = re.compile(r"-----BEGIN |(-----END [A-Z ]{0,60}-----)|\x00|\Z")
 _ONLY_BASE64 = re.compile(r"(?:\s|\\[nr]){0,8}[A-Za-z\d](?:[A-Za-z\d+/=\s]|\\[nr]){0,200}")
@@ -81,7 +84,7 @@ def find(text: str) -> list[Region]:
     """Provider keys, JWTs, private keys, webhooks, bearer tokens and the passwords of URLs."""
     regions: list[Region] = []
     if len(text) >= len(_RUN) and _RUN in text.encode(errors="replace").translate(_KEY_CHARACTERS):
-        regions += _long_secrets(text)
+        regions += _long_secrets(_ENCRYPTED.sub(lambda match: " " * len(match[0]), text) if "gAAAAA" in text else text)
     if "V" in text:
         regions += _private_keys(text)
     if "earer" in text or ("R" in text and "EARER" in text):

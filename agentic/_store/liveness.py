@@ -29,12 +29,22 @@ def identity(pid: int) -> str:
 @functools.lru_cache(1)
 def own_identity(pid: int) -> str:
     """That of this process. It is asked for by the pid, since a fork changes it."""
-    return identity(pid)
+    return f"{identity(pid)}@{namespace}" if (namespace := _pid_namespace()) else identity(pid)
+
+
+def _pid_namespace() -> str:
+    """The containers of a pod share a host name, but each numbers its processes by itself."""
+    with suppress(OSError):
+        return str(os.stat("/proc/self/ns/pid").st_ino)
+    return ""
 
 
 def has_process(origin: Origin, file: str) -> bool | None:
     """None if that can't be told from here."""
     if origin.host != host() or not 0 < origin.pid < 1 << 31 or os.name != "posix":
+        return None
+    process, _, namespace = origin.process.partition("@")
+    if namespace not in ("", _pid_namespace()):
         return None
     try:
         os.kill(origin.pid, 0)  # signal 0 only asks
@@ -42,8 +52,8 @@ def has_process(origin: Origin, file: str) -> bool | None:
         return False
     except PermissionError:
         pass
-    if origin.process and (now := identity(origin.pid)):
-        return now == origin.process
+    if process and (now := identity(origin.pid)):
+        return now == process
     return _silence(file) < _LONGEST_PAUSE  # the pid may be another's by now
 
 

@@ -1,7 +1,6 @@
 """`make test-model`"""
 
 import json
-import os
 import urllib.request
 
 import pytest
@@ -11,7 +10,7 @@ from agentic.providers import OpenAIRuntime
 from support import REPO, command, free_port, saved, serving
 
 pytestmark = pytest.mark.optin
-MODEL = os.environ.get("TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -200,3 +201,12 @@ def test_a_journal_that_is_torn_anywhere_repeats_no_tool_whose_start_it_has(logs
             go_on(world, killed_journal(b"".join(lines[:count]) + lines[count][:50]), paying(*"ab"))
         shutil.rmtree("recovery")
         assert paid(world) == ("" if whole[-1]["status"] == "running" else "ab"[len(started) :])
+
+
+def test_a_run_in_another_container_of_this_host_is_alive_while_its_journal_is_fresh(logs):
+    agentic.configure(durable=True)
+    pay = agentic_function(lambda: next(logs.glob("*.jsonl")).read_bytes(), kind="tool", name="pay")
+    main = agentic_function(lambda: pay(), name="main")
+    Path("elsewhere.jsonl").write_bytes(re.sub(rb'"process":"[^"]*', b'"process":"other@1', main()))
+    with pytest.raises(RecoveryError, match="still running"), agentic.recover("elsewhere.jsonl"):
+        main()

@@ -131,3 +131,8 @@ def test_the_standard_librarys_source_passes_almost_unchanged():
 def test_an_sdks_source_passes_almost_unchanged(package):
     changed = changed_files(Path(pytest.importorskip(package).__file__).parent, {"tests"})
     assert len(changed) <= 3, changed
+
+
+def test_a_keys_prefix_inside_encrypted_reasoning_is_no_key():
+    encrypted, key = f"gAAAAAB{'x7Qp' * 60}-sk-{'R2dZ' * 20}==", f"sk-{'R2dZ' * 10}"
+    assert recorded(f"{encrypted} {key}") == f"{encrypted} [redacted]"
