@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs Jaeger 2 without Docker, with jaeger.yaml. `jaeger.sh build` only makes sure that there is a binary.
-# JAEGER_BIN names a binary of your own; otherwise one is built with Go, once, and kept in the user's cache.
+# JAEGER_BIN names a release binary. Otherwise one with no UI, for the tests, is built with Go and kept in the cache.
 set -eu
 module=github.com/jaegertracing/jaeger/cmd/jaeger
 version=v1.75.0 # the Go module's version of Jaeger 2.12
@@ -9,7 +9,7 @@ binary="${JAEGER_BIN:-$cache/jaeger-$version}"
 
 if [ -z "${JAEGER_BIN:-}" ] && [ ! -x "$binary" ]; then
     command -v go >/dev/null || { echo "Building Jaeger needs Go 1.24 or later. Or set JAEGER_BIN." >&2; exit 1; }
-    echo "Building Jaeger. This takes some minutes, once." >&2
+    echo "Building Jaeger with no UI. This takes some minutes, once. For the UI, set JAEGER_BIN to a release binary." >&2
     scratch=$(mktemp -d)
     mkdir -p "$cache"
     # `go install` refuses Jaeger's module, so it is built as a tool of a scratch one.
