@@ -1,3 +1,4 @@
+import agentic
 from support import command, saved
 
 
@@ -17,3 +18,12 @@ def test_the_demo_can_use_a_model(server):
     out = command("demo", "--base-url", server.url, "--model", "m", PYTHONUTF8="1").stdout
     assert "Tokens: 300 in, 21 out" in out
     assert "stand-in" not in out
+
+
+def test_the_demos_model_calls_tools_and_answers_from_their_results(logs, tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "cart.py").write_text("def add_item(): ...")
+    command("demo", "shop", PYTHONUTF8="1")
+    conclude = agentic.load(*saved(logs)).children[-1]
+    assert [(call.name, call.output) for call in conclude.children] == [("definitions", ["add_item"])]
+    assert conclude.output == "Start with add_item in cart.py."
