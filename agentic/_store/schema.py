@@ -7,15 +7,15 @@ import msgspec
 
 from agentic._snapshot import Fidelity, Form
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import Marks, Time
 from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Returns, Status
 from agentic._tree.query import Render
-from agentic._tree.stored import Repeat
+from agentic._tree.stored import Count, Repeat
 from agentic._tree.usage import Usage
 
 FORMAT = 2
 MAX_LINE = 64 << 20
 
-Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 TraceId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{32})?\Z")]
 SpanId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{16})?\Z")]
 
@@ -57,6 +57,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     observed_usage: Usage | None = None
     run: Origin | None = None
     llm_calls_from: int = 0
+    logs_from: Count = 0
     outgoing: list[SpanId] | None = None
     remote_parent: SpanId = ""
     tool_call_id: str = ""
@@ -68,7 +69,14 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     has_run: bool = True
     reused: SpanId = ""
     replaces: SpanId = ""
+    marks: Marks | None = None
     repeats: list[Repeat] = []
+
+
+class PlainRecord(Record, gc=False):
+    """A line whose model calls stay JSON objects. Making `LLMCall`s of them is most of the work of reading it."""
+
+    llm_calls: list[dict[str, Any]]  # type: ignore[assignment]
 
 
 def _shared_with(model: Any, *translated: str) -> list[str]:

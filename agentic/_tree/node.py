@@ -12,7 +12,9 @@ from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
 from agentic._snapshot import Fidelity, Form, Snapshotter
+from agentic._tree.labels import Labels
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import Marks
 from agentic._tree.query import Query, Render
 from agentic._tree.stored import Stored
 from agentic._tree.usage import Usage
@@ -46,6 +48,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     process: str = ""  # tells the process from a later one with the same pid
     capture: str = "all"
     sessions: list[str] = []
+    labels: Labels | None = None
     resource: dict[str, Any] = {}
     durable: bool = False
     recovers: Recovers | None = None
@@ -83,6 +86,7 @@ class Recorded:
     remote_parent: str = ""  # of a root under a server span: the span in the calling process
     usage: Usage | None = None  # of the subtree
     observed_usage: Usage | None = None  # what other instrumentation reported directly below it
+    marks: Marks | None = None
     origin: Origin | None = None  # of a loaded root
 
 
@@ -119,6 +123,7 @@ class Live:
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
     spans_taken: dict[str, set[str]] | None = None  # by a model call's span id: the other tools that reported it
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
+    journalled_logs: int = 0  # and how many of its log lines, with those that were dropped
     line: tuple[object, bytes] | None = None  # its line in a durable run's journal, and the state that this shows
     shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,
