@@ -1,7 +1,6 @@
 """How one node reads in a model's context."""
 
 import re
-from os.path import commonprefix
 
 from agentic._render.outline import arguments, milliseconds, plain
 from agentic._snapshot import cut_text, encode, one_line
@@ -75,7 +74,8 @@ def _first_line(piece: str) -> str:
 
 def _is_below(current: str, piece: str) -> bool:
     """Whether the piece's label goes on from the current call's, as an item of a list in its docstring doesn't."""
-    label = commonprefix([STEP + current, piece])  # noqa: RUF071 (these are no paths)
+    pairs = enumerate(zip(STEP + current, piece, strict=False))
+    label = piece[: next((at for at, (ours, theirs) in pairs if ours != theirs), 0)]
     return (STEP + current).startswith(f"{label}(") and piece.startswith(f"{label}.")
 
 

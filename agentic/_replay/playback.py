@@ -6,7 +6,7 @@ from agentic._llm.apis.writers import write_reply
 from agentic._llm.exchange import HTTPError, ReplyError
 from agentic._llm.intercept import Response
 from agentic._replay.errors import rebuild, was_cancelled
-from agentic._snapshot import CUT
+from agentic._snapshot import CUT, MARK
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of, snapshot, snapshots
 from agentic._tree.messages import Answer, whole_reply
@@ -40,6 +40,8 @@ def what_is_missing(call: LLMCall) -> str | None:
             )
     if call.source == "sdk" and any(part.get("type") == "media" for each in call.output for part in parts_of(each)):
         return "the reply had media in it, which isn't recorded"
+    if any(part.get("arguments") == MARK for each in call.output for part in parts_of(each)):
+        return "it calls a tool whose arguments were left out of the record"
     return None
 
 

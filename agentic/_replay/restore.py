@@ -13,7 +13,7 @@ from typing import Any
 from agentic._snapshot import MARK, Form
 from agentic._snapshot.forms import FROM_TEXT
 from agentic._snapshot.readers import is_pydantic_model
-from agentic._wrapping.target import unpartial
+from agentic._wrapping.target import signature_of, unpartial
 
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _READ_TEXT = {kind.__name__: read for kind, read in FROM_TEXT.items()}
@@ -110,7 +110,7 @@ def _return_annotation(fn: Callable[..., Any]) -> Any:
         return inner
     body: Any = inner if inspect.isroutine(inner) else inner.__call__
     with suppress(Exception):
-        holder = types.SimpleNamespace(__annotations__={"return": inspect.signature(fn).return_annotation})
+        holder = types.SimpleNamespace(__annotations__={"return": signature_of(fn).return_annotation})
         return typing.get_type_hints(holder, body.__globals__, dict(inspect.getclosurevars(body).nonlocals))["return"]
     return None
 

@@ -58,6 +58,7 @@ class TracedRun(SavableRun):
         """Of the model's tool call that this tool answers. An SDK may run a tool before the reply's stream is over."""
         if asked is not None and asked.node is None:
             asked.node = node
+            self.asked_tools.take(node.name, node.recorded.args)  # so that no later call gets its id
             return self.snapshotter.label(asked.id)
         if not (found := self.asked_tools.take(node.name, node.recorded.args)) and self.answering:
             self.record_open_streams()

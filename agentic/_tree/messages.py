@@ -127,7 +127,7 @@ def media_part(modality: str, mime_type: str | None, encoded: str) -> Part:
 
 def _size_and_digest(encoded: str) -> tuple[int, str]:
     try:
-        data = base64.urlsafe_b64decode(encoded + "==")
+        data = base64.b64decode(encoded.replace("-", "+").replace("_", "/") + "==")
     except (binascii.Error, ValueError):
         data = encoded.encode(errors="replace")
     return len(data), hashlib.sha256(data).hexdigest()

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,7 @@ class Target:
         doc = inspect.cleandoc(doc).strip() if isinstance(doc, str) else ""
         self.spec = CallSpec(name, doc, _location(body), options)
         try:
-            self._parameters = list(inspect.signature(fn).parameters.values())
+            self._parameters = list(signature_of(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
             self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
         self._is_method = [parameter.name for parameter in self._parameters[:1]] == ["self"]
@@ -56,6 +57,15 @@ class Target:
             if len(args) > len(names):
                 params["args"] = args[len(names) :]
             return {name: value for name, value in params.items() if name not in ("self", "cls")}
+
+
+def signature_of(fn: Callable[..., Any]) -> inspect.Signature:
+    """From Python 3.14 on, an annotation may name what isn't defined yet, or is imported only for type checkers."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(fn, annotation_format=Format.FORWARDREF)
+    return inspect.signature(fn)
 
 
 def unpartial(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -273,3 +273,11 @@ def test_an_async_stream_that_is_dropped_ends_quietly_with_its_loop(warnings):
     kept, history, closed = [], [], []
     assert asyncio.run(main()) == "Hello"
     assert (history, closed, warnings()) == ([], [True], [])
+
+
+def test_a_later_call_by_hand_does_not_get_the_id_of_the_models_call(chat):
+    tool = agentic_function(add, kind="tool")
+    chat.says(Said(calls=[("abc", "add", {"a": 1})]), "Two.")
+    agent = agentic_function(lambda: (chat.runtime.exec("Go.", tools=[tool]), tool(1)))
+    agent()
+    assert [node.recorded.tool_call_id for node in agent.context.children] == ["abc", ""]

@@ -82,3 +82,12 @@ def test_a_mask_from_a_live_model_is_checked_as_any_argument_is(chat):
     chat.says(calls(("refund", {"order": "[redacted]"})), "Done.")
     agent.support()
     assert agent.paid == []
+
+
+def test_a_call_of_a_tool_that_is_not_captured_cannot_be_replayed(chat, logs):
+    look = agentic_function(lambda word: 1, name="look", capture=False)
+    agent = agentic_function(lambda: chat.runtime.exec("Go.", tools=[look]))
+    chat.says(calls(("look", {"word": "x"})), "Done.")
+    agent()
+    with pytest.raises(ReplayError, match="arguments were left out"), replay(*saved(logs)):
+        agent()

@@ -8,6 +8,7 @@ import enum
 import functools
 import gc
 import socket
+import sys
 import typing
 import weakref
 
@@ -227,3 +228,11 @@ def test_a_tool_that_changes_its_arguments_or_its_last_result_changes_no_history
     chat.runtime.exec("Go.", tools=[keep], history=history)
     assert list(chat.results().values()) == ["[1]", "[1, 2]"]
     assert history[1]["parts"][0]["arguments"] == {"items": [1]}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_a_bound_parameter_may_have_a_type_that_only_type_checkers_know(chat):
+    names = {"__name__": __name__}
+    exec(compile("def count(db: Missing, n: int) -> Missing: return n", "tools", "exec", dont_inherit=True), names)
+    (node,) = called(chat, functools.partial(agentic_function(names["count"]), db=None), "count", {"n": "2"})
+    assert node.output == 2

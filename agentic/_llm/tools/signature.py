@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import docstring_parser
 
 from agentic._snapshot import MARK, encode
+from agentic._wrapping.target import signature_of
 
 try:
     import pydantic
@@ -67,7 +68,7 @@ class Signature:
         if type(fn) is functools.partial:  # `update_wrapper` would have `inspect` overlook what it has bound
             fn = functools.partial(fn.func, *fn.args, **fn.keywords)
         inner, bound = _innermost(fn)
-        parameters = [each for each in inspect.signature(fn).parameters.values() if each.name not in bound]
+        parameters = [each for each in signature_of(fn).parameters.values() if each.name not in bound]
         if not inspect.isfunction(inner):
             return cls(name, doc, inner.__module__, parameters, bound)
         # By identity, as a default may be anything. The signature keeps what these ids stand for alive.
