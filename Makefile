@@ -9,7 +9,7 @@ demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -72,10 +72,15 @@ def _first_line(piece: str) -> str:
     return piece.partition("\n")[0]
 
 
+def shared_length(first: str, second: str) -> int:
+    """How many characters at the start of two texts are the same."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (one, other) in pairs if one != other), min(len(first), len(second)))
+
+
 def _is_below(current: str, piece: str) -> bool:
     """Whether the piece's label goes on from the current call's, as an item of a list in its docstring doesn't."""
-    pairs = enumerate(zip(STEP + current, piece, strict=False))
-    label = piece[: next((at for at, (ours, theirs) in pairs if ours != theirs), 0)]
+    label = piece[: shared_length(STEP + current, piece)]
     return (STEP + current).startswith(f"{label}(") and piece.startswith(f"{label}.")
 
 

@@ -1,10 +1,10 @@
 """`agentic diff`"""
 
-import os
 from collections.abc import Iterator, Sequence
 
 import click
 
+from agentic._render.entries import shared_length
 from agentic._render.outline import plain
 from agentic._store.compare import Change, changes, json_lines, unified
 from agentic._store.join import find, join
@@ -58,4 +58,4 @@ def _lines(change: Change) -> Iterator[str]:
 
 def _first_difference(removed: str, added: str) -> int:
     """Where to start showing two long lines, so that what differs is in view."""
-    return max(len(os.path.commonprefix([removed[1:], added[1:]])) - 40, 0)  # noqa: RUF071
+    return max(shared_length(removed[1:], added[1:]) - 40, 0)

@@ -1,8 +1,6 @@
 """What `instrument()` records of a request, and what it leaves alone."""
 
-import base64
 import gzip
-import hashlib
 import json
 
 import httpx
@@ -16,21 +14,11 @@ from opentelemetry.sdk.trace import TracerProvider
 import agentic
 from agentic import agentic_function
 from support import command, free_port, saved
+from support.instrumented import everything, recorded
 from support.scripted import END, Script, completion, stream
 
 QUESTION = {"role": "user", "parts": [{"type": "text", "content": "Hi"}]}
 KEY = "Zq7mArKeR9xPlAnTeD4u"
-
-
-def recorded(logs, work, **options):
-    """The model calls that are saved for a decorated function."""
-    agentic_function(lambda: work() and None, name="work", **options)()
-    return agentic.load(saved(logs)[-1]).llm_calls
-
-
-def everything(logs, collector):
-    assert agentic.flush()
-    return "".join(path.read_text() for path in logs.iterdir()) + str([span.raw for span in collector.spans])
 
 
 def test_a_request_is_a_model_call_and_a_chat_span(client, scripted, collector, logs):
@@ -157,33 +145,6 @@ def test_a_compressed_reply_that_the_program_streams(client, scripted, logs):
     assert [call.reply for call in recorded(logs, work)] == ["Hello"]
 
 
-def test_inline_media_is_its_type_size_and_hash(ask, collector, logs):
-    agentic.configure(endpoint=collector.url)
-    encoded = base64.b64encode(picture := bytes(range(256)) * 4).decode()
-    (call,) = recorded(
-        logs, lambda: ask([{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{encoded}"}}])
-    )
-    facts = {"mime_type": "image/png", "size": 1024, "sha256": hashlib.sha256(picture).hexdigest()}
-    assert call.messages[0]["parts"] == [{"type": "media", "modality": "image", **facts}]
-    assert encoded[:40] not in everything(logs, collector)
-
-
-def test_a_secret_that_a_reply_names_is_masked_in_the_request_before_it(ask, scripted, collector, logs):
-    function = {"name": "log_in", "arguments": json.dumps({"password": KEY})}
-    scripted.scripts.append(completion(None, tool_calls=[{"id": "1", "type": "function", "function": function}]))
-    agentic.configure(endpoint=collector.url)
-    (call,) = recorded(logs, lambda: ask(f"{'Some background. ' * 100}\nUse {KEY}."))
-    assert call.output[0]["parts"][0]["arguments"] == {"password": "[redacted]"}
-    assert KEY not in everything(logs, collector)
-
-
-def test_a_call_that_is_not_captured_keeps_its_conversation_out(ask, collector, logs):
-    agentic.configure(endpoint=collector.url)
-    (call,) = recorded(logs, lambda: ask("private words", user="private too"), capture=False)
-    assert (call.messages, call.settings, call.usage.total_tokens) == ([], {}, 107)
-    assert "private" not in everything(logs, collector)
-
-
 def test_a_long_conversation_is_whole_in_the_file_and_keeps_its_ends_in_the_span(client, collector, logs):
     agentic.configure(endpoint=collector.url)
     messages = [{"role": "user", "content": f"{number} " + "语" * 200} for number in range(4000)]
@@ -252,36 +213,6 @@ def test_a_wrapper_that_another_tracer_put_on_the_client_first_still_works(scrip
     with agentic.instrument():
         assert len(recorded(logs, lambda: client.chat.completions.create(model="m", messages=[]))) == 1
     assert seen == [(httpx2.Client, "POST")]
-
-
-def test_no_header_is_recorded_from_a_tool_or_an_error_and_no_key_from_log_probabilities(ask, scripted, logs):
-    gateway_key, pieces = "0f3a9c1e5b2d48a6", {"content": [{"token": KEY[n : n + 5], "logprob": 0} for n in (0, 5)]}
-    reply = json.loads(completion().pieces[0])
-    reply["choices"][0]["logprobs"] = pieces
-    scripted.scripts += [Script([f"bad {gateway_key}".encode()], status=429), Script([json.dumps(reply).encode()])]
-    options = {"extra_headers": {"Ocp-Apim-Subscription-Key": gateway_key}}
-    recorded(logs, lambda: ask(tools=[{"type": "mcp", "headers": {"X-Tenant": KEY}}], **options))
-    assert gateway_key not in (text := saved(logs)[0].read_text())
-    assert KEY[:5] not in text
-
-
-def test_a_tools_plain_header_is_masked_there_and_nowhere_else(ask, scripted, logs):
-    scripted.scripts.append(completion())
-    tool = {"type": "mcp", "headers": {"Accept": "application/json"}}
-    (call,) = recorded(logs, lambda: ask(tools=[tool], user="application/json"))
-    assert call.tools[0]["headers"] == "[redacted]"
-    assert call.settings["user"] == "application/json"
-
-
-def test_a_data_sources_key_and_a_signed_url_are_not_recorded(ask, scripted, logs):
-    scripted.scripts.append(completion())
-    source = {"authentication": {"type": "api_key", "key": KEY}, "endpoint": f"https://a.example/?sig={KEY[::-1]}"}
-    (call,) = recorded(logs, lambda: ask(extra_body={"data_sources": [source]}))
-    masked = {
-        "authentication": {"type": "api_key", "key": "[redacted]"},
-        "endpoint": "https://a.example/?sig=[redacted]",
-    }
-    assert call.settings["data_sources"] == [masked]
 
 
 def test_other_libraries_calls_beside_a_request_are_not_taken_for_it(ask, scripted, logs):
