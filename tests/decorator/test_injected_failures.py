@@ -15,7 +15,9 @@ runtime = Runtime(lambda blocks, **options: Reply("reply", Usage(input_tokens=1)
 # Most of their modules mark themselves with `_TRACER_FRAME`; the guard's and the session's are found by what they hold.
 CONDUIT_MARKS = ("_TRACER_FRAME", "_warned", "resume")
 PACKAGES = ("agentic", "agentic_exporters")
-GUARDS = ("begin", "end", "yielded", "is_open", "expect_yields", "reported", "make", "_blocks", "blocks", "current")
+GUARDS = ("begin", "end", "yielded", "is_open", "expect_yields", "reported", "current")
+# These make a `Runtime`'s request, without which there is no reply.
+REQUEST = ("make", "check", "checked_blocks", "blocks", "keywords")
 
 
 @agentic_function
@@ -49,7 +51,7 @@ def is_ours(frame):
     if package_of(frame) not in PACKAGES or any(mark in frame.f_globals for mark in CONDUIT_MARKS):
         return False
     is_written_by_us = not code.co_name.startswith("<") and code.co_filename == frame.f_globals["__file__"]
-    return is_written_by_us and code.co_name not in GUARDS and not code.co_flags & inspect.CO_GENERATOR
+    return is_written_by_us and code.co_name not in GUARDS + REQUEST and not code.co_flags & inspect.CO_GENERATOR
 
 
 def run_with(hook):
@@ -87,7 +89,7 @@ def test_the_result_survives_a_failure_at_each_step(collector, warnings):
                 assert run_with(hook) == expected and agentic.current() is None
             except MemoryError:
                 broken.append(code)
-    assert not broken
+    assert [code.co_name for code in broken] == []
     assert 0 < len(warnings()) == len(set(warnings())) < 20 and "hunter22" not in str(warnings())
 
 
