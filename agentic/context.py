@@ -63,6 +63,12 @@ class Context(Node):
     def __repr__(self) -> str:
         return str(_for_print(f"<Context {outline.call_line(self, self.path)}>"))
 
+    def _repr_html_(self) -> str:
+        """A notebook shows a `Context` as the page of `agentic report`."""
+        from agentic._viewer.notebook import frame  # most programs never need it
+
+        return frame(self)
+
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle leaves the run behind, so it takes its content as the run would show it now."""
         state = {**vars(self), "params": self.params, "output": self.output, "raw_reply": self.raw_reply}

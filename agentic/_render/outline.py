@@ -66,7 +66,7 @@ def with_model_calls(root: Node) -> Iterator[tuple[Node | LLMCall, int]]:
     stack: list[tuple[Node | LLMCall, int]] = [(root, 0)]
     while stack:
         yield (each := stack.pop())
-        if isinstance(node := each[0], Node):
+        if isinstance(node := each[0], Node) and (node.children or node.llm_calls):
             calls = sorted(node.llm_calls, key=_start)
             below: Iterable[Any] = heapq.merge(node.children, calls, key=_start)
             stack += [(inner, each[1] + 1) for inner in below][::-1]

@@ -1,1 +1,1 @@
-"""A run as one HTML page."""
+"""Runs in a browser: one page for a file, a notebook and the local server, and that server."""

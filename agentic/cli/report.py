@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from agentic._store.join import find
-from agentic._viewer.page import render
+from agentic._viewer import page, trace
 from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import Trouble, busy
 from agentic_exporters.support import disk
@@ -22,10 +22,10 @@ def report(run: str | None, folders: Sequence[str], output: str) -> None:
         raise Trouble(f"{output} is no place for a page: name an .html file")
     parts = read_parts(find(run, folders))
     with busy("Writing", sum(part.origin.calls for part in parts) > 20_000):
-        page = render(parts).encode()
+        html = page.of_trace(trace.of_files(parts), "file").html.encode()
     if output == "-":
-        click.echo(page)
+        click.echo(html)
         return
     os.makedirs(os.path.dirname(os.path.abspath(output)), exist_ok=True)
-    disk.replace(output, [page])
+    disk.replace(output, [html])
     click.echo(f"Wrote {output}")

@@ -1,0 +1,51 @@
+"""A tree as the output of a notebook's cell."""
+
+import html
+import itertools
+import time
+from contextlib import suppress
+
+from agentic._tree.node import Node
+from agentic._viewer import page
+from agentic._viewer.trace import Share, of_trees
+from agentic._viewer.values import FreshValues, TooLargeError
+
+# A notebook keeps each output in its file, and sends it again at each save.
+_MAX_CALLS = 20_000
+_MAX_PAGE = 8 << 20
+_MAX_VALUES = 256 << 20  # before what they repeat is left out
+_ROW_HEIGHT, _MIN_HEIGHT, _MAX_HEIGHT = 30, 480, 680
+
+
+def frame(top: Node) -> str:
+    """The page in a sandbox, where it can't reach the notebook. A tree that is too large gets a line of advice."""
+    nodes = list(itertools.islice(top.walk(), _MAX_CALLS + 1))
+    if len(nodes) <= _MAX_CALLS:
+        with suppress(TooLargeError):
+            return _frame(top, nodes)
+    return (
+        f"<p><code>{html.escape(top.path)}</code> is too large for a notebook. Show one of its <code>children</code>, "
+        f"or open the saved run with <code>agentic ui {html.escape(top.trace_id[:8])}</code>.</p>"
+    )
+
+
+def _frame(top: Node, nodes: list[Node]) -> str:
+    trace = of_trees([top], [_share(top, nodes)], FreshValues(_MAX_VALUES))
+    document = page.of_trace(trace, "notebook").html
+    if len(document) > _MAX_PAGE:
+        raise TooLargeError
+    height = min(max(200 + _ROW_HEIGHT * len(trace.rows), _MIN_HEIGHT), _MAX_HEIGHT)
+    # The div keeps IPython from suggesting its own IFrame, which can't hold a document.
+    return (
+        f'<div><iframe sandbox="allow-scripts" allow="clipboard-write *" title="A run of {html.escape(top.name)}" '
+        f'style="width: 100%; height: {height}px; border: 1px solid #8884; border-radius: 8px; box-sizing: border-box" '
+        f'srcdoc="{html.escape(document)}"></iframe></div>'
+    )
+
+
+def _share(top: Node, nodes: list[Node]) -> Share:
+    if top.live.run is None:
+        return Share(top, "unfinished", max(max(node.start_time, node.end_time) for node in nodes))
+    has_forgotten = any(node.live.children is not None and node.live.children.names is not None for node in nodes)
+    notice = "Earlier calls have left memory, and are only in the saved run." if has_forgotten else ""
+    return Share(top, "running", time.time(), notice=notice)

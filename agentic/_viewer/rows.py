@@ -1,0 +1,118 @@
+"""The rows of the page's tree: one for each call, and one for each model call. Times are in milliseconds."""
+
+from typing import Any
+
+import msgspec
+
+from agentic._render import outline
+from agentic._snapshot import encode
+from agentic._tree.llm_call import LLMCall, snapshots
+from agentic._tree.marks import NO_MARKS, Marks
+from agentic._tree.node import Code, Node
+from agentic._tree.usage import Usage
+from agentic._tree.view import view, view_error, view_model_call
+from agentic._viewer.cause import failed_model_call
+from agentic._viewer.values import Value, Values
+
+Function = tuple[str, str, str, Code | None]
+"""What many calls share: the name, the kind, the docstring and the place in the code."""
+
+
+class Row(msgspec.Struct, omit_defaults=True, gc=False):
+    """Empty fields are left out, as a page may hold 100,000 of these."""
+
+    step: str  # the end of its path; for a root, all of it
+    depth: int
+    start: float
+    ms: float
+    span: str
+    status: str = "success"
+    function: int | None = None
+    process: int | None = None  # of a root: the calls below it are in the same one
+    args: "Value | None" = None
+    output: "Value | None" = None
+    error: str = ""
+    stack: str = ""
+    is_origin: bool = False  # its error arose here, and didn't just pass through
+    usage: Usage | None = None  # with all below it
+    own_usage: Usage | None = None
+    session: str = ""
+    marks: dict[str, Any] | None = None
+    tool_call_id: str = ""
+    is_reused: bool = False
+    model: dict[str, Any] | None = None
+
+
+class RowMaker:
+    """Makes the rows of one page. As a page is kept and passed on, it shows what a file would."""
+
+    def __init__(self, start: float, values: Values) -> None:
+        self._start, self._values = start, values
+        self.functions: dict[Function, int] = {}
+
+    def of_call(self, node: Node, depth: int) -> Row:
+        shown, recorded = view(node, "file"), node.recorded
+        step = node.path.rpartition("/")[2] if depth else node.path
+        row = Row(step, depth, self.offset(node.start_time), node.duration_ms, node.span_id, node.status)
+        function = (node.name, node.kind, shown.doc, recorded.code)
+        row.function = self.functions.setdefault(function, len(self.functions))
+        row.usage, row.own_usage = recorded.usage, recorded.observed_usage
+        row.tool_call_id, row.is_reused = recorded.tool_call_id, bool(recorded.reused)
+        if shown.stored_args is not None:
+            row.args = self._values.add(shown.stored_args)
+        if shown.stored_result is not None and (node.status == "success" or shown.stored_result != "null"):
+            row.output = self._values.add(shown.stored_result)
+        if shown.error:
+            row.error, row.stack = _error(node.error_type, view_error(node, "file")), shown.stack
+            row.is_origin = node.status == "error" and outline.is_origin(node) and not failed_model_call(node)
+        if shown.session and (depth == 0 or node.parent is None or node.session != node.parent.session):
+            row.session = encode(shown.session)
+        if shown.marks is not NO_MARKS:
+            row.marks = self._marks(shown.marks)
+        return row
+
+    def of_model_call(self, node: Node, call: LLMCall, number: int, depth: int) -> Row:
+        """`number` counts the node's earlier model calls."""
+        call = view_model_call(node, call, "file")
+        took = round(max(call.end_time - call.start_time, 0) * 1000, 3)
+        status = call.status if call.status in outline.SIGNS else "error"
+        row = Row(f"chat:{number}", depth, self.offset(call.start_time), took, call.span_id, status)
+        row.usage = row.own_usage = call.counted()
+        row.error, row.is_origin = _error(call.error_type, call.error), status == "error"
+        row.is_reused = bool(call.reused)
+        facts = {
+            "Provider": call.provider,
+            "Answered by": call.response_model if call.response_model != call.model else None,
+            "Finish reason": call.finish_reason,
+            "HTTP status": call.http_status,
+            "Server": call.server_address,
+            "Response id": call.response_id,
+        }
+        row.model = {
+            "name": call.model,
+            "first_chunk_ms": call.first_chunk_ms,
+            "facts": [(label, str(fact)) for label, fact in facts.items() if fact],
+            "content": self._content(call),
+        }
+        return row
+
+    def offset(self, time: float) -> float:
+        return round((time - self._start) * 1e6) / 1000 if time else 0.0
+
+    def _content(self, call: LLMCall) -> dict[str, Value]:
+        """Where a call has both forms of its request or its answer, the page needs only the fuller."""
+        content = snapshots(call)
+        needless = [*(["context", "content"] * ("messages" in content)), *(["reply"] * ("output" in content))]
+        return {name: self._values.add(stored) for name, stored in content.items() if name not in needless}
+
+    def _marks(self, marks: Marks) -> dict[str, Any]:
+        return {
+            "annotations": encode(marks.annotations),
+            "logs": [{**msgspec.structs.asdict(line), "time": self.offset(line.time)} for line in marks.logs],
+            "dropped_logs": marks.dropped_logs,
+            "scores": marks.scores,
+        }
+
+
+def _error(kind: str, message: str) -> str:
+    return f"{kind}: {message}" if kind and message not in ("", kind) else message or kind
