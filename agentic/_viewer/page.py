@@ -41,7 +41,7 @@ def of_served_run() -> Page:
 
 
 def of_served_list() -> Page:
-    return _page("list", [*_COMMON, "api", "list-rows", "start-list"], ["base", "list"], "server")
+    return _page("list", [*_COMMON, "search", "api", "list-rows", "start-list"], ["base", "list"], "server")
 
 
 def _page(template: str, scripts: list[str], styles: list[str], place: Place, data: str = "") -> Page:

@@ -73,7 +73,7 @@ def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
             if each is began:
                 opening = len(rows)
             rows.append(row)
-    statuses = {top.status for top in tops if top.status != "running"}
+    statuses: set[str] = {top.status for top in tops if top.status != "running"}
     statuses |= {share.open_status for share in shares if share.root.status == "running"}
     return Trace(
         name=tops[0].name,

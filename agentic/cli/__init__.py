@@ -21,6 +21,7 @@ from agentic.cli.send import send
 from agentic.cli.show import show
 from agentic.cli.stats import stats
 from agentic.cli.terminal import Trouble, describe
+from agentic.cli.ui import ui
 
 
 class _Group(click.Group):
@@ -59,7 +60,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, ls, prune, report, send, show, stats],
+    commands=[demo, diff, ls, prune, report, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

@@ -93,7 +93,7 @@ class ConversationView {
       return this.blocks.fold(summary, body, isChanged || this.search.isInJson(json), "standing");
     };
     const fields = [field("Tools", "tools"), field("Settings", "settings"), field("Response format", "response_format")];
-    return [fields, this.#system(previous)];
+    return [fields.some(Boolean) && make("div", "standings", fields), this.#system(previous)];
   }
 
   #system(previous) {
@@ -133,13 +133,19 @@ class ConversationView {
     return make("div", "tool-call", make("div", "tool-name", title, make("code", "", part.id)), this.blocks.value(part.json));
   }
 
+  /** Most APIs take a tool's result as a text, with JSON in it. A hit is shown in the text where it was found. */
+  #unwrapped(json) {
+    const text = textOf(json).trim();
+    return isContainer(text) && !this.search.isIn(text) ? text : json;
+  }
+
   #toolCall(call, isAnswer) {
     const tool = this.conversations.toolRow(this.row, call, isAnswer);
     const sent = isAnswer ? this.conversations.laterResult(this.row, call) : this.results.get(call);
     const result = sent?.json ?? this.values.json(tool?.output);
     const half = (title, body) => body && make("div", "", make("div", "caption", title), body);
     const open = tool && button("quiet", `Go to the call · ${duration(tool.ms)}`, () => this.select(tool));
-    const outcome = result ? half("Result", this.blocks.value(result)) : half("Error", tool?.error && this.blocks.text(tool.error));
+    const outcome = result ? half("Result", this.blocks.value(this.#unwrapped(result))) : half("Error", tool?.error && this.blocks.text(tool.error));
     return make(
       "div",
       tool?.status === "error" ? "tool-call error" : "tool-call",

@@ -17,6 +17,11 @@ class Details {
     if (place.bottom > box.bottom - 20) pane.scrollTop = place.top - box.top - box.height / 3;
   }
 
+  /** They change for as long as the call runs. */
+  showFigures(row) {
+    fill($("pane").querySelector(".figures"), this.#figures(row));
+  }
+
   #head(row) {
     const address = () => location.href.split("#")[0] + hashOf(row.path);
     const copiers = [

@@ -2,7 +2,7 @@
 
 /** A text, a mark of punctuation, or a number or other word. */
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\],:]|[^\s{}[\],:"]+/g;
-const ONE_LINE = 60;
+const ONE_LINE = 36;
 
 const isOpening = (token) => token === "{" || token === "[";
 const isClosing = (token) => token === "}" || token === "]";
@@ -40,6 +40,15 @@ function membersOf(json) {
 function textOf(json) {
   if (json === undefined || json === "null") return "";
   return json[0] === '"' ? JSON.parse(json) : json;
+}
+
+/** Whether a text is the JSON of a list or an object. */
+function isContainer(text) {
+  try {
+    return isOpening(text[0]) && Boolean(JSON.parse(text));
+  } catch {
+    return false;
+  }
 }
 
 /** One token as it is shown: a text keeps its quotes, and loses its escapes. */

@@ -3,12 +3,15 @@
 const ADDRESS_DELAY = 150;
 
 class RunPage {
-  search = new Search();
   matches = [];
   tree = new Tree((row) => this.select(row));
   #addressTimer;
+  /** Whether only the first calls have come, and the reader has selected none of them. */
+  #isWaiting = false;
 
-  constructor() {
+  constructor(query = "") {
+    $("search").value = query;
+    this.search = new Search(query);
     setUpTheme();
     setUpDivider();
     this.#bindControls();
@@ -20,10 +23,10 @@ class RunPage {
     return this.tree.selected;
   }
 
-  /** Shows a trace, or a later state of the one that is shown. */
-  show(data) {
-    const before = this.selected;
-    const wasAtEnd = before && before === this.tree.shown.at(-1) && before.depth > 0;
+  /** Shows a trace, or a later state of the one that is shown. A partial one has only the first calls. */
+  show(data, isPartial = false) {
+    const before = this.#isWaiting ? undefined : this.selected;
+    const wasAtEnd = before?.depth > 0 && before === this.tree.shown.at(-1) && this.trace.stopped.length > 0;
     this.trace = new Trace(data);
     this.conversations = new Conversations(this.trace);
     $("main").hidden = false;
@@ -31,22 +34,30 @@ class RunPage {
     this.tree.setTrace(this.trace, this.conversations);
     this.#findMatches();
     this.#drawControls();
-    if (!before) {
+    if (isPartial) {
+      this.#showRow(this.trace.rows[0]); // the address stays, as its call may be yet to come
+      this.#isWaiting = true;
+    } else if (!before) {
       this.select(this.#opening());
-      if (PLACE !== "notebook") this.tree.element.focus();
     } else if (wasAtEnd && this.tree.order === "tree" && this.tree.shown.at(-1).path !== before.path) {
       this.select(this.tree.shown.at(-1));
     } else {
       this.#keep(before);
     }
+    if (!before && PLACE !== "notebook" && document.activeElement === document.body) this.tree.element.focus();
   }
 
   select(row) {
     if (!row) return;
+    this.#isWaiting = false;
+    this.#showRow(row);
+    if (PLACE !== "notebook") this.#setAddress();
+  }
+
+  #showRow(row) {
     this.tree.reveal(row);
     this.#drawDetails();
     this.#drawControls();
-    if (PLACE !== "notebook") this.#setAddress();
   }
 
   /** Browsers refuse more than a few changes of address a second, and a held key makes more. */
@@ -64,18 +75,18 @@ class RunPage {
   #opening() {
     const { trace } = this;
     const killed = trace.status === "killed" && trace.stopped.find((row) => row.status === "killed");
-    const running = trace.status === "running" && trace.stopped.at(-1);
+    const running = trace.status === "running" && trace.rows.at(-1);
     return trace.at(pathIn(location.hash)) ?? (killed || trace.rows[trace.opening] || running || trace.rows[0]);
   }
 
   /** An update doesn't take the reader's place: the details are drawn again only if the call has changed. */
   #keep(before) {
     const row = this.trace.at(before.path) ?? this.trace.rows[0];
-    const state = (each) => JSON.stringify([each.path, each.status, each.usage, each.marks]);
+    const state = (each) => JSON.stringify([each.path, each.status, each.usage, each.marks, each.model?.content]);
     this.tree.selected = row;
     this.tree.draw();
     this.#drawControls();
-    if (state(row) === state(before)) return;
+    if (state(row) === state(before)) return this.#details().showFigures(row);
     const { scrollTop } = $("pane");
     this.#drawDetails();
     $("pane").scrollTop = scrollTop;
@@ -83,9 +94,12 @@ class RunPage {
 
   #drawDetails() {
     const hadFocus = $("pane").contains(document.activeElement);
-    const follow = (row) => this.select(this.trace.at(row.path));
-    new Details(this.trace, this.conversations, this.search, follow).show(this.selected);
+    this.#details().show(this.selected);
     if (hadFocus) $("pane").focus();
+  }
+
+  #details() {
+    return new Details(this.trace, this.conversations, this.search, (row) => this.select(this.trace.at(row.path)));
   }
 
   #drawControls() {

@@ -21,10 +21,15 @@ class Tree {
   constructor(select) {
     this.element.onscroll = () => this.draw();
     new ResizeObserver(() => this.draw()).observe(this.element);
-    this.element.onclick = (event) => {
+    // A click would be lost if a live run's rows were drawn anew while the button is down.
+    this.element.onmousedown = (event) => {
+      if (event.button !== 0) return;
       const row = this.trace.rows[event.target.closest(".row")?.dataset.index];
-      if (row && event.target.closest(".twist")) this.toggle(row);
-      if (row) select(row);
+      if (!row) return;
+      if (event.target.closest(".twist")) this.toggle(row);
+      event.preventDefault(); // the row is about to be replaced, and the browser would then focus nothing
+      this.element.focus();
+      select(row);
     };
   }
 

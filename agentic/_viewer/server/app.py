@@ -1,0 +1,76 @@
+"""The server's addresses: two pages, and the JSON that they ask for."""
+
+import socket
+from collections.abc import Callable
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from agentic._snapshot import encodable
+from agentic._store.catalog import NotFoundError
+from agentic._tree.stored import LoadError
+from agentic._viewer import page
+from agentic._viewer.server import opening, runs
+from agentic._viewer.server.guard import Access, guards
+from agentic._viewer.server.library import Library
+
+
+def serve(library: Library, access: Access, listener: socket.socket) -> None:
+    """Answers until the process is told to stop. No request is logged."""
+    config = uvicorn.Config(
+        _application(library, access),
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _application(library: Library, access: Access) -> Starlette:
+    def token(request: Request) -> Response:
+        return _json({"token": access.token})
+
+    def list_runs(request: Request) -> Response:
+        try:
+            question = msgspec.convert(dict(request.query_params), runs.Question, strict=False)
+            wanted = question.filter()
+        except (ValueError, msgspec.ValidationError) as error:
+            return _refusal(error, 400)
+        return _json(runs.answer(library.listing(), wanted, question))
+
+    def open_run(request: Request) -> Response:
+        files = library.files_of(request.query_params.get("id", ""))
+        return _json(opening.answer(files, request.query_params.get("version", "")))
+
+    pages = {"/": page.of_served_list(), "/run": page.of_served_run()}
+    routes = [Route(path, _showing(each)) for path, each in pages.items()]
+    routes += [Route("/api/token", token), Route("/api/runs", list_runs), Route("/api/run", open_run)]
+    return Starlette(
+        routes=routes,
+        middleware=guards(access, open_paths=pages),
+        exception_handlers={
+            NotFoundError: lambda request, error: _refusal(error, 404),
+            LoadError: lambda request, error: _refusal(error, 422),
+            OSError: lambda request, error: _refusal(error, 422),
+        },
+    )
+
+
+def _showing(shown: page.Page) -> Callable[[Request], Response]:
+    headers = {"Content-Security-Policy": f"{shown.policy}; frame-ancestors 'none'"}
+    return lambda request: HTMLResponse(shown.html, headers=headers)
+
+
+def _json(data: object) -> Response:
+    return Response(msgspec.json.encode(data), media_type="application/json")
+
+
+def _refusal(error: Exception, status: int) -> Response:
+    return PlainTextResponse(encodable(str(error)), status)

@@ -1,0 +1,60 @@
+"""Who may ask the server for runs: only a browser that has been given its token."""
+
+import secrets
+from collections.abc import Container
+
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+# A site whose name has been made to resolve to this machine still sends that name. Any port will do, for a tunnel.
+_HOSTS = ["127.0.0.1", "localhost"]
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Access:
+    """The secrets of one server.
+
+    An address has one after its `#`, which a browser never sends, and the page puts it in a header. A cookie would
+    go to every other port of this machine too.
+    """
+
+    def __init__(self) -> None:
+        self.token = secrets.token_urlsafe(24)
+        self._tickets: list[str] = []
+
+    def ticket(self) -> str:
+        """A token that works once. It is for a browser's command line, which the machine's other users can read."""
+        self._tickets.append(secrets.token_urlsafe(24))
+        return self._tickets[-1]
+
+    def admits(self, authorization: str) -> bool:
+        for secret in (self.token, *self._tickets):
+            if secrets.compare_digest(authorization.encode(), f"Bearer {secret}".encode()):
+                self._tickets = [ticket for ticket in self._tickets if ticket != secret]
+                return True
+        return False
+
+
+def guards(access: Access, open_paths: Container[str]) -> list[Middleware]:
+    """Every request needs the token, except for `open_paths`: pages that have nothing of any run in them."""
+
+    async def check(request: Request, answer: RequestResponseEndpoint) -> Response:
+        if request.scope["path"] in open_paths or access.admits(request.headers.get("Authorization", "")):
+            response = await answer(request)
+        else:
+            response = PlainTextResponse("Open the address that `agentic ui` printed, with its token.", 403)
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    return [Middleware(TrustedHostMiddleware, allowed_hosts=_HOSTS), Middleware(BaseHTTPMiddleware, dispatch=check)]

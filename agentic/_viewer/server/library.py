@@ -1,0 +1,92 @@
+"""The runs in the served folders. A request names a run by its id, and never by a path."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agentic._store import catalog, scores
+from agentic._store.catalog import Entry, NotFoundError
+from agentic._tree.stored import LoadError
+
+_Stamp = tuple[int, int, int]
+"""A file's time and size, and the size of the scores beside it."""
+
+
+@dataclass
+class Listing:
+    entries: list[Entry]
+    problems: list[str]
+    """Why each of the other files can't be listed."""
+
+
+class Library:
+    """It reads a file's entry again only when that has changed. Any thread may use it."""
+
+    def __init__(self, folders: Sequence[str]) -> None:
+        self.folders = catalog.named_folders(folders)
+        catalog.files(self.folders)  # raises if one is missing
+        self._known: dict[str, tuple[_Stamp, Entry]] = {}
+        self._lock = threading.Lock()
+
+    def listing(self) -> Listing:
+        with self._lock:
+            known, problems = {}, []
+            scored = self._sizes_of_scores()
+            for file in filter(self._is_inside, catalog.files(self.folders)):
+                try:
+                    known[file] = self._entry(file, scored)
+                except FileNotFoundError:
+                    continue  # pruned meanwhile
+                except (LoadError, OSError) as error:
+                    problems.append(str(error))
+            self._known = known
+        return Listing([entry for _, entry in known.values()], problems)
+
+    def files_of(self, id: str) -> list[str]:
+        """All the parts of the trace whose id starts so."""
+        found: dict[str, list[str]] = {}
+        for file in filter(self._is_inside, catalog.files(self.folders)):
+            if (known := run_id(file, catalog.trace_id_of(file))).startswith(id):
+                found.setdefault(known, []).append(file)
+        if len(found) != 1:
+            raise NotFoundError(f"{'Several runs have' if found else 'No run in the folders has'} the id {id}.")
+        return sorted(*found.values())
+
+    def id_of(self, file: str) -> str:
+        """Raises if it is no file that would be listed."""
+        if file not in catalog.files(self.folders) or not self._is_inside(file):
+            raise NotFoundError(f"{file} isn't served: a run must be a .jsonl file, and no link out of its folder")
+        return run_id(file, catalog.trace_id_of(file))
+
+    def _is_inside(self, file: str) -> bool:
+        return not os.path.islink(file) or os.path.dirname(os.path.realpath(file)) in self.folders
+
+    def _entry(self, file: str, scored: dict[str, int]) -> tuple[_Stamp, Entry]:
+        stat = os.stat(file)
+
+        def stamp(entry: Entry) -> _Stamp:
+            return stat.st_mtime_ns, stat.st_size, scored.get(entry.trace_id, 0)
+
+        before, entry = self._known.get(file, (None, None))
+        # A running one is always read again, as a process that is killed leaves its file as it was.
+        if entry is None or entry.status == "running" or before != stamp(entry):
+            entry = catalog.entry(file)
+        return stamp(entry), entry
+
+    def _sizes_of_scores(self) -> dict[str, int]:
+        """By trace id."""
+        sizes: dict[str, int] = {}
+        for folder in self.folders:
+            with suppress(OSError), os.scandir(os.path.join(folder, scores.FOLDER)) as files:
+                for file in files:
+                    trace_id = file.name.removesuffix(".jsonl")
+                    sizes[trace_id] = sizes.get(trace_id, 0) + file.stat().st_size
+        return sizes
+
+
+def run_id(file: str, trace_id: str) -> str:
+    """A tree that was built by hand has no trace id."""
+    return trace_id or hashlib.sha256(os.fsencode(file)).hexdigest()[:32]

@@ -1,0 +1,53 @@
+"""`agentic ui`"""
+
+import importlib.util
+import os
+import socket
+import threading
+import webbrowser
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from agentic._render.outline import plain
+from agentic._store import join
+from agentic._viewer.server.library import Library
+from agentic.cli.selection import dir_option
+from agentic.cli.terminal import Trouble
+
+
+@click.command(epilog="Example: agentic ui 3a39")
+@click.argument("run", required=False)
+@dir_option
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1.  [default: any free one]")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def ui(run: str | None, folders: Sequence[str], port: int, no_browser: bool) -> None:
+    """Browse and search the runs in a browser, and follow live ones. With a RUN, start at that one."""
+    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
+        raise Trouble("this command needs an extra: pip install 'agentic-trace[ui]'. `agentic report` needs none")
+    from agentic._viewer.server.app import serve
+    from agentic._viewer.server.guard import Access
+
+    library, path = _library_and_path(run, folders)
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise Trouble(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}. Name another --port") from None
+    access = Access()
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}{path}#token="
+    click.echo(f"Serving {plain(', '.join(library.folders), 1000)}. Ctrl-C stops it.", err=True)
+    click.echo(address + access.token)
+    if not no_browser:  # on a thread, as some browsers return only when they are closed
+        threading.Thread(target=webbrowser.open, args=(address + access.ticket(),), daemon=True).start()
+    with listener, suppress(KeyboardInterrupt):
+        serve(library, access, listener)
+
+
+def _library_and_path(run: str | None, folders: Sequence[str]) -> tuple[Library, str]:
+    """What is served, and the page to start at. A RUN that is a file brings its folder."""
+    if run is None:
+        return Library(folders), "/"
+    file = join.find(run, folders, whole_trace=False)[0]
+    library = Library([os.path.dirname(file), *folders] if os.path.isfile(run) else folders)
+    return library, f"/run?id={library.id_of(file)}"
