@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-conversations bench-redaction
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-viewer bench-conversations bench-redaction
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -46,6 +46,9 @@ bench-redaction: $(VENV)/.test
 
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py
+
+bench-viewer: $(VENV)/.dev
+	$(BIN)/python benchmarks/viewer.py $(ARGS)
 
 bench-conversations: .venv-frameworks/.done
 	.venv-frameworks/bin/python benchmarks/conversations.py $(ARGS)

@@ -100,7 +100,7 @@ class Details {
 
   #marks({ annotations, logs, dropped_logs, scores }) {
     const score = ({ name, value, comment }) => [name, [make("b", "", String(value)), comment && this.blocks.text(comment, "prose")]];
-    const dropped = dropped_logs > 0 && make("p", "aside", `${counted(dropped_logs, "more line")} did not fit.`);
+    const dropped = dropped_logs > 0 && make("p", "aside", `${counted(dropped_logs, "earlier line")} did not fit.`);
     return [
       this.blocks.section("Scores", this.blocks.table(scores.map(score))),
       this.blocks.section("Annotations", this.blocks.members(annotations)),

@@ -11,6 +11,7 @@ class ListPage {
   /** Counts the questions, so that the answer to an earlier one is dropped. */
   asked = 0;
   #typingTimer;
+  #isUnanswered = true;
 
   constructor() {
     for (const [name, value] of new URLSearchParams(location.search)) {
@@ -35,7 +36,7 @@ class ListPage {
 
   /** New runs appear by themselves, but a search isn't made again. */
   async refresh() {
-    if (!this.filters.text || !this.asked) await this.#load();
+    if (!this.filters.text || this.#isUnanswered) await this.#load();
   }
 
   #filtersChanged() {
@@ -55,7 +56,12 @@ class ListPage {
   async #load(before) {
     const { filters } = this;
     const asked = ++this.asked;
-    const answer = await ask("runs", { ...filters, limit: this.limit, ...(before !== undefined && { before }) });
+    const parameters = { ...filters, limit: this.limit, ...(before !== undefined && { before }) };
+    this.#isUnanswered = false;
+    const answer = await ask("runs", parameters).catch((error) => {
+      this.#isUnanswered = true;
+      throw error;
+    });
     if (asked !== this.asked) return;
     this.groups = before === undefined ? answer.groups : [...this.groups, ...answer.groups];
     const isUnfinished = answer.searched < answer.to_search;
