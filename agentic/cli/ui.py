@@ -40,6 +40,8 @@ def ui(run: str | None, folders: Sequence[str], port: int, no_browser: bool) -> 
     click.echo(address + access.token)
     if not no_browser:  # on a thread, as some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=(address + access.ticket(),), daemon=True).start()
+    if run is None:  # so that the list is ready by the time the browser is
+        threading.Thread(target=library.listing, daemon=True).start()
     with listener, suppress(KeyboardInterrupt):
         serve(library, access, listener)
 

@@ -219,7 +219,7 @@ def test_a_report_of_a_long_conversation_stays_bounded(logs):
     command(
         "report", crafted(logs, [(["x" * 1_000_000], {})] + [([0], {"refs": [[0, 1, 0, 1]]})] * 100), "-o", "a.html"
     )
-    assert 32 << 20 < Path("a.html").stat().st_size < 36 << 20
+    assert 1_000_000 < Path("a.html").stat().st_size < 1_200_000
 
 
 def test_a_part_is_read_once_however_often_a_value_refers_to_it():

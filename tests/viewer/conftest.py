@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+
+from support import command
+from support.pages import Ui
+
+
+@pytest.fixture
+def page(browser):
+    """A tab. Afterwards it is checked that no script failed, and that it asked only a file or the local server."""
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    tab = context.new_page()
+    tab.requests, tab.complaints = [], []
+    tab.on("request", lambda request: tab.requests.append(request))
+    tab.on("console", lambda message: "Failed to load resource" in message.text or tab.complaints.append(message.text))
+    tab.on("pageerror", lambda error: tab.complaints.append(error.stack))
+    yield tab
+    context.close()
+    assert tab.complaints == []
+    assert [each.url for each in tab.requests if not each.url.startswith(("file:", "http://127.0.0.1:"))] == []
+
+
+@pytest.fixture
+def open_report(page):
+    """Opens a run's report, and checks afterwards that it asked for nothing."""
+
+    def open_(*run):
+        command("report", *run)
+        page.goto(Path("report.html").resolve().as_uri())
+        return page
+
+    yield open_
+    assert {request.url.partition("#")[0] for request in page.requests} == {Path("report.html").resolve().as_uri()}
+
+
+@pytest.fixture
+def start_ui(logs):
+    started = []
+
+    def start(*args, **env):
+        logs.mkdir(parents=True, exist_ok=True)
+        started.append(Ui(*args, *([] if "BROWSER" in env else ["--no-browser"]), **env))
+        return started[-1]
+
+    yield start
+    for ui in started:
+        ui.stop()
