@@ -37,7 +37,7 @@ def _frame(top: Node, nodes: list[Node]) -> str:
     height = min(max(200 + _ROW_HEIGHT * len(trace.rows), _MIN_HEIGHT), _MAX_HEIGHT)
     # The div keeps IPython from suggesting its own IFrame, which can't hold a document.
     return (
-        f'<div><iframe sandbox="allow-scripts" allow="clipboard-write *" title="A run of {html.escape(top.name)}" '
+        f'<div><iframe sandbox="allow-scripts" allow="clipboard-write *" title="A run of {html.escape(trace.name)}" '
         f'style="width: 100%; height: {height}px; border: 1px solid #8884; border-radius: 8px; box-sizing: border-box" '
         f'srcdoc="{html.escape(document)}"></iframe></div>'
     )

@@ -18,7 +18,7 @@ _RUN = [
     *["json", "values", "trace", "messages", "diff", "search"],
     *["blocks", "conversation", "details", "tree", "header", "divider", "run"],
 ]
-_RUN_STYLES = ["base", "tree", "details"]
+_RUN_STYLES = ["base", "header", "layout", "tree", "details", "conversation"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def of_served_run() -> Page:
 
 
 def of_served_list() -> Page:
-    return _page("list", [*_COMMON, "search", "api", "list-rows", "start-list"], ["base", "list"], "server")
+    return _page("list", [*_COMMON, "search", "api", "list-rows", "start-list"], ["base", "header", "list"], "server")
 
 
 def _page(template: str, scripts: list[str], styles: list[str], place: Place, data: str = "") -> Page:

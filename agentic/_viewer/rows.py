@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from agentic._render import outline
-from agentic._snapshot import encode
+from agentic._snapshot import encodable, encode
 from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.marks import NO_MARKS, Marks
 from agentic._tree.node import Code, Node
@@ -53,8 +53,8 @@ class RowMaker:
     def of_call(self, node: Node, depth: int) -> Row:
         shown, recorded = view(node, "file"), node.recorded
         step = node.path.rpartition("/")[2] if depth else node.path
-        row = Row(step, depth, self.offset(node.start_time), node.duration_ms, node.span_id, node.status)
-        function = (node.name, node.kind, shown.doc, recorded.code)
+        row = Row(encodable(step), depth, self.offset(node.start_time), node.duration_ms, node.span_id, node.status)
+        function = (encodable(node.name), node.kind, shown.doc, recorded.code)
         row.function = self.functions.setdefault(function, len(self.functions))
         row.usage, row.own_usage = recorded.usage, recorded.observed_usage
         row.tool_call_id, row.is_reused = recorded.tool_call_id, bool(recorded.reused)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from agentic._render import outline
+from agentic._snapshot import encodable
 from agentic._store.join import Part, join
 from agentic._tree.node import Node, Origin
 from agentic._viewer.cause import cause
@@ -76,7 +77,7 @@ def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
     statuses: set[str] = {top.status for top in tops if top.status != "running"}
     statuses |= {share.open_status for share in shares if share.root.status == "running"}
     return Trace(
-        name=tops[0].name,
+        name=encodable(tops[0].name),
         status=min(statuses, key=_WORST_FIRST.index),
         trace_id=tops[0].trace_id,
         start_time=start,

@@ -52,7 +52,7 @@ class Ui:
         finally:
             connection.close()
 
-    def data(self, name, **parameters):
+    def data(self, name, /, **parameters):
         response = self.request(f"/api/{name}?{urlencode(parameters)}")
         assert response.status == 200, response.text
         return json.loads(response.text)

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -49,7 +50,8 @@ def grouped():
             for fails in (False, True, False):
                 group.create_task(task(fails))
 
-    asyncio.run(both())
+    with ThreadPoolExecutor() as pool:  # Playwright has an event loop on this thread
+        pool.submit(agentic.bind(asyncio.run), both()).result()
 
 
 @pytest.mark.parametrize("capture", ["all", "none"])

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.service
 def test_the_page_can_be_worked_by_keyboard_alone(open_report):
     page = open_report(REPO / "tests/samples/format-1.jsonl")
     rows, title, pane = page.get_by_role("treeitem"), page.locator("h2"), page.locator("#pane")
-    expect(rows).to_have_count(7)
+    expect(rows).to_have_count(8)
     page.keyboard.press("e")
     expect(title).to_have_text("support/lookup_0")
     expect(pane).to_contain_text("KeyError: 41")
@@ -27,7 +27,7 @@ def test_the_page_can_be_worked_by_keyboard_alone(open_report):
     page.keyboard.type("/ADDRESS")
     expect(title).to_have_text("support/explain_0/address_0")
     expect(pane).to_contain_text("its values were not saved")
-    expect(rows).to_have_count(7)
+    expect(rows).to_have_count(8)
     for key in ("Escape", "End"):
         page.keyboard.press(key)
     for text in ("<-- Current Call", "Be brief.", "订单 42 is late", "120 in"):

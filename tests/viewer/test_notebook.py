@@ -74,7 +74,7 @@ def test_ipython_shows_the_page_in_a_sandbox(page):
 def test_a_running_a_loaded_and_a_hand_built_tree_are_shown(page):
     running = agentic_function(lambda: shown(agentic.current()), name="now")()
     loaded = shown(agentic.load(REPO / "tests/samples/format-2.jsonl"))
-    by_hand = shown(Context(name="made", params={"a": 1}))
+    by_hand = shown(Context(name="made\ud800", params={"a": 1}))
     page.set_content(running + loaded + by_hand)
     for frame, status in zip(page.locator("iframe").all(), ["running", "success", "unfinished"], strict=True):
         expect(frame.content_frame.locator("#status")).to_have_text(status)

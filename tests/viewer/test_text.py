@@ -90,10 +90,8 @@ def test_hostile_text_in_any_field_is_found_and_shown_as_text(form, server, open
 
 
 def test_a_hit_is_shown_even_far_into_a_long_value(open_report):
-    agentic.configure(max_value_chars=2_000_000)
-    step = agentic_function(lambda number, size: None, name="step")
     haystack = agentic_function(lambda size: "hay\n" * size + "needle" + "\nhay" * 50, name="haystack")
-    agentic_function(lambda: [haystack(2000), haystack(60_000), step(7, 42)] and None, name="top")()
+    agentic_function(lambda: len([haystack(2000), haystack(60_000)]), name="top")()
     page = open_report()
     page.keyboard.type("/NEEDLE")
     for number in range(2):
@@ -106,7 +104,7 @@ def test_a_hit_is_shown_even_far_into_a_long_value(open_report):
 def test_a_value_that_several_calls_share_is_found_in_each_and_shown_whole(open_report):
     step = agentic_function(lambda notes: None, name="step")
     notes = [f"note {number} " + "x" * 100 for number in range(30)]
-    agentic_function(lambda: [step(notes[:20]), step(notes), step(notes[10:])] and None, name="top")()
+    agentic_function(lambda: [step(notes[:20]), step(notes), step(notes[10:])], name="top")()
     page = open_report()
     for text, found in [("note 3 ", "1 of 2"), ("note 15 ", "1 of 3"), ("repeated", "0 found"), ("note 25 ", "1 of 2")]:
         search(page, text)

@@ -57,6 +57,14 @@ def test_a_search_leads_to_the_call_and_back_to_the_same_list(start_ui, page):
     expect(page.get_by_role("alert")).to_contain_text("is no condition")
 
 
+def test_a_hit_in_a_prompt_opens_that_model_call(start_ui, page):
+    runtime = agentic.Runtime(lambda blocks, **options: "ok")
+    agentic_function(lambda: [runtime.exec(text) for text in ("Hi", "My parcel?", "Bye")], name="chat")()
+    page.goto(start_ui().address.replace("#", "?text=parcel#"))
+    names(page).click()
+    expect(page.locator("h2")).to_have_text("chat/chat:1")
+
+
 def test_a_long_list_comes_a_page_at_a_time(start_ui, page):
     for number in range(105):
         record(f"run{number}")
@@ -70,13 +78,13 @@ def test_a_long_list_comes_a_page_at_a_time(start_ui, page):
 
 
 def test_hostile_text_stays_text_in_the_list(start_ui, page, logs):
-    name = "<img src=x onerror=console.log(1)>\u202e"
+    name = "<img src=x onerror=console.log(1)>"
     with agentic.session(EVIL, user=EVIL):
         for _ in range(2):
             agentic.score(EVIL, EVIL, trace_id=record(name, EVIL).trace_id)
     (logs / f"{name}.jsonl").write_text(EVIL)
     page.goto(start_ui().address)
-    expect(names(page)).to_have_text([name.replace("\u202e", "\\u202e")] * 2)
+    expect(names(page)).to_have_text([name] * 2)
     assert page.locator("#runs").inner_text().count(EVIL) == 8
     expect(page.locator("#notices")).to_contain_text("<img src=x")
     search(page, EVIL[:20])

@@ -49,7 +49,8 @@ class Blocks {
 
   /** Items behind a fold, except the first that has a hit. `label` is given their number. */
   folded(items, label, render, hasHit, className = "rest") {
-    const fold = (some) => some.length > 0 && this.fold(label(some.length), () => this.paged(some, render), false, className);
+    const fold = (some) =>
+      some.length > 0 && this.fold(label(some.length), () => this.paged(some, render), false, className);
     const hit = items.findIndex(hasHit);
     return hit < 0 ? fold(items) : [fold(items.slice(0, hit)), render(items[hit]), fold(items.slice(hit + 1))];
   }

@@ -39,7 +39,9 @@ class ConversationView {
   }
 
   #whole() {
-    const earlier = this.#folded(this.request.slice(0, -SHOWN_MESSAGES), (number) => counted(number, "earlier message"));
+    const earlier = this.#folded(this.request.slice(0, -SHOWN_MESSAGES), (number) =>
+      counted(number, "earlier message"),
+    );
     return [earlier, this.request.slice(-SHOWN_MESSAGES).map((message) => this.#message(message))];
   }
 
@@ -64,7 +66,12 @@ class ConversationView {
       if (change === "removed") {
         const gone = items.filter((message) => !rewrites.has(message));
         const label = (number) => `${counted(number, "message")} no longer sent`;
-        return this.blocks.folded(gone, label, (message) => this.#message(message, { isGone: true }), () => false);
+        return this.blocks.folded(
+          gone,
+          label,
+          (message) => this.#message(message, { isGone: true }),
+          () => false,
+        );
       }
       // The last message is the question, even if it has been asked before.
       const asked = at === stretches.length - 1 ? items.slice(-1) : [];
@@ -87,12 +94,19 @@ class ConversationView {
       const [json, before] = [this.row, previous].map((row) => this.values.json(row?.model.content[name]));
       const isChanged = Boolean(previous) && json !== before;
       if (json === undefined && !isChanged) return undefined;
-      const text = (value) => laidOut(value ?? "null").map(([, piece]) => piece).join("");
+      const text = (value) =>
+        laidOut(value ?? "null")
+          .map(([, piece]) => piece)
+          .join("");
       const body = () => (isChanged ? this.blocks.changes(text(before), text(json)) : this.blocks.value(json));
       const summary = [title, make("span", "gist", standingGist(name, json)), isChanged && tag("changed")];
       return this.blocks.fold(summary, body, isChanged || this.search.isInJson(json), "standing");
     };
-    const fields = [field("Tools", "tools"), field("Settings", "settings"), field("Response format", "response_format")];
+    const fields = [
+      field("Tools", "tools"),
+      field("Settings", "settings"),
+      field("Response format", "response_format"),
+    ];
     return [fields.some(Boolean) && make("div", "standings", fields), this.#system(previous)];
   }
 
@@ -111,26 +125,45 @@ class ConversationView {
     const parts = message.parts.filter((part) => isGone || !this.#isBesideItsCall(part, isNew));
     const extras = message.extras.filter(this.search.isInJson).map((json) => this.blocks.value(json));
     if (!parts.length && !extras.length && message.parts.length) return undefined;
-    const body = before ? this.blocks.changes(before.text, message.text) : parts.map((part) => this.#part(part, isAnswer));
-    const caption = make("div", "caption", make("span", "role", message.role), before ? tag("changed") : isNew && tag("new"));
+    const body = before
+      ? this.blocks.changes(before.text, message.text)
+      : parts.map((part) => this.#part(part, isAnswer));
+    const caption = make(
+      "div",
+      "caption",
+      make("span", "role", message.role),
+      before ? tag("changed") : isNew && tag("new"),
+    );
     return make("article", `message ${ROLES.includes(message.role) ? message.role : ""}`, caption, body, extras);
   }
 
   /** A new result of an old call would be hidden in the fold with that call. */
   #isBesideItsCall(part, isNew) {
     if (!this.pairedResults.has(part)) return false;
-    return !isNew || [...this.results].some(([call, result]) => result === part && this.fresh.has(this.messageOf.get(call)));
+    return (
+      !isNew || [...this.results].some(([call, result]) => result === part && this.fresh.has(this.messageOf.get(call)))
+    );
   }
 
   #part(part, isAnswer) {
     if (part.type === "text") return this.blocks.text(part.text, "prose");
     if (part.type === "reasoning") {
       const summary = ["Reasoning", make("span", "gist", counted(part.text.length, "character"))];
-      return this.blocks.fold(summary, () => this.blocks.text(part.text, "prose"), this.search.isIn(part.text), "reasoning");
+      return this.blocks.fold(
+        summary,
+        () => this.blocks.text(part.text, "prose"),
+        this.search.isIn(part.text),
+        "reasoning",
+      );
     }
     if (part.type === "tool_call") return this.#toolCall(part, isAnswer);
     const title = part.type === "tool_call_response" ? "Result" : "Attachment";
-    return make("div", "tool-call", make("div", "tool-name", title, make("code", "", part.id)), this.blocks.value(part.json));
+    return make(
+      "div",
+      "tool-call",
+      make("div", "tool-name", title, make("code", "", part.id)),
+      this.blocks.value(part.json),
+    );
   }
 
   /** Most APIs take a tool's result as a text, with JSON in it. A hit is shown in the text where it was found. */
@@ -145,11 +178,20 @@ class ConversationView {
     const result = sent?.json ?? this.values.json(tool?.output);
     const half = (title, body) => body && make("div", "", make("div", "caption", title), body);
     const open = tool && button("quiet", `Go to the call · ${duration(tool.ms)}`, () => this.select(tool));
-    const outcome = result ? half("Result", this.blocks.value(this.#unwrapped(result))) : half("Error", tool?.error && this.blocks.text(tool.error));
+    const outcome = result
+      ? half("Result", this.blocks.value(this.#unwrapped(result)))
+      : half("Error", tool?.error && this.blocks.text(tool.error));
     return make(
       "div",
       tool?.status === "error" ? "tool-call error" : "tool-call",
-      make("div", "tool-name", icon(tool?.status === "error" ? "error" : "tool"), make("b", "", call.name), make("code", "", call.id), open),
+      make(
+        "div",
+        "tool-name",
+        icon(tool?.status === "error" ? "error" : "tool"),
+        make("b", "", call.name),
+        make("code", "", call.id),
+        open,
+      ),
       make("div", "halves", half("Arguments", this.blocks.value(call.json)), outcome),
     );
   }
@@ -177,7 +219,10 @@ function isEditOf(old, message) {
 
 function standingGist(name, json) {
   if (name !== "tools") return flattened(json ?? "null").slice(0, 200);
-  return itemsOf(json).map(membersOf).map((tool) => textOf(tool.get("name") ?? tool.get("type"))).join(", ");
+  return itemsOf(json)
+    .map(membersOf)
+    .map((tool) => textOf(tool.get("name") ?? tool.get("type")))
+    .join(", ");
 }
 
 function tag(word) {

@@ -28,7 +28,14 @@ class Details {
       this.blocks.copier("Copy path", () => row.path),
       PLACE !== "notebook" && this.blocks.copier("Copy link", address),
     ];
-    const name = make("div", "name", kindIcon(row), make("b", "", row.name), badge(row.status), row.is_reused && tag("reused"));
+    const name = make(
+      "div",
+      "name",
+      kindIcon(row),
+      make("b", "", row.name),
+      badge(row.status),
+      row.is_reused && tag("reused"),
+    );
     return make(
       "div",
       "head",
@@ -58,7 +65,12 @@ class Details {
   #error(row) {
     if (!row.error) return undefined;
     const copy = this.blocks.copier("Copy", () => row.stack ?? row.error);
-    const body = make("div", "failure", this.blocks.text(row.error, "summary"), row.stack && this.blocks.text(row.stack.trimEnd()));
+    const body = make(
+      "div",
+      "failure",
+      this.blocks.text(row.error, "summary"),
+      row.stack && this.blocks.text(row.stack.trimEnd()),
+    );
     return this.blocks.section(row.status === "cancelled" ? "Cancelled" : "Error", body, copy);
   }
 
@@ -68,12 +80,23 @@ class Details {
     return [
       row.function.doc && blocks.text(row.function.doc, "prose doc"),
       args === undefined && withheld(),
-      blocks.section("Arguments", blocks.members(args), blocks.copier("Copy", () => args)),
-      blocks.section("Output", output && blocks.value(output), blocks.copier("Copy", () => textOf(output) || output)),
+      blocks.section(
+        "Arguments",
+        blocks.members(args),
+        blocks.copier("Copy", () => args),
+      ),
+      blocks.section(
+        "Output",
+        output && blocks.value(output),
+        blocks.copier("Copy", () => textOf(output) || output),
+      ),
       row.marks && this.#marks(row.marks),
       this.#conversation(row),
       blocks.section("Session", blocks.members(row.session)),
-      this.#about(row, [["Code", row.function.code], ["Tool call id", row.tool_call_id]]),
+      this.#about(row, [
+        ["Code", row.function.code],
+        ["Tool call id", row.tool_call_id],
+      ]),
     ];
   }
 
@@ -91,7 +114,11 @@ class Details {
     const last = calls.at(-1);
     if (!last || !Object.keys(last.model.content).length) return undefined;
     const label = calls.length > 1 ? `As of the last of ${count(calls.length)} model calls` : "Go to the model call";
-    return this.blocks.section("Conversation", this.#view(last).transcript(), button("quiet", label, () => this.select(last)));
+    return this.blocks.section(
+      "Conversation",
+      this.#view(last).transcript(),
+      button("quiet", label, () => this.select(last)),
+    );
   }
 
   #view(row) {
@@ -99,7 +126,10 @@ class Details {
   }
 
   #marks({ annotations, logs, dropped_logs, scores }) {
-    const score = ({ name, value, comment }) => [name, [make("b", "", String(value)), comment && this.blocks.text(comment, "prose")]];
+    const score = ({ name, value, comment }) => [
+      name,
+      [make("b", "", String(value)), comment && this.blocks.text(comment, "prose")],
+    ];
     const dropped = dropped_logs > 0 && make("p", "aside", `${counted(dropped_logs, "earlier line")} did not fit.`);
     return [
       this.blocks.section("Scores", this.blocks.table(scores.map(score))),
@@ -112,7 +142,12 @@ class Details {
     const line = ({ time, level, logger, message }) => {
       const severity = { WARNING: "cancelled", ERROR: "error", CRITICAL: "error" }[level];
       const source = [make("span", "caption", duration(time)), make("b", "", level), make("span", "", logger)];
-      return make("div", typeof severity === "string" ? `log ${severity}` : "log", source, this.blocks.text(message, "line"));
+      return make(
+        "div",
+        typeof severity === "string" ? `log ${severity}` : "log",
+        source,
+        this.blocks.text(message, "line"),
+      );
     };
     const hasHit = ({ level, logger, message }) => [level, logger, message].some(this.search.isIn);
     const rest = this.blocks.folded(logs.slice(PAGE_OF_ITEMS), (number) => counted(number, "more line"), line, hasHit);

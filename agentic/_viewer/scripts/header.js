@@ -20,7 +20,10 @@ function drawHeader(trace) {
     scoreFigures(trace),
   );
   const notices = [...trace.notices, ...deaths(trace)];
-  fill($("notices"), notices.map((notice) => make("p", "notice", notice)));
+  fill(
+    $("notices"),
+    notices.map((notice) => make("p", "notice", notice)),
+  );
 }
 
 function sessionFigures(trace) {

@@ -32,7 +32,10 @@ function filterLink(name, value, className = "tag") {
 }
 
 function runRow(run, isTurn, text) {
-  const name = opener(link("", runAddress(run, run.hits[0]?.path, run.hits.length && text), run.name || "(no name)"), run.key);
+  const name = opener(
+    link("", runAddress(run, run.hits[0]?.path, run.hits.length && text), run.name || "(no name)"),
+    run.key,
+  );
   const marks = [
     run.scores.map(([score, value]) => make("span", "tag model", `${score} ${value}`)),
     !isTurn && run.users.map((user) => filterLink("user", user, "tag user")),
@@ -71,8 +74,17 @@ function sessionRow(group, isOpen, toggle) {
     "tr",
     "session",
     make("td", "status", fold),
-    make("td", "run", make("b", "", filterLink("session", group.session, "")), make("span", "gist", about.filter(Boolean).join(" · "))),
-    make("td", "marks", group.runs[0].users.map((user) => filterLink("user", user, "tag user"))),
+    make(
+      "td",
+      "run",
+      make("b", "", filterLink("session", group.session, "")),
+      make("span", "gist", about.filter(Boolean).join(" · ")),
+    ),
+    make(
+      "td",
+      "marks",
+      group.runs[0].users.map((user) => filterLink("user", user, "tag user")),
+    ),
     make("td", "started", clock(group.runs[0].start_time)),
     figureCells(group),
   );

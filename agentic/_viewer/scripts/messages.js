@@ -90,7 +90,9 @@ class Conversations {
     const later = modelCalls.slice(modelCalls.indexOf(row) + 1);
     const sibling = later.find((other) => other.parent === row.parent);
     const isSame = (part) => part.id === call.id && part.name === call.name && part.json === call.json;
-    const earlierTwins = this.request(row).flatMap((message) => message.parts).filter(isSame).length;
+    const earlierTwins = this.request(row)
+      .flatMap((message) => message.parts)
+      .filter(isSame).length;
     for (const other of [sibling, ...later.slice(0, NEARBY_CALLS)].filter(Boolean)) {
       const messages = this.request(other);
       const twins = messages.flatMap((message) => message.parts).filter(isSame);

@@ -76,7 +76,11 @@ class RunPage {
     const { trace } = this;
     const killed = trace.status === "killed" && trace.stopped.find((row) => row.status === "killed");
     const running = trace.status === "running" && trace.rows.at(-1);
-    return trace.at(pathIn(location.hash)) ?? (killed || trace.rows[trace.opening] || running || trace.rows[0]);
+    const named = trace.at(pathIn(location.hash));
+    // The list's search names a call for a hit in one of its prompts, and here those have rows of their own.
+    const isMatch = (row) => this.tree.matches.has(row);
+    const hit = named && [named, ...named.children.filter((child) => child.model)].find(isMatch);
+    return hit ?? named ?? (killed || trace.rows[trace.opening] || running || trace.rows[0]);
   }
 
   /** An update doesn't take the reader's place: the details are drawn again only if the call has changed. */
@@ -136,7 +140,10 @@ class RunPage {
   }
 
   #stepToTrouble(backwards) {
-    this.#step([...this.trace.errors, ...this.trace.stopped].sort((a, b) => a.index - b.index), backwards);
+    this.#step(
+      [...this.trace.errors, ...this.trace.stopped].sort((a, b) => a.index - b.index),
+      backwards,
+    );
   }
 
   #move(distance) {

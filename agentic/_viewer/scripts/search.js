@@ -7,7 +7,7 @@ class Search {
     this.query = query;
     const escaped = visible(query).replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
     // A value is searched on one line and shown on several, so any white space stands for any other.
-    this.pattern = new RegExp(escaped.replace(/\s+/g, "\\s+"), "iu");
+    this.pattern = new RegExp(escaped.replace(/(?<=\S)\s+/g, "\\s+"), "iu");
   }
 
   /** Where a text first has the query, or -1. */

@@ -18,6 +18,7 @@ class ListPage {
       const field = [...this.form.elements].find((element) => element.name === name);
       if (field) Object.assign(field, field.type === "checkbox" ? { checked: true } : { value });
     }
+    sessionStorage.filters = location.search; // for the way back from a run
     this.form.oninput = () => {
       clearTimeout(this.#typingTimer);
       this.#typingTimer = setTimeout(() => this.#filtersChanged(), TYPING_DELAY);
@@ -41,6 +42,7 @@ class ListPage {
 
   #filtersChanged() {
     history.replaceState(null, "", `/?${new URLSearchParams(this.filters)}`);
+    sessionStorage.filters = location.search;
     this.limit = PAGE_OF_RUNS;
     reportingTrouble(() => this.#load());
   }
@@ -82,7 +84,10 @@ class ListPage {
     const rows = this.groups.map((group) => {
       const isSession = group.session !== undefined;
       const isOpen = !this.foldedSessions.has(group.session);
-      const runs = group.runs.map((run) => [runRow(run, isSession, text), run.hits.map((hit) => hitRow(run, hit, text))]);
+      const runs = group.runs.map((run) => [
+        runRow(run, isSession, text),
+        run.hits.map((hit) => hitRow(run, hit, text)),
+      ]);
       return [isSession && sessionRow(group, isOpen, () => this.#toggle(group.session)), isOpen && runs];
     });
     const openers = [...fill($("runs"), rows).querySelectorAll(".opener")];

@@ -10,12 +10,6 @@ signIn().then(() => {
     if (answer.trace) page.show(answer.trace, answer.is_partial);
     if (answer.is_partial) await update();
   };
-  // Going back keeps the list's filters and its place.
-  $("back").onclick = (event) => {
-    const before = window.navigation?.entries()[navigation.currentEntry.index - 1];
-    if (event.ctrlKey || event.metaKey || !before?.url || new URL(before.url).pathname !== "/") return;
-    event.preventDefault();
-    history.back();
-  };
+  $("back").search = sessionStorage.filters ?? "";
   keepDoing(update);
 });

@@ -16,7 +16,10 @@ class Trace {
     this.#link();
     this.#addUp();
     this.modelCalls = this.rows.filter((row) => row.model).sort((a, b) => a.start - b.start);
-    this.toolCalls = Map.groupBy(this.rows.filter((row) => row.tool_call_id), (row) => row.tool_call_id);
+    this.toolCalls = Map.groupBy(
+      this.rows.filter((row) => row.tool_call_id),
+      (row) => row.tool_call_id,
+    );
     this.errors = this.rows.filter((row) => row.is_origin);
     this.stopped = this.rows.filter((row) => row.isOpen && !row.children.some((child) => child.isOpen));
     this.ms = this.rows.reduce((latest, row) => Math.max(latest, row.start + row.ms), 0);

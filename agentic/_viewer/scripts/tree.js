@@ -49,7 +49,10 @@ class Tree {
     }
     $("rows").style.height = `${this.shown.length * ROW_HEIGHT}px`;
     $("calls").dataset.order = this.order;
-    fill($("scale"), measure ? "Share of the largest" : [make("span", "", "0"), make("span", "", duration(this.trace.ms))]);
+    fill(
+      $("scale"),
+      measure ? "Share of the largest" : [make("span", "", "0"), make("span", "", duration(this.trace.ms))],
+    );
   }
 
   canFold(row) {
@@ -88,7 +91,10 @@ class Tree {
     if (!this.selected) return;
     const first = Math.max(Math.floor(this.element.scrollTop / ROW_HEIGHT) - 5, 0);
     const inView = this.shown.slice(first, first + this.rowsInView + 11);
-    fill($("rows"), inView.map((row, offset) => this.#row(row, first + offset)));
+    fill(
+      $("rows"),
+      inView.map((row, offset) => this.#row(row, first + offset)),
+    );
     this.element.setAttribute("aria-activedescendant", `row-${this.selected.index}`);
   }
 
@@ -151,6 +157,10 @@ class Tree {
 
 /** What kind of call a row is; or, if it didn't succeed, how it ended. */
 function kindIcon(row) {
-  const element = make("span", `kind ${row.kind} ${row.status}`, icon(row.status === "success" ? row.kind : row.status));
+  const element = make(
+    "span",
+    `kind ${row.kind} ${row.status}`,
+    icon(row.status === "success" ? row.kind : row.status),
+  );
   return Object.assign(titled(element, `${row.kind}, ${row.status}`), { role: "img" });
 }

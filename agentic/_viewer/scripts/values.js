@@ -13,13 +13,19 @@ class Values {
   /** A value's JSON. A file is data from outside, so the work is bounded. */
   json(value) {
     if (value === undefined || typeof value === "string") return value;
-    return this.#bounded((budget) => this.#json(value, budget), (problem) => problem);
+    return this.#bounded(
+      (budget) => this.#json(value, budget),
+      (problem) => problem,
+    );
   }
 
   /** The JSON of each item of a list. */
   items(value) {
     if (this.parts[value]?.kind !== "[" || typeof value !== "number") return itemsOf(this.json(value));
-    return this.#bounded((budget) => this.#items(value, budget), (problem) => [problem]);
+    return this.#bounded(
+      (budget) => this.#items(value, budget),
+      (problem) => [problem],
+    );
   }
 
   /** Makes a function that tells whether a value has a text that passes `test`. It looks at what repeats once. */

@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from agentic._snapshot import encodable
 from agentic._store import catalog, join, scores
 from agentic._store.join import Part
 from agentic._store.read import first_record, node_from, numbered_lines, parse_line
@@ -53,7 +54,7 @@ def _whole(files: list[str]) -> Trace:
     if not parts:
         raise problems[0]
     joined = trace.of_files(sorted(parts.values(), key=lambda part: part.root.start_time))
-    joined.notices += [f"A part of this trace is left out: {problem}" for problem in problems]
+    joined.notices += [encodable(f"A part of this trace is left out: {problem}") for problem in problems]
     return joined
 
 
