@@ -51,7 +51,7 @@ class Tree {
     $("calls").dataset.order = this.order;
     fill(
       $("scale"),
-      measure ? "Share of the largest" : [make("span", "", "0"), make("span", "", duration(this.trace.ms))],
+      measure ? "Compared" : [make("span", "", "0"), make("span", "", duration(this.trace.ms))],
     );
   }
 
