@@ -64,12 +64,19 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     fidelity: Fidelity = ""
     form: Form | None = None
     returns: Returns = "value"
+    closed_early: bool = False
     digests: dict[str, str] | None = None
     has_run: bool = True
     reused: SpanId = ""
     replaces: SpanId = ""
     marks: Marks | None = None
     repeats: list[Repeat] = []
+
+
+class PlainRecord(Record, gc=False):
+    """A line whose model calls stay JSON objects. Making `LLMCall`s of them is most of the work of reading it."""
+
+    llm_calls: list[dict[str, Any]]  # type: ignore[assignment]
 
 
 def _shared_with(model: Any, *translated: str) -> list[str]:

@@ -1,6 +1,7 @@
 """One call's life: its node and its span open together and close together."""
 
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from agentic._snapshot import Yields, errors
 from agentic._snapshot.digests import digests
 from agentic._snapshot.forms import judge
 from agentic._store.keys import digest_key
-from agentic._tracing.current import NODE, SESSION, NodeRef, Session, held, reference_to
+from agentic._tracing.current import NODE, SESSION, TOOL_CALL, NodeRef, Session, held, reference_to
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
@@ -23,11 +24,12 @@ from agentic._tree.node import Live, Recorded, Returns
 from agentic._tree.stored import Stored
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
-from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.guard import Guard, warn_once
 
 _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
 _UNCAPTURED = '"<not captured>"'
+_UNBOUND = "the tool {} is outside any run, so a recovery would repeat it. Start its thread with agentic.bind()"
 _capturing = Guard("capture a value")
 _describing = Guard("describe a span")
 _evicting = Guard("free memory")
@@ -82,9 +84,11 @@ class Call(Scope):
             node.recorded.args = run.keep(node, snapshotter.arguments(params, walk := snapshotter.walk()))
             self._size = walk.size()
             if node.kind == "tool":
-                node.recorded.tool_call_id = run.tool_call_id(node)
+                node.recorded.tool_call_id = run.tool_call_id(node, ambient.get(TOOL_CALL))
         if is_durable_tool:
             node.recorded.has_run = run.recovers is None
+            if above is None and threading.current_thread() is not threading.main_thread():
+                warn_once("unbound tool", _UNBOUND.format(spec.name))
             with _capturing:
                 if node.recorded.capture != "none":
                     node.recorded.digests = digests(params, digest_key(os.fspath(run.settings.log_dir))) or None
@@ -133,6 +137,7 @@ class Call(Scope):
         """The call goes on in what its function has returned. A generator's result is what it yields."""
         self.node.recorded.returns = returns
         if returns != "coroutine":
+            self.node.recorded.closed_early = True  # until it is seen to end
             with _capturing:
                 self._yields = Yields(self._snapshotter, self._spec.has_secret_result)
 
@@ -140,6 +145,9 @@ class Call(Scope):
         if self._yields is not None:
             with _capturing:
                 self._yields.add(item)
+
+    def exhausted(self) -> None:
+        self.node.recorded.closed_early = False
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
         node, run, snapshotter = self.node, self._run, self._snapshotter

@@ -15,6 +15,7 @@ from agentic.context import Context
 NODE = context.create_key("agentic.node")
 SESSION = context.create_key("agentic.session")
 MODEL_CALL = context.create_key("agentic.model_call")
+TOOL_CALL = context.create_key("agentic.tool_call")
 _TRACER_FRAME = True
 
 
@@ -24,6 +25,14 @@ class Session:
 
     marks: dict[str, Any]
     redactor: Redactor
+
+
+@dataclass
+class AskedCall:
+    """A model's tool call that a `Runtime` is about to make. The first tool to start takes it."""
+
+    id: str
+    node: Context | None = None
 
 
 class NodeRef(weakref.ref[Context]):
@@ -63,12 +72,13 @@ def current() -> Context | None:
 
 
 def current_snapshotter() -> Snapshotter:
-    """The running call's; or, outside any, a new one that knows the open session's secrets."""
+    """The running call's; or, outside any, a new one that knows the secrets of the context's session and run."""
     if (node := current()) is not None and node.live.snapshotter is not None:
         return node.live.snapshotter
     snapshotter = configuration.settings.new_snapshotter()
-    if isinstance(session := context.get_value(SESSION), Session):
-        snapshotter.redactor.inherit(session.redactor)
+    for key in (SESSION, NODE):  # a task may outlive its run
+        if isinstance(known := context.get_value(key), Session | NodeRef) and known.redactor is not None:
+            snapshotter.redactor.inherit(known.redactor)
     return snapshotter
 
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from agentic import Runtime, agentic_function
+from agentic import Reply, Runtime, agentic_function
 
 _SOURCE = (".py", ".js", ".ts", ".go", ".rs", ".java", ".c", ".cc", ".cpp", ".h", ".rb", ".sh")
 _DEFINITION = re.compile(r"^\s*(?:async def|def|class|func|fn|function) +(\w+)", re.MULTILINE)
@@ -75,13 +75,23 @@ class Surveyor:
     @agentic_function(summarize={"branch": ["measure_all"]})
     async def conclude(self) -> str:
         """Say in one sentence where a newcomer should start reading."""
-        return await self.runtime.async_exec("Answer from the steps above.")
+        return await self.runtime.async_exec("Answer from the steps above.", tools=[self.definitions])
+
+    def definitions(self, file: str) -> list[str]:
+        """List the first functions and classes of a source file.
+
+        Args:
+            file: its path in the folder.
+        """
+        if not (self.folder / file).resolve().is_relative_to(self.folder):
+            raise ValueError(f"{file} is not in the folder")
+        return _DEFINITION.findall(self._text(file))[:3]
 
     def _text(self, file: str) -> str:
         return (self.folder / file).read_text(encoding="utf-8", errors="replace")
 
 
-async def stand_in(blocks: list[dict[str, Any]], model: str, response_format: Any) -> str:
+async def stand_in(blocks: list[dict[str, Any]], model: str, response_format: Any, **more: Any) -> str | Reply:
     """A script in a model's place. It answers from the prompt alone, as a model would have to."""
     await asyncio.sleep(0.01)
     context, question = blocks[0]["text"], blocks[-1]["text"]
@@ -90,4 +100,13 @@ async def stand_in(blocks: list[dict[str, Any]], model: str, response_format: An
         first = next((line.strip("\"'#/* ") for line in excerpt.splitlines() if line.strip("\"'#/* ")), "empty")
         return f"{file}: {first}"
     reviewed = re.findall(r'review\(file="([^"]+)"\)', context)
-    return f"Start with {' and then '.join(reviewed)}." if reviewed else "There is no source code here."
+    if not reviewed:
+        return "There is no source code here."
+    last = more["messages"][-1]
+    if last["role"] != "tool":
+        return Reply("", tool_calls=[{"name": "definitions", "arguments": {"file": file}} for file in reviewed])
+    places = [
+        f"{part['response'][0]} in {file}" if part["response"] and "extra" not in part else file
+        for file, part in zip(reviewed, last["parts"], strict=True)
+    ]
+    return f"Start with {' and then '.join(places)}."
