@@ -8,6 +8,7 @@ import pytest
 
 import agentic
 from agentic import Runtime, agentic_function
+from agentic.providers import OpenAIRuntime
 from support.models import Turn, Verbatim, completion, message
 from support.pages import expect, figure, search
 
@@ -72,6 +73,18 @@ def test_a_tool_loop_reads_as_one_conversation(ask, server, open_report):
     assert tool_calls(page) == pairs
     page.get_by_role("button", name="Go to the call").first.click()
     expect(page.locator("h2")).to_have_text("agent/weather_1")
+
+
+def test_a_runtimes_own_tool_loop_reads_the_same_way(server, open_report):
+    server.turns = [asking_for("Oslo")]
+    runtime = OpenAIRuntime("m", base_url=server.url, api_key="loopback")
+    agentic_function(lambda: runtime.exec("Is it warm?", tools=[weather]), name="agent")()
+    page = open_report()
+    assert tool_calls(page) == [['{"city": "Oslo"}', "4 degrees"]]
+    page.keyboard.press("End")
+    expect(page.locator(".message:has(.new) .role")).to_have_text(["assistant"])
+    search(page, "Current Call")
+    expect(page.locator("#pane mark")).to_be_in_viewport()
 
 
 def test_tool_calls_that_share_an_id_keep_their_own_results(ask, server, open_report):
