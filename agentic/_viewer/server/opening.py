@@ -11,6 +11,7 @@ from agentic._store import catalog, join, scores
 from agentic._store.join import Part
 from agentic._store.read import first_record, node_from, numbered_lines, parse_line
 from agentic._store.references import Parts
+from agentic._store.schema import Record
 from agentic._tree.node import Node, Origin
 from agentic._tree.stored import LoadError
 from agentic._viewer import trace
@@ -76,7 +77,7 @@ def _first_calls(file: str) -> Node:
     parts = Parts()
     with open(file, "rb") as opened:
         for number, raw in itertools.islice(numbered_lines(opened, file), _FIRST_CALLS):
-            record = parse_line(raw, f"{file}, line {number}")
+            record = parse_line(raw, f"{file}, line {number}", Record)
             node = nodes[record.path] = node_from(record, Node, nodes.get(record.parent), parts.restore(record))
             node.recorded.usage = record.usage
             if node.parent is not None:
