@@ -19,6 +19,7 @@ from agentic._wrapping import proxies
 
 T = TypeVar("T")
 USE_ASYNC = "this Runtime's call is async: use `await runtime.async_exec(...)`"
+_NO_REPLY = Reply("")
 _TRACER_FRAME = True
 
 
@@ -38,7 +39,7 @@ class Dispatch:
         self._request, self._provider, self._source = request, provider, source
         self._interceptors: list[Interceptor] = []
         self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
-        self.reply = Reply("")
+        self.reply = _NO_REPLY
         """What has been said of the reply. A stream's text isn't in it."""
         self.is_replayed = False
         """The reply is from a saved run."""

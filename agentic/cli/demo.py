@@ -1,6 +1,10 @@
 """`agentic demo`"""
 
+import importlib.util
 import os
+import shlex
+import shutil
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -79,6 +83,19 @@ def _show_whereabouts(run: agentic.Context) -> None:
         click.echo(f"In Jaeger: http://{f'[{host}]' if ':' in host else host}:16686/trace/{run.trace_id}")
     elif files and not delivered:
         raise click.ClickException(f"the trace didn't reach {settings.destination}")
+    if files:
+        _heading("To open it in a browser")
+        if importlib.util.find_spec("starlette") is None or importlib.util.find_spec("uvicorn") is None:
+            click.echo("pip install 'agentic-trace[ui]'")
+        click.echo(f"{_own_command()} ui {run.trace_id[:8]}")
+
+
+def _own_command() -> str:
+    """As it was started, since `make demo` runs it from an environment that isn't on the PATH."""
+    program = sys.argv[0]
+    if program.endswith("__main__.py"):
+        return f"{shlex.quote(sys.executable)} -m agentic"
+    return "agentic" if shutil.which("agentic") == program else shlex.quote(program)
 
 
 def _heading(text: str) -> None:

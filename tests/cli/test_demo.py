@@ -1,3 +1,7 @@
+import re
+import shlex
+import subprocess
+
 import agentic
 from support import command, saved
 
@@ -27,3 +31,12 @@ def test_the_demos_model_calls_tools_and_answers_from_their_results(logs, tmp_pa
     conclude = agentic.load(*saved(logs)).children[-1]
     assert [(call.name, call.output) for call in conclude.children] == [("definitions", ["add_item"])]
     assert conclude.output == "Start with add_item in cart.py."
+
+
+def test_the_demo_ends_with_a_command_that_opens_its_run(logs):
+    *program, run = shlex.split(command("demo", PYTHONUTF8="1").stdout.splitlines()[-1])
+    assert agentic.load(*saved(logs)).trace_id.startswith(run)
+    with subprocess.Popen([*program, run, "--no-browser"], stdout=subprocess.PIPE, text=True) as ui:
+        address = ui.stdout.readline()
+        ui.terminate()
+    assert re.match(r"http://127\.0\.0\.1:\d+/run\?id=", address)

@@ -15,7 +15,7 @@ runtime = Runtime(lambda blocks, **options: Reply("reply", Usage(input_tokens=1)
 # Most of their modules mark themselves with `_TRACER_FRAME`; the guard's and the session's are found by what they hold.
 CONDUIT_MARKS = ("_TRACER_FRAME", "_warned", "resume")
 PACKAGES = ("agentic", "agentic_exporters")
-GUARDS = ("begin", "end", "yielded", "is_open", "expect_yields", "reported", "current")
+GUARDS = ("begin", "end", "yielded", "exhausted", "is_open", "expect_yields", "reported", "current")
 # These make a `Runtime`'s request, without which there is no reply.
 REQUEST = ("make", "check", "checked_blocks", "blocks", "keywords")
 
