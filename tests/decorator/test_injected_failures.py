@@ -16,8 +16,8 @@ runtime = Runtime(lambda blocks, **options: Reply("reply", Usage(input_tokens=1)
 CONDUIT_MARKS = ("_TRACER_FRAME", "_warned", "resume")
 PACKAGES = ("agentic", "agentic_exporters")
 GUARDS = ("begin", "end", "yielded", "exhausted", "is_open", "expect_yields", "reported", "current")
-# These make a `Runtime`'s request, without which there is no reply.
-REQUEST = ("make", "check", "checked_blocks", "blocks", "keywords")
+# These make a `Runtime`'s request and check its `Reply`, without which there is no result.
+REQUEST = ("make", "check", "checked_blocks", "blocks", "keywords", "__post_init__")
 
 
 @agentic_function
