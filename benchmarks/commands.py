@@ -58,6 +58,23 @@ def request(number):
 
 
 @agentic.agentic_function
+def turn(messages):
+    """Answer the customer."""
+    return runtime.exec("\n".join(message["content"] for message in messages), model="small")
+
+
+def conversation(number):
+    """Five turns. Each has the whole conversation in its arguments and its prompt, and the earlier turns as context."""
+    with agentic.session(number, user=f"u{number % 100}", tenant=f"t{number % 10}"), agentic.step("chat"):
+        messages = [{"role": "system", "content": "Be polite, and quote the refund policy.\n" * 30}]
+        for count in range(5):
+            question = f"Question {count} about order-{number}. " + "Where is it now? " * 20
+            messages.append({"role": "user", "content": question})
+            messages.append({"role": "assistant", "content": turn(messages)})
+        agentic.score("helpful", number % 7 / 7)
+
+
+@agentic.agentic_function
 def large(calls):
     for first in range(0, calls, 100):
         group(first, 99)

@@ -1,7 +1,6 @@
 """Which saved runs may be removed."""
 
 import os
-import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -11,7 +10,6 @@ from agentic._store import catalog, scores
 from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import first_record
 
-_SCORES_NAME = re.compile(r"([0-9a-f]{32})\.jsonl")
 _WAIT_FOR_RUN = 3600.0
 
 
@@ -43,6 +41,16 @@ def examine(file: str) -> Saved | None:
     return Saved(files, size, os.path.getmtime(file), has_heartbeat(file) or bool(has_process(first.run, file)))
 
 
+def add_scores(runs: list[Saved]) -> None:
+    """Count each trace's later scores in the size of the run that they will go with, which is its last."""
+    last = {}
+    for run in sorted(runs, key=lambda run: run.ended):
+        last[scores.file_of(os.path.dirname(run.files[-1]), catalog.trace_id_of(run.files[-1]))] = run
+    for file, run in last.items():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            run.size += os.path.getsize(file)
+
+
 def expired(runs: list[Saved], older_than: float | None, max_size: float | None) -> list[Saved]:
     """Those that ended too long ago, and then the oldest, until the rest fit. Live runs stay."""
     left, chosen = sum(run.size for run in runs), []
@@ -59,16 +67,12 @@ def unused_scores(folder: str, removed: Collection[str]) -> list[str]:
 
     A score may come before its run's file, so one that never had a run here is given some time.
     """
-    try:
-        names = os.listdir(os.path.join(folder, scores.FOLDER))
-    except (FileNotFoundError, NotADirectoryError):
+    if not (scored := scores.listing(folder)):
         return []
     kept = {catalog.trace_id_of(file) for file in catalog.files([folder]) if file not in removed}
     gone = {catalog.trace_id_of(file) for file in removed if file.endswith(".jsonl")}
-    unused = []
-    for trace_id in {own[1] for name in names if (own := _SCORES_NAME.fullmatch(name))} - kept:
-        with suppress(FileNotFoundError):
-            path = scores.file_of(folder, trace_id)
-            if trace_id in gone or time.time() - os.path.getmtime(path) > _WAIT_FOR_RUN:
-                unused.append(path)
-    return sorted(unused)
+    return [
+        scores.file_of(folder, trace_id)
+        for trace_id in sorted(scored.keys() - kept)
+        if trace_id in gone or time.time() - scored[trace_id].st_mtime > _WAIT_FOR_RUN
+    ]

@@ -3,8 +3,9 @@
 import os
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
-from agentic._store import catalog, prune
+from agentic._store import catalog, prune, scores
 from agentic._tree.stored import LoadError
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
@@ -32,7 +33,7 @@ class Retention:
         self._worker = Worker("agentic-prune", self._work)
 
     def saved(self, folder: str, size: int, limit: int) -> None:
-        """A run of about this size has been saved."""
+        """A run or a score of about this size has been saved."""
         total, counted_at = self._known.get(folder, (limit, 0.0))
         self._known[folder] = (total + size, counted_at)
         if total + size > limit or time.monotonic() - counted_at > _LOOK_AGAIN:
@@ -69,31 +70,61 @@ class Retention:
 
     def _prune(self, folder: str, limit: int) -> int:
         """Remove the oldest runs until a tenth is free, but never the latest. Returns the bytes that are left."""
-        runs = []
-        for name in filter(catalog.OWN_NAME.fullmatch, os.listdir(folder)):
-            with suppress(FileNotFoundError):
-                facts, view_size = os.stat(path := os.path.join(folder, name)), 0
-                with suppress(FileNotFoundError):
-                    view_size = os.path.getsize(path.removesuffix(".jsonl") + ".md")
-                runs.append((facts.st_mtime, path, facts.st_size + view_size))
-        left, removed = sum(size for _, _, size in runs), set[str]()
-        for _, path, size in sorted(runs)[:-1] if left > limit else ():
+        stored = _oldest_first(folder)
+        left, removed = sum(each.size for each in stored), set[str]()
+        latest = next((each for each in reversed(stored) if each.is_run), None)
+        for each in stored if left > limit else ():
             if left <= limit * 0.9:
                 break
-            try:
-                if (run := prune.examine(path)) is not None and not run.may_be_live:
-                    for file in run.files:
-                        os.unlink(file)
-                    removed.add(path)
-                    left, self._removed = left - size, self._removed + 1
-            except FileNotFoundError:  # another process was quicker
-                left -= size
-            except LoadError:  # a damaged file is for a person to look at
-                continue
+            if each is not latest and _remove(each):
+                removed.add(each.path)
+                left, self._removed = left - each.size, self._removed + 1
         for file in prune.unused_scores(folder, removed):
             with suppress(FileNotFoundError):
                 os.unlink(file)
         return left
+
+
+class _Stored(NamedTuple):
+    """A run with its `.md` and its later scores; or scores that have no run here, as most do under `save="errors"`."""
+
+    changed: float
+    path: str
+    size: int
+    is_run: bool
+
+
+def _oldest_first(folder: str) -> list[_Stored]:
+    found, scored = [], scores.listing(folder)
+    for name in sorted(filter(catalog.OWN_NAME.fullmatch, os.listdir(folder)), reverse=True):
+        with suppress(FileNotFoundError):
+            facts = os.stat(path := os.path.join(folder, name))
+            size = facts.st_size
+            with suppress(FileNotFoundError):
+                size += os.path.getsize(path.removesuffix(".jsonl") + ".md")
+            if later := scored.pop(catalog.trace_id_of(path), None):  # they go with the trace's last run
+                size += later.st_size
+            found.append(_Stored(facts.st_mtime, path, size, is_run=True))
+    for trace_id, facts in scored.items():
+        found.append(_Stored(facts.st_mtime, scores.file_of(folder, trace_id), facts.st_size, is_run=False))
+    return sorted(found)
+
+
+def _remove(stored: _Stored) -> bool:
+    """False if it has to stay."""
+    try:
+        files = [stored.path]
+        if stored.is_run:
+            if (run := prune.examine(stored.path)) is None or run.may_be_live:
+                return False
+            files = run.files
+        for file in files:
+            os.unlink(file)
+    except FileNotFoundError:  # another process was quicker
+        pass
+    except LoadError:  # a damaged file is for a person to look at
+        return False
+    return True
 
 
 retention = Retention()

@@ -6,6 +6,8 @@ So a score needs no lock, never touches the run's own file, and may even be writ
 import codecs
 import errno
 import os
+import re
+from contextlib import suppress
 
 import msgspec
 
@@ -14,6 +16,7 @@ from agentic_exporters.support import disk
 from agentic_exporters.support.guard import logger
 
 FOLDER = "scores"
+_NAME = re.compile(r"[0-9a-f]{32}\.jsonl")
 _MAX_BYTES = 1 << 20
 _decode = msgspec.json.Decoder(Score).decode
 
@@ -22,7 +25,18 @@ def file_of(folder: str, trace_id: str) -> str:
     return os.path.join(folder, FOLDER, f"{trace_id}.jsonl")
 
 
-def append(folder: str, trace_id: str, score: Score) -> None:
+def listing(folder: str) -> dict[str, os.stat_result]:
+    """The files of a log folder's later scores, by trace id."""
+    found = {}
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for name in filter(_NAME.fullmatch, os.listdir(os.path.join(folder, FOLDER))):
+            with suppress(FileNotFoundError):
+                found[name.removesuffix(".jsonl")] = os.stat(os.path.join(folder, FOLDER, name))
+    return found
+
+
+def append(folder: str, trace_id: str, score: Score) -> int:
+    """Returns the bytes that it takes."""
     path, line = file_of(folder, trace_id), msgspec.json.encode(score) + b"\n"
     disk.prepare_folder(folder)
     disk.prepare_folder(os.path.dirname(path))
@@ -32,6 +46,7 @@ def append(folder: str, trace_id: str, score: Score) -> None:
         file.seek(max(size - 1, 0))
         is_torn = file.read(1) not in (b"", b"\n")  # by a writer that was killed, or met a full disk
         disk.write_out(file.fileno(), bytearray(b"\n" + line if is_torn else line))
+    return len(line)
 
 
 def with_later(scores: list[Score], run_file: str, trace_id: str) -> list[Score]:

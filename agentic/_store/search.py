@@ -1,5 +1,6 @@
 """Finds a text in saved runs: in what was recorded, not in how JSON spells it."""
 
+import functools
 import itertools
 import re
 from bisect import bisect_right
@@ -7,18 +8,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agentic._snapshot import decode, encodable, encode
+from agentic._snapshot import encodable, encode
 from agentic._store.read import first_record, located, numbered_lines, parse_line, read
-from agentic._store.references import Parts
+from agentic._store.repeated import follow_references
 from agentic._store.schema import PlainRecord, Record
 from agentic._store.scores import with_later
-from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.marks import Score
 from agentic._tree.node import Node
-from agentic._tree.stored import LoadError, Stored, whole
+from agentic._tree.stored import LoadError, Path
 
 _BEFORE, _AFTER = 30, 60  # characters of an excerpt around the match
 _MAY_BE_ESCAPED = re.compile(r'[\x00-\x1f"\\/]')
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 _.,:@-]*")
+_ASCII = bytes(range(128))
 _MODEL_FIELDS = {"prompt": ("system", "context", "content", "messages"), "reply": ("reply", "output")}
 _ENVELOPE = ("role", "type", "finish_reason")  # of a message and its parts
 
@@ -44,23 +46,23 @@ class Search:
         self._ignore_case = ignore_case
         self._text = self._folded(encodable(text))
         # A file that holds the text has this piece of it as it is, even where the text runs across a reference.
-        self._piece = max(_MAY_BE_ESCAPED.split(self._text), key=len)
+        piece = max(_MAY_BE_ESCAPED.split(self._text), key=len)
+        self._piece = piece.encode()
+        # Another writer may have spelt it with \u, or a letter such as ß that folds to a part of it.
+        self._may_be_spelt = ignore_case or not _NEVER_ESCAPED.fullmatch(piece)
 
     def hits(self, file: str, trace_id: str) -> Iterator[Hit]:
         """Those in one run, in its order. `trace_id` is that of its `catalog.Entry`."""
         found: dict[tuple[str, str], str] = {}  # a journal has several lines for a call
-        sessions: list[object] = [None]  # each is looked at once, and not for every call in it
-        for record, folded in self._candidates(file):
-            fields = self._fields(record, folded)
-            if record.session not in sessions[-8:]:
-                sessions.append(record.session)
-                fields = itertools.chain(fields, [("session", _session(record))])
+        records = self._candidates(file)
+        with located(file):
             try:
-                for field, value in fields:
-                    if (record.path, field) not in found and (excerpt := self._excerpt(value)):
-                        found[record.path, field] = excerpt
-            except LoadError as error:
-                raise LoadError(f"{file}: {error}") from None
+                follow_references(records, functools.partial(self._shortened, {}))
+                for path, field, value in _fields_of_all(records):
+                    if (path, field) not in found and (excerpt := self._excerpt(value)):
+                        found[path, field] = excerpt
+            except RecursionError:
+                raise LoadError("a saved value's references lead in a circle") from None
         if excerpt := self._excerpt(_scores(with_later([], file, trace_id))):
             found.setdefault((first_record(file).path, "score"), excerpt)
         for (path, field), excerpt in found.items():
@@ -69,69 +71,49 @@ class Search:
     def _folded(self, text: str) -> str:
         return text.casefold() if self._ignore_case else text
 
-    def _may_be_in(self, line: bytes) -> bool:
-        json = line.decode(errors="replace")
-        return self._piece in self._folded(json) or "\\u" in json  # another writer may spell any character so
+    def _may_be_in(self, json: bytes) -> bool:
+        return self._piece in (_casefold(json) if self._ignore_case else json) or (
+            self._may_be_spelt and b"\\u" in json
+        )
 
-    def _candidates(self, file: str) -> list[tuple[Record, dict[str, Stored]]]:
-        """The lines that may hold the text, each with its values that have parts. Those may refer to later lines."""
-        with open(file, "rb") as opened:
-            matching = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
-            with_parts = {}
-            if any(b'"repeats"' in raw for raw in matching.values()):  # only then can another line refer to it
+    def _candidates(self, file: str) -> list[PlainRecord]:
+        """The lines that may hold the text. If one has parts, so may any other line with parts, by referring to it."""
+        with open(file, "rb", buffering=1 << 16) as opened:
+            lines = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
+            if any(map(_has_parts, lines.values())):
                 opened.seek(0)
-                with_parts = {number: raw for number, raw in numbered_lines(opened, file) if b'"repeats"' in raw}
-        if not any(b'"refs"' in raw for raw in with_parts.values()):
-            with_parts = {}
-        parts, candidates = Parts(), []
-        for number, raw in sorted((matching | with_parts).items()):
+                lines |= {number: raw for number, raw in numbered_lines(opened, file) if _has_parts(raw)}
+        records = []
+        for _, raw in sorted(lines.items()):
             try:
-                record = parse_line(raw, file, Record if number in with_parts else PlainRecord)
-                candidates.append((record, parts.restore(record) if number in with_parts else {}))
+                records.append(parse_line(raw, file, PlainRecord))
             except LoadError:
                 read(file, Node)  # it says what is wrong, unless that is only a journal's torn last line
-        with located(file):
-            parts.check()
-        return candidates
+        return records
 
-    def _fields(self, record: Record, folded: dict[str, Stored]) -> Iterator[tuple[str, Any]]:
-        """Each field's name, with a JSON value to look through."""
-        params, output, reply = (
-            self._decoded(folded[name]) if name in folded else getattr(record, name)
-            for name in ("params", "output", "raw_reply")
-        )
-        yield "name", record.name
-        yield "docstring", record.prompt
-        yield "params", params and params.values()
-        yield "output", output
-        if record.error:
-            yield "error", [record.error, record.causes, record.error_type, record.stacktrace]
-        if calls := record.llm_calls:
-            for field, names in _MODEL_FIELDS.items():
-                yield field, (_said(self._content(call, name)) for call in calls for name in names)
-            yield "error", [call.get("error") if isinstance(call, dict) else call.error for call in calls]
-        if reply is not None:
-            yield "reply", reply
-        if marks := record.marks:
-            yield "annotation", marks.annotations.values()
-            yield "log", [line.message for line in marks.logs]
-            yield "score", _scores(marks.scores)
+    def _shortened(self, missed: dict[int, Any], value: Any, path: Path) -> Any:
+        """As little of a long value as gives the same excerpt.
 
-    def _content(self, call: LLMCall | dict[str, Any], name: str) -> Any:
-        if isinstance(call, dict):
-            return call.get(name)
-        return None if (stored := snapshots(call).get(name)) is None else self._decoded(stored)
-
-    def _decoded(self, stored: Stored) -> Any:
-        """None if the text can't be in it."""
-        json = whole(stored)
-        return decode(json) if self._piece in self._folded(json) else None
+        `missed` has the items of lists that lack the text, by their `id`, so that a message is searched only once.
+        """
+        if isinstance(value, str):
+            at = self._index(value)
+            return "" if at < 0 else value[max(at - _BEFORE - 1, 0) : at + len(self._text) + _AFTER + 1]
+        if not isinstance(value, list):
+            return value if self._excerpt(value) else {}
+        has_envelopes = path[0] == "llm_calls" and (len(path) == 3 or path[-1] == "parts")
+        for item in value:
+            if id(item) in missed or not self._excerpt(item):
+                missed[id(item)] = item
+            elif not has_envelopes or self._excerpt(_said(item)):
+                return [item]
+        return []
 
     def _excerpt(self, value: Any) -> str:
         """Around the first match among the texts, the keys and the numbers in a value; or nothing."""
         kind = type(value)
         if kind is str:
-            return self._around(value) if self._text in self._folded(value) else ""
+            return self._around(value) if self._ignore_case or self._text in value else ""
         if value is None or kind is bool:
             return ""
         if kind is int or kind is float:
@@ -141,13 +123,59 @@ class Search:
                 return excerpt
         return ""
 
-    def _around(self, text: str) -> str:
+    def _index(self, text: str) -> int:
+        """Where the first match starts, or -1."""
         folded = self._folded(text)
-        at = folded.index(self._text)
-        if len(folded) != len(text):  # as ß has become ss
-            at = bisect_right(list(itertools.accumulate(len(each.casefold()) for each in text[: at + 1])), at)
+        at = folded.find(self._text)
+        if at > 0 and len(folded) != len(text):  # as ß has become ss
+            return bisect_right(list(itertools.accumulate(len(each.casefold()) for each in text[: at + 1])), at)
+        return at
+
+    def _around(self, text: str) -> str:
+        if (at := self._index(text)) < 0:
+            return ""
         start, end = max(at - _BEFORE, 0), at + len(self._text) + _AFTER
         return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
+
+
+def _casefold(json: bytes) -> bytes:
+    """Most lines have capitals only in ASCII, and then folding their bytes is ten times as quick."""
+    others = "" if json.isascii() else json.translate(None, _ASCII).decode(errors="replace")
+    return json.lower() if others == others.casefold() else json.decode(errors="replace").casefold().encode()
+
+
+def _has_parts(line: bytes) -> bool:
+    return line.rfind(b'"repeats"') >= 0  # which is near the end
+
+
+def _fields_of_all(records: list[PlainRecord]) -> Iterator[tuple[str, str, Any]]:
+    """Each call's path, with the name of a field and a JSON value to look through."""
+    sessions: list[object] = [None]  # each is looked at once, and not for every call in it
+    for record in records:
+        for field, value in _fields(record):
+            if value:
+                yield record.path, field, value
+        if record.session not in sessions[-8:]:
+            sessions.append(record.session)
+            yield record.path, "session", _session(record)
+
+
+def _fields(record: PlainRecord) -> Iterator[tuple[str, Any]]:
+    yield "name", record.name
+    yield "docstring", record.prompt
+    yield "params", record.params.values() if isinstance(record.params, dict) else record.params
+    yield "output", [record.output]
+    if record.error:
+        yield "error", [record.error, record.causes, record.error_type, record.stacktrace]
+    if calls := record.llm_calls:
+        for field, names in _MODEL_FIELDS.items():
+            yield field, (_said(content) for call in calls for name in names if (content := call.get(name)))
+        yield "error", [call["error"] for call in calls if call.get("error")]
+    yield "reply", record.raw_reply
+    if marks := record.marks:
+        yield "annotation", marks.annotations.values()
+        yield "log", [line.message for line in marks.logs]
+        yield "score", _scores(marks.scores)
 
 
 def _said(content: Any) -> Any:

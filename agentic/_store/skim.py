@@ -44,7 +44,7 @@ def skim(file: str) -> list[Call]:
     """Each call once, parents first. A damaged file raises the `LoadError` that loading it would."""
     found: dict[str, Call] = {}
     is_sound = True
-    with open(file, "rb") as opened:
+    with open(file, "rb", buffering=1 << 16) as opened:
         for _, raw in numbered_lines(opened, file):
             try:
                 call = _decode(raw)

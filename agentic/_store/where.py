@@ -28,7 +28,8 @@ class Term:
         """For a run with these values under the name. One is enough, but for `!=`; a run with none never matches."""
         if self.sign in _ORDERS:
             compare = _ORDERS[self.sign]
-            return any(isinstance(value, int | float) and compare(value, self.number or 0) for value in values)
+            numbers = (_number(value) if isinstance(value, str) else value for value in values)  # a Decimal is a text
+            return any(number is not None and compare(number, self.number or 0) for number in numbers)
         is_among = any(map(self._equals, values))
         return is_among if self.sign == "=" else bool(values) and not is_among
 

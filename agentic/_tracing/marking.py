@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -45,16 +46,16 @@ class LogHandler(logging.Handler):
         return bool(passed)
 
     def emit(self, record: logging.LogRecord) -> None:
-        node = current()
-        if (
-            node is None or str(record.name).partition(".")[0] == logger.name or _is_handling.get()
-        ):  # formatting may log in turn
+        node, is_ours = current(), str(record.name).partition(".")[0] == logger.name
+        if node is None or is_ours or _is_handling.get():  # formatting may log in turn
             return
         if (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
             return
         token = _is_handling.set(True)
         try:
             with _logging:
+                if isinstance(record.args, Mapping) and "%(" in str(record.msg):
+                    snapshotter.value(record.args)  # to learn its secrets, whose names the message won't have
                 # A copy, since a formatter leaves its text of the exception on the record, for other handlers to use.
                 message = snapshotter.text(self.format(copy.copy(record)), MAX_TEXT)
                 level, name = snapshotter.label(record.levelname), snapshotter.label(record.name)

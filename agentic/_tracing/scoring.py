@@ -16,6 +16,7 @@ from agentic._otel.provider import Pipeline, ids
 from agentic._settings import Capture
 from agentic._snapshot import Snapshotter
 from agentic._store import catalog, scores
+from agentic._store.retention import retention
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, NodeRef, current, current_snapshotter
 from agentic._tracing.marking import MAX_TEXT
@@ -128,8 +129,11 @@ def _rate_later(rated: _Rated, made: Score, pipeline: Pipeline) -> None:
     if settings.save != "never" and pipeline.on_root is None:
         is_saved = False
         with _saving:
-            scores.append(os.fspath(settings.log_dir), rated.trace_id, bare if "none" in captures else made)
+            folder = os.fspath(settings.log_dir)
+            size = scores.append(folder, rated.trace_id, bare if "none" in captures else made)
             is_saved = True
+            if settings.max_log_bytes is not None:
+                retention.saved(folder, size, settings.max_log_bytes)
         if not is_saved:
             process.count_losses(1)
     _export(rated, made if captures == {"all"} else bare, pipeline)

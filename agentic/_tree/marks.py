@@ -1,5 +1,6 @@
 """What an application adds to a call by hand: annotations, log lines and scores."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
@@ -33,6 +34,10 @@ class Score(msgspec.Struct, frozen=True):
     comment: str
     time: Time
 
+    def masked(self, mask: Callable[[str], str]) -> "Score":
+        value = mask(self.value) if isinstance(self.value, str) else self.value
+        return Score(mask(self.name), value, mask(self.comment), self.time)
+
 
 class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
     """Those of one call. A change makes a new one, so any thread may read it. Only a root has scores."""
@@ -52,22 +57,11 @@ class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
         return Marks(scores=[msgspec.structs.replace(score, comment="") for score in self.scores])
 
     def masked(self, snapshotter: Snapshotter) -> "Marks":
-        """Less the secrets that have become known since they were made."""
+        """Less the secrets that have become known since they were made. Their names may be made from data too."""
         mask = snapshotter.redactor.mask_known
-        return Marks(
-            decode(snapshotter.remask(encode(self.annotations), keep_names=True)),
-            [LogLine(line.time, line.level, mask(line.logger), mask(line.message)) for line in self.logs],
-            [
-                Score(
-                    each.name,
-                    mask(each.value) if isinstance(each.value, str) else each.value,
-                    mask(each.comment),
-                    each.time,
-                )
-                for each in self.scores
-            ],
-            self.dropped_logs,
-        )
+        annotations = decode(snapshotter.remask(encode(self.annotations)))
+        logs = [LogLine(line.time, line.level, mask(line.logger), mask(line.message)) for line in self.logs]
+        return Marks(annotations, logs, [score.masked(mask) for score in self.scores], self.dropped_logs)
 
 
 NO_MARKS = Marks()

@@ -145,9 +145,8 @@ def view_labels(labels: Labels, run: Owner) -> Labels:
     snapshotter = run.snapshotter
     if not snapshotter.redactor.version:
         return labels
-    metadata, annotations = (
-        decode(snapshotter.remask(encode(named), keep_names=True)) for named in (labels.metadata, labels.annotations)
-    )
+    metadata = decode(snapshotter.remask(encode(labels.metadata), keep_names=True))
+    annotations = decode(snapshotter.remask(encode(labels.annotations)))
     return Labels(list(map(snapshotter.redactor.mask_known, labels.users)), metadata, annotations, labels.is_cut)
 
 

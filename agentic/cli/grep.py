@@ -1,7 +1,10 @@
 """`agentic grep`"""
 
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import click
 import msgspec
@@ -28,17 +31,23 @@ def grep(selection: Selection, text: str, ignore_case: bool, limit: int | None, 
         search = Search(text, ignore_case)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="TEXT") from None
-    traces = {run.file: run.trace_id for run in selection.newest_first()}
-    with closing(selection.each(list(traces), lambda file: list(search.hits(file, traces[file])))) as by_run:
+    runs = [(run.file, run.trace_id) for run in selection.newest_first()]
+    find = partial(_find, search, msgspec.to_builtins if as_json else _line)
+    with closing(selection.each(runs, find, in_parallel=True)) as by_run:
         hits = list(islice(chain.from_iterable(by_run), limit))  # closing takes the progress bar away
     if as_json:
-        emit_json(msgspec.to_builtins(hits))
+        emit_json(hits)
     elif hits:
-        emit(map(_line, hits))
+        emit(hits)
     else:
         click.echo("No matches.", err=True)
     if not hits:
         raise SystemExit(1)
+
+
+def _find(search: Search, present: Callable[[Hit], Any], run: tuple[str, str]) -> list[Any]:
+    """The hits in one run as they are printed. This may be in another process."""
+    return [present(hit) for hit in search.hits(*run)]
 
 
 def _line(hit: Hit) -> str:

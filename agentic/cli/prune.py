@@ -8,7 +8,7 @@ import click
 
 from agentic._render.outline import plain
 from agentic._store import catalog
-from agentic._store.prune import examine, expired, unused_scores
+from agentic._store.prune import add_scores, examine, expired, unused_scores
 from agentic.cli.selection import AGE, Amount, Selection, dir_option
 from agentic.cli.terminal import counting, emit, emit_json, json_option
 
@@ -30,6 +30,7 @@ def prune(
     own = [file for file in catalog.files(folders) if catalog.OWN_NAME.fullmatch(os.path.basename(file))]
     selection = Selection(folders)
     runs = list(filter(None, selection.each(own, examine)))
+    add_scores(runs)
     doomed = expired(runs, older_than, max_size)
     before, freed = sum(run.size for run in runs), sum(run.size for run in doomed)
     files = [file for run in doomed for file in run.files]

@@ -14,8 +14,10 @@ from agentic._store.catalog import STATUSES, Entry, Filter
 from agentic._store.join import Part
 from agentic._store.where import Term, parse_term
 from agentic._tree.stored import LoadError
+from agentic.cli.cores import outcomes
 from agentic.cli.terminal import busy, counting, describe, warn
 
+S = TypeVar("S")
 T = TypeVar("T")
 dir_option = click.option(
     "--dir",
@@ -54,15 +56,14 @@ class Selection:
     def newest_first(self) -> list[Entry]:
         return self.wanted.newest_first(self.each(sorted(catalog.files(self.folders), reverse=True), catalog.entry))
 
-    def each(self, paths: Sequence[str], read: Callable[[str], T]) -> Generator[T, None, None]:
-        for path in counting(paths, "Reading"):
-            try:
-                yield read(path)
-            except FileNotFoundError:
-                continue  # pruned meanwhile
-            except (LoadError, OSError) as error:
-                self.damaged += 1
-                warn(describe(error))
+    def each(self, files: Sequence[S], read: Callable[[S], T], in_parallel: bool = False) -> Generator[T, None, None]:
+        with outcomes(read, files, in_parallel) as results:
+            for _, result in zip(counting(files, "Reading"), results, strict=True):
+                if not isinstance(result, Exception):
+                    yield result
+                elif not isinstance(result, FileNotFoundError):  # or it has been pruned meanwhile
+                    self.damaged += 1
+                    warn(describe(result))
 
 
 def _terms(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[Term]:
