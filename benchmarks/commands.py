@@ -44,6 +44,15 @@ COMMANDS = (
 )
 
 
+ON_CONVERSATIONS = (
+    "stats",
+    "stats --by model",
+    "grep order-777.",
+    "grep -i ORDER-777.",
+    "grep refund",  # in what every turn of every run repeats
+)
+
+
 def request(number):
     """A run of 11 calls and two model calls, with a session and marks. One in ten is scored again later."""
     with agentic.session(number, user=f"u{number % 100}", tenant=f"t{number % 10}"), agentic.step("request") as root:
@@ -113,12 +122,16 @@ def page_times(file):
 
 if __name__ == "__main__":
     print("start-up", command("--help"))
-    for count in (1_000, 10_000):
+    for make, count, commands in (
+        (request, 1_000, COMMANDS),
+        (request, 10_000, COMMANDS),
+        (conversation, 10_000, ON_CONVERSATIONS),
+    ):
         with tempfile.TemporaryDirectory() as folder:
             agentic.configure(log_dir=folder)
             for number in range(count):
-                request(number)
-            print(f"{count} runs", {each: command(*each.split(), "--dir", folder) for each in COMMANDS})
+                make(number)
+            print(f"{count} {make.__name__}s", {each: command(*each.split(), "--dir", folder) for each in commands})
     for count in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
             agentic.configure(log_dir=folder)

@@ -41,8 +41,9 @@ class NodeRef(weakref.ref[Context]):
     It has what a run that starts below the node needs, should the node be gone by then.
     """
 
-    __slots__ = ("above", "redactor", "span_id", "trace_id")
+    __slots__ = ("above", "is_captured", "redactor", "span_id", "trace_id")
     above: "NodeRef | None"
+    is_captured: bool
     redactor: Redactor | None
     trace_id: str
     span_id: str
@@ -52,6 +53,7 @@ def reference_to(node: Context, above: NodeRef | None = None) -> NodeRef:
     reference = NodeRef(node)
     reference.above = above if node.parent is not None else None
     reference.trace_id, reference.span_id = node.trace_id, node.span_id
+    reference.is_captured = node.recorded.capture != "none"
     reference.redactor = node.live.snapshotter.redactor if node.live.snapshotter else None
     return reference
 
@@ -69,6 +71,12 @@ def held(ambient: Mapping[str, Any], key: str) -> Any:
 def current() -> Context | None:
     """The node of the decorated call that is running, or None outside one."""
     return cast("Context | None", held(context.get_current(), NODE))
+
+
+def is_uncaptured() -> bool:
+    """Whether the current call keeps its values out of files, even if that call has left memory."""
+    reference = context.get_value(NODE)
+    return isinstance(reference, NodeRef) and not reference.is_captured
 
 
 def current_snapshotter() -> Snapshotter:

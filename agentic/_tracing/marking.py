@@ -8,9 +8,10 @@ from typing import Any
 
 from agentic._snapshot import decode, fit
 from agentic._tracing.clock import clock
-from agentic._tracing.current import current
+from agentic._tracing.current import current, is_uncaptured
 from agentic._tracing.run import run_of
 from agentic._tree.marks import MAX_ANNOTATIONS, LogLine
+from agentic._tree.node import Node
 from agentic._tree.stored import members
 from agentic_exporters.support.guard import Guard, logger, warn_once
 
@@ -25,7 +26,7 @@ def annotate(**values: Any) -> None:
 
     It never raises, and does nothing outside a run.
     """
-    node = current()
+    node = _marked()
     if node is None or (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
         return
     with _annotating:
@@ -33,6 +34,12 @@ def annotate(**values: Any) -> None:
         plain = {snapshotter.label(name): decode(fit(json, MAX_TEXT)) for name, json in snapshots.items()}
         if not run.annotate(node, plain):
             warn_once("annotations", f"a call keeps {MAX_ANNOTATIONS} annotations; further names are left out")
+
+
+def _marked() -> Node | None:
+    """The current call. If that has left memory, the one above it, unless that would show what it withheld."""
+    node = current()
+    return None if node is not None and node.recorded.capture != "none" and is_uncaptured() else node
 
 
 class LogHandler(logging.Handler):
@@ -46,7 +53,7 @@ class LogHandler(logging.Handler):
         return bool(passed)
 
     def emit(self, record: logging.LogRecord) -> None:
-        node, is_ours = current(), str(record.name).partition(".")[0] == logger.name
+        node, is_ours = _marked(), str(record.name).partition(".")[0] == logger.name
         if node is None or is_ours or _is_handling.get():  # formatting may log in turn
             return
         if (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:

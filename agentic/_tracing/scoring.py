@@ -18,7 +18,7 @@ from agentic._snapshot import Snapshotter
 from agentic._store import catalog, scores
 from agentic._store.retention import retention
 from agentic._tracing.clock import clock
-from agentic._tracing.current import NODE, NodeRef, current, current_snapshotter
+from agentic._tracing.current import NODE, NodeRef, current, current_snapshotter, is_uncaptured
 from agentic._tracing.marking import MAX_TEXT
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
@@ -68,7 +68,7 @@ def score(name: str, value: float | bool | str, comment: str | None = None, trac
             process.count_losses(1)
             warn_once(f"score {refusal}", f"a score was left out: {refusal}")
             return
-        if node is not None and node.recorded.capture == "none":
+        if is_uncaptured():
             made = replace(made, comment="")
         if node is not None and node.trace_id == trace_id:
             _rate_own_run(node, made)

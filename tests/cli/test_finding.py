@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -26,7 +27,7 @@ def places(*args, code=0):
 def marked():
     with session("s1", user="ann", tenant="acme", seats=5), step("a"), step("inner"):
         annotate(state="draft", tags=["vip", "eu"], order=2**53 + 1)
-        annotate(state="final")
+        annotate(state="final", price=Decimal("1.50"))
         score("helpful", 0.2)
     with step("b"), session("s2", user="bob", tenant="initech"), session("s2", plan="pro = max"), step("inner"):
         annotate(order=2**53, cached=True)
@@ -46,6 +47,8 @@ def marked():
         "seats=5.0": "a",
         "seats>=5": "a",
         "seats>5": "",
+        "price>1.2": "a",
+        "price>2": "",
         "helpful<0.5": "a",
         "helpful>-1": "ab",
         "helpful=unsure": "c",

@@ -12,7 +12,7 @@ import pytest
 import agentic
 from agentic import score, step
 from agentic.testing import capture
-from support import finish, run, saved, start, wait_for
+from support import command, finish, run, saved, start, wait_for
 from support.cli import data_in_process, in_process
 
 ELSEWHERE = "ab" * 16
@@ -231,3 +231,35 @@ def test_max_log_bytes_removes_a_runs_scores_with_it(logs):
             node.output = "many words " * 60_000
     assert agentic.flush()
     assert (len(saved(logs)), saved(logs / "scores")) == (1, [])
+
+
+@pytest.mark.parametrize("save", ["always", "errors"])
+def test_max_log_bytes_counts_scores_with_or_without_their_runs(logs, save):
+    agentic.configure(max_log_bytes=50_000, save=save)
+    for _ in range(30):
+        score("helpful", 1, "a long comment " * 250, trace_id=(trace_id := finished().trace_id))
+        assert agentic.flush()
+    assert 30_000 < sum(path.stat().st_size for path in [*logs.glob("[0-9]*"), *saved(logs / "scores")]) <= 50_000
+    assert (logs / "scores" / f"{trace_id}.jsonl").exists()
+
+
+def test_prune_counts_scores_in_a_runs_size(logs):
+    for _ in range(3):
+        score("helpful", 1, "a long comment " * 250, trace_id=finished().trace_id)
+    in_process("prune", "--max-size", "7kB")
+    assert (len(saved(logs)), len(saved(logs / "scores"))) == (1, 1)
+
+
+@pytest.mark.parametrize(("setting", "has_values"), [("all", True), ("files", False)])
+def test_send_has_a_runs_marks_and_its_later_scores_as_capture_allows(log, collector, setting, has_values):
+    agentic.configure(capture=setting)
+    with step("answer") as root:
+        agentic.annotate(tenant="acme")
+        log.warning("cold cache")
+        score("grounded", True, "it cites")
+    score("helpful", 0.2, "wrong city", trace_id=root.trace_id)
+    agentic.configure(capture="all")
+    command("send", "--endpoint", collector.url)
+    (sent,) = (str(span.raw) for span in collector.spans)
+    assert ("grounded" in sent, "helpful" in sent) == (True, True)
+    assert [text in sent for text in ("acme", "cold cache", "it cites", "wrong city")] == [has_values] * 4
