@@ -39,6 +39,7 @@ class Trace(msgspec.Struct):
     trace_id: str
     start_time: float
     opening: int | None  # the row at which a failure began
+    recovers: str  # the id of the trace that it goes on from
     notices: list[str]
     processes: list[dict[str, Any]]
     functions: list[Function]
@@ -82,6 +83,7 @@ def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
         trace_id=tops[0].trace_id,
         start_time=start,
         opening=opening,
+        recovers=_recovered_id(tops[0]),
         notices=[share.notice for share in shares if share.notice],
         processes=[
             {"label": share.label, "open_status": share.open_status, "last_seen": maker.offset(share.last_seen)}
@@ -91,6 +93,11 @@ def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
         rows=rows,
         parts=values.parts(),
     )
+
+
+def _recovered_id(top: Node) -> str:
+    recovers = (top.recorded.origin or Origin()).recovers
+    return recovers.trace_id if recovers else ""
 
 
 def _share(part: Part, label: str) -> Share:

@@ -6,11 +6,12 @@ class Refusal extends Error {}
 
 async function ask(path, parameters = {}, token = localStorage.token) {
   const headers = { Authorization: `Bearer ${token}` };
-  const response = await fetch(`/api/${path}?${new URLSearchParams(parameters)}`, { headers }).catch(() => {
+  const unanswered = () => {
     throw new Refusal("The server doesn't answer. Is `agentic ui` still running?");
-  });
-  if (!response.ok) throw new Refusal(await response.text());
-  return response.json();
+  };
+  const response = await fetch(`/api/${path}?${new URLSearchParams(parameters)}`, { headers }).catch(unanswered);
+  if (!response.ok) throw new Refusal(await response.text().catch(unanswered));
+  return response.json().catch(unanswered);
 }
 
 function tokenInAddress() {

@@ -22,6 +22,12 @@ class Details {
     fill($("pane").querySelector(".figures"), this.#figures(row));
   }
 
+  /** A text that changes when a live run has more to show for this row, other than figures. */
+  stateOf(row) {
+    const related = row.model ? this.conversations.toolRows(row) : [row.children.findLast((child) => child.model)];
+    return JSON.stringify([row.marks, [row, ...related].map((each) => [each?.path, each?.status, each?.usage])]);
+  }
+
   #head(row) {
     const address = () => location.href.split("#")[0] + hashOf(row.path);
     const copiers = [

@@ -16,6 +16,7 @@ function drawHeader(trace) {
     figure("Cost", costOf(trace.tops).replace("?", "unknown")),
     figure("Errors", some(trace.errors.length), "error"),
     figure("Processes", trace.hasProcesses && count(new Set(trace.processes.map((each) => each.label)).size)),
+    recoveryFigure(trace),
     sessionFigures(trace),
     scoreFigures(trace),
   );
@@ -24,6 +25,13 @@ function drawHeader(trace) {
     $("notices"),
     notices.map((notice) => make("p", "notice", notice)),
   );
+}
+
+function recoveryFigure({ recovers }) {
+  if (!recovers) return undefined;
+  const id = recovers.slice(0, 8);
+  const address = `/run?${new URLSearchParams({ id: recovers })}`;
+  return figure("Recovers", PLACE === "server" ? link("", address, id) : id, "mark");
 }
 
 function sessionFigures(trace) {

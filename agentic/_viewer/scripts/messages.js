@@ -109,6 +109,12 @@ class Conversations {
     return rows?.length === 1 ? rows[0] : undefined;
   }
 
+  /** The traced calls of the tools that this row's answer asks for. */
+  toolRows(row) {
+    const calls = this.answer(row).flatMap((message) => message.parts.filter((part) => part.type === "tool_call"));
+    return calls.map((call) => this.toolRow(row, call, true)).filter(Boolean);
+  }
+
   /** A conversation sends its messages again at each turn, so each is read once. */
   #messages(value) {
     const seen = new Set();

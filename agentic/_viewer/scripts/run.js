@@ -6,6 +6,7 @@ class RunPage {
   matches = [];
   tree = new Tree((row) => this.select(row));
   #addressTimer;
+  #drawnState;
   /** Whether only the first calls have come, and the reader has selected none of them. */
   #isWaiting = false;
 
@@ -74,23 +75,25 @@ class RunPage {
   /** The call in the address; or, for a run that went wrong, where it did. */
   #opening() {
     const { trace } = this;
-    const killed = trace.status === "killed" && trace.stopped.find((row) => row.status === "killed");
-    const running = trace.status === "running" && trace.rows.at(-1);
     const named = trace.at(pathIn(location.hash));
-    // The list's search names a call for a hit in one of its prompts, and here those have rows of their own.
-    const isMatch = (row) => this.tree.matches.has(row);
-    const hit = named && [named, ...named.children.filter((child) => child.model)].find(isMatch);
-    return hit ?? named ?? (killed || trace.rows[trace.opening] || running || trace.rows[0]);
+    if (named) {
+      // The list's search names a call for a hit in one of its prompts, and here those have rows of their own.
+      const candidates = [named, ...named.children.filter((child) => child.model)];
+      return candidates.find((row) => this.tree.matches.has(row)) ?? named;
+    }
+    const killed = trace.stopped.find((row) => row.status === "killed");
+    if (trace.status === "killed" && killed) return killed;
+    if (trace.opening !== null) return trace.rows[trace.opening];
+    return trace.status === "running" ? trace.rows.at(-1) : trace.rows[0];
   }
 
   /** An update doesn't take the reader's place: the details are drawn again only if the call has changed. */
   #keep(before) {
     const row = this.trace.at(before.path) ?? this.trace.rows[0];
-    const state = (each) => JSON.stringify([each.path, each.status, each.usage, each.marks, each.model?.content]);
     this.tree.selected = row;
     this.tree.draw();
     this.#drawControls();
-    if (state(row) === state(before)) return this.#details().showFigures(row);
+    if (this.#details().stateOf(row) === this.#drawnState) return this.#details().showFigures(row);
     const { scrollTop } = $("pane");
     this.#drawDetails();
     $("pane").scrollTop = scrollTop;
@@ -99,6 +102,7 @@ class RunPage {
   #drawDetails() {
     const hadFocus = $("pane").contains(document.activeElement);
     this.#details().show(this.selected);
+    this.#drawnState = this.#details().stateOf(this.selected);
     if (hadFocus) $("pane").focus();
   }
 

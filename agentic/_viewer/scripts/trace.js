@@ -99,7 +99,7 @@ function ownTime(row) {
 function costOf(rows) {
   const spenders = rows.filter((row) => row.usage);
   if (!spenders.length) return "";
-  if (spenders.every((row) => row.usage.cost !== null)) {
+  if (spenders.every((row) => typeof row.usage.cost === "number")) {
     return dollars(spenders.reduce((sum, row) => sum + row.usage.cost, 0));
   }
   const known = spenders.reduce((sum, row) => sum + row.knownCost, 0);

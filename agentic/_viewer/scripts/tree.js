@@ -35,7 +35,7 @@ class Tree {
 
   setTrace(trace, conversations) {
     Object.assign(this, { trace, conversations });
-    $("calls").classList.toggle("no-usage", !trace.tops.some((top) => top.usage));
+    $("calls").classList.toggle("no-usage", !trace.tops.some((top) => tokensOf(top.usage) || top.knownCost));
     $("calls").style.setProperty("--deepest", Math.max(trace.depth, 1));
     this.layOut();
   }

@@ -1,5 +1,6 @@
 """The server's addresses: two pages, and the JSON that they ask for."""
 
+import gc
 import socket
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentic._snapshot import encodable
 from agentic._store.catalog import NotFoundError
@@ -22,7 +24,7 @@ from agentic._viewer.server.library import Library
 def serve(library: Library, access: Access, listener: socket.socket) -> None:
     """Answers until the process is told to stop. No request is logged."""
     config = uvicorn.Config(
-        _application(library, access),
+        _collecting_after_each(_application(library, access)),
         log_level="error",
         access_log=False,
         lifespan="off",
@@ -31,6 +33,24 @@ def serve(library: Library, access: Access, listener: socket.socket) -> None:
         server_header=False,
     )
     uvicorn.Server(config).run([listener])
+
+
+def _collecting_after_each(application: ASGIApp) -> ASGIApp:
+    """Collects garbage once a request is answered, and at no other time.
+
+    A loaded tree has cycles, so only the collector frees it. Left to itself, that would scan a large tree again and
+    again while it is read, and then keep several dead ones.
+    """
+    gc.freeze()  # what has been imported is never scanned again
+    gc.disable()
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await application(scope, receive, send)
+        finally:
+            gc.collect()
+
+    return answer
 
 
 def _application(library: Library, access: Access) -> Starlette:

@@ -54,7 +54,9 @@ def answer(listing: Listing, wanted: Filter, question: Question) -> dict[str, An
     runs = wanted.newest_first(listing.entries)
     problems = list(listing.problems)
     found = _search(runs, question, problems) if question.text else _list(runs, question)
-    return {**found, "saved": len(listing.entries), "problems": [*map(encodable, problems[:_MAX_PROBLEMS])]}
+    if len(problems) > _MAX_PROBLEMS:
+        problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS:,} more"]
+    return {**found, "saved": len(listing.entries), "problems": [encodable(problem) for problem in problems]}
 
 
 def _terms(where: str) -> list[str]:
@@ -65,19 +67,36 @@ def _terms(where: str) -> list[str]:
 
 
 def _list(runs: list[Entry], question: Question) -> dict[str, Any]:
-    groups: dict[object, list[Entry]] = {}
-    for run in runs:
-        session = None if question.flat else question.session or next(iter(run.origin.sessions), None)
-        groups.setdefault(id(run) if session is None else session, []).append(run)
-    most = question.limit if question.session else _MAX_TURNS
-    shown = [
-        {"session": key, **_totals(turns), "runs": [_row(run) for run in reversed(turns[:most])]}
-        if isinstance(key, str) and (len(turns) > 1 or question.session)
-        else {"runs": [_row(turns[0])]}
-        for key, turns in itertools.islice(groups.items(), question.limit)
-    ]
-    has_more = (len(runs) if question.session else len(groups)) > question.limit
-    return {"groups": shown, "totals": _totals(runs), "has_more": has_more}
+    limit, available = question.limit, len(runs)
+    if question.flat or not runs:
+        groups = [_alone(run) for run in runs[:limit]]
+    elif question.session:
+        groups = [_session(question.session, runs, limit)]
+    else:
+        grouped = _by_session(runs)
+        available = len(grouped)
+        groups = [
+            _alone(turns[0]) if len(turns) == 1 else _session(turns[0].origin.sessions[0], turns, _MAX_TURNS)
+            for turns in grouped[:limit]
+        ]
+    return {"groups": groups, "totals": _totals(runs), "has_more": available > limit}
+
+
+def _by_session(runs: list[Entry]) -> list[list[Entry]]:
+    """The runs of each session, in the order of its newest. A run with no session is a group of its own."""
+    groups: dict[str | int, list[Entry]] = {}
+    for number, run in enumerate(runs):
+        groups.setdefault(run.origin.sessions[0] if run.origin.sessions else number, []).append(run)
+    return list(groups.values())
+
+
+def _alone(run: Entry) -> dict[str, Any]:
+    return {"runs": [_row(run)]}
+
+
+def _session(id: str, turns: list[Entry], most: int) -> dict[str, Any]:
+    """The totals of all its turns, and the latest of them, oldest first."""
+    return {"session": id, **_totals(turns), "runs": [_row(run) for run in reversed(turns[:most])]}
 
 
 def _search(runs: list[Entry], question: Question, problems: list[str]) -> dict[str, Any]:
