@@ -3,6 +3,7 @@
 import json
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -94,6 +95,25 @@ def test_tool_calls_that_share_an_id_keep_their_own_results(ask, server, open_re
     assert [result for _, result in tool_calls(page)] == ["It is 4 degrees", "It is 6 degrees"]
     search(page, "agent/chat:1")
     assert [result for _, result in tool_calls(page)] == ["It is 4 degrees", "It is 6 degrees"]
+
+
+def test_a_tool_call_with_no_id_links_to_the_call_with_its_arguments(server, open_report):
+    cities = ("Oslo", "Lisbon")
+    asked = [{"functionCall": {"name": "weather", "args": {"city": city}}} for city in cities]
+    server.turns = [Verbatim({"candidates": [{"content": {"role": "model", "parts": asked}, "finishReason": "STOP"}]})]
+    url, sdk = f"{server.url}/v1beta/models/g:generateContent", {"x-goog-api-client": "google-genai-sdk/1.0"}
+
+    @agentic_function
+    def gemini():
+        httpx.post(url, headers=sdk, json={"contents": [{"role": "user", "parts": [{"text": "Is it warm?"}]}]})
+        return [weather(city) for city in reversed(cities)]
+
+    with agentic.instrument():
+        gemini()
+    page = open_report()
+    assert tool_calls(page) == [['{"city": "Oslo"}', "4 degrees"], ['{"city": "Lisbon"}', "6 degrees"]]
+    page.get_by_role("button", name="Go to the call").first.click()
+    expect(page.locator("h2")).to_have_text("gemini/weather_1")
 
 
 def test_a_turn_shows_what_is_new_and_folds_the_rest(ask, open_report):

@@ -1,5 +1,6 @@
 """`agentic ui` as a server: its guards, and what it answers."""
 
+import re
 import signal
 import socket
 import sys
@@ -132,6 +133,39 @@ def test_a_damaged_file_is_named_and_the_others_still_open(start_ui, logs):
     assert opened == ["whole", "by hand"]
     response = ui.request(f"/api/run?id={cut.trace_id}")
     assert (response.status, "cut short" in response.text) == (422, True)
+
+
+def test_a_damaged_file_is_listed_once_it_is_whole(start_ui, logs):
+    record("copied")
+    whole = (file := saved(logs)[0]).read_bytes()
+    file.write_bytes(whole[:-20])
+    ui = start_ui()
+    assert ui.names() == ui.names() == []
+    file.write_bytes(whole)
+    assert ui.names() == ["copied"]
+
+
+def test_damaged_files_that_are_not_named_are_counted(start_ui, logs):
+    ui = start_ui()
+    for number in range(8):
+        (logs / f"{number}.jsonl").touch()
+    assert ui.data("runs")["problems"][5:] == ["and 3 more"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_runs_that_it_has_opened_leave_its_memory(start_ui):
+    def megabytes_after_opening(times):
+        for _ in range(times):
+            ui.data("run", id=large.context.trace_id)
+        ui.data("token")
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{ui.process.pid}/status").read_text())[1]) >> 10
+
+    step = agentic_function(lambda number: f"{number} " * 1000, name="step")
+    large = agentic_function(lambda: len([step(number) for number in range(500)]))
+    large()
+    ui = start_ui()
+    at_first = megabytes_after_opening(3)
+    assert megabytes_after_opening(25) < at_first + 40
 
 
 def test_a_run_that_is_a_file_brings_its_folder(start_ui):

@@ -149,4 +149,15 @@ def test_a_cost_that_is_partly_unknown_says_so(open_report):
     agentic.configure(prices={"m": {"input": 1000, "output": 1}})
     runtime = Runtime(lambda blocks, **options: Reply("ok", Usage(input_tokens=2000)))
     agentic_function(lambda: [runtime.exec("Hi", model=model) for model in ("m", "unpriced")])()
-    expect(figure(open_report(), "Cost")).to_have_text("≥$2.00")
+    page = open_report()
+    expect(figure(page, "Cost")).to_have_text("≥$2.00")
+    expect(page.locator("#rows .cost")).to_have_text(["≥$2.00", "$2.00", "?"])
+    page.keyboard.press("End")
+    expect(figure(page, "Cost", "#pane")).to_have_text("unknown")
+
+
+def test_a_run_whose_models_counted_nothing_has_no_empty_columns(open_report):
+    agentic_function(lambda: Runtime(lambda blocks, **options: "ok").exec("Hi"))()
+    page = open_report()
+    expect(figure(page, "Cost")).to_have_text("unknown")
+    expect(page.locator("#columns .tokens")).to_be_hidden()

@@ -6,7 +6,7 @@ import pytest
 
 import agentic
 from agentic import agentic_function
-from support import finish, start
+from support import finish, saved, start
 from support.pages import EVIL, expect, figure, row, search
 
 pytestmark = pytest.mark.service
@@ -144,6 +144,52 @@ def test_it_follows_a_live_run_until_it_is_killed(start_ui, page):
     expect(page.locator("#status")).to_have_text("killed")
     ui.stop()
     expect(page.get_by_role("alert")).to_contain_text("doesn't answer")
+
+
+LIVE_LOOP = """
+    def look(file: str):
+        while not os.path.exists(file):
+            time.sleep(0.01)
+        return f"found {file}"
+
+    files = iter(["one", "two", "never"])
+
+    def model(blocks, **options):
+        return agentic.Reply("", tool_calls=[{"name": "look", "arguments": {"file": next(files)}}])
+
+    agentic_function(lambda: agentic.Runtime(model).exec("Look.", tools=[look]), name="live")()
+"""
+
+
+def test_a_live_conversation_goes_on_in_the_details(start_ui, page):
+    page.goto(start_ui().address)
+    process = start(LIVE_LOOP)
+    try:
+        names(page).click()
+        row(page, "look()").click()
+        Path("one").touch()
+        expect(page.locator("#pane")).to_contain_text("found one")
+        expect(page.get_by_role("treeitem")).to_have_count(5)
+        row(page, "live").click()
+        Path("two").touch()
+        expect(page.locator("#pane")).to_contain_text("the last of 3 model calls")
+    finally:
+        process.kill()
+        finish(process, process.wait())
+
+
+def test_a_recovered_run_links_to_the_one_that_it_goes_on_from(start_ui, page, logs):
+    agentic.configure(durable=True)
+    job = agentic_function(lambda problem: 1 / problem.pop(), name="job")
+    with pytest.raises(ZeroDivisionError):
+        job([0])
+    failed = job.context.trace_id
+    with agentic.recover(saved(logs)[0]):
+        job([1])
+    page.goto(start_ui(job.context.trace_id).address)
+    expect(page.locator("#status")).to_have_text("success")
+    page.get_by_role("link", name=failed[:8]).click()
+    expect(page.locator("#status")).to_have_text("error")
 
 
 def test_a_later_score_appears_on_an_open_page(start_ui, page):

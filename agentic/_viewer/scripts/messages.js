@@ -36,6 +36,7 @@ class Message {
 
 class Conversations {
   #read = new Map();
+  #toolsByArguments;
 
   constructor(trace) {
     this.trace = trace;
@@ -104,7 +105,7 @@ class Conversations {
 
   /** The traced call of the tool that answered a tool call. Ids may repeat, so it is the nearest in time. */
   toolRow(row, call, isInAnswer) {
-    const rows = call.id ? this.trace.toolCalls.get(call.id) : undefined;
+    const rows = call.id ? this.trace.toolCalls.get(call.id) : this.#toolsLike(call);
     if (isInAnswer) return rows?.find((tool) => tool.start >= row.start);
     return rows?.length === 1 ? rows[0] : undefined;
   }
@@ -113,6 +114,16 @@ class Conversations {
   toolRows(row) {
     const calls = this.answer(row).flatMap((message) => message.parts.filter((part) => part.type === "tool_call"));
     return calls.map((call) => this.toolRow(row, call, true)).filter(Boolean);
+  }
+
+  /** A tool call with no id, such as Gemini makes, goes by its name and its arguments. */
+  #toolsLike(call) {
+    const key = (name, args) => JSON.stringify([name, [...membersOf(args)].sort()]);
+    this.#toolsByArguments ??= Map.groupBy(
+      this.trace.rows.filter((row) => row.kind === "tool"),
+      (row) => key(row.name, this.values.json(row.args)),
+    );
+    return this.#toolsByArguments.get(key(call.name, call.json));
   }
 
   /** A conversation sends its messages again at each turn, so each is read once. */

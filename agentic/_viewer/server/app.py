@@ -20,6 +20,8 @@ from agentic._viewer.server import opening, runs
 from agentic._viewer.server.guard import Access, guards
 from agentic._viewer.server.library import Library
 
+_OBJECTS_BEFORE_COLLECTING = 2_000_000  # more than a run of 100,000 calls has
+
 
 def serve(library: Library, access: Access, listener: socket.socket) -> None:
     """Answers until the process is told to stop. No request is logged."""
@@ -36,13 +38,13 @@ def serve(library: Library, access: Access, listener: socket.socket) -> None:
 
 
 def _collecting_after_each(application: ASGIApp) -> ASGIApp:
-    """Collects garbage once a request is answered, and at no other time.
+    """Collects garbage once a request is answered, and seldom before.
 
     A loaded tree has cycles, so only the collector frees it. Left to itself, that would scan a large tree again and
     again while it is read, and then keep several dead ones.
     """
     gc.freeze()  # what has been imported is never scanned again
-    gc.disable()
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         try:

@@ -11,8 +11,15 @@ from agentic._store import catalog, scores
 from agentic._store.catalog import Entry, NotFoundError
 from agentic._tree.stored import LoadError
 
-_Stamp = tuple[int, int, int]
-"""A file's time and size, and the size of the scores beside it."""
+
+@dataclass
+class _Known:
+    """What was read of a file, and the state that it was in."""
+
+    stamp: tuple[int, int]  # its time and its size
+    entry: Entry | None = None
+    problem: str = ""  # why it has no entry
+    size_of_scores: int = 0
 
 
 @dataclass
@@ -28,7 +35,7 @@ class Library:
     def __init__(self, folders: Sequence[str]) -> None:
         self.folders = catalog.named_folders(folders)
         catalog.files(self.folders)  # raises if one is missing
-        self._known: dict[str, tuple[_Stamp, Entry]] = {}
+        self._known: dict[str, _Known] = {}
         self._lock = threading.Lock()
 
     def listing(self) -> Listing:
@@ -37,13 +44,14 @@ class Library:
             scored = self._sizes_of_scores()
             for file in filter(self._is_inside, catalog.files(self.folders)):
                 try:
-                    known[file] = self._entry(file, scored)
+                    known[file] = self._up_to_date(file, scored)
                 except FileNotFoundError:
                     continue  # pruned meanwhile
-                except (LoadError, OSError) as error:
+                except OSError as error:
                     problems.append(str(error))
             self._known = known
-        return Listing([entry for _, entry in known.values()], problems)
+        problems += [each.problem for each in known.values() if each.entry is None]
+        return Listing([each.entry for each in known.values() if each.entry is not None], problems)
 
     def files_of(self, id: str) -> list[str]:
         """All the parts of the trace whose id starts so."""
@@ -64,17 +72,21 @@ class Library:
     def _is_inside(self, file: str) -> bool:
         return not os.path.islink(file) or os.path.dirname(os.path.realpath(file)) in self.folders
 
-    def _entry(self, file: str, scored: dict[str, int]) -> tuple[_Stamp, Entry]:
+    def _up_to_date(self, file: str, scored: dict[str, int]) -> _Known:
         stat = os.stat(file)
-
-        def stamp(entry: Entry) -> _Stamp:
-            return stat.st_mtime_ns, stat.st_size, scored.get(entry.trace_id, 0)
-
-        before, entry = self._known.get(file, (None, None))
-        # A running one is always read again, as a process that is killed leaves its file as it was.
-        if entry is None or entry.status == "running" or before != stamp(entry):
+        stamp = (stat.st_mtime_ns, stat.st_size)
+        known = self._known.get(file)
+        if known is not None and known.stamp == stamp:
+            if known.entry is None:
+                return known
+            # A running one is always read again, as a process that is killed leaves its file as it was.
+            if known.entry.status != "running" and known.size_of_scores == scored.get(known.entry.trace_id, 0):
+                return known
+        try:
             entry = catalog.entry(file)
-        return stamp(entry), entry
+        except LoadError as error:
+            return _Known(stamp, problem=str(error))
+        return _Known(stamp, entry, size_of_scores=scored.get(entry.trace_id, 0))
 
     def _sizes_of_scores(self) -> dict[str, int]:
         """By trace id."""
