@@ -44,6 +44,15 @@ COMMANDS = (
 )
 
 
+ON_CONVERSATIONS = (
+    "stats",
+    "stats --by model",
+    "grep order-777.",
+    "grep -i ORDER-777.",
+    "grep refund",  # in what every turn of every run repeats
+)
+
+
 def request(number):
     """A run of 11 calls and two model calls, with a session and marks. One in ten is scored again later."""
     with agentic.session(number, user=f"u{number % 100}", tenant=f"t{number % 10}"), agentic.step("request") as root:
@@ -55,6 +64,23 @@ def request(number):
         agentic.score("helpful", number % 7 / 7)
     if number % 10 == 0:
         agentic.score("helpful", 0, "too slow", trace_id=root.trace_id)
+
+
+@agentic.agentic_function
+def turn(messages):
+    """Answer the customer."""
+    return runtime.exec("\n".join(message["content"] for message in messages), model="small")
+
+
+def conversation(number):
+    """Five turns. Each has the whole conversation in its arguments and its prompt, and the earlier turns as context."""
+    with agentic.session(number, user=f"u{number % 100}", tenant=f"t{number % 10}"), agentic.step("chat"):
+        messages = [{"role": "system", "content": "Be polite, and quote the refund policy.\n" * 30}]
+        for count in range(5):
+            question = f"Question {count} about order-{number}. " + "Where is it now? " * 20
+            messages.append({"role": "user", "content": question})
+            messages.append({"role": "assistant", "content": turn(messages)})
+        agentic.score("helpful", number % 7 / 7)
 
 
 @agentic.agentic_function
@@ -96,12 +122,16 @@ def page_times(file):
 
 if __name__ == "__main__":
     print("start-up", command("--help"))
-    for count in (1_000, 10_000):
+    for make, count, commands in (
+        (request, 1_000, COMMANDS),
+        (request, 10_000, COMMANDS),
+        (conversation, 10_000, ON_CONVERSATIONS),
+    ):
         with tempfile.TemporaryDirectory() as folder:
             agentic.configure(log_dir=folder)
             for number in range(count):
-                request(number)
-            print(f"{count} runs", {each: command(*each.split(), "--dir", folder) for each in COMMANDS})
+                make(number)
+            print(f"{count} {make.__name__}s", {each: command(*each.split(), "--dir", folder) for each in commands})
     for count in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as folder:
             agentic.configure(log_dir=folder)
