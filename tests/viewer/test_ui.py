@@ -110,6 +110,7 @@ def test_the_token_is_in_no_address_referer_or_cookie(start_ui, page, browser):
     with browser.new_page() as stranger:
         stranger.goto(copied)
         expect(stranger.get_by_role("alert")).to_contain_text("with its token")
+        expect(stranger.get_by_text("Reading the run")).to_be_hidden()
         stranger.goto(ui.address)
         expect(stranger.locator("h2")).to_have_text("job")
 
