@@ -270,4 +270,4 @@ def _stand_in(run: TracedRun) -> Node:
 def _checked(usage: Usage) -> Usage:
     """The application's own. A count of the wrong type would be saved in a file that can't be loaded."""
     known = {name: value for name, value in vars(usage).items() if value is not None}
-    return msgspec.json.decode(encode(known), type=Usage)
+    return dataclasses.replace(msgspec.json.decode(encode(known), type=Usage))  # which sets the defaults too

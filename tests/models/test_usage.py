@@ -3,8 +3,8 @@ import json
 import pytest
 
 import agentic
-from agentic import Runtime, Usage, agentic_function
-from support import run, saved
+from agentic import Reply, Runtime, Usage, agentic_function
+from support import lines, run, saved
 from support.agents import ask, counted
 
 
@@ -50,3 +50,9 @@ def test_durations_and_tokens_go_to_the_applications_meter_provider():
         2,
         2,
     ]
+
+
+def test_a_custom_calls_usage_is_saved_with_every_field(logs):
+    runtime = Runtime(lambda blocks, **options: Reply("Hi", Usage(input_tokens=1)))
+    agentic_function(lambda: runtime.exec("Hello"))()
+    assert lines(*saved(logs))[0]["llm_calls"][0]["usage"] == vars(Usage(input_tokens=1))
