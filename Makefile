@@ -8,10 +8,9 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
 
-# The tests start hundreds of processes, and each would compile the source again under PYTHONDONTWRITEBYTECODE.
+# The tests start hundreds of processes, which shouldn't each compile the source again.
 test: $(VENV)/.test
-	$(BIN)/python -m compileall -q agentic exporters
-	$(BIN)/pytest -q --numprocesses 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

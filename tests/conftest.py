@@ -1,7 +1,9 @@
+import gc
 import os
 import re
 import shutil
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -16,6 +18,25 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=5000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_collection_finish():
+    """The SDKs that the tests import are millions of objects, which no collection needs to look through again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    path, end = tmp_path_factory.mktemp("trust") / "one.pem", "-----END CERTIFICATE-----\n"
+    path.write_text(certifi.contents().partition(end)[0] + end)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def quick_clients(request, monkeypatch, one_certificate):
+    """Each SDK client takes 30 ms to load the system's certificates, which only a download needs."""
+    if not (request.node.get_closest_marker("service") or request.node.get_closest_marker("optin")):
+        monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
 
 
 @pytest.fixture(autouse=True)

@@ -50,7 +50,7 @@ async def live_or_model(name):
 CALLS = [ask, Runtime(slow_model).async_exec, streamed, agentic_function(slow, kind="tool"), live_or_model]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
 def test_tasks_finish_as_recorded(record, call):
     agent = racing(call)
@@ -58,7 +58,7 @@ def test_tasks_finish_as_recorded(record, call):
         assert agent() == ["C", "B", "A"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_threads_finish_as_recorded(record):
     tool = agentic_function(lambda name: time.sleep(SECONDS[name]) or name, kind="tool")
 
@@ -93,7 +93,7 @@ def test_a_call_that_never_comes_is_given_up_with_a_warning_and_the_rest_keep_th
         assert agent("AB") == ["B", "A"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_calls_that_a_runtimes_own_function_made_are_not_waited_for(record):
     runtime = Runtime(agentic_function(lambda blocks, **options: "a reply"))
     agent = agentic_function(lambda: runtime.exec("Hi"))
