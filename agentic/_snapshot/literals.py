@@ -23,6 +23,9 @@ _REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]|\\(?![nr"'\\]))+""")
 _NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w-]{0,40}=")
 _LINE_END = re.compile(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")
 _LINE_BREAK = re.compile(r"[\n\x00]|\\n")
+_BEFORE_SETTING = re.compile(r"[ \t-]*(?:export )?")
+_UNSPACED = re.compile(r"[^\s\x00]+")
+_SETTINGS = re.compile(r"[&;,][A-Za-z_][a-z_-]{2,40}=|\\n[A-Za-z_]{3,40}[=:]")
 _CLOSERS = ",;:.)]}"
 _MAX_LEAD = 80
 
@@ -30,6 +33,7 @@ _AFTER_A_STRING = re.compile(r"[\s)\],;}+%.]|$")
 _SENTENCE = re.compile(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
 _NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
 _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
+_EXPRESSION = re.compile(r"""[A-Za-z_][\w.]*(?:[(\[][\w.,=*"'/:()\[\]-]*[)\]]?|[)\]}]+:?)""", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
 _FIELD = re.compile(r"\{[^{}]*\}")
@@ -72,7 +76,7 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
         return _delimited(assignment, _IN_QUERY)
     if in_connection_string:
         return _delimited(assignment, _IN_CONNECTION_STRING)
-    return _header(assignment) or _bare(assignment)
+    return _header(assignment) or _generated(assignment, match.start()) or _bare(assignment)
 
 
 def _is_secret(assignment: _Assignment, value: str) -> bool:
@@ -127,6 +131,21 @@ def _header(assignment: _Assignment) -> Region | None:
         if has_scheme or is_own_scheme or (is_list and _has_credential(rest[0])):
             return (_REST_OF_HEADER.match(text, start) or rest).span()
     return None
+
+
+def _generated(assignment: _Assignment, name_start: int) -> Region | None:
+    """A generated password that is the rest of a setting's line, though it has quotes or brackets as code does."""
+    text, start, line_start = assignment.text, assignment.start, name_start - len(assignment.lead)
+    is_own_line = text[line_start - 1 : line_start] in ("", "\n", "\0") and _BEFORE_SETTING.fullmatch(assignment.lead)
+    if assignment.secrecy < Secrecy.SURE or not is_own_line:
+        return None
+    word = _UNSPACED.match(text, start, start + looks.JUDGED)
+    if not word or not _LINE_END.match(text, word.end()):
+        return None
+    value = word[0].rstrip(",;\"'")
+    if _NAME_OR_ATTRIBUTE.fullmatch(value) or _EXPRESSION.fullmatch(value) or _SETTINGS.search(value):
+        return None
+    return (start, start + len(value)) if looks.is_jumble(value) and _is_secret(assignment, value) else None
 
 
 def _bare(assignment: _Assignment) -> Region | None:

@@ -51,6 +51,7 @@ _CASE_CHANGE = re.compile(r"[a-z][A-Z]")
 _ANY_CHANGE = re.compile(r"[a-z][A-Z]|\d[A-Za-z]")
 _PUNCTUATION = re.compile(r"[^A-Za-z\d]+")
 _SPELT_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
+_LONGER_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
 _VOWEL = re.compile(r"[aeiouy]", re.IGNORECASE)
 _CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
 # By letter: those that hardly ever follow it in a word. About two in five of a random text's pairs are among them.
@@ -154,6 +155,14 @@ def is_random(value: str) -> bool:
     return any(map(_is_random_run, runs))
 
 
+def is_jumble(value: str) -> bool:
+    """Whether it has letters of both cases, and most of them spell nothing that could be spoken."""
+    if len(value) < _MIN_CREDENTIAL or value in (value.lower(), value.upper()):
+        return False
+    spoken = [word for word in _LONGER_WORD.findall(value) if _VOWEL.search(word) and not _rare_pairs(word)]
+    return sum(map(len, spoken)) * 2 < sum(map(str.isalpha, value))
+
+
 def _is_scrambled(characters: str) -> bool:
     """Whether case and digits change as often as they do by chance."""
     if len(characters) < 11 or not _CASE_CHANGE.search(characters):
@@ -176,8 +185,12 @@ def _is_random_run(run: str) -> bool:
 
 def _is_unspeakable(run: str) -> bool:
     """Whether too many of its pairs of letters are ones that words don't have."""
-    rare = sum(map(_RARE_PAIRS.__contains__, itertools.pairwise(run.lower())))
+    rare = _rare_pairs(run)
     return len(run) >= 10 and rare >= 3 and rare * 6 >= len(run)
+
+
+def _rare_pairs(letters: str) -> int:
+    return sum(map(_RARE_PAIRS.__contains__, itertools.pairwise(letters.lower())))
 
 
 def _is_camel_case(run: str) -> bool:

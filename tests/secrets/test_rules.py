@@ -83,6 +83,17 @@ def test_most_random_tokens_of_letters_alone_are_masked(length, most_missed):
     assert sum(each != {"token": "[redacted]"} for each in recorded(tokens)) <= most_missed
 
 
+@pytest.mark.parametrize("line", ["db:\n  password: {}\n", "[db]\npassword = {}\n", "DB_PASSWORD={}"])
+def test_nearly_all_generated_passwords_with_punctuation_and_no_quotes_are_masked(line):
+    chance, characters = random.Random(line), string.ascii_letters + string.digits + string.punctuation
+    passwords = ["".join(chance.choices(characters, k=20)) for _ in range(500)]
+    texts = recorded([line.format(password) for password in passwords])
+    shown = [
+        each for each, text in zip(passwords, texts, strict=True) if any(each[n : n + 6] in text for n in range(15))
+    ]
+    assert len(shown) <= 20
+
+
 @pytest.mark.parametrize(
     "value",
     [

@@ -16,6 +16,10 @@ SECRET_TEXTS = [
     f"deploy --token «{HEX}» --force",
     "psql --user ann --password «lettersonly»",
     "login --password '«two words»'",
+    # generated, with punctuation that code has too
+    "db:\n  password: «SZw(lFiTT%An»\n  user: ann",
+    "[db]\npassword = «X#bbC7yhdN!'sZAfxDvU»  # rotated",
+    "export DB_PASSWORD=«x*`uS]$\\fuER!hO3~f?Ph<oV[»",
     # names that people give variables
     f"DEEPSEEK_KEY=«{HEX}»",
     f'voyage_key = "«{RANDOM}»"',
@@ -107,6 +111,9 @@ ORDINARY_TEXTS = [
     'print("password=" + password + "!")',
     "requests.get(url, cookies=jar, auth=auth)",
     "token = -1",
+    "password = cfg['PW']",
+    "    secret = b64(K[0])",
+    "f(\n    password=kw.PW)",
     "token = tokens[0]",
     "    password = other",
     "self.password = password",
