@@ -21,6 +21,8 @@ class Saved:
     size: int
     ended: float
     may_be_live: bool
+    is_just_killed: bool = False
+    """Its process seems gone, and it stays only until its heartbeat is too. No newer run should go in its place."""
 
 
 def examine(file: str) -> Saved | None:
@@ -38,7 +40,8 @@ def examine(file: str) -> Saved | None:
     if not first.run.open:
         return Saved(files, size, first.end_time, may_be_live=False)
     # Either sign of life will do: a paused process has no heartbeat, and a container's has another id.
-    return Saved(files, size, os.path.getmtime(file), has_heartbeat(file) or bool(has_process(first.run, file)))
+    beats, exists = has_heartbeat(file), has_process(first.run, file)
+    return Saved(files, size, os.path.getmtime(file), beats or bool(exists), is_just_killed=beats and exists is False)
 
 
 def add_scores(runs: list[Saved]) -> None:
@@ -56,8 +59,11 @@ def expired(runs: list[Saved], older_than: float | None, max_size: float | None)
     left, chosen = sum(run.size for run in runs), []
     for run in sorted(runs, key=lambda run: run.ended):
         is_old = older_than is not None and time.time() - run.ended > older_than
-        if not run.may_be_live and (is_old or (max_size is not None and left > max_size)):
+        is_due = is_old or (max_size is not None and left > max_size)
+        if is_due and not run.may_be_live:
             chosen.append(run)
+            left -= run.size
+        elif is_due and run.is_just_killed:
             left -= run.size
     return chosen
 

@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agentic._store import catalog, prune, scores
 from agentic._tree.stored import LoadError
@@ -76,9 +76,12 @@ class Retention:
         for each in stored if left > limit else ():
             if left <= limit * 0.9:
                 break
-            if each is not latest and _remove(each):
+            outcome = "stays" if each is latest else _remove(each)
+            if outcome != "stays":
+                left -= each.size
+            if outcome == "gone":
                 removed.add(each.path)
-                left, self._removed = left - each.size, self._removed + 1
+                self._removed += 1
         for file in prune.unused_scores(folder, removed):
             with suppress(FileNotFoundError):
                 os.unlink(file)
@@ -110,21 +113,22 @@ def _oldest_first(folder: str) -> list[_Stored]:
     return sorted(found)
 
 
-def _remove(stored: _Stored) -> bool:
-    """False if it has to stay."""
+def _remove(stored: _Stored) -> Literal["gone", "goes soon", "stays"]:
     try:
         files = [stored.path]
         if stored.is_run:
-            if (run := prune.examine(stored.path)) is None or run.may_be_live:
-                return False
+            if (run := prune.examine(stored.path)) is None:
+                return "stays"
+            if run.may_be_live:
+                return "goes soon" if run.is_just_killed else "stays"
             files = run.files
         for file in files:
             os.unlink(file)
     except FileNotFoundError:  # another process was quicker
         pass
     except LoadError:  # a damaged file is for a person to look at
-        return False
-    return True
+        return "stays"
+    return "gone"
 
 
 retention = Retention()

@@ -36,3 +36,13 @@ def test_prune_by_size_takes_the_oldest_and_a_killed_run_but_no_live_one(record,
     os.utime(journal, (1, 1))
     command("prune", "--max-size", "0b")
     assert not saved(logs)
+
+
+def test_a_run_that_has_just_been_killed_pushes_out_no_newer_one(record, logs, live):
+    live.kill()
+    live.wait()
+    record(1), record(-2)
+    before = saved(logs)
+    size = sum(file.stat().st_size for path in before[1:] for file in (path, path.with_suffix(".md")))
+    command("prune", "--max-size", f"{size}b")
+    assert saved(logs) == before

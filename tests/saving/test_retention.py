@@ -66,3 +66,13 @@ def test_a_run_that_is_still_going_stays(logs):
     finally:
         live.kill()
         live.communicate()
+
+
+def test_a_run_that_has_just_been_killed_pushes_out_no_newer_one(logs):
+    killed = start("agentic_function(lambda text: (agentic.flush(), time.sleep(100)))('word ' * 4000)")
+    wait_for(lambda: saved(logs))
+    killed.kill()
+    killed.communicate()
+    agentic.configure(max_log_bytes=10_000)
+    save_runs(range(3))
+    assert outputs(logs) == [None, 0, 1, 2]
