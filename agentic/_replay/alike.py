@@ -113,19 +113,20 @@ def _is_alike_by_other_rules(recorded: str, live: str) -> bool:
         shorter, longer = sorted((recorded.partition(CUT)[0], live.partition(CUT)[0]), key=len)
         if longer.startswith(shorter):
             return True
-    return _fits(_UNSEEN.split(recorded), live) or _fits(_UNSEEN.split(live), recorded)
+    return between(_UNSEEN.split(recorded), live) is not None or between(_UNSEEN.split(live), recorded) is not None
 
 
-def _fits(pieces: list[str], line: str) -> bool:
-    """Whether the line is these pieces in order, with anything between them."""
+def between(pieces: list[str], line: str) -> list[str] | None:
+    """What the line has between these pieces. None unless it starts with the first, and ends with the last."""
     if len(pieces) == 1 or not line.startswith(pieces[0]):
-        return pieces == [line]
-    at = len(pieces[0])
+        return [] if pieces == [line] else None
+    gaps, rest = [], line.removeprefix(pieces[0])
     for piece in pieces[1:-1]:
-        if (at := line.find(piece, at)) < 0:
-            return False
-        at += len(piece)
-    return line[at:].endswith(pieces[-1])
+        if (at := rest.find(piece)) < 0:
+            return None
+        gaps.append(rest[:at])
+        rest = rest[at + len(piece) :]
+    return [*gaps, rest.removesuffix(pieces[-1])] if rest.endswith(pieces[-1]) else None
 
 
 def _is_same_line(recorded: str, live: str) -> bool:

@@ -104,7 +104,7 @@ class Order:
         before = self._endings[
             bisect.bisect_right(self._times, saved.start_time) : bisect.bisect_left(self._times, own_end)
         ]
-        before = [ending for ending in before if not _may_follow_from(saved, node, ending)]
+        before = [ending for ending in before if not _may_come_later(saved, node, ending)]
         progress.waiting.add(identity(saved))
         try:
             for done, ending in enumerate(before):
@@ -158,8 +158,9 @@ def _endings(root: Node) -> Iterator[_Ending]:
                 yield _Ending(call, node)
 
 
-def _may_follow_from(saved: Node | LLMCall, node: Node, ending: _Ending) -> bool:
-    """The caller of a stream may act on its last event before it closes it."""
-    if not isinstance(saved, LLMCall) or saved.chunk_sizes is None or ending.what.start_time < saved.start_time:
-        return False
-    return ending.node.path.startswith(f"{node.path}/")
+def _may_come_later(saved: Node | LLMCall, node: Node, ending: _Ending) -> bool:
+    """What is inside a call can't come before that has its turn. A stream's caller may act before it closes it."""
+    is_below = ending.node.path.startswith(f"{node.path}/")
+    if isinstance(saved, Node):
+        return is_below or ending.node is saved
+    return is_below and saved.chunk_sizes is not None and ending.what.start_time >= saved.start_time

@@ -15,6 +15,7 @@ from agentic._replay.pairing import Pairing
 from agentic._replay.playback import Playback, await_cancelling
 from agentic._replay.requests import Requests, is_of_its_sort
 from agentic._replay.restore import NotRestorable
+from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._store.chain import Chain
 from agentic._tracing.run import TracedRun, run_of
@@ -216,6 +217,7 @@ class Recovery:
         with self._lock:
             if not was_cancelled(effect.node):
                 self._progress.take(effect.node, node)
+            follow_masked_arguments(effect.node, node, self._comparer)  # it may have been paired with another
             run.reuse(node, effect.node)
             self._settle(run, effect)
 

@@ -82,6 +82,8 @@ class Replay:
             following.progress.move()
             if not is_answered:
                 return None
+            if saved is None:
+                self._check_not_inside_reused(following, node)
             if saved is None or identity(saved) in following.progress.taken:
                 raise self._fail(f"{node.path}: the saved run has no such call (its root is {self._root.path})")
             following.progress.take(saved, node)
@@ -103,6 +105,8 @@ class Replay:
             calls = [call for call in calls if not call.within]
             unused = [call for call in calls if identity(call) not in following.progress.taken]
             where = f"{node.path}, model call {len(calls) - len(unused) + 1}"
+            if not calls:
+                self._check_not_inside_reused(following, node)
             if saved is None:
                 raise self._fail(f"{where}: the saved run has no such call (its root is {self._root.path})")
             if not saved.recorded.has_values:
@@ -133,6 +137,15 @@ class Replay:
                 "this run's model calls were reported by other instrumentation, whose spans don't hold the whole "
                 "request and reply. Record it again with agentic.instrument()"
             )
+
+    def _check_not_inside_reused(self, following: _Following, node: Node) -> None:
+        for each in (node, *node.ancestors()):
+            saved = following.pairing.saved(each)
+            if saved is not None and saved.recorded.reused and not saved.recorded.has_run:
+                raise self._fail(
+                    f"{each.path}: the saved run reused this call from an earlier one, and so has nothing of what "
+                    f"happens inside it. Add {each.name!r} to tools"
+                )
 
     def _reachable_calls(self) -> Iterator[LLMCall]:
         pending = [self._root]

@@ -34,6 +34,7 @@ class Call(msgspec.Struct, gc=False):
     llm_calls: list[ModelCall]
     llm_calls_from: int = 0
     observed_usage: Usage | None = None
+    reused: str = ""
     run: Origin | None = None
 
 

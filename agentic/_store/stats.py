@@ -15,13 +15,13 @@ UNNAMED = "(unnamed)"
 
 
 def by_function(runs: Iterable[list[Call]]) -> list[dict[str, Any]]:
-    """A row for each function, those with the most time of their own first."""
+    """A row for each function, those with the most time of their own first. A reused call didn't run."""
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
     for calls in runs:
         children = defaultdict(list)
         for call in calls:
             children[call.parent].append(call)
-        for call in calls:
+        for call in (call for call in calls if not call.reused):
             tally = tallies[call.name]
             tally.count(call.status, call.duration_ms)
             if call.status != "running":

@@ -97,14 +97,16 @@ def _line(node: Node, label: str, room: int | None, with_service: bool = False) 
         label += f" [{plain(node.recorded.origin.service)}]"
     result = outline.outcome(node)
     rest = "" if node.status == "running" else f" {outline.milliseconds(node)}{f' → {result}' if result else ''}"
-    label = clip(label, room and room - 2)
+    label = clip(f"{label} (reused)" if node.recorded.reused else label, room and room - 2)
     rest = clip(rest, room and room - terminal.cells(label) - 2)
     sign = style(outline.SIGNS[node.status], fg=COLOURS[node.status])
     return f"{label} {sign}{style(rest, fg='red') if node.status == 'error' else rest}"
 
 
 def _model_line(call: LLMCall, margin: str, room: int | None) -> str:
-    facts = [f"{margin}chat {plain(call.model)} {outline.SIGNS.get(call.status, '?')}"]
+    facts = [
+        f"{margin}chat {plain(call.model)}{' (reused)' if call.reused else ''} {outline.SIGNS.get(call.status, '?')}"
+    ]
     facts += [f"{max(call.end_time - call.start_time, 0) * 1000:.0f}ms"] if call.end_time else []
     facts += [f"{call.usage.total_tokens} tokens"] if call.usage is not None and call.usage.total_tokens else []
     facts += [f"→ {plain(text, 100)}"] if (text := gist(call)) else []
@@ -132,6 +134,8 @@ def _details(node: Node) -> Iterator[str]:
     yield f"span {node.span_id}" + (
         f"  {plain(node.recorded.code[1])}:{node.recorded.code[2]}" if node.recorded.code else ""
     )
+    if node.recorded.reused:
+        yield f"reused from span {node.recorded.reused}"
     yield from _section("Docstring", node.prompt)
     yield from _section("Session", pretty(node.session) if node.session else "")
     if not node.recorded.has_values:

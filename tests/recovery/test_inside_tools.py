@@ -1,0 +1,111 @@
+"""What had happened inside a tool that is reused, or that runs again."""
+
+import json
+import signal
+import warnings
+
+import pytest
+
+import agentic
+from agentic import Runtime, agentic_function, recover
+from agentic.testing import ReplayError, replay
+from support import command, finish, run, saved, start
+
+SECRET = "correct-horse-7"
+runtime = Runtime(lambda blocks, **options: "an answer", model="m")
+
+
+@agentic_function
+def connect(password):
+    return "connected"
+
+
+@agentic_function(kind="tool")
+def log_in(account):
+    return connect(account["lines"][0].split()[1])
+
+
+@agentic_function(kind="tool")
+def research():
+    return runtime.exec("Look it up.", context="")
+
+
+@agentic_function
+def main():
+    log_in({"lines": [f"use {SECRET} today"]})
+    agentic.annotate(note=f"logged in with {SECRET}")
+    return [research(), runtime.exec("Sum up.", context="")]
+
+
+@pytest.fixture
+def first(record):
+    agentic.configure(durable=True)
+    return record(main)
+
+
+@pytest.mark.parametrize("again", [recover, lambda path: replay(path, tools="recorded")])
+def test_a_secret_that_only_the_body_of_a_reused_tool_named_stays_masked(first, logs, collector, again):
+    agentic.configure(endpoint=collector.url)
+    with again(first):
+        main()
+    assert agentic.flush()
+    assert agentic.load(saved(logs)[1]).children[0].params == {"account": {"lines": ["use [redacted] today"]}}
+    assert [path.name for path in logs.glob("[0-9]*") if SECRET in path.read_text("utf-8")] == []
+    assert collector.spans
+    assert SECRET not in repr(collector.spans)
+
+
+def test_a_secret_among_the_arguments_of_a_call_above_a_reused_tool_stays_masked(record, logs):
+    tool = agentic_function(lambda: connect(SECRET), kind="tool")
+    agent = agentic_function(lambda word: tool())
+    with recover(record(agent, SECRET)):
+        agent(SECRET)
+    assert agentic.load(saved(logs)[1]).params == {"word": "[redacted]"}
+
+
+def test_the_commands_tell_a_reused_call_from_one_that_ran(first, monkeypatch):
+    monkeypatch.setenv("PYTHONUTF8", "1")
+    with recover(first):
+        main()
+    shown = command("show").stdout
+    assert "research (reused) ✓" in shown
+    assert "chat m (reused) ✓" in shown
+    assert f"reused from span {agentic.load(first).children[1].span_id}" in command("show", "-p", "research").stdout
+    rows = json.loads(command("stats", "--json").stdout)
+    assert {row["function"]: row["calls"] for row in rows} == {"main": 2, "log_in": 1, "connect": 1, "research": 1}
+
+
+@pytest.mark.parametrize(("tools", "missing"), [(["log_in"], "research"), (["connect", "research"], "log_in")])
+def test_a_replay_of_a_recovery_names_the_reused_tool_that_it_cannot_enter(first, logs, tools, missing):
+    with recover(first):
+        main()
+    with warnings.catch_warnings(), pytest.raises(ReplayError, match=f"Add '{missing}' to tools"):
+        warnings.simplefilter("ignore")
+        with replay(saved(logs)[1], tools=tools):
+            main()
+
+
+def test_a_killed_tool_that_runs_again_does_not_wait_for_the_calls_inside_itself(logs):
+    agent = """
+        import glob, signal
+        agentic.configure(durable=True)
+        runtime = agentic.Runtime(lambda blocks, **options: print("asked", flush=True) or "an answer")
+        pay = agentic_function(lambda: print("paid", flush=True), kind="tool", name="pay")
+
+        @agentic_function(kind="tool")
+        def delegate():
+            runtime.exec("Whom to pay?", context="")
+            pay()
+            if not runs:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        main = agentic_function(lambda: delegate())
+        if runs := glob.glob("agentic/logs/*.jsonl"):
+            with agentic.recover(runs[0], rerun=["delegate"]):
+                main()
+        else:
+            main()
+    """
+    assert finish(start(agent), -signal.SIGKILL).stdout == "asked\npaid\n"
+    recovered = run(agent)
+    assert (recovered.stdout, recovered.stderr) == ("", "")
