@@ -100,11 +100,11 @@ class Order:
 
     def turn(self, saved: Node | LLMCall, node: Node) -> Waiting[None]:
         """Wait for the calls that ended while this one ran. `node` is the call itself, or the one that made it."""
-        progress, since, own_end = self._progress, time.monotonic(), saved.end_time or math.inf
+        progress, since, own_end = self._progress, time.monotonic(), saved.end_time or _first_end_inside(saved)
         before = self._endings[
             bisect.bisect_right(self._times, saved.start_time) : bisect.bisect_left(self._times, own_end)
         ]
-        before = [ending for ending in before if not _may_come_later(saved, node, ending)]
+        before = [ending for ending in before if not _may_follow_from(saved, node, ending)]
         progress.waiting.add(identity(saved))
         try:
             for done, ending in enumerate(before):
@@ -158,9 +158,14 @@ def _endings(root: Node) -> Iterator[_Ending]:
                 yield _Ending(call, node)
 
 
-def _may_come_later(saved: Node | LLMCall, node: Node, ending: _Ending) -> bool:
-    """What is inside a call can't come before that has its turn. A stream's caller may act before it closes it."""
-    is_below = ending.node.path.startswith(f"{node.path}/")
-    if isinstance(saved, Node):
-        return is_below or ending.node is saved
-    return is_below and saved.chunk_sizes is not None and ending.what.start_time >= saved.start_time
+def _first_end_inside(saved: Node | LLMCall) -> float:
+    """A call that never ended waits before it runs again. So it can't wait for its own calls, or any after them."""
+    inside = _endings(saved) if isinstance(saved, Node) else ()
+    return min((ending.what.end_time for ending in inside), default=math.inf)
+
+
+def _may_follow_from(saved: Node | LLMCall, node: Node, ending: _Ending) -> bool:
+    """The caller of a stream may act on its last event before it closes it."""
+    if not isinstance(saved, LLMCall) or saved.chunk_sizes is None or ending.what.start_time < saved.start_time:
+        return False
+    return ending.node.path.startswith(f"{node.path}/")

@@ -4,7 +4,6 @@ import weakref
 from collections import defaultdict
 
 from agentic._replay.alike import Comparer
-from agentic._replay.secrets import follow_masked_arguments
 from agentic._tree.node import Node
 
 
@@ -45,7 +44,6 @@ class Pairing:
                 if found in self.live:  # which had it only by its place
                     self._saved[self.live[found]] = None
                 self.live[found] = each
-                follow_masked_arguments(found, each, self._comparer)
             self._saved[each] = found
         return self._saved[node]
 

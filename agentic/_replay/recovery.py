@@ -217,7 +217,7 @@ class Recovery:
         with self._lock:
             if not was_cancelled(effect.node):
                 self._progress.take(effect.node, node)
-            follow_masked_arguments(effect.node, node, self._comparer)  # it may have been paired with another
+            follow_masked_arguments(effect.node, node, self._comparer)
             run.reuse(node, effect.node)
             self._settle(run, effect)
 

@@ -14,6 +14,7 @@ from agentic._replay.pairing import Pairing
 from agentic._replay.playback import Playback, await_cancelling, what_is_missing
 from agentic._replay.requests import Requests, is_of_its_sort
 from agentic._replay.restore import NotRestorable
+from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._store.compare import unified
 from agentic._tracing.run import TracedRun, run_of
@@ -88,6 +89,7 @@ class Replay:
                 raise self._fail(f"{node.path}: the saved run has no such call (its root is {self._root.path})")
             following.progress.take(saved, node)
         stand_in = self._checked(saved, node, fn)
+        follow_masked_arguments(saved, node, self._comparer)
         if (run := run_of(node)) is not None:
             run.reuse(node, saved)
         return stand_in.function(self._turn(following, saved, node), is_async)

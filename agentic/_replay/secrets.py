@@ -13,17 +13,30 @@ from agentic._tree.node import Node
 from agentic._tree.view import view
 
 
-def follow_masked_arguments(saved: Node, live: Node, comparer: Comparer) -> None:
-    """If the live call repeats the saved one, have its run mask what stands where that one's arguments are masked."""
-    then, run = view(saved, "file").args, live.live.run
-    if run is None or not then or MARK not in then or comparer.changed_arguments(saved, live):
+def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:
+    """Have the live run mask what stands where the arguments of a saved tool, or of a call above it, are masked.
+
+    Not before a tool that had a secret in it: a killed run's earlier lines still show that, and would no longer match.
+    """
+    if (run := live.live.run) is None or not any(map(_has_masked_argument, tool.walk())):
         return
-    for secret in _unmasked(decode(then), decode(view(live, "file").args or "{}")):
-        run.snapshotter.redactor.learn(secret)
+    for then, now in zip((tool, *tool.ancestors()), (live, *live.ancestors()), strict=False):
+        if _has_masked_argument(then) and not comparer.changed_arguments(then, now):
+            for secret in _unmasked(decode(_arguments(then)), decode(_arguments(now))):
+                run.snapshotter.redactor.learn(secret)
+
+
+def _arguments(node: Node) -> str:
+    return view(node, "file").args or "{}"
+
+
+def _has_masked_argument(node: Node) -> bool:
+    return MARK in _arguments(node)
 
 
 def _unmasked(then: Any, now: Any) -> Iterator[str]:
     if isinstance(then, dict) and isinstance(now, dict):
+        yield from _unmasked(list(then), list(now))
         for key in then.keys() & now.keys():
             yield from _unmasked(then[key], now[key])
     elif isinstance(then, list) and isinstance(now, list):

@@ -23,9 +23,8 @@ _REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]|\\(?![nr"'\\]))+""")
 _NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w-]{0,40}=")
 _LINE_END = re.compile(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")
 _LINE_BREAK = re.compile(r"[\n\x00]|\\n")
-_BEFORE_SETTING = re.compile(r"[ \t-]*(?:export )?")
-_UNSPACED = re.compile(r"[^\s\x00]+")
-_SETTINGS = re.compile(r"[&;,][A-Za-z_][a-z_-]{2,40}=|\\n[A-Za-z_]{3,40}[=:]")
+_BEFORE_SETTING = re.compile(r"[ \t\d#+:-]*(?:export )?(?:[a-z]+\.)*")  # also in a diff, a listing or a comment
+_UNSPACED = re.compile(r"(?:(?!\\n)[^\s\x00])+")
 _CLOSERS = ",;:.)]}"
 _MAX_LEAD = 80
 
@@ -140,10 +139,10 @@ def _generated(assignment: _Assignment, name_start: int) -> Region | None:
     if assignment.secrecy < Secrecy.SURE or not is_own_line:
         return None
     word = _UNSPACED.match(text, start, start + looks.JUDGED)
-    if not word or not _LINE_END.match(text, word.end()):
+    if not word or not _LINE_END.match(text, word.end()) or word[0].endswith((",", ";")):
         return None
-    value = word[0].rstrip(",;\"'")
-    if _NAME_OR_ATTRIBUTE.fullmatch(value) or _EXPRESSION.fullmatch(value) or _SETTINGS.search(value):
+    value = _NEXT_SETTING.split(word[0])[0].rstrip("\"'")
+    if _NAME_OR_ATTRIBUTE.fullmatch(value) or _EXPRESSION.fullmatch(value):
         return None
     return (start, start + len(value)) if looks.is_jumble(value) and _is_secret(assignment, value) else None
 

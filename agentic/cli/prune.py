@@ -44,4 +44,6 @@ def prune(
     emit(plain(file, 4096) for file in files if dry_run)
     verb = "Would remove" if dry_run else "Removed"
     click.echo(f"{verb} {len(doomed)} of {len(runs)} runs: {freed / 1e6:.2f} of {before / 1e6:.2f} MB.")
+    if max_size is not None and before - freed > max_size:
+        click.echo("The rest don't fit yet: a run stays while it is live, and for 30 seconds after a kill.")
     raise SystemExit(1 if selection.damaged else 0)

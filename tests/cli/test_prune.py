@@ -44,5 +44,5 @@ def test_a_run_that_has_just_been_killed_pushes_out_no_newer_one(record, logs, l
     record(1), record(-2)
     before = saved(logs)
     size = sum(file.stat().st_size for path in before[1:] for file in (path, path.with_suffix(".md")))
-    command("prune", "--max-size", f"{size}b")
+    assert "for 30 seconds after a kill" in command("prune", "--max-size", f"{size}b").stdout
     assert saved(logs) == before

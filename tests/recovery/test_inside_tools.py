@@ -109,3 +109,59 @@ def test_a_killed_tool_that_runs_again_does_not_wait_for_the_calls_inside_itself
     assert finish(start(agent), -signal.SIGKILL).stdout == "asked\npaid\n"
     recovered = run(agent)
     assert (recovered.stdout, recovered.stderr) == ("", "")
+
+
+def test_a_killed_tool_that_runs_again_does_not_wait_for_a_tool_that_waits_for_its_model_call(logs):
+    agent = """
+        import glob, signal, threading
+        agentic.configure(durable=True)
+        runtime, asked, done = agentic.Runtime(lambda blocks, **options: "an answer"), *map(threading.Semaphore, (0, 0))
+        quick = agentic_function(lambda: (done.release(), asked.acquire())[1], kind="tool", name="quick")
+
+        @agentic_function(kind="tool")
+        def slow():
+            runs or done.acquire()
+            runtime.exec("Whom to pay?", context="")
+            if not runs:
+                asked.release(), done.acquire()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        @agentic_function
+        def main():
+            other = threading.Thread(target=agentic.bind(lambda: (quick(), done.release())))
+            other.start(), slow(), other.join()
+
+        if runs := glob.glob("agentic/logs/*.jsonl"):
+            with agentic.recover(runs[0], rerun=["slow"]):
+                main()
+        else:
+            main()
+    """
+    finish(start(agent), -signal.SIGKILL)
+    assert run(agent).stderr == ""
+
+
+def test_a_killed_run_whose_journal_shows_a_secret_at_first_and_masks_it_later_replays(logs):
+    agent = """
+        import glob, signal
+        agentic.configure(durable=True)
+        connect = agentic_function(lambda password: None, name="connect")
+        check = agentic_function(lambda word: None, kind="tool", name="check")
+        log_in = agentic_function(lambda word: connect(word), kind="tool", name="log_in")
+        enter = agentic_function(lambda word: (check(word), check(word), log_in(word)), name="enter")
+
+        @agentic_function
+        def main():
+            enter("correct-horse-7")
+            runs or (agentic.flush(), os.kill(os.getpid(), signal.SIGKILL))
+
+        if runs := glob.glob("agentic/logs/*.jsonl"):
+            from agentic.testing import replay
+            with replay(runs[0], tools="recorded"):
+                main()
+        else:
+            main()
+    """
+    finish(start(agent), -signal.SIGKILL)
+    run(agent)
+    assert [SECRET in path.read_text("utf-8") for path in saved(logs)] == [True, False]
