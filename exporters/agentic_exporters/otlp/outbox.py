@@ -132,7 +132,7 @@ class Outbox:
         if self.max_bytes is None:
             return
         found = []
-        for path, name in itertools.chain.from_iterable(map(_files, self._top.glob("*-*"))):
+        for path, name in _files_of_all(self._top):
             with suppress(FileNotFoundError):
                 found.append((path, name, path.stat().st_size))
         size = sum(size for _, _, size in found)
@@ -171,6 +171,13 @@ def _files(folder: Path) -> Iterator[tuple[Path, re.Match[str]]]:
         for name in sorted(os.listdir(folder)):
             if match := _NAME.fullmatch(name):
                 yield folder / name, match
+
+
+def _files_of_all(top: Path) -> Iterator[tuple[Path, re.Match[str]]]:
+    """Of every destination. `Path.glob` would import a module, which fails while Python finalizes."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for name in os.listdir(top):
+            yield from _files(top / name)
 
 
 def _count(path: Path) -> int:

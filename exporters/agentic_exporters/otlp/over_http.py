@@ -99,7 +99,8 @@ class _GeventAdapter(requests.adapters.HTTPAdapter):
 
 
 def _import_ahead() -> None:
-    """A first connection makes these two import modules, which fails while Python finalizes."""
+    """A first request does these things, and each imports a module, which fails while Python finalizes."""
+    requests.Request("POST", "http://localhost").prepare()
     codecs.lookup("idna")
     weakref.finalize(_import_ahead, int).detach()
 
