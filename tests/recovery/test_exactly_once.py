@@ -8,7 +8,6 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-import gevent
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from recovery.test_recover import KEY, World, durable  # noqa: F401
@@ -81,7 +80,10 @@ def test_calls_that_differ_only_in_a_secret_find_their_own_results_in_any_order(
     assert go_on(world, path, lambda w: [w.pay("a", api_key=KEY + end) for end in "21"]) == ["a#2", "a#1"]
 
 
+@pytest.mark.service
 def test_a_tool_that_gevent_interrupted_is_in_doubt(record):
+    import gevent
+
     def steps(world):
         with gevent.Timeout(0.01, False):
             world.give(lambda: gevent.sleep(30))
