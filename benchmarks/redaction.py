@@ -13,6 +13,7 @@ import time
 import contestants
 import conversation_model
 import openai
+import sink
 from opentelemetry import trace
 
 import agentic
@@ -108,12 +109,14 @@ def spans():
     def other_span():
         trace.get_tracer("other").start_span("chat", attributes={"gen_ai.operation.name": "chat"}).end()
 
-    agentic.configure(save="never")
     new_root = agentic_function(lambda: PAGE, root=True)
-    return [
-        compare("2,000 spans of another library", lambda name: agent(name, other_span)),
-        compare("2,000 calls with root=True", lambda name: agent(name, new_root)),
-    ]
+    with sink.running() as url:
+        agentic.configure(save="never", endpoint=url, set_global=True)
+        passed = [compare("2,000 spans of another library", lambda name: agent(name, other_span))]
+        arrived, _ = sink.take_counts(url)
+        if arrived < 2000:
+            sys.exit(f"Only {arrived} spans arrived, so the other library's were not measured.")
+        return [*passed, compare("2,000 calls with root=True", lambda name: agent(name, new_root))]
 
 
 def texts():
