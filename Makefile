@@ -34,9 +34,7 @@ test-model: $(VENV)/.test .venv-model/.done
 test-phoenix: $(VENV)/.test .venv-phoenix/.done
 	$(BIN)/pytest -q -m optin tests/export/test_phoenix.py
 
-# Needs Go (or JAEGER_BIN).
 soak: $(VENV)/.test
-	exporters/config/jaeger.sh build
 	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 bench: $(VENV)/.core

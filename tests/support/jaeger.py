@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 from support import REPO, free_port, get, wait_for
 
+SCRIPT = REPO / "exporters/config/jaeger.sh"
+
 
 def _attributes(pairs):
     return {pair["key"]: next(iter(pair["value"].values()), "") for pair in pairs or ()}
@@ -14,13 +16,14 @@ def _attributes(pairs):
 
 class Jaeger:
     def __init__(self, data):
+        subprocess.run([SCRIPT, "build"], check=True)  # a first build takes longer than `start` waits
         self.ports = {name: free_port() for name in ("OTLP_GRPC", "OTLP_HTTP", "UI", "QUERY_GRPC", "HEALTH")}
         self._env = {f"JAEGER_{name}_PORT": str(port) for name, port in self.ports.items()}
         self._env["JAEGER_DATA"] = str(data)
         self.grpc, self.http, self.ui = (f"http://127.0.0.1:{self.ports[n]}" for n in ("OTLP_GRPC", "OTLP_HTTP", "UI"))
 
     def start(self):
-        self._process = subprocess.Popen([REPO / "exporters/config/jaeger.sh"], env={**os.environ, **self._env})
+        self._process = subprocess.Popen([SCRIPT], env={**os.environ, **self._env})
         wait_for(lambda: get(f"http://127.0.0.1:{self.ports['HEALTH']}/status") is not None, 60)
 
     def stop(self):
