@@ -1,15 +1,12 @@
-"""How the commands and the report's page scale: `make bench-cli`. Medians of three, in seconds."""
+"""How the commands scale: `make bench-cli`. Medians of three, in seconds."""
 
 import logging
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-from playwright.sync_api import sync_playwright
 
 import agentic
 
@@ -104,22 +101,6 @@ def command(*args):
     )
 
 
-def page_times(file):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-
-        def drawn(*actions):
-            return seconds(
-                lambda: [*(action() for action in actions), page.evaluate("new Promise(requestAnimationFrame)")]
-            )
-
-        return {
-            "page opens": drawn(lambda: page.goto(file.as_uri())),
-            "two keys": drawn(lambda: page.keyboard.press("End"), lambda: page.keyboard.press("Home")),
-            "search": drawn(lambda: page.fill("#search", ""), lambda: page.fill("#search", "result 9")),
-        }
-
-
 if __name__ == "__main__":
     print("start-up", command("--help"))
     for make, count, commands in (
@@ -138,4 +119,4 @@ if __name__ == "__main__":
             large(count)
             (run,), file = Path(folder).glob("*.jsonl"), Path(folder, "report.html")
             times = {"show": command("show", run), "report": command("report", run, "-o", file)}
-            print(f"{count} calls", {**times, "diff": command("diff", run, run), **page_times(file)})
+            print(f"{count} calls", {**times, "diff": command("diff", run, run)})
