@@ -181,6 +181,9 @@ class Settings:
 class Configuration:
     """Holds the settings in force. Only the `Tracer` replaces them."""
 
+    is_instrumented = False
+    """`instrument()` is on."""
+
     @functools.cached_property
     def settings(self) -> Settings:
         """They are read from the environment at first use, not at import."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic import _checks as check
-from agentic._llm.instrument import instrument
+from agentic._llm.instrument import instrument, watch_requests
 from agentic._replay.alike import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.replay import Replay, Tools
@@ -55,7 +55,7 @@ def replay(path: str | os.PathLike[str], tools: Tools = "live", ignore: Ignored 
     )
     active = Replay(load(path), tools, Comparer(ignore))
     try:
-        with instrument(), tracer.interceptors.enter(active):
+        with instrument(), watch_requests(), tracer.interceptors.enter(active):
             yield
     except Exception as error:
         if active.mismatch is None or error is active.mismatch:

@@ -7,9 +7,10 @@ import importlib.util
 import inspect
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
+from agentic._settings import configuration
 from agentic._tracing.tracer import tracer
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
@@ -31,6 +32,7 @@ class Instrumentation:
 
         with self._lock:
             self._holds += 1
+            configuration.is_instrumented = True
             for package in ("httpx", "httpx2"):
                 self._patch(package, "Client", "send", httpx.send)
                 self._patch(package, "AsyncClient", "send", httpx.async_send)
@@ -42,6 +44,7 @@ class Instrumentation:
     def release(self) -> None:
         with self._lock:
             self._holds -= 1
+            configuration.is_instrumented = self._holds > 0
             for (owner, name), (original, stand_in) in list(self._patches.items()) if not self._holds else ():
                 if vars(owner).get(name) is stand_in:  # else another library has wrapped it, and it stays, idle
                     setattr(owner, name, original)
@@ -100,6 +103,11 @@ class _Undo:
         if not self._is_undone:
             self._is_undone = True
             _instrumentation.release()
+
+
+def watch_requests() -> "AbstractContextManager[None, None]":
+    """For the length of a `with` block, show the active rerun each request to a model that isn't recorded."""
+    return nullcontext()
 
 
 def instrument() -> "AbstractContextManager[None, None]":

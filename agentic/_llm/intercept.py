@@ -32,6 +32,19 @@ class Question:
 
 
 @dataclass
+class UnrecordedRequest:
+    """An HTTP request that isn't recorded as a model call, though it asks a model or comes from a model's SDK."""
+
+    method: str
+    path: str
+    node: Node | None
+    """The call that makes it."""
+    asks_model: bool = False
+    tools: tuple[str, ...] = ()
+    """The names of the functions that it offers to the model."""
+
+
+@dataclass
 class Response:
     """An HTTP response. A number among its chunks is a pause, in seconds."""
 
@@ -67,8 +80,8 @@ class Interceptor(Protocol):
     def answer(self, question: Question, is_ambiguous: bool) -> Waiting[Answering | None]:
         """None if the model is to be asked."""
 
-    def allow(self, method: str, path: str) -> None:
-        """Raise, unless an SDK may send this request, which is no model call that we record."""
+    def allow(self, request: UnrecordedRequest) -> None:
+        """Raise, unless this request may be sent."""
 
 
 def calling_sdk() -> str | None:

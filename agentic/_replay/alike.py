@@ -7,7 +7,6 @@ from typing import Any
 
 from agentic._snapshot import CUT, MARK, decode
 from agentic._store.compare import unified
-from agentic._store.schema import FORMAT
 from agentic._tree.node import Node
 from agentic._tree.view import view
 
@@ -99,8 +98,8 @@ def difference(then: list[str], now: list[str], format: int) -> str:
 
 def _with_recorded_lines(then: list[str], now: list[str], format: int) -> list[str]:
     """The live lines, with the recorded one in place of each that only looks different."""
-    is_alike = _is_alike_by_other_rules if format < FORMAT else _is_same_line
-    if format < FORMAT and len(now) > len(then):  # it didn't know the replies that `instrument()` sees
+    is_alike = _is_alike_by_other_rules if format == 1 else _is_same_line
+    if format == 1 and len(now) > len(then):  # it didn't know the replies that `instrument()` sees
         now = [line for line in now if not line.lstrip().startswith("LLM reply: ") or line in then]
     if len(then) != len(now):
         return now

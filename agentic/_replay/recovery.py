@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agentic._llm.intercept import Answering, Question
+from agentic._llm.intercept import Answering, Question, UnrecordedRequest
 from agentic._replay.alike import Comparer
 from agentic._replay.errors import RecoveryError, rebuild, was_cancelled
 from agentic._replay.history import Effect, History
@@ -51,7 +51,7 @@ class Recovery:
                 self.run, run.interceptor = run, self
                 run.go_on_from(Recovers(latest.trace_id, latest.span_id, self._first, self._tools.are_all_settled()))
 
-    def allow(self, method: str, path: str) -> None:
+    def allow(self, request: UnrecordedRequest) -> None:
         """What isn't recorded goes out as ever."""
 
     def stand_in(

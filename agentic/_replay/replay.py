@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Literal
 
-from agentic._llm.intercept import Answering, Question
+from agentic._llm.intercept import Answering, Question, UnrecordedRequest
 from agentic._replay.alike import Comparer
 from agentic._replay.errors import ReplayError, was_cancelled
 from agentic._replay.order import Order, Progress, identity, tell_apart
@@ -62,9 +62,9 @@ class Replay:
     def run_begins(self, run: TracedRun, name: str) -> None:
         """Each root of the saved one's name starts from the top."""
 
-    def allow(self, method: str, path: str) -> None:
+    def allow(self, request: UnrecordedRequest) -> None:
         raise self._fail(
-            f"{method} {path} is no model call that is recorded, and a replay lets no request out. "
+            f"{request.method} {request.path} is no model call that is recorded, and a replay lets no request out. "
             'Make it in a function with kind="tool", and replay with tools="recorded"'
         )
 

@@ -1,33 +1,154 @@
-"""Keyed digests, by which two arguments can be compared though their snapshots are masked, cut or only described."""
+"""Digests of what a call was given, by which a rerun compares values that the record masks, cuts or doesn't hold.
+
+Each value has a name, and so has each attribute of an object and each entry of a dict in it: `self`, `self.owner`,
+`self.owner.id`. That lets a message say what differs, and `ignore=` leave out just that.
+
+A digest of a value with a secret in it would let anyone test guesses at the secret. So such a digest is only ever
+saved *sealed*: hashed again with a key that belongs to one run, and is deleted once that run has succeeded.
+"""
 
 import hashlib
-import pathlib
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from agentic._snapshot.readers import is_pydantic_model, stored_attribute, type_name
+from agentic._snapshot.content import ContentReader, Unreadable, class_name
+from agentic._snapshot.names import MARK
+from agentic._snapshot.readers import hidden_fields
+from agentic._snapshot.redactor import Redactor
+from agentic._snapshot.snapshotter import Snapshotter
+
+UNREADABLE = "?"
+"""In place of the digest of a value that can't be read whole."""
+SEALED = "sealed:"
+"""What a sealed digest starts with."""
+CLOSURE = "<closure>"
+"""The first part of the name of a variable that a function takes from the function around it."""
+
+_MAX_LEVELS = 3
+_MAX_MEMBERS = 32
+_MAX_OWNER_MEMBERS = 256
+_MAX_KEPT_TEXT = 1024
+_MAX_SCANNED = 4096
+_pack = msgspec.msgpack.Encoder(order="sorted").encode
 
 
-def _content(value: Any) -> Any:
-    kind = type(value)
-    if is_pydantic_model(kind):
-        return [vars(value), value.model_extra]
-    if type_name(kind) in ("SecretStr", "SecretBytes"):
-        return stored_attribute(value, "_secret_value")
-    if issubclass(kind, pathlib.PurePath):
-        return str(value)
-    raise TypeError
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """The hash of one value, in the process that made it."""
+
+    hash: str
+    is_secret: bool = False
+    text: str = ""
+    """The snapshot of a short value, in which the run may later find a secret."""
+
+    def needs_seal(self, redactor: Redactor) -> bool:
+        return self.hash != UNREADABLE and (self.is_secret or redactor.may_be_in(self.text))
 
 
-_encode = msgspec.msgpack.Encoder(enc_hook=_content, order="deterministic").encode
+Digests = dict[str, Digest]
 
 
-def digests(params: dict[str, Any], key: bytes) -> dict[str, str]:
-    """By name. An argument that can't be read whole, such as a connection, has none."""
-    found = {}
-    for name, value in params.items():
-        with suppress(Exception):
-            found[name] = hashlib.blake2s(_encode((name, value)), digest_size=12, key=key).hexdigest()
-    return found
+def seal(digest: str, key: bytes) -> str:
+    return SEALED + hashlib.blake2s(digest.encode(), digest_size=12, key=key).hexdigest()
+
+
+def hash_of(content: Any) -> str:
+    """The hash of plain data."""
+    try:
+        packed = _pack(content)
+    except UnicodeEncodeError:  # a text has half of a surrogate pair
+        packed = ascii(content).encode()
+    return hashlib.sha256(packed).hexdigest()[:24]
+
+
+def hashes(values: Mapping[str, Any], reader: ContentReader) -> dict[str, str]:
+    """The hashes alone, which is enough to tell whether a call has changed its values."""
+    return {entry.name: entry.hash for entry in _entries(values, reader)}
+
+
+class Digester:
+    """Makes the digests of one run. It remembers which contents it has scanned for secrets."""
+
+    def __init__(self) -> None:
+        self._scanned: Digests = {}
+
+    def digests(self, values: Mapping[str, Any], reader: ContentReader, snapshotter: Snapshotter) -> Digests:
+        found = {}
+        for entry in _entries(values, reader):
+            has_secret_name = any(snapshotter.names[part] for part in entry.name.split("."))
+            if entry.is_secret or has_secret_name:
+                found[entry.name] = Digest(entry.hash, is_secret=True)
+            else:
+                found[entry.name] = self._scan(entry, snapshotter)
+        return found
+
+    def _scan(self, entry: "_Entry", snapshotter: Snapshotter) -> Digest:
+        key = f"{id(snapshotter.names)} {entry.hash}"
+        if (known := self._scanned.get(key)) is not None:
+            return known
+        if len(self._scanned) >= _MAX_SCANNED:
+            self._scanned.clear()
+        # With a copy of the redactor: what the run learns changes its prompts, and digests must not.
+        scanner = Snapshotter(snapshotter.limits, snapshotter.redactor.copy(), snapshotter.names)
+        text = scanner.value(_as_text(entry.content))
+        digest = Digest(entry.hash, MARK in text, text if len(text) <= _MAX_KEPT_TEXT else "")
+        self._scanned[key] = digest
+        return digest
+
+
+@dataclass(slots=True)
+class _Entry:
+    """One named value, as plain data."""
+
+    name: str
+    content: Any
+    hash: str
+    is_secret: bool
+
+
+def _entries(values: Mapping[str, Any], reader: ContentReader) -> Iterator[_Entry]:
+    for name, value in values.items():
+        is_bound = name == "self" or name.startswith(CLOSURE)
+        reader.skips_opaque = is_bound  # of these, only the plain data is compared
+        yield from _entries_of(name, value, reader, level=0, is_secret=False)
+
+
+def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_secret: bool) -> Iterator[_Entry]:
+    is_owner = name == "self"
+    members = None
+    if level < _MAX_LEVELS and (type(value) is not dict or len(value) <= _MAX_MEMBERS):
+        members = reader.members(value, is_owner)
+    if members is None or len(members) > (_MAX_OWNER_MEMBERS if is_owner else _MAX_MEMBERS):
+        yield _leaf(name, value, reader, is_secret)
+        return
+    # A later version of a class may have more attributes, so those that only one side has are no difference.
+    outline = sorted(members) if type(value) is dict else class_name(type(value))
+    yield _Entry(name, outline, hash_of(outline), is_secret)
+    hidden = hidden_fields(type(value))
+    for key, member in members.items():
+        yield from _entries_of(f"{name}.{key}", member, reader, level + 1, is_secret or key in hidden)
+
+
+def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Entry:
+    reader.saw_secret = False
+    try:
+        content = reader.read(value)
+    except (Unreadable, RuntimeError):  # the latter, if another thread is changing it
+        return _Entry(name, None, UNREADABLE, is_secret)
+    return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret)
+
+
+def _as_text(content: Any) -> Any:
+    """Plain data with its bytes decoded where they are text, so that a secret in them is found."""
+    if type(content) is bytes:
+        with suppress(UnicodeDecodeError):
+            return content.decode()
+    if type(content) is list:
+        return [_as_text(item) for item in content]
+    if type(content) is dict:
+        return {key: _as_text(item) for key, item in content.items()}
+    return content

@@ -61,7 +61,7 @@ def _form(value: Any, plain: Any, readers: Readers) -> Form | None:
     kind = type(value)
     if (kind is type(plain) and kind not in (list, dict)) or plain == MARK:
         return None
-    if readers.has_encoder(kind):
+    if readers.encoder_of(kind):
         raise _Described
     if issubclass(kind, enum.Enum):
         return Form("enum", type_name(kind))

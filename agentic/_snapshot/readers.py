@@ -13,6 +13,7 @@ import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
+from agentic._snapshot.class_cache import cached_by_class
 from agentic._snapshot.names import MARK, table
 
 
@@ -48,17 +49,20 @@ class Readers:
             found = self._found[id(kind)] = (kind, self._find(kind))
         return found[1](value, walk)
 
-    def has_encoder(self, kind: type) -> bool:
-        return any(known is base for known in self._encoders for base in kind.__mro__)
-
-    def _find(self, kind: type) -> Reader:
+    def encoder_of(self, kind: type) -> Callable[[Any], Any] | None:
+        """The application's own encoder for this type, or for its nearest base that has one."""
         for base in kind.__mro__:
             for known, encoder in self._encoders.items():
                 if known is base:
-                    return lambda value, walk: walk.value(encoder(value))
+                    return encoder
+        return None
+
+    def _find(self, kind: type) -> Reader:
+        if (encoder := self.encoder_of(kind)) is not None:
+            return lambda value, walk: walk.value(encoder(value))
         if issubclass(kind, enum.Enum):
             return lambda value, walk: walk.value(f"{type_name(kind)}.{value._name_ or value._value_}")
-        if any(_short_name(base) in _FRAMEWORK_CONTEXTS for base in kind.__mro__):
+        if is_framework_context(kind):
             return describe
         if fields := _fields(kind):
             return lambda value, walk: _record(value, fields, walk)
@@ -78,6 +82,18 @@ def _short_name(kind: type) -> str:
 
 def is_pydantic_model(kind: type) -> bool:
     return any(_short_name(base) == "pydantic.BaseModel" for base in kind.__mro__)
+
+
+def is_framework_context(kind: type) -> bool:
+    return any(_short_name(base) in _FRAMEWORK_CONTEXTS for base in kind.__mro__)
+
+
+@cached_by_class
+def hidden_fields(kind: type) -> frozenset[str]:
+    """The fields that a class keeps out of its `repr` or its dumps, which are most often keys."""
+    declared = vars(kind).get("__pydantic_fields__") or {}
+    hidden = [name for name in declared if not _is_dumped(declared, name)]
+    return frozenset(hidden + [name for name, is_shown in _fields(kind) if not is_shown])
 
 
 def type_name(kind: type) -> str:

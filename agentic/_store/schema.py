@@ -13,7 +13,7 @@ from agentic._tree.query import Render
 from agentic._tree.stored import Count, Repeat
 from agentic._tree.usage import Usage
 
-FORMAT = 2
+FORMAT = 3
 MAX_LINE = 64 << 20
 
 TraceId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{32})?\Z")]
@@ -66,6 +66,9 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     returns: Returns = "value"
     closed_early: bool = False
     digests: dict[str, str] | None = None
+    changed: list[str] | None = None
+    left_running: bool = False
+    is_given: bool = False
     has_run: bool = True
     reused: SpanId = ""
     replaces: SpanId = ""

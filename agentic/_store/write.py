@@ -12,6 +12,7 @@ from agentic._snapshot import cut_text, encode, fit
 from agentic._store.read import node_from
 from agentic._store.references import Parts
 from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
+from agentic._tree.digests import view_digests
 from agentic._tree.labels import MAX_LISTED, NO_LABELS
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.marks import NO_MARKS, Marks
@@ -30,6 +31,7 @@ _fields_of = attrgetter(*(_SOURCES.get(name, "name") for name in Record.__struct
 _CALL_FACTS = {each.name for each in dataclasses.fields(LLMCall)}.difference(CONTENT)
 _ALWAYS_WRITTEN: dict[str, Any] = {"context": "", "content": [], "response_format": None, "reply": None}
 _LEFT_OUT = {"source": "runtime", "api": "", "server_address": "", "server_port": None, "reused": ""}
+_LEFT_OUT |= {"decorated_tools": None, "hidden_digest": ""}
 Spell = Callable[[Stored, Path], str]
 """Makes the JSON that a line has for a snapshot at this path."""
 
@@ -71,6 +73,8 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
     record.children = [] if is_partial else _children(node)
     record.duration_ms, record.parent_span_id = node.duration_ms, node.parent_span_id or None
     record.captured = recorded.capture != "none"
+    if node.live.digests is not None:
+        record.digests, record.changed = view_digests(node)
     if recorded.path is None:
         record.depth = path.count("/")
     return _with_content(record, node, calls, refer)

@@ -1,6 +1,5 @@
 """One call's life: its node and its span open together and close together."""
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +8,9 @@ from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
-from agentic._snapshot import Yields, errors
-from agentic._snapshot.digests import digests
-from agentic._snapshot.forms import judge
-from agentic._store.keys import digest_key
+from agentic._tracing import background
 from agentic._tracing.current import NODE, SESSION, TOOL_CALL, NodeRef, Session, held, reference_to
+from agentic._tracing.outcome import Outcome
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
@@ -21,14 +18,12 @@ from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 from agentic._tree.folding import MIN_PART
 from agentic._tree.node import Live, Recorded, Returns
-from agentic._tree.stored import Stored
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard, warn_once
 
 _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
-_UNCAPTURED = '"<not captured>"'
 _UNBOUND = "the tool {} is outside any run, so a recovery would repeat it. Start its thread with agentic.bind()"
 _capturing = Guard("capture a value")
 _describing = Guard("describe a span")
@@ -41,7 +36,7 @@ class Call(Scope):
     `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
     """
 
-    __slots__ = ("_on_root", "_owner", "_size", "_snapshotter", "_spec", "_yields", "is_plain", "node")
+    __slots__ = ("_on_root", "_outcome", "_owner", "_size", "_spec", "is_plain", "node")
 
     def __init__(self, spec: CallSpec, params: dict[str, Any], owner: Any, on_root: Callable[[Context], None]) -> None:
         ambient: Any = context.get_current()
@@ -61,8 +56,7 @@ class Call(Scope):
             run.snapshotter.redactor.inherit(session.redactor)
         super().__init__(run)
         self._spec, self._owner, self._on_root = spec, owner, on_root
-        self._snapshotter = snapshotter = run.snapshotter.with_names(spec.secret_names)
-        self._yields: Yields | None = None
+        snapshotter = run.snapshotter.with_names(spec.secret_names)
         self._size = 0  # of its real values, roughly
         is_durable_tool = run.is_durable and options["kind"] == "tool"
         self.is_plain = not (is_durable_tool or tracer.interceptors.open or run.interceptor)
@@ -89,10 +83,9 @@ class Call(Scope):
             node.recorded.has_run = run.recovers is None
             if above is None and threading.current_thread() is not threading.main_thread():
                 warn_once("unbound tool", _UNBOUND.format(spec.name))
-            with _capturing:
-                if node.recorded.capture != "none":
-                    node.recorded.digests = digests(params, digest_key(os.fspath(run.settings.log_dir))) or None
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
+        node.live.is_tool = node.kind == "tool"
+        self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
         self._start_span(ambient, above)
         self.context = context.set_value(NODE, reference_to(node, above), self.context)
         run.add(node)
@@ -139,48 +132,36 @@ class Call(Scope):
         if returns != "coroutine":
             self.node.recorded.closed_early = True  # until it is seen to end
             with _capturing:
-                self._yields = Yields(self._snapshotter, self._spec.has_secret_result)
+                self._outcome.expect_items()
 
     def yielded(self, item: Any) -> None:
-        if self._yields is not None:
-            with _capturing:
-                self._yields.add(item)
+        with _capturing:
+            self._outcome.add_item(item)
 
     def exhausted(self) -> None:
         self.node.recorded.closed_early = False
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
-        node, run, snapshotter = self.node, self._run, self._snapshotter
+        node, run, outcome = self.node, self._run, self._outcome
         end_time = self._now()
-        kept: Stored = _UNCAPTURED
         status = "success" if error is None else self._status(error)
         try:
             with _capturing:
-                if self._yields is not None:
-                    result, snapshot = self._yields.result()
-                    self._size += self._yields.walk.size() or len(snapshot)
-                    judged = self._yields.judge(result, snapshot)
-                else:
-                    snapshot = snapshotter.value(result, self._spec.has_secret_result, walk := snapshotter.walk())
-                    self._size += walk.size()
-                    judged = judge(result, snapshot, walk, snapshotter.limits.reader)
-                kept = run.keep(node, snapshot)
-                if error is None or self._yields is not None:
-                    run.judge(node, *judged)
+                outcome.record_result(result, has_raised=error is not None)
             if error is not None and status != "success":
                 run.fail(node, type(error).__name__, type(error).__name__)
                 with _capturing:
-                    snapshotter.learn_from(self._owner)  # the message may quote `self.api_key`
-                    run.fail(node, *snapshotter.error(error), snapshotter.stack(error) if status == "error" else "")
-                    node.recorded.causes = errors.causes(error, snapshotter.text)
-                    run.blame.note(node, error)
-                    if node.parent is None:
-                        run.failed_at = run.blame.sources(error)
+                    outcome.record_error(error, status, self._owner)
+            with _capturing:
+                if node.live.is_tool:
+                    node.recorded.left_running = background.has_work_running(node, self._spec.application)
+                if node.live.work is not None:
+                    background.call_ended(node)
             if run.answering and node.parent is None:
                 run.record_open_streams()  # they may never be read again
         finally:  # even on Ctrl-C, nothing stays running
             self._owner = None
-            is_due = run.finish(node, status, end_time, result, kept)
+            is_due = run.finish(node, status, end_time, outcome.result, outcome.snapshot)
             if run.is_durable and node.kind == "tool":
                 run.commit(is_due)
             with _capturing:
@@ -191,9 +172,9 @@ class Call(Scope):
             self._close(end_time, is_due)
             if is_due:
                 self._after_run()
-            elif self._size >= MIN_PART:
+            elif self._size + outcome.size >= MIN_PART:
                 with _evicting:
-                    run.hold(node, node, self._size)
+                    run.hold(node, node, self._size + outcome.size)
         if run.meters is not None:
             run.meters.call(node)
 

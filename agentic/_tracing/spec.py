@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypedDict, cast, get_args
 
 from agentic import _checks as check
 from agentic._otel import to_spans
+from agentic._snapshot.libraries import top_package
 from agentic._tree.node import Code, Kind
 from agentic._tree.query import RENDERS, Query, Render, check_summarize
 
@@ -43,6 +44,8 @@ class CallSpec:
 
     def __init__(self, name: str, doc: str, code: Code | None, options: CallOptions) -> None:
         self.name, self.doc, self.code, self.options = name, doc, code, options
+        self.application = top_package(code[0]) if code else ""
+        """The top package of the function's module."""
         self.query = Query(**(options["summarize"] or {}))
         self.has_secret_result = "return" in options["redact"]
         self.secret_names = tuple(name for name in options["redact"] if name != "return")

@@ -57,7 +57,11 @@ class LLMCall:
     server_address: str = ""
     server_port: int | None = None
     reused: str = ""
-    """In a recovery, the span id of the call that it was answered from. It then adds nothing to totals."""
+    """In a replay or a recovery, the span id of the call that it was answered from. It is then no spending."""
+    decorated_tools: list[str] | None = None
+    """The names, among the reply's tool calls, for which the process had a decorated function."""
+    hidden_digest: str = ""
+    """The digest of what the record masks or cuts of the request."""
     system: list[Any] = field(default_factory=list)
     messages: list[Any] = field(default_factory=list)
     tools: list[Any] = field(default_factory=list)

@@ -12,6 +12,7 @@ from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
 from agentic._snapshot import Fidelity, Form, Snapshotter
+from agentic._snapshot.digests import Digests
 from agentic._tree.labels import Labels
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks
@@ -51,6 +52,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     labels: Labels | None = None
     resource: dict[str, Any] = {}
     durable: bool = False
+    instrumented: bool = False  # `instrument()` was on, so the run has the model calls of SDKs
     recovers: Recovers | None = None
     failed_at: list[str] = []  # the span ids of the calls in which the root's exception, and its causes, arose
 
@@ -66,7 +68,7 @@ class Recorded:
     code: Code | None = None
     capture: Capture = "all"  # where its values may go
     has_values: bool = True  # False if it was loaded from a file that left them out
-    format: int = 2  # of the file that it was loaded from
+    format: int = 3  # of the file that it was loaded from
     args: Stored = "{}"  # this and the next two are snapshots
     result: Stored = "null"
     reply: Stored | None = None
@@ -74,7 +76,10 @@ class Recorded:
     form: Form | None = None  # of `result`
     returns: Returns = "value"  # how the result reached the caller. That of an `async def` counts as a value
     closed_early: bool = False  # of a generator that wasn't read to its end
-    digests: dict[str, str] | None = None  # of a durable tool's arguments
+    digests: dict[str, str] | None = None  # of what a tool or a root was given, as a file has them
+    changed: list[str] | None = None  # the names, as in `digests`, of the values that a tool changed
+    left_running: bool = False  # a tool ended while work that it had started went on
+    is_given: bool = False  # its result came from `recover(results=…)`
     has_run: bool = True  # False unless its body has begun, in a recovery or a replay
     reused: str = ""  # the span id of the call that it took its outcome from
     replaces: str = ""  # the span id of the call in doubt that it ran in place of
@@ -110,6 +115,9 @@ class Owner(Protocol):
     lock: threading.RLock
     lost: int
 
+    def digest_key(self) -> bytes:
+        """The key that seals the digests of this run's secrets."""
+
 
 @dataclass(slots=True, kw_only=True)
 class Live:
@@ -120,6 +128,9 @@ class Live:
     query: Query | None = None  # the decorator's `summarize`
     masked_at: int = 0  # the redactor's version when the call began
     children: ChildIndex | None = None
+    is_tool: bool = False  # it has `kind="tool"`, or answers a model's tool call
+    digests: Digests | None = None  # of what a tool or a root was given. Plain JSON arguments need none
+    work: Any = None  # what it has handed to other threads; `_tracing/background.py` owns this
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
     spans_taken: dict[str, set[str]] | None = None  # by a model call's span id: the other tools that reported it
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished

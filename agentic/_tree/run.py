@@ -1,5 +1,7 @@
 """One run while it happens: its nodes, their numbering, and the bound on their memory."""
 
+import functools
+import os
 import threading
 from bisect import insort
 from collections import deque
@@ -54,6 +56,14 @@ class Run:
         self._log_bytes = 0  # of the nodes in memory
         self._folders: dict[bool, Folder] = {}  # withheld values have their own, as no file may refer to them
         self._changed: deque[Node] | None = None  # None until someone asks for the changes
+
+    def digest_key(self) -> bytes:
+        """The key that seals the digests of this run's secrets. It is made when it is first needed."""
+        return self._digest_key
+
+    @functools.cached_property
+    def _digest_key(self) -> bytes:
+        return os.urandom(32)
 
     def is_open(self) -> bool:
         """A model call keeps the run open too: a stream can outlive the call that returned it."""

@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from agentic._llm.exchange import Exchange
-from agentic._llm.intercept import Interceptor, Response, calling_sdk, past_the_sdk
+from agentic._llm.intercept import Interceptor, Response, UnrecordedRequest, calling_sdk, past_the_sdk
 from agentic._tracing.current import current
 from agentic._tracing.model_call import recording
 from agentic._tracing.run import run_of
@@ -23,7 +23,7 @@ def check_unrecorded(method: str, url: object) -> None:
     """Raise if an SDK is making this request, which isn't recorded, and may not."""
     if (active := interceptors()) and calling_sdk():
         try:
-            active[-1].allow(method, urlsplit(str(url)).path)
+            active[-1].allow(UnrecordedRequest(method, urlsplit(str(url)).path, current()))
         except AssertionError as error:
             raise past_the_sdk(error) from None
 

@@ -1,0 +1,33 @@
+"""Keyed digests, by which two arguments can be compared though their snapshots are masked, cut or only described."""
+
+import hashlib
+import pathlib
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from agentic._snapshot.readers import is_pydantic_model, stored_attribute, type_name
+
+
+def _content(value: Any) -> Any:
+    kind = type(value)
+    if is_pydantic_model(kind):
+        return [vars(value), value.model_extra]
+    if type_name(kind) in ("SecretStr", "SecretBytes"):
+        return stored_attribute(value, "_secret_value")
+    if issubclass(kind, pathlib.PurePath):
+        return str(value)
+    raise TypeError
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_content, order="deterministic").encode
+
+
+def digests(params: dict[str, Any], key: bytes) -> dict[str, str]:
+    """By name. An argument that can't be read whole, such as a connection, has none."""
+    found = {}
+    for name, value in params.items():
+        with suppress(Exception):
+            found[name] = hashlib.blake2s(_encode((name, value)), digest_size=12, key=key).hexdigest()
+    return found

@@ -1,0 +1,281 @@
+"""The whole content of a value as plain data, so that it can be hashed and compared with another run's.
+
+Unlike a snapshot it is never masked or cut, and it reads the attributes of any object. It is never stored.
+Clients, connections and frameworks' contexts stand for themselves by their type alone.
+"""
+
+import collections
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import io
+import pathlib
+import re
+import sys
+import types
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agentic._snapshot.class_cache import cached_by_class
+from agentic._snapshot.libraries import is_library, top_package
+from agentic._snapshot.names import table
+from agentic._snapshot.readers import Readers, hidden_fields, is_framework_context, is_pydantic_model, type_name
+
+MAX_ITEMS = 200_000
+MAX_BYTES = 64 << 20
+_MAX_DEPTH = 64
+_SCALARS = (str, bool, float, bytes, type(None))
+_PRINTABLE = (
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    datetime.tzinfo,
+    decimal.Decimal,
+    fractions.Fraction,
+    uuid.UUID,
+    pathlib.PurePath,
+    complex,
+    range,
+)
+_SECRET_TYPES = table("SecretStr SecretBytes Secret")
+_CLIENT_NAMES = ("Client", "Connection")
+_LIBRARY_HANDLE_NAMES = ("Cursor", "Engine", "Pool", "Session", "Context", "Logger", "Executor")
+_HANDLE_PACKAGES = table(
+    """agentic threading _thread asyncio _asyncio queue _queue concurrent multiprocessing logging socket ssl
+    contextvars _contextvars weakref random _random opentelemetry unittest botocore boto3"""
+)
+_CLOSING_METHODS = table("close aclose disconnect __aenter__ __enter__")
+_DATA_METHODS = table("__array__ __array_interface__ __next__ __anext__")
+_RUNNABLE_CONFIG_KEYS = table("tags metadata callbacks run_name max_concurrency recursion_limit configurable run_id")
+_BOOKKEEPING = table(
+    """__dict__ __weakref__ __orig_class__ __pydantic_fields_set__ __pydantic_private__ __pydantic_extra__
+    _sa_instance_state _request_id"""
+)
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+class Unreadable(Exception):
+    """A value's content can't be read whole: it is too large, or hidden in a compiled object or an iterator."""
+
+
+class ContentReader:
+    """Reads the values of one call. The limits on items and bytes apply to all of them together."""
+
+    def __init__(self, readers: Readers, application: str, max_items: int = MAX_ITEMS) -> None:
+        self._readers = readers
+        self._application = application
+        self._items_left = max_items
+        self._bytes_left = MAX_BYTES
+        self._ancestors: list[int] = []
+        self.skips_opaque = False
+        """An object whose content is hidden counts by its type, in place of raising `Unreadable`."""
+        self.saw_secret = False
+        """A value's class has marked it as secret. The user of this reader resets it."""
+
+    def members(self, value: Any, is_owner: bool = False) -> dict[str, Any] | None:
+        """The attributes of an object or the entries of a dict, if each can be compared under its own name.
+
+        The owner of a method has its attributes read even if it is a client.
+        """
+        kind = type(value)
+        if kind is dict:
+            is_named = all(type(key) is str and key.isidentifier() for key in list(value))
+            return dict(value) if is_named and not _is_runnable_config(value) else None
+        if not _has_only_attributes(kind) or self._readers.encoder_of(kind) or type_name(kind) in _SECRET_TYPES:
+            return None
+        if not is_owner and (_is_handle(kind, self._application) or _is_library_data(kind, self._application)):
+            return None
+        return _attributes(value)
+
+    def read(self, value: Any) -> Any:
+        """The value as lists, dicts and scalars. A JSON value comes back equal to itself."""
+        kind = type(value)
+        self._items_left -= 1
+        if kind is str or kind is bytes:
+            self._bytes_left -= len(value)
+        if self._items_left < 0 or self._bytes_left < 0 or len(self._ancestors) > _MAX_DEPTH:
+            raise Unreadable
+        if any(kind is scalar for scalar in _SCALARS):
+            return value
+        if kind is int:
+            return value if -(1 << 63) < value < 1 << 63 else _tagged("int", hex(value))
+        if id(value) in self._ancestors:
+            return _tagged("cycle", self._ancestors.index(id(value)))
+        self._ancestors.append(id(value))
+        try:
+            return self._read_object(kind, value)
+        finally:
+            self._ancestors.pop()
+
+    def _read_object(self, kind: type, value: Any) -> Any:
+        if kind is list or kind is tuple:
+            return self._read_items(value)
+        if kind is dict:
+            return _tagged("RunnableConfig", None) if _is_runnable_config(value) else self._read_pairs(value)
+        name = class_name(kind)
+        if encoder := self._readers.encoder_of(kind):
+            return _tagged(name, self.read(encoder(value)))
+        if issubclass(kind, enum.Enum):
+            return _tagged(name, str(value._name_ or value._value_))
+        if issubclass(kind, _PRINTABLE):
+            base = next(base for base in kind.__mro__ if is_library(base.__module__, ""))
+            return _tagged(type_name(base), base.__str__(value))  # type: ignore[call-arg]
+        if issubclass(kind, type | types.FunctionType | types.BuiltinFunctionType):
+            return _tagged("named", value.__qualname__)
+        if _is_handle(kind, self._application):
+            return _tagged(name, None)
+        if type_name(kind) in _SECRET_TYPES or hidden_fields(kind):
+            self.saw_secret = True
+        return _tagged(name, self._read_state(kind, value))
+
+    def _read_state(self, kind: type, value: Any) -> Any:
+        """What an object holds beside its class."""
+        if kind is types.MethodType:
+            return self._read_items([value.__func__, value.__self__])
+        if issubclass(kind, functools.partial):
+            return self._read_items([value.func, value.args, value.keywords])
+        if issubclass(kind, re.Pattern):
+            return self._read_items([value.pattern, value.flags])
+        if issubclass(kind, io.StringIO | io.BytesIO):
+            return self.read(value.getvalue())
+        if issubclass(kind, set | frozenset):
+            return sorted(self._read_items(value), key=repr)
+        if issubclass(kind, dict) or kind is types.MappingProxyType:
+            return self._read_pairs(value)
+        for base in (str, bytes, bytearray, int, float):
+            if issubclass(kind, base):
+                return self.read(bytes(value) if base is bytearray else base.__getnewargs__(value)[0])  # type: ignore[attr-defined]
+        if issubclass(kind, list | tuple | collections.deque) or class_name(kind) == "Row":
+            return self._read_items(value)
+        if issubclass(kind, BaseException):
+            return self._read_items([value.args, vars(value)])
+        if _is_library_data(kind, self._application):
+            return self._read_array(kind, value)
+        if _has_only_attributes(kind):
+            return self._read_pairs(_attributes(value))
+        return self._opaque()
+
+    def _read_array(self, kind: type, value: Any) -> Any:
+        package = top_package(kind.__module__)
+        if package == "pandas" and type_name(kind) in ("DataFrame", "Series"):
+            self._check_room(int(value.size))
+            return self._read_items([list(axis) for axis in value.axes] + [value.to_numpy().tolist()])
+        if package == "numpy" and not value.dtype.hasobject:
+            if value.nbytes > self._bytes_left:
+                raise Unreadable
+            return [str(value.dtype), list(value.shape), self.read(value.tobytes())]
+        return self._opaque()
+
+    def _opaque(self) -> None:
+        if not self.skips_opaque:
+            raise Unreadable
+
+    def _read_items(self, items: Any) -> list[Any]:
+        self._check_room(len(items))
+        return [self.read(item) for item in tuple(items)]  # listed in one step, as another thread may change it
+
+    def _read_pairs(self, mapping: Mapping[Any, Any]) -> Any:
+        self._check_room(len(mapping))
+        pairs = [(self.read(key), self.read(item)) for key, item in tuple(mapping.items())]
+        if all(type(key) is str for key, _ in pairs):
+            return dict(pairs)
+        return _tagged("pairs", sorted(map(list, pairs), key=lambda pair: repr(pair[0])))
+
+    def _check_room(self, count: int) -> None:
+        if count > self._items_left:
+            raise Unreadable
+
+
+def class_name(kind: type) -> str:
+    """Its name without its module, which differs when a script is imported."""
+    return str(type.__dict__["__qualname__"].__get__(kind)).rpartition("<locals>.")[2]
+
+
+def _tagged(tag: str, content: Any) -> dict[str, Any]:
+    return {"<type>": tag, "<content>": content}
+
+
+def _is_runnable_config(members: dict[Any, Any]) -> bool:
+    """Whether it is the `config` that LangChain hands to a tool, which is a plain dict."""
+    return "configurable" in members and "callbacks" in members and members.keys() <= _RUNNABLE_CONFIG_KEYS
+
+
+def _defines(kind: type, names: frozenset[str]) -> bool:
+    return any(not names.isdisjoint(vars(base)) for base in kind.__mro__)
+
+
+@cached_by_class
+def _is_handle(kind: type, application: str) -> bool:
+    """Whether its objects are ways to reach something, such as clients and locks, and no data themselves."""
+    if is_framework_context(kind) or kind is types.ModuleType or type_name(kind).endswith(_CLIENT_NAMES):
+        return True
+    if issubclass(kind, io.StringIO | io.BytesIO):
+        return False
+    for base in kind.__mro__[:-1]:
+        if not is_library(base.__module__, application):
+            continue
+        if top_package(base.__module__) in _HANDLE_PACKAGES and not _defines(base, table("__dataclass_fields__")):
+            return True
+        if type_name(base).endswith((*_CLIENT_NAMES, *_LIBRARY_HANDLE_NAMES)):
+            return True
+        if _defines(base, _CLOSING_METHODS) and not _defines(base, _DATA_METHODS):
+            return True
+    return False
+
+
+def _is_library_data(kind: type, application: str) -> bool:
+    """Whether it is an array or an iterator, whose content isn't in its attributes."""
+    return is_library(kind.__module__, application) and _defines(kind, _DATA_METHODS)
+
+
+@cached_by_class
+def _has_only_attributes(kind: type) -> bool:
+    """Whether all the state of its objects is in their attributes, as it is for a class written in Python."""
+    if kind is types.SimpleNamespace:
+        return True
+    if kind is object or issubclass(kind, (enum.Enum, type, *_PRINTABLE)):
+        return False
+    return all(_is_written_in_python(base) for base in kind.__mro__[:-1])
+
+
+def _is_written_in_python(kind: type) -> bool:
+    if kind.__module__ == "typing":  # `Generic` is compiled from Python 3.12 on, and holds nothing
+        return True
+    file = getattr(sys.modules.get(kind.__module__), "__dict__", {}).get("__file__") or ""
+    is_compiled = file.endswith((".so", ".pyd"))
+    return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not is_compiled
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """An object's attributes as they are stored. No property runs, and a property's cached value is left out."""
+    kind = type(value)
+    found = dict(_slots(value))
+    if kind.__dictoffset__:
+        found.update(object.__getattribute__(value, "__dict__"))
+    if is_pydantic_model(kind):
+        found.update(found.get("__pydantic_extra__") or {})
+    left_out = _BOOKKEEPING | _cached_properties(kind)
+    return {str(name): item for name, item in found.items() if name not in left_out}
+
+
+def _slots(value: Any) -> Iterator[tuple[str, Any]]:
+    for name, slot in _slot_descriptors(type(value)):
+        try:
+            yield name, slot.__get__(value)
+        except AttributeError:  # it hasn't been set
+            continue
+
+
+@cached_by_class
+def _slot_descriptors(kind: type) -> list[tuple[str, Any]]:
+    members = [member for base in kind.__mro__ for member in vars(base).items()]
+    return [(name, member) for name, member in members if type(member) is types.MemberDescriptorType]
+
+
+@cached_by_class
+def _cached_properties(kind: type) -> frozenset[str]:
+    members = [member for base in kind.__mro__ for member in vars(base).items()]
+    return frozenset(name for name, member in members if type_name(type(member)) == "cached_property")
