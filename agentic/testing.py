@@ -1,7 +1,7 @@
 """For tests of an agent: `capture()` its runs, or `replay()` a saved one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -38,22 +38,30 @@ def capture() -> Iterator[Captured]:
 
 
 @contextmanager
-def replay(path: str | os.PathLike[str], tools: Tools = "live", ignore: Ignored = ()) -> Iterator[None]:
-    """Answer every `Runtime` and every model SDK from a saved run. None of their requests reaches the network.
+def replay(
+    path: str | os.PathLike[str],
+    tools: Tools = "recorded",
+    ignore: Ignored = (),
+    partial: bool = False,
+    rerun: Sequence[str] = (),
+) -> Iterator[None]:
+    """Answer an agent's model calls and tools from a saved run. No request reaches a model, and no tool runs.
 
     A call that differs from the recorded one raises `ReplayError`. If the agent catches that, it is raised again at
-    the end of the block.
+    the end of the block. So is an error for the recorded calls that weren't made.
 
     Args:
         path: the run's `.jsonl`.
-        tools: "live" runs every function. With "recorded", calls of `kind="tool"` give their recorded result or
-            error instead. A list of names does that for those functions, of any kind.
-        ignore: names of arguments, and regular expressions, for what changes by itself.
+        tools: with "recorded", tools give their recorded result or error. "live" runs them all. A list of names
+            answers those functions, of any kind, and runs the others.
+        ignore: names of arguments and attributes, and regular expressions, for what changes by itself.
+        partial: the block may make fewer calls than the run has.
+        rerun: the tools that may really run where the record can't answer them.
     """
     tools = (
         check.one_of(("live", "recorded"))("tools", tools) if isinstance(tools, str) else check.names("tools", tools)
     )
-    active = Replay(load(path), tools, Comparer(ignore))
+    active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
     try:
         with instrument(), watch_requests(), tracer.interceptors.enter(active):
             yield

@@ -39,25 +39,14 @@ class Comparer:
         return {name: json.dumps(value, sort_keys=True, ensure_ascii=False) for name, value in plain.items()}
 
     def changed_arguments(self, saved: Node, live: Node) -> list[str]:
-        """The names of those that differ. What is masked or cut alike in both doesn't, unless a digest tells."""
+        """The names of those whose snapshots differ."""
         then, now = self.arguments(saved), self.arguments(live)
         return [
-            name
-            for name in {**then, **now}
-            if not _has_same_digest(saved, live, name)
-            and not (name in then and name in now and _is_same_line(then[name], now[name]))
+            name for name in then | now if not (name in then and name in now and is_same_line(then[name], now[name]))
         ]
 
-    def unproven_arguments(self, saved: Node, live: Node) -> list[str]:
-        """The names of those that aren't recorded whole, and that no digest shows to be the same."""
-        then = self.arguments(saved)
-        return [name for name in then if _NOT_WHOLE.search(then[name]) and not _has_same_digest(saved, live, name)]
-
-    def has_other_digest(self, saved: Node, live: Node) -> bool:
-        """Whether an argument that isn't recorded whole has a digest in both calls, and not the same."""
-        then, now = saved.recorded.digests or {}, live.recorded.digests or {}
-        differing = {name for name in then.keys() & now.keys() if then[name] != now[name]}
-        return bool(differing) and not differing.isdisjoint(self.unproven_arguments(saved, live))
+    def is_ignored(self, name: str) -> bool:
+        return name in self._names
 
     def lines(self, lines: list[str]) -> list[str]:
         """Those of a request, as they are compared."""
@@ -82,9 +71,9 @@ class Comparer:
         return self._text(plain) if isinstance(plain, str) else plain
 
 
-def _has_same_digest(saved: Node, live: Node, name: str) -> bool:
-    digest = (saved.recorded.digests or {}).get(name)
-    return digest is not None and digest == (live.recorded.digests or {}).get(name)
+def is_whole(snapshot: str) -> bool:
+    """Whether a snapshot has nothing masked, cut or only described."""
+    return _NOT_WHOLE.search(snapshot) is None
 
 
 def is_same_request(then: list[str], now: list[str], format: int) -> bool:
@@ -98,7 +87,7 @@ def difference(then: list[str], now: list[str], format: int) -> str:
 
 def _with_recorded_lines(then: list[str], now: list[str], format: int) -> list[str]:
     """The live lines, with the recorded one in place of each that only looks different."""
-    is_alike = _is_alike_by_other_rules if format == 1 else _is_same_line
+    is_alike = _is_alike_by_other_rules if format == 1 else is_same_line
     if format == 1 and len(now) > len(then):  # it didn't know the replies that `instrument()` sees
         now = [line for line in now if not line.lstrip().startswith("LLM reply: ") or line in then]
     if len(then) != len(now):
@@ -128,7 +117,7 @@ def between(pieces: list[str], line: str) -> list[str] | None:
     return [*gaps, rest.removesuffix(pieces[-1])] if rest.endswith(pieces[-1]) else None
 
 
-def _is_same_line(recorded: str, live: str) -> bool:
+def is_same_line(recorded: str, live: str) -> bool:
     """The saved run also masks secrets that became known only after the request was made: a word each."""
     if recorded == live or not 0 < recorded.count(MARK) <= 8:
         return recorded == live

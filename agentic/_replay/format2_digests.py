@@ -1,4 +1,4 @@
-"""Keyed digests, by which two arguments can be compared though their snapshots are masked, cut or only described."""
+"""The digests of a durable tool's arguments as format 2 has them, for recovering a run in that format."""
 
 import hashlib
 import pathlib

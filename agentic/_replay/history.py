@@ -3,12 +3,32 @@
 from dataclasses import dataclass
 
 from agentic._replay.errors import was_cancelled
+from agentic._replay.labels import Labels
 from agentic._replay.order import identity, tell_apart
 from agentic._replay.playback import finish_reason, what_is_missing
 from agentic._replay.stand_ins import has_gaps
+from agentic._replay.tool_use import AskedTool, ToolUse
 from agentic._snapshot import CUT, MARK
 from agentic._tree.llm_call import LLMCall, snapshot, snapshots
 from agentic._tree.node import Node, Origin
+
+HELD_BACK = "agentic.NewCallError"
+"""The `error_type` of a new call at which a recovery has stopped."""
+
+
+@dataclass(eq=False)
+class SavedRun:
+    """One run of a chain."""
+
+    root: Node
+    key: bytes | None
+    """The key that sealed its digests, if that is still there."""
+    gap: str
+    """Why its file may lack calls. Empty if it has them all."""
+
+    @property
+    def origin(self) -> Origin:
+        return self.root.recorded.origin or Origin()
 
 
 @dataclass(eq=False)
@@ -19,55 +39,122 @@ class Effect:
     """Its earliest record."""
     run: int
     """The number in the chain of the run which has that."""
+    label: str
+    outcome: Node
+    """The record of its outcome: `node`, or a later call that the user has given its result to."""
     doubt: str = ""
     """Why its outcome can't be given again, as far as the record alone tells."""
     may_rerun: bool = False
     """It failed, and the run failed next: perhaps because of it."""
+    is_paused: bool = False
+    """It may have been ended by a pause that the run expected, such as LangGraph's `interrupt()`."""
     replaced_by: Node | None = None
     """The call that a recovery has run in its place."""
+
+
+@dataclass(eq=False)
+class HeldCall:
+    """A new call at which a recovery has stopped. It didn't run, and is kept so that its label can be given."""
+
+    node: Node
+    run: int
+    label: str
+
+
+@dataclass(eq=False)
+class Unseen:
+    """A model's tool call that ran, or may have, with no decorated call to stand for it."""
+
+    asked: AskedTool
+    label: str
 
 
 class History:
     """The runs of a chain, oldest first, as one record."""
 
-    def __init__(self, runs: list[Node]) -> None:
-        tell_apart(runs)
+    def __init__(self, runs: list[SavedRun]) -> None:
+        roots = [run.root for run in runs]
+        tell_apart(roots)
         self.runs = runs
+        self.tool_use = ToolUse(roots)
+        self.labels = Labels()
         self.effects: dict[str, Effect] = {}
         """By `identity`, in order of starting."""
+        self.held: dict[str, HeldCall] = {}
+        """By `identity`: those that no later run has run or been given a result for."""
+        self.unseen: list[Unseen] = []
         self.answers: dict[str, LLMCall] = {}
         """By `identity`: the earliest record of each model call whose outcome can be given again."""
-        for number, root in enumerate(runs):
-            self._read(number, _Outcome(root))
+        has_sdk_calls = any(call.source == "sdk" for node in roots[0].walk() for call in node.llm_calls)
+        self.was_instrumented = runs[0].origin.instrumented or has_sdk_calls
+        for number, root in enumerate(roots):
+            self._read(number, _Outcome(root, self.tool_use.tools))
+            self._label_unseen(root)
+
+    @property
+    def gap(self) -> str:
+        """Why the record may lack calls. Empty if it has them all."""
+        return next((f"the saved run {run.gap}" for run in self.runs if run.gap), "")
+
+    def why_requests_are_missing(self) -> str:
+        """Why the record may lack requests that an SDK made to a model. Empty if it has them all."""
+        return self.gap or ("" if self.was_instrumented else "the saved run was made without instrument()")
+
+    def has_succeeded_since(self, number: int) -> bool:
+        """Whether this run or a later one has succeeded, and so has removed this run's key."""
+        return any(run.root.status == "success" for run in self.runs[number:])
 
     def _read(self, number: int, outcome: "_Outcome") -> None:
         for node in sorted(outcome.root.walk(), key=lambda node: node.recorded.number):
-            if node.kind == "tool" and (node.recorded.has_run or node.recorded.reused):
-                is_new = identity(node) not in self.effects
-                effect = self.effects.setdefault(identity(node), Effect(node, number))
-                # A failure that one run survived may end the next.
-                if is_new or (node.status == "error" and effect.node.status != "success"):
-                    effect.doubt, effect.may_rerun = outcome.doubt(node), outcome.is_last_before_failing(node)
-                effect.replaced_by = None  # a call with its own arguments has come for it after all
-                if (replaced := self.effects.get(node.recorded.replaces)) is not None:
-                    replaced.replaced_by = node
+            if node.error_type == HELD_BACK and not node.recorded.has_run:
+                label = self.labels.assign(identity(node), node.path)
+                self.held[identity(node)] = HeldCall(node, number, label)
+            elif node in self.tool_use.tools and (node.recorded.has_run or node.recorded.reused):
+                self._read_tool(node, number, outcome)
             for call in node.llm_calls:
                 if node.recorded.has_values and outcome.can_repeat(call, node):
                     self.answers.setdefault(identity(call), call)
                 elif call.status == "error" == self.answers.get(identity(call), call).status:
                     self.answers.pop(identity(call), None)
 
+    def _read_tool(self, node: Node, number: int, outcome: "_Outcome") -> None:
+        key = identity(node)
+        is_new = key not in self.effects
+        if is_new:
+            self.effects[key] = Effect(node, number, self.labels.assign(key, node.path), outcome=node)
+        effect = self.effects[key]
+        is_given = node.recorded.is_given and node.status != "running"
+        if is_given:
+            effect.outcome = node
+        # A failure that one run survived may end the next.
+        if is_new or is_given or (node.status == "error" and effect.outcome.status != "success"):
+            effect.doubt = outcome.doubt(node)
+            effect.may_rerun = outcome.is_last_before_failing(node)
+            effect.is_paused = outcome.is_paused(node)
+        effect.replaced_by = None  # a call with its own arguments has come for it after all
+        if (replaced := self.effects.get(node.recorded.replaces)) is not None:
+            replaced.replaced_by = node
+        self.held.pop(key, None)
+        self.held.pop(node.recorded.replaces, None)
+
+    def _label_unseen(self, root: Node) -> None:
+        for asked in self.tool_use.ever_unseen:
+            if root in (asked.caller, *asked.caller.ancestors()):
+                label = self.labels.assign_unseen(asked)
+                if self.tool_use.unseen.get(asked.id) is asked:
+                    self.unseen.append(Unseen(asked, label))
+
 
 class _Outcome:
     """How one run went: which of its failures it survived."""
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, tools: set[Node]) -> None:
         self.root = root
         nodes = list(root.walk())
         sources = set((root.recorded.origin or Origin()).failed_at)
         self._sources = {node for node in nodes if node.span_id in sources}
         self._fatal = {each for node in self._sources for each in (node, *node.ancestors())}
-        starts = [node.start_time for node in nodes if node.kind == "tool"]
+        starts = [node.start_time for node in nodes if node in tools]
         self._last_start = max([0.0, *starts, *(call.start_time for node in nodes for call in node.llm_calls)])
 
     def doubt(self, tool: Node) -> str:
@@ -80,6 +167,9 @@ class _Outcome:
         if tool.status == "cancelled" and not (was_cancelled(tool) and self._went_on(tool, tool)):
             return f"it had started, and was stopped before its end ({tool.error_type})"
         return "its error's message was masked or cut" if MARK in tool.error or CUT in tool.error else ""
+
+    def is_paused(self, tool: Node) -> bool:
+        return tool.status == "cancelled" and tool not in self._fatal
 
     def is_last_before_failing(self, tool: Node) -> bool:
         return tool.status == "error" and self.root.status == "error" and not self._went_on(tool, tool)

@@ -1,11 +1,12 @@
-"""What of a chain's record a recovery has yet to come to. Each class is used under the recovery's lock."""
+"""The recorded calls that a recovery has not matched yet. Each class is used under the recovery's lock."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from agentic._replay.alike import Comparer
-from agentic._replay.history import Effect, History
+from agentic._replay.history import Effect, HeldCall, History
+from agentic._replay.matching import Difference, Matcher, SavedInputs
 from agentic._replay.order import Progress, identity
 from agentic._replay.pairing import signature
 from agentic._tree.llm_call import LLMCall
@@ -34,43 +35,57 @@ class _Queues(Generic[T]):
 
 
 class ToolsLeft:
-    """The calls of tools. One is owed unless a call with other arguments has run in its place."""
+    """The recorded calls of tools that no live call has claimed.
 
-    def __init__(self, history: History, progress: Progress, comparer: Comparer) -> None:
-        self._progress, self._comparer = progress, comparer
-        self._by_name, self._by_signature = _Queues(self._is_taken), _Queues(self._is_taken)
+    One is *owed* unless it is claimed, lies inside a claimed call, or has had another call run in its place.
+    """
+
+    def __init__(self, history: History, progress: Progress, matcher: Matcher) -> None:
+        self._history = history
+        self._progress = progress
+        self._matcher = matcher
+        self._inputs: dict[Node, SavedInputs] = {}
+        self._by_name = _Queues(self._is_taken)
+        self._by_signature = _Queues(self._is_taken)
         self._owed = _Queues[Effect](lambda effect: effect.replaced_by is not None or self._is_taken(effect))
         self._unsettled = _Queues(self._is_settled)
         self._settled: set[Effect] = set()
         for key, effect in history.effects.items():
             if effect.replaced_by is not None:
                 progress.given_up.add(key)
-                if self.is_same(effect, effect.replaced_by):
+                if not self.difference(effect, SavedInputs(effect.replaced_by, matcher.comparer)).changed:
                     continue  # the later call speaks for both
             self._by_name.add(effect.node.name, effect)
-            self._by_signature.add(signature(effect.node, comparer), effect)
-            self._owed.add(effect.node.name, effect)
+            self._by_signature.add(signature(effect.node, matcher.comparer), effect)
+            self._owed.add(None, effect)
             if effect.replaced_by is None:
                 self._unsettled.add(None, effect)
 
-    def changed(self, effect: Effect, node: Node) -> list[str]:
-        """The arguments that are seen to differ."""
-        return self._comparer.changed_arguments(effect.node, node) if effect.node.recorded.has_values else []
+    def inputs(self, saved: Effect | HeldCall) -> SavedInputs:
+        if saved.node not in self._inputs:
+            key = self._history.runs[saved.run].key
+            self._inputs[saved.node] = SavedInputs(saved.node, self._matcher.comparer, key)
+        return self._inputs[saved.node]
 
-    def is_same(self, effect: Effect, node: Node) -> bool:
-        """Whether nothing shows that the arguments differ."""
-        return not (self.changed(effect, node) or self._comparer.has_other_digest(effect.node, node))
+    def difference(self, saved: Effect | HeldCall, live: SavedInputs) -> Difference:
+        return self._matcher.difference(self.inputs(saved), live)
 
-    def same_as(self, node: Node, is_wanted: Callable[[Effect], bool] = lambda effect: True) -> Effect | None:
-        # The signature misses those that are masked in other places now.
-        for effects in (self._by_signature.of(signature(node, self._comparer)), self._by_name.of(node.name)):
-            for effect in effects:
-                if is_wanted(effect) and self.is_same(effect, node):
+    def same_as(self, live: SavedInputs, is_wanted: Callable[[Effect], bool] = lambda effect: True) -> Effect | None:
+        """The first that is shown to be this call; or else the first that nothing shows not to be."""
+        alike = self._by_signature.of(signature(live.node, self._matcher.comparer))
+        possible = None
+        # The signature misses those that are masked in other places now, or lack a new parameter.
+        for effects in (alike, self._by_name.of(live.node.name)):
+            for effect in filter(is_wanted, effects):
+                difference = self.difference(effect, live)
+                if difference.is_none() or not (difference.changed or self._history.runs[effect.run].key):
                     return effect
-        return None
+                if not difference.changed:
+                    possible = possible or effect
+        return possible
 
-    def owed(self, name: str) -> Iterator[Effect]:
-        return self._owed.of(name)
+    def owed(self) -> Iterator[Effect]:
+        return self._owed.of(None)
 
     def settle(self, effect: Effect) -> None:
         """The live run now has a call that stands for this one."""
@@ -95,8 +110,8 @@ class ModelCallsLeft:
         self._answers, self._by_signature, self._others = (
             _Queues[Asked](lambda asked: identity(asked[2]) in progress.taken) for _ in range(3)
         )
-        for number, root in enumerate(history.runs):
-            for caller in root.walk():
+        for number, run in enumerate(history.runs):
+            for caller in run.root.walk():
                 key = caller.llm_calls and signature(caller, comparer)
                 for call in caller.llm_calls:
                     if (answer := history.answers.get(identity(call))) is None:

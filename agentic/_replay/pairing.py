@@ -1,7 +1,9 @@
 """Which saved call each call of a live run repeats."""
 
+import itertools
 import weakref
 from collections import defaultdict
+from collections.abc import Callable
 
 from agentic._replay.alike import Comparer
 from agentic._tree.node import Node
@@ -32,22 +34,22 @@ class Pairing:
         self.live: dict[Node, Node] = {}
         """By saved call."""
 
-    def saved(self, node: Node) -> Node | None:
-        """The saved call that a live one repeats."""
+    def saved(self, node: Node, is_same: Callable[[Node], bool] | None = None) -> Node | None:
+        """The saved call that a live one repeats. `is_same` tells apart saved calls with the same arguments."""
         unpaired: list[Node] = []
         above: Node | None = node
         while above is not None and above not in self._saved:
             unpaired.append(above)
             above = above.parent
         for each in reversed(unpaired):
-            if (found := self._find(each)) is not None:
+            if (found := self._find(each, is_same if each is node else None)) is not None:
                 if found in self.live:  # which had it only by its place
                     self._saved[self.live[found]] = None
                 self.live[found] = each
             self._saved[each] = found
         return self._saved[node]
 
-    def _find(self, node: Node) -> Node | None:
+    def _find(self, node: Node, is_same: Callable[[Node], bool] | None) -> Node | None:
         """By path; but threads start in any order, so a call with the same arguments goes first."""
         if node.parent is None:
             return self.root if node.name == self.root.name else None
@@ -60,6 +62,9 @@ class Pairing:
         if not (choice := same or named):
             return None
         path = f"{parent.path}/{node.path.rpartition('/')[2]}"
-        found = choice.pop(path if path in choice else next(iter(choice)))
+        first = choice[path] if path in choice else next(iter(choice.values()))
+        if is_same is not None:
+            first = next(filter(is_same, itertools.chain([first], choice.values())), first)
+        found = choice.pop(first.path)
         named.pop(found.path, None)
         return found

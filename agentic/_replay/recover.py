@@ -2,44 +2,56 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from typing import Any
 
 from agentic import _checks as check
-from agentic._llm.instrument import instrument
+from agentic._llm.instrument import instrument, watch_requests
 from agentic._replay.alike import Comparer, Ignored
+from agentic._replay.choices import Choices
 from agentic._replay.errors import FinalRecoveryError, RecoveryError
-from agentic._replay.history import History
+from agentic._replay.history import History, SavedRun
 from agentic._replay.recovery import Recovery
 from agentic._settings import configuration
-from agentic._store.chain import Chain, run_key
+from agentic._store import keys
+from agentic._store.chain import Chain
+from agentic._store.gaps import gap_in
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node, Origin
 from agentic.context import load
-from agentic_exporters.support.guard import logger
 from agentic_exporters.support.process import PATIENCE, process
 
 __all__ = ["RecoveryError", "recover"]
 
 
 @contextmanager
-def recover(path: str | os.PathLike[str], rerun: Sequence[str] = (), ignore: Ignored = ()) -> Iterator[None]:
+def recover(
+    path: str | os.PathLike[str],
+    rerun: Sequence[str] = (),
+    ignore: Ignored = (),
+    results: Mapping[str, Any] | None = None,
+) -> Iterator[None]:
     """Go on with a run that was killed or has failed: call its root again inside this block.
 
-    Model calls and tools that had finished are answered from the record, and the rest run. A tool that may or may
-    not have taken effect raises `RecoveryError`.
+    Model calls and tools that had finished are answered from the record, and the rest run. Wherever going on might
+    repeat an effect, it raises `RecoveryError`, whose message names the call and a way out.
 
     Args:
         path: the `.jsonl` of the run, or of any of its recoveries.
-        rerun: the names of the tools that may run again when in doubt.
-        ignore: names of arguments, and regular expressions, for what changes by itself.
+        rerun: the names of tools, and the paths of calls, that may run again when in doubt.
+        ignore: names of arguments and attributes, and regular expressions, for what changes by itself.
+        results: by a call's path, the result of a call in doubt that did take effect.
     """
-    path, rerun, comparer = os.path.abspath(path), check.names("rerun", rerun), Comparer(ignore)
+    path = os.path.abspath(path)
+    choices = Choices(check.names("rerun", rerun), _checked_results(results))
+    comparer = Comparer(ignore)
     process.flush(PATIENCE, [tracer.saver])  # it may have only just ended, in this process
-    recovers = _origin(given := load(path)).recovers
-    first = recovers.first if recovers else run_key(given)
+    given = load(path)
+    recovers = _origin(given).recovers
+    first = recovers.first if recovers else keys.run_key(given)
     if not re.fullmatch(r"[0-9a-f-]{1,40}", first):  # it becomes a file's name
         raise FinalRecoveryError(f"{path} is damaged: {first[:60]!r} is no id of a first run")
     try:
@@ -48,64 +60,84 @@ def recover(path: str | os.PathLike[str], rerun: Sequence[str] = (), ignore: Ign
         raise FinalRecoveryError(f"{path} is being recovered by another worker") from None
     with closing(chain):
         history = History(_runs(path, given, chain))
-        recovery = Recovery(history, chain, first, rerun, comparer)
-        needs_hooks = any(call.source == "sdk" for call in history.answers.values())
+        recovery = Recovery(history, chain, first, choices, comparer)
+        stopper = recovery.stopper
+        hooks = instrument() if history.was_instrumented else nullcontext()
         try:
-            with instrument() if needs_hooks else nullcontext(), tracer.interceptors.enter(recovery, is_private=True):
-                yield
+            with hooks, watch_requests(), tracer.interceptors.enter(recovery, is_private=True):
+                try:
+                    yield
+                finally:
+                    _remove_keys_if_done(recovery, history, chain)
         except BaseException as error:
-            if recovery.stopped is None or isinstance(error, KeyboardInterrupt):
+            if stopper.message is None or isinstance(error, KeyboardInterrupt):
                 raise
-            raise FinalRecoveryError(recovery.stopped).with_traceback(error.__traceback__) from None
+            message = _with_unknown_results(stopper.message, history, choices)
+            raise FinalRecoveryError(message).with_traceback(error.__traceback__) from None
         else:
-            if recovery.stopped is not None:
-                raise FinalRecoveryError(recovery.stopped)
+            if stopper.message is not None:
+                raise FinalRecoveryError(_with_unknown_results(stopper.message, history, choices))
             if recovery.run is None:
                 raise FinalRecoveryError(f"the block never called {given.name}, which is the root of {path}")
         finally:
-            recovery.stopped = recovery.stopped or "the recover() block has ended, and with it the lock on the run"
+            stopper.stop("the recover() block has ended, and with it the lock on the run")
             process.flush(PATIENCE, [tracer.saver])
+
+
+def _checked_results(results: object) -> Mapping[str, Any]:
+    if results is None:
+        return {}
+    if not isinstance(results, Mapping) or not all(isinstance(path, str) for path in results):
+        raise TypeError("results must be a dict from the paths of calls to their results, such as {'main/pay_0': 'ok'}")
+    return dict(results)
+
+
+def _remove_keys_if_done(recovery: Recovery, history: History, chain: Chain) -> None:
+    """Once the chain has succeeded, nothing needs the keys that let its secrets be compared."""
+    if recovery.has_succeeded() and recovery.run is not None:
+        recovery.run.retire_digest_key()
+        for run in history.runs:
+            keys.remove(chain.folders, run.root)
+
+
+def _with_unknown_results(message: str, history: History, choices: Choices) -> str:
+    unknown = history.labels.unknown(choices.results)
+    return f"{message}. Note that results names {unknown}, which no stop has named" if unknown else message
 
 
 def _origin(root: Node) -> Origin:
     return root.recorded.origin or Origin()
 
 
-def _runs(path: str, given: Node, chain: Chain) -> list[Node]:
+def _runs(path: str, given: Node, chain: Chain) -> list[SavedRun]:
     """The runs of the chain that are still there, oldest first. It raises if they don't tell all that has happened."""
     if not chain.runs():
         chain.add(path, *chain.find_recoveries(given.start_time))
     files = chain.runs()
-    roots = [_checked(file) if os.path.exists(file) else None for file in files]
-    if run_key(given) not in {run_key(root) for root in roots if root is not None}:
-        if roots and roots[0] is None:  # the first run has been moved
-            del files[0], roots[0]
-        files, roots = [path, *files], [_checked(path), *roots]
-    gone = "the run that it recovers" if roots[0] is not None and _origin(roots[0]).recovers else None
-    for file, root in zip(files, roots, strict=True):
-        if root is None:
+    runs = [_checked(file, chain) if os.path.exists(file) else None for file in files]
+    if keys.run_key(given) not in {keys.run_key(run.root) for run in runs if run is not None}:
+        if runs and runs[0] is None:  # the first run has been moved
+            del files[0], runs[0]
+        files.insert(0, path)
+        runs.insert(0, _checked(path, chain))
+    gone = "the run that it recovers" if runs[0] is not None and runs[0].origin.recovers else None
+    for file, run in zip(files, runs, strict=True):
+        if run is None:
             gone = file
-        elif (recovers := _origin(root).recovers) is not None and recovers.is_caught_up:
+        elif run.origin.recovers is not None and run.origin.recovers.is_caught_up:
             gone = None  # it has all that those before it knew of tools
     if gone:
         raise FinalRecoveryError(f"{path} can't be recovered: {gone} is gone, and may have run tools that no other has")
-    return [root for root in roots if root is not None]
+    return [run for run in runs if run is not None]
 
 
-def _checked(path: str) -> Node:
+def _checked(path: str, chain: Chain) -> SavedRun:
     # Asked first: a run that dies while its file is being read may have gone on past what was read.
     was_live = is_live(first_record(path).run or Origin(), path)
     root = load(path)
     origin = _origin(root)
-    if any(node.status == "running" for node in root.walk()):
-        if was_live:
-            raise FinalRecoveryError(f"{path} is still running, in process {origin.pid} on {origin.host}")
-        if not origin.durable:
-            logger.warning(
-                "agentic: %s was killed without durable=True, so its last second is unknown: "
-                "a tool that ran then will run again.",
-                path,
-            )
+    if was_live and any(node.status == "running" for node in root.walk()):
+        raise FinalRecoveryError(f"{path} is still running, in process {origin.pid} on {origin.host}")
     if origin.lost:
         raise FinalRecoveryError(f"{path} lacks {origin.lost} of its calls, which may have been tools")
-    return root
+    return SavedRun(root, keys.read(chain.folders, root), gap_in(path, root))

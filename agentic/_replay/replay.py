@@ -7,15 +7,19 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from agentic._llm.intercept import Answering, Question, UnrecordedRequest
+from agentic._replay import stops
 from agentic._replay.alike import Comparer
 from agentic._replay.errors import ReplayError, was_cancelled
+from agentic._replay.matching import Difference, LiveInputs, Matcher, SavedInputs
 from agentic._replay.order import Order, Progress, identity, tell_apart
-from agentic._replay.pairing import Pairing
+from agentic._replay.pairing import Pairing, signature
 from agentic._replay.playback import Playback, await_cancelling, what_is_missing
 from agentic._replay.requests import Requests, is_of_its_sort
 from agentic._replay.restore import NotRestorable
 from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
+from agentic._replay.tool_use import ToolUse
+from agentic._replay.unskippable import why_unskippable
 from agentic._store.compare import unified
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.waiting import Waiting
@@ -24,6 +28,7 @@ from agentic._tree.node import Node
 
 Tools = Literal["live", "recorded"] | Sequence[str]
 _AMBIGUOUS = "several replay() blocks are open, and this thread is in none: start it with bind()"
+_MAX_LISTED = 10
 _TRACER_FRAME = True
 
 
@@ -33,19 +38,29 @@ class _Following:
     def __init__(self, saved_root: Node, comparer: Comparer, warn: Callable[[str], None]) -> None:
         self.pairing, self.progress = Pairing(saved_root, comparer), Progress(warn)
         self.requests, self.order = Requests(self.pairing, comparer), Order(self.pairing, self.progress)
+        self.has_answered_tool = False
+        self.other_root = ""
+        """How the root's arguments differ from the recorded ones, which may be what decided a tool's result."""
 
 
 class Replay:
     """An `agentic._llm.intercept.Interceptor`. Any thread may ask it."""
 
-    def __init__(self, recorded: Node, tools: Tools, comparer: Comparer) -> None:
-        self._root, self._tools, self._comparer = recorded, tools, comparer
+    def __init__(self, recorded: Node, tools: Tools, comparer: Comparer, rerun: Sequence[str], partial: bool) -> None:
+        self._root = recorded
+        self._tools = tools
+        self._comparer = comparer
+        self._rerun = rerun
+        self._is_partial = partial
         self._lock = threading.RLock()
         self._runs: dict[object, _Following] = {}
         self.mismatch: ReplayError | None = None
         """The first error, in case the agent catches it."""
         self._warnings: dict[str, None] = {}
         tell_apart([recorded])
+        self._tool_use = ToolUse([recorded])
+        self._tool_names = {node.name for node in self._tool_use.tools}
+        self._matcher = Matcher(comparer, list(self._tool_use.tools))
         self._check_run()
 
     def finish(self) -> None:
@@ -53,6 +68,12 @@ class Replay:
         for following in self._runs.values():
             if problem := following.requests.broken_assumption():
                 self._fail(problem)
+            if following.other_root and following.has_answered_tool:
+                self._fail(following.other_root)
+        if not self._is_partial:
+            repeats = [each for each in self._runs.values() if self._root in each.pairing.live]
+            for following in repeats or [_Following(self._root, self._comparer, self._warnings.setdefault)]:
+                self._check_all_are_claimed(following)
 
     def warn(self) -> None:
         """Not at once, since a test may turn warnings into exceptions, which the agent would get."""
@@ -62,9 +83,19 @@ class Replay:
     def run_begins(self, run: TracedRun, name: str) -> None:
         """Each root of the saved one's name starts from the top."""
 
+    def knows_as_tool(self, name: str) -> bool:
+        if isinstance(self._tools, str):
+            return self._tools == "recorded" and name in self._tool_names
+        return name in self._tools
+
+    def allow_stray_tool(self, node: Node) -> None:
+        """A replay answers the calls of every thread, so none is stray."""
+
     def allow(self, request: UnrecordedRequest) -> None:
+        what = "asks a model through a client that isn't recorded" if request.asks_model else "is no model call"
+        where = f"{request.node.path}: " if request.node else ""
         raise self._fail(
-            f"{request.method} {request.path} is no model call that is recorded, and a replay lets no request out. "
+            f"{where}{request.method} {request.path} {what}, and a replay lets no request out. "
             'Make it in a function with kind="tool", and replay with tools="recorded"'
         )
 
@@ -72,23 +103,34 @@ class Replay:
         self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
     ) -> Waiting[Callable[..., Any] | None]:
         yield from ()
-        is_answered = self._is_answered(node)
+        may_be_answered = self._may_be_answered(node)
         if is_ambiguous:
-            if is_answered:
+            if may_be_answered:
                 raise self._fail(_AMBIGUOUS)
             return None
+        inputs = LiveInputs(node, self._comparer, fn)
         with self._lock:
             following = self._following(node)
-            saved = following.pairing.saved(node)
             following.progress.move()
-            if not is_answered:
+            if node.parent is None and node.name == self._root.name:
+                following.other_root = self._how_root_differs(inputs)
+            if not may_be_answered:
+                following.pairing.saved(node)
                 return None
+            saved = self._saved_tool(following, inputs)
+            if saved is not None and not self._is_answered(saved) and self._is_same(saved, inputs):
+                return None  # it is handed a tool call, but doesn't run the tool itself
             if saved is None:
                 self._check_not_inside_reused(following, node)
             if saved is None or identity(saved) in following.progress.taken:
                 raise self._fail(f"{node.path}: the saved run has no such call (its root is {self._root.path})")
+            self._check_same(saved, inputs)
+            stand_in = self._outcome(saved, node, fn)
+            if stand_in is None:
+                following.progress.taken[identity(saved)] = node
+                return None
             following.progress.take(saved, node)
-        stand_in = self._checked(saved, node, fn)
+            following.has_answered_tool = True
         follow_masked_arguments(saved, node, self._comparer)
         if (run := run_of(node)) is not None:
             run.reuse(node, saved)
@@ -127,6 +169,8 @@ class Replay:
             following.progress.take(recorded, question.call, saved)
         if problem := what_is_missing(recorded):
             raise self._fail(f"{where}: {problem}")
+        self._check_no_unseen_tool(recorded, where)
+        question.call.reused = identity(recorded)
         turn = following.order.turn(recorded, saved)
         return Playback(recorded, saved, turn, lambda problem: self._fail(f"{where}: {problem}"))
 
@@ -156,30 +200,113 @@ class Replay:
                 yield from node.llm_calls
                 pending += node.children
 
-    def _is_answered(self, node: Node) -> bool:
+    def _check_no_unseen_tool(self, recorded: LLMCall, where: str) -> None:
+        """Fail in place of handing over a reply that would make the program run a tool which can't be answered."""
+        for node in self._tool_use.no_longer_decorated(recorded):
+            if self._is_answered(node) and node.name not in self._rerun:
+                raise self._fail(stops.no_longer_decorated(node))
+        for asked in self._tool_use.unseen.values():
+            name = asked.call.name
+            is_wanted = self._tools == "recorded" if isinstance(self._tools, str) else name in self._tools
+            if asked.model_call is recorded and is_wanted and name not in self._rerun:
+                raise self._fail(
+                    f"{where}: its reply asks for {stops.asked_text(asked)}, and no decorated function stands for "
+                    f'that, so it would really run. Put @agentic_function(kind="tool") on {name} and record the run '
+                    f'again. If it is safe to run, pass rerun={[*self._rerun, name]}; tools="live" runs every tool'
+                )
+
+    def _check_all_are_claimed(self, following: _Following) -> None:
+        """Fail if a recorded model call or tool has not been made."""
+        left = []
+        taken = following.progress.taken
+        for node in self._root.walk():
+            is_tool = self._is_answered(node) or node.kind == "tool"
+            was_made = identity(node) in taken or node in following.pairing.live
+            if is_tool and _has_ended(node) and (node.recorded.has_run or node.recorded.reused) and not was_made:
+                left.append(node.path)
+            asked = [call for call in node.llm_calls if call.source != "span" and not call.within]
+            for number, call in enumerate(asked, 1):
+                if _has_ended(call) and identity(call) not in taken:
+                    left.append(f"{node.path}, model call {number}")
+        if left:
+            more = f"; and {len(left) - _MAX_LISTED} more" if len(left) > _MAX_LISTED else ""
+            self._fail(
+                f"the saved run has calls that weren't made: {'; '.join(left[:_MAX_LISTED])}{more}. "
+                "If the test covers only a part of the run, pass partial=True"
+            )
+
+    def _how_root_differs(self, inputs: LiveInputs) -> str:
+        saved = SavedInputs(self._root, self._comparer)
+        changed = self._matcher.difference(saved, inputs, with_function=False).changed
+        if arguments := [name for name in changed if name.partition(".")[0] in inputs.values]:
+            return f"{self._root.path} isn't the call that was recorded: {stops.difference_text(Difference(arguments))}"
+        return ""
+
+    def _may_be_answered(self, live: Node) -> bool:
+        """Whether a live call is one to answer. For one that isn't of `kind="tool"`, the record has the last word."""
         if isinstance(self._tools, str):
-            return self._tools == "recorded" and node.kind == "tool"
-        return node.name in self._tools
+            is_tool = live.kind == "tool" or (live.live.is_tool and live.name in self._tool_names)
+            return self._tools == "recorded" and is_tool
+        return live.name in self._tools
+
+    def _is_answered(self, saved: Node) -> bool:
+        if isinstance(self._tools, str):
+            return self._tools == "recorded" and saved in self._tool_use.tools
+        return saved.name in self._tools
+
+    def _saved_tool(self, following: _Following, inputs: LiveInputs) -> Node | None:
+        """The saved call that a live one repeats. Of concurrent callers that look alike, any may have made it."""
+        saved = following.pairing.saved(inputs.node, lambda each: self._is_same(each, inputs))
+        if saved is None or saved.parent is None or saved.parent.parent is None:
+            return saved
+        if identity(saved) not in following.progress.taken and self._is_same(saved, inputs):
+            return saved
+        alike = signature(saved.parent, self._comparer)
+        callers = (each for each in saved.parent.parent.children if signature(each, self._comparer) == alike)
+        unclaimed = (each for caller in callers for each in caller.children if each.name == saved.name)
+        unclaimed = (each for each in unclaimed if identity(each) not in following.progress.taken)
+        return next((each for each in unclaimed if self._is_same(each, inputs)), saved)
+
+    def _is_same(self, saved: Node, inputs: LiveInputs) -> bool:
+        return not self._matcher.difference(SavedInputs(saved, self._comparer), inputs).changed
 
     def _following(self, node: Node) -> _Following:
         if (run := node.live.run) not in self._runs:
             self._runs[run] = _Following(self._root, self._comparer, self._warnings.setdefault)
         return self._runs[run]
 
-    def _checked(self, saved: Node, node: Node, fn: Callable[..., Any]) -> StandIn:
-        if saved.recorded.has_values and (changed := self._comparer.changed_arguments(saved, node)):
-            both = map(self._comparer.arguments, (saved, node))
-            then, now = ([f"{name}={each[name][:2000]}" for name in changed if name in each] for each in both)
+    def _check_same(self, saved: Node, inputs: LiveInputs) -> None:
+        """Fail unless the call is shown to be the saved one. Secrets aren't compared: a test has keys of its own."""
+        recorded = SavedInputs(saved, self._comparer)
+        difference = self._matcher.difference(recorded, inputs)
+        path = inputs.node.path
+        if arguments := [name for name in difference.changed if name in recorded.values or name in inputs.values]:
+            both = (recorded.arguments, inputs.arguments)
+            then, now = ([f"{name}={each[name][:2000]}" for name in arguments if name in each] for each in both)
             raise self._fail(
-                f"{node.path}: the arguments differ from the recorded ones. If they change by themselves, "
-                f"pass ignore={changed}\n" + "\n".join(unified(then, now, ("recorded", "now")))
+                f"{path}: the arguments differ from the recorded ones. If they change by themselves, "
+                f"pass ignore={arguments}\n" + "\n".join(unified(then, now, ("recorded", "now")))
             )
-        if saved.status == "running" or not (saved.recorded.has_run or saved.recorded.reused):
-            raise self._fail(f"{node.path}: the saved run stops during this call")
+        # Without digests, the file has nothing more that could be compared.
+        has_digests = saved.recorded.format >= 3 and saved.recorded.digests is not None
+        unreadable = difference.unreadable if has_digests and inputs.node.name not in self._rerun else []
+        if difference.changed or unreadable:
+            reason = stops.difference_text(Difference(difference.changed, unreadable))
+            raise self._fail(f"{path} isn't shown to be the recorded call: {reason}")
+
+    def _outcome(self, saved: Node, node: Node, fn: Callable[..., Any]) -> StandIn | None:
+        """None if the record can't give it, and `rerun` lets the tool run."""
         try:
+            if saved.status == "running" or not (saved.recorded.has_run or saved.recorded.reused):
+                raise NotRestorable("the saved run stops during this call")
+            if why := why_unskippable(saved, self._matcher):
+                raise NotRestorable(why)
             stand_in = StandIn(saved, fn)
         except NotRestorable as problem:
-            raise self._fail(f"{node.path}: {problem}") from None
+            if node.name in self._rerun or saved.path in self._rerun:
+                return None
+            advice = f"If it is safe to run in a test, pass rerun={[*self._rerun, node.name]}"
+            raise self._fail(f"{node.path}: {problem}. {advice}") from None
         if stand_in.fidelity == "masked":
             self._warnings[f"{node.path}: {LOSSES['masked']}"] = None
         return stand_in
@@ -196,3 +323,8 @@ class Replay:
         error = ReplayError(message)
         self.mismatch = self.mismatch or error
         return error
+
+
+def _has_ended(saved: Node | LLMCall) -> bool:
+    """Whether it came to its own end. One that was cancelled may not even start this time."""
+    return saved.status in ("success", "error")

@@ -16,7 +16,7 @@ import re
 import sys
 import types
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from agentic._snapshot.class_cache import cached_by_class
@@ -27,7 +27,6 @@ from agentic._snapshot.readers import Readers, hidden_fields, is_framework_conte
 MAX_ITEMS = 200_000
 MAX_BYTES = 64 << 20
 _MAX_DEPTH = 64
-_SCALARS = (str, bool, float, bytes, type(None))
 _PRINTABLE = (
     datetime.date,
     datetime.time,
@@ -40,6 +39,13 @@ _PRINTABLE = (
     complex,
     range,
 )
+_TO_BASE: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,
+    int: int.__index__,
+    float: float.__float__,
+    bytes: bytes,
+    bytearray: bytes,
+}
 _SECRET_TYPES = table("SecretStr SecretBytes Secret")
 _CLIENT_NAMES = ("Client", "Connection")
 _LIBRARY_HANDLE_NAMES = ("Cursor", "Engine", "Pool", "Session", "Context", "Logger", "Executor")
@@ -71,7 +77,9 @@ class ContentReader:
         self._bytes_left = MAX_BYTES
         self._ancestors: list[int] = []
         self.skips_opaque = False
-        """An object whose content is hidden counts by its type, in place of raising `Unreadable`."""
+        """Only plain data is read. An object that hides its content, or a library's machinery, counts by its type."""
+        self.expects_json = False
+        """The values are known to be plain JSON of a bounded size, and so need no reading."""
         self.saw_secret = False
         """A value's class has marked it as secret. The user of this reader resets it."""
 
@@ -86,24 +94,26 @@ class ContentReader:
             return dict(value) if is_named and not _is_runnable_config(value) else None
         if not _has_only_attributes(kind) or self._readers.encoder_of(kind) or type_name(kind) in _SECRET_TYPES:
             return None
-        if not is_owner and (_is_handle(kind, self._application) or _is_library_data(kind, self._application)):
+        if not is_owner and (self._counts_by_type(kind) or _is_library_data(kind, self._application)):
             return None
         return _attributes(value)
 
     def read(self, value: Any) -> Any:
         """The value as lists, dicts and scalars. A JSON value comes back equal to itself."""
         kind = type(value)
-        self._items_left -= 1
+        if self.expects_json or value is None or kind is bool or kind is float:
+            return value
         if kind is str or kind is bytes:
+            if len(value) > self._bytes_left:
+                raise Unreadable
             self._bytes_left -= len(value)
-        if self._items_left < 0 or self._bytes_left < 0 or len(self._ancestors) > _MAX_DEPTH:
-            raise Unreadable
-        if any(kind is scalar for scalar in _SCALARS):
             return value
         if kind is int:
             return value if -(1 << 63) < value < 1 << 63 else _tagged("int", hex(value))
         if id(value) in self._ancestors:
             return _tagged("cycle", self._ancestors.index(id(value)))
+        if len(self._ancestors) > _MAX_DEPTH:
+            raise Unreadable
         self._ancestors.append(id(value))
         try:
             return self._read_object(kind, value)
@@ -125,11 +135,14 @@ class ContentReader:
             return _tagged(type_name(base), base.__str__(value))  # type: ignore[call-arg]
         if issubclass(kind, type | types.FunctionType | types.BuiltinFunctionType):
             return _tagged("named", value.__qualname__)
-        if _is_handle(kind, self._application):
+        if self._counts_by_type(kind):
             return _tagged(name, None)
         if type_name(kind) in _SECRET_TYPES or hidden_fields(kind):
             self.saw_secret = True
         return _tagged(name, self._read_state(kind, value))
+
+    def _counts_by_type(self, kind: type) -> bool:
+        return _is_handle(kind, self._application) or (self.skips_opaque and _is_machinery(kind, self._application))
 
     def _read_state(self, kind: type, value: Any) -> Any:
         """What an object holds beside its class."""
@@ -145,9 +158,9 @@ class ContentReader:
             return sorted(self._read_items(value), key=repr)
         if issubclass(kind, dict) or kind is types.MappingProxyType:
             return self._read_pairs(value)
-        for base in (str, bytes, bytearray, int, float):
+        for base, to_base in _TO_BASE.items():
             if issubclass(kind, base):
-                return self.read(bytes(value) if base is bytearray else base.__getnewargs__(value)[0])  # type: ignore[attr-defined]
+                return self.read(to_base(value))
         if issubclass(kind, list | tuple | collections.deque) or class_name(kind) == "Row":
             return self._read_items(value)
         if issubclass(kind, BaseException):
@@ -161,7 +174,8 @@ class ContentReader:
     def _read_array(self, kind: type, value: Any) -> Any:
         package = top_package(kind.__module__)
         if package == "pandas" and type_name(kind) in ("DataFrame", "Series"):
-            self._check_room(int(value.size))
+            if value.size > self._items_left:
+                raise Unreadable
             return self._read_items([list(axis) for axis in value.axes] + [value.to_numpy().tolist()])
         if package == "numpy" and not value.dtype.hasobject:
             if value.nbytes > self._bytes_left:
@@ -174,19 +188,20 @@ class ContentReader:
             raise Unreadable
 
     def _read_items(self, items: Any) -> list[Any]:
-        self._check_room(len(items))
+        self._spend(len(items))
         return [self.read(item) for item in tuple(items)]  # listed in one step, as another thread may change it
 
     def _read_pairs(self, mapping: Mapping[Any, Any]) -> Any:
-        self._check_room(len(mapping))
+        self._spend(len(mapping))
         pairs = [(self.read(key), self.read(item)) for key, item in tuple(mapping.items())]
         if all(type(key) is str for key, _ in pairs):
             return dict(pairs)
         return _tagged("pairs", sorted(map(list, pairs), key=lambda pair: repr(pair[0])))
 
-    def _check_room(self, count: int) -> None:
+    def _spend(self, count: int) -> None:
         if count > self._items_left:
             raise Unreadable
+        self._items_left -= count
 
 
 def class_name(kind: type) -> str:
@@ -226,6 +241,16 @@ def _is_handle(kind: type, application: str) -> bool:
     return False
 
 
+@cached_by_class
+def _is_machinery(kind: type, application: str) -> bool:
+    """Whether it is a library's class that declares no fields, such as a compiled graph or a tokenizer."""
+    if kind is types.SimpleNamespace or not is_library(kind.__module__, application):
+        return False
+    is_record = is_pydantic_model(kind) or _defines(kind, table("__dataclass_fields__ __attrs_attrs__"))
+    return _has_only_attributes(kind) and not (is_record or type_name(kind) in _SECRET_TYPES)
+
+
+@cached_by_class
 def _is_library_data(kind: type, application: str) -> bool:
     """Whether it is an array or an iterator, whose content isn't in its attributes."""
     return is_library(kind.__module__, application) and _defines(kind, _DATA_METHODS)

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from agentic._snapshot.content import ContentReader, Unreadable, class_name
+from agentic._snapshot.content import ContentReader, class_name
 from agentic._snapshot.names import MARK
 from agentic._snapshot.readers import hidden_fields
 from agentic._snapshot.redactor import Redactor
@@ -63,6 +63,20 @@ def hash_of(content: Any) -> str:
     except UnicodeEncodeError:  # a text has half of a surrogate pair
         packed = ascii(content).encode()
     return hashlib.sha256(packed).hexdigest()[:24]
+
+
+def by_top_name(hashes: Mapping[str, str]) -> dict[str, str]:
+    """One hash for each argument, for a call whose record may not even have the keys in its values."""
+    grouped: dict[str, dict[str, str]] = {}
+    for name, hash in hashes.items():
+        grouped.setdefault(top_name(name), {})[name] = hash
+    return {name: UNREADABLE if UNREADABLE in group.values() else hash_of(group) for name, group in grouped.items()}
+
+
+def top_name(name: str) -> str:
+    """The argument or the variable that a digest's name starts with."""
+    parts = name.split(".")
+    return ".".join(parts[: 2 if parts[0] == CLOSURE else 1])
 
 
 def hashes(values: Mapping[str, Any], reader: ContentReader) -> dict[str, str]:
@@ -137,9 +151,9 @@ def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Ent
     reader.saw_secret = False
     try:
         content = reader.read(value)
-    except (Unreadable, RuntimeError):  # the latter, if another thread is changing it
+        return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret)
+    except Exception:  # beside `Unreadable`: another thread may be changing it, or its class may misbehave
         return _Entry(name, None, UNREADABLE, is_secret)
-    return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret)
 
 
 def _as_text(content: Any) -> Any:

@@ -11,7 +11,6 @@ from typing import BinaryIO, Literal
 from agentic._store import catalog
 from agentic._store.keys import FOLDER
 from agentic._store.read import first_record
-from agentic._tree.node import Node
 from agentic._tree.stored import LoadError
 from agentic_exporters.support import disk
 from agentic_exporters.support.process import process
@@ -27,11 +26,6 @@ def _close_inherited() -> None:
 
 
 process.after_fork(_close_inherited)
-
-
-def run_key(root: Node) -> str:
-    """What tells a run from all others. With a seeded `random`, an application's provider repeats its span ids."""
-    return f"{root.span_id}-{round(root.start_time * 1e6)}"
 
 
 class Chain:
@@ -57,6 +51,11 @@ class Chain:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def folders(self) -> list[str]:
+        """Those that have a list of this chain, and so may have its runs and their keys."""
+        return [str(folder) for folder in self._lists]
 
     def _list_in(self, folder: Path) -> Path:
         return folder / FOLDER / f"{self._first}.txt"
@@ -88,7 +87,7 @@ class Chain:
     def find_recoveries(self, since: float) -> list[str]:
         """The files of those that started after a time, oldest first. It is for runs that have lost their list."""
         found = {}
-        for path in catalog.files([str(folder) for folder in self._lists]):
+        for path in catalog.files(self.folders):
             with suppress(FileNotFoundError, PermissionError, LoadError):
                 if os.path.getmtime(path) >= since - _COARSE:
                     root = first_record(path)

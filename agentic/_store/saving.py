@@ -7,11 +7,12 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from agentic._render.outline import markdown
-from agentic._settings import Settings
-from agentic._store import write
+from agentic._settings import Settings, configuration
+from agentic._store import keys, write
 from agentic._store.liveness import host, own_identity
 from agentic._store.retention import retention
 from agentic._store.shelf import FileShelf
@@ -32,7 +33,7 @@ _MARGIN = 512  # so that a secret which a prompt's cut would split is still know
 _SHORT_LINE = 2048
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
-_committing = Guard("keep a durable run's journal, so recovering it may repeat a tool")
+_committing = Guard("keep a durable run's journal")
 
 
 class SavableRun(Run):
@@ -49,6 +50,10 @@ class SavableRun(Run):
         self._held: deque[tuple[weakref.ref[Node], LLMCall | None, int]] = deque()  # oldest first, with their bytes
         self._held_bytes = 0
         self._shelf: FileShelf | None = None
+        self._digest_key = os.urandom(32)
+        self._has_key_file = False
+        self._is_key_retired = False
+        self._was_instrumented = configuration.is_instrumented
 
     def go_on_from(self, recovers: Recovers) -> None:
         """Become a recovery, before the root starts. Whatever the settings say, the next one will need its file."""
@@ -68,6 +73,33 @@ class SavableRun(Run):
             return True
         process.count_losses(1)
         return False
+
+    def digest_key(self) -> bytes:
+        """The key that seals the digests of this run's secrets. It is on disk while a recovery may need it."""
+        if shared := keys.from_environment():
+            return shared
+        key = self._digest_key
+        if self.is_saved and not self._has_key_file and not self._has_succeeded():
+            with suppress(OSError):  # a recovery then stops at each secret that it can't compare
+                keys.write(os.fspath(self.settings.log_dir), self.root, key)
+                self._has_key_file = True
+            self.drop_digest_key()  # the root may have ended meanwhile
+        return key
+
+    def drop_digest_key(self) -> None:
+        """Remove the key's file, if the run has succeeded."""
+        if self._has_key_file and self._has_succeeded():
+            with saving:
+                keys.remove([os.fspath(self.settings.log_dir)], self.root)
+
+    def retire_digest_key(self) -> None:
+        """A recovery has succeeded, which only `recover()` can tell."""
+        self._is_key_retired = True
+        self.drop_digest_key()
+
+    def _has_succeeded(self) -> bool:
+        is_done = self.recovers is None and self.root.status == "success" and not self.is_open()
+        return is_done or self._is_key_retired
 
     def hold(self, node: Node, holder: Node | LLMCall, real_bytes: int) -> None:
         """Count the memory of a finished call, or of one of its model calls. Past the limit, the oldest let go."""
@@ -184,6 +216,7 @@ class SavableRun(Run):
             process=own_identity(self.pid) if self.is_open() else "",
             capture=self.settings.capture,
             durable=self.is_durable,
+            instrumented=self._was_instrumented and configuration.is_instrumented,
             recovers=self.recovers,
             failed_at=self.failed_at,
             sessions=[view_session(session, self)["id"] for session in list(self.sessions.values())],

@@ -20,7 +20,7 @@ class Blame:
         if known is None or not known[0].startswith(f"{node.path}/"):
             if len(self._arose) >= 2 * _MAX_KNOWN:
                 self._arose = dict(list(self._arose.items())[-_MAX_KNOWN:])
-            self._arose[key] = (node.path, node.span_id, node.kind == "tool")
+            self._arose[key] = (node.path, node.span_id, node.live.is_tool)
 
     def sources(self, error: BaseException) -> list[str]:
         """The span ids of the calls in which this exception arose, and those that led to it."""

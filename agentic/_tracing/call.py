@@ -1,6 +1,6 @@
 """One call's life: its node and its span open together and close together."""
 
-import threading
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +9,9 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
 from agentic._tracing import background
-from agentic._tracing.current import NODE, SESSION, TOOL_CALL, NodeRef, Session, held, reference_to
+from agentic._tracing.bindings import Bindings
+from agentic._tracing.current import NODE, SESSION, TOOL_CALL, AskedCall, NodeRef, Session, held, reference_to
+from agentic._tracing.inputs import Inputs
 from agentic._tracing.outcome import Outcome
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.scope import Scope
@@ -20,11 +22,10 @@ from agentic._tree.folding import MIN_PART
 from agentic._tree.node import Live, Recorded, Returns
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
-from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.guard import Guard
 
 _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
-_UNBOUND = "the tool {} is outside any run, so a recovery would repeat it. Start its thread with agentic.bind()"
 _capturing = Guard("capture a value")
 _describing = Guard("describe a span")
 _evicting = Guard("free memory")
@@ -36,9 +37,16 @@ class Call(Scope):
     `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
     """
 
-    __slots__ = ("_on_root", "_outcome", "_owner", "_size", "_spec", "is_plain", "node")
+    __slots__ = ("_inputs", "_on_root", "_outcome", "_owner", "_size", "_spec", "is_plain", "node")
 
-    def __init__(self, spec: CallSpec, params: dict[str, Any], owner: Any, on_root: Callable[[Context], None]) -> None:
+    def __init__(
+        self,
+        spec: CallSpec,
+        params: dict[str, Any],
+        owner: Any,
+        on_root: Callable[[Context], None],
+        bindings: Bindings | None = None,
+    ) -> None:
         ambient: Any = context.get_current()
         above: NodeRef | None = ambient.get(NODE)
         caller: Context | None = held(ambient, NODE)
@@ -58,10 +66,6 @@ class Call(Scope):
         self._spec, self._owner, self._on_root = spec, owner, on_root
         snapshotter = run.snapshotter.with_names(spec.secret_names)
         self._size = 0  # of its real values, roughly
-        is_durable_tool = run.is_durable and options["kind"] == "tool"
-        self.is_plain = not (is_durable_tool or tracer.interceptors.open or run.interceptor)
-        """Its function is just called. Otherwise `body()` says what to call."""
-
         self.node = node = Context(
             name=spec.name,
             prompt=spec.doc,
@@ -74,17 +78,15 @@ class Call(Scope):
             session=session.marks if session else None,
         )
         node.recorded = Recorded(code=spec.code, capture=run.settings.capture if options["capture"] else "none")
+        node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=node.kind == "tool")
+        self._inputs: Inputs | None = None
         with _capturing:
-            node.recorded.args = run.keep(node, snapshotter.arguments(params, walk := snapshotter.walk()))
-            self._size = walk.size()
-            if node.kind == "tool":
-                node.recorded.tool_call_id = run.tool_call_id(node, ambient.get(TOOL_CALL))
-        if is_durable_tool:
-            node.recorded.has_run = run.recovers is None
-            if above is None and threading.current_thread() is not threading.main_thread():
-                warn_once("unbound tool", _UNBOUND.format(spec.name))
-        node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, masked_at=snapshotter.redactor.version)
-        node.live.is_tool = node.kind == "tool"
+            self._record_inputs(params, bindings, ambient.get(TOOL_CALL))
+        node.live.masked_at = snapshotter.redactor.version
+        if node.live.is_tool and run.recovers is not None:
+            node.recorded.has_run = False  # until the recovery lets it
+        self.is_plain = not ((node.live.is_tool and run.is_durable) or tracer.interceptors.open or run.interceptor)
+        """Its function is just called. Otherwise `body()` says what to call."""
         self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
         self._start_span(ambient, above)
         self.context = context.set_value(NODE, reference_to(node, above), self.context)
@@ -92,6 +94,29 @@ class Call(Scope):
         if len(run.nodes) > run.evict_at:
             with _evicting:
                 run.evict()
+
+    def _record_inputs(self, params: dict[str, Any], bindings: Bindings | None, asked: AskedCall | None) -> None:
+        """Take the snapshot of the arguments. A tool and a root get the digests that a rerun compares, too."""
+        node, run = self.node, self._run
+        snapshotter = node.live.snapshotter or run.snapshotter
+        walk = snapshotter.walk()
+        snapshot = snapshotter.arguments(params, walk)
+        node.recorded.args = run.keep(node, snapshot)
+        self._size = walk.size()
+        if node.live.is_tool:
+            node.recorded.tool_call_id = run.tool_call_id(node, asked)
+        elif run.asked_tools.has_any or run.interceptor or tracer.interceptors.open:
+            is_known = any(each.knows_as_tool(node.name) for each in tracer.interceptors_of(run))
+            node.live.is_tool = run.answers_tool_call(node) or is_known
+        if not (node.live.is_tool or node.parent is None):
+            return
+        bound = None if bindings is None else functools.partial(bindings.values, self._owner, node.live.is_tool)
+        self._inputs = inputs = Inputs(params, bound, snapshotter, self._spec.application)
+        inputs.read_arguments(run.digester, snapshot, walk.is_json, is_withheld=node.recorded.capture == "none")
+        inputs.read_bound_data(run.digester)
+        if node.live.is_tool:
+            inputs.watch_arguments()
+        node.live.digests = inputs.digests
 
     def _start_span(self, outer: context.Context, caller: NodeRef | None) -> None:
         """Start the span, and give the node its ids; made-up ones if no span is recorded."""
@@ -122,7 +147,10 @@ class Call(Scope):
         run, stand_in = self._run, None
         if interceptors := tracer.interceptors_of(run):
             stand_in = yield from interceptors[-1].stand_in(self.node, fn, is_async, len(interceptors) > 1)
-        if stand_in is None and run.is_durable and self.node.kind == "tool":
+        elif self.node.parent is None and self.node.kind == "tool":
+            for interceptor in list(tracer.interceptors.open):
+                interceptor.allow_stray_tool(self.node)
+        if stand_in is None and run.is_durable and self.node.live.is_tool:
             run.commit()
         return stand_in or fn
 
@@ -153,6 +181,9 @@ class Call(Scope):
                 with _capturing:
                     outcome.record_error(error, status, self._owner)
             with _capturing:
+                if self._inputs is not None and (node.live.is_tool or status != "success"):
+                    node.recorded.changed = self._inputs.changed() or None
+            with _capturing:
                 if node.live.is_tool:
                     node.recorded.left_running = background.has_work_running(node, self._spec.application)
                 if node.live.work is not None:
@@ -160,9 +191,9 @@ class Call(Scope):
             if run.answering and node.parent is None:
                 run.record_open_streams()  # they may never be read again
         finally:  # even on Ctrl-C, nothing stays running
-            self._owner = None
+            self._owner = self._inputs = None
             is_due = run.finish(node, status, end_time, outcome.result, outcome.snapshot)
-            if run.is_durable and node.kind == "tool":
+            if run.is_durable and node.live.is_tool:
                 run.commit(is_due)
             with _capturing:
                 hold_weakly(node)
@@ -180,6 +211,7 @@ class Call(Scope):
 
     def _after_run(self) -> None:
         pipeline = self._run.pipeline
+        self._run.drop_digest_key()
         if self.node.parent is None:
             self._on_root(self.node)
             if pipeline.on_root is not None:

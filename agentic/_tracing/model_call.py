@@ -12,7 +12,7 @@ from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._snapshot import Snapshotter, Yields, decode, encode
-from agentic._tracing import conversation
+from agentic._tracing import conversation, registry
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
 from agentic._tracing.prices import priced
 from agentic._tracing.run import TracedRun, run_of
@@ -140,7 +140,7 @@ class ModelCall(Scope):
             with recording:
                 content = conversation.of_answer(self.snapshotter, self._get_answer(), self.tool_secrets)
                 self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
-                self._run.asked_tools.add(self.call.span_id, decode(content.get("output", "[]")))
+                self._note_tool_calls(content.get("output", "[]"))
                 self._run.touch(self._node)
 
     @property
@@ -235,8 +235,15 @@ class ModelCall(Scope):
         self._run.describe_model_call(self._node, call, content)
         if isinstance(text, str):
             self._run.set_reply(self._node, text, json)
-        if '"tool_call"' in content.get("output", ""):
-            self._run.asked_tools.add(call.span_id, decode(content["output"]))
+        self._note_tool_calls(content.get("output", "[]"))
+
+    def _note_tool_calls(self, output: str) -> None:
+        """Have the run expect the reply's tool calls, and record which of them a decorated function would take."""
+        if '_call"' not in output:
+            return
+        asked = self._run.asked_tools.add(self.call.span_id, decode(output))
+        decorated = {each.name for each in asked if registry.is_decorated(each.name, each.named_arguments)}
+        self.call.decorated_tools = sorted(decorated) or None
 
     def _record_usage(self, answer: Answer) -> None:
         call, outer = self.call, self.outer

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
+from agentic._snapshot.digests import Digester
 from agentic._store.saving import SavableRun
 from agentic._tracing.blame import Blame
 from agentic._tracing.current import AskedCall
@@ -38,6 +39,10 @@ class TracedRun(SavableRun):
     def blame(self) -> Blame:
         return Blame()
 
+    @functools.cached_property
+    def digester(self) -> Digester:
+        return Digester()
+
     def root_ended(self) -> None:
         """Have its spans sent soon, unless `export_if` doesn't want them."""
         queue, is_wanted = self.pipeline.forwarder and self.pipeline.forwarder.queue, True
@@ -60,10 +65,20 @@ class TracedRun(SavableRun):
             asked.node = node
             self.asked_tools.take(node.name, node.recorded.args)  # so that no later call gets its id
             return self.snapshotter.label(asked.id)
-        if not (found := self.asked_tools.take(node.name, node.recorded.args)) and self.answering:
+        found = self.asked_tools.take(node.name, node.recorded.args)
+        if found is None and self.answering:
             self.record_open_streams()
             found = self.asked_tools.take(node.name, node.recorded.args)
-        return found
+        return "" if found is None else found.id
+
+    def answers_tool_call(self, node: Context) -> bool:
+        """Whether a call that isn't of `kind="tool"` may be running one of the model's tool calls."""
+        if not self.asked_tools.has_any:
+            return False
+        found = self.asked_tools.take(node.name, node.recorded.args)
+        if found is not None:
+            node.recorded.tool_call_id = found.id
+        return found is not None or self.asked_tools.may_be_answered_by(node.name, node.recorded.args)
 
 
 def run_of(node: Node | None) -> TracedRun | None:

@@ -1,6 +1,6 @@
 """The decorator's options, each declared once, and what they make of a call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, TypedDict, cast, get_args
 
 from agentic import _checks as check
@@ -42,7 +42,10 @@ def checked_options(given: Mapping[str, Any], taker: str = "agentic_function") -
 class CallSpec:
     """What is the same for every call of one function. It needs no callable, and never changes."""
 
-    def __init__(self, name: str, doc: str, code: Code | None, options: CallOptions) -> None:
+    def __init__(
+        self, name: str, doc: str, code: Code | None, options: CallOptions, parameters: frozenset[str] | None = None
+    ) -> None:
+        self._parameters = parameters  # None if it takes any
         self.name, self.doc, self.code, self.options = name, doc, code, options
         self.application = top_package(code[0]) if code else ""
         """The top package of the function's module."""
@@ -51,3 +54,6 @@ class CallSpec:
         self.secret_names = tuple(name for name in options["redact"] if name != "return")
         self.span_name, self.opening_attributes = to_spans.opening(name, options["kind"])
         self.attributes = to_spans.constants(options["kind"], code)
+
+    def takes(self, argument_names: Collection[str]) -> bool:
+        return self._parameters is None or self._parameters.issuperset(argument_names)

@@ -2,17 +2,21 @@
 
 from agentic._snapshot import MARK, decode
 from agentic._snapshot.content import ContentReader
-from agentic._snapshot.digests import Digest, hashes, seal
+from agentic._snapshot.digests import UNREADABLE, Digest, by_top_name, hashes, seal, top_name
 from agentic._tree.node import Node
 from agentic._tree.stored import members, whole
 from agentic._tree.view import view
 
 
 def view_digests(node: Node) -> tuple[dict[str, str] | None, list[str] | None]:
-    """The digests of a live call, and the names of the values that it changed. Both are None if it withholds values."""
+    """The digests of a live call, and the names of the values that it changed."""
     run = node.live.run
-    if run is None or node.live.digests is None or node.recorded.capture == "none":
+    if run is None or node.live.digests is None:
         return None, None
+    if node.recorded.capture == "none":
+        grouped = by_top_name({name: digest.hash for name, digest in node.live.digests.items()})
+        sealed = {name: hash if hash == UNREADABLE else seal(hash, run.digest_key()) for name, hash in grouped.items()}
+        return sealed, sorted(set(map(top_name, node.recorded.changed or ()))) or None
     redactor = run.snapshotter.redactor
     digests = {**node.live.digests, **_of_masked_arguments(node, node.live.digests)}
     shown = {}

@@ -1,7 +1,5 @@
 """One run while it happens: its nodes, their numbering, and the bound on their memory."""
 
-import functools
-import os
 import threading
 from bisect import insort
 from collections import deque
@@ -58,12 +56,8 @@ class Run:
         self._changed: deque[Node] | None = None  # None until someone asks for the changes
 
     def digest_key(self) -> bytes:
-        """The key that seals the digests of this run's secrets. It is made when it is first needed."""
-        return self._digest_key
-
-    @functools.cached_property
-    def _digest_key(self) -> bytes:
-        return os.urandom(32)
+        """The key that seals the digests of this run's secrets."""
+        raise NotImplementedError
 
     def is_open(self) -> bool:
         """A model call keeps the run open too: a stream can outlive the call that returned it."""
@@ -135,6 +129,13 @@ class Run:
         """Note that a call takes its outcome from a saved one, in place of running."""
         node.recorded.has_run, node.recorded.reused = False, saved.recorded.reused or saved.span_id
         node.raw_reply, node.recorded.reply = saved.raw_reply, saved.recorded.reply and whole(saved.recorded.reply)
+        self.touch(node)
+
+    def give(self, node: Node, call_id: str) -> None:
+        """Note that a call takes the result which the user has given for the recorded call with this id."""
+        node.recorded.has_run = False
+        node.recorded.is_given = True
+        node.recorded.reused = call_id
         self.touch(node)
 
     def let_run(self, node: Node, replaces: str = "") -> None:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from agentic._snapshot import encodable
+from agentic._tracing import registry
+from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tree.node import Code
@@ -29,19 +31,23 @@ class Target:
         body = inner if inspect.isroutine(inner) or inspect.isclass(inner) else inner.__call__  # type: ignore[operator]
         doc = inner.__doc__ or (body.__doc__ if inspect.ismethod(body) else None)
         doc = inspect.cleandoc(doc).strip() if isinstance(doc, str) else ""
-        self.spec = CallSpec(name, doc, _location(body), options)
         try:
             self._parameters = list(signature_of(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
             self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
-        self._is_method = [parameter.name for parameter in self._parameters[:1]] == ["self"]
+        takes_any = any(parameter.kind is _P.VAR_KEYWORD for parameter in self._parameters)
+        names = [parameter.name for parameter in self._parameters]
+        self.spec = CallSpec(name, doc, _location(body), options, None if takes_any else frozenset(names))
+        registry.register(self.spec)
+        self._is_method = names[:1] in (["self"], ["cls"])
+        self._bindings = Bindings(fn)
         self.bind = _binder(self._parameters)
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         """None if the call can't be traced, in which case it just runs."""
         with _beginning:
             owner = args[0] if args and self._is_method else None
-            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run)
+            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings)
         return None
 
     def _keep_run(self, root: Context) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -13,6 +14,8 @@ from agentic_exporters.support import disk
 
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
+_MAX_OPEN_FILES = 32
+_open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
 class Savable(Protocol):
@@ -78,7 +81,8 @@ class RunFiles:
         """After a failure: when to try the journal again, by the monotonic clock, and how long that wait is."""
         self._stem = ""
         self._size = 0
-        self._file: BinaryIO | None = None  # between a durable run's appends
+        self._file: BinaryIO | None = None  # between appends
+        self._is_marked = False  # as incomplete
         self._behind = True  # changes are missing from the file, so appending won't do
         self._offsets = array("q")  # by node number: where its latest line starts, or -1
 
@@ -86,40 +90,74 @@ class RunFiles:
         """As `append`, with a look at whether the file is as it was left, and a sign of life for its readers."""
         with self.lock:
             self._behind = self._behind or not self._is_intact()
-            try:
-                self.append(run)
-            finally:
-                self._close()
+            self.append(run)
             os.utime(self._stem + ".jsonl")
 
     @_exclusive
     def append(self, run: Savable) -> None:
-        """Put on disk what has changed, and leave the file open. A later line for a node replaces the earlier one."""
+        """Put on disk what has changed. A later line for a node replaces the earlier one."""
         changes = run.changes()
         if self._behind or (self._file is None and not self._is_intact()):
+            self._mark_incomplete()
             self._rewrite(run)
-            return
-        self._behind = True
-        self._file = self._file or disk.open_to_append(self._stem + ".jsonl")
+            self._open()
+        else:
+            self._behind = True
+            try:
+                self._write(changes)
+            except BaseException:
+                self._mark_incomplete()
+                raise
+            self._behind = False
+        # An open file can still be marked when its path can't be reached. But a process may have only so many.
+        if len(_open_files) > _MAX_OPEN_FILES or os.name == "nt":
+            self._close()
+
+    def _write(self, changes: Lines) -> None:
+        descriptor = self._open().fileno()
         start, placed, pending = self._size, [], bytearray()
-        try:
-            for number, line in changes:
-                placed.append((number, start))
-                start += len(line)
-                pending += line
-                if len(pending) >= disk.CHUNK:
-                    disk.write_out(self._file.fileno(), pending)
-            disk.write_out(self._file.fileno(), pending)
-        except BaseException:
-            self._file.truncate(self._size)
-            raise
+        for number, line in changes:
+            placed.append((number, start))
+            start += len(line)
+            pending += line
+            if len(pending) >= disk.CHUNK:
+                disk.write_out(descriptor, pending)
+        disk.write_out(descriptor, pending)
         for number, offset in placed:
             _place(self._offsets, number, offset)
-        self._size, self._behind = start, False
+        self._size = start
+
+    def _mark_incomplete(self) -> None:
+        """Take the line break off the file's last whole line, which tells a recovery that calls may be missing.
+
+        Making a file shorter works on a full disk, past a quota and with no descriptor to spare.
+        """
+        if not self._size or self._is_marked:
+            return
+        with suppress(OSError):
+            if self._file is not None:
+                self._file.truncate(self._size - 1)
+            elif self._is_intact():
+                os.truncate(self._stem + ".jsonl", self._size - 1)
+            else:
+                return
+            self._size -= 1
+            self._is_marked = True
+
+    def _open(self) -> BinaryIO:
+        if self._file is None:
+            self._file = disk.open_to_append(self._stem + ".jsonl")
+            _open_files.add(self._file)
+        return self._file
+
+    def __del__(self) -> None:
+        if self._file is not None:
+            self._file.close()
 
     def _close(self) -> None:
         file, self._file = self._file, None
         if file is not None:
+            _open_files.discard(file)
             file.close()
 
     @_exclusive
@@ -161,7 +199,7 @@ class RunFiles:
             for number in numbers:
                 if number < len(self._offsets) and self._offsets[number] >= 0:
                     file.seek(self._offsets[number])
-                    yield number, run.revise(file.readline())
+                    yield number, run.revise(file.readline().removesuffix(b"\n") + b"\n")
 
     def _rewrite(self, run: Savable) -> None:
         self._close()
@@ -180,6 +218,7 @@ class RunFiles:
         disk.prepare_folder(os.path.dirname(self._stem))
         disk.replace(self._stem + ".jsonl", chunks())
         self._offsets, self._size, self._behind = offsets, size, False
+        self._is_marked = False
 
 
 def _place(offsets: array[int], number: int, offset: int) -> None:

@@ -1,0 +1,225 @@
+"""Whether a live call of a tool is the same call as a saved one: the same function, given the same things."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from agentic._replay import format2_digests
+from agentic._replay.alike import Comparer, is_same_line, is_whole
+from agentic._snapshot import MARK, decode
+from agentic._snapshot.content import ContentReader
+from agentic._snapshot.digests import CLOSURE, SEALED, UNREADABLE, by_top_name, hashes, seal, top_name
+from agentic._snapshot.libraries import top_package
+from agentic._snapshot.readers import Readers
+from agentic._tree.node import Node
+from agentic._tree.view import view
+from agentic._wrapping.target import signature_of
+
+FUNCTION = "__qualname__"
+"""Stands among the names of arguments for the function itself, so that `ignore` can name it too."""
+_SCRIPTS = ("__main__.", "__mp_main__.")
+
+
+@dataclass
+class Difference:
+    """How a live call differs from a saved one. Each list has names of arguments, or of values inside them."""
+
+    changed: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    """Those that nothing shows to be the same, as they can't be read whole."""
+    secret: list[str] = field(default_factory=list)
+    """Those that nothing shows to be the same, as they hold a secret and the saved run's key isn't at hand."""
+
+    def is_none(self) -> bool:
+        return not (self.changed or self.unreadable or self.secret)
+
+
+class SavedInputs:
+    """What a saved call was given. `key` is the one that sealed its digests, if that is at hand."""
+
+    def __init__(self, node: Node, comparer: Comparer, key: bytes | None = None) -> None:
+        self.node = node
+        self.key = key
+        self._comparer = comparer
+
+    @cached_property
+    def arguments(self) -> dict[str, str]:
+        """The snapshots of its arguments by name, less what is to be ignored."""
+        return self._comparer.arguments(self.node)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The snapshots of its arguments by name, decoded."""
+        values: dict[str, Any] = decode(view(self.node, "file").args or "{}")
+        return values
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By name. Those of plain JSON arguments, which no file lists, are made from their snapshots."""
+        recorded = self.node.recorded
+        if recorded.digests is None or recorded.format < 3:
+            return {}
+        unlisted = {name: value for name, value in self.values.items() if name not in recorded.digests}
+        plain = {name: value for name, value in unlisted.items() if is_whole(self.arguments.get(name, MARK))}
+        return hashes(plain, ContentReader(Readers({}), "")) | recorded.digests
+
+
+class LiveInputs(SavedInputs):
+    """What a call is being given now. `fn` is its function."""
+
+    def __init__(self, node: Node, comparer: Comparer, fn: Callable[..., Any]) -> None:
+        super().__init__(node, comparer)
+        self._fn = fn
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        made = {name: digest.hash for name, digest in (self.node.live.digests or {}).items()}
+        plain = {name: value for name, value in self.node.params.items() if name not in made}
+        assert self.node.live.snapshotter is not None
+        reader = ContentReader(self.node.live.snapshotter.limits.reader, top_package(qualified_name(self.node)))
+        return hashes(plain, reader) | made
+
+    def has_default(self, name: str) -> bool:
+        """Whether this argument is left at its default."""
+        try:
+            parameter = signature_of(self._fn).parameters.get(name)
+        except (TypeError, ValueError):  # some builtins have no signature
+            return False
+        if parameter is None or name not in self.node.params:
+            return False
+        if parameter.kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD):
+            return not self.node.params[name]
+        return self.node.params[name] is parameter.default
+
+
+class Matcher:
+    """Compares calls with those of a record.
+
+    `state` are the closures' variables that the recorded tools changed, such as a list of their calls. Like global
+    variables, they are no part of a call.
+    """
+
+    def __init__(self, comparer: Comparer, tools: list[Node]) -> None:
+        self.comparer = comparer
+        changed = (name for tool in tools for name in tool.recorded.changed or ())
+        self._state = {name for name in changed if name.startswith(CLOSURE)}
+
+    def changed_by(self, saved: Node) -> list[str]:
+        """The names of the values that a saved tool was given and then changed, less those that are ignored."""
+        names = saved.recorded.changed or ()
+        return _outermost([name for name in names if not (name.startswith(CLOSURE) or self._is_ignored(name))])
+
+    def difference(self, saved: SavedInputs, live: SavedInputs, with_function: bool = True) -> Difference:
+        found = Difference()
+        if with_function and not self._is_ignored(FUNCTION) and not is_same_function(saved.node, live.node):
+            found.changed.append(FUNCTION)
+        by_digest = self._by_digest(saved, live)
+        names = [*saved.values, *live.values] if saved.node.recorded.has_values else []
+        for name in dict.fromkeys([*names, *by_digest]):
+            if self._is_ignored(name):
+                continue
+            if name in names:
+                self._compare_argument(name, saved, live, by_digest.get(name), found)
+            else:
+                _add(found, by_digest[name])
+        return found
+
+    def _compare_argument(
+        self, name: str, saved: SavedInputs, live: SavedInputs, by_digest: Difference | None, found: Difference
+    ) -> None:
+        """An argument is judged by its digests if they tell, and otherwise by its snapshot."""
+        if name not in saved.arguments:
+            if not (isinstance(live, LiveInputs) and live.has_default(name)):  # a deploy may add a parameter
+                found.changed.append(name)
+            return
+        if by_digest is not None and by_digest.is_none():
+            return
+        then = saved.arguments[name]
+        if name not in live.arguments or not is_same_line(then, live.arguments[name]):
+            found.changed.append(name)
+        elif by_digest is None:
+            if not is_whole(then):
+                (found.secret if is_whole(then.replace(MARK, "")) else found.unreadable).append(name)
+        elif by_digest.changed:
+            # A digest knows nothing of `ignore`, which may be why the snapshots are alike.
+            is_explained = is_whole(then) and saved.values[name] != live.values[name]
+            found.changed += [] if is_explained else by_digest.changed
+        elif not is_whole(then):
+            _add(found, by_digest)
+
+    def _by_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
+        """What the digests say of each argument, of `self`, and of each variable of a closure."""
+        recorded = saved.node.recorded
+        if recorded.format < 3:
+            return self._by_format2_digest(saved, live)
+        if recorded.digests is None:
+            return {}
+        now = live.digests if recorded.has_values else by_top_name(live.digests)
+        found: dict[str, Difference] = {}
+        for name, then in saved.digests.items():
+            top = top_name(name)
+            if name.startswith(CLOSURE) and name not in now:  # the function has been edited
+                continue
+            difference = found.setdefault(top, Difference())
+            if self._is_ignored(name) or (name != top and name not in now):
+                continue
+            if name not in now:
+                difference.changed.append(name)
+            elif UNREADABLE in (then, now[name]):
+                difference.unreadable.append(name)
+            elif now[name].startswith(SEALED) or (then.startswith(SEALED) and saved.key is None):
+                difference.secret.append(name)
+            elif then != (seal(now[name], saved.key) if saved.key and then.startswith(SEALED) else now[name]):
+                difference.changed.append(name)
+        return found
+
+    def _by_format2_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
+        then = saved.node.recorded.digests
+        if not then or saved.key is None or not isinstance(live, LiveInputs):
+            return {}
+        now = format2_digests.digests(live.node.params, saved.key)
+        return {name: Difference([] if then[name] == now[name] else [name]) for name in then.keys() & now}
+
+    def _is_ignored(self, name: str) -> bool:
+        return name in self._state or any(map(self.comparer.is_ignored, name.split(".")))
+
+
+def _add(found: Difference, more: Difference) -> None:
+    found.changed += _outermost(more.changed)
+    found.unreadable += more.unreadable
+    found.secret += more.secret
+
+
+def _outermost(names: list[str]) -> list[str]:
+    """These names, less those of values inside another of them."""
+    return [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
+
+
+def qualified_name(node: Node) -> str:
+    return node.recorded.code[0] if node.recorded.code else ""
+
+
+def is_same_function(one: Node, other: Node) -> bool:
+    return one.name == other.name and is_same_qualified_name(qualified_name(one), qualified_name(other))
+
+
+def is_same_qualified_name(one: str, other: str) -> bool:
+    """A script's functions have another module when it is imported, and so match those of any module."""
+    if one == other or not (one and other):
+        return True
+    for script, imported in ((one, other), (other, one)):
+        if script.startswith(_SCRIPTS) and imported.endswith("." + script.partition(".")[2]):
+            return True
+    return False
+
+
+def shown(names: list[str]) -> list[str]:
+    """Names as a message gives them."""
+    return [name.removeprefix(f"{CLOSURE}.") for name in names]
+
+
+def to_ignore(names: list[str]) -> list[str]:
+    """What `ignore` must have for these values to be left out, and no more than needed."""
+    return list(dict.fromkeys(name.rpartition(".")[2] for name in names))

@@ -1,0 +1,108 @@
+"""The messages with which a recovery stops. Each names the call, the reason and a way out that is safe."""
+
+from collections.abc import Sequence
+
+from agentic._replay.matching import FUNCTION, Difference, shown, to_ignore
+from agentic._replay.tool_use import AskedTool
+from agentic._snapshot import encode, one_line
+from agentic._tree.node import Node
+from agentic._tree.view import view
+
+_MAX_ARGUMENTS = 300
+_MAX_LISTED = 5
+
+
+def call_text(node: Node) -> str:
+    """Such as `pay {"invoice":2}`, masked."""
+    return f"{node.name} {one_line(view(node, 'file').args or '{}', _MAX_ARGUMENTS)}"
+
+
+def asked_text(asked: AskedTool) -> str:
+    return f"{asked.call.name} {one_line(encode(asked.call.arguments), _MAX_ARGUMENTS)}"
+
+
+def difference_text(difference: Difference) -> str:
+    """What is wrong with a call's inputs, and what to ignore if that doesn't matter."""
+    if FUNCTION in difference.changed:
+        return f"it is of another function (if that has only moved, pass ignore={[FUNCTION]})"
+    if names := difference.changed:
+        return f"it has other values for {shown(names)} (if they change by themselves, pass ignore={to_ignore(names)})"
+    names = [*difference.unreadable, *difference.secret]
+    return (
+        f"its arguments {shown(names)} were masked, cut or only described, and no digest shows that they are "
+        f"the same (if they don't matter, pass ignore={to_ignore(names)})"
+    )
+
+
+def unknown_outcome(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
+    return (
+        f"{label} is in doubt: {why}. The call was {call_text(node)}. Find out whether it took effect. "
+        f"If it did, pass {_results(label)}. If it didn't, pass rerun={[*rerun, label]}"
+    )
+
+
+def took_effect(label: str, node: Node, why: str) -> str:
+    return (
+        f"{label} is in doubt: {why}. The call was {call_text(node)}. It did take effect, so it must not run again. "
+        f"To go on without running it, pass {_results(label)}"
+    )
+
+
+def new_call(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
+    return (
+        f"{label} is in doubt: {why}. The call is {call_text(node)}. Find out whether it would repeat an effect. "
+        f"If it would, pass {_results(label)}. If it is a call of its own, pass rerun={[*rerun, label]}"
+    )
+
+
+def unclaimed(calls: Sequence[tuple[str, str]]) -> str:
+    """Each of `calls` is a label and a call's text."""
+    label = calls[0][0]
+    return (
+        f"{label} is in doubt: the recovery has ended without coming to it, though it ran before, or may have. "
+        f"The calls that were left are {_listed(calls)}. Find out why the program went another way, and whether "
+        f"to undo them. To accept the run as it is, pass {_results(label)}"
+    )
+
+
+def unseen(calls: Sequence[tuple[str, AskedTool]], rerun: Sequence[str]) -> str:
+    """Each of `calls` is a label and a model's tool call."""
+    label, asked = calls[0]
+    return (
+        f"{label} is in doubt: the model asked for this tool and no decorated function stands for it, so the record "
+        f"can't answer it. Such calls are {_listed([(each, asked_text(call)) for each, call in calls])}. "
+        f'Find out whether each took effect. If it did, put @agentic_function(kind="tool") on {asked.call.name} and '
+        f"pass {_results(label)}. If it didn't, or is safe to repeat, pass rerun={[*rerun, label]}"
+    )
+
+
+def unrecorded_tools(path: str, names: Sequence[str], why: str, rerun: Sequence[str]) -> str:
+    return (
+        f"{path} is in doubt: it offers a model the tools {list(names)}, which no decorated function stands for, and "
+        f"{why}. So they may have run already. Find out whether they did. If they didn't, or are safe to repeat, "
+        f'pass rerun={[*rerun, *names]}. For later runs, put @agentic_function(kind="tool") on them'
+    )
+
+
+def no_longer_decorated(node: Node) -> str:
+    return (
+        f"{node.path} can't be answered: no decorated function is called {node.name} any more, so the tool would "
+        f'really run. Put @agentic_function(kind="tool", name="{node.name}") on the function that runs it now'
+    )
+
+
+def other_root(name: str, difference: Difference) -> str:
+    return (
+        f"{name} isn't the call that the saved run was: {difference_text(difference)}. "
+        "Call it with the arguments that it had then, or outside recover() for a new run"
+    )
+
+
+def _results(label: str) -> str:
+    return f"results={{{label!r}: its_result}}"
+
+
+def _listed(calls: Sequence[tuple[str, str]]) -> str:
+    texts = [f"{label}: {text}" for label, text in calls[:_MAX_LISTED]]
+    more = len(calls) - len(texts)
+    return "; ".join(texts) + (f"; and {more} more" if more else "")

@@ -1,0 +1,25 @@
+"""Why a tool that has ended can't be skipped, though its result is in the record."""
+
+from agentic._replay.matching import Matcher, shown, to_ignore
+from agentic._tree.node import Node
+
+
+def why_unskippable(saved: Node, matcher: Matcher) -> str:
+    """What the tool did to the program beside returning, which giving its result wouldn't do. Empty if nothing."""
+    if changed := matcher.changed_by(saved):
+        return (
+            f"it changed {', '.join(shown(changed))}, and its result alone wouldn't "
+            f"(if the program doesn't depend on that change, pass ignore={to_ignore(changed)})"
+        )
+    outliving = [node.path for node in saved.walk() if _outlives(node, saved)]
+    if outliving:
+        return f"it left {', '.join(outliving[:5])} running, which wouldn't be started again"
+    if saved.recorded.left_running:
+        return "it left a thread or a task running, which wouldn't be started again"
+    return ""
+
+
+def _outlives(node: Node, tool: Node) -> bool:
+    if node is tool or not tool.recorded.end_order:
+        return False
+    return node.status == "running" or node.recorded.end_order > tool.recorded.end_order

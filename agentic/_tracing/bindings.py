@@ -1,0 +1,51 @@
+"""The data that a callable carries with it, which decides its effect as much as its arguments do."""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from agentic._snapshot.digests import CLOSURE
+
+
+class Bindings:
+    """Finds a callable's owner, the arguments that `functools.partial` has filled in, and its closure."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._fixed: dict[str, Any] = {}
+        filled_in: tuple[Any, ...] = ()
+        while isinstance(fn, functools.partial):  # its keywords are among the call's own arguments
+            filled_in = (*fn.args, *filled_in)
+            fn = fn.func
+        if filled_in:
+            self._fixed |= _by_name(fn, filled_in)
+        inner = inspect.unwrap(fn, stop=inspect.ismethod)
+        if inspect.ismethod(inner):
+            self._fixed["self"] = inner.__self__
+            inner = inspect.unwrap(inner.__func__)
+        elif not (inspect.isroutine(inner) or inspect.isclass(inner)):
+            self._fixed["self"] = inner  # an object with `__call__`
+        self._cells: dict[str, types.CellType] = {}
+        if inspect.isfunction(inner):
+            self._cells = dict(zip(inner.__code__.co_freevars, inner.__closure__ or (), strict=True))
+            self._cells.pop("__class__", None)  # `super()` makes this one
+
+    def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
+        """By name. `owner` is the first argument of a call of a method, or None."""
+        values = dict(self._fixed)
+        if owner is not None:
+            values["self"] = owner
+        if with_closure:
+            for name, cell in self._cells.items():
+                with suppress(ValueError):  # the variable has no value yet
+                    values[f"{CLOSURE}.{name}"] = cell.cell_contents
+        return values
+
+
+def _by_name(fn: Callable[..., Any], positional: tuple[Any, ...]) -> dict[str, Any]:
+    try:
+        return dict(inspect.signature(fn).bind_partial(*positional).arguments)
+    except (TypeError, ValueError, NameError):  # it has no signature, or one whose annotations can't be read
+        return {"partial": positional}
