@@ -1,7 +1,7 @@
 """Whether a live call of a tool is the same call as a saved one: the same function, given the same things."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,15 +10,15 @@ from agentic._replay import format2_digests
 from agentic._replay.alike import Comparer, is_same_line, is_whole
 from agentic._snapshot import MARK, decode
 from agentic._snapshot.content import ContentReader
-from agentic._snapshot.digests import CLOSURE, SEALED, UNREADABLE, by_top_name, hashes, seal, top_name
+from agentic._snapshot.digests import CLOSURE, FUNCTION, SEALED, UNREADABLE, by_top_name, hashes, seal, top_name
 from agentic._snapshot.libraries import top_package
 from agentic._snapshot.readers import Readers
+from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
 from agentic._wrapping.target import signature_of
 
-FUNCTION = "__qualname__"
-"""Stands among the names of arguments for the function itself, so that `ignore` can name it too."""
+_CALL_IDS = ("id", "call_id", "index", "status")
 _SCRIPTS = ("__main__.", "__mp_main__.")
 
 
@@ -97,12 +97,13 @@ class LiveInputs(SavedInputs):
 class Matcher:
     """Compares calls with those of a record.
 
-    `state` are the closures' variables that the recorded tools changed, such as a list of their calls. Like global
-    variables, they are no part of a call.
+    `tools` are the record's calls of tools, and `dispatchers` those of them that were handed a model's tool call.
     """
 
-    def __init__(self, comparer: Comparer, tools: list[Node]) -> None:
+    def __init__(self, comparer: Comparer, tools: Set[Node], dispatchers: Set[Node]) -> None:
         self.comparer = comparer
+        self._dispatchers = dispatchers
+        # A closure's variable that a tool changes, such as a list of its calls, is like a global: no part of a call.
         changed = (name for tool in tools for name in tool.recorded.changed or ())
         self._state = {name for name in changed if name.startswith(CLOSURE)}
 
@@ -137,6 +138,9 @@ class Matcher:
         if by_digest is not None and by_digest.is_none():
             return
         then = saved.arguments[name]
+        is_dispatched = saved.node in self._dispatchers and is_whole(then) and name in live.values
+        if is_dispatched and _essence(saved.values[name]) == _essence(live.values[name]) != live.values[name]:
+            return
         if name not in live.arguments or not is_same_line(then, live.arguments[name]):
             found.changed.append(name)
         elif by_digest is None:
@@ -160,7 +164,7 @@ class Matcher:
         found: dict[str, Difference] = {}
         for name, then in saved.digests.items():
             top = top_name(name)
-            if name.startswith(CLOSURE) and name not in now:  # the function has been edited
+            if name.startswith((CLOSURE, FUNCTION)) and name not in now:  # the function has been edited
                 continue
             difference = found.setdefault(top, Difference())
             if self._is_ignored(name) or (name != top and name not in now):
@@ -184,6 +188,17 @@ class Matcher:
 
     def _is_ignored(self, name: str) -> bool:
         return name in self._state or any(map(self.comparer.is_ignored, name.split(".")))
+
+
+def _essence(value: Any) -> Any:
+    """A model's tool call without what differs between two replies that ask for the same: ids, spaces and blanks."""
+    if isinstance(value, list):
+        return [_essence(item) for item in value]
+    if not isinstance(value, dict):
+        return {"arguments": parsed} if isinstance(parsed := parsed_arguments(value), dict) else value
+    is_call = "arguments" in value or "function" in value or ("name" in value and ("input" in value or "args" in value))
+    members = {key: item for key, item in value.items() if not (is_call and (key in _CALL_IDS or item is None))}
+    return {key: item if key in ("input", "args") else _essence(item) for key, item in members.items()}
 
 
 def _add(found: Difference, more: Difference) -> None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from agentic._replay.matching import FUNCTION, Difference, SavedInputs, is_same_qualified_name, qualified_name
+from agentic._replay.matching import Difference, SavedInputs, is_same_qualified_name, qualified_name
 from agentic._snapshot.content import ContentReader
-from agentic._snapshot.digests import hashes, top_name
+from agentic._snapshot.digests import FUNCTION, hashes, top_name
 from agentic._snapshot.libraries import is_library, top_package
 from agentic._snapshot.readers import Readers
 from agentic._tracing import registry
@@ -24,6 +24,8 @@ def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> 
     """Whether two calls of one name are those of different objects, both of which the program has."""
     if FUNCTION in difference.changed:  # such as `Refund.run` and `Email.run`
         recorded = qualified_name(saved.node)
+        if is_same_qualified_name(recorded, qualified_name(live.node)):  # a lambda that may have been edited
+            return False
         specs = registry.named(saved.node.name)
         return any(spec.code and is_same_qualified_name(recorded, spec.code[0]) for spec in specs)
     bound = [name for name in difference.changed if top_name(name) not in live.values]

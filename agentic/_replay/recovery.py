@@ -63,7 +63,7 @@ class Recovery:
         self._first = first
         self._choices = choices
         self._comparer = comparer
-        self._matcher = Matcher(comparer, list(history.tool_use.tools))
+        self._matcher = Matcher(comparer, history.tool_use.tools, history.tool_use.dispatchers)
         self._lock = threading.RLock()
         self.stopper = Stopper()
         self._progress = Progress(lambda message: logger.warning("agentic: %s", message))

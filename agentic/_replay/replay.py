@@ -60,7 +60,7 @@ class Replay:
         tell_apart([recorded])
         self._tool_use = ToolUse([recorded])
         self._tool_names = {node.name for node in self._tool_use.tools}
-        self._matcher = Matcher(comparer, list(self._tool_use.tools))
+        self._matcher = Matcher(comparer, self._tool_use.tools, self._tool_use.dispatchers)
         self._check_run()
 
     def finish(self) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from agentic._replay.matching import FUNCTION, Difference, shown, to_ignore
+from agentic._replay.matching import Difference, shown, to_ignore
 from agentic._replay.tool_use import AskedTool
 from agentic._snapshot import encode, one_line
+from agentic._snapshot.digests import FUNCTION
 from agentic._tree.node import Node
 from agentic._tree.view import view
 

@@ -61,6 +61,8 @@ class ToolUse:
     def __init__(self, runs: list[Node]) -> None:
         self.tools: set[Node] = set()
         """The calls that count as tools: those of that kind, and those that stand for a model's tool call."""
+        self.dispatchers: set[Node] = set()
+        """Those of them that were handed a model's tool call."""
         self.unseen: dict[str, AskedTool] = {}
         """By id: the tool calls that ran, or may have, with no call to stand for them."""
         self.ever_unseen: list[AskedTool] = []
@@ -71,7 +73,7 @@ class ToolUse:
         """Those of the model's tools that a decorated call has stood for."""
         self._answered: set[str] = set()
         self._answerers: dict[str, list[Node]] = defaultdict(list)  # by the `identity` of the model call
-        self._dispatchers: set[str] = set()  # the qualified names of the functions that are known to be
+        self._dispatching_functions: set[str] = set()  # by qualified name
         readings = [_Reading(root) for root in runs]
         for reading in readings:
             self._learn_dispatchers(reading)
@@ -91,7 +93,7 @@ class ToolUse:
         for asked in reading.asked:
             for node in asked.dispatchers if asked.answerer is None else ():
                 if node.kind == "tool" or node.recorded.reused or reading.has_told_outcome(asked, node):
-                    self._dispatchers.add(qualified_name(node))
+                    self._dispatching_functions.add(qualified_name(node))
 
     def _find_answerers(self, reading: "_Reading") -> None:
         self.tools.update(node for node in reading.nodes if node.kind == "tool" or node.recorded.reused)
@@ -99,6 +101,8 @@ class ToolUse:
             asked.answerer = asked.answerer or self._dispatcher_of(asked, reading) or reading.renamed_tool(asked)
             if asked.answerer is not None:
                 self.tools.add(asked.answerer)
+                if asked.answerer in asked.dispatchers:
+                    self.dispatchers.add(asked.answerer)
                 self._answerers[identity(asked.model_call)].append(asked.answerer)
                 reading.tool_names.add(asked.call.name)
         self.tool_names |= reading.tool_names
@@ -106,7 +110,7 @@ class ToolUse:
     def _dispatcher_of(self, asked: AskedTool, reading: "_Reading") -> Node | None:
         latest_first = asked.dispatchers[::-1]  # a guard or a parser comes before the function that runs the tool
         for node in latest_first:
-            if qualified_name(node) in self._dispatchers:
+            if qualified_name(node) in self._dispatching_functions:
                 return node
         if reading.response_to(asked) is not None:
             return None

@@ -68,7 +68,9 @@ class UnseenTools:
     def check_offered(self, path: str, names: Sequence[str], why: str) -> None:
         """Stop before a request that an earlier run may have made unrecorded, if its tools would be unseen too."""
         known = {*self._history.tool_use.tool_names, *self._choices.rerun}
-        bare = [name for name in names if not (name in known or registry.is_decorated(name) or is_output_tool(name))]
+        bare = [
+            name for name in names if not (name in known or registry.is_only_decorated(name) or is_output_tool(name))
+        ]
         if bare:
             raise self._stopper.stop(stops.unrecorded_tools(path, bare, why, self._choices.rerun))
 
@@ -95,4 +97,4 @@ def _is_decorated(unseen: Unseen) -> bool:
     asked = unseen.asked
     dispatchers = (spec for node in asked.dispatchers for spec in registry.named(node.name))
     has_dispatcher = any(spec.options["kind"] == "tool" for spec in dispatchers)
-    return has_dispatcher or registry.is_decorated(asked.call.name, asked.call.named_arguments)
+    return has_dispatcher or registry.is_only_decorated(asked.call.name, asked.call.named_arguments)

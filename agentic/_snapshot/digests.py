@@ -28,6 +28,9 @@ SEALED = "sealed:"
 CLOSURE = "<closure>"
 """The first part of the name of a variable that a function takes from the function around it."""
 
+FUNCTION = "__qualname__"
+"""Stands among the names of values for the function itself, so that `ignore` can name it too."""
+
 _MAX_LEVELS = 3
 _MAX_MEMBERS = 32
 _MAX_OWNER_MEMBERS = 256

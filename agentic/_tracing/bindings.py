@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from agentic._snapshot.digests import CLOSURE
+from agentic._snapshot.digests import CLOSURE, FUNCTION, hash_of
 
 
 class Bindings:
@@ -28,8 +28,12 @@ class Bindings:
         elif not (inspect.isroutine(inner) or inspect.isclass(inner)):
             self._fixed["self"] = inner  # an object with `__call__`
         self._cells: dict[str, types.CellType] = {}
+        self._lambda_names: tuple[str, ...] | None = None
         if inspect.isfunction(inner):
-            self._cells = dict(zip(inner.__code__.co_freevars, inner.__closure__ or (), strict=True))
+            code = inner.__code__
+            if code.co_name == "<lambda>":  # all have one name, so the names that it uses tell which it is
+                self._lambda_names = (*code.co_names, *code.co_freevars)
+            self._cells = dict(zip(code.co_freevars, inner.__closure__ or (), strict=True))
             self._cells.pop("__class__", None)  # `super()` makes this one
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
@@ -38,6 +42,8 @@ class Bindings:
         if owner is not None:
             values["self"] = owner
         if with_closure:
+            if self._lambda_names is not None:
+                values[FUNCTION] = hash_of(sorted(self._lambda_names))
             for name, cell in self._cells.items():
                 with suppress(ValueError):  # the variable has no value yet
                     values[f"{CLOSURE}.{name}"] = cell.cell_contents

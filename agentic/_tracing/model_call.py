@@ -242,7 +242,9 @@ class ModelCall(Scope):
         if '_call"' not in output:
             return
         asked = self._run.asked_tools.add(self.call.span_id, decode(output))
-        decorated = {each.name for each in asked if registry.is_decorated(each.name, each.named_arguments)}
+        if self.call.turn:  # a `Runtime` decorates its tools itself
+            return
+        decorated = {each.name for each in asked if registry.is_only_decorated(each.name, each.named_arguments)}
         self.call.decorated_tools = sorted(decorated) or None
 
     def _record_usage(self, answer: Answer) -> None:

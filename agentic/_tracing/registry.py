@@ -1,30 +1,66 @@
 """The decorated functions of this process. A rerun asks here whether a model's tool would be traced."""
 
+import gc
+import sys
+import types
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 from agentic._tracing.spec import CallSpec
 
-_by_name: dict[str, list[weakref.ref[CallSpec]]] = {}
+_OWN_REFERENCES = 4  # two of the wrapper's, and two while they are counted
+_RUNNING_CODE = (types.CellType, types.FrameType, types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 
 
-def register(spec: CallSpec) -> None:
+class _Entry:
+    """One decorated function. It keeps neither the function nor its wrapper alive."""
+
+    def __init__(self, spec: CallSpec, bare: Callable[..., Any], forget: Callable[["_Entry"], None]) -> None:
+        self.spec = weakref.ref(spec, lambda _: forget(self))
+        self._bare = weakref.ref(bare) if type(bare) is types.FunctionType else None
+        self._is_shared: bool | None = None
+
+    def is_shared(self) -> bool:
+        """Whether something else holds the bare function, as a framework does whose decorator is below ours."""
+        if self._is_shared is None:
+            bare = self._bare and self._bare()
+            has_more = bare is not None and sys.getrefcount(bare) > _OWN_REFERENCES
+            self._is_shared = has_more and not all(map(_is_no_registry, gc.get_referrers(bare)))
+        return self._is_shared
+
+
+_by_name: dict[str, list[_Entry]] = {}
+
+
+def register(spec: CallSpec, bare: Callable[..., Any]) -> None:
     """Note a function for as long as it exists."""
-    name = spec.name
-
-    def forget(reference: weakref.ref[CallSpec]) -> None:
-        references.remove(reference)
-
-    references = _by_name.setdefault(name, [])
-    references.append(weakref.ref(spec, forget))
+    entries = _by_name.setdefault(spec.name, [])
+    entries.append(_Entry(spec, bare, entries.remove))
 
 
 def named(name: str) -> Iterator[CallSpec]:
-    for reference in list(_by_name.get(name, ())):
-        if (spec := reference()) is not None:
-            yield spec
+    return (spec for _, spec in _entries(name))
 
 
 def is_decorated(name: str, argument_names: Collection[str] = ()) -> bool:
     """Whether a decorated function has this name and takes these arguments."""
     return any(spec.takes(argument_names) for spec in named(name))
+
+
+def is_only_decorated(name: str, argument_names: Collection[str] = ()) -> bool:
+    """As `is_decorated`, and no framework has been given the function without the decorator."""
+    return any(spec.takes(argument_names) and not entry.is_shared() for entry, spec in _entries(name))
+
+
+def _entries(name: str) -> Iterator[tuple[_Entry, CallSpec]]:
+    for entry in list(_by_name.get(name, ())):
+        if (spec := entry.spec()) is not None:
+            yield entry, spec
+
+
+def _is_no_registry(holder: object) -> bool:
+    """Whether an object that refers to a function is a wrapper of it, or only a variable."""
+    if type(holder) is dict:
+        return "__wrapped__" in holder or "__builtins__" in holder or "__module__" in holder
+    return issubclass(type(holder), _RUNNING_CODE) or type(holder).__module__.startswith("agentic.")

@@ -38,7 +38,7 @@ class Target:
         takes_any = any(parameter.kind is _P.VAR_KEYWORD for parameter in self._parameters)
         names = [parameter.name for parameter in self._parameters]
         self.spec = CallSpec(name, doc, _location(body), options, None if takes_any else frozenset(names))
-        registry.register(self.spec)
+        registry.register(self.spec, fn)
         self._is_method = names[:1] in (["self"], ["cls"])
         self._bindings = Bindings(fn)
         self.bind = _binder(self._parameters)

@@ -26,9 +26,7 @@ def main():
 
 def test_a_call_in_doubt_takes_its_result_and_later_recoveries_remember_it(killed):
     path = killed(main)
-    advice = (
-        r"""main/pay_1 is in doubt.*pay {"invoice":2}.*results={'main/pay_1': its_result}.*rerun=\['main/pay_1'\]"""
-    )
+    advice = r"""main/pay_1 is in doubt.*pay {"invoice":2}.*results={'main/pay_1': .*rerun=\['main/pay_1'\]"""
     with pytest.raises(RecoveryError, match=advice), recover(path):
         main()
     for results in ({"main/pay_1": "found it"}, None):

@@ -153,6 +153,12 @@ def test_a_new_tool_waits_for_the_thread_that_comes_to_the_recorded_one(killed):
         assert main_of(body)() == ("receipt 1", "receipt 2")
 
 
+def test_two_lambdas_are_two_tools(record):
+    path = record(main_of(lambda: tool(lambda: refund("A"))()))
+    with pytest.raises(ReplayError, match="another function"), replay(path):
+        main_of(lambda: tool(lambda: credit("A"))())()
+
+
 def test_another_tool_in_place_of_a_recorded_one_is_a_stop(killed, impatient):
     path = killed(main_of(lambda: (refund("A"), kill())))
     with pytest.raises(RecoveryError, match=r"main/credit_0 is in doubt.*place of main/refund_0"), recover(path):

@@ -1,5 +1,6 @@
 """A model's tools that have no decorator, another kind, or one dispatcher."""
 
+import gc
 import json
 
 import pytest
@@ -10,6 +11,11 @@ from agentic.testing import ReplayError, replay
 from support import saved
 from support.effects import EFFECTS, effect, kill
 from support.scripted import completion
+
+
+@pytest.fixture(autouse=True)
+def no_other_tests_functions():
+    gc.collect()
 
 
 def asking(*orders, name="pay_back"):
@@ -158,6 +164,23 @@ def test_a_decorated_tool_that_had_not_started_just_runs(killed, client, scripte
     agent = loop(client, by_name(), before=kill_at("A"))
     with recover(killed(agent)):
         assert (agent(), EFFECTS) == ("Done", ["refund A"])
+
+
+def test_a_tool_that_a_framework_was_given_without_its_decorator_may_have_run(killed, client, scripted):
+    scripted.scripts, registered = [asking("A")], {}
+
+    def register(function):
+        registered[function.__name__] = function
+        return function
+
+    @agentic_function(kind="tool")
+    @register
+    def pay_back(order):
+        return bare(order)
+
+    agent = loop(client, calling(lambda order: registered["pay_back"](order)), after=kill_at("A"))
+    with pytest.raises(RecoveryError, match="main/pay_back_0 is in doubt"), recover(killed(agent)):
+        agent()
 
 
 @pytest.mark.parametrize(
