@@ -2,15 +2,20 @@
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentic._store import catalog, scores
+from agentic._store.chain import run_key
+from agentic._store.keys import FOLDER
 from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import first_record
+from agentic._store.unrecovered import needed_since
+from agentic._tree.node import Node
 
 _WAIT_FOR_RUN = 3600.0
+_WAIT_FOR_RECOVERY = 7 * 86_400.0
 
 
 @dataclass
@@ -23,6 +28,18 @@ class Saved:
     may_be_live: bool
     is_just_killed: bool = False
     """Its process seems gone, and it stays only until its heartbeat is too. No newer run should go in its place."""
+    needed_since: float | None = None
+    """If the recovery of a killed run may need it: when that run, or a recovery of it, was last at work."""
+
+
+@dataclass
+class Choice:
+    """What becomes of the runs that are due to go."""
+
+    removed: list[Saved] = field(default_factory=list)
+    just_killed: list[Saved] = field(default_factory=list)
+    """They go once their heartbeat has run out."""
+    kept_for_recovery: list[Saved] = field(default_factory=list)
 
 
 def examine(file: str) -> Saved | None:
@@ -37,11 +54,19 @@ def examine(file: str) -> Saved | None:
             if opened.read(3) == b"```":
                 files.insert(0, view)
     size = sum(map(os.path.getsize, files))
-    if not first.run.open:
-        return Saved(files, size, first.end_time, may_be_live=False)
-    # Either sign of life will do: a paused process has no heartbeat, and a container's has another id.
-    beats, exists = has_heartbeat(file), has_process(first.run, file)
-    return Saved(files, size, os.path.getmtime(file), beats or bool(exists), is_just_killed=beats and exists is False)
+    key = run_key(Node(span_id=first.span_id, start_time=first.start_time))
+    key_file = os.path.join(os.path.dirname(file), FOLDER, f"{key}.key")
+    if os.path.isfile(key_file):
+        files.insert(0, key_file)
+    run = Saved(files, size, first.end_time, may_be_live=False, needed_since=needed_since(file, first.run, key))
+    if first.run.open:
+        # Either sign of life will do: a paused process has no heartbeat, and a container's has another id.
+        beats = has_heartbeat(file)
+        exists = has_process(first.run, file)
+        run.ended = os.path.getmtime(file)
+        run.may_be_live = beats or bool(exists)
+        run.is_just_killed = beats and exists is False
+    return run
 
 
 def add_scores(runs: list[Saved]) -> None:
@@ -54,18 +79,36 @@ def add_scores(runs: list[Saved]) -> None:
             run.size += os.path.getsize(file)
 
 
-def expired(runs: list[Saved], older_than: float | None, max_size: float | None) -> list[Saved]:
-    """Those that ended too long ago, and then the oldest, until the rest fit. Live runs stay."""
-    left, chosen = sum(run.size for run in runs), []
-    for run in sorted(runs, key=lambda run: run.ended):
+def choose(oldest_first: Iterable[Saved], excess: float, older_than: float | None = None) -> Choice:
+    """The runs that ended too long ago, and then the oldest, until `excess` bytes are free. Live runs stay.
+
+    By size, a run that a recovery may need goes last, and not within a week. `oldest_first` is read no further
+    than necessary.
+    """
+    choice = Choice()
+    last_to_go = []
+    for run in oldest_first:
         is_old = older_than is not None and time.time() - run.ended > older_than
-        is_due = is_old or (max_size is not None and left > max_size)
-        if is_due and not run.may_be_live:
-            chosen.append(run)
-            left -= run.size
-        elif is_due and run.is_just_killed:
-            left -= run.size
-    return chosen
+        if not is_old and excess <= 0:
+            break
+        if run.may_be_live and not run.is_just_killed:
+            continue
+        if run.needed_since is not None and not is_old:
+            last_to_go.append(run)
+            continue
+        excess -= run.size
+        if run.is_just_killed:
+            choice.just_killed.append(run)
+        else:
+            choice.removed.append(run)
+    for run in last_to_go:
+        has_waited = run.needed_since is not None and time.time() - run.needed_since > _WAIT_FOR_RECOVERY
+        if has_waited and excess > 0:
+            excess -= run.size
+            choice.removed.append(run)
+        else:
+            choice.kept_for_recovery.append(run)
+    return choice
 
 
 def unused_scores(folder: str, removed: Collection[str]) -> list[str]:

@@ -2,8 +2,9 @@
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from agentic._store import catalog, prune, scores
 from agentic._tree.stored import LoadError
@@ -29,7 +30,7 @@ class Retention:
         self._known: dict[str, tuple[int, float]] = {}  # by folder: its bytes, and when they were counted
         self._due: dict[str, int] = {}  # by folder: its limit
         self._is_working = False
-        self._removed = 0
+        self._steps = 0  # runs examined and files removed
         self._worker = Worker("agentic-prune", self._work)
 
     def saved(self, folder: str, size: int, limit: int) -> None:
@@ -46,7 +47,7 @@ class Retention:
         return bool(self._due) or self._is_working
 
     def progress(self) -> float:
-        return self._removed
+        return self._steps
 
     def start_draining(self, exiting: bool) -> None:
         if self._due and not self._worker.start():
@@ -71,21 +72,28 @@ class Retention:
     def _prune(self, folder: str, limit: int) -> int:
         """Remove the oldest runs until a tenth is free, but never the latest. Returns the bytes that are left."""
         stored = _oldest_first(folder)
-        left, removed = sum(each.size for each in stored), set[str]()
+        total = sum(each.size for each in stored)
+        excess = total - limit * 0.9 if total > limit else 0
+        choice = prune.choose(self._examined(stored), excess)
+        removed = [file for run in choice.removed for file in run.files]
+        self._remove(removed)
+        self._remove(prune.unused_scores(folder, set(removed)))
+        return total - sum(run.size for run in choice.removed + choice.just_killed)
+
+    def _examined(self, stored: list["_Stored"]) -> Iterator[prune.Saved]:
+        """All but the latest run. Each file is opened only when its turn comes."""
         latest = next((each for each in reversed(stored) if each.is_run), None)
-        for each in stored if left > limit else ():
-            if left <= limit * 0.9:
-                break
-            outcome = "stays" if each is latest else _remove(each)
-            if outcome != "stays":
-                left -= each.size
-            if outcome == "gone":
-                removed.add(each.path)
-                self._removed += 1
-        for file in prune.unused_scores(folder, removed):
-            with suppress(FileNotFoundError):
+        for each in stored:
+            self._steps += 1
+            run = None if each is latest else _examine(each)
+            if run is not None:
+                yield run
+
+    def _remove(self, files: list[str]) -> None:
+        for file in files:
+            self._steps += 1
+            with suppress(FileNotFoundError):  # another process was quicker
                 os.unlink(file)
-        return left
 
 
 class _Stored(NamedTuple):
@@ -113,22 +121,19 @@ def _oldest_first(folder: str) -> list[_Stored]:
     return sorted(found)
 
 
-def _remove(stored: _Stored) -> Literal["gone", "goes soon", "stays"]:
+def _examine(stored: _Stored) -> prune.Saved | None:
+    """None for a file that stays whatever its age."""
+    if not stored.is_run:
+        return prune.Saved([stored.path], stored.size, stored.changed, may_be_live=False)
     try:
-        files = [stored.path]
-        if stored.is_run:
-            if (run := prune.examine(stored.path)) is None:
-                return "stays"
-            if run.may_be_live:
-                return "goes soon" if run.is_just_killed else "stays"
-            files = run.files
-        for file in files:
-            os.unlink(file)
+        run = prune.examine(stored.path)
     except FileNotFoundError:  # another process was quicker
-        pass
+        return prune.Saved([stored.path], stored.size, stored.changed, may_be_live=False)
     except LoadError:  # a damaged file is for a person to look at
-        return "stays"
-    return "gone"
+        return None
+    if run is not None:
+        run.size = stored.size
+    return run
 
 
 retention = Retention()
