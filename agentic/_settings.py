@@ -104,9 +104,9 @@ class Settings:
         "always", check.one_of(get_args(Save)), lambda: _variable(get_args(Save), "AGENTIC_SAVE")
     )
     capture: Setting[Capture] = Setting("all", check.one_of(get_args(Capture)), _capture)
-    durable: Setting[bool] = Setting(False, check.flag)
+    durable: Setting[bool] = Setting(True, check.flag)
     flush_on_root: Setting[bool] = Setting(False, check.flag)
-    propagate_threads: Setting[bool] = Setting(False, check.flag)
+    propagate_threads: Setting[bool] = Setting(True, check.flag)
     control_flow: Setting[Sequence[type[BaseException]]] = Setting((), check.exception_types)
     token_counter: Setting[Callable[[str], int] | None] = Setting(None, check.token_counter)
     prices: Setting[Mapping[str, Mapping[str, float]]] = Setting({}, check.prices)
@@ -137,9 +137,9 @@ class Settings:
             else:
                 value = self.given[field.name] = setting.check(field.name, value)
             setattr(self, field.name, value)
-        if self.durable and self.given.get("save") == "never":
+        if self.given.get("durable") and self.given.get("save") == "never":
             raise ValueError('durable=True needs a journal, and save="never" writes none')
-        if self.durable and self.save == "never":
+        if self.given.get("durable") and self.save == "never":
             warn_once("durable", "durable=True does nothing while AGENTIC_SAVE is never")
         # The SDK's own limit would slice the JSON in an attribute.
         sdk_limit = _first("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")

@@ -1,12 +1,146 @@
 """The work that a call has handed to threads, pools and tasks."""
 
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from opentelemetry import context
+from opentelemetry.context import Context
+
+from agentic._settings import configuration
+from agentic._snapshot.libraries import is_library
+from agentic._tracing.current import NODE, SESSION, held
+from agentic._tracing.leases import BLOCK, Lender, open_block
+from agentic._tracing.run import run_of
 from agentic._tree.node import Node
+from agentic_exporters.support.guard import Guard
+
+T = TypeVar("T")
+following = Guard("follow work into a thread or a task")
+_FIRST_SWEEP = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One thread, task, timer or pool job."""
+
+    is_running: Callable[[], bool]
+    modules: list[str] | None = None
+    """Those whose code started it or runs in it, if it may be a library's housekeeping."""
+
+    def is_housekeeping(self, application: str) -> bool:
+        return self.modules is not None and all(is_library(module, application) for module in self.modules)
+
+
+class _Work:
+    """What `Live.work` holds: the leases of a call's threads and, for a tool, the jobs started in it or below it."""
+
+    def __init__(self, node: Node) -> None:
+        self.lender = Lender(call=node)
+        self.jobs: dict[int, Job] = {}
+        self._sweep_at = _FIRST_SWEEP
+
+    def add(self, job: Job) -> None:
+        self.jobs[id(job)] = job
+        if len(self.jobs) < self._sweep_at:
+            return
+        for key, earlier in self.jobs.copy().items():
+            if not earlier.is_running():
+                self.jobs.pop(key, None)
+        self._sweep_at = max(_FIRST_SWEEP, 2 * len(self.jobs))
+
+
+def is_ours(ambient: Context) -> bool:
+    """Whether a context has a call, a session or a block in it."""
+    return ambient.get(NODE) is not None or ambient.get(SESSION) is not None or ambient.get(BLOCK) is not None
+
+
+def is_carried(ambient: Context) -> bool:
+    """Whether work that is handed over in this context takes the context along."""
+    if not is_ours(ambient):
+        return False
+    run = run_of(held(ambient, NODE))
+    return (run or configuration).settings.propagate_threads
+
+
+def context_for_thread(ambient: Context) -> Context | None:
+    """The context for a thread that starts now. It lasts as long as the nearest running call, or else open block."""
+    if not is_carried(ambient):
+        return None
+    call = _call_of(ambient)
+    while call is not None and call.status != "running":
+        call = call.parent
+    lender = open_block(ambient) if call is None else _work_of(call).lender
+    return None if lender is None else lender.lend(ambient).context
+
+
+def running_tools() -> list[Node]:
+    """The tools that the running code is in or below, innermost first."""
+    tools = []
+    call = _call_of(context.get_current())
+    while call is not None:
+        if call.live.is_tool and call.status == "running":
+            tools.append(call)
+        call = call.parent
+    return tools
+
+
+def add_job(tools: list[Node], job: Job) -> None:
+    for tool in tools:
+        _work_of(tool).add(job)
+
+
+def until(work: T, is_done: Callable[[T], bool]) -> Callable[[], bool]:
+    """The `is_running` of a future, a task or a thread. It doesn't keep that object alive."""
+    reference = weakref.ref(work)
+
+    def is_running() -> bool:
+        alive = reference()
+        return alive is not None and not is_done(alive)
+
+    return is_running
 
 
 def call_ended(node: Node) -> None:
     """The call is over, so the threads that it started stop being part of its run."""
+    work: _Work = node.live.work
+    work.lender.close()
+    work.jobs.clear()
 
 
 def has_work_running(node: Node, application: str) -> bool:
     """Whether a call that is ending, or one below it, has started work that isn't over."""
+    work: _Work | None = node.live.work
+    while work is not None and work.jobs:  # a job may start another just before it ends
+        for key, job in work.jobs.copy().items():
+            if not job.is_housekeeping(application) and job.is_running():
+                return True
+            work.jobs.pop(key, None)
+    return _has_open_call_below(node)
+
+
+def _has_open_call_below(node: Node) -> bool:
+    run = run_of(node)
+    if run is None or not node.children:
+        return False
+    with run.lock:
+        open_above = sum(above.status == "running" for above in node.ancestors())
+        if run.started - run.ended == open_above + 1:  # nothing else in the run is open
+            return False
     return any(each.status == "running" for each in node.walk() if each is not node)
+
+
+def _call_of(ambient: Context) -> Node | None:
+    """None in a forked child too, where the call is the parent's and never ends."""
+    call: Node | None = held(ambient, NODE)
+    return call if run_of(call) is not None else None
+
+
+def _work_of(call: Node) -> _Work:
+    if call.live.work is None and call.live.run is not None:
+        with call.live.run.lock:
+            if call.live.work is None:
+                call.live.work = _Work(call)
+    work: _Work = call.live.work
+    return work

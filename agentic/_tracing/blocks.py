@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from opentelemetry import context
 
-from agentic._tracing.current import attached
+from agentic._tracing import concurrency
+from agentic._tracing.current import attached_as_block, current_context
 
 T = TypeVar("T")
 
@@ -23,11 +24,12 @@ class Blocks(Generic[T]):
     @contextmanager
     def enter(self, block: T, is_private: bool = False) -> Iterator[None]:
         """A private block is no candidate for code outside it."""
+        concurrency.install()
         if is_private:
             self._private.add(block)
         self.open[block] = self._own()
         try:
-            with attached(context.set_value(self._key, block)):
+            with attached_as_block(context.set_value(self._key, block, current_context())):
                 yield
         finally:
             del self.open[block]
@@ -41,5 +43,5 @@ class Blocks(Generic[T]):
         return [block for block in blocks if block not in blocks.values() and block not in self._private]
 
     def _own(self) -> T | None:
-        block: Any = context.get_value(self._key)
+        block: Any = current_context().get(self._key)
         return block if block in self.open else None

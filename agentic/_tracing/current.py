@@ -10,6 +10,7 @@ from opentelemetry import context
 
 from agentic._settings import configuration
 from agentic._snapshot import Redactor, Snapshotter
+from agentic._tracing.leases import BLOCK, LEASE, Lease, Lender
 from agentic.context import Context
 
 NODE = context.create_key("agentic.node")
@@ -68,9 +69,31 @@ def held(ambient: Mapping[str, Any], key: str) -> Any:
     return None
 
 
+def current_context() -> context.Context:
+    """The OpenTelemetry context as it is now, without what a call that has ended had lent to this thread."""
+    ambient = context.get_current()
+    if LEASE not in ambient:
+        return ambient
+    ambient = context.Context(ambient)  # another thread may end the lease while the caller reads this
+    lease = ambient[LEASE]
+    while isinstance(lease, Lease) and not lease.lender.is_open():
+        node = ambient.get(NODE)
+        if node is not None and node is not lease.lent.get(NODE):
+            break  # a call that began on this thread keeps its context to its end
+        ambient = lease.taken_back_from(ambient)
+        lease = ambient.get(LEASE)
+    return ambient
+
+
+def lasting_context() -> context.Context:
+    """The current context, for work that keeps it even after this thread's lease has ended."""
+    ambient = current_context()
+    return ambient if ambient.get(LEASE) is None else context.set_value(LEASE, None, ambient)
+
+
 def current() -> Context | None:
     """The node of the decorated call that is running, or None outside one."""
-    return cast("Context | None", held(context.get_current(), NODE))
+    return cast("Context | None", held(current_context(), NODE))
 
 
 def is_uncaptured() -> bool:
@@ -104,3 +127,14 @@ def attached(inner: context.Context) -> Iterator[None]:
         except (ValueError, AttributeError):
             if context.get_current() is inner:
                 context.attach(outer)
+
+
+@contextmanager
+def attached_as_block(inner: context.Context) -> Iterator[None]:
+    """Like `attached`, and threads that start inside, but outside any call, have the context until the block ends."""
+    block = Lender(outer=context.get_current())
+    try:
+        with attached(context.set_value(BLOCK, block, inner)):
+            yield
+    finally:
+        block.close()

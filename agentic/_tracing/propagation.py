@@ -9,7 +9,17 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from agentic._settings import configuration
 from agentic._snapshot import decode
-from agentic._tracing.current import MODEL_CALL, NODE, SESSION, Session, attached, current
+from agentic._tracing import concurrency
+from agentic._tracing.current import (
+    MODEL_CALL,
+    NODE,
+    SESSION,
+    Session,
+    attached,
+    attached_as_block,
+    current,
+    current_context,
+)
 from agentic_exporters.support.guard import Guard
 
 _w3c = TraceContextTextMapPropagator()
@@ -23,11 +33,12 @@ def session(id: object, user: object = None, **metadata: Any) -> Iterator[None]:
 
     An inner session takes the user and the metadata that it doesn't name from the outer one.
     """
-    inner = context.get_current()
+    concurrency.install()
+    inner = current_context()
     with _opening:
         node = current()
         snapshotter = (node and node.live.snapshotter) or configuration.settings.new_snapshotter()
-        outer: Any = context.get_value(SESSION)
+        outer: Any = inner.get(SESSION)
         inherited = outer.marks if outer else {}
         if outer:
             snapshotter.redactor.inherit(outer.redactor)
@@ -37,8 +48,8 @@ def session(id: object, user: object = None, **metadata: Any) -> Iterator[None]:
             "user": inherited.get("user") if user is None else snapshotter.text(str(user), 1000),
             "metadata": {**inherited.get("metadata", {}), **named},
         }
-        inner = context.set_value(SESSION, Session(marks, snapshotter.redactor))
-    with attached(inner):
+        inner = context.set_value(SESSION, Session(marks, snapshotter.redactor), inner)
+    with attached_as_block(inner):
         yield
 
 
@@ -60,10 +71,10 @@ def resume(carrier: Mapping[str, str]) -> Iterator[None]:
     """Continue the trace that `carrier` names. A call inside starts a new run in that trace."""
     from opentelemetry import propagate
 
-    inner = context.get_current()
+    inner = current_context()
     with _resuming:
         headers = {key.lower(): value for key, value in carrier.items()}
-        fresh = context.set_value(MODEL_CALL, None, context.set_value(NODE, None))
+        fresh = context.set_value(MODEL_CALL, None, context.set_value(NODE, None, inner))
         resumed = _w3c.extract(headers, propagate.extract(headers, fresh))
         if trace.get_current_span(resumed) is not trace.get_current_span(inner):
             inner = resumed

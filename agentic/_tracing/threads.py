@@ -1,4 +1,4 @@
-"""Carries the current call into other threads."""
+"""`bind()`, which carries the current call to wherever a function runs."""
 
 import functools
 import inspect
@@ -7,13 +7,15 @@ from typing import Any, TypeVar, cast
 
 from opentelemetry import context
 
+from agentic._tracing.current import lasting_context
+
 F = TypeVar("F", bound=Callable[..., Any])
 _TRACER_FRAME = True
 
 
 def bind(fn: F) -> F:
     """Tie `fn` to the current call, so that what it calls is a child of that, on whatever thread it runs."""
-    bound = context.get_current()
+    bound = lasting_context()
 
     @functools.wraps(fn)
     def run(*args: Any, **kwargs: Any) -> Any:
@@ -33,24 +35,3 @@ def bind(fn: F) -> F:
                 context.detach(token)
 
     return cast(F, run_async if inspect.iscoroutinefunction(fn) else run)
-
-
-class ThreadPropagation:
-    """OpenTelemetry's threading instrumentation, which is switched off again only if it was switched on here."""
-
-    _is_ours = False
-
-    def set(self, wanted: bool) -> None:
-        if not (wanted or self._is_ours):
-            return
-        try:
-            from opentelemetry.instrumentation.threading import ThreadingInstrumentor
-        except ImportError as error:
-            raise ImportError("propagate_threads needs: pip install 'agentic-trace[threads]'") from error
-        instrumentor: Any = ThreadingInstrumentor
-        if not wanted:
-            instrumentor().uninstrument()
-            self._is_ours = False
-        elif not instrumentor().is_instrumented_by_opentelemetry:
-            instrumentor().instrument()
-            self._is_ours = True

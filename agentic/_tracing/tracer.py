@@ -15,10 +15,10 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from agentic._otel.provider import Pipeline, Providers, ids
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings, configuration
+from agentic._tracing import concurrency
 from agentic._tracing.blocks import Blocks
 from agentic._tracing.other_spans import OtherSpans
 from agentic._tracing.run import TracedRun
-from agentic._tracing.threads import ThreadPropagation
 from agentic.context import Context
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import forget_warnings
@@ -58,13 +58,13 @@ class Tracer:
         self.interceptors: Blocks[Any] = Blocks()  # `agentic._llm.intercept.Interceptor`s
         self.other_spans = OtherSpans(self.saver)
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
-        self._threads = ThreadPropagation()
         self._captures: Blocks[_Capture] = Blocks()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
     def pipeline(self) -> Pipeline:
         """For a run that starts now."""
         process.notice_fork()
+        concurrency.install()
         if self._captures.open and (captures := self._captures.candidates()):
             return Pipeline(configuration.settings, captures[-1].tracer, on_root=captures[-1].on_root)
         return self._providers.pipeline(configuration.settings)
@@ -76,7 +76,6 @@ class Tracer:
         return self.interceptors.candidates() if self.interceptors.open else []
 
     def use(self, settings: Settings) -> None:
-        self._threads.set(settings.propagate_threads)
         configuration.use(settings)
 
     @contextmanager

@@ -47,9 +47,9 @@ def test_200_interleaved_requests_never_see_each_other(threads, logs):
     )
 
 
-@pytest.mark.parametrize("how", ["bind", "propagate_threads"])
+@pytest.mark.parametrize("how", ["bind", "by default"])
 def test_a_pools_calls_are_all_children_with_unique_paths(how):
-    agentic.configure(propagate_threads=how == "propagate_threads")
+    agentic.configure(propagate_threads=False if how == "bind" else None)
 
     @agentic_function
     def main():

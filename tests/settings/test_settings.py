@@ -47,3 +47,14 @@ def test_a_bad_sdk_limit_is_named_and_spans_still_go_out(collector):
     done = run("agentic_function(int)()", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_ATTRIBUTE_COUNT_LIMIT="abc")
     assert "OTEL_ATTRIBUTE_COUNT_LIMIT" in done.stderr
     assert collector.names() == ["int"]
+
+
+def test_save_never_conflicts_only_with_a_durable_that_was_asked_for(monkeypatch, warnings):
+    agentic.configure(save="never")
+    monkeypatch.setenv("AGENTIC_SAVE", "never")
+    agentic.configure(save=None)
+    assert warnings() == []
+    agentic.configure(durable=True)
+    assert warnings() == ["agentic: durable=True does nothing while AGENTIC_SAVE is never"]
+    with pytest.raises(ValueError, match="needs a journal"):
+        agentic.configure(save="never")

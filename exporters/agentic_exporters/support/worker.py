@@ -18,10 +18,14 @@ _greenlets: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def _spawn(name: str, loop: Callable[[], None]) -> None:
     monkey = sys.modules.get("gevent.monkey")
-    if monkey is not None and monkey.is_module_patched("threading"):
-        _greenlets.add(sys.modules["gevent"].spawn(loop))
-    else:
-        threading.Thread(target=loop, name=name, daemon=True).start()
+    token = context.attach(context.Context())  # so that no hook on threads or greenlets takes it for a call's work
+    try:
+        if monkey is not None and monkey.is_module_patched("threading"):
+            _greenlets.add(sys.modules["gevent"].spawn(loop))
+        else:
+            threading.Thread(target=loop, name=name, daemon=True).start()
+    finally:
+        context.detach(token)
 
 
 def _stop_greenlets() -> None:
@@ -71,7 +75,6 @@ class Worker:
             self._wakeup.release()
 
     def _loop(self) -> None:
-        context.attach(context.Context())  # an inherited one would keep the first run alive for good
         # A greenlet that slept on a lock from before gevent's patch would put the whole process to sleep.
         self._wakeup = threading.Lock()
         pause: float | None = 0.0
