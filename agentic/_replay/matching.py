@@ -103,12 +103,15 @@ class Matcher:
     def __init__(self, comparer: Comparer, tools: Set[Node], dispatchers: Set[Node]) -> None:
         self.comparer = comparer
         self._dispatchers = dispatchers
-        # A closure's variable that a tool changes, such as a list of its calls, is like a global: no part of a call.
+        # What a tool changes of its owner or its closure, such as a list of its calls, doesn't say which call it is.
         changed = (name for tool in tools for name in tool.recorded.changed or ())
-        self._state = {name for name in changed if name.startswith(CLOSURE)}
+        self._state = {name for name in changed if name.startswith((CLOSURE, "self."))}
 
     def changed_by(self, saved: Node) -> list[str]:
-        """The names of the values that a saved tool was given and then changed, less those that are ignored."""
+        """The names of the values that a saved tool was given and then changed, less those that are ignored.
+
+        The variables of its closure weren't given to it: they count as globals do.
+        """
         names = saved.recorded.changed or ()
         return _outermost([name for name in names if not (name.startswith(CLOSURE) or self._is_ignored(name))])
 
@@ -167,7 +170,7 @@ class Matcher:
             if name.startswith((CLOSURE, FUNCTION)) and name not in now:  # the function has been edited
                 continue
             difference = found.setdefault(top, Difference())
-            if self._is_ignored(name) or (name != top and name not in now):
+            if name in self._state or self._is_ignored(name) or (name != top and name not in now):
                 continue
             if name not in now:
                 difference.changed.append(name)
@@ -187,7 +190,7 @@ class Matcher:
         return {name: Difference([] if then[name] == now[name] else [name]) for name in then.keys() & now}
 
     def _is_ignored(self, name: str) -> bool:
-        return name in self._state or any(map(self.comparer.is_ignored, name.split(".")))
+        return any(map(self.comparer.is_ignored, name.split(".")))
 
 
 def _essence(value: Any) -> Any:

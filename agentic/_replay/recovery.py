@@ -96,8 +96,8 @@ class Recovery:
                 run.interceptor = self
                 run.go_on_from(Recovers(latest.trace_id, latest.span_id, self._first, self._is_caught_up()))
 
-    def knows_as_tool(self, name: str) -> bool:
-        return name in self._tool_names
+    def knows_as_tool(self, node: Node) -> bool:
+        return self._history.tool_use.has_function_of(node)
 
     def allow_stray_tool(self, node: Node) -> None:
         if not self._choices.lets_run(node.name):

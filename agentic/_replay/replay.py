@@ -83,10 +83,10 @@ class Replay:
     def run_begins(self, run: TracedRun, name: str) -> None:
         """Each root of the saved one's name starts from the top."""
 
-    def knows_as_tool(self, name: str) -> bool:
+    def knows_as_tool(self, node: Node) -> bool:
         if isinstance(self._tools, str):
-            return self._tools == "recorded" and name in self._tool_names
-        return name in self._tools
+            return self._tools == "recorded" and self._tool_use.has_function_of(node)
+        return node.name in self._tools
 
     def allow_stray_tool(self, node: Node) -> None:
         """A replay answers the calls of every thread, so none is stray."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from agentic._replay.matching import qualified_name
+from agentic._replay.matching import is_same_qualified_name, qualified_name
 from agentic._replay.order import identity
 from agentic._snapshot import decode, encode
 from agentic._tracing import registry
@@ -81,6 +81,14 @@ class ToolUse:
             self._find_answerers(reading)
         for reading in readings:
             self._judge(reading)
+        self._functions: dict[str, set[str]] = defaultdict(set)  # the tools' qualified names, by their names
+        for node in self.tools:
+            self._functions[node.name].add(qualified_name(node))
+
+    def has_function_of(self, live: Node) -> bool:
+        """Whether a live call below a root is of a function that the record has as a tool."""
+        functions = self._functions.get(live.name, ())
+        return live.parent is not None and any(is_same_qualified_name(qualified_name(live), each) for each in functions)
 
     def no_longer_decorated(self, model_call: LLMCall) -> list[Node]:
         """The calls that ran a reply's tools, and whose names no decorated function of this process has."""

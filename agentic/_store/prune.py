@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentic._store import catalog, scores
-from agentic._store.chain import run_key
-from agentic._store.keys import FOLDER
+from agentic._store.keys import FOLDER, run_key
 from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import first_record
 from agentic._store.unrecovered import needed_since

@@ -106,7 +106,7 @@ class Call(Scope):
         if node.live.is_tool:
             node.recorded.tool_call_id = run.tool_call_id(node, asked)
         elif run.asked_tools.has_any or run.interceptor or tracer.interceptors.open:
-            is_known = any(each.knows_as_tool(node.name) for each in tracer.interceptors_of(run))
+            is_known = any(each.knows_as_tool(node) for each in tracer.interceptors_of(run))
             node.live.is_tool = run.answers_tool_call(node) or is_known
         if not (node.live.is_tool or node.parent is None):
             return

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
-from recovery.test_recover import KEY, World, durable  # noqa: F401
+from recovery.test_recover import KEY, World, prices  # noqa: F401
 
 import agentic
 from agentic import RecoveryError, Runtime, agentic_function, recover
@@ -69,7 +69,7 @@ def test_a_call_in_doubt_stays_so_after_one_with_other_arguments_has_run(record)
     world.failing["a"] = ValueError("declined")
     path = record(world.main)
     go_on(world, path, paying("b"), rerun=["pay"])
-    with pytest.raises(RecoveryError, match="pay_1 is in doubt"):
+    with pytest.raises(RecoveryError, match="pay_0 is in doubt: its failure ended"):
         go_on(world, path, paying("b", "a"))
     assert paid(world) == "ab"
 
@@ -206,7 +206,6 @@ def test_a_journal_that_is_torn_anywhere_repeats_no_tool_whose_start_it_has(logs
 
 
 def test_a_run_in_another_container_of_this_host_is_alive_while_its_journal_is_fresh(logs):
-    agentic.configure(durable=True)
     pay = agentic_function(lambda: next(logs.glob("*.jsonl")).read_bytes(), kind="tool", name="pay")
     main = agentic_function(lambda: pay(), name="main")
     Path("elsewhere.jsonl").write_bytes(re.sub(rb'"process":"[^"]*', b'"process":"other@1', main()))

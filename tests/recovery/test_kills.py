@@ -1,6 +1,7 @@
 """Recovery of processes that were really killed, and chains of recoveries."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -13,11 +14,17 @@ import agentic
 from support import REPO, finish, saved, start, wait_for
 
 AGENT = """
-    import contextlib, signal
+    import contextlib, resource, signal
     stop, path = sys.argv[1], sys.argv[2:]
-    agentic.configure(durable=os.environ.get("DURABLE") != "no")
+    if os.environ.get("DURABLE") == "no":
+        agentic.configure(durable=False)
 
     def reach(point):
+        if os.environ.get("FULL") == point:  # no file may grow from here on
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10, resource.RLIM_INFINITY))
+        if os.environ.get("AWAY") == point:
+            os.rename("agentic", "away"), open("agentic", "w").close(), time.sleep(1)
         if stop == f"wait {point}":
             open("waiting", "w").close()
             time.sleep(300)
@@ -126,14 +133,63 @@ def test_a_run_that_dies_while_its_file_is_read_is_refused(logs, monkeypatch):
     assert alive.returncode == -signal.SIGKILL
 
 
-def test_a_killed_run_that_was_not_durable_warns(logs):
+def test_a_killed_run_that_was_not_durable_runs_no_new_tool_unless_it_is_named(logs):
     alive = start(AGENT, "wait before c", DURABLE="no")
     wait_for(lambda: any(path.read_bytes().count(b'"success"') == 2 for path in saved(logs)))
     alive.kill()
     finish(alive, -signal.SIGKILL)
-    done = agent("never", saved(logs)[0])
-    assert "its last second is unknown" in done.stderr
-    assert (done.stdout, paid()) == ("ABC\n", "abc")
+    for _ in range(2):
+        assert "is in doubt: the saved run was killed without durable=True" in agent("never", saved(logs)[0]).stdout
+    assert (agent("never", saved(logs)[0], "pay").stdout, paid()) == ("ABC\n", "abc")
+
+
+@pytest.mark.guard_warns
+@pytest.mark.parametrize("fault", ["FULL", "AWAY"])
+def test_a_killed_run_whose_journal_missed_a_write_repeats_nothing(logs, fault):
+    agent("kill before c", **{fault: "before b"})
+    if fault == "AWAY":
+        Path("agentic").unlink()
+        Path("away").rename("agentic")
+    refusal = agent("never", saved(logs)[0]).stdout
+    assert refusal.startswith("main/pay_1 is in doubt: the saved run was killed after its journal had missed a write")
+    assert paid() == "ab"
+
+
+def test_a_run_that_was_stopped_by_a_restart_of_the_machine_runs_no_new_tool(logs):
+    agent("kill before b")
+    (path,) = saved(logs)
+    path.write_bytes(re.sub(rb'"process":"\w{8}', b'"process":"00000000', path.read_bytes()))
+    assert "a restart of the machine" in agent("never", path).stdout
+
+
+@pytest.mark.parametrize(
+    "both",
+    [
+        "list(ThreadPoolExecutor().map(refund, 'AB'))",
+        "asyncio.run(in_executor())",
+        "[(thread.start(), thread.join()) for thread in (Thread(target=refund, args=[each]) for each in 'AB')]",
+    ],
+)
+def test_tools_on_other_threads_take_effect_once_on_default_settings(logs, both):
+    program = f"""
+        import asyncio, contextlib, signal
+        from concurrent.futures import ThreadPoolExecutor
+        from threading import Thread
+        refund = agentic_function(lambda order: os.write(1, order.encode()), kind="tool", name="refund")
+
+        async def in_executor():
+            await asyncio.gather(*(asyncio.get_running_loop().run_in_executor(None, refund, each) for each in "AB"))
+
+        @agentic_function
+        def main():
+            {both}
+            sys.argv[1:] or os.kill(os.getpid(), signal.SIGKILL)
+
+        with agentic.recover(sys.argv[1]) if sys.argv[1:] else contextlib.nullcontext():
+            main()
+    """
+    assert sorted(finish(start(program), -signal.SIGKILL).stdout) == ["A", "B"]
+    assert finish(start(program, *saved(logs))).stdout == ""
 
 
 def test_durable_needs_a_journal():

@@ -16,16 +16,23 @@ KEY = "k3y-0f-the-b4nk"
 
 
 @pytest.fixture(autouse=True)
-def durable(logs):
-    agentic.configure(durable=True, prices={"m": {"input": 1e6, "output": 0}})
+def prices(logs):
+    agentic.configure(prices={"m": {"input": 1e6, "output": 0}})
 
 
 class World:
     """An agent whose body is `steps`, and which then crashes on its first run. `done` lists its tools' real runs."""
 
     def __init__(self, steps):
+        vars(self)["outside"] = threading.Event()  # no plain data, so what is kept on it isn't compared
         self.steps, self.done, self.failing, self.is_first = steps, [], {}, True
         self.runtime = Runtime(self._model, model="m")
+
+    def __getattr__(self, name):
+        return getattr(self.outside, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.outside, name, value)
 
     def _model(self, blocks, **options):
         return Reply(self._do("ask", blocks[-1]["text"]), Usage(input_tokens=1))
@@ -147,7 +154,7 @@ def test_a_tool_whose_failure_ended_the_run_runs_again_only_if_named(record, ste
     world.failing["a"] = ValueError("declined")
     path = record(world.main)
     with (
-        pytest.raises(RecoveryError, match=r"main/pay_0 is in doubt: its failure ended.*rerun=\['pay'\]"),
+        pytest.raises(RecoveryError, match=r"main/pay_0 is in doubt: its failure ended.*rerun=\['main/pay_0'\]"),
         recover(path),
     ):
         world.main()
@@ -183,9 +190,10 @@ def test_a_model_call_whose_failure_ended_the_run_is_made_again_with_all_its_att
 
 
 @pytest.mark.parametrize(
-    "result", [lambda: {"password": KEY}, lambda: "x" * 2_000_000, object], ids=["masked", "cut", "described"]
+    "result", [lambda: {"password": KEY}, lambda: "x" * 2000, lambda: iter("")], ids=["masked", "cut", "described"]
 )
 def test_a_result_that_is_not_exact_is_never_handed_over(record, result):
+    agentic.configure(max_value_bytes=1000)
     world = World(lambda w: w.give(result))
     path = record(world.main)
     with (
@@ -222,22 +230,20 @@ def test_arguments_that_are_not_recorded_whole_match_by_a_keyed_digest(record, v
     with recover(path):
         assert world.main() == "a#1"
     world.steps = lambda w: w.pay("a", **other)
-    with pytest.raises(RecoveryError, match="no digest shows"), recover(path):
+    with pytest.raises(RecoveryError, match="other values for"), recover(path):
         world.main()
 
 
-def test_a_digest_differs_with_the_log_folders_key(record, tmp_path):
+def test_the_digest_of_a_secret_differs_from_run_to_run(record, tmp_path):
     world = World(lambda w: w.pay("a", api_key=KEY))
     first = lines(record(world.main))[1]["digests"]
     agentic.configure(log_dir=tmp_path / "other")
     world.main()
-    assert lines(saved(tmp_path / "other")[0])[1]["digests"]["more"] != first["more"]
+    assert lines(saved(tmp_path / "other")[0])[1]["digests"]["more.api_key"] != first["more.api_key"]
 
 
-@pytest.mark.parametrize(("is_durable", "value"), [(True, threading.Lock()), (False, b"ab")])
-def test_an_argument_with_no_digest_proves_no_match(record, is_durable, value):
-    agentic.configure(durable=is_durable)
-    world = World(lambda w: w.pay("a", value=value))
+def test_an_argument_with_no_digest_proves_no_match(record):
+    world = World(lambda w: w.pay("a", value=iter("ab")))
     with pytest.raises(RecoveryError, match="no digest shows"), recover(record(world.main)):
         world.main()
 
@@ -285,5 +291,15 @@ def test_a_block_that_never_calls_the_root_says_so(record):
 def test_other_threads_runs_are_left_alone(record):
     world, other = World(lambda w: w.pay("a")), World(lambda w: w.pay("a"))
     path, other.is_first, other.done = record(world.main), False, [None]
-    with recover(path), ThreadPoolExecutor(1) as pool:
-        assert (pool.submit(other.main).result(), world.main()) == ("a#2", "a#1")
+    is_open = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        others = pool.submit(lambda: is_open.wait() and other.main())
+        with recover(path):
+            is_open.set()
+            assert (others.result(), world.main()) == ("a#2", "a#1")
+
+
+def test_a_root_that_the_block_gives_to_a_pool_is_recovered(record):
+    world = World(lambda w: w.pay("a"))
+    with recover(record(world.main)), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(world.main).result() == "a#1"

@@ -8,7 +8,6 @@ import pytest
 
 from agentic import RecoveryError, agentic_function, recover
 from agentic.testing import ReplayError, replay
-from support import run
 
 
 @agentic_function(kind="tool")
@@ -40,18 +39,7 @@ def test_a_generator_that_was_closed_early_does_not_pass_for_a_whole_one(record,
         assert agent(9) == [0, 1, 2]
     with replay(partial, tools="recorded"):
         assert agent(2) == [0, 1]
-    with pytest.raises(ReplayError, match="closed here"), replay(partial, tools="recorded"):
+    with pytest.raises(ReplayError, match="closed here"), replay(partial):
         agent(9)
-    with pytest.raises(RecoveryError, match="closed before its end"), recover(partial):
+    with pytest.raises(RecoveryError, match="closed before its end"), recover(partial, ignore=["n"]):
         agent(9)
-
-
-@pytest.mark.parametrize("start", ["pay", "agentic.bind(pay)"])
-def test_a_durable_tool_on_a_thread_outside_the_run_warns(start):
-    done = run(f"""
-        from concurrent.futures import ThreadPoolExecutor
-        agentic.configure(durable=True)
-        pay = agentic_function(lambda: None, kind="tool")
-        agentic_function(lambda: ThreadPoolExecutor().submit({start}).result())()
-    """)
-    assert ("a recovery would repeat it" in done.stderr) == (start == "pay")

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import agentic
-from agentic._store.chain import run_key
+from agentic._store.keys import run_key
 from support import command, run, saved
 from support.agents import work
 from support.models import Verbatim
