@@ -68,7 +68,7 @@ class Replay:
         for following in self._runs.values():
             if problem := following.requests.broken_assumption():
                 self._fail(problem)
-            if following.other_root and following.has_answered_tool:
+            if following.other_root and following.has_answered_tool and not self._is_partial:
                 self._fail(following.other_root)
         if not self._is_partial:
             repeats = [each for each in self._runs.values() if self._root in each.pairing.live]

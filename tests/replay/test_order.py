@@ -89,7 +89,7 @@ def test_an_sdks_requests_finish_as_recorded(record):
 def test_a_call_that_never_comes_is_given_up_with_a_warning_and_the_rest_keep_their_order(record):
     agent = racing(agentic_function(slow, kind="tool"))
     path = record(agent)
-    with pytest.warns(UserWarning, match="after race/slow_2, which hasn't ended"), replay(path, tools="recorded"):
+    with pytest.warns(UserWarning, match="after race/slow_2, which hasn't ended"), replay(path, partial=True):
         assert agent("AB") == ["B", "A"]
 
 
