@@ -8,7 +8,7 @@ import pytest
 
 import agentic
 from agentic._store.chain import run_key
-from support import command, run, saved
+from support import command, run, saved, start, wait_for
 from support.agents import work
 from support.models import Verbatim
 
@@ -96,18 +96,22 @@ def test_a_reply_that_asks_for_a_tool_is_a_tool_call(server, logs, shrink):
     choice = {"index": 0, "message": {"role": "assistant", "tool_calls": [asked]}, "finish_reason": "tool_calls"}
     server.turns.append(Verbatim({"id": "1", "object": "chat.completion", "model": "m", "choices": [choice]}))
     program = """
-        import glob, httpx
+        import openai
         agentic.instrument()
+        client = openai.OpenAI(base_url=sys.argv[1] + "/v1", api_key="none")
 
         @agentic_function
         def main():
-            httpx.post(sys.argv[1] + "/v1/chat/completions", json={"model": "m", "messages": []})
-            while not any('"tool_call"' in open(path).read() for path in glob.glob("agentic/logs/*.jsonl")):
-                time.sleep(0.01)
-            os._exit(0)
+            client.chat.completions.create(model="m", messages=[])
+            time.sleep(100)
         main()
     """
-    run(program, server.url)
+    process = start(program, server.url)
+    try:
+        wait_for(lambda: any('"tool_call"' in path.read_text() for path in saved(logs)))
+    finally:
+        process.kill()
+        process.communicate()
     (killed,) = saved(logs)
     age(killed, 1)
     assert shrink() == [killed]
