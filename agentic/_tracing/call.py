@@ -8,9 +8,19 @@ from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
-from agentic._tracing import background
+from agentic._tracing import background, concurrency
 from agentic._tracing.bindings import Bindings
-from agentic._tracing.current import NODE, SESSION, TOOL_CALL, AskedCall, NodeRef, Session, held, reference_to
+from agentic._tracing.current import (
+    NODE,
+    SESSION,
+    TOOL_CALL,
+    AskedCall,
+    NodeRef,
+    Session,
+    current_context,
+    held,
+    reference_to,
+)
 from agentic._tracing.inputs import Inputs
 from agentic._tracing.outcome import Outcome
 from agentic._tracing.run import TracedRun, run_of
@@ -47,7 +57,7 @@ class Call(Scope):
         on_root: Callable[[Context], None],
         bindings: Bindings | None = None,
     ) -> None:
-        ambient: Any = context.get_current()
+        ambient: Any = current_context()
         above: NodeRef | None = ambient.get(NODE)
         caller: Context | None = held(ambient, NODE)
         session: Session | None = ambient.get(SESSION)
@@ -116,6 +126,7 @@ class Call(Scope):
         inputs.read_bound_data(run.digester)
         if node.live.is_tool:
             inputs.watch_arguments()
+            concurrency.install()  # the run may have imported asyncio since it began
         node.live.digests = inputs.digests
 
     def _start_span(self, outer: context.Context, caller: NodeRef | None) -> None:

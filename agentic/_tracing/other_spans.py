@@ -17,7 +17,7 @@ from agentic._otel.to_spans import session_attributes
 from agentic._settings import configuration
 from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import reported
-from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
+from agentic._tracing.current import MODEL_CALL, NODE, SESSION, current_context, held
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.node import Node
@@ -80,7 +80,7 @@ class OtherSpans(SpanProcessor):
             return
         with _observing:
             # Instrumentation often starts a span from a context that it kept from an earlier one, as LangChain's does.
-            ambient: Any = {**(parent_context or {}), **context.get_current()}
+            ambient: Any = {**(parent_context or {}), **current_context()}
             watched = _Watched(span, ambient, span.parent and self._by_id.get(span.parent.span_id))
             self._by_id[span.context.span_id] = self._keep[span] = watched
             run, own = watched.run, span.attributes or {}

@@ -220,6 +220,7 @@ def test_blocks_that_overlap_on_two_threads_each_have_their_own_run(logs):
 
 
 def test_a_thread_in_no_block_uses_the_only_one_and_refuses_to_guess_between_two(logs):
+    agentic.configure(propagate_threads=False)
     runtime = Runtime(lambda blocks, **options: "recorded")
     agent = agentic_function(lambda: runtime.exec("Hi"), name="agent")
     path, runtime = record(logs, agent), offline

@@ -178,6 +178,7 @@ def test_a_run_saved_without_instrument_says_so(client, logs):
 
 
 def test_a_thread_in_no_block_uses_the_only_one_and_refuses_to_choose_among_several(client, scripted, record):
+    agentic.configure(propagate_threads=False)
     agent = agentic_function(lambda: ask(client).id)
     path = record(agent)
     with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as other, replay(path):
