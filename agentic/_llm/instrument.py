@@ -1,43 +1,47 @@
-"""Switches the recording of the SDKs' model calls on and off."""
+"""Switches on and off the recording of the SDKs' model calls, and the watch for requests that aren't recorded."""
 
 import atexit
-import functools
-import importlib
-import importlib.util
-import inspect
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from agentic._settings import configuration
 from agentic._tracing.tracer import tracer
-from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
 
+if TYPE_CHECKING:
+    from agentic._llm.hooks.patching import Patch
+
 _TRACER_FRAME = True
-_patching = Guard("instrument an HTTP client")
+
+
+def _recording_patches() -> "list[Patch]":
+    from agentic._llm.hooks import aiohttp, httpx
+
+    return [*httpx.PATCHES, *aiohttp.RECORDING_PATCHES]
+
+
+def _watching_patches() -> "list[Patch]":
+    from agentic._llm.hooks import aiohttp, botocore, grpc, http_client, httpx, urllib3, websockets
+
+    clients = (aiohttp, botocore, grpc, http_client, httpx, urllib3, websockets)
+    return [patch for client in clients for patch in client.PATCHES]
 
 
 class Instrumentation:
-    """The patches of the HTTP clients. They stay for as long as any call of `instrument()` hasn't been undone."""
+    """Recording is on for as long as any call of `instrument()` hasn't been undone."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._holds = 0
-        self._patches: dict[tuple[type, str], tuple[Any, Any]] = {}  # the original and its stand-in
 
     def hold(self) -> None:
-        from agentic._llm.hooks import aiohttp, httpx
-
+        for patch in _recording_patches():
+            patch.hold()
         with self._lock:
             self._holds += 1
             configuration.is_instrumented = True
-            for package in ("httpx", "httpx2"):
-                self._patch(package, "Client", "send", httpx.send)
-                self._patch(package, "AsyncClient", "send", httpx.async_send)
-            if _is_installed("google.genai"):
-                self._patch("aiohttp", "ClientSession", "request", aiohttp.request)
             atexit.unregister(_end_open_streams)
             atexit.register(_end_open_streams)
 
@@ -45,37 +49,8 @@ class Instrumentation:
         with self._lock:
             self._holds -= 1
             configuration.is_instrumented = self._holds > 0
-            for (owner, name), (original, stand_in) in list(self._patches.items()) if not self._holds else ():
-                if vars(owner).get(name) is stand_in:  # else another library has wrapped it, and it stays, idle
-                    setattr(owner, name, original)
-                    del self._patches[owner, name]
-
-    def _patch(self, package: str, class_name: str, name: str, hook: Callable[..., Any]) -> None:
-        with _patching:
-            if not _is_installed(package):
-                return
-            module = importlib.import_module(package)
-            owner = getattr(module, class_name)
-            if (owner, name) in self._patches and vars(owner)[name] is not self._patches[owner, name][0]:
-                return
-            original = vars(owner)[name]
-
-            def stand_in(client: Any, /, *args: Any, **kwargs: Any) -> Any:
-                method = original.__get__(client, type(client))  # another tracer's wrapper may need to be bound
-                return hook(module, method, *args, **kwargs) if self._holds else method(*args, **kwargs)
-
-            async def async_stand_in(*args: Any, **kwargs: Any) -> Any:
-                return await stand_in(*args, **kwargs)
-
-            chosen = functools.wraps(original)(async_stand_in if inspect.iscoroutinefunction(hook) else stand_in)
-            self._patches[owner, name] = (original, chosen)
-            setattr(owner, name, chosen)
-
-
-def _is_installed(module: str) -> bool:
-    with suppress(ImportError, ValueError):
-        return importlib.util.find_spec(module) is not None
-    return False
+        for patch in _recording_patches():
+            patch.release()
 
 
 def _end_open_streams() -> None:
@@ -105,9 +80,14 @@ class _Undo:
             _instrumentation.release()
 
 
-def watch_requests() -> "AbstractContextManager[None, None]":
+@contextmanager
+def watch_requests() -> Iterator[None]:
     """For the length of a `with` block, show the active rerun each request to a model that isn't recorded."""
-    return nullcontext()
+    with ExitStack() as held:
+        for patch in _watching_patches():
+            patch.hold()
+            held.callback(patch.release)
+        yield
 
 
 def instrument() -> "AbstractContextManager[None, None]":

@@ -97,9 +97,13 @@ def calling_sdk() -> str | None:
 
 def past_the_sdk(error: AssertionError) -> AssertionError:
     """The same error, of a subclass that the calling SDK lets through. It takes any other for a lost connection."""
+    # LiteLLM wraps every error in one of its own, and goes by this status to decide whether to try again.
+    vars(error)["status_code"] = 400
     package = calling_sdk()
     if package is None or (name := _SDKS[package]) is None:
         return error
     kind = type(error)
     both = type(kind.__name__, (kind, getattr(sys.modules[package], name)), {"__module__": kind.__module__})
-    return both(*error.args)  # type: ignore[no-any-return]
+    passing: AssertionError = both(*error.args)
+    vars(passing).update(vars(error))
+    return passing

@@ -25,11 +25,11 @@ _PROVIDERS = {
 
 def provider_of(api: Api, host: str) -> str:
     """An unknown server that speaks one of OpenAI's formats goes by its host, since so many others speak them."""
-    return _known_provider(host) or (host if host and api.provider == "openai" else api.provider)
+    return known_provider(host) or (host if host and api.provider == "openai" else api.provider)
 
 
 @functools.lru_cache(maxsize=256)
-def _known_provider(host: str) -> str | None:
+def known_provider(host: str) -> str | None:
     for pattern, provider in _PROVIDERS.items():
         if re.search(rf"(^|\.){pattern}$", host, re.IGNORECASE):
             return provider

@@ -1,1 +1,1 @@
-"""Where `instrument()` listens: a file for each HTTP client that the SDKs send through."""
+"""Where `instrument()` and reruns listen: a file for each client that a request to a model may go through."""

@@ -1,4 +1,7 @@
-"""A stand-in for `aiohttp.ClientSession.request`, which `google-genai` uses for async calls where it is installed."""
+"""Stand-ins for two methods of `aiohttp.ClientSession`.
+
+`request` records, as `google-genai` makes its async calls with it. `_request` watches, as every request passes there.
+"""
 
 import functools
 import json
@@ -8,8 +11,10 @@ from types import ModuleType
 from typing import Any
 
 from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
-from agentic._llm.hooks.intercepting import check_unrecorded, interceptors, response_to
+from agentic._llm.hooks.intercepting import check_sdk_request, interceptors, response_to, watched
+from agentic._llm.hooks.patching import Patch
 from agentic._llm.intercept import Response
+from agentic._llm.recognize import Outgoing, lowered
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
 from agentic._tracing.waiting import async_paced, async_wait
@@ -17,7 +22,9 @@ from agentic._tracing.waiting import async_paced, async_wait
 _TRACER_FRAME = True
 
 
-def request(aiohttp: ModuleType, original: Callable[..., Any], method: str, url: Any, **kwargs: Any) -> Any:
+def request(
+    aiohttp: ModuleType, session: Any, original: Callable[..., Any], method: str, url: Any, **kwargs: Any
+) -> Any:
     pending = original(method, url, **kwargs)
     with recording:
         given, body = kwargs.get("headers"), kwargs.get("data")
@@ -26,13 +33,33 @@ def request(aiohttp: ModuleType, original: Callable[..., Any], method: str, url:
             if is_from_sdk(headers):
                 # Of the same class as it was, so that it can be awaited or used in `async with`.
                 return type(pending)(_traced(aiohttp, pending, Sent(str(url), headers, body)))
-    _check_unrecorded(pending, method, url)
+    _check_sdk_request(pending, lambda: _outgoing(aiohttp, session, method, url, kwargs))
     return pending
 
 
-def _check_unrecorded(pending: Any, method: str, url: Any) -> None:
+async def send(
+    aiohttp: ModuleType, session: Any, original: Callable[..., Any], method: str, str_or_url: Any, **kwargs: Any
+) -> Any:
+    with watched(lambda: _outgoing(aiohttp, session, method, str_or_url, kwargs)):
+        return await original(method, str_or_url, **kwargs)
+
+
+def _outgoing(aiohttp: ModuleType, session: Any, method: str, url: Any, options: dict[str, Any]) -> Outgoing:
+    body = options.get("data") if options.get("json") is None else options["json"]
+    if isinstance(body, aiohttp.BytesPayload):
+        body = body._value  # noqa: SLF001
+    elif isinstance(options.get("data"), dict):  # a form
+        body = None
+    headers = lowered(session.headers) | lowered(options.get("headers"))
+    if "://" not in str(url):
+        base = str(session._base_url or "")  # noqa: SLF001
+        url = f"{base.rstrip('/')}/{str(url).lstrip('/')}"
+    return Outgoing(str(method), str(url), headers, body)
+
+
+def _check_sdk_request(pending: Any, describe: Callable[[], Outgoing]) -> None:
     try:
-        check_unrecorded(str(method).upper(), url)
+        check_sdk_request(describe)
     except BaseException:
         pending.close()
         raise
@@ -43,7 +70,7 @@ async def _traced(aiohttp: ModuleType, pending: Any, sent: Sent) -> Any:
     with recording:
         exchange = begin(sent)
     if exchange is None:
-        _check_unrecorded(pending, "POST", sent.url)
+        _check_sdk_request(pending, lambda: Outgoing("POST", sent.url, sent.headers, sent.body))
         return await pending
     try:
         with attached(exchange.context), closing(pending):
@@ -154,3 +181,7 @@ class _GivenContent:
 
     def set_exception(self, error: object) -> None:
         pass
+
+
+RECORDING_PATCHES = [Patch("aiohttp", "ClientSession", "request", request)]
+PATCHES = [Patch("aiohttp", "ClientSession", "_request", send)]

@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from types import ModuleType
 from typing import Any
 
 from opentelemetry.context import attach, detach
 
 from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
-from agentic._llm.hooks.intercepting import check_unrecorded, interceptors, response_to
+from agentic._llm.hooks.intercepting import check_sdk_request, interceptors, response_to, watched
+from agentic._llm.hooks.patching import Patch
 from agentic._llm.intercept import Response
+from agentic._llm.recognize import Outgoing, lowered
+from agentic._settings import configuration
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
 from agentic._tracing.waiting import async_paced, async_wait, paced, wait
@@ -18,10 +21,12 @@ from agentic._tracing.waiting import async_paced, async_wait, paced, wait
 _TRACER_FRAME = True
 
 
-def send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
+def send(
+    httpx: ModuleType, client: object, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any
+) -> Any:
     if (exchange := _begin(httpx, request)) is None:
-        check_unrecorded(request.method, request.url)
-        return original(request, *args, **kwargs)
+        with _watched(httpx, client, request):
+            return original(request, *args, **kwargs)
     token = attach(exchange.context)
     try:
         if (active := interceptors()) and (given := wait(response_to(exchange, str(request.url), active))):
@@ -39,10 +44,12 @@ def send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: A
     return response
 
 
-async def async_send(httpx: ModuleType, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any) -> Any:
+async def async_send(
+    httpx: ModuleType, client: object, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any
+) -> Any:
     if (exchange := _begin(httpx, request)) is None:
-        check_unrecorded(request.method, request.url)
-        return await original(request, *args, **kwargs)
+        with _watched(httpx, client, request):
+            return await original(request, *args, **kwargs)
     try:
         with attached(exchange.context):
             if (active := interceptors()) and (
@@ -63,14 +70,27 @@ async def async_send(httpx: ModuleType, original: Callable[..., Any], request: A
 
 def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
     with recording:
-        if request.method == "POST":
+        if request.method == "POST" and configuration.is_instrumented:
             headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in request.headers.raw}
             if not (is_from_sdk(headers) and "json" in headers.get("content-type", "")):
                 return None
-            # A body that is still to be streamed can't be read without using it up.
-            body = request.content if isinstance(request.stream, httpx.ByteStream) else b""
-            return begin(Sent(str(request.url), headers, body))
+            return begin(Sent(str(request.url), headers, _body(httpx, request)))
     return None
+
+
+def _body(httpx: ModuleType, request: Any) -> bytes:
+    """A body that is still to be streamed can't be read without using it up."""
+    return b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else b""
+
+
+def _watched(httpx: ModuleType, client: object, request: Any) -> AbstractContextManager[None]:
+    def describe() -> Outgoing:
+        return Outgoing(request.method, str(request.url), lowered(request.headers), _body(httpx, request))
+
+    check_sdk_request(describe)
+    # A test client hands the request to an ASGI or WSGI app in this process, which may be the agent itself.
+    is_in_process = hasattr(getattr(client, "_transport", None), "app")
+    return watched(lambda: None if is_in_process else describe())
 
 
 def _listen(httpx: ModuleType, response: Any, exchange: Exchange) -> None:
@@ -161,3 +181,11 @@ class _Tap:
 
     def __del__(self) -> None:
         self._exchange.end()
+
+
+PATCHES = [
+    Patch("httpx", "Client", "send", send),
+    Patch("httpx", "AsyncClient", "send", async_send),
+    Patch("httpx2", "Client", "send", send),
+    Patch("httpx2", "AsyncClient", "send", async_send),
+]

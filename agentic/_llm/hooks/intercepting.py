@@ -1,16 +1,21 @@
-"""Offers an SDK's request to a replay or a recovery, before it is sent."""
+"""Offers a request to a replay or a recovery, before it is sent."""
 
-from urllib.parse import urlsplit
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from agentic._llm.exchange import Exchange
 from agentic._llm.intercept import Interceptor, Response, UnrecordedRequest, calling_sdk, past_the_sdk
+from agentic._llm.recognize import Outgoing, asks_model, offered_tools
 from agentic._tracing.current import current
-from agentic._tracing.model_call import recording
+from agentic._tracing.model_call import current_model_call, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 
 _TRACER_FRAME = True
+# True while a request that has been allowed is on its way, as one client may send through another.
+_is_allowed = ContextVar("agentic.request_is_allowed", default=False)
 
 
 def interceptors() -> list[Interceptor]:
@@ -19,13 +24,47 @@ def interceptors() -> list[Interceptor]:
     return []
 
 
-def check_unrecorded(method: str, url: object) -> None:
-    """Raise if an SDK is making this request, which isn't recorded, and may not."""
-    if (active := interceptors()) and calling_sdk():
-        try:
-            active[-1].allow(UnrecordedRequest(method, urlsplit(str(url)).path, current()))
-        except AssertionError as error:
-            raise past_the_sdk(error) from None
+@contextmanager
+def watched(describe: Callable[[], Outgoing | None]) -> Iterator[None]:
+    """Goes around the sending of a request that isn't recorded. Raises if it asks a model, and the rerun forbids that.
+
+    `describe` is called only inside a rerun. It returns None for a request that stays in the process.
+    """
+    active = interceptors()
+    request = describe() if active and not _is_accounted_for() else None
+    if request is None or not asks_model(request):
+        yield
+        return
+    tools = offered_tools(request)
+    _allow(active[-1], UnrecordedRequest(request.method.upper(), request.path, current(), asks_model=True, tools=tools))
+    token = _is_allowed.set(True)
+    try:
+        yield
+    finally:
+        _is_allowed.reset(token)
+
+
+def check_sdk_request(describe: Callable[[], Outgoing]) -> None:
+    """Raise if a model's SDK is making a request that asks no model, such as an upload, and the rerun forbids that."""
+    active = interceptors()
+    if not active or not calling_sdk():
+        return
+    request = describe()
+    if not asks_model(request):
+        _allow(active[-1], UnrecordedRequest(request.method.upper(), request.path, current()))
+
+
+def _is_accounted_for() -> bool:
+    """Whether the request has been allowed already, or is part of a model call that is being recorded."""
+    call = current_model_call()
+    return _is_allowed.get() or (call is not None and call.is_open and call.caller is current())
+
+
+def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
+    try:
+        interceptor.allow(request)
+    except AssertionError as error:
+        raise past_the_sdk(error) from None
 
 
 def response_to(exchange: Exchange, url: str, active: list[Interceptor]) -> Waiting[Response | None]:
