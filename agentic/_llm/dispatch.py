@@ -1,5 +1,6 @@
 """Takes a `Runtime`'s request to whatever answers it, inside a traced model call."""
 
+import functools
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
@@ -7,8 +8,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from opentelemetry.context import attach, detach, get_current
 
+from agentic._llm.hidden import set_hidden_digest
 from agentic._llm.intercept import Answering, Interceptor, Question
 from agentic._llm.request import Request
+from agentic._snapshot import Snapshotter
 from agentic._tracing.model_call import ModelCall, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
@@ -78,10 +81,15 @@ class Dispatch:
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.turn = request.turn
             call.chunk_sizes = [] if is_stream else None
-            self._scope = ModelCall(call, request.describe, get_current())
+            self._scope = ModelCall(call, functools.partial(self._describe, call), get_current())
             self._scope.hides_request = request.has_withheld_values()
             self._scope.tool_secrets = request.tool_secrets
         return self._scope
+
+    def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> dict[str, str]:
+        description = self._request.describe(snapshotter)
+        set_hidden_digest(call, self._request.node, description, snapshotter)
+        return description.snapshots
 
     def _intercept(self) -> Waiting[Answering | None]:
         question = Question(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)

@@ -6,7 +6,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import msgspec
@@ -15,16 +15,16 @@ from opentelemetry import context
 from agentic._llm import bodies
 from agentic._llm.apis import APIS, provider_of
 from agentic._llm.apis.base import Api
+from agentic._llm.hidden import Description, set_hidden_digest
 from agentic._llm.intercept import Question
 from agentic._snapshot import Snapshotter, decode
-from agentic._tracing import conversation
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current, held, reference_to
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.spec import CallSpec, checked_options
-from agentic._tree.llm_call import LLMCall
+from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
 
 MAX_REPLY = 64 << 20
@@ -175,7 +175,10 @@ class Exchange:
         if not call.call.api:
             call.call.api = self._api.name
             call.call.provider = self._call.provider if call.call.provider == "custom" else call.call.provider
-            call.add_prompt(self._prompt)
+            settings = self._prompt.settings
+            if options := call.call.settings:  # a replay sends no request, so it has only these to compare
+                settings = {**settings, RUNTIME_OPTIONS: options}
+            call.add_prompt(replace(self._prompt, settings=settings))
 
     def _begin_run(self) -> None:
         """A request that no running call is above is a run of its own."""
@@ -188,7 +191,11 @@ class Exchange:
 
     def _describe(self, snapshotter: Snapshotter) -> dict[str, str]:
         self._learn_keys(snapshotter)
-        return {} if self._hides_request else conversation.of_prompt(snapshotter, self._prompt)
+        if self._hides_request:
+            return {}
+        description = Description.of_prompt(snapshotter, self._prompt)
+        set_hidden_digest(self._call, held(self.context, NODE), description, snapshotter)
+        return description.snapshots
 
     def _learn_keys(self, snapshotter: Snapshotter) -> None:
         """They aren't recorded, but a server's error may quote one. A local server's is often a plain word."""

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import mimetypes
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentic._tree.messages import Part, media_part, text_part, url_part
+from agentic._tree.messages import Part, media_part, text_part, url_part, with_more_extra
 
 Block = dict[str, Any]
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -101,10 +103,30 @@ def part_of(block: Block) -> Part:
 
 
 def recorded_block(block: Block) -> Block:
-    """An image that was given by value is recorded as its type, size and hash."""
-    if block["type"] != "image" or "path" in block:
+    """A file is recorded as its path and the hash that it has now; an image's bytes as their type, size and hash."""
+    if block["type"] == "text":
         return block
+    if "path" in block:
+        digest = _file_digest(block["path"])
+        return block if digest is None else {**block, "sha256": digest}
     if "data" in block:
         file = File.of_block(block)
-        return media_part("image", file.media_type, file.base64)
-    return url_part("image", str(block["url"]))
+        recorded = media_part("image", file.media_type, file.base64)
+    else:
+        recorded = url_part("image", str(block["url"]))
+    extra = {name: value for name, value in block.items() if name not in ("type", "data", "url")}
+    return with_more_extra(recorded, extra)
+
+
+def _file_digest(path: object) -> str | None:
+    """None unless it is a regular file that can be read. Reading a pipe would take its content from the model."""
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+        return None
+    digest = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+    except OSError:
+        return None
+    return digest.hexdigest()

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agentic._llm.hidden import Description
 from agentic._llm.media import Block, checked_blocks, recorded_block
 from agentic._render.summary import summarize
 from agentic._snapshot import Snapshotter, decode, encode
 from agentic._tracing import conversation
 from agentic._tracing.current import current
+from agentic._tracing.model_call import recording
 from agentic._tracing.run import run_of
-from agentic._tree.messages import Message, Prompt, text_part
+from agentic._tree.messages import Message, Prompt
 from agentic._tree.node import Node
 from agentic_exporters.support.guard import Guard
 
@@ -44,12 +46,16 @@ class Request:
     """The index of the message whose first part is the context, if there is one."""
     tools: list[dict[str, Any]] = field(default_factory=list)
     tool_secrets: conversation.ToolSecrets = field(default_factory=dict)
+    recorded_content: list[Block] = field(default_factory=list)
+    """The content as it is recorded, with the hashes that its files had when the call was made."""
 
     @classmethod
     def make(cls, content: Any, text: Any, model: str, response_format: Any) -> Request:
         if not isinstance(text, str | None):
             raise TypeError(f"context must be a string or None, not a {type(text).__name__}")
         request = cls(checked_blocks(content), text or "", model, response_format)
+        with recording:
+            request.recorded_content = [recorded_block(block) for block in request.content]
         with _summarizing:
             if (run := run_of(node := current())) is not None and node is not None:
                 request.node = node
@@ -76,23 +82,35 @@ class Request:
         is_marked = any(conversation.is_marked(part) for message in self.messages for part in message["parts"])
         return is_marked or bool(self.tool_secrets) or self.recorded_context not in (None, self.context)
 
-    def describe(self, snapshotter: Snapshotter) -> dict[str, str]:
-        """Its snapshots, by the field of `LLMCall` that each is for."""
+    def describe(self, snapshotter: Snapshotter) -> Description:
+        """Take its snapshots."""
         text = self.context if self.recorded_context is None else self.recorded_context
         standing = self.standing or Prompt(settings=self.options or {})
         messages = [conversation.recordable(snapshotter, message) for message in self.messages]
-        if messages and self.context:
-            message = messages[self.context_at]
-            messages[self.context_at] = {**message, "parts": [text_part(text), *message["parts"][1:]]}
-        prompt = replace(standing, messages=messages, tools=[*standing.tools, *self.tools])
+        redacted = conversation.redacted_values(self.messages, messages)
+        prompt = replace(standing, messages=self._with_context(messages, text), tools=[*standing.tools, *self.tools])
         described = conversation.of_prompt(snapshotter, prompt)
-        content = decode(snapshotter.value([recorded_block(block) for block in self.content]))
+        # A summary has durations in it, and depends on timing, so no two runs would have one digest of it.
+        own_text = None if self.is_summary else text
+        raw = conversation.fields_of(replace(prompt, messages=self._with_context(messages, own_text)))
+        raw |= {"context": own_text, "content": self.recorded_content}
+        content = decode(snapshotter.value(self.recorded_content))
         listed = content if isinstance(content, list) else [content]
         blocks = [each if isinstance(each, dict) else {"type": "text", "text": each} for each in listed]
         if self.response_format is not None:
             schema = getattr(self.response_format, "model_json_schema", None)
-            described["response_format"] = snapshotter.schema(schema() if schema else self.response_format)
+            raw["response_format"] = schema() if schema else self.response_format
+            described["response_format"] = snapshotter.schema(raw["response_format"])
         if text:
             # A summary is made of snapshots, so only its size is left to see to.
             described["context"] = snapshotter.redacted(text) if self.is_summary else snapshotter.value(text)
-        return {**described, "content": encode(blocks)}
+        return Description({**described, "content": encode(blocks)}, raw, redacted)
+
+    def _with_context(self, messages: list[Message], context: str | None) -> list[Message]:
+        """A copy of the conversation with another text in the place of its context."""
+        if not (messages and self.context):
+            return messages
+        changed = list(messages)
+        message = messages[self.context_at]
+        changed[self.context_at] = {**message, "parts": [{"type": "text", "content": context}, *message["parts"][1:]]}
+        return changed

@@ -1,19 +1,37 @@
 """Compares a live request to a model with a recorded one."""
 
 import copy
+import json
+from dataclasses import dataclass
 
+from agentic._llm.hidden import Description, Hidden
 from agentic._llm.intercept import Question
 from agentic._llm.request import Request
 from agentic._render.entries import entry
 from agentic._render.summary import summarize
 from agentic._replay import alike
 from agentic._replay.pairing import Pairing
-from agentic._store.compare import own_part, request_lines
-from agentic._tracing import conversation
-from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
+from agentic._snapshot.digests import SEALED, seal
+from agentic._store.compare import as_in_format_2, own_part, request_lines
+from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall, set_snapshots, snapshots
+from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
+from agentic._tree.stored import whole
 
 Lines = list[str]
+_UNREADABLE = "Its body is compressed or streamed, so it isn't recorded, and nothing shows that it is the same"
+_OTHER_CUT = "It differs in a part that the record has cut. To see where, record it again with a higher max_value_bytes"
+_OTHER_SECRET = "It differs in a part that the record has masked"
+
+
+@dataclass
+class _SdkRequest:
+    """A live request of an SDK's, which may be compared with many recorded ones."""
+
+    call: LLMCall
+    description: Description
+    lines: dict[int, Lines]
+    """By the format of the run that they are compared with."""
 
 
 def is_of_its_sort(question: Question, recorded: LLMCall) -> bool:
@@ -21,26 +39,45 @@ def is_of_its_sort(question: Question, recorded: LLMCall) -> bool:
     return recorded.source == question.call.source and (recorded.source == "sdk" or not recorded.within)
 
 
-class Requests:
-    """For one pairing of runs. Its user has the lock."""
+def _as_saved(call: LLMCall, description: Description, format: int) -> LLMCall:
+    """A live call's request as a file of this format would have it."""
+    live = LLMCall(model=call.model)
+    set_snapshots(live, {**description.snapshots})
+    return live if format > 2 else as_in_format_2(live)
 
-    def __init__(self, pairing: Pairing, comparer: alike.Comparer) -> None:
-        self._pairing, self._comparer = pairing, comparer
+
+class Requests:
+    """For one pairing of runs. Its user has the lock.
+
+    `key` is the one that sealed the saved run's digests. Only a recovery has it, and so only a recovery compares
+    secrets. With a key, `ignore` excuses no difference that can't be seen.
+    """
+
+    def __init__(self, pairing: Pairing, comparer: alike.Comparer, key: bytes | None = None) -> None:
+        self._pairing = pairing
+        self._comparer = comparer
+        self._key = key
         self._assumed: dict[Node, tuple[str, str]] = {}  # by saved sibling: who was told of it, and at what level
-        self._latest: tuple[LLMCall, Lines] | None = None  # of an SDK's request, which may be compared with many
+        self._latest: _SdkRequest | None = None
         self._lengths: dict[int, int] = {}  # in lines, by a recorded SDK request's id, so that few are read twice
 
     def is_same(self, question: Question, saved: Node, recorded: LLMCall) -> bool:
-        length, latest = self._lengths.get(id(recorded)), self._latest
-        if length is not None and latest is not None and latest[0] is question.call and len(latest[1]) != length:
+        description = self._describe(question, saved, recorded)
+        length = self._lengths.get(id(recorded))
+        if length is not None and length != len(self._sdk_lines(saved.recorded.format)):
             return False
-        then, now = self._lines(question, saved, recorded)
+        then, now = self._lines(question, description, saved, recorded)
         if recorded.source == "sdk":
             self._lengths[id(recorded)] = len(then)
-        return alike.is_same_request(then, now, saved.recorded.format)
+        if not alike.is_same_request(then, now, saved.recorded.format):
+            return False
+        return not self._unseen_difference(question, description, saved, recorded)
 
     def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
-        return alike.difference(*self._lines(question, saved, recorded), saved.recorded.format)
+        description = self._describe(question, saved, recorded)
+        then, now = self._lines(question, description, saved, recorded)
+        seen = alike.difference(then, now, saved.recorded.format)
+        return seen or self._unseen_difference(question, description, saved, recorded)
 
     def broken_assumption(self) -> str | None:
         """Check the siblings that had ended in the recording but not yet in the live run, and were taken on trust."""
@@ -52,27 +89,77 @@ class Requests:
                 return f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{found}"
         return None
 
-    def _lines(self, question: Question, saved: Node, recorded: LLMCall) -> tuple[Lines, Lines]:
-        """Of the recorded request, and of the live one as it would have been saved."""
+    def _describe(self, question: Question, saved: Node, recorded: LLMCall) -> Description:
+        """The live request as it would have been saved."""
         node, asked = question.node, question.asked
         assert node is not None and node.live.snapshotter is not None
-        live = LLMCall(model=node.live.snapshotter.label(asked.model))
-        if not isinstance(asked, Request):
-            if self._latest is None or self._latest[0] is not question.call:
-                set_snapshots(live, {**conversation.of_prompt(node.live.snapshotter, asked)})
-                self._latest = (question.call, [f"api: {question.call.api}", *self._of(live)])
-            return [f"api: {recorded.api}", *self._of(recorded)], self._latest[1]
+        if isinstance(asked, Prompt):
+            if self._latest is None or self._latest.call is not question.call:
+                self._latest = _SdkRequest(question.call, Description.of_prompt(node.live.snapshotter, asked), {})
+            return self._latest.description
         if asked.is_summary and node.live.query is not None:
             asked = copy.copy(asked)
             earlier = self._finished_as_then(node, saved, recorded.ends_seen)
             asked.recorded_context = summarize(node, node.live.query, "file", earlier)
-        set_snapshots(live, {**asked.describe(node.live.snapshotter)})
+        return asked.describe(node.live.snapshotter)
+
+    def _unseen_difference(self, question: Question, description: Description, saved: Node, recorded: LLMCall) -> str:
+        """What differs though the lines are the same. Empty if nothing is known to."""
+        if question.asked == Prompt() and saved.recorded.format > 2:
+            return _UNREADABLE
+        digests = recorded.hidden_digest.split()
+        if not digests:
+            return ""
+        node = question.node
+        assert node is not None and node.live.run is not None and node.live.snapshotter is not None
+        # A run that is answered from the record may know fewer secrets, so the saved masks are tried too.
+        as_saved = {name: whole(stored) for name, stored in snapshots(recorded).items()}
+        readings = [
+            Hidden.find(description, shown, node.live.run, node.live.snapshotter)
+            for shown in (description.snapshots, as_saved)
+        ]
+        hashes = {each for hidden in readings for each in hidden.hashes()}
+        for digest in digests:
+            is_sealed = digest.startswith(SEALED)
+            if not is_sealed and digest not in hashes and not self._is_excused(readings[0]):
+                return _OTHER_CUT
+            if is_sealed and self._key is not None and digest not in {seal(each, self._key) for each in hashes}:
+                return _OTHER_SECRET
+        return ""
+
+    def _is_excused(self, hidden: Hidden) -> bool:
+        """Whether a replay's `ignore` leaves out something in a value that is cut."""
+        texts = [value if isinstance(value, str) else json.dumps(value, default=repr) for value in hidden.cut_values]
+        lines = "\n".join(texts).split("\n")
+        return self._key is None and self._comparer.lines(lines) != lines
+
+    def _sdk_lines(self, format: int) -> Lines:
+        """Of the latest live request of an SDK's."""
+        latest = self._latest
+        assert latest is not None
+        if format not in latest.lines:
+            live = _as_saved(latest.call, latest.description, format)
+            latest.lines[format] = [f"api: {latest.call.api}", *self._of(live)]
+        return latest.lines[format]
+
+    def _lines(
+        self, question: Question, description: Description, saved: Node, recorded: LLMCall
+    ) -> tuple[Lines, Lines]:
+        """Of the recorded request, and of the live one."""
+        asked = question.asked
+        if not isinstance(asked, Request):
+            return [f"api: {recorded.api}", *self._of(recorded)], self._sdk_lines(saved.recorded.format)
+        live = _as_saved(question.call, description, saved.recorded.format)
         live.turn = asked.turn
         # Only our providers say what they add to a request, and only where the recording has that too.
         if asked.standing is not None and recorded.api and (recorded.turn or "messages" not in snapshots(recorded)):
             return self._of(recorded), self._of(live)
         more = ["tools"] if recorded.turn or live.turn else []
         if asked.standing is None and not recorded.api:
+            more.append("settings")
+        elif asked.standing is None and RUNTIME_OPTIONS in recorded.settings:
+            recorded = copy.copy(recorded)
+            recorded.settings = recorded.settings[RUNTIME_OPTIONS]
             more.append("settings")
         return self._of(own_part(recorded, *more)), self._of(own_part(live, *more))
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from agentic._snapshot import MARK, Snapshotter, decode
-from agentic._tree.messages import Answer, Message, Part, Prompt, url_part
+from agentic._tree.messages import Answer, Message, Part, Prompt, url_part, with_more_extra
 
 Secret = Literal[True] | list[str]
 """What a tool's decorator keeps out of the record: a whole value, or what its `redact` option names."""
@@ -30,6 +30,17 @@ def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
     if prompt.messages:
         content["messages"] = snapshotter.each(prompt.messages, snapshotter.value)
     return content
+
+
+def fields_of(prompt: Prompt) -> dict[str, object]:
+    """What `of_prompt` takes its snapshots of."""
+    return {
+        "settings": prompt.settings,
+        "response_format": prompt.response_format,
+        "tools": prompt.tools,
+        "system": prompt.system,
+        "messages": prompt.messages,
+    }
 
 
 def of_answer(snapshotter: Snapshotter, answer: Answer, secrets: ToolSecrets) -> dict[str, str]:
@@ -70,9 +81,26 @@ def is_marked(part: Part) -> bool:
     return "redact" in part or "recorded" in part
 
 
+def redacted_values(messages: list[Message], recorded: list[Message]) -> list[object]:
+    """The arguments and results of tools that `recordable` has masked or cut in these messages.
+
+    Those of a tool with `capture=False` are left out, as nothing is kept of them, not even a digest.
+    """
+    values = []
+    for message, recorded_message in zip(messages, recorded, strict=True):
+        for part, recorded_part in zip(message["parts"], recorded_message["parts"], strict=True):
+            if not is_marked(part) or part.get("redact") is True:
+                continue
+            field = "arguments" if part["type"] == "tool_call" else "response"
+            if part[field] != recorded_part[field]:
+                values.append(part[field])
+    return values
+
+
 def _recordable_part(snapshotter: Snapshotter, part: Part) -> Part:
     if part["type"] == "uri":
-        return url_part(part["modality"], part["uri"])
+        is_named = part["modality"] == "document" and "name" in part  # only a document's name is sent to the model
+        return with_more_extra(url_part(part["modality"], part["uri"]), {"file_name": part["name"]} if is_named else {})
     if not is_marked(part):
         return part
     part, field = dict(part), "arguments" if part["type"] == "tool_call" else "response"

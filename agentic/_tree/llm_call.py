@@ -13,6 +13,8 @@ from agentic._tree.stored import Stored, whole
 from agentic._tree.usage import Usage
 
 MAX_CHUNKS = 50_000
+RUNTIME_OPTIONS = "runtime_options"
+"""The key under which the `settings` of an SDK's request keep the options of the `Runtime` call that made it."""
 Snapshots = dict[str, Stored]
 """A call's content by the name of its field. An empty field isn't listed."""
 
@@ -61,12 +63,19 @@ class LLMCall:
     decorated_tools: list[str] | None = None
     """The names, among the reply's tool calls, for which the process had a decorated function."""
     hidden_digest: str = ""
-    """The digest of what the record masks or cuts of the request."""
+    """The digests of what the record masks or cuts of the request, with spaces between. That of a secret is sealed."""
     system: list[Any] = field(default_factory=list)
     messages: list[Any] = field(default_factory=list)
     tools: list[Any] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     output: list[Any] = field(default_factory=list)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle has no tie to the live run."""
+        state = vars(self).copy()
+        if (current_digest := state.pop("_current_digest", None)) is not None:
+            state["hidden_digest"] = current_digest()
+        return state
 
     def counted(self) -> Usage | None:
         """What it adds to a total. A reply that came with no counts makes the cost unknown."""
@@ -85,11 +94,21 @@ def set_snapshots(call: LLMCall, new: Snapshots) -> None:
     vars(call)["_snapshots"] = new
 
 
+def follow_hidden_digest(call: LLMCall, current_digest: Callable[[], str]) -> None:
+    """Have each copy of the call take its `hidden_digest` from this function.
+
+    A view makes a copy once the run has learnt another secret, which the digest may cover.
+    """
+    vars(call)["_current_digest"] = current_digest
+
+
 def with_snapshots(call: LLMCall, new: Snapshots, error: str) -> LLMCall:
     """A copy with other content."""
     other = copy.copy(call)
     set_snapshots(other, new)
     other.error = error
+    if not new:
+        other.hidden_digest = ""
     return other
 
 

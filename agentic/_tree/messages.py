@@ -138,4 +138,12 @@ def url_part(modality: str, url: str) -> Part:
     if not url.startswith("data:"):
         return {"type": "uri", "modality": modality, "uri": url}
     head, _, encoded = url.partition(",")
-    return media_part(modality, head.removeprefix("data:").partition(";")[0] or None, encoded)
+    part = media_part(modality, head.removeprefix("data:").partition(";")[0] or None, encoded)
+    if head.endswith(";base64"):
+        return part
+    # Read as base64, two texts that differ in punctuation have one hash.
+    return with_more_extra(part, {"url_sha256": hashlib.sha256(url.encode(errors="replace")).hexdigest()})
+
+
+def with_more_extra(part: Part, extra: dict[str, Any]) -> Part:
+    return {**part, "extra": {**part.get("extra", {}), **extra}} if extra else part
