@@ -116,6 +116,9 @@ class Watcher:
     def run_begins(self, run, name):
         pass
 
+    def knows_as_tool(self, name):
+        return False
+
     def stand_in(self, *args, **kwargs):
         yield from ()
 

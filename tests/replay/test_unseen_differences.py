@@ -17,14 +17,13 @@ import agentic
 from agentic import Runtime, agentic_function
 from agentic._replay import replay as replay_module
 from agentic._replay.requests import Requests
-from agentic._tree.run import Run
+from agentic._store import keys
 from agentic.testing import ReplayError, replay
 from support import lines
 from support.scripted import Script, completion
 
 RED, BLUE = b"\x89PNG red", b"\x89PNG tan"
 SECRET, OTHER_SECRET = "Zq8vT3mK1xWp9Lc4", "Hn5bR7dY2sFj6Ue0"
-KEY = b"k" * 32
 RUNTIME = Runtime(lambda blocks, **_: "ok")
 
 
@@ -80,8 +79,8 @@ def say(request, client):
 @pytest.fixture
 def with_key(monkeypatch):
     """A replay compares requests as a recovery does, which has the saved run's key."""
-    monkeypatch.setattr(Run, "digest_key", lambda run: KEY)
-    monkeypatch.setattr(replay_module, "Requests", functools.partial(Requests, key=KEY))
+    monkeypatch.setenv("AGENTIC_DIGEST_KEY", "the key of every run")
+    monkeypatch.setattr(replay_module, "Requests", functools.partial(Requests, key=keys.from_environment()))
 
 
 @pytest.mark.parametrize("history", [None, []], ids=["alone", "in a conversation"])
