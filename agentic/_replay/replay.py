@@ -60,7 +60,7 @@ class Replay:
         tell_apart([recorded])
         self._tool_use = ToolUse([recorded])
         self._tool_names = {node.name for node in self._tool_use.tools}
-        self._matcher = Matcher(comparer, list(self._tool_use.tools))
+        self._matcher = Matcher(comparer, self._tool_use.tools, self._tool_use.dispatchers)
         self._check_run()
 
     def finish(self) -> None:
@@ -68,7 +68,7 @@ class Replay:
         for following in self._runs.values():
             if problem := following.requests.broken_assumption():
                 self._fail(problem)
-            if following.other_root and following.has_answered_tool:
+            if following.other_root and following.has_answered_tool and not self._is_partial:
                 self._fail(following.other_root)
         if not self._is_partial:
             repeats = [each for each in self._runs.values() if self._root in each.pairing.live]
@@ -83,10 +83,10 @@ class Replay:
     def run_begins(self, run: TracedRun, name: str) -> None:
         """Each root of the saved one's name starts from the top."""
 
-    def knows_as_tool(self, name: str) -> bool:
+    def knows_as_tool(self, node: Node) -> bool:
         if isinstance(self._tools, str):
-            return self._tools == "recorded" and name in self._tool_names
-        return name in self._tools
+            return self._tools == "recorded" and self._tool_use.has_function_of(node)
+        return node.name in self._tools
 
     def allow_stray_tool(self, node: Node) -> None:
         """A replay answers the calls of every thread, so none is stray."""

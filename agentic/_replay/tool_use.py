@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from agentic._replay.matching import qualified_name
+from agentic._replay.matching import is_same_qualified_name, qualified_name
 from agentic._replay.order import identity
 from agentic._snapshot import decode, encode
 from agentic._tracing import registry
@@ -61,6 +61,8 @@ class ToolUse:
     def __init__(self, runs: list[Node]) -> None:
         self.tools: set[Node] = set()
         """The calls that count as tools: those of that kind, and those that stand for a model's tool call."""
+        self.dispatchers: set[Node] = set()
+        """Those of them that were handed a model's tool call."""
         self.unseen: dict[str, AskedTool] = {}
         """By id: the tool calls that ran, or may have, with no call to stand for them."""
         self.ever_unseen: list[AskedTool] = []
@@ -71,7 +73,7 @@ class ToolUse:
         """Those of the model's tools that a decorated call has stood for."""
         self._answered: set[str] = set()
         self._answerers: dict[str, list[Node]] = defaultdict(list)  # by the `identity` of the model call
-        self._dispatchers: set[str] = set()  # the qualified names of the functions that are known to be
+        self._dispatching_functions: set[str] = set()  # by qualified name
         readings = [_Reading(root) for root in runs]
         for reading in readings:
             self._learn_dispatchers(reading)
@@ -79,6 +81,14 @@ class ToolUse:
             self._find_answerers(reading)
         for reading in readings:
             self._judge(reading)
+        self._functions: dict[str, set[str]] = defaultdict(set)  # the tools' qualified names, by their names
+        for node in self.tools:
+            self._functions[node.name].add(qualified_name(node))
+
+    def has_function_of(self, live: Node) -> bool:
+        """Whether a live call below a root is of a function that the record has as a tool."""
+        functions = self._functions.get(live.name, ())
+        return live.parent is not None and any(is_same_qualified_name(qualified_name(live), each) for each in functions)
 
     def no_longer_decorated(self, model_call: LLMCall) -> list[Node]:
         """The calls that ran a reply's tools, and whose names no decorated function of this process has."""
@@ -91,7 +101,7 @@ class ToolUse:
         for asked in reading.asked:
             for node in asked.dispatchers if asked.answerer is None else ():
                 if node.kind == "tool" or node.recorded.reused or reading.has_told_outcome(asked, node):
-                    self._dispatchers.add(qualified_name(node))
+                    self._dispatching_functions.add(qualified_name(node))
 
     def _find_answerers(self, reading: "_Reading") -> None:
         self.tools.update(node for node in reading.nodes if node.kind == "tool" or node.recorded.reused)
@@ -99,6 +109,8 @@ class ToolUse:
             asked.answerer = asked.answerer or self._dispatcher_of(asked, reading) or reading.renamed_tool(asked)
             if asked.answerer is not None:
                 self.tools.add(asked.answerer)
+                if asked.answerer in asked.dispatchers:
+                    self.dispatchers.add(asked.answerer)
                 self._answerers[identity(asked.model_call)].append(asked.answerer)
                 reading.tool_names.add(asked.call.name)
         self.tool_names |= reading.tool_names
@@ -106,7 +118,7 @@ class ToolUse:
     def _dispatcher_of(self, asked: AskedTool, reading: "_Reading") -> Node | None:
         latest_first = asked.dispatchers[::-1]  # a guard or a parser comes before the function that runs the tool
         for node in latest_first:
-            if qualified_name(node) in self._dispatchers:
+            if qualified_name(node) in self._dispatching_functions:
                 return node
         if reading.response_to(asked) is not None:
             return None
