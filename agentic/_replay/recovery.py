@@ -68,7 +68,9 @@ class Recovery:
         self.stopper = Stopper()
         self._progress = Progress(lambda message: logger.warning("agentic: %s", message))
         self._pairings = [Pairing(run.root, comparer) for run in history.runs]
-        self._requests = [Requests(pairing, comparer) for pairing in self._pairings]
+        self._requests = [
+            Requests(pairing, comparer, run.key) for pairing, run in zip(self._pairings, history.runs, strict=True)
+        ]
         self._orders = [Order(pairing, self._progress) for pairing in self._pairings]
         self._tools = ToolsLeft(history, self._progress, self._matcher)
         self._model_calls = ModelCallsLeft(history, self._progress, comparer)

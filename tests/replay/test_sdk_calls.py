@@ -11,6 +11,7 @@ import openai
 import pytest
 from google import genai
 
+import agentic
 from agentic import agentic_function
 from agentic.testing import ReplayError, capture, replay
 from support.models import ModelServer, Verbatim
