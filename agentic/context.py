@@ -16,6 +16,7 @@ from agentic._store.saving import save
 from agentic._tree.marks import LogLine, Score
 from agentic._tree.node import Node
 from agentic._tree.query import Query, Render
+from agentic._tree.stored import whole
 from agentic._tree.view import view, view_causes, view_fidelity, view_marks, view_model_call
 
 
@@ -105,6 +106,7 @@ class Context(Node):
                 self.recorded,
                 args=shown.args or "{}",
                 result=shown.result or "null",
+                state=shown.stored_state and whole(shown.stored_state),
                 fidelity=view_fidelity(self, shown),
                 reply=shown.reply,
                 stacktrace=shown.stack,

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from agentic._llm.intercept import InterceptorError
+from agentic._snapshot.classes import class_member, compiled_base
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 
@@ -34,6 +35,10 @@ class FinalRecoveryError(RecoveryError, Exception):
         return _final, self.args
 
 
+class NotRestorable(Exception):
+    """A recorded outcome can't be given again. The message says why."""
+
+
 def _final(*args: Any) -> FinalRecoveryError:
     return FinalRecoveryError(*args)
 
@@ -44,13 +49,18 @@ def was_cancelled(saved: Node | LLMCall) -> bool:
 
 
 def rebuild(saved: Node | LLMCall) -> BaseException:
-    """The recorded exception. Its class is looked for among those that exist: a file never causes an import."""
-    status = saved.http_status if isinstance(saved, LLMCall) else None
-    if (kind := _in_modules(saved.error_type) or _among_subclasses(saved.error_type)) is not None:
+    """The recorded exception, with its class and its message only. A `StandIn` gives a call's with its attributes."""
+    return with_message(saved.error_type, saved.error, saved.http_status if isinstance(saved, LLMCall) else None)
+
+
+def with_message(error_type: str, message: str, status: int | None = None) -> BaseException:
+    """An exception of this class, which is looked for among those that exist: a file never causes an import."""
+    kind = _in_modules(error_type) or _among_subclasses(error_type)
+    if kind is not None and class_member(kind, "__del__") is None:
         with suppress(Exception):
-            return _instance(kind, saved.error, status)
-    module, _, name = saved.error_type.rpartition(".")
-    return _instance(type(name or "Error", (Exception,), {"__module__": module or "builtins"}), saved.error, status)
+            return _instance(kind, message, status)
+    module, _, name = error_type.rpartition(".")
+    return _instance(type(name or "Error", (Exception,), {"__module__": module or "builtins"}), message, status)
 
 
 def _in_modules(name: str) -> type[BaseException] | None:
@@ -76,14 +86,14 @@ def _among_subclasses(name: str) -> type[BaseException] | None:
 
 
 def _instance(kind: type[BaseException], message: str, status: int | None) -> BaseException:
-    """Made without `__init__`, whose arguments are unknown."""
+    """Made without its own `__new__` and `__init__`, whose arguments are unknown."""
     if kind is KeyError:  # its message is its key's `repr`
         with suppress(ValueError, SyntaxError):
             return KeyError(ast.literal_eval(message))
     if kind.__str__ is not BaseException.__str__ and kind.__str__ is not OSError.__str__:
         members = {"__str__": BaseException.__str__, "__module__": kind.__module__, "__qualname__": kind.__qualname__}
         kind = type(kind.__name__, (kind,), members)
-    error = kind.__new__(kind)
+    error: BaseException = compiled_base(kind).__new__(kind)
     error.args = () if message == kind.__name__ else (message,)
     vars(error)["message"] = message
     if status is not None:

@@ -1,123 +1,287 @@
-"""A recorded result as the value that it was. Its classes are found through the function's annotation."""
+"""Makes a recorded value again from its data and its shape.
 
-import dataclasses
+A file is data from outside. No constructor, validator or other method of a class that it names is run: those ran when
+the value was first made, and may not give the same twice.
+"""
+
+import collections
 import enum
-import inspect
+import itertools
 import sys
-import types
-import typing
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
-from agentic._snapshot import MARK, Form
-from agentic._snapshot.forms import FROM_TEXT
-from agentic._snapshot.readers import is_pydantic_model
-from agentic._wrapping.target import signature_of, unpartial
+from agentic._replay.errors import NotRestorable, with_message
+from agentic._replay.find_class import ClassFinder
+from agentic._snapshot import MARK, classes, forms, left_out
+from agentic._snapshot.classes import ClassPlan
+from agentic._snapshot.codecs import CODECS, codec_name
+from agentic._snapshot.forms import Shape
 
-_COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
-_READ_TEXT = {kind.__name__: read for kind, read in FROM_TEXT.items()}
-_IS_OF_TYPE: dict[str, Callable[[type], bool]] = {
-    "enum": lambda kind: issubclass(kind, enum.Enum),
-    "dataclass": dataclasses.is_dataclass,
-    "model": is_pydantic_model,
-    "named_tuple": lambda kind: issubclass(kind, tuple) and hasattr(kind, "_fields"),
-}
+__all__ = ["NotRestorable", "Restorer"]
+
+_EMPTY_SLOTS: dict[str, Callable[[], Any]] = {"set": set, "dict": dict, "NoneType": lambda: None}
+_FLAGS_OF: Any = vars(enum.Flag)["_missing_"].__func__
 
 
-class NotRestorable(Exception):
-    """The message says why."""
+class Restorer:
+    """Restores the outcome of one call of `fn`. If that `is_masked`, a mark may stand where an object stood."""
+
+    def __init__(self, fn: Callable[..., Any], is_masked: bool) -> None:
+        self._finder = ClassFinder(fn)
+        self._is_masked = is_masked
+        self._shared: dict[int, Any] = {}
+        self._classes: dict[tuple[str, str], type] = {}
+        self.has_left_out = False
+        """A `LeftOut` stands for one of its objects."""
+
+    def restore(self, data: Any, shape: Shape | None) -> Any:
+        """Raises `NotRestorable`."""
+        try:
+            return self._value(data, shape)
+        except NotRestorable:
+            raise
+        except Exception as error:
+            problem = f"{type(error).__name__}: {str(error)[:200]}"
+            raise NotRestorable(f"its recorded result no longer fits its classes ({problem})") from None
+
+    def _value(self, data: Any, shape: Shape | None) -> Any:
+        if shape is None:
+            return data
+        if self._is_masked and type(data) is str and MARK in data and not _is_text(shape):
+            return data
+        match shape.type:
+            case "same":
+                return self._shared[shape.id]
+            case "list":
+                made = self._note([], shape)
+                made += self._members(data, shape)
+                return made
+            case "dict" | "dict_by_int" | "pairs":
+                return self._dict(data, shape)
+            case "tuple":
+                return tuple(self._members(data, shape))
+            case "set":
+                made = self._note(set(), shape)
+                made.update(map(_as_key, self._members(data, shape)))
+                return made
+            case "frozenset":
+                return frozenset(map(_as_key, self._members(data, shape)))
+            case "enum" | "flags":
+                return self._enum(data, shape)
+            case "constant":
+                return self._constant(data, shape)
+            case "object":
+                return self._object(data, shape)
+            case _:
+                return self._note(self._from_parts(self._value(data, shape.member(0)), shape), shape)
+
+    def _from_parts(self, parts: Any, shape: Shape) -> Any:
+        if not all(map(_is_inert, _parts_in_use(parts, shape))):
+            raise TypeError(f"a {shape.type} is made from plain data")
+        match shape.type:
+            case "pieces":
+                starts = [0, *itertools.accumulate(shape.sizes[:-1])]
+                # The last piece has the rest, as a mask may have changed the length.
+                return [parts[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+            case "message":
+                return with_message(shape.name.replace(":", "."), parts)
+            case "response":
+                return left_out.join_response(shape.name, parts)
+            case "left_out":
+                self.has_left_out = True
+                return left_out.LeftOut(shape.name, bool(shape.detail), parts)
+            case _:
+                return CODECS[shape.type].join(parts, shape.detail)
+
+    def _note(self, made: Any, shape: Shape) -> Any:
+        if shape.id:
+            self._shared[shape.id] = made
+        return made
+
+    def _members(self, data: list[Any], shape: Shape) -> list[Any]:
+        if type(data) is not list:
+            raise TypeError(f"a {shape.type} is written as a list")
+        return [self._value(item, shape.member(position)) for position, item in enumerate(data)]
+
+    def _dict(self, data: Any, shape: Shape) -> Any:
+        made = self._note({}, shape)
+        if shape.type == "pairs":
+            for key, item in map(tuple.__iter__, self._members(data, shape)):
+                made[_as_key(key)] = item
+        else:
+            keys = map(int, data) if shape.type == "dict_by_int" else data
+            made.update(zip(keys, self._members(list(data.values()), shape), strict=True))
+        return made
+
+    def _class(self, shape: Shape) -> Any:
+        key = (shape.name, shape.layout)
+        if key not in self._classes:
+            self._classes[key] = self._find(shape)
+        return self._classes[key]
+
+    def _find(self, shape: Shape) -> type:
+        module, _, name = shape.name[:200].partition(":")
+        candidates = self._finder.candidates(shape.name)
+        if not candidates:
+            raise NotRestorable(
+                f"its recorded outcome has a {name} of {module} in it, and this process has no such class yet. "
+                "Import or define it before the rerun"
+            )
+        for kind in candidates:
+            plan = classes.plan_of(kind)
+            if issubclass(kind, enum.Enum) or (plan is not None and plan.layout == shape.layout):
+                return kind
+        if classes.plan_of(candidates[0]) is None:
+            raise NotRestorable(f"its recorded outcome has a {name} in it, which is never made from a file")
+        raise NotRestorable(f"the fields of {name} have changed since its result was recorded")
+
+    def _enum(self, data: str, shape: Shape) -> Any:
+        kind = self._class(shape)
+        if shape.type == "enum" and issubclass(kind, enum.Enum):
+            return kind._member_map_[data.partition(".")[2]]
+        if not issubclass(kind, enum.Flag):
+            raise TypeError(f"{shape.name} is no enum")
+        value = int(shape.detail)
+        known = kind._value2member_map_
+        return known[value] if value in known else _FLAGS_OF(kind, value)
+
+    def _constant(self, name: str, shape: Shape) -> Any:
+        kind = self._class(shape)
+        marker = vars(sys.modules[kind.__module__])[name]
+        if type(marker) is not kind or not classes.has_identity_only(marker):
+            raise TypeError(f"{name} is no longer a marker")
+        return marker
+
+    def _object(self, data: dict[str, Any], shape: Shape) -> Any:
+        kind = self._class(shape)
+        plan = classes.plan_of(kind)
+        if plan is None:
+            raise TypeError(f"{shape.name} has become an enum")
+        places = shape.places or forms.IN_DICT * len(data)
+        attributes = list(zip(data, places, data.values(), strict=True))
+        count = places.count(forms.AS_CONTENT) + places.count(forms.AS_FIELD)
+        content = self._members([item for _, _, item in attributes[:count]], shape)
+        made = self._note(_new(kind, plan, content, shape), shape)
+        if plan.is_model:
+            _prepare_model(made, plan, shape, list(data))
+        for position, (name, place, item) in enumerate(attributes[count:], count):
+            if place == forms.AS_CAUSE:
+                value = self._cause(item, shape.member(position))
+            else:
+                value = self._value(item, shape.member(position))
+            _put(made, plan, name, place, value)
+        return made
+
+    def _cause(self, data: Any, shape: Shape | None) -> Any:
+        """Its class may be of a library that only the tool imports, and then no handler can be asking for it."""
+        if shape is not None and shape.type == "object" and not self._finder.candidates(shape.name):
+            return with_message(shape.name.replace(":", "."), ", ".join(map(str, data["<args>"])))
+        return self._value(data, shape)
 
 
-def restore(plain: Any, form: Form | None, fn: Callable[..., Any]) -> Any:
-    """No constructor or validator runs: they ran when the value was made, and may not give the same twice."""
-    try:
-        return plain if form is None else _restore(plain, form, annotated_classes(fn))
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        raise NotRestorable(f"its recorded result no longer fits its classes ({type(error).__name__})") from None
+def _is_text(shape: Shape) -> bool:
+    """Whether a value of this shape can hold a mark."""
+    return shape.type in ("pieces", "message", "builtins.bytes", "builtins.bytearray")
 
 
-def _restore(plain: Any, form: Form | None, classes: dict[str, type]) -> Any:
-    if form is None or form.type == "pieces" or (isinstance(plain, str) and MARK in plain):
-        return plain
-    if form.type == "text":
-        return _READ_TEXT[form.name](plain)
-    if form.type == "enum":
-        return _class(form, classes)[plain.partition(".")[2]]
-    listed = plain.values() if isinstance(plain, dict) else plain
-    values = [_restore(item, form.each or form.members.get(n), classes) for n, item in enumerate(listed)]
-    if form.type in _COLLECTIONS:
-        return _COLLECTIONS[form.type](values)
-    members = dict(zip(map(int, plain) if form.type == "dict_by_int" else plain, values, strict=True))
-    return members if form.type in ("dict", "dict_by_int") else _object(_class(form, classes), members, form)
+def _parts_in_use(parts: Any, shape: Shape) -> list[Any]:
+    """Those that are looked into while a value is put together. The others are only stored in it."""
+    match shape.type:
+        case "datetime.datetime" | "datetime.time" if type(parts) is list:
+            return parts[:1]
+        case "left_out" if type(parts) is dict:
+            return []
+        case "response" if type(parts) is dict:
+            return [parts["status_code"], parts["headers"]]
+        case "pydantic_core.ValidationError" if type(parts) is dict:
+            used = [parts["title"]]
+            for error in map(dict.copy, list.copy(parts["errors"])):
+                context = dict.copy(error.get("ctx", {}))
+                used += [error["type"], error["loc"], *(item for key, item in context.items() if key != "error")]
+            return used
+        case _:
+            return [parts]
 
 
-def _class(form: Form, classes: dict[str, type]) -> Any:
-    kind = classes.get(form.name)
-    if kind is None or not _IS_OF_TYPE[form.type](kind):
-        raise NotRestorable(f"its result has a {form.name} in it, which its return annotation doesn't lead to")
-    return kind
+def _is_inert(value: Any) -> bool:
+    """Whether using it runs no method of a class that a file has chosen."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return all(map(_is_inert, value))
+    if kind is dict:
+        return all(map(_is_inert, value.items()))
+    return value is None or kind is str or kind is bool or codec_name(kind) in CODECS
 
 
-def _object(kind: Any, members: dict[Any, Any], form: Form) -> Any:
-    if form.type == "model":
-        names = list(kind.model_fields)
+def _as_key(value: Any) -> Any:
+    if not classes.is_plain_key(value):
+        raise TypeError(f"a {type(value).__name__} is never made a key from a file")
+    return value
+
+
+def _new(kind: type, plan: ClassPlan, content: list[Any], shape: Shape) -> Any:
+    """An object with its content and no attributes. Only methods of its built-in base are called."""
+    base: Any = plan.base
+    if base is tuple and plan.fields:
+        if len(content) != len(plan.fields):
+            raise ValueError(f"{plan.name} has {len(plan.fields)} fields")
+        return tuple.__new__(kind, content)
+    if base not in (*classes.IMMUTABLES, *classes.CONTAINERS) and not classes.is_exception_group(base):
+        return base.__new__(kind)
+    held: Any = content[0]
+    if not _is_content_of(base, held):  # another type's own methods would be asked for its items
+        raise TypeError(f"the content of {plan.name} is a {type(held).__name__}")
+    if classes.is_exception_group(base):
+        message, members = held
+        return base.__new__(kind, message, list.copy(members))
+    if base in classes.IMMUTABLES:
+        return base.__new__(kind, held)
+    made = base.__new__(kind)
+    if base is collections.deque:
+        base.__init__(made, held, int(shape.detail) if shape.detail else None)
+    elif issubclass(base, dict):
+        for key, item in held.items():
+            base.__setitem__(made, key, item)
+        if base is collections.defaultdict and shape.detail:
+            vars(base)["default_factory"].__set__(made, classes.FACTORIES[shape.detail])
     else:
-        names = kind._fields if form.type == "named_tuple" else [field.name for field in dataclasses.fields(kind)]
-    fields = {name: members.pop(name) for name in names if name in members}
-    takes_extra = form.type == "model" and kind.model_config.get("extra") == "allow"
-    if len(fields) < len(names) or (members and not takes_extra):
-        raise NotRestorable(f"the fields of {form.name} have changed since its result was recorded")
-    if form.type == "named_tuple":
-        return kind._make(fields.values())
-    made = object.__new__(kind)
-    if form.type == "model":  # as unpickling does it
-        given = {name for position, name in enumerate([*fields, *members]) if position not in form.unset}
-        state = {"__dict__": fields, "__pydantic_fields_set__": given, "__pydantic_private__": None}
-        made.__setstate__({**state, "__pydantic_extra__": members if takes_extra else None})
-    else:
-        for name, value in fields.items():
-            object.__setattr__(made, name, value)
+        base.__init__(made, held)
     return made
 
 
-def annotated_classes(fn: Callable[..., Any]) -> dict[str, type]:
-    """By name: the classes in a function's return annotation, those in their fields, and their subclasses."""
-    found: dict[str, type] = {}
-    pending, seen = [_return_annotation(fn)], {}
-    while pending:
-        if id(hint := pending.pop(0)) in seen:
-            continue
-        seen[id(hint)] = hint
-        if isinstance(hint, enum.Enum):  # in a `Literal`
-            pending.append(type(hint))
-        elif (origin := typing.get_origin(hint)) is not None:
-            pending += (origin, *typing.get_args(hint))
-        elif type(hint).__name__ == "TypeAliasType":
-            pending.append(hint.__value__)
-        elif hint is tuple:
-            found["tuple"] = tuple
-        elif isinstance(hint, type) and hint.__module__.partition(".")[0] not in sys.stdlib_module_names:
-            found.setdefault(hint.__name__, hint)
-            pending += (*_field_annotations(hint), *type.__subclasses__(hint))
-    return found
+def _is_content_of(base: type, held: object) -> bool:
+    if issubclass(base, dict):
+        return type(held) is dict
+    if base is collections.deque or classes.is_exception_group(base):
+        return type(held) is list
+    return type(held) is (bytes if base is bytearray else base)
 
 
-def _return_annotation(fn: Callable[..., Any]) -> Any:
-    """The others aren't evaluated, as they may name what is imported only for type checkers."""
-    inner = inspect.unwrap(unpartial(fn))
-    if inspect.isclass(inner):
-        return inner
-    body: Any = inner if inspect.isroutine(inner) else inner.__call__
-    with suppress(Exception):
-        holder = types.SimpleNamespace(__annotations__={"return": signature_of(fn).return_annotation})
-        return typing.get_type_hints(holder, body.__globals__, dict(inspect.getclosurevars(body).nonlocals))["return"]
-    return None
+def _prepare_model(made: Any, plan: ClassPlan, shape: Shape, names: list[str]) -> None:
+    """Fill the slots in which pydantic keeps what isn't a field."""
+    for slot, held in zip(classes.PYDANTIC_SLOTS, shape.detail.split(), strict=True):
+        if held != "unset":
+            plan.slots[slot].__set__(made, _EMPTY_SLOTS[held]())
+    unset = set(shape.unset)
+    if given := [name for position, name in enumerate(names) if position not in unset]:
+        plan.slots["__pydantic_fields_set__"].__get__(made).update(given)
 
 
-def _field_annotations(kind: Any) -> Iterable[Any]:
-    with suppress(Exception):
-        if is_pydantic_model(kind):
-            return [field.annotation for field in kind.model_fields.values()]
-        return typing.get_type_hints(kind).values()
-    return ()
+def _put(made: Any, plan: ClassPlan, name: str, place: str, value: Any) -> None:
+    """Store an attribute where it was, past any `__setattr__` or property."""
+    match place:
+        case forms.IN_DICT if type(made).__dictoffset__:
+            classes.instance_dict(made)[name] = value
+        case forms.IN_SLOT:
+            plan.slots[name].__set__(made, value)
+        case forms.IN_EXTRA:
+            plan.slots["__pydantic_extra__"].__get__(made)[name] = value
+        case forms.IN_PRIVATE:
+            plan.slots["__pydantic_private__"].__get__(made)[name] = value
+        case forms.AS_ARGS:
+            vars(BaseException)["args"].__set__(made, list.copy(value))
+        case forms.AS_CAUSE:
+            vars(BaseException)["__cause__"].__set__(made, value)
+        case _:
+            raise TypeError(f"{plan.name} has no place for {name}")

@@ -1,34 +1,33 @@
 """Acts out one recorded call of a decorated function."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import Any, cast
 
-from agentic._replay.errors import rebuild
+import msgspec
+from typing_extensions import Self
+
+from agentic._replay import format2_results
+from agentic._replay.errors import NotRestorable, rebuild, was_cancelled
 from agentic._replay.playback import pieces_of
-from agentic._replay.restore import NotRestorable, annotated_classes, restore
-from agentic._snapshot import CUT, MARK, Fidelity, decode
+from agentic._replay.restore import Restorer
+from agentic._snapshot import CUT, MARK, Fidelity, decode, errors
+from agentic._snapshot.forms import State
+from agentic._snapshot.left_out import NotRecorded
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
-from agentic._tree.node import Node
+from agentic._tree.node import Node, Returns
 from agentic._tree.stored import Part, Stored, whole
+from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True
+_FIRST_FORMAT_WITH_STATE = 3
 LOSSES = {
-    "cut": "its recorded result was cut (see max_value_bytes, max_value_items and max_value_depth)",
-    "described": "its result is or has an object that was only described",
+    "cut": "its recorded result or error was cut (see max_value_bytes, max_value_items and max_value_depth)",
+    "described": "its result or error is or has an object that was only described",
     "masked": "its recorded result has a secret masked in it",
     "": "it was saved by an earlier version, which didn't mark whether a result is exact",
 }
-
-
-def fidelity_of(saved: Node, fn: Callable[..., Any]) -> Fidelity:
-    """Of its result. A file that doesn't say is judged by its text, and is taken for JSON if the annotation allows."""
-    if saved.recorded.fidelity or saved.status != "success":
-        return saved.recorded.fidelity or "exact"
-    json = whole(saved.recorded.result)
-    if CUT in json or '"<' in json or annotated_classes(fn):
-        return "cut" if CUT in json else ""
-    return "masked" if MARK in json else "exact"
 
 
 def has_gaps(stored: Stored) -> bool:
@@ -48,29 +47,103 @@ def has_gaps(stored: Stored) -> bool:
 class StandIn:
     """What a function gave, ready to be given again. Making it raises `NotRestorable` if it can't be."""
 
+    fidelity: Fidelity
+    """Of its result and its error together: "exact" or "masked"."""
+
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
-        self._saved = saved
+        recorded = saved.recorded
         if fn is block:
             raise NotRestorable("it is a step, whose block can't be skipped as a decorated function's body can")
-        if not saved.recorded.has_values:
+        if not recorded.has_values:
             raise NotRestorable("it was saved with its values left out")
-        if has_gaps(saved.recorded.result):
+        if has_gaps(recorded.result) or has_gaps(recorded.state or ""):
             raise NotRestorable("part of its result never reached the file")
-        self.fidelity = fidelity_of(saved, fn)
-        if self.fidelity not in ("exact", "masked"):
-            raise NotRestorable(LOSSES[self.fidelity])
-        self._result = restore(decode(whole(saved.recorded.result)), saved.recorded.form, fn)
+        self._returns: Returns = recorded.returns
+        self._result: Any = None  # for a generator, its items
+        self._error: BaseException | None = None
+        self._is_pause = False
+        if recorded.format < _FIRST_FORMAT_WITH_STATE:
+            self._restore_without_state(saved, fn)
+        elif was_cancelled(saved) and recorded.returns in ("value", "coroutine"):  # its event loop will do that again
+            self.fidelity = "exact"
+            self._error = rebuild(saved)
+        else:
+            self._restore(saved, fn)
+
+    @classmethod
+    def of_result(cls, value: Any, fn: Callable[..., Any]) -> Self:
+        """One that delivers `value` as `fn` would. An exception is raised, and a generator yields the value's items."""
+        stand_in = cls.__new__(cls)
+        stand_in.fidelity = "exact"
+        stand_in._is_pause = False  # noqa: SLF001
+        stand_in._give(value, _how_it_returns(fn))  # noqa: SLF001
+        return stand_in
+
+    @property
+    def is_pause(self) -> bool:
+        """Whether the call ended with an exception by which a framework pauses, and that comes back exactly."""
+        return self._is_pause
 
     def function(self, turn: Waiting[None], is_async: bool) -> Callable[..., Any]:
         """One that delivers it as the real function would. `turn` waits until the call may end."""
-        returns = "coroutine" if is_async else self._saved.recorded.returns
         way = {
             "value": self._value,
             "coroutine": self._coroutine,
             "generator": self._generator,
             "async_generator": self._async_generator,
-        }[returns]
+        }["coroutine" if is_async else self._returns]
         return lambda *args, **kwargs: way(turn)
+
+    def _give(self, value: Any, returns: Returns) -> None:
+        self._returns = returns
+        self._error = value if isinstance(value, BaseException) else None
+        self._result = value if self._error is None else None
+        if returns in ("generator", "async_generator") and not isinstance(self._result, Iterable | None):
+            raise TypeError(f"the result of a generator is a list of its items, not {type(value).__name__}")
+
+    def _restore(self, saved: Node, fn: Callable[..., Any]) -> None:
+        recorded = saved.recorded
+        self.fidelity = _usable(recorded.fidelity or "described")
+        json = whole(recorded.state or "{}")
+        try:
+            state = msgspec.json.decode(json, type=State)
+        except (msgspec.MsgspecError, RecursionError):
+            raise NotRestorable("the `state` of its line is damaged") from None
+        marks = json.count(MARK)
+        if state.data is msgspec.UNSET:
+            snapshot = whole(recorded.result)
+            state.data = decode(snapshot)
+            marks += snapshot.count(MARK)
+        if marks > state.marks:  # as when a secret was masked later on another line, which this one repeats
+            self.fidelity = "masked"
+        restorer = Restorer(fn, is_masked=self.fidelity == "masked")
+        self._result = restorer.restore(state.data, state.shape)
+        if recorded.returns in ("generator", "async_generator") and type(self._result) not in (list, str):
+            raise NotRestorable("the `state` of its line has no items")
+        if saved.status != "success":
+            self._error = self._restore_error(saved, state, restorer)
+            is_ordinary = isinstance(self._error, Exception)
+            self._is_pause = saved.status == "cancelled" and is_ordinary and self.fidelity == "exact"
+
+    def _restore_error(self, saved: Node, state: State, restorer: Restorer) -> BaseException:
+        if state.error_shape is None and self.fidelity == "masked":  # its attributes were withheld
+            return rebuild(saved)
+        error = restorer.restore(state.error, state.error_shape)
+        if not issubclass(type(error), BaseException):
+            raise NotRestorable("the `state` of its line has no exception")
+        if restorer.has_left_out and self.fidelity == "exact" and not _has_message(error, saved.error):
+            raise NotRestorable("its error's message is made from an object that was only described")
+        return cast(BaseException, error)
+
+    def _restore_without_state(self, saved: Node, fn: Callable[..., Any]) -> None:
+        """Formats 1 and 2 have only the class and the message of an error."""
+        form = saved.recorded.form
+        self.fidelity = _usable(_fidelity_without_state(saved, fn))
+        self._result = format2_results.restore(decode(whole(saved.recorded.result)), form, fn)
+        if form is not None and form.type == "pieces" and isinstance(self._result, str):
+            self._result = list(pieces_of(self._result, form.sizes))
+        if saved.status != "success":
+            self._error = rebuild(saved)
 
     def _value(self, turn: Waiting[None]) -> Any:
         wait(turn)
@@ -90,14 +163,50 @@ class StandIn:
         await self._coroutine(turn)
 
     def _items(self) -> Iterator[Any]:
-        if isinstance(self._result, str):
-            return pieces_of(self._result, self._saved.recorded.form.sizes if self._saved.recorded.form else [])
-        return iter(self._result or ())
+        if isinstance(self._result, str | bytes):
+            return iter([self._result])
+        return iter(() if self._result is None else self._result)
 
     def _outcome(self) -> Any:
-        if self._saved.status != "success":
-            raise rebuild(self._saved)
+        if self._error is not None:
+            raise self._error
         return self._result
+
+
+def _usable(fidelity: Fidelity) -> Fidelity:
+    if fidelity not in ("exact", "masked"):
+        raise NotRestorable(LOSSES[fidelity])
+    return fidelity
+
+
+def _fidelity_without_state(saved: Node, fn: Callable[..., Any]) -> Fidelity:
+    """A file that doesn't say is judged by its text, and is taken for JSON if the annotation allows."""
+    if saved.recorded.fidelity or saved.status != "success":
+        return saved.recorded.fidelity or "exact"
+    json = whole(saved.recorded.result)
+    if CUT in json or '"<' in json or format2_results.annotated_classes(fn):
+        return "cut" if CUT in json else ""
+    return "masked" if MARK in json else "exact"
+
+
+def _has_message(error: BaseException, recorded: str) -> bool:
+    try:
+        return errors.message(error).startswith(recorded.partition(CUT)[0])
+    except NotRecorded:
+        return False
+
+
+def _how_it_returns(fn: Callable[..., Any]) -> Returns:
+    """By the function itself, and else by the one that it wraps or by its `__call__`."""
+    inner = unpartial(fn)
+    for each in (inner, inspect.unwrap(inner), type(inner).__call__):
+        if inspect.isasyncgenfunction(each):
+            return "async_generator"
+        if inspect.isgeneratorfunction(each):
+            return "generator"
+        if inspect.iscoroutinefunction(each):
+            return "coroutine"
+    return "value"
 
 
 def _after_others(turn: Waiting[None]) -> Waiting[None]:

@@ -57,6 +57,10 @@ class Readers:
                     return encoder
         return None
 
+    def has_own_reader(self, kind: type) -> bool:
+        """Whether a snapshot shows the content of this type, though it declares no fields."""
+        return any(_short_name(base) in _BY_NAME or _short_name(base) in _PRINTABLE for base in kind.__mro__)
+
     def _find(self, kind: type) -> Reader:
         if (encoder := self.encoder_of(kind)) is not None:
             return lambda value, walk: walk.value(encoder(value))
@@ -82,6 +86,16 @@ def _short_name(kind: type) -> str:
 
 def is_pydantic_model(kind: type) -> bool:
     return any(_short_name(base) == "pydantic.BaseModel" for base in kind.__mro__)
+
+
+@cached_by_class
+def is_pydantic_secret(kind: type) -> bool:
+    return any(_short_name(base) in _PYDANTIC_SECRETS for base in kind.__mro__)
+
+
+def declared_fields(kind: type) -> tuple[str, ...]:
+    """The fields of a dataclass, an attrs class or a named tuple."""
+    return tuple(name for name, _ in _fields(kind))
 
 
 def is_framework_context(kind: type) -> bool:
@@ -255,6 +269,7 @@ _HEADERS_AND_ROWS = table(
     werkzeug.Headers django.CaseInsensitiveMapping multidict.MultiDict multidict.MultiDictProxy multidict.CIMultiDict
     multidict.CIMultiDictProxy http.HTTPMessage wsgiref.Headers sqlalchemy.RowMapping asyncpg.Record"""
 )
+_PYDANTIC_SECRETS = table("pydantic.SecretStr pydantic.SecretBytes pydantic.Secret")
 _BY_NAME: dict[str, Reader] = {
     "builtins.str": lambda value, walk: walk.value(str.__str__(value)),
     "builtins.int": _int,
@@ -287,10 +302,7 @@ _BY_NAME: dict[str, Reader] = {
         f"collections.{name}": lambda v, walk: walk.value(stored_attribute(v, "data"))
         for name in ("UserDict", "UserList")
     },
-    **{
-        f"pydantic.{name}": lambda value, walk: walk.secret(stored_attribute(value, "_secret_value"))
-        for name in ("SecretStr", "SecretBytes", "Secret")
-    },
+    **dict.fromkeys(_PYDANTIC_SECRETS, lambda value, walk: walk.secret(stored_attribute(value, "_secret_value"))),
     **dict.fromkeys(("numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame", "torch.Tensor"), _array),
     "agentic._Proxy": lambda value, walk: walk.value(stored_attribute(value, "_inner")),
     "array.array": _bytes,

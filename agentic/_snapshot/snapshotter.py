@@ -11,7 +11,6 @@ import msgspec
 
 from agentic._snapshot import errors
 from agentic._snapshot.bounds import cut_text, fair_share, fit, items_mark, text_mark
-from agentic._snapshot.forms import Fidelity, Form, judge
 from agentic._snapshot.names import MARK, SecretNames
 from agentic._snapshot.redactor import Redactor
 from agentic._snapshot.rules import encodable
@@ -239,11 +238,6 @@ class Yields:
             self._plain.append(walk.value(item))
             self._items.append(item)
             self._size += sum(map(len, walk.strings[start:]))
-
-    def judge(self, result: Any, json: str) -> tuple[Fidelity, Form | None]:
-        """How true the snapshot of its `result()` is, and the form of that."""
-        fidelity, form = judge(result, json, self.walk, self._snapshotter.limits.reader)
-        return fidelity, Form("pieces", sizes=list(map(len, self._items))) if type(result) is str else form
 
     def result(self) -> tuple[Any, str]:
         """The real items, and their snapshot."""

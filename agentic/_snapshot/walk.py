@@ -10,7 +10,7 @@ from agentic._snapshot.bounds import CUT, items_mark, text_mark
 from agentic._snapshot.names import MARK, Secrecy, SecretNames, is_descriptive, is_store, table
 from agentic._snapshot.redactor import Redactor
 
-_MAX_KEY = 1024
+MAX_KEY = 1024
 _ITEM_BYTES = 64
 _MAX_BYTES = 16_384
 # By key: its neighbours that may name its value, as in `{"name": "API_KEY", "value": …}`.
@@ -37,6 +37,7 @@ class Walk:
 
     __slots__ = (
         "_above",
+        "_containers",
         "_hiding",
         "_limits",
         "_names",
@@ -51,6 +52,7 @@ class Walk:
     def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
         self._limits, self._names, self._redactor = limits, names, redactor
         self._above: list[int] = []
+        self._containers: list[int] = []  # the ids of all that it has entered
         self._hiding: Secrecy | None = None  # of the secret that it is inside
         self._unlisted = 0  # roughly the bytes of the items themselves, and of the strings that were masked whole
         self.items = limits.items
@@ -60,6 +62,11 @@ class Walk:
         """Roughly the bytes of what was only described."""
         self.is_json = True
         """It has met only JSON's own types."""
+
+    @property
+    def has_shared(self) -> bool:
+        """Whether it may have met one container twice, which JSON would make two."""
+        return len(self._containers) > 1 and len(set(self._containers)) < len(self._containers)
 
     def size(self) -> int:
         """Roughly the bytes of the values that it has walked."""
@@ -81,6 +88,7 @@ class Walk:
         if len(above) >= self._limits.depth:
             return f"{CUT}{readers.type_name(kind)} deeper than {self._limits.depth}]"
         above.append(id(value))
+        self._containers.append(id(value))
         try:
             if kind is dict:
                 return self.pairs(value.items(), len(value))
@@ -133,7 +141,7 @@ class Walk:
             if self.items <= 0:
                 break
             self.items -= 1
-            if type(key) is not str or len(key) > _MAX_KEY or key in plain:
+            if type(key) is not str or len(key) > MAX_KEY or key in plain:
                 key = self._key(key, plain)
             if not self._hiding:
                 strings.append(key)
@@ -225,7 +233,7 @@ class Walk:
 
     def _key(self, key: Any, taken: dict[str, Any]) -> str:
         self.is_json = False
-        plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= _MAX_KEY else self.value(key)
+        plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= MAX_KEY else self.value(key)
         text = _short(plain)
         return f"{text} ({len(taken)})" if text in taken else text
 
@@ -255,4 +263,4 @@ def _short(plain: Any) -> str:
         plain = f"({', '.join(f'{key}={_short(item)}' for key, item in plain.items())})"
     text = str(plain)
     # None of a long key is kept: it can't be cut safely before it has been redacted.
-    return text if len(text) <= _MAX_KEY else text_mark(len(text))
+    return text if len(text) <= MAX_KEY else text_mark(len(text))

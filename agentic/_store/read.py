@@ -18,7 +18,7 @@ from agentic._tree.marks import NO_MARKS, Marks
 from agentic._tree.node import Node, Origin, Recorded
 from agentic._tree.stored import LoadError, Stored
 from agentic._tree.usage import total
-from agentic._tree.values import SNAPSHOT_OF
+from agentic._tree.values import SNAPSHOT_OF, STORED_AS
 from agentic_exporters.support.guard import logger
 
 N = TypeVar("N", bound=Node)
@@ -212,9 +212,11 @@ def node_from(record: Record, node_class: type[N], parent: N | None, folded: dic
     recorded.capture = "all" if record.captured else "none"
     recorded.args, recorded.result = encode(record.params), encode(record.output)
     recorded.reply = None if record.raw_reply is None else encode(record.raw_reply)
+    recorded.state = None if record.state is None else encode(record.state)
     for name, stored in folded.items():
-        setattr(recorded, SNAPSHOT_OF[name], stored)
-        delattr(node, name)  # so that it is read from the snapshot
+        setattr(recorded, STORED_AS[name], stored)
+        if name in SNAPSHOT_OF:
+            delattr(node, name)  # so that it is read from the snapshot
     return node
 
 

@@ -7,7 +7,7 @@ from agentic._snapshot import encode
 from agentic._store.schema import Record
 from agentic._tree.llm_call import set_snapshots, snapshots
 from agentic._tree.stored import LoadError, Part, Repeat, Stored, join, members, split
-from agentic._tree.values import SNAPSHOT_OF
+from agentic._tree.values import STORED_AS
 
 MAX_ITEMS = 1 << 24
 _MAX_PATH = 40
@@ -25,7 +25,7 @@ class Parts:
         if any(not 0 < len(repeat.path) <= _MAX_PATH for repeat in record.repeats):
             raise LoadError(f"a path in `repeats` is empty, or longer than {_MAX_PATH}")
         values = {}
-        for field, repeats in _by_step(record.repeats, 0, [*SNAPSHOT_OF, "llm_calls"]).items():
+        for field, repeats in _by_step(record.repeats, 0, [*STORED_AS, "llm_calls"]).items():
             if field != "llm_calls":
                 values[str(field)] = self._restore(encode(getattr(record, str(field))), repeats, 1)
                 continue

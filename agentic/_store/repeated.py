@@ -10,7 +10,7 @@ from typing import Any
 from agentic._store.references import MAX_ITEMS
 from agentic._store.schema import PlainRecord
 from agentic._tree.stored import MAX_EXPANDED, LoadError, Path, Repeat
-from agentic._tree.values import SNAPSHOT_OF
+from agentic._tree.values import STORED_AS
 
 _MAX_HELD = 4 * MAX_ITEMS
 
@@ -87,4 +87,4 @@ def _put(record: PlainRecord, path: Path, value: Any) -> None:
 
 
 def _leads_to_value(path: Path) -> bool:
-    return path[0] in SNAPSHOT_OF or (path[0] == "llm_calls" and len(path) > 2)
+    return path[0] in STORED_AS or (path[0] == "llm_calls" and len(path) > 2)

@@ -63,6 +63,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     tool_call_id: str = ""
     fidelity: Fidelity = ""
     form: Form | None = None
+    state: Any = None
     returns: Returns = "value"
     closed_early: bool = False
     digests: dict[str, str] | None = None
@@ -90,7 +91,7 @@ def _shared_with(model: Any, *translated: str) -> list[str]:
 
 # A field that has the same name here and on the node, or on its `Recorded`, is written and read with no more code.
 NODE_FIELDS = _shared_with(Node, "parent", "children", "parent_span_id")
-RECORDED_FIELDS = _shared_with(Recorded)
+RECORDED_FIELDS = _shared_with(Recorded, "state")
 
 
 def copied(source: object, names: list[str]) -> dict[str, Any]:

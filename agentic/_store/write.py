@@ -133,6 +133,7 @@ def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> Non
         record.marks = _marks_from(shown.marks, record.logs_from)
     record.params = msgspec.Raw(spell(shown.stored_args or "{}", ["params"]))
     record.output = msgspec.Raw(spell(shown.stored_result or "null", ["output"]))
+    record.state = shown.stored_state and msgspec.Raw(spell(shown.stored_state, ["state"]))
     record.fidelity = view_fidelity(node, shown)
     record.raw_reply = shown.stored_reply and msgspec.Raw(spell(shown.stored_reply, ["raw_reply"]))
     record.llm_calls = [_model_call(view_model_call(node, call, "file"), n, spell) for n, call in enumerate(calls)]
@@ -173,6 +174,8 @@ def _shrink(record: Record, node: Node, calls: list[LLMCall]) -> bytes:
     keep = max(share // max(len(calls), 1), 256)
 
     def spell(stored: Stored, path: Path) -> str:
+        if path[0] == "state":
+            return whole(stored)
         if path[0] != "llm_calls":
             return fit(whole(stored), share)
         json = fit(whole(stored), keep, lambda mark, depth: {"type": "text", "text": mark} if depth == 0 else mark)
@@ -182,7 +185,9 @@ def _shrink(record: Record, node: Node, calls: list[LLMCall]) -> bytes:
     while True:
         _fill(record, node, calls, spell)
         if record.fidelity and len(whole(node.recorded.result)) * 4 > share:
-            record.fidelity, record.form = "cut", None
+            record.fidelity = "cut"
+            record.form = None
+            record.state = None
         record.prompt = cut_text(record.prompt, share // 8)
         written: list[Any] = record.llm_calls
         for call in written:

@@ -1,18 +1,35 @@
-"""Records how a call ended: the snapshot of its result, or its exception."""
+"""Records how a call ended: the snapshot of its result, or its exception, and what it takes to give that again."""
 
 from typing import Any
 
-from agentic._snapshot import Snapshotter, Yields, errors
-from agentic._snapshot.forms import judge
+from agentic._settings import Settings
+from agentic._snapshot import Limits, Snapshotter, Yields, errors
+from agentic._snapshot.states import EXACT, Judge, Judged, YieldedItems, state_of
 from agentic._tracing.run import TracedRun
 from agentic._tree.node import Node, Status
 from agentic._tree.stored import Stored
+
+# What a rerun can be given of a tool's outcome, unless the application has set the limits on values itself.
+MAX_TOOL_BYTES = 16 << 20
+MAX_TOOL_DEPTH = 64
+MAX_TOOL_ITEMS = 500_000
 
 
 class Outcome:
     """The outcome of one call. `result`, `snapshot` and `size` are final once the call has ended."""
 
-    __slots__ = ("_is_secret", "_node", "_run", "_snapshotter", "_yields", "result", "size", "snapshot")
+    __slots__ = (
+        "_is_secret",
+        "_items",
+        "_judged",
+        "_node",
+        "_run",
+        "_snapshotter",
+        "_yields",
+        "result",
+        "size",
+        "snapshot",
+    )
 
     def __init__(self, node: Node, run: TracedRun, snapshotter: Snapshotter, is_secret: bool) -> None:
         self._node = node
@@ -20,6 +37,8 @@ class Outcome:
         self._snapshotter = snapshotter
         self._is_secret = is_secret
         self._yields: Yields | None = None
+        self._items: YieldedItems | None = None
+        self._judged = Judged("described")
         self.result: Any = None
         self.snapshot: Stored = '"<not captured>"'
         self.size = 0
@@ -28,30 +47,42 @@ class Outcome:
     def expect_items(self) -> None:
         """The call has returned a generator, so its result is what that yields."""
         self._yields = Yields(self._snapshotter, self._is_secret)
+        if not self._is_secret:
+            self._items = YieldedItems(self._judge())
 
     def add_item(self, item: Any) -> None:
         if self._yields is not None:
             self._yields.add(item)
+        if self._items is not None:
+            self._items.add(item)
 
     def record_result(self, result: Any, has_raised: bool) -> None:
         snapshotter = self._snapshotter
+        walk = snapshotter.walk()
         self.result = result
         if self._yields is not None:
             self.result, snapshot = self._yields.result()
             self.size = self._yields.walk.size() or len(snapshot)
-            judged = self._yields.judge(self.result, snapshot)
         else:
-            walk = snapshotter.walk()
             snapshot = snapshotter.value(result, self._is_secret, walk)
             self.size = walk.size()
-            judged = judge(result, snapshot, walk, snapshotter.limits.reader)
         self.snapshot = self._run.keep(self._node, snapshot)
-        if not has_raised or self._yields is not None:
-            self._run.judge(self._node, *judged)
+
+        if self._items is not None:
+            self._judged = self._items.judged(snapshot)
+            self._items = None
+        elif self._is_secret:
+            self._judged = EXACT if self.result is None or type(self.result) is bool else Judged("masked")
+        else:
+            self._judged = self._judge().result(result, snapshot, walk)
+        if not has_raised:
+            self._record_state(EXACT)
 
     def record_error(self, error: BaseException, status: Status, owner: Any) -> None:
         """`owner` is the `self` of a method, whose secrets the message may quote."""
-        node, run, snapshotter = self._node, self._run, self._snapshotter
+        node = self._node
+        run = self._run
+        snapshotter = self._snapshotter
         snapshotter.learn_from(owner)
         message, error_type = snapshotter.error(error)
         run.fail(node, message, error_type, snapshotter.stack(error) if status == "error" else "")
@@ -59,3 +90,27 @@ class Outcome:
         run.blame.note(node, error)
         if node.parent is None:
             run.failed_at = run.blame.sources(error)
+        # Its attributes may hold what the application keeps out of files: this call's result, or another's values.
+        is_withheld = self._is_secret or (run.withholds_values and not node.live.is_tool)
+        self._record_state(self._judge().error(error, only_message=is_withheld))
+
+    def _judge(self) -> Judge:
+        return Judge(self._snapshotter, _tool_limits(self._run.settings) if self._node.live.is_tool else None)
+
+    def _record_state(self, error: Judged) -> None:
+        node = self._node
+        fidelity, state = state_of(self._judged, error, MAX_TOOL_BYTES)
+        self._run.judge(node, fidelity, None)
+        if state is not None:
+            node.recorded.state = self._run.keep(node, state)
+            self.size += len(state)
+
+
+def _tool_limits(settings: Settings) -> Limits:
+    given = settings.given
+    return Limits(
+        size=given.get("max_value_bytes", MAX_TOOL_BYTES),
+        depth=given.get("max_value_depth", MAX_TOOL_DEPTH),
+        items=given.get("max_value_items", MAX_TOOL_ITEMS),
+        reader=settings.limits.reader,
+    )

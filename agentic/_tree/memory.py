@@ -7,7 +7,7 @@ from agentic._snapshot import decode, encode, shorten
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
 from agentic._tree.node import Node
 from agentic._tree.stored import Part, Shelf, Stored, members, whole
-from agentic._tree.values import SNAPSHOT_OF
+from agentic._tree.values import SNAPSHOT_OF, STORED_AS
 
 _MIN_SHELVED = 256  # the note of where a text went takes about half of that
 
@@ -24,7 +24,7 @@ def size_of(stored: "Stored | None") -> int:
 def snapshots_of(holder: Node | LLMCall) -> list["Stored | None"]:
     if isinstance(holder, LLMCall):
         return list(snapshots(holder).values())
-    return [getattr(holder.recorded, name) for name in SNAPSHOT_OF.values()]
+    return [getattr(holder.recorded, name) for name in STORED_AS.values()]
 
 
 def drop_values(node: Node) -> None:
@@ -62,6 +62,7 @@ def keep_only_starts(holder: Node | LLMCall, keep: int) -> None:
         recorded.args = encode(
             {name: decode(shorten(json, keep)) for name, json in members(whole(recorded.args)).items()}
         )
-    if recorded.fidelity and not isinstance(recorded.result, str):
-        recorded.fidelity, recorded.form = "cut", None
+    if recorded.fidelity and not (isinstance(recorded.result, str) and isinstance(recorded.state, str | None)):
+        recorded.fidelity = "cut"
+        recorded.state = None
     recorded.result, recorded.reply = start(recorded.result), start(recorded.reply)

@@ -72,8 +72,9 @@ class Recorded:
     args: Stored = "{}"  # this and the next two are snapshots
     result: Stored = "null"
     reply: Stored | None = None
-    fidelity: Fidelity = ""  # of `result`
-    form: Form | None = None  # of `result`
+    state: Stored | None = None  # a `State`: what a rerun needs beside `result`
+    fidelity: Fidelity = ""  # of the outcome that `result` and `state` give
+    form: Form | None = None  # of `result`, in format 2
     returns: Returns = "value"  # how the result reached the caller. That of an `async def` counts as a value
     closed_early: bool = False  # of a generator that wasn't read to its end
     digests: dict[str, str] | None = None  # of what a tool or a root was given, as a file has them

@@ -55,6 +55,8 @@ class ValueField:
 
 SNAPSHOT_OF = {"params": "args", "output": "result", "raw_reply": "reply"}
 """For each value of a node, the field of its `Recorded` that has the snapshot."""
+STORED_AS = {**SNAPSHOT_OF, "state": "state"}
+"""For each field of a line that may have parts, the field of a node's `Recorded`."""
 for _names in SNAPSHOT_OF.items():
     setattr(Node, _names[0], ValueField(*_names))
 

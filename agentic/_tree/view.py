@@ -31,6 +31,7 @@ class NodeView:
     stored_result: "Stored | None" = None
     stored_reply: "Stored | None" = None
     marks: Marks = NO_MARKS
+    stored_state: "Stored | None" = None  # only a file and a copy of the node have it
 
     @property
     def annotations(self) -> dict[str, Any]:
@@ -76,13 +77,16 @@ def view(node: Node, audience: Audience) -> NodeView:
         return NodeView(doc, session, node.error_type, marks=marks)
     if (snapshotter := _knowing_more(node)) is None:
         error, stack = node.error, recorded.stacktrace
-        return NodeView(doc, session, error, stack, recorded.args, recorded.result, recorded.reply, marks)
+        return NodeView(
+            doc, session, error, stack, recorded.args, recorded.result, recorded.reply, marks, recorded.state
+        )
     state = (snapshotter.redactor.version, node.status, recorded.reply, marks)
     if (kept := node.live.shown) is None or kept[0] != state:
         mask = snapshotter.redactor.mask_known
         args, result = masked(recorded.args, snapshotter, keep_names=True), masked(recorded.result, snapshotter)
         reply = None if state[2] is None else masked(state[2], snapshotter)
         shown = NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), args, result, reply, marks)
+        shown.stored_state = recorded.state and masked(recorded.state, snapshotter)
         kept = node.live.shown = (state, shown)
     return cast(NodeView, kept[1])
 
@@ -97,13 +101,18 @@ def view_marks(node: Node, audience: Audience) -> Marks:
 
 
 def view_fidelity(node: Node, shown: NodeView) -> Fidelity:
-    """How true the result is that a view of the node shows."""
+    """How true the outcome is that a view of the node shows."""
     recorded = node.recorded
-    if shown.stored_result is recorded.result or not recorded.fidelity:
-        return recorded.fidelity
     if shown.stored_result is None:
         return ""
-    return "masked" if recorded.fidelity == "exact" and shown.result != whole(recorded.result) else recorded.fidelity
+    if recorded.fidelity != "exact":
+        return recorded.fidelity
+    is_masked = _differs(shown.stored_result, recorded.result) or _differs(shown.stored_state, recorded.state)
+    return "masked" if is_masked else "exact"
+
+
+def _differs(shown: "Stored | None", kept: "Stored | None") -> bool:
+    return shown is not kept and whole(shown or "null") != whole(kept or "null")
 
 
 def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:

@@ -1,6 +1,7 @@
 """Replay with recorded tools."""
 
 import asyncio
+import collections
 import datetime
 import decimal
 import enum
@@ -142,23 +143,15 @@ def test_any_nest_of_json_values_and_tuples_comes_back(tmp_path):
     check()
 
 
-def with_more_state():
-    gift = Gift(None)
-    gift.wrapped = True
-    return gift
-
-
 @pytest.mark.parametrize(
     ("value", "mark", "cause"),
     [
         ("x" * 2000, "cut", "was cut"),
         (list(range(20_000)), "cut", "was cut"),
         ([object()], "described", "only described"),
-        (b"abc", "described", "only described"),
+        (b"abc" * 1000, "cut", "was cut"),
         ("half a pair \ud800", "described", "only described"),
-        ({1: 1, "1": 2}, "described", "only described"),
-        (with_more_state(), "described", "only described"),
-        (ITEM, "exact", "Colour in it, which its return annotation doesn't lead to"),
+        (collections.defaultdict(lambda: 1), "described", "only described"),
     ],
     ids=lambda each: type(each).__name__,
 )

@@ -1,13 +1,19 @@
 """No field of a node gets past the masking."""
 
+import contextlib
 import copy
+import dataclasses
+import inspect
 import pickle
 
+import httpx
+import pydantic
 import pytest
 
 import agentic
 from agentic import Runtime, agentic_function
-from support import saved
+from agentic.testing import replay
+from support import lines, saved
 
 KEY = "Zq7mArKeR9xPlAnTeD4u"
 PROVIDER_KEY = f"sk-proj-{KEY}abcdef"
@@ -83,3 +89,115 @@ def test_a_pickle_from_a_version_with_other_fields_is_refused_and_not_shown_unma
     vars(earlier)["_args"] = '{"pin":"[redacted]"}'
     with pytest.raises(TypeError, match="pickled by an earlier agentic"):
         pickle.loads(pickle.dumps(earlier))
+
+
+class Holder:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+class Password:
+    def __init__(self, value):
+        self.value = value
+
+
+@dataclasses.dataclass
+class Hiding:
+    held: object = dataclasses.field(repr=False)
+
+
+def failing_with(**attributes):
+    error = ValueError("no")
+    vars(error).update(attributes)
+    raise error
+
+
+def call_tool(body, **options):
+    with contextlib.suppress(ValueError):
+        result = agentic_function(body, **{"kind": "tool", "name": "tool", **options})()
+        return list(result) if inspect.isgenerator(result) else result
+
+
+def shows_key(text):
+    """Also where each character has NULs beside it, or the key is in two pieces."""
+    return KEY[:10] in text.replace("\\u0000", "") or KEY[10:] in text
+
+
+NAMED = {
+    "bytes": lambda: b"\xff\0password=" + KEY.encode(),
+    "wide bytes": lambda: f"password={KEY}".encode("utf-16"),
+    "pieces": lambda: (piece for piece in (b"sk-proj-" + KEY[:10].encode(), KEY[10:].encode() + b"abcdef")),
+    "attribute": lambda: Holder(note=KEY, inner=Holder(_api_key=KEY)),
+    "wrapper": lambda: Holder(given=Password(KEY)),
+    "hidden field": lambda: Holder(inner=Hiding([KEY])),
+    "secret type": lambda: Holder(inner=pydantic.SecretStr(KEY)),
+    "headers": lambda: Holder(inner=httpx.Headers({"x-api-key": KEY})),
+    "url": lambda: Holder(inner=httpx.URL(f"https://ann:{KEY}@example.com")),
+    "key of bytes": lambda: Holder(inner={b"password": KEY.encode()}),
+    "past the cut": lambda: [*range(20_000), {"password": KEY}],
+    "error": lambda: failing_with(body={"client_secret": KEY}),
+}
+
+
+@pytest.mark.parametrize("body", NAMED.values(), ids=NAMED)
+def test_what_is_kept_for_a_rerun_has_no_secret(body, logs):
+    call_tool(body)
+    assert not shows_key(written(logs))
+    assert lines(*saved(logs))[0]["fidelity"] == "masked"
+
+
+UNNAMED = {
+    "bytes": lambda: b"\xff " + KEY.encode() + b" \xfe",
+    "wide bytes": lambda: KEY.encode("utf-16-be"),
+    "pieces": lambda: (piece for piece in (KEY[:10].encode(), KEY[10:].encode())),
+    "attribute": lambda: Holder(note=KEY),
+    "long attribute": lambda: Holder(lines=[f"this is line {n}" for n in range(500)] + [KEY]),
+    "error": lambda: failing_with(output=KEY.encode()),
+}
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_nodes": 2}, {"max_run_bytes": 1}, {"durable": True}], ids=str)
+@pytest.mark.parametrize("body", UNNAMED.values(), ids=UNNAMED)
+def test_what_is_kept_for_a_rerun_loses_a_secret_that_is_named_later(body, limits, logs):
+    agentic.configure(**limits)
+    step = agentic_function(lambda password=None: None)
+    agentic_function(lambda: [bool(call_tool(body)), step(), step(), step(), step(KEY)])()
+    assert not shows_key("".join(path.read_text() for path in saved(logs)))
+    assert lines(*saved(logs))[1]["fidelity"] == "masked"
+
+
+def test_a_result_that_repeats_one_which_was_masked_later_is_not_exact(logs):
+    agentic.configure(max_nodes=2)
+    step = agentic_function(lambda password=None: None)
+    body = UNNAMED["long attribute"]
+    root = agentic_function(lambda: [bool(call_tool(body)), bool(call_tool(body)), step(), step(), step(KEY)])
+    root()
+    with pytest.warns(UserWarning, match="secret") as caught, replay(*saved(logs), tools="recorded"):
+        root()
+    assert "tool_1" in "".join(str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("options", [{"capture": False}, {"redact": ["return"]}], ids=str)
+@pytest.mark.parametrize("name", ["attribute", "error"])
+def test_a_tool_that_withholds_its_result_keeps_nothing_for_a_rerun(name, options, logs):
+    call_tool(UNNAMED[name], **options)
+    assert KEY not in written(logs)
+
+
+def test_the_caller_does_not_save_the_attributes_of_an_error_from_a_call_that_withholds_values(logs):
+    inner = agentic_function(UNNAMED["error"], capture=False)
+    call_tool(lambda: inner(), kind="function")
+    assert KEY not in written(logs)
+
+
+def test_a_pickled_node_has_no_secret_in_what_it_keeps_for_a_rerun(tmp_path):
+    root = agentic_function(lambda: {"done": bool(call_tool(UNNAMED["attribute"])), "password": KEY})
+    root()
+    pickle.loads(pickle.dumps(root.context)).save("copy.jsonl")
+    assert lines("copy.jsonl")[1]["state"]["data"] == {"note": "[redacted]"}
+
+
+def test_a_secret_that_only_a_tools_state_has_changes_no_prompt():
+    root = agentic_function(lambda: call_tool(lambda: Holder(password=KEY)) and f"it is {KEY}")
+    root()
+    assert KEY in root.context.tree()

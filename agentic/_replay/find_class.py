@@ -1,0 +1,93 @@
+"""Finds the class that a file names among those that the process has. A file never causes an import."""
+
+import contextlib
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from agentic._replay.format2_results import annotated_classes
+from agentic._snapshot.classes import full_name
+
+_SCRIPTS = ("__main__", "__mp_main__")
+_MAX_NEARBY = 1000
+
+
+class ClassFinder:
+    """Looks for the classes of one function's outcome."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._fn = fn
+
+    def candidates(self, name: str) -> list[type]:
+        """The classes that `module:qualified.name` may mean, the likeliest first."""
+        module, _, qualified = name.partition(":")
+        # A function that defines a class makes a new one at each call, so the tool's own comes first.
+        if found := [kind for kind in self._nearby if full_name(kind) == name]:
+            return found + [kind for kind in self._all if full_name(kind) == name] if "<locals>" in name else found
+        if (in_module := _in_module(module, qualified)) is not None:
+            return [in_module]
+        if found := [kind for kind in self._all if full_name(kind) == name]:
+            return found
+        # It has moved to another module, as it does when a script is imported.
+        if found := [kind for kind in self._nearby if _qualified(kind) == qualified]:
+            return found
+        alike = [kind for kind in self._all if _qualified(kind) == qualified]
+        own_module = getattr(self._fn, "__module__", None)
+        if module in _SCRIPTS:
+            alike = [kind for kind in alike if kind.__module__ in (own_module, *_SCRIPTS)] or alike
+            return alike if len({kind.__module__ for kind in alike}) == 1 else []
+        return [kind for kind in alike if kind.__module__ in _SCRIPTS]
+
+    @functools.cached_property
+    def _nearby(self) -> list[type]:
+        return [*annotated_classes(self._fn).values(), *_in_closures(self._fn)]
+
+    @functools.cached_property
+    def _all(self) -> list[type]:
+        """Among the subclasses of one base, the latest comes first."""
+        found: dict[int, type] = {}
+        pending: list[type] = [object]
+        while pending:
+            kind = pending.pop()
+            if id(kind) not in found:
+                found[id(kind)] = kind
+                pending += type.__subclasses__(kind)
+        return [kind for kind in found.values() if hasattr(kind, "__module__")]
+
+
+def _qualified(kind: type) -> str:
+    return full_name(kind).partition(":")[2]
+
+
+def _in_module(module: str, qualified: str) -> type | None:
+    found: Any = sys.modules.get(module)
+    for part in qualified.split("."):
+        if not issubclass(type(found), type | types.ModuleType):
+            return None
+        found = inspect.getattr_static(found, part, None)
+    is_same = issubclass(type(found), type) and _qualified(found) == qualified
+    return found if is_same else None
+
+
+def _in_closures(fn: Callable[..., Any]) -> Iterator[type]:
+    """The classes that a function takes from the functions around it, and those of the objects that it takes."""
+    pending: list[Any] = [fn]
+    seen: set[int] = set()
+    while pending and len(seen) < _MAX_NEARBY:
+        value = pending.pop(0)
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        kind = type(value)
+        if kind is types.MethodType:
+            pending.append(value.__func__)
+        elif kind is types.FunctionType:
+            pending += value.__defaults__ or ()
+            for cell in value.__closure__ or ():
+                with contextlib.suppress(ValueError):  # it is empty
+                    pending.append(cell.cell_contents)
+        else:
+            yield value if issubclass(kind, type) else kind
