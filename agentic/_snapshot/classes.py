@@ -96,6 +96,8 @@ def compiled_base(kind: type) -> Any:
     """The nearest base with a `__new__` that isn't written in Python."""
     base: Any = kind
     while type(vars(base).get("__new__")) is not types.BuiltinFunctionType:
+        if base is collections.OrderedDict or base is collections.defaultdict:  # they use that of `dict`
+            break
         base = base.__base__
     return base
 

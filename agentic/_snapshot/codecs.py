@@ -152,13 +152,15 @@ def _cursor_with(names: tuple[str, ...]) -> Any:
 def _split_validation_error(error: Any) -> Parts | None:
     parts = {"title": error.title, "errors": error.errors(include_url=False)}
     with contextlib.suppress(Exception):  # as for an error type of the application's own
-        if not vars(error) and str(_join_validation_error(parts, "")) == str(error):
+        if not (vars(error) or error.args) and str(_join_validation_error(parts, "")) == str(error):
             return parts, ""
     return None
 
 
 def _join_validation_error(parts: dict[str, Any], detail: str) -> Any:
-    return imported("pydantic_core").ValidationError.from_exception_data(parts["title"], parts["errors"])
+    error = imported("pydantic_core").ValidationError.from_exception_data(parts["title"], parts["errors"])
+    error.args = ()  # as when a model raises it
+    return error
 
 
 def _as_text(read: Callable[[str], Any]) -> Codec:

@@ -90,6 +90,17 @@ def split_response(response: Any, names: SecretNames) -> dict[str, Any] | None:
     return parts
 
 
+def without_credentials(value: Any, names: SecretNames) -> Any:
+    """The headers of an error of urllib, less those with secret names, as `split_response` has them. Else the value."""
+    if codec_name(type(value)) != "http.HTTPMessage":
+        return value
+    headers = type(value)()
+    for name, text in value.raw_items():
+        if not names[name]:
+            headers.set_raw(name, text)
+    return headers
+
+
 def join_response(name: str, parts: dict[str, Any]) -> Any:
     """The reverse of `split_response`. `name` is the class's `codec_name`."""
     kept = _KEPT_OF_RESPONSE[name]

@@ -79,6 +79,8 @@ class Splitter:
         self._scanner: Snapshotter | None = None
         self.is_masked = False
         """It has put a mark in place of something that a class declares as secret."""
+        self.unhidden = 0
+        """How many fields it has kept that a snapshot masks only because their class keeps them out of its `repr`."""
         self.has_shared_items = False
         """Two of the values that it has split hold the same object, which their shapes don't say."""
 
@@ -94,11 +96,11 @@ class Splitter:
 
     def split(self, value: Any) -> Split:
         """Raises `TooLarge` or `NotSplittable`."""
-        room = (self._items_left, self._chars_left, self._causes)
+        room = (self._items_left, self._chars_left, self._causes, self.unhidden)
         try:
             split = self._value(value)
             if self._shared:  # only now is it known which objects need an id
-                self._items_left, self._chars_left, self._causes = room
+                self._items_left, self._chars_left, self._causes, self.unhidden = room
                 self._visits = {}
                 split = self._value(value)
         except RecursionError:
@@ -165,6 +167,8 @@ class Splitter:
             return self._constant(value, plan)
         if self._classes.setdefault((plan.name, plan.layout), kind) is not kind:
             raise NotSplittable  # two classes that a file couldn't tell apart
+        if self._is_error:
+            value = left_out.without_credentials(value, self._snapshotter.names)
         return self._mutable(value, plan)
 
     def _mutable(self, value: Any, plan: ClassPlan | None) -> Split:
@@ -307,9 +311,11 @@ class Splitter:
 
     def _attribute(self, owner: Any, attribute: _Attribute, is_hidden: bool) -> Split:
         name, place, value = attribute
-        if is_hidden and value is not None:
-            self.scanner.walk().named(name, value)
-            return self._mark()
+        if is_hidden:
+            if not (self._is_tool and _is_no_secret(owner, value)):
+                self.scanner.walk().named(name, value)
+                return self._mark()
+            self.unhidden += 1
         if place == forms.AS_CAUSE:
             return self._cause(value)
         if place not in (forms.AS_CONTENT, forms.AS_FIELD):
@@ -362,6 +368,13 @@ class Splitter:
 
 _ARGS: Any = vars(BaseException)["args"]
 _CAUSE: Any = vars(BaseException)["__cause__"]
+
+
+def _is_no_secret(owner: Any, hidden: Any) -> bool:
+    """Whether a field that its class hides is empty, or is one of those that LangChain's messages hide for brevity."""
+    if hidden is None or (any(type(hidden) is kind for kind in (str, list, dict, tuple, set)) and not hidden):
+        return True
+    return type(owner).__module__.startswith("langchain_core.messages.")
 
 
 def _content(value: Any, plan: ClassPlan) -> list[_Attribute]:

@@ -113,7 +113,7 @@ class Judge:
         if snapshot is not None and json != snapshot:
             if not self._is_tool:
                 return Judged("cut" if CUT in snapshot else "described")
-            if marks < snapshot.count(MARK):  # the data must show nothing that the snapshot hides
+            if marks + splitter.unhidden < snapshot.count(MARK):  # the data must show nothing that the snapshot hides
                 return Judged("described")
         own_json = None if json == snapshot else json
         if json == unmasked and not splitter.is_masked:

@@ -51,6 +51,7 @@ RESUMED = """
         print("ran")
         answer = interrupt({"order": order})
         message = ToolMessage(answer, tool_call_id="c1", artifact=Document("Terms", metadata={"page": 1}))
+        message.response_metadata["took"] = 1
         return Command(update={"messages": [message]})
 
     @agentic_function

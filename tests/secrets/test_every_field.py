@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import pickle
 
@@ -112,6 +113,11 @@ def failing_with(**attributes):
     raise error
 
 
+def in_two_pieces(text):
+    yield text[:12].encode()
+    yield text[12:].encode()
+
+
 def call_tool(body, **options):
     with contextlib.suppress(ValueError):
         result = agentic_function(body, **{"kind": "tool", "name": "tool", **options})()
@@ -126,7 +132,7 @@ def shows_key(text):
 NAMED = {
     "bytes": lambda: b"\xff\0password=" + KEY.encode(),
     "wide bytes": lambda: f"password={KEY}".encode("utf-16"),
-    "pieces": lambda: (piece for piece in (b"sk-proj-" + KEY[:10].encode(), KEY[10:].encode() + b"abcdef")),
+    "pieces": functools.partial(in_two_pieces, PROVIDER_KEY),
     "attribute": lambda: Holder(note=KEY, inner=Holder(_api_key=KEY)),
     "wrapper": lambda: Holder(given=Password(KEY)),
     "hidden field": lambda: Holder(inner=Hiding([KEY])),
@@ -149,7 +155,7 @@ def test_what_is_kept_for_a_rerun_has_no_secret(body, logs):
 UNNAMED = {
     "bytes": lambda: b"\xff " + KEY.encode() + b" \xfe",
     "wide bytes": lambda: KEY.encode("utf-16-be"),
-    "pieces": lambda: (piece for piece in (KEY[:10].encode(), KEY[10:].encode())),
+    "pieces": functools.partial(in_two_pieces, KEY),
     "attribute": lambda: Holder(note=KEY),
     "long attribute": lambda: Holder(lines=[f"this is line {n}" for n in range(500)] + [KEY]),
     "error": lambda: failing_with(output=KEY.encode()),

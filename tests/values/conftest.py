@@ -12,6 +12,10 @@ class Crash(Exception):
     pass
 
 
+def unchanged(result):
+    return result
+
+
 class Rerun:
     """Records an agent that calls one tool, and calls the agent again in a replay or a recovery."""
 
@@ -21,14 +25,18 @@ class Rerun:
         self.error = agentic.testing.ReplayError if mode == "replay" else agentic.RecoveryError
         self.runs = 0
 
-    def record(self, body, then=lambda: None, use=lambda result: result, **options):
-        """`use` is given the tool's result, and `then` is what the agent does afterwards."""
+    def record(self, body, use=unchanged):
+        """With `use`, the tool is a generator of the items of `body()`, which `use` reads."""
 
         def tool():
             self.runs += 1
             return body()
 
-        traced = agentic_function(tool, **{"kind": "tool", **options})
+        def generator():
+            yield from tool()
+
+        own = generator if use is not unchanged else tool
+        traced = agentic_function(own, name="tool", kind="tool")
         is_first = True
 
         @agentic_function
@@ -38,7 +46,6 @@ class Rerun:
             except Exception as error:
                 self.outcome = error
             agentic_function(lambda: None, name="next", kind="tool")()
-            then()
             if is_first:
                 raise Crash
 

@@ -11,8 +11,12 @@ from agentic._replay.stand_ins import StandIn
 from support import saved
 
 
+def no_waiting():
+    yield from ()
+
+
 def deliver(value, fn):
-    return StandIn.of_result(value, fn).function(iter(()), is_async=False)()
+    return StandIn.of_result(value, fn).function(no_waiting(), is_async=False)()
 
 
 def plain():
