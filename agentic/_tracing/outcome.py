@@ -13,6 +13,7 @@ from agentic._tree.stored import Stored
 MAX_TOOL_BYTES = 16 << 20
 MAX_TOOL_DEPTH = 64
 MAX_TOOL_ITEMS = 500_000
+_NOT_JUDGED = Judged("described")
 
 
 class Outcome:
@@ -38,7 +39,7 @@ class Outcome:
         self._is_secret = is_secret
         self._yields: Yields | None = None
         self._items: YieldedItems | None = None
-        self._judged = Judged("described")
+        self._judged = _NOT_JUDGED
         self.result: Any = None
         self.snapshot: Stored = '"<not captured>"'
         self.size = 0
