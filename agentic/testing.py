@@ -12,6 +12,7 @@ from agentic._llm.instrument import instrument, watch_requests
 from agentic._replay.alike import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.replay import Replay, Tools
+from agentic._snapshot.left_out import NotRecorded
 from agentic._tracing.tracer import tracer
 from agentic.context import Context, load
 
@@ -65,6 +66,8 @@ def replay(
     try:
         with instrument(), watch_requests(), tracer.interceptors.enter(active):
             yield
+    except NotRecorded as error:
+        raise ReplayError(str(error)).with_traceback(error.__traceback__) from None
     except Exception as error:
         if active.mismatch is None or error is active.mismatch:
             raise

@@ -166,7 +166,9 @@ class _Outcome:
             return f"its failure ended the run ({tool.error_type})"
         if tool.status == "cancelled" and not (was_cancelled(tool) and self._went_on(tool, tool)):
             return f"it had started, and was stopped before its end ({tool.error_type})"
-        return "its error's message was masked or cut" if MARK in tool.error or CUT in tool.error else ""
+        has_only_message = tool.recorded.format < 3  # a later file says how true the whole error is
+        is_inexact = has_only_message and (MARK in tool.error or CUT in tool.error)
+        return "its error's message was masked or cut" if is_inexact else ""
 
     def is_paused(self, tool: Node) -> bool:
         return tool.status == "cancelled" and tool not in self._fatal

@@ -14,6 +14,7 @@ from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History, SavedRun
 from agentic._replay.recovery import Recovery
 from agentic._settings import configuration
+from agentic._snapshot.left_out import NotRecorded
 from agentic._store import keys
 from agentic._store.chain import Chain
 from agentic._store.gaps import gap_in
@@ -70,6 +71,8 @@ def recover(
                 finally:
                     _remove_keys_if_done(recovery, history, chain)
         except BaseException as error:
+            if isinstance(error, NotRecorded):
+                stopper.stop(f"{error}. To raise an error of your own for that call, give it in results")
             if stopper.message is None or isinstance(error, KeyboardInterrupt):
                 raise
             message = _with_unknown_results(stopper.message, history, choices)

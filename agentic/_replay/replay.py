@@ -171,6 +171,8 @@ class Replay:
             raise self._fail(f"{where}: {problem}")
         self._check_no_unseen_tool(recorded, where)
         question.call.reused = identity(recorded)
+        if (run := run_of(node)) is not None:
+            run.is_replay = True
         turn = following.order.turn(recorded, saved)
         return Playback(recorded, saved, turn, lambda problem: self._fail(f"{where}: {problem}"))
 

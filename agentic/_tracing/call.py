@@ -177,8 +177,10 @@ class Call(Scope):
         with _capturing:
             self._outcome.add_item(item)
 
-    def exhausted(self) -> None:
+    def exhausted(self, has_value: bool = False) -> None:
         self.node.recorded.closed_early = False
+        if has_value:
+            self._outcome.lose_return_value()
 
     def _finish(self, result: Any, error: BaseException | None) -> None:
         node, run, outcome = self.node, self._run, self._outcome

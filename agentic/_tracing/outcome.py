@@ -20,6 +20,7 @@ class Outcome:
     """The outcome of one call. `result`, `snapshot` and `size` are final once the call has ended."""
 
     __slots__ = (
+        "_has_return_value",
         "_is_secret",
         "_items",
         "_judged",
@@ -37,6 +38,7 @@ class Outcome:
         self._run = run
         self._snapshotter = snapshotter
         self._is_secret = is_secret
+        self._has_return_value = False
         self._yields: Yields | None = None
         self._items: YieldedItems | None = None
         self._judged = _NOT_JUDGED
@@ -57,6 +59,10 @@ class Outcome:
         if self._items is not None:
             self._items.add(item)
 
+    def lose_return_value(self) -> None:
+        """The generator has returned a value beside its items. That isn't recorded, so the outcome isn't exact."""
+        self._has_return_value = True
+
     def record_result(self, result: Any, has_raised: bool) -> None:
         snapshotter = self._snapshotter
         walk = snapshotter.walk()
@@ -69,7 +75,9 @@ class Outcome:
             self.size = walk.size()
         self.snapshot = self._run.keep(self._node, snapshot)
 
-        if self._items is not None:
+        if self._has_return_value:
+            self._items = None
+        elif self._items is not None:
             self._judged = self._items.judged(snapshot)
             self._items = None
         elif self._is_secret:

@@ -95,8 +95,8 @@ class Scope:
         """Record what a generator in this scope has yielded."""
         raise NotImplementedError
 
-    def exhausted(self) -> None:
-        """Note that a generator in this scope has run to its own end."""
+    def exhausted(self, has_value: bool = False) -> None:
+        """Note that a generator in this scope has run to its own end, and whether it returned a value there."""
 
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
         """Record the outcome. Only the first ending counts; and none in a forked child, as the call is its parent's."""

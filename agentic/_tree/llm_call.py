@@ -78,10 +78,13 @@ class LLMCall:
         return state
 
     def counted(self) -> Usage | None:
-        """What it adds to a total. A reply that came with no counts makes the cost unknown."""
-        if self.reused:
-            return Usage(cost=0.0)
-        return self.usage or (Usage() if self.status == "success" or self.first_chunk_ms is not None else None)
+        """What it adds to a total, which is nothing if it was answered from a record."""
+        return Usage(cost=0.0) if self.reused else spent(self)
+
+
+def spent(call: LLMCall) -> Usage | None:
+    """What a call took when it was really made. A reply that came with no counts makes the cost unknown."""
+    return call.usage or (Usage() if call.status == "success" or call.first_chunk_ms is not None else None)
 
 
 def snapshots(call: LLMCall) -> Snapshots:

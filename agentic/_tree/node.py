@@ -18,7 +18,7 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks
 from agentic._tree.query import Query, Render
 from agentic._tree.stored import Stored
-from agentic._tree.usage import Usage
+from agentic._tree.usage import Usage, total
 
 Status = Literal["running", "success", "error", "cancelled"]
 Kind = Literal["function", "agent", "tool"]
@@ -129,6 +129,7 @@ class Live:
     query: Query | None = None  # the decorator's `summarize`
     masked_at: int = 0  # the redactor's version when the call began
     children: ChildIndex | None = None
+    replayed_usage: Usage | None = None  # of the subtree's model calls that a replay answered, which no file counts
     is_tool: bool = False  # it has `kind="tool"`, or answers a model's tool call
     digests: Digests | None = None  # of what a tool or a root was given. Plain JSON arguments need none
     work: Any = None  # what it has handed to other threads; `_tracing/background.py` owns this
@@ -193,8 +194,8 @@ class Node:
 
     @property
     def usage(self) -> Usage:
-        """Tokens and cost of this call and all below it."""
-        return self.recorded.usage or Usage()
+        """Tokens and cost of this call and all below it. In a live replay, those that were recorded."""
+        return total(self.recorded.usage, self.live.replayed_usage) or Usage()
 
     def walk(self) -> Iterator[Self]:
         """This node and all below it, in the order of `tree()`."""

@@ -12,7 +12,7 @@ from agentic._settings import Settings
 from agentic._snapshot import Fidelity, Form
 from agentic._tree.folding import MIN_PART, Folder
 from agentic._tree.labels import LabelSet
-from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
+from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots, spent
 from agentic._tree.marks import MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES, NO_MARKS, LogLine, Marks, Score
 from agentic._tree.memory import size_of
 from agentic._tree.node import ChildIndex, Node, Status
@@ -48,6 +48,7 @@ class Run:
         self.lost = 0  # nodes that left memory without reaching a file
         self.size = 0  # of its snapshots, roughly
         self.withholds_values = False  # some call keeps its values out of files
+        self.is_replay = False
         self.asked_tools = AskedTools()
         self.sessions: dict[str, dict[str, Any]] = {}
         self.labels = LabelSet()  # annotations join when their call ends, as they may be replaced until then
@@ -213,6 +214,9 @@ class Run:
     def finish_model_call(self, node: Node, call: LLMCall) -> bool:
         with self.lock:
             self.open_model_calls -= 1
+            if call.reused and self.is_replay:
+                for each in (node, *node.ancestors()):
+                    each.live.replayed_usage = total(each.live.replayed_usage, spent(call))
             return self._spend(node, call.counted())
 
     def add_to_model_call(self, node: Node, call: LLMCall, usage: Usage | None) -> bool:

@@ -141,7 +141,7 @@ class Generator(_Iterator):
     def _stopped(self, error: BaseException) -> None:
         if self._inner.gi_frame is None:  # else it was misuse, such as a second thread's, and it lives on
             if not isinstance(error, GeneratorExit):
-                self._scope.exhausted()
+                self._scope.exhausted(has_value=isinstance(error, StopIteration) and error.value is not None)
             self._scope.end(None, None if isinstance(error, StopIteration | GeneratorExit) else error)
 
     def __del__(self) -> None:
