@@ -11,6 +11,7 @@ from agentic import _checks as check
 from agentic._llm.instrument import instrument, watch_requests
 from agentic._replay.alike import Comparer, Ignored
 from agentic._replay.errors import ReplayError
+from agentic._replay.processes import watch_processes
 from agentic._replay.replay import Replay, Tools
 from agentic._snapshot.left_out import NotRecorded
 from agentic._tracing.tracer import tracer
@@ -64,7 +65,7 @@ def replay(
     )
     active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
     try:
-        with instrument(), watch_requests(), tracer.interceptors.enter(active):
+        with instrument(), watch_requests(), watch_processes(), tracer.interceptors.enter(active):
             yield
     except NotRecorded as error:
         raise ReplayError(str(error)).with_traceback(error.__traceback__) from None

@@ -72,6 +72,15 @@ class Interceptor(Protocol):
     def run_begins(self, run: TracedRun, name: str) -> None:
         """A root of this name is about to start."""
 
+    def knows_as_tool(self, node: Node) -> bool:
+        """Whether the record has this call's function as a tool, whatever its kind."""
+
+    def allow_stray_tool(self, node: Node) -> None:
+        """Raise, unless this tool may run. It has no caller, and its thread is in no block."""
+
+    def allow_other_process(self, caller: Node | None, function: str) -> None:
+        """Raise, unless the function of this name may be handed to another process."""
+
     def stand_in(
         self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
     ) -> Waiting[Callable[..., Any] | None]:

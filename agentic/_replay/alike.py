@@ -25,6 +25,7 @@ class Comparer:
     def __init__(self, ignore: Ignored) -> None:
         if not isinstance(ignore, list | tuple) or not all(isinstance(each, str | re.Pattern) for each in ignore):
             raise TypeError("ignore must be a list of argument names and regular expressions")
+        self._given = set(ignore)
         self._names = {each for each in ignore if isinstance(each, str) and _NAME.fullmatch(each)}
         try:
             self._patterns = [re.compile(each) for each in ignore if each not in self._names]
@@ -46,7 +47,7 @@ class Comparer:
         ]
 
     def is_ignored(self, name: str) -> bool:
-        return name in self._names
+        return name in self._given
 
     def lines(self, lines: list[str]) -> list[str]:
         """Those of a request, as they are compared."""

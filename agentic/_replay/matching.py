@@ -1,6 +1,7 @@
 """Whether a live call of a tool is the same call as a saved one: the same function, given the same things."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -103,17 +104,27 @@ class Matcher:
     def __init__(self, comparer: Comparer, tools: Set[Node], dispatchers: Set[Node]) -> None:
         self.comparer = comparer
         self._dispatchers = dispatchers
-        # What a tool changes of its owner or its closure, such as a list of its calls, doesn't say which call it is.
-        changed = (name for tool in tools for name in tool.recorded.changed or ())
-        self._state = {name for name in changed if name.startswith((CLOSURE, "self."))}
+        # What a function changes of its owner or closure, such as a list of its calls, tells no calls apart.
+        self._state: dict[str, set[str]] = defaultdict(set)  # by qualified name
+        for tool in tools:
+            changed = tool.recorded.changed or ()
+            self._state[qualified_name(tool)].update(name for name in changed if name.startswith((CLOSURE, "self.")))
+        self._all_state = set().union(*self._state.values())
+        self._lost_changes: set[str] = set()
 
     def changed_by(self, saved: Node) -> list[str]:
-        """The names of the values that a saved tool was given and then changed, less those that are ignored.
-
-        The variables of its closure weren't given to it: they count as globals do.
-        """
+        """The names of the arguments and attributes that a saved tool changed, less those that are ignored."""
         names = saved.recorded.changed or ()
         return _outermost([name for name in names if not (name.startswith(CLOSURE) or self._is_ignored(name))])
+
+    def lost_closure_changes(self, saved: SavedInputs, live: SavedInputs) -> list[str]:
+        """The variables of its closure that a saved tool changed, and that are seen to lack the change now."""
+        names = [name for name in saved.node.recorded.changed or () if name.startswith(CLOSURE)]
+        for name in names:
+            then, now = saved.digests.get(name), live.digests.get(name)
+            if then is not None and now is not None and then in (now, seal(now, saved.key or b"")):
+                self._lost_changes.add(name)
+        return _outermost([name for name in names if name in self._lost_changes and not self._is_ignored(name)])
 
     def difference(self, saved: SavedInputs, live: SavedInputs, with_function: bool = True) -> Difference:
         found = Difference()
@@ -164,13 +175,15 @@ class Matcher:
         if recorded.digests is None:
             return {}
         now = live.digests if recorded.has_values else by_top_name(live.digests)
+        # A call that never ended doesn't say what it changed.
+        state = self._all_state if saved.node.status == "running" else self._state.get(qualified_name(saved.node), ())
         found: dict[str, Difference] = {}
         for name, then in saved.digests.items():
             top = top_name(name)
             if name.startswith((CLOSURE, FUNCTION)) and name not in now:  # the function has been edited
                 continue
             difference = found.setdefault(top, Difference())
-            if name in self._state or self._is_ignored(name) or (name != top and name not in now):
+            if name in state or self._is_ignored(name) or (name != top and name not in now):
                 continue
             if name not in now:
                 difference.changed.append(name)
@@ -190,7 +203,10 @@ class Matcher:
         return {name: Difference([] if then[name] == now[name] else [name]) for name in then.keys() & now}
 
     def _is_ignored(self, name: str) -> bool:
-        return any(map(self.comparer.is_ignored, name.split(".")))
+        """By any part of the name, such as `id`, or by its start, such as `self.order`."""
+        parts = name.removeprefix(f"{CLOSURE}.").split(".")
+        starts = (".".join(parts[:count]) for count in range(2, len(parts) + 1))
+        return any(map(self.comparer.is_ignored, [*parts, *starts]))
 
 
 def _essence(value: Any) -> Any:
@@ -236,8 +252,3 @@ def is_same_qualified_name(one: str, other: str) -> bool:
 def shown(names: list[str]) -> list[str]:
     """Names as a message gives them."""
     return [name.removeprefix(f"{CLOSURE}.") for name in names]
-
-
-def to_ignore(names: list[str]) -> list[str]:
-    """What `ignore` must have for these values to be left out, and no more than needed."""
-    return list(dict.fromkeys(name.rpartition(".")[2] for name in names))

@@ -6,6 +6,7 @@ holds both side by side: in one list, tuple, set or dict, or as constants of one
 """
 
 import sys
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -37,20 +38,24 @@ def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> 
 
 
 def _groups(live: SavedInputs, application: str) -> Iterator[list[Any]]:
-    """The members of each container that the code which led to this call can see."""
+    """The members of each container that the application's running code can see."""
     values: list[Any] = []
     for node in live.node.ancestors():
         values += node.params.values()
-    frame: FrameType | None = sys._getframe()  # noqa: SLF001
-    while frame is not None:
+    for frame in _running_frames():
         if not is_library(frame.f_globals.get("__name__"), application):
             code = frame.f_code
             yield [constant for constant in code.co_consts if isinstance(constant, str)]
             values += [*frame.f_locals.values(), *code.co_consts, *map(frame.f_globals.get, code.co_names)]
-        frame = frame.f_back
     for value in values:
         if type(value) in (list, tuple, set, frozenset, dict) and 1 < len(value) <= _MAX_MEMBERS:
             yield [*value, *value.values()] if type(value) is dict else list(value)
+
+
+def _running_frames() -> Iterator[FrameType]:
+    """Those of every thread, since a pool's job has its caller on another."""
+    for innermost in sys._current_frames().values():  # noqa: SLF001
+        yield from (frame for frame, _ in traceback.walk_stack(innermost))
 
 
 def _hashes_in(group: list[Any], application: str) -> set[str]:

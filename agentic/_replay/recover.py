@@ -12,6 +12,7 @@ from agentic._replay.alike import Comparer, Ignored
 from agentic._replay.choices import Choices
 from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History, SavedRun
+from agentic._replay.processes import watch_processes
 from agentic._replay.recovery import Recovery
 from agentic._settings import configuration
 from agentic._snapshot.left_out import NotRecorded
@@ -65,7 +66,7 @@ def recover(
         stopper = recovery.stopper
         hooks = instrument() if history.was_instrumented else nullcontext()
         try:
-            with hooks, watch_requests(), tracer.interceptors.enter(recovery, is_private=True):
+            with hooks, watch_requests(), watch_processes(), tracer.interceptors.enter(recovery, is_private=True):
                 try:
                     yield
                 finally:

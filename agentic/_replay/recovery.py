@@ -109,6 +109,12 @@ class Recovery:
                 f"agentic.bind(). If the tool is safe to repeat, pass rerun={[*self._choices.rerun, node.name]}"
             )
 
+    def allow_other_process(self, caller: Node | None, function: str) -> None:
+        self.stopper.check()
+        is_inside_tool = caller is not None and any(each.live.is_tool for each in (caller, *caller.ancestors()))
+        if not (is_inside_tool or self._choices.lets_run(function)):  # a tool that runs has been let run whole
+            raise self.stopper.stop(stops.other_process(caller, function, self._choices.rerun))
+
     def allow(self, request: UnrecordedRequest) -> None:
         if request.asks_model:
             self.stopper.check()
@@ -244,7 +250,10 @@ class Recovery:
             self._why_no_new_call = "the saved run has succeeded, so the secrets in its calls can't be compared"
         if not difference.is_none():
             raise NotRestorable(stops.difference_text(difference))
-        if why := why_unskippable(saved, self._matcher):
+        changed = self._matcher.changed_by(saved)
+        if saved is effect.node:
+            changed += self._matcher.lost_closure_changes(self._tools.inputs(effect), call.inputs)
+        if why := why_unskippable(saved, changed):
             raise NotRestorable(why)
         if effect.may_rerun and self._choices.lets_run(call.node.name, effect.label):
             raise NotRestorable("its failure may have ended the run")

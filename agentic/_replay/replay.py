@@ -91,6 +91,12 @@ class Replay:
     def allow_stray_tool(self, node: Node) -> None:
         """A replay answers the calls of every thread, so none is stray."""
 
+    def allow_other_process(self, caller: Node | None, function: str) -> None:
+        is_answered = self._tools == "recorded" if isinstance(self._tools, str) else function in self._tools
+        is_inside_tool = caller is not None and any(each.kind == "tool" for each in (caller, *caller.ancestors()))
+        if is_answered and not is_inside_tool and function not in self._rerun:
+            raise self._fail(stops.other_process(caller, function, self._rerun))
+
     def allow(self, request: UnrecordedRequest) -> None:
         what = "asks a model through a client that isn't recorded" if request.asks_model else "is no model call"
         where = f"{request.node.path}: " if request.node else ""
@@ -301,7 +307,7 @@ class Replay:
         try:
             if saved.status == "running" or not (saved.recorded.has_run or saved.recorded.reused):
                 raise NotRestorable("the saved run stops during this call")
-            if why := why_unskippable(saved, self._matcher):
+            if why := why_unskippable(saved, self._matcher.changed_by(saved)):
                 raise NotRestorable(why)
             stand_in = StandIn(saved, fn)
         except NotRestorable as problem:

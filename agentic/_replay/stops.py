@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentic._replay.matching import Difference, shown, to_ignore
+from agentic._replay.matching import Difference, shown
 from agentic._replay.tool_use import AskedTool
 from agentic._snapshot import encode, one_line
 from agentic._snapshot.digests import FUNCTION
@@ -27,11 +27,11 @@ def difference_text(difference: Difference) -> str:
     if FUNCTION in difference.changed:
         return f"it is of another function (if that has only moved, pass ignore={[FUNCTION]})"
     if names := difference.changed:
-        return f"it has other values for {shown(names)} (if they change by themselves, pass ignore={to_ignore(names)})"
+        return f"it has other values for {shown(names)} (if they change by themselves, pass ignore={shown(names)})"
     names = [*difference.unreadable, *difference.secret]
     return (
         f"its arguments {shown(names)} were masked, cut or only described, and no digest shows that they are "
-        f"the same (if they don't matter, pass ignore={to_ignore(names)})"
+        f"the same (if they don't matter, pass ignore={shown(names)})"
     )
 
 
@@ -89,6 +89,14 @@ def no_longer_decorated(node: Node) -> str:
     return (
         f"{node.path} can't be answered: no decorated function is called {node.name} any more, so the tool would "
         f'really run. Put @agentic_function(kind="tool", name="{node.name}") on the function that runs it now'
+    )
+
+
+def other_process(caller: Node | None, function: str, rerun: Sequence[str]) -> str:
+    return (
+        f"{caller.path if caller else 'the block'} hands {function} to another process, where no record can answer "
+        f'its tools. Do that inside a function of kind="tool", or on a thread. If {function} has no effect, or one '
+        f"that is safe to repeat, pass rerun={[*rerun, function]}"
     )
 
 

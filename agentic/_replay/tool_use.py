@@ -126,10 +126,6 @@ class ToolUse:
         return next((node for node in latest_first if _looks_like_dispatcher(asked, node)), None)
 
     def _judge(self, reading: "_Reading") -> None:
-        answerers = [asked.answerer for asked in reading.asked if asked.answerer is not None]
-        has_one_dispatcher = bool(answerers) and all(
-            asked.answerer is None or asked.answerer in asked.dispatchers for asked in reading.asked
-        )
         for asked in reading.asked:
             if asked.answerer is not None:
                 if asked.answerer.recorded.has_run or asked.answerer.recorded.reused:
@@ -138,21 +134,21 @@ class ToolUse:
                     self.not_run.pop(asked.id, None)
             elif reading.is_without_effect(asked):
                 continue
-            elif self._would_be_seen(asked, reading, has_one_dispatcher):
+            elif self._would_be_seen(asked, reading):
                 if asked.id not in self._answered and asked.id not in self.unseen:
                     self.not_run[asked.id] = asked
             elif asked.id not in self.unseen and (asked.id not in self._answered or reading.response_to(asked)):
                 self.unseen[asked.id] = asked
                 self.ever_unseen.append(asked)
 
-    def _would_be_seen(self, asked: AskedTool, reading: "_Reading", has_one_dispatcher: bool) -> bool:
+    def _would_be_seen(self, asked: AskedTool, reading: "_Reading") -> bool:
         """Whether the record would have a call for this tool call, had the program run it."""
         model_call = asked.model_call
         if asked.call.name in reading.tool_names or (model_call.source == "runtime" and model_call.turn > 0):
             return True
         if reading.nodes[0].status == "success" or reading.response_to(asked) is not None:
             return False  # the program dealt with it somehow; a decorated function may merely share the name
-        return has_one_dispatcher or asked.call.name in (model_call.decorated_tools or ())
+        return asked.call.name in (model_call.decorated_tools or ())
 
 
 class _Reading:
@@ -280,10 +276,19 @@ class _Reading:
         is_handoff = any(tool.get("name") == name and _HANDOFF in str(tool.get("description")) for tool in offered)
         if is_handoff or is_output_tool(name):
             return True
-        if self.response_to(asked) is not None or not _is_forced(asked, offered):
+        if self.response_to(asked) is not None:
             return False
-        # A run that was killed right here may have been about to send a result. A class's name is that of a schema.
-        return name[:1].isupper() or self._has_gone_on(asked)
+        choice = _tool_choice(asked.model_call)
+        is_named = encode(name) in choice
+        if name[:1].isupper():  # a class's name, which is that of a schema
+            return is_named or (len(offered) == 1 and re.search(r'"(required|any)"', choice, re.IGNORECASE) is not None)
+        # A run that was killed right here may have been about to send a result.
+        return is_named and self._has_gone_on(asked) and not self._is_mentioned_next(asked)
+
+    def _is_mentioned_next(self, asked: AskedTool) -> bool:
+        """Whether the next request ends by speaking of the tool, as one does that reports its result in words."""
+        following = next(self._later_model_calls(asked), None)
+        return following is not None and asked.call.name.lower() in _words(following.messages[-1:])
 
     def _has_gone_on(self, asked: AskedTool) -> bool:
         since = asked.model_call.start_time
@@ -314,14 +319,10 @@ def _as_response(part: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def _is_forced(asked: AskedTool, offered: list[dict[str, Any]]) -> bool:
-    """Whether the request left the model no choice but to call this tool."""
-    settings = asked.model_call.settings
-    choice = encode([value for name, value in settings.items() if re.fullmatch(r"tool_?(choice|config)", name, re.I)])
-    choice += encode(settings.get("function_call"))
-    if encode(asked.call.name) in choice:
-        return True
-    return len(offered) == 1 and re.search(r'"(required|any)"', choice, re.IGNORECASE) is not None
+def _tool_choice(call: LLMCall) -> str:
+    """As JSON, the settings with which a request tells the model what tool to call."""
+    names = re.compile(r"tool_?(choice|config)|function_call", re.IGNORECASE)
+    return encode([value for name, value in call.settings.items() if names.fullmatch(name)])
 
 
 def _looks_like_dispatcher(asked: AskedTool, node: Node) -> bool:

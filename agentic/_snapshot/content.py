@@ -10,23 +10,37 @@ import decimal
 import enum
 import fractions
 import functools
+import gc
 import io
 import pathlib
 import re
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from inspect import getattr_static
 from typing import Any
+
+import msgspec
 
 from agentic._snapshot.class_cache import cached_by_class
 from agentic._snapshot.libraries import is_library, top_package
 from agentic._snapshot.names import table
-from agentic._snapshot.readers import Readers, hidden_fields, is_framework_context, is_pydantic_model, type_name
+from agentic._snapshot.readers import (
+    Readers,
+    hidden_fields,
+    is_framework_context,
+    is_pydantic_model,
+    stored_attribute,
+    type_name,
+)
 
 MAX_ITEMS = 200_000
 MAX_BYTES = 64 << 20
 _MAX_DEPTH = 64
+_MAX_LIBRARY_ITEMS = 200
+_MAX_JSON_TEXT = 1 << 16
 _PRINTABLE = (
     datetime.date,
     datetime.time,
@@ -39,12 +53,13 @@ _PRINTABLE = (
     complex,
     range,
 )
-_TO_BASE: dict[type, Callable[[Any], Any]] = {
+_CONTAINERS: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
+_TO_SCALAR: dict[type, Callable[[Any], Any]] = {
     str: str.__str__,
     int: int.__index__,
     float: float.__float__,
-    bytes: bytes,
-    bytearray: bytes,
+    bytes: lambda value: memoryview(value).tobytes(),
+    bytearray: lambda value: memoryview(value).tobytes(),
 }
 _SECRET_TYPES = table("SecretStr SecretBytes Secret")
 _CLIENT_NAMES = ("Client", "Connection")
@@ -76,30 +91,33 @@ class ContentReader:
         self._items_left = max_items
         self._bytes_left = MAX_BYTES
         self._ancestors: list[int] = []
-        self.skips_opaque = False
-        """Only plain data is read. An object that hides its content, or a library's machinery, counts by its type."""
+        self.is_bound_data = False
+        """Only plain data counts. An object that hides its content, or a library's machinery, counts by its type."""
         self.expects_json = False
         """The values are known to be plain JSON of a bounded size, and so need no reading."""
         self.saw_secret = False
         """A value's class has marked it as secret. The user of this reader resets it."""
 
     def members(self, value: Any, is_owner: bool = False) -> dict[str, Any] | None:
-        """The attributes of an object or the entries of a dict, if each can be compared under its own name.
+        """The parts of a value, if each can be compared under a name of its own.
 
-        The owner of a method has its attributes read even if it is a client.
+        They are an object's attributes, a dict's entries, or the variables that a function has captured. The owner
+        of a method has its attributes read even if it is a client.
         """
         kind = type(value)
         if kind is dict:
             is_named = all(type(key) is str and key.isidentifier() for key in list(value))
             return dict(value) if is_named and not _is_runnable_config(value) else None
+        if kind is types.FunctionType:
+            return self._captured_by(value)
         if not _has_only_attributes(kind) or self._readers.encoder_of(kind) or type_name(kind) in _SECRET_TYPES:
             return None
-        if not is_owner and (self._counts_by_type(kind) or _is_library_data(kind, self._application)):
+        if not is_owner and (_is_handle(kind, self._application) or _is_of_library(kind, self._application)):
             return None
         return _attributes(value)
 
     def read(self, value: Any) -> Any:
-        """The value as lists, dicts and scalars. A JSON value comes back equal to itself."""
+        """The value as lists, dicts and scalars. No method of the value's own class runs."""
         kind = type(value)
         if self.expects_json or value is None or kind is bool or kind is float:
             return value
@@ -107,7 +125,7 @@ class ContentReader:
             if len(value) > self._bytes_left:
                 raise Unreadable
             self._bytes_left -= len(value)
-            return value
+            return _without_spacing(value) if kind is str and self.is_bound_data else value
         if kind is int:
             return value if -(1 << 63) < value < 1 << 63 else _tagged("int", hex(value))
         if id(value) in self._ancestors:
@@ -124,51 +142,71 @@ class ContentReader:
         if kind is list or kind is tuple:
             return self._read_items(value)
         if kind is dict:
-            return _tagged("RunnableConfig", None) if _is_runnable_config(value) else self._read_pairs(value)
+            return _tagged("RunnableConfig", None) if _is_runnable_config(value) else self._read_pairs(value.items())
         name = class_name(kind)
         if encoder := self._readers.encoder_of(kind):
             return _tagged(name, self.read(encoder(value)))
         if issubclass(kind, enum.Enum):
-            return _tagged(name, str(value._name_ or value._value_))
+            return _tagged(name, self.read(stored_attribute(value, "_value_")))
         if issubclass(kind, _PRINTABLE):
-            base = next(base for base in kind.__mro__ if is_library(base.__module__, ""))
-            return _tagged(type_name(base), base.__str__(value))  # type: ignore[call-arg]
-        if issubclass(kind, type | types.FunctionType | types.BuiltinFunctionType):
-            return _tagged("named", value.__qualname__)
-        if self._counts_by_type(kind):
+            base: Any = next(base for base in kind.__mro__ if is_library(base.__module__, ""))
+            return _tagged(type_name(base), getattr(base, "isoformat", base.__str__)(value))
+        if issubclass(kind, type):
+            return _tagged("class", class_name(value))
+        if kind is types.FunctionType or kind is types.BuiltinFunctionType:
+            return _tagged(value.__qualname__, self._read_pairs(self._captured_by(value).items()))
+        if type(getattr_static(kind, "agentic_parts", None)) is types.FunctionType:  # a decorated function
+            return self.read(value.agentic_parts()[0])
+        if _is_handle(kind, self._application):
             return _tagged(name, None)
         if type_name(kind) in _SECRET_TYPES or hidden_fields(kind):
             self.saw_secret = True
+        if self.is_bound_data and _is_of_library(kind, self._application):
+            return _tagged(name, self._read_if_small(kind, value))
         return _tagged(name, self._read_state(kind, value))
 
-    def _counts_by_type(self, kind: type) -> bool:
-        return _is_handle(kind, self._application) or (self.skips_opaque and _is_machinery(kind, self._application))
+    def _read_if_small(self, kind: type, value: Any) -> Any:
+        """A library's object may be data, as a parsed command line is. A large one is machinery, such as a graph."""
+        allowed = min(self._items_left, _MAX_LIBRARY_ITEMS)
+        reserve = self._items_left - allowed
+        self._items_left = allowed
+        try:
+            return self._read_state(kind, value)
+        except Unreadable:
+            return None
+        finally:
+            self._items_left += reserve
 
     def _read_state(self, kind: type, value: Any) -> Any:
         """What an object holds beside its class."""
         if kind is types.MethodType:
             return self._read_items([value.__func__, value.__self__])
-        if issubclass(kind, functools.partial):
+        if kind is functools.partial:
             return self._read_items([value.func, value.args, value.keywords])
-        if issubclass(kind, re.Pattern):
+        if kind is re.Pattern:
             return self._read_items([value.pattern, value.flags])
-        if issubclass(kind, io.StringIO | io.BytesIO):
+        if kind is io.StringIO or kind is io.BytesIO:
             return self.read(value.getvalue())
-        if issubclass(kind, set | frozenset):
-            return sorted(self._read_items(value), key=repr)
-        if issubclass(kind, dict) or kind is types.MappingProxyType:
-            return self._read_pairs(value)
-        for base, to_base in _TO_BASE.items():
-            if issubclass(kind, base):
-                return self.read(to_base(value))
-        if issubclass(kind, list | tuple | collections.deque) or class_name(kind) == "Row":
-            return self._read_items(value)
+        if kind is types.MappingProxyType:
+            return self.read(gc.get_referents(value)[0])
+        if issubclass(kind, dict):
+            return self._read_pairs(dict.items(value))
+        for scalar, to_scalar in _TO_SCALAR.items():
+            if issubclass(kind, scalar):
+                return self.read(to_scalar(value))
+        for container in _CONTAINERS:
+            if issubclass(kind, container):
+                self._spend(container.__len__(value))
+                items = [self.read(item) for item in tuple(container.__iter__(value))]
+                return sorted(items, key=repr) if container in (set, frozenset) else items
+        if top_package(kind.__module__) in ("sqlite3", "sqlalchemy") and type_name(kind) == "Row":
+            return self._read_items(tuple(value))
         if issubclass(kind, BaseException):
-            return self._read_items([value.args, vars(value)])
-        if _is_library_data(kind, self._application):
+            return self._read_items([vars(BaseException)["args"].__get__(value), _attributes(value)])
+        if is_library(kind.__module__, self._application) and _defines(kind, _DATA_METHODS):
             return self._read_array(kind, value)
         if _has_only_attributes(kind):
-            return self._read_pairs(_attributes(value))
+            return self._read_pairs(_attributes(value).items())
         return self._opaque()
 
     def _read_array(self, kind: type, value: Any) -> Any:
@@ -183,25 +221,46 @@ class ContentReader:
             return [str(value.dtype), list(value.shape), self.read(value.tobytes())]
         return self._opaque()
 
+    def _captured_by(self, function: Any) -> dict[str, Any]:
+        """The variables and the defaults of a function of the application's, as in `lambda: pay(account)`."""
+        if type(function) is not types.FunctionType or is_library(function.__module__, self._application):
+            return {}
+        code = function.__code__
+        captured: dict[str, Any] = {"__defaults__": function.__defaults__} if function.__defaults__ else {}
+        if code.co_name == "<lambda>":
+            captured["__names__"] = code.co_names
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # the variable has no value yet
+                captured[name] = cell.cell_contents
+        return captured
+
     def _opaque(self) -> None:
-        if not self.skips_opaque:
+        if not self.is_bound_data:
             raise Unreadable
 
-    def _read_items(self, items: Any) -> list[Any]:
+    def _read_items(self, items: list[Any] | tuple[Any, ...]) -> list[Any]:
         self._spend(len(items))
         return [self.read(item) for item in tuple(items)]  # listed in one step, as another thread may change it
 
-    def _read_pairs(self, mapping: Mapping[Any, Any]) -> Any:
-        self._spend(len(mapping))
-        pairs = [(self.read(key), self.read(item)) for key, item in tuple(mapping.items())]
-        if all(type(key) is str for key, _ in pairs):
-            return dict(pairs)
-        return _tagged("pairs", sorted(map(list, pairs), key=lambda pair: repr(pair[0])))
+    def _read_pairs(self, pairs: Collection[tuple[Any, Any]]) -> Any:
+        self._spend(len(pairs))
+        read = [(self.read(key), self.read(item)) for key, item in tuple(pairs)]
+        if all(type(key) is str for key, _ in read):
+            return dict(read)
+        return _tagged("pairs", sorted(map(list, read), key=lambda pair: repr(pair[0])))
 
     def _spend(self, count: int) -> None:
         if count > self._items_left:
             raise Unreadable
         self._items_left -= count
+
+
+def _without_spacing(text: str) -> Any:
+    """A JSON object counts by its value. An agent keeps a model's tool calls, whose spaces no record has."""
+    if text.startswith('{"') and len(text) < _MAX_JSON_TEXT:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            return msgspec.json.format(text, indent=-1)
+    return text
 
 
 def class_name(kind: type) -> str:
@@ -225,9 +284,12 @@ def _defines(kind: type, names: frozenset[str]) -> bool:
 @cached_by_class
 def _is_handle(kind: type, application: str) -> bool:
     """Whether its objects are ways to reach something, such as clients and locks, and no data themselves."""
-    if is_framework_context(kind) or kind is types.ModuleType or type_name(kind).endswith(_CLIENT_NAMES):
+    if is_framework_context(kind) or kind is types.ModuleType:
         return True
-    if issubclass(kind, io.StringIO | io.BytesIO):
+    name = type_name(kind)
+    if name.endswith(_CLIENT_NAMES) and name not in _CLIENT_NAMES and not _is_record(kind):  # `Client` may be a person
+        return True
+    if kind is io.StringIO or kind is io.BytesIO:
         return False
     for base in kind.__mro__[:-1]:
         if not is_library(base.__module__, application):
@@ -242,18 +304,14 @@ def _is_handle(kind: type, application: str) -> bool:
 
 
 @cached_by_class
-def _is_machinery(kind: type, application: str) -> bool:
-    """Whether it is a library's class that declares no fields, such as a compiled graph or a tokenizer."""
-    if kind is types.SimpleNamespace or not is_library(kind.__module__, application):
-        return False
-    is_record = is_pydantic_model(kind) or _defines(kind, table("__dataclass_fields__ __attrs_attrs__"))
-    return _has_only_attributes(kind) and not (is_record or type_name(kind) in _SECRET_TYPES)
+def _is_of_library(kind: type, application: str) -> bool:
+    """Whether it is a library's class that declares no fields, and is no container or number."""
+    is_plain = kind is types.SimpleNamespace or _is_record(kind) or type_name(kind) in _SECRET_TYPES
+    return not is_plain and is_library(kind.__module__, application) and _has_only_attributes(kind)
 
 
-@cached_by_class
-def _is_library_data(kind: type, application: str) -> bool:
-    """Whether it is an array or an iterator, whose content isn't in its attributes."""
-    return is_library(kind.__module__, application) and _defines(kind, _DATA_METHODS)
+def _is_record(kind: type) -> bool:
+    return is_pydantic_model(kind) or _defines(kind, table("__dataclass_fields__ __attrs_attrs__"))
 
 
 @cached_by_class

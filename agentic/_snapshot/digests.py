@@ -8,6 +8,8 @@ saved *sealed*: hashed again with a key that belongs to one run, and is deleted 
 """
 
 import hashlib
+import pickle
+import types
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,6 +38,8 @@ _MAX_MEMBERS = 32
 _MAX_OWNER_MEMBERS = 256
 _MAX_KEPT_TEXT = 1024
 _MAX_SCANNED = 4096
+_MIN_LARGE = 32 << 10
+_MAX_LARGE = 16 << 20
 _pack = msgspec.msgpack.Encoder(order="sorted").encode
 
 
@@ -47,9 +51,12 @@ class Digest:
     is_secret: bool = False
     text: str = ""
     """The snapshot of a short value, in which the run may later find a secret."""
+    unchecked_since: int | None = None
+    """For a longer value: the redactor's version then. Any secret that is learnt later may be in it."""
 
     def needs_seal(self, redactor: Redactor) -> bool:
-        return self.hash != UNREADABLE and (self.is_secret or redactor.may_be_in(self.text))
+        may_hold_later_secret = self.unchecked_since not in (None, redactor.version) or redactor.may_be_in(self.text)
+        return self.hash != UNREADABLE and (self.is_secret or may_hold_later_secret)
 
 
 Digests = dict[str, Digest]
@@ -112,7 +119,10 @@ class Digester:
         # With a copy of the redactor: what the run learns changes its prompts, and digests must not.
         scanner = Snapshotter(snapshotter.limits, snapshotter.redactor.copy(), snapshotter.names)
         text = scanner.value(_as_text(entry.content))
-        digest = Digest(entry.hash, MARK in text, text if len(text) <= _MAX_KEPT_TEXT else "")
+        if len(text) <= _MAX_KEPT_TEXT:
+            digest = Digest(entry.hash, MARK in text, text)
+        else:
+            digest = Digest(entry.hash, MARK in text, unchecked_since=snapshotter.redactor.version)
         self._scanned[key] = digest
         return digest
 
@@ -130,7 +140,7 @@ class _Entry:
 def _entries(values: Mapping[str, Any], reader: ContentReader) -> Iterator[_Entry]:
     for name, value in values.items():
         is_bound = name == "self" or name.startswith(CLOSURE)
-        reader.skips_opaque = is_bound  # of these, only the plain data is compared
+        reader.is_bound_data = is_bound
         yield from _entries_of(name, value, reader, level=0, is_secret=False)
 
 
@@ -143,7 +153,11 @@ def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_sec
         yield _leaf(name, value, reader, is_secret)
         return
     # A later version of a class may have more attributes, so those that only one side has are no difference.
-    outline = sorted(members) if type(value) is dict else class_name(type(value))
+    outline: Any = class_name(type(value))
+    if type(value) is dict:
+        outline = sorted(members)
+    elif type(value) is types.FunctionType:
+        outline = value.__qualname__
     yield _Entry(name, outline, hash_of(outline), is_secret)
     hidden = hidden_fields(type(value))
     for key, member in members.items():
@@ -151,12 +165,41 @@ def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_sec
 
 
 def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Entry:
+    if reader.is_bound_data and (large := _hash_if_large(value)):
+        return _Entry(name, None, large, is_secret=True)  # searching it for secrets at each call would take too long
     reader.saw_secret = False
     try:
         content = reader.read(value)
         return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret)
     except Exception:  # beside `Unreadable`: another thread may be changing it, or its class may misbehave
         return _Entry(name, None, UNREADABLE, is_secret)
+
+
+class _PlainSize(pickle.Pickler):
+    """Measures a value that has only built-in types, at the speed of C. It raises for any other, and past the limit."""
+
+    def __init__(self) -> None:
+        super().__init__(self, protocol=5)
+        self.fast = True  # what the value has twice counts twice
+        self.size = 0
+
+    def write(self, data: Any) -> None:
+        self.size += len(data)
+        if self.size > _MAX_LARGE:
+            raise ValueError
+
+    def reducer_override(self, value: Any) -> Any:
+        raise TypeError
+
+
+def _hash_if_large(value: Any) -> str:
+    """The hash of a large store of plain data, such as an agent's documents. Empty for any other value."""
+    if type(value) in (list, dict, tuple):
+        with suppress(TypeError, ValueError, RecursionError, OverflowError):
+            measure = _PlainSize()
+            measure.dump(value)
+            return hash_of(value) if measure.size >= _MIN_LARGE else ""
+    return ""
 
 
 def _as_text(content: Any) -> Any:

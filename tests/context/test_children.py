@@ -76,7 +76,7 @@ def test_a_loop_in_one_function_replays(logs, summarize, tools):
 def test_a_replay_notices_a_child_whose_result_has_changed(logs):
     looping(Runtime(model))()
     changed = agentic_function(lambda n: f"other {n}", name="tool", kind="tool")
-    with pytest.raises(ReplayError, match="other 0"), replay(*saved(logs)):
+    with pytest.raises(ReplayError, match="other 0"), replay(*saved(logs), tools="live"):
         looping(Runtime(), changed)()
 
 

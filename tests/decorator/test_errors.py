@@ -7,7 +7,7 @@ import pytest
 
 import agentic
 from agentic import agentic_function
-from support import command, saved
+from support import command, saved, text_in
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="groups and notes are new in Python 3.11")
 
@@ -44,7 +44,7 @@ def test_the_causes_are_withheld_with_the_message(logs):
     agentic.configure(capture="none")
     with pytest.raises(Exception, match="TaskGroup"):
         asyncio.run(gather("hunter22"))
-    assert "city" not in "".join(path.read_text() for path in logs.iterdir())
+    assert "city" not in text_in(logs)
 
 
 def test_a_large_nested_group_names_its_first_causes():

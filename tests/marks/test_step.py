@@ -176,6 +176,9 @@ def test_an_async_generator_that_the_loop_closes_leaves_its_reader_as_it_was():
     assert asyncio.run(main()) == ("cancelled", "main/leaf_0")
 
 
+BOOKKEEPING = ["done", "is_first", "path"]
+
+
 class Shop:
     """Pays once in a decorated tool and once in a step, and then fails on its first run."""
 
@@ -202,8 +205,8 @@ class Shop:
 
 def test_a_recovery_stops_before_a_tool_step_that_has_run(logs):
     shop = Shop(logs, "tool")
-    with pytest.raises(RecoveryError, match=r"order/ship_0 is in doubt: it is a step.*rerun=\['ship'\]"):  # noqa: SIM117
-        with recover(shop.path):
+    with pytest.raises(RecoveryError, match=r"order/ship_0 is in doubt: it is a step.*results="):  # noqa: SIM117
+        with recover(shop.path, ignore=BOOKKEEPING):
             shop.order()
     assert (shop.done, agentic.current()) == (["pay", "ship"], None)
 
@@ -211,7 +214,7 @@ def test_a_recovery_stops_before_a_tool_step_that_has_run(logs):
 @pytest.mark.parametrize(("kind", "rerun"), [("tool", ["ship"]), ("function", [])])
 def test_a_step_runs_again_if_it_is_named_or_is_no_tool(logs, kind, rerun):
     shop = Shop(logs, kind)
-    with recover(shop.path, rerun=rerun):
+    with recover(shop.path, ignore=BOOKKEEPING, rerun=rerun):
         shop.order()
     assert shop.done == ["pay", "ship", "ship"]
     assert "ship ✓" in (tree := Shop.order.context.tree())
@@ -227,13 +230,16 @@ def test_a_durable_tool_step_is_in_the_journal_before_its_block_runs(logs):
 @pytest.mark.parametrize("tools", ["recorded", ["ship"]])
 def test_a_replay_fails_before_a_step_that_it_was_to_answer(logs, tools):
     shop = Shop(logs, "tool")
-    with pytest.raises(ReplayError, match="order/ship_0: it is a step"), replay(shop.path, tools=tools):
+    with (
+        pytest.raises(ReplayError, match="order/ship_0: it is a step"),
+        replay(shop.path, ignore=BOOKKEEPING, tools=tools),
+    ):
         shop.order()
     assert shop.done.count("ship") == 1
 
 
 def test_a_replay_with_live_tools_runs_a_step(logs):
     shop = Shop(logs, "tool")
-    with replay(shop.path):
+    with replay(shop.path, ignore=BOOKKEEPING):
         shop.order()
     assert shop.done.count("ship") == 2

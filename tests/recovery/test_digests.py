@@ -56,6 +56,7 @@ USES = {
     "hidden field": lambda secret: Vault(secret).open(),
     "bytes": lambda secret: send(f'{{"password": "{secret}"}}'.encode()),
     "argument named later": lambda secret: (send(secret), log_in(secret)),
+    "long attribute named later": lambda secret: (Note(f"{'word ' * 400}{secret}").post(), log_in(secret)),
     "attribute named later": lambda secret: (Note(secret).post(), log_in(secret)),
 }
 

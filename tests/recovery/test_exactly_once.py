@@ -60,7 +60,7 @@ def test_a_tool_that_timed_out_and_then_ran_to_its_end_is_not_run_a_third_time(r
     world = World(lambda w: asyncio.run(steps(0.02)))
     path = record(world.main)
     for _ in range(2):
-        assert go_on(world, path, lambda w: asyncio.run(steps(30)), rerun=["slow"]) == "ended"
+        assert go_on(world, path, lambda w: asyncio.run(steps(30)), rerun=["slow", "pay"]) == "ended"
     assert world.done.count("slow") == 2
 
 

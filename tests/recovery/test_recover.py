@@ -227,11 +227,12 @@ def test_changed_arguments_are_in_doubt_unless_they_are_ignored(record):
 def test_arguments_that_are_not_recorded_whole_match_by_a_keyed_digest(record, value, other):
     world = World(lambda w: w.pay("a", **value))
     path = record(world.main)
-    with recover(path):
-        assert world.main() == "a#1"
     world.steps = lambda w: w.pay("a", **other)
     with pytest.raises(RecoveryError, match="other values for"), recover(path):
         world.main()
+    world.steps = lambda w: w.pay("a", **value)
+    with recover(path):
+        assert world.main() == "a#1"
 
 
 def test_the_digest_of_a_secret_differs_from_run_to_run(record, tmp_path):

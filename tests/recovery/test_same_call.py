@@ -1,12 +1,14 @@
 """One call is never taken for another."""
 
+import argparse
 import asyncio
 import functools
 import logging
+import multiprocessing
 import sqlite3
 import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import httpx
@@ -64,6 +66,10 @@ class Payer(Account):
 
 def bare_pay(owner, cents):
     return effect(owner, cents)
+
+
+def later(owner):
+    return lambda: bare_pay(owner, 5)
 
 
 def closure_for(owner):
@@ -130,11 +136,11 @@ def test_an_object_with_a_new_id_in_it_is_in_doubt_until_that_is_ignored(killed,
 
     path = killed(main_of(body))
     with (
-        pytest.raises(RecoveryError, match=r"changed form of main/pay_0.*\['self.id'\].*ignore=\['id'\]"),
+        pytest.raises(RecoveryError, match=r"changed form of main/pay_0.*\['self.id'\].*ignore=\['self.id'\]"),
         recover(path),
     ):
         main_of(body)()
-    for name in ("id", "self"):
+    for name in ("id", "self.id", "self"):
         with recover(path, ignore=[name]):
             assert main_of(body)()[0] == "receipt 1"
     assert EFFECTS == ["alice 5"]
@@ -268,6 +274,82 @@ def test_a_list_in_which_a_closure_counts_its_calls_is_no_part_of_the_call(kille
         assert main() == (1, 2, None, 3)
 
 
+def shopping():
+    cart = []
+    add = agentic_function(lambda item: cart.append(item), kind="tool", name="add")
+    return add, agentic_function(lambda: effect("order", *cart), kind="tool", name="order")
+
+
+def test_a_change_to_a_closure_that_is_gone_is_a_stop(killed):
+    def body():
+        add, order = shopping()
+        return add("book"), kill(), order()
+
+    with pytest.raises(RecoveryError, match="it changed cart"), recover(killed(main_of(body))):
+        main_of(body)()
+    assert EFFECTS == []
+
+
+def test_a_replay_notices_that_a_tool_reads_another_closure(record):
+    def body():
+        add, order = shopping()
+        return add("book"), order()
+
+    with pytest.raises(ReplayError, match=r"main/order_0 .*\['cart'\]"), replay(record(main_of(body))):
+        main_of(body)()
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda name: argparse.Namespace(name=name), later, lambda name: [{"text": "word " * 9, "by": name}] * 50_000],
+    ids=["library's object", "function", "large store"],
+)
+def test_what_an_owner_holds_tells_it_from_another(killed, impatient, hold):
+    path = killed(main_of(lambda: (Account(hold("alice")).pay(5), kill())))
+    with pytest.raises(RecoveryError, match=r"other values for \['self.owner"), recover(path):
+        main_of(lambda: Account(hold("bob")).pay(5))()
+    with recover(path):
+        assert main_of(lambda: Account(hold("alice")).pay(5))() == "receipt 1"
+
+
+def test_the_spaces_in_a_tool_call_that_an_owner_keeps_are_no_difference(record):
+    with replay(record(main_of(lambda: Account([{"arguments": '{"a": 1}'}]).pay(5)))):
+        assert main_of(lambda: Account([{"arguments": '{"a":1}'}]).pay(5))() == "receipt 1"
+
+
+def test_a_tool_in_a_futures_callback_is_in_the_run(killed):
+    def body():
+        is_due = threading.Event()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(is_due.wait).add_done_callback(lambda future: refund("A"))
+            is_due.set()
+        kill()
+
+    with recover(killed(main_of(body))):
+        main_of(body)()
+    assert EFFECTS == ["refund A"]
+
+
+def with_executor():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(refund, "AB"))
+
+
+def with_pool():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.map(refund, "AB")
+
+
+@pytest.mark.parametrize(
+    "hand_over", [with_executor, with_pool, lambda: multiprocessing.Process(target=refund, args="A").start()]
+)
+def test_work_for_another_process_is_a_stop(killed, hand_over):
+    path = killed(main_of(lambda: (use(None), kill())))
+    for again, error in [(replay, ReplayError), (recover, RecoveryError)]:
+        with pytest.raises(error, match="main hands refund to another process"), again(path):
+            main_of(lambda: (use(None), hand_over()))()
+
+
 def test_a_finished_tool_whose_task_was_still_paying_is_a_stop(killed):
     @tool
     async def slow_refund():
@@ -321,6 +403,11 @@ class Charge:
 
 
 @dataclass
+class Client:
+    name: str
+
+
+@dataclass
 class Payout:
     cents: int
 
@@ -331,6 +418,8 @@ class Payout:
         (lambda: Account("alice"), lambda: Account("bob")),
         (lambda: [Account("alice")], lambda: [Account("bob")]),
         (lambda: Charge(5), lambda: Payout(5)),
+        (lambda: Client("alice"), lambda: Client("bob")),
+        (lambda: later("alice"), lambda: later("bob")),
         (lambda: b"\xff\x01", lambda: b"\xff\x02"),
         (lambda: numpy.array([1, 2]), lambda: numpy.array([1, 3])),
         (lambda: pandas.DataFrame({"a": [1, 2]}), lambda: pandas.DataFrame({"a": [1, 3]})),

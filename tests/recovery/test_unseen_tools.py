@@ -159,6 +159,30 @@ def test_a_decorated_function_that_answers_a_tool_call_is_a_tool(killed, logs, c
     assert (EFFECTS, scripted.requests) == (["refund A", "refund B", "refund C"], 3)
 
 
+def test_a_dispatcher_does_not_stand_for_a_tool_that_it_was_never_handed(killed, client, scripted):
+    scripted.scripts = [asking("A", name="look"), asking("B")]
+    dispatch = dispatcher_of_name_and_arguments()
+
+    def run_tool(call):
+        return dispatch(call) if call.function.name == "look" else bare(**arguments(call))
+
+    agent = loop(client, run_tool, after=kill_at("B"))
+    with pytest.raises(RecoveryError, match="main/pay_back_0 is in doubt"), recover(killed(agent)):
+        agent()
+
+
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "wire"}}], ids=str)
+def test_a_forced_tool_whose_result_is_reported_in_words_has_run(record, client, scripted, choice):
+    scripted.scripts = [asking("A", name="wire")]
+
+    def report(order):
+        client.chat.completions.create(model="m", messages=[{"role": "user", "content": f"wire gave {bare(order)}"}])
+
+    agent = one_request(client, report, "wire", tool_choice=choice)
+    with pytest.raises(ReplayError, match="no decorated function"), replay(record(agent)):
+        agent()
+
+
 def test_a_decorated_tool_that_had_not_started_just_runs(killed, client, scripted):
     scripted.scripts = [asking("A"), completion("Done")]
     agent = loop(client, by_name(), before=kill_at("A"))
@@ -266,6 +290,6 @@ def test_a_tool_whose_result_the_model_was_never_told_may_have_run(record, clien
 
 def test_a_forced_tool_with_a_kill_right_after_it_may_have_run(killed, client, scripted):
     scripted.scripts = [asking("A", name="wire")]
-    agent = one_request(client, lambda order: (bare(order), kill()), "wire", tool_choice="required")
+    agent = one_request(client, lambda order: (bare(order), kill()), "wire", tool_choice={"name": "wire"})
     with pytest.raises(RecoveryError, match="main/wire_0 is in doubt"), recover(killed(agent)):
         agent()

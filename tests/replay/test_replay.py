@@ -224,7 +224,7 @@ def test_a_thread_in_no_block_uses_the_only_one_and_refuses_to_guess_between_two
     runtime = Runtime(lambda blocks, **options: "recorded")
     agent = agentic_function(lambda: runtime.exec("Hi"), name="agent")
     path, runtime = record(logs, agent), offline
-    with ThreadPoolExecutor(1) as other, ThreadPoolExecutor(1) as bystander, replay(path), replay(path):
+    with ThreadPoolExecutor(1) as other, ThreadPoolExecutor(1) as bystander, replay(path, partial=True), replay(path):
         assert bystander.submit(agent).result() == "recorded"
         block = replay(path)
         other.submit(block.__enter__).result()

@@ -14,7 +14,7 @@ from support.tool_models import calls
 
 class Refunds:
     def __init__(self, model, way="exec"):
-        self.ask, self.paid = lambda *args, **options: model.ask(way, *args, **options), []
+        self.model, self.way, self.paid = model, way, []
         self.arguments = {"tools": [self.refund]}
 
     def refund(self, order: int):
@@ -24,14 +24,14 @@ class Refunds:
 
     @agentic_function(summarize={"children": -1})
     def support(self):
-        return self.ask("Refund these.", **self.arguments)
+        return self.model.ask(self.way, "Refund these.", **self.arguments)
 
 
 def test_a_loop_replays_with_no_request_and_no_effect(model, way, logs):
     agent = Refunds(model, way)
     model.says(calls(("refund", {"order": 1}), ("refund", {"order": 2}), ("refund", {}), reasoning="Hm."), "Done.")
     agent.support()
-    with replay(*saved(logs), ignore=["paid"]):
+    with replay(*saved(logs), ignore=["self"]):
         assert agent.support() == "Done."
     assert (sorted(agent.paid), len(model.server.requests)) == ([1, 2], 2)
 
@@ -46,7 +46,7 @@ def test_a_replay_notices_other_tools_messages_options_or_results(chat, logs, ch
     agent.arguments |= change
     with (
         pytest.raises(ReplayError),
-        replay(*saved(logs), "recorded" if change else "live", ignore=["paid", "arguments"]),
+        replay(*saved(logs), "recorded" if change else "live", ignore=["self"]),
     ):
         agent.support()
 
@@ -57,7 +57,7 @@ def test_a_failed_loop_is_recovered_without_paying_twice(model, logs):
     model.says(calls(("refund", {"order": 1}), reasoning="Hm."), Turn(status=400), "Done.")
     with pytest.raises(Exception, match="400"):
         agent.support()
-    with agentic.recover(*saved(logs)):
+    with agentic.recover(*saved(logs), ignore=["self"]):
         assert agent.support() == "Done."
     assert agent.paid == [1]
     assert model.server.requests[2] == model.server.requests[1]

@@ -51,7 +51,7 @@ def test_a_last_line_torn_anywhere_is_left_out_with_a_warning(warnings):
         (LINES[0] + LINES[1][:50] + b"\n" + LINES[2], "line 2: the line is cut short"),
         (GOOD + b"garbage", f"line {len(LINES) + 1}: not one JSON object"),
         (b'{"a": 1}\n', "line 1: not a call of a saved run"),
-        (changed(0, format=3, status=5), "line 1: format 3 is newer"),
+        (changed(0, format=4, status=5), "line 1: format 4 is newer"),
         (changed(1, status="fine"), "line 2: .*status"),
         (changed(1, parent="nobody"), "line 2: its parent 'nobody'"),
         (changed(1, params=[1]), "line 2: `params`"),

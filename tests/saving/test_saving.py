@@ -28,7 +28,7 @@ def test_both_files_are_there_when_the_root_returns(logs):
     assert "_job_" in path.name
     assert path.with_suffix(".md").read_text(encoding="utf-8") == f"```text\n{job.context.tree()}\n```\n"
     root, child = lines(path)
-    assert (root["format"], root["parent"], root["children"], root["depth"]) == (2, None, ["job/step_0"], 0)
+    assert (root["format"], root["parent"], root["children"], root["depth"]) == (3, None, ["job/step_0"], 0)
     assert (child["parent"], child["parent_span_id"], child["output"]) == ("job", root["span_id"], "完成")
     assert (logs / ".gitignore").read_text() == "*\n"
     assert {stat.S_IMODE(file.stat().st_mode) for file in logs.glob("2*")} == {0o600}

@@ -14,14 +14,14 @@ import pytest
 import agentic
 from agentic import Runtime, agentic_function
 from agentic.testing import replay
-from support import lines, saved
+from support import lines, saved, text_in
 
 KEY = "Zq7mArKeR9xPlAnTeD4u"
 PROVIDER_KEY = f"sk-proj-{KEY}abcdef"
 
 
 def written(logs):
-    return "".join(path.read_text() for path in logs.iterdir())
+    return text_in(logs)
 
 
 @pytest.mark.parametrize("inner_session", [False, True])

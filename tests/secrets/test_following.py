@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import agentic
 from agentic import Runtime, agentic_function
 from agentic._snapshot import Redactor, Rules
-from support import saved
+from support import saved, text_in
 from support.secrets_corpus import RANDOM
 
 
@@ -78,7 +78,7 @@ def test_a_secret_named_late_is_masked_in_a_docstring(logs):
     work.__doc__ = f"Log in with {RANDOM}."
     documented = agentic_function(work)
     agentic_function(lambda: [documented(), echo({"password": RANDOM})])()
-    assert RANDOM not in "".join(path.read_text() for path in logs.iterdir())
+    assert RANDOM not in text_in(logs)
 
 
 @pytest.mark.parametrize("others", [0, 40])

@@ -10,7 +10,7 @@ import pytest
 
 import agentic
 from agentic import Runtime, agentic_function
-from support import saved, wait_for
+from support import saved, text_in, wait_for
 
 MARKER = "Zq7mArKeR9xPlAnTeD4u"
 
@@ -95,7 +95,7 @@ def test_a_planted_marker_is_found_nowhere(planted, logs, collector, caplog):
     root = main.context
     seen += [root.tree(), root.traceback(), root.children[-1].summarize(level="detail"), caplog.text]
     seen += [repr(node) + repr(node.llm_calls) + node.error for node in root.walk()]
-    seen += [path.read_text() for path in logs.iterdir()] + [str(span.raw) for span in collector.spans]
+    seen += [text_in(logs)] + [str(span.raw) for span in collector.spans]
     assert len(collector.spans) == 5
     assert not [text[:300] for text in seen if MARKER[:9] in text or MARKER[-9:] in text]
 
@@ -103,7 +103,7 @@ def test_a_planted_marker_is_found_nowhere(planted, logs, collector, caplog):
 def test_a_secret_is_masked_in_the_files_even_before_it_was_named_and_only_in_its_own_run(logs):
     login = agentic_function(lambda password: "ok")
     agentic_function(lambda: login(echo(MARKER)))()
-    assert not any(MARKER in path.read_text() for path in logs.iterdir())
+    assert MARKER not in text_in(logs)
     echo(MARKER)
     assert MARKER in echo.context.tree()
 

@@ -44,6 +44,11 @@ def saved(folder):
     return sorted(Path(folder).glob("*.jsonl"))
 
 
+def text_in(folder):
+    """That of every file in and below a folder."""
+    return "".join(path.read_text("utf-8", "replace") for path in Path(folder).rglob("*") if path.is_file())
+
+
 def start(source, *args, python=sys.executable, **env):
     """Run a program in a process of its own, in the test's folder."""
     script = Path(f"program_{time.monotonic_ns()}.py")

@@ -2,7 +2,7 @@
 
 import agentic
 from agentic import agentic_function
-from support import saved
+from support import saved, text_in
 
 
 def recorded(logs, work, **options):
@@ -13,4 +13,4 @@ def recorded(logs, work, **options):
 
 def everything(logs, collector):
     assert agentic.flush()
-    return "".join(path.read_text() for path in logs.iterdir()) + str([span.raw for span in collector.spans])
+    return text_in(logs) + str([span.raw for span in collector.spans])

@@ -12,6 +12,7 @@ waiting.update(
     {
         ("threading", "Thread"): threads.hook_threads,
         ("concurrent.futures.thread", "ThreadPoolExecutor"): pools.hook_thread_executor,
+        ("concurrent.futures", "Future"): pools.hook_futures,
         ("concurrent.futures.process", "ProcessPoolExecutor"): pools.hook_process_executor,
         ("multiprocessing.pool", "ThreadPool"): pools.hook_thread_pool,
         ("multiprocessing.pool", "ApplyResult"): pools.hook_pool_result,

@@ -14,11 +14,16 @@ from agentic._tracing.concurrency import patching
 from agentic._tracing.current import attached_as_block, lasting_context
 
 _TRACER_FRAME = True
+_FUNCTION_ARGUMENTS = ("func", "fn", "callback", "error_callback")
 _TAKING_A_FUNCTION = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
 def hook_thread_executor(executor_class: type) -> None:
     patching.wrap(executor_class, "submit", _submit_to_thread)
+
+
+def hook_futures(future_class: type) -> None:
+    patching.wrap(future_class, "add_done_callback", give_to_thread)
 
 
 def hook_process_executor(executor_class: type) -> None:
@@ -40,12 +45,16 @@ def hook_pool_iterator(iterator_class: type) -> None:
 
 def give_to_thread(give: Callable[..., Any], pool: object, /, *args: Any, **kwargs: Any) -> Any:
     """Call a pool's method whose first argument is the job's function, with the context tied to that function."""
-    ambient = lasting_context()
-    if background.is_carried(ambient):
+    ambient = None
+    with following:
+        ambient = lasting_context() if background.is_carried(lasting_context()) else None
+    takes_options = not isinstance(pool, Executor)  # the keywords of `submit` are the job's own
+    if ambient is not None:
         if args:
             args = (functools.partial(_run_job, ambient, args[0]), *args[1:])
-        elif "func" in kwargs:
-            kwargs["func"] = functools.partial(_run_job, ambient, kwargs["func"])
+        for name in _FUNCTION_ARGUMENTS if takes_options else ():
+            if kwargs.get(name) is not None:
+                kwargs[name] = functools.partial(_run_job, ambient, kwargs[name])
     return give(*args, **kwargs)
 
 

@@ -190,7 +190,7 @@ class RunFiles:
 
     def _is_intact(self) -> bool:
         """Whether the file is as it was left. Someone may have emptied the log folder."""
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             return os.path.getsize(self._stem + ".jsonl") >= self._size
         return False
 

@@ -1,0 +1,66 @@
+"""Shows a rerun the work that the program hands to other processes. Their tools are in no record of this run."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from typing import Any
+
+from agentic._llm.hooks.patching import Patch
+from agentic._snapshot.libraries import is_library
+from agentic._tracing.current import current
+from agentic._tracing.run import run_of
+from agentic._tracing.tracer import tracer
+from agentic._wrapping.target import unpartial
+
+_TRACER_FRAME = True
+_POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
+
+
+def _show(function: object) -> None:
+    """Raises, unless the rerun lets this function go to another process. A library's own function has no tools."""
+    node = current()
+    interceptors = tracer.interceptors_of(run_of(node))
+    if not interceptors or not callable(function):
+        return
+    inner = unpartial(function)
+    application = node.recorded.code[0].partition(".")[0] if node and node.recorded.code else ""
+    if not is_library(getattr(inner, "__module__", None) or "builtins", application):
+        interceptors[-1].allow_other_process(node, getattr(inner, "__name__", type(inner).__name__))
+
+
+def _give_to_pool(module: ModuleType, pool: object, give: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(pool, module.ThreadPool):
+        _show(args[0] if args else kwargs.get("func"))
+    return give(*args, **kwargs)
+
+
+def _give_to_executor(
+    module: ModuleType, executor: object, give: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    function = args[0] if args else None
+    if isinstance(function, functools.partial) and function.func.__module__ == module.__name__:  # as `map` submits
+        function = function.args[0]
+    _show(function)
+    return give(*args, **kwargs)
+
+
+def _start_process(module: ModuleType, process: object, start: Callable[[], Any], /) -> Any:
+    _show(vars(process).get("_target") or type(process))
+    return start()
+
+
+_PATCHES = [
+    Patch("concurrent.futures.process", "ProcessPoolExecutor", "submit", _give_to_executor),
+    Patch("multiprocessing.process", "BaseProcess", "start", _start_process),
+    *(Patch("multiprocessing.pool", "Pool", name, _give_to_pool) for name in _POOL_METHODS),
+]
+
+
+@contextmanager
+def watch_processes() -> Iterator[None]:
+    with ExitStack() as held:
+        for patch in _PATCHES:
+            patch.hold()
+            held.callback(patch.release)
+        yield
