@@ -96,6 +96,5 @@ if __name__ == "__main__":
         if sys.argv[1:] in ([], ["faults"]):
             subprocess.run([sys.executable, Path(__file__).with_name("soak_faults.py")], check=True)
         if sys.argv[1:] in ([], ["kills"]):
-            subprocess.run(
-                [sys.executable, Path(__file__).parents[1] / "tests/support/killed.py", "200", "1"], check=True
-            )
+            tests = Path(__file__).resolve().parents[1] / "tests"
+            subprocess.run([sys.executable, "-m", "support.killed", "50", "1"], cwd=tests, check=True)

@@ -197,9 +197,9 @@ def test_durable_needs_a_journal():
         agentic.configure(durable=True, save="never")
 
 
-def test_agents_that_are_killed_at_random_points_end_as_unbroken_ones_do():
-    done = subprocess.run(
-        [sys.executable, REPO / "tests/support/killed.py", "8", "1"], capture_output=True, timeout=280
-    )
+@pytest.mark.parametrize("name", ["on_a_pool", "on_asyncio", "on_objects", "on_objects_in_a_pool"])
+def test_agents_that_are_killed_at_random_points_end_as_unbroken_ones_do(name):
+    command = [sys.executable, "-m", "support.killed", "8", "1", f"support.kills.payers:{name}"]
+    done = subprocess.run(command, cwd=REPO / "tests", capture_output=True, timeout=280)
     assert done.returncode == 0, done.stderr.decode()
     assert json.loads(done.stdout)["kills"] == 8

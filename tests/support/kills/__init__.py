@@ -1,0 +1,1 @@
+"""The parts of the kill test, which `support/killed.py` runs."""
