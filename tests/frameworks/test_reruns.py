@@ -13,8 +13,10 @@ from frameworks import reruns, worker
 from support import REPO
 from support.kills import ledger
 from support.kills.attempts import ENDED, KILLED, STOPPED, Point
+from support.kills.operator import Operator
 
 pytestmark = pytest.mark.frameworks
+needs_langchain = pytest.mark.skipif(not find_spec("langchain"), reason="create_agent is in the package langchain")
 
 ANSWER = "Paid [0, 100, 200, 1000, 1100, 1200, 2000, 2100, 2200]"
 UNDECORATED = ["langgraph:undecorated", "openai_agents:undecorated", "pydantic_ai:undecorated"]
@@ -23,10 +25,7 @@ DECORATED = [
     "langgraph:with_runtime",
     "langgraph:with_output_by_schema",
     "langgraph:with_output_by_tool",
-    pytest.param(
-        "langgraph:with_response_format",
-        marks=pytest.mark.skipif(not find_spec("langchain"), reason="create_agent is in the package langchain"),
-    ),
+    pytest.param("langgraph:with_response_format", marks=needs_langchain),
     "openai_agents:with_context",
     "openai_agents:with_output_type",
     "openai_agents:with_a_handoff",
@@ -64,6 +63,14 @@ def test_a_replay_gives_the_answer_with_no_request_and_no_effect(attempts, agent
 def test_a_run_that_is_killed_outside_its_tools_recovers_with_no_stop(attempts, agent):
     codes = attempts(agent, BEFORE_THE_THIRD_REQUEST, AT_THE_END, UNBROKEN)
     assert codes == [KILLED, KILLED, ENDED], ledger.noted("stop")
+    assert since_the_last_start() == ["answer"]
+    ledger.check(ANSWER)
+
+
+@needs_langchain
+def test_an_output_that_looks_like_one_of_several_tools_stops_a_recovery_until_rerun_names_it(attempts):
+    named = {"operator": Operator(rerun=["Summary"])}
+    assert attempts("langgraph:with_response_format_by_tool", AT_THE_END, UNBROKEN, named) == [KILLED, STOPPED, ENDED]
     assert since_the_last_start() == ["answer"]
     ledger.check(ANSWER)
 

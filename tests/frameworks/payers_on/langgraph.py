@@ -81,11 +81,23 @@ def with_output_by_tool(url, as_tool):
     return _structured(url, "function_calling")
 
 
-def with_response_format(url, as_tool):
+def _created_agent(url, response_format):
     from langchain.agents import create_agent
 
-    agent = create_agent(_model(url), [decorated(new_tool())], response_format=Summary)
+    agent = create_agent(_model(url), [decorated(new_tool())], response_format=response_format)
     return agent.invoke({"messages": [("user", TASK)]})["structured_response"].text
+
+
+def with_response_format(url, as_tool):
+    from langchain.agents.structured_output import ProviderStrategy
+
+    return _created_agent(url, ProviderStrategy(Summary))
+
+
+def with_response_format_by_tool(url, as_tool):
+    from langchain.agents.structured_output import ToolStrategy
+
+    return _created_agent(url, ToolStrategy(Summary))
 
 
 def with_a_pause(url, as_tool):
