@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from support.kills import ledger
 
 _UNFINISHED = re.compile(r"(\S+) is in doubt: it had started and not ended\. The call was pay (\{.*\})\. Find out")
+_ON_ANOTHER_OBJECT = re.compile(r"(\S+) is in doubt: it may be a changed .*'self.owner'.* The call is pay (\{.*?\})")
 _UNDECORATED = "the model asked for this tool and no decorated function stands for it"
 _LISTED = re.compile(r"(\S+): pay (\{.*?\})[;.]")
 
@@ -20,9 +21,12 @@ class Operator:
     has_decorated: bool = False
 
     def deal_with(self, message):
-        """A kill is a reason for only two stops. Any other fails the test."""
+        """A kill is a reason for only three stops. Any other fails the test."""
         is_undecorated = _UNDECORATED in message
-        calls = (_LISTED if is_undecorated else _UNFINISHED).findall(message)
+        if is_undecorated:
+            calls = _LISTED.findall(message)
+        else:
+            calls = _UNFINISHED.findall(message) or _ON_ANOTHER_OBJECT.findall(message)
         assert calls, f"a needless stop: {message}"
         for path, arguments in calls:
             assert path not in [*self.results, *self.rerun], f"{path} has been dealt with, yet: {message}"
