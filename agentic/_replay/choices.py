@@ -30,14 +30,17 @@ class Stopper:
 
     def __init__(self) -> None:
         self.message: str | None = None
+        self.unsaved = ""
+        """The end of the message. Only the error that leaves the block has it, so the run doesn't save it."""
 
     def check(self) -> None:
         if self.message is not None:
             raise RecoveryError(self.message)
 
-    def stop(self, message: str, kind: type[RecoveryError] = RecoveryError) -> RecoveryError:
+    def stop(self, message: str, kind: type[RecoveryError] = RecoveryError, unsaved: str = "") -> RecoveryError:
         """Stop the recovery, and return the error to raise."""
         if self.message is not None:
             return RecoveryError(self.message)
         self.message = message
+        self.unsaved = unsaved
         return kind(message)

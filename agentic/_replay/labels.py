@@ -1,5 +1,6 @@
 """The names by which a stop, `rerun` and `results` refer to the calls of a chain of runs."""
 
+import hashlib
 from collections.abc import Collection
 
 from agentic._replay.tool_use import AskedTool
@@ -28,7 +29,15 @@ class Labels:
         return f"{path}@{call_id[:6]}" if path in self._used else path
 
     def assign_unseen(self, asked: AskedTool) -> str:
-        """A tool that wasn't traced gets the path that it would have had."""
+        """A tool that wasn't traced gets the path that it would have had.
+
+        If a later run may have run it again, that is a call of its own, which the earlier label doesn't name.
+        """
+        if asked.id in self._by_id:
+            path = self._by_id[asked.id].partition("@")[0]
+            again = hashlib.blake2s(f"{asked.id} {asked.model_call.start_time}".encode(), digest_size=8).hexdigest()
+            self._by_id[asked.id] = self.assign(again, path)
+            return self._by_id[asked.id]
         prefix = f"{asked.caller.path}/{asked.call.name}"
         number = 0
         while f"{prefix}_{number}" in self._used:

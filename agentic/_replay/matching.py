@@ -105,10 +105,11 @@ class Matcher:
         self.comparer = comparer
         self._dispatchers = dispatchers
         # What a function changes of its owner or closure, such as a list of its calls, tells no calls apart.
-        self._state: dict[str, set[str]] = defaultdict(set)  # by qualified name
+        self._state: dict[tuple[str, str], set[str]] = defaultdict(set)  # by name and qualified name
         for tool in tools:
             changed = tool.recorded.changed or ()
-            self._state[qualified_name(tool)].update(name for name in changed if name.startswith((CLOSURE, "self.")))
+            state = (name for name in changed if name.startswith((CLOSURE, "self.")))
+            self._state[tool.name, qualified_name(tool)].update(state)
         self._all_state = set().union(*self._state.values())
         self._lost_changes: set[str] = set()
 
@@ -175,8 +176,9 @@ class Matcher:
         if recorded.digests is None:
             return {}
         now = live.digests if recorded.has_values else by_top_name(live.digests)
+        function = (saved.node.name, qualified_name(saved.node))
         # A call that never ended doesn't say what it changed.
-        state = self._all_state if saved.node.status == "running" else self._state.get(qualified_name(saved.node), ())
+        state = self._all_state if saved.node.status == "running" else self._state.get(function, ())
         found: dict[str, Difference] = {}
         for name, then in saved.digests.items():
             top = top_name(name)

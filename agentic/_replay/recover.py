@@ -76,11 +76,11 @@ def recover(
                 stopper.stop(f"{error}. To raise an error of your own for that call, give it in results")
             if stopper.message is None or isinstance(error, KeyboardInterrupt):
                 raise
-            message = _with_unknown_results(stopper.message, history, choices)
+            message = _with_unknown_results(stopper.message + stopper.unsaved, history, choices)
             raise FinalRecoveryError(message).with_traceback(error.__traceback__) from None
         else:
             if stopper.message is not None:
-                raise FinalRecoveryError(_with_unknown_results(stopper.message, history, choices))
+                raise FinalRecoveryError(_with_unknown_results(stopper.message + stopper.unsaved, history, choices))
             if recovery.run is None:
                 raise FinalRecoveryError(f"the block never called {given.name}, which is the root of {path}")
         finally:

@@ -231,8 +231,10 @@ class Recovery:
             return body
         if not self._choices.lets_run(call.node.name, effect.label):
             if saved.status == "success" and not saved.recorded.closed_early:
-                raise self.stopper.stop(stops.took_effect(effect.label, effect.node, doubt))
-            raise self.stopper.stop(stops.unknown_outcome(effect.label, effect.node, doubt, self._choices.rerun))
+                message = stops.took_effect(effect.label, effect.node, doubt)
+            else:
+                message = stops.unknown_outcome(effect.label, effect.node, doubt, self._choices.rerun)
+            raise self.stopper.stop(message, unsaved=stops.bound_data(call.node, call.run.snapshotter.redactor))
         self._unseen.check_before_running(effect.node)
         if effect.node.status == "running":  # so it would have ended after all that was recorded
             yield from self._turn(effect)
@@ -303,7 +305,8 @@ class Recovery:
         why = self._why_no_new_call or (yield from self._new.wait_until_safe(call.inputs))
         if why:
             label = self._history.labels.propose(node.span_id, node.path)
-            raise self.stopper.stop(stops.new_call(label, node, why, choices.rerun), NewCallError)
+            bound = stops.bound_data(node, call.run.snapshotter.redactor)
+            raise self.stopper.stop(stops.new_call(label, node, why, choices.rerun), NewCallError, bound)
         replaced = self._new.replace_failed(node)
         if replaced is None:
             self._first_time_calls.add(node)

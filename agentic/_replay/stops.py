@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from agentic._replay.matching import Difference, shown
 from agentic._replay.tool_use import AskedTool
 from agentic._snapshot import encode, one_line
-from agentic._snapshot.digests import FUNCTION
+from agentic._snapshot.digests import FUNCTION, top_name
+from agentic._snapshot.redactor import Redactor
 from agentic._tree.node import Node
 from agentic._tree.view import view
 
@@ -16,6 +17,21 @@ _MAX_LISTED = 5
 def call_text(node: Node) -> str:
     """Such as `pay {"invoice":2}`, masked."""
     return f"{node.name} {one_line(view(node, 'file').args or '{}', _MAX_ARGUMENTS)}"
+
+
+def bound_data(live: Node, redactor: Redactor) -> str:
+    """What tells a call from one with the same arguments on another object. It leaves out each value with a secret."""
+    if live.recorded.capture == "none":
+        return ""
+    digests = live.live.digests or {}
+    owners = {name.rpartition(".")[0] for name in digests}
+    shown_data = [
+        f"{name}={digest.text}"
+        for name, digest in digests.items()
+        if digest.text and name not in owners and top_name(name) not in live.params and not digest.needs_seal(redactor)
+    ]
+    text = one_line(redactor.mask_known(", ".join(shown_data)), _MAX_ARGUMENTS)
+    return f". The call is bound to {text}" if text else ""
 
 
 def asked_text(asked: AskedTool) -> str:

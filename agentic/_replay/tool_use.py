@@ -137,7 +137,8 @@ class ToolUse:
             elif self._would_be_seen(asked, reading):
                 if asked.id not in self._answered and asked.id not in self.unseen:
                     self.not_run[asked.id] = asked
-            elif asked.id not in self.unseen and (asked.id not in self._answered or reading.response_to(asked)):
+            elif asked.id not in self._answered or asked.id in self.unseen or reading.response_to(asked):
+                # Each run that was handed the reply may have run the tool once more.
                 self.unseen[asked.id] = asked
                 self.ever_unseen.append(asked)
 

@@ -12,12 +12,14 @@ from agentic._settings import configuration
 from agentic._snapshot import Redactor, Snapshotter
 from agentic._tracing.leases import BLOCK, LEASE, Lease, Lender
 from agentic.context import Context
+from agentic_exporters.support.guard import Guard
 
 NODE = context.create_key("agentic.node")
 SESSION = context.create_key("agentic.session")
 MODEL_CALL = context.create_key("agentic.model_call")
 TOOL_CALL = context.create_key("agentic.tool_call")
 _TRACER_FRAME = True
+_lending = Guard("follow work into a thread or a task")
 
 
 @dataclass(frozen=True)
@@ -132,9 +134,13 @@ def attached(inner: context.Context) -> Iterator[None]:
 @contextmanager
 def attached_as_block(inner: context.Context) -> Iterator[None]:
     """Like `attached`, and threads that start inside, but outside any call, have the context until the block ends."""
-    block = Lender(outer=context.get_current())
+    block = None
+    with _lending:
+        block = Lender(outer=context.get_current())
     try:
         with attached(context.set_value(BLOCK, block, inner)):
             yield
     finally:
-        block.close()
+        with _lending:
+            if block is not None:
+                block.close()

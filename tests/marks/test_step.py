@@ -240,6 +240,6 @@ def test_a_replay_fails_before_a_step_that_it_was_to_answer(logs, tools):
 
 def test_a_replay_with_live_tools_runs_a_step(logs):
     shop = Shop(logs, "tool")
-    with replay(shop.path, ignore=BOOKKEEPING):
+    with replay(shop.path, tools="live"):
         shop.order()
     assert shop.done.count("ship") == 2

@@ -30,8 +30,14 @@ def hook_uvloop(loop_class: type) -> None:
     patching.wrap(loop_class, "call_soon_threadsafe", _call_from_thread)
 
 
+def _running_tools() -> list[Node]:
+    with following:
+        return background.running_tools()
+    return []
+
+
 def _create_task(create: Callable[..., Any], loop: AbstractEventLoop, /, *args: Any, **kwargs: Any) -> Any:
-    tools = background.running_tools()
+    tools = _running_tools()
     if not tools:
         return create(*args, **kwargs)
     modules = None
@@ -45,7 +51,7 @@ def _create_task(create: Callable[..., Any], loop: AbstractEventLoop, /, *args: 
 
 def _call_from_thread(schedule: Callable[..., Any], loop: AbstractEventLoop, /, *args: Any, **kwargs: Any) -> Any:
     """`run_coroutine_threadsafe` makes its task later, perhaps after the tool has ended. Its future stands for that."""
-    tools = background.running_tools()
+    tools = _running_tools()
     if tools and args and authors.modules_of(args[0])[0] == "asyncio.tasks":
         with following:
             shared = inspect.getclosurevars(args[0]).nonlocals
@@ -73,7 +79,7 @@ class _Callback:
 
 
 def _set_timer(schedule: Callable[..., Any], loop: AbstractEventLoop, /, *args: Any, **kwargs: Any) -> Any:
-    tools = background.running_tools()
+    tools = _running_tools()
     is_work = False
     if tools and len(args) >= 2:
         with following:

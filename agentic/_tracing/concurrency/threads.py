@@ -27,8 +27,11 @@ def hook_threads(thread_class: type) -> None:
 
 
 def _start(start: Callable[..., Any], thread: threading.Thread, /, *args: Any, **kwargs: Any) -> Any:
-    ambient = current_context()
-    if not background.is_ours(ambient) or id(thread) in _starting:
+    is_ours = False
+    with following:
+        ambient = current_context()
+        is_ours = background.is_ours(ambient)
+    if not is_ours or id(thread) in _starting:
         return start(*args, **kwargs)
     patching.install()  # the thread may belong to a pool whose module the running call has imported
     given = None
