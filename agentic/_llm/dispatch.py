@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import aclosing, closing
 from typing import Any, NamedTuple, TypeVar, cast
 
-from opentelemetry.context import attach, detach, get_current
+from opentelemetry.context import attach, get_current
 
 from agentic._llm.hidden import set_hidden_digest
 from agentic._llm.intercept import Answering, Interceptor, Question
@@ -14,6 +14,7 @@ from agentic._llm.request import Request
 from agentic._snapshot import Snapshotter
 from agentic._tracing.model_call import ModelCall, recording
 from agentic._tracing.run import run_of
+from agentic._tracing.scope import EndingOnError, Scope
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
 from agentic._tree.llm_call import LLMCall
@@ -42,37 +43,43 @@ class Dispatch:
         self._request, self._provider, self._source = request, provider, source
         self._interceptors: list[Interceptor] = []
         self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
+        self._begun: list[Scope] = []
         self.reply = _NO_REPLY
         """What has been said of the reply. A stream's text isn't in it."""
         self.is_replayed = False
         """The reply is from a saved run."""
 
     def exec(self) -> str:
-        if (scope := self._begin()) is None:
-            return self._keep(self._reply())
-        token = attach(scope.context)
-        try:
-            reply = self._reply()
-            text = self._keep(reply)
-        except BaseException as error:
-            scope.end(None, error)
-            raise
-        finally:
-            detach(token)
-        scope.end(reply)
-        return text
+        outer = get_current()
+        with EndingOnError(self._begun):
+            scope = self._begin()
+            if scope is None:
+                return self._keep(self._reply())
+            try:
+                attach(scope.context)
+                reply = self._reply()
+                text = self._keep(reply)
+                attach(outer)
+            except BaseException:
+                attach(outer)
+                raise
+            scope.end(reply)
+            return text
 
     async def async_exec(self) -> str:
-        scope, asking = self._begin(), self._async_reply()
-        return self._keep(await (asking if scope is None else proxies.Coroutine(asking, scope)))
+        with EndingOnError(self._begun):
+            scope, asking = self._begin(), self._async_reply()
+            return self._keep(await (asking if scope is None else proxies.Coroutine(asking, scope)))
 
     def stream(self) -> Generator[str, None, None]:
-        scope, pieces = self._begin(is_stream=True), self._pieces()
-        return pieces if scope is None else proxies.Generator(pieces, scope)
+        with EndingOnError(self._begun):
+            scope, pieces = self._begin(is_stream=True), self._pieces()
+            return pieces if scope is None else proxies.Generator(pieces, scope)
 
     def async_stream(self) -> AsyncGenerator[str, None]:
-        scope, pieces = self._begin(is_stream=True), self._async_pieces()
-        return pieces if scope is None else proxies.AsyncGenerator(pieces, scope)
+        with EndingOnError(self._begun):
+            scope, pieces = self._begin(is_stream=True), self._async_pieces()
+            return pieces if scope is None else proxies.AsyncGenerator(pieces, scope)
 
     def _begin(self, is_stream: bool = False) -> ModelCall | None:
         request = self._request
@@ -81,7 +88,7 @@ class Dispatch:
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.turn = request.turn
             call.chunk_sizes = [] if is_stream else None
-            self._scope = ModelCall(call, functools.partial(self._describe, call), get_current())
+            self._scope = ModelCall(call, functools.partial(self._describe, call), get_current(), self._begun)
             self._scope.hides_request = request.has_withheld_values()
             self._scope.tool_secrets = request.tool_secrets
         return self._scope

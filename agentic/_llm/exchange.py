@@ -23,6 +23,7 @@ from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current, held, reference_to
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
+from agentic._tracing.scope import EndingOnError, Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
@@ -79,8 +80,8 @@ def is_from_sdk(headers: Mapping[str, str]) -> bool:
     return "x-stainless-lang" in headers or "google-genai-sdk" in headers.get("x-goog-api-client", "")
 
 
-def begin(sent: Sent) -> Exchange | None:
-    """None unless this request of an SDK's asks a model."""
+def begin(sent: Sent, begun: list[Scope] | None = None) -> Exchange | None:
+    """None unless this request of an SDK's asks a model. `Call` explains `begun`."""
     if (endpoint := _endpoint(sent.url)) is None:
         return None
     outer = current_model_call()
@@ -91,21 +92,24 @@ def begin(sent: Sent) -> Exchange | None:
     try:
         body = decode(sent.body)
     except (msgspec.DecodeError, UnicodeDecodeError):  # the program has compressed it, for one
-        return Exchange(endpoint, Prompt(), sent, outer)
+        return Exchange(endpoint, Prompt(), sent, outer, begun)
     try:
         prompt = endpoint.api.read_request(endpoint.path, body)
     except ValueError:  # another service with such a path, whose SDK has the same generator
         return None
-    return Exchange(endpoint, prompt, sent, outer)
+    return Exchange(endpoint, prompt, sent, outer, begun)
 
 
 class Exchange:
-    """The client's hook tells it what arrives, on any thread. None of its methods raises.
+    """The client's hook tells it what arrives, on any thread. Only interruptions leave its methods.
 
     Inside a `Runtime`'s call it only listens, until it is known whether it is that call or an earlier attempt.
     """
 
-    def __init__(self, endpoint: _Endpoint, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None) -> None:
+    def __init__(
+        self, endpoint: _Endpoint, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None, begun: list[Scope] | None
+    ) -> None:
+        self._begun = [] if begun is None else begun
         self._endpoint, self._api, self._prompt, self._headers = endpoint, endpoint.api, prompt, sent.headers
         self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider)
         self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
@@ -150,15 +154,16 @@ class Exchange:
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """Only the first ending counts. With no error and not complete, the program has stopped reading."""
-        if self._once.acquire(blocking=False):
-            self._is_complete, self._call.end_time = is_complete, max(clock.seconds(), self._call.start_time)
-            self._ending.append(None if isinstance(error, GeneratorExit) else error)
-            self._close()
+        with EndingOnError(self._begun):
+            if self._once.acquire(blocking=False):
+                self._is_complete, self._call.end_time = is_complete, max(clock.seconds(), self._call.start_time)
+                self._ending.append(None if isinstance(error, GeneratorExit) else error)
+                self._close()
 
     def record_apart(self) -> None:
         """Become a model call of the current node."""
         with recording:
-            scope = ModelCall(self._call, self._describe, self.context)
+            scope = ModelCall(self._call, self._describe, self.context, self._begun)
             scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
             self._scope, self.context = scope, scope.context
@@ -184,7 +189,7 @@ class Exchange:
         """A request that no running call is above is a run of its own."""
         node = current()
         if node is None or (run := run_of(node)) is None or run.parent_for(node) is None:
-            self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None)
+            self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None, begun=self._begun)
             self.context = self._root.context
         elif (parent := run.parent_for(node)) is not None and parent is not node:  # the node has left memory
             self.context = context.set_value(NODE, reference_to(parent))
@@ -247,6 +252,7 @@ class Exchange:
             unfinished.discard(self)
         if self._root is not None:
             self._root.end(None if error else text, error)
+        self._begun.clear()
 
 
 @functools.cache

@@ -129,6 +129,9 @@ class SavableRun(Run):
             for stored in memory.snapshots_of(holder):
                 memory.shelve(stored, self._shelf)
 
+    def is_over_limit(self) -> bool:
+        return len(self.nodes) > self.evict_at
+
     def evict(self) -> None:
         """Let the oldest finished nodes go, a tenth of the limit at a time, once the journal has them."""
         limit = self.settings.max_nodes

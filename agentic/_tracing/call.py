@@ -33,6 +33,7 @@ from agentic._tree.node import Live, Recorded, Returns
 from agentic._tree.values import hold_weakly
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import interruption_in
 
 _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
@@ -45,9 +46,23 @@ class Call(Scope):
     """One call that is running. Making it adds a node below the current one, or starts a run.
 
     `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
+    The call adds itself to `begun` as soon as there is something to end. So its maker can end it after an
+    interruption, even one that comes before the constructor has returned.
     """
 
-    __slots__ = ("_inputs", "_on_root", "_outcome", "_owner", "_size", "_spec", "is_plain", "node")
+    __slots__ = (
+        "_end_time",
+        "_inputs",
+        "_is_due",
+        "_is_recorded",
+        "_on_root",
+        "_outcome",
+        "_owner",
+        "_size",
+        "_spec",
+        "is_plain",
+        "node",
+    )
 
     def __init__(
         self,
@@ -56,6 +71,7 @@ class Call(Scope):
         owner: Any,
         on_root: Callable[[Context], None],
         bindings: Bindings | None = None,
+        begun: list[Scope] | None = None,
     ) -> None:
         ambient: Any = current_context()
         above: NodeRef | None = ambient.get(NODE)
@@ -90,20 +106,40 @@ class Call(Scope):
         node.recorded = Recorded(code=spec.code, capture=run.settings.capture if options["capture"] else "none")
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=node.kind == "tool")
         self._inputs: Inputs | None = None
-        with _capturing:
-            self._record_inputs(params, bindings, ambient.get(TOOL_CALL))
-        node.live.masked_at = snapshotter.redactor.version
-        if node.live.is_tool and run.recovers is not None:
-            node.recorded.has_run = False  # until the recovery lets it
+        self._end_time = 0.0
+        self._is_due = False
+        self._is_recorded = False
+        self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
+        try:
+            with _capturing:
+                self._record_inputs(params, bindings, ambient.get(TOOL_CALL))
+            node.live.masked_at = snapshotter.redactor.version
+            if node.live.is_tool and run.recovers is not None:
+                node.recorded.has_run = False  # until the recovery lets it
+            self._start_span(ambient, above)
+            self.context = context.set_value(NODE, reference_to(node, above), self.context)
+            run.add(node)
+            if begun is not None:
+                begun.append(self)
+        except BaseException as error:
+            if not isinstance(error, Exception) or interruption_in(error) is not None:
+                self._end_unstarted(error, ambient, above)
+            raise
         self.is_plain = not ((node.live.is_tool and run.is_durable) or tracer.interceptors.open or run.interceptor)
         """Its function is just called. Otherwise `body()` says what to call."""
-        self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
-        self._start_span(ambient, above)
-        self.context = context.set_value(NODE, reference_to(node, above), self.context)
-        run.add(node)
-        if len(run.nodes) > run.evict_at:
-            with _evicting:
+        with _evicting:
+            if run.is_over_limit():
                 run.evict()
+
+    def _end_unstarted(self, interruption: BaseException, ambient: context.Context, above: NodeRef | None) -> None:
+        """Record a call that was interrupted before its function could run."""
+        with _capturing:
+            if not self.node.span_id:
+                self._start_span(ambient, above)
+            self.node.recorded.has_run = False
+            self._run.add(self.node)
+            self._inputs = None
+            self.end(None, interruption)
 
     def _record_inputs(self, params: dict[str, Any], bindings: Bindings | None, asked: AskedCall | None) -> None:
         """Take the snapshot of the arguments. A tool and a root get the digests that a rerun compares, too."""
@@ -173,6 +209,11 @@ class Call(Scope):
             with _capturing:
                 self._outcome.expect_items()
 
+    def has_returned_response(self) -> None:
+        """The call goes on in a streaming response. Its result is the body, from which no rerun can make a response."""
+        self.has_returned("async_generator")
+        self._outcome.lose_return_value()
+
     def yielded(self, item: Any) -> None:
         with _capturing:
             self._outcome.add_item(item)
@@ -182,43 +223,57 @@ class Call(Scope):
         if has_value:
             self._outcome.lose_return_value()
 
-    def _finish(self, result: Any, error: BaseException | None) -> None:
+    def _record(self, result: Any, error: BaseException | None) -> None:
         node, run, outcome = self.node, self._run, self._outcome
-        end_time = self._now()
+        self._end_time = self._now()
+        status = self._status(error)
+        with _capturing:
+            outcome.record_result(result, has_raised=error is not None)
+        if error is not None and status != "success":
+            with _capturing:
+                outcome.record_error(error, status, self._owner)
+        with _capturing:
+            if self._inputs is not None and (node.live.is_tool or status != "success"):
+                node.recorded.changed = self._inputs.changed() or None
+        with _capturing:
+            if node.live.is_tool:
+                node.recorded.left_running = background.has_work_running(node, self._spec.application)
+        if run.answering and node.parent is None:
+            run.record_open_streams()  # they may never be read again
+        self._is_recorded = True
+
+    def _settle(self, error: BaseException | None) -> None:
+        node, run, outcome = self.node, self._run, self._outcome
+        end_time = self._end_time or self._now()
         status = "success" if error is None else self._status(error)
-        try:
+        if status != "success" and not node.error_type:
+            run.fail(node, type(error).__name__, type(error).__name__)
+        if not self._is_recorded and node.recorded.fidelity == "exact":
+            run.judge(node, "described", None)  # what else it did is unknown, so no rerun may skip it
+        if node.live.work is not None:
             with _capturing:
-                outcome.record_result(result, has_raised=error is not None)
-            if error is not None and status != "success":
-                run.fail(node, type(error).__name__, type(error).__name__)
-                with _capturing:
-                    outcome.record_error(error, status, self._owner)
-            with _capturing:
-                if self._inputs is not None and (node.live.is_tool or status != "success"):
-                    node.recorded.changed = self._inputs.changed() or None
-            with _capturing:
-                if node.live.is_tool:
-                    node.recorded.left_running = background.has_work_running(node, self._spec.application)
-                if node.live.work is not None:
-                    background.call_ended(node)
-            if run.answering and node.parent is None:
-                run.record_open_streams()  # they may never be read again
-        finally:  # even on Ctrl-C, nothing stays running
-            self._owner = self._inputs = None
-            is_due = run.finish(node, status, end_time, outcome.result, outcome.snapshot)
-            if run.is_durable and node.live.is_tool:
-                run.commit(is_due)
-            with _capturing:
-                hold_weakly(node)
-            with _describing:
-                if (span := self._writable()) is not None:
-                    to_spans.describe_call(span, node, run.settings.max_attribute_bytes, self._spec.attributes)
-            self._close(end_time, is_due)
-            if is_due:
-                self._after_run()
-            elif self._size + outcome.size >= MIN_PART:
-                with _evicting:
-                    run.hold(node, node, self._size + outcome.size)
+                background.call_ended(node)
+        self._owner = self._inputs = None
+        self._is_due = is_due = run.finish(node, status, end_time, outcome.result, outcome.snapshot)
+        if run.is_durable and node.live.is_tool:
+            run.commit(is_due)
+        with _capturing:
+            hold_weakly(node)
+        with _describing:
+            if (span := self._writable()) is not None:
+                to_spans.describe_call(span, node, run.settings.max_attribute_bytes, self._spec.attributes)
+        self._close(end_time, is_due)
+        if is_due:
+            self._after_run()
+
+    def _report(self) -> None:
+        node, run = self.node, self._run
+        size = self._size + self._outcome.size
+        if self._is_due:
+            tracer.flush_if_due(run.pipeline)
+        elif size >= MIN_PART or node.error:
+            with _evicting:
+                run.hold(node, node, size)
         if run.meters is not None:
             run.meters.call(node)
 
@@ -230,4 +285,3 @@ class Call(Scope):
             if pipeline.on_root is not None:
                 pipeline.on_root(self.node)
             self._run.root_ended()
-        tracer.flush_if_due(pipeline)

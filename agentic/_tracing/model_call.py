@@ -48,10 +48,10 @@ def current_model_call() -> ModelCall | None:
 class ModelCall(Scope):
     """One call of a model that is in progress. It starts now, unless its record has a `start_time` already.
 
-    `ambient` is the OpenTelemetry context in which it is made.
+    `ambient` is the OpenTelemetry context in which it is made. `begun` is as for a `Call`.
     """
 
-    def __init__(self, call: LLMCall, describe: Describe, ambient: Any) -> None:
+    def __init__(self, call: LLMCall, describe: Describe, ambient: Any, begun: list[Scope] | None = None) -> None:
         run = run_of(caller := held(ambient, NODE))
         self.caller: Node | None = caller if run else None
         super().__init__(run := run or TracedRun(tracer.pipeline(), is_whole=False), call.start_time)
@@ -63,6 +63,7 @@ class ModelCall(Scope):
         self.outer: ModelCall | None = held(ambient, MODEL_CALL)
         self._chunks = Yields(snapshotter) if call.chunk_sizes is not None and call.source == "runtime" else None
         self._reply: Reply | None = None
+        self._has_reply = False
         self._get_answer: Callable[[], Answer] | None = None
         self._request: InnerRequest | None = None
         self.is_counted_below = self.has_delegated = self.is_drained = False
@@ -88,7 +89,14 @@ class ModelCall(Scope):
         self.context = context.Context(
             {**self.context, MODEL_CALL: weakref.ref(self), NODE: ambient.get(NODE) if self.caller else None}
         )
-        run.add_model_call(node, call)
+        try:
+            run.add_model_call(node, call)
+            if begun is not None:
+                begun.append(self)
+        except BaseException as error:
+            if any(each is call for each in node.llm_calls):
+                self.end(None, error)
+            raise
 
     def count_below(self) -> None:
         """Something inside this call has counted its tokens on the tree already."""
@@ -157,40 +165,51 @@ class ModelCall(Scope):
         if call.first_chunk_ms is None and call.chunk_sizes is not None:
             call.first_chunk_ms = round((self._now() - call.start_time) * 1000, 3)
 
-    def _finish(self, result: Any, error: BaseException | None) -> None:
-        call, run = self.call, self._run
+    def _record(self, result: Any, error: BaseException | None) -> None:
+        call = self.call
         call.end_time = call.end_time or self._now()
         status, answer = self._status(error), Answer()
-        try:
+        with recording:
+            answer = self._answer(result if isinstance(result, Reply) else self._reply)
+        with recording:
+            self._record_reply(result, answer, status == "success")
+        self._has_reply = True
+        if error is not None and status != "success":
             with recording:
-                answer = self._answer(result if isinstance(result, Reply) else self._reply)
-            with recording:
-                self._record_reply(result, answer, status == "success")
-            if error is not None and status != "success":
-                with recording:
-                    call.error, call.error_type = self.snapshotter.error(error)
-                    code = vars(error).get("status_code")
-                    call.http_status = code if type(code) is int else None
-            with recording:
-                self._record_usage(answer)
-        finally:
-            call.status = status
-            run.answering.pop(call.span_id, None)
-            is_due = run.finish_model_call(self._node, call)
-            if run.is_durable:
-                run.commit(is_due)
-            is_ours = not (self.is_counted_below or call.reused) and call.usage is not _NOTHING
-            is_ours = is_ours and not any(each.usage for each in self.observed)
-            with recording:
-                if (span := self._writable()) is not None:
-                    marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
-                    to_spans.describe_chat(span, self._node, call, marks, limit, is_ours and not self._enclosing)
-            self._close(call.end_time, is_due)
-            with recording:
-                run.hold(self._node, call, 0)
+                call.error, call.error_type = self.snapshotter.error(error)
+                code = vars(error).get("status_code")
+                call.http_status = code if type(code) is int else None
+        with recording:
+            self._record_usage(answer)
+
+    def _settle(self, error: BaseException | None) -> None:
+        call, run = self.call, self._run
+        call.end_time = call.end_time or self._now()
+        # A reply whose recording was interrupted has reached neither the record nor the application.
+        status = self._status(error) if self._has_reply or error is not None else "cancelled"
+        run.answering.pop(call.span_id, None)
+        is_due = run.finish_model_call(self._node, call, status)
+        if run.is_durable:
+            run.commit(is_due)
+        with recording:
+            if (span := self._writable()) is not None:
+                marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
+                to_spans.describe_chat(span, self._node, call, marks, limit, self._is_ours() and not self._enclosing)
+        self._close(call.end_time, is_due)
+
+    def _report(self) -> None:
+        call, run = self.call, self._run
+        with recording:
+            run.hold(self._node, call, 0)
         # OpenTelemetry's instrumentations measure what they trace. An SDK's own spans come with no metrics.
-        if is_ours and run.meters is not None and not (self._enclosing or "").startswith("opentelemetry."):
+        if run.meters is not None and self._is_ours() and not (self._enclosing or "").startswith("opentelemetry."):
             run.meters.chat(call)
+
+    def _is_ours(self) -> bool:
+        """Whether its tokens were spent now, and nothing else reports them."""
+        if self.is_counted_below or self.call.reused or self.call.usage is _NOTHING:
+            return False
+        return not any(each.usage for each in self.observed)
 
     def _answer(self, reply: Reply | None) -> Answer:
         """What came over the wire, if that is known, with what the `Runtime` itself says of it."""

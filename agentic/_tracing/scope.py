@@ -28,14 +28,20 @@ _finishing = Guard("record the end of a call")
 
 
 class Scope:
-    """Work in a run that has a span, a context to run in, and one ending. It may end on any thread."""
+    """Work in a run that has a span, a context to run in, and one ending. It may end on any thread.
 
-    __slots__ = ("_draft", "_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
+    An interruption, such as a timeout from a signal handler, can come at any step of the tracer's. So a scope ends
+    in two parts: `_record` reads the application's values and may be cut short, and `_settle` is safe to repeat.
+    """
+
+    __slots__ = ("__weakref__", "_draft", "_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
 
     def __init__(self, run: TracedRun, start_time: float = 0.0) -> None:
         self._run = run
         self._draft: Draft | None = None
         self._pid: int | None = process.pid  # None once it has ended
+        self._handover = Handover(None)
+        self.span: trace.Span = trace.INVALID_SPAN
         now, self._offset = clock.read()
         self._micros = int(start_time * 1e6) if start_time else now
 
@@ -43,7 +49,6 @@ class Scope:
         self, outer: context.Context, name: str, kind: trace.SpanKind, attributes: Any, links: Any = ()
     ) -> tuple[int, int, int]:
         """Start the span. Returns the trace, span and parent ids; the first is 0 if it has to be made up."""
-        self.span: trace.Span = trace.INVALID_SPAN
         self.context = outer
         run, handover = self._run, Handover(self._run)
         trace_id = span_id = parent_id = 0
@@ -81,7 +86,8 @@ class Scope:
         self._handover.run, is_heard = self._run if is_due and self._run.is_saved else None, False
         with _ending:
             is_recording = self.span.is_recording()
-            self.span.end(nanoseconds(end_time))
+            if getattr(self.span, "end_time", None) is None:  # else an interrupted attempt has ended it
+                self.span.end(nanoseconds(end_time))
             is_heard = is_recording and self._handover.is_taken
         if (forwarder := self._run.pipeline.forwarder) is not None and hasattr(
             self.span, "resource"
@@ -101,15 +107,34 @@ class Scope:
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
         """Record the outcome. Only the first ending counts; and none in a forked child, as the call is its parent's."""
         pid, self._pid = self._pid, None
-        if pid == process.pid:
+        if pid != process.pid:
+            return
+        try:
             with _finishing:
-                self._finish(result, error)
+                self._record(result, error)
+            with _finishing:
+                self._settle(error)
+        except BaseException:
+            with _finishing:
+                self._settle(error)
+            raise
+        with _finishing:
+            self._report()
 
     @property
     def is_open(self) -> bool:
         return self._pid is not None
 
-    def _finish(self, result: Any, error: BaseException | None) -> None:
+    def _record(self, result: Any, error: BaseException | None) -> None:
+        """Take the snapshots of the outcome."""
+        raise NotImplementedError
+
+    def _settle(self, error: BaseException | None) -> None:
+        """Mark the work as ended, end its span, and save the run if that is due."""
+        raise NotImplementedError
+
+    def _report(self) -> None:
+        """Do what an interruption may skip: metrics, freeing memory, and waiting for export."""
         raise NotImplementedError
 
     def _status(self, error: BaseException | None) -> Status:
@@ -124,3 +149,18 @@ class Scope:
         # By name, to cover asyncio's and trio's without importing either.
         stopped = kind.__name__ in ("CancelledError", "Cancelled") and not issubclass(kind, Exception)
         return "cancelled" if stopped or issubclass(kind, KeyboardInterrupt | GeneratorExit) else "error"
+
+
+class EndingOnError:
+    """A `with` block that ends the scopes in a list, latest first, if an exception leaves it."""
+
+    def __init__(self, begun: list[Scope]) -> None:
+        self._begun = begun
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if error is not None:
+            for scope in reversed(self._begun):
+                scope.end(None, error)

@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 from agentic._snapshot import encodable
 from agentic._tracing.call import Call
 from agentic._tracing.current import NODE, current_snapshotter
+from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, StepOptions, checked_options
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Code
@@ -45,7 +46,13 @@ class step:
         self._call: Call | None = None
 
     def __enter__(self) -> Context:
-        return wait(self._begin(is_async=False))
+        was_open = self._call is not None
+        try:
+            return wait(self._begin(is_async=False))
+        except BaseException as error:
+            if not was_open:
+                self.__exit__(type(error), error, None)
+            raise
 
     async def __aenter__(self) -> Context:
         return await async_wait(self._begin(is_async=True))
@@ -53,8 +60,14 @@ class step:
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         call, self._call = self._call, None
         if call is not None:
-            _leave(call.context, self._outer, self._token)
-            call.end(call.node.output, error)
+            try:
+                _leave(call.context, self._outer, self._token)
+                call.end(call.node.output, error)
+            except BaseException:  # an interruption
+                if context.get_current() is call.context:
+                    context.attach(self._outer)
+                call.end(call.node.output, error)
+                raise
 
     async def __aexit__(self, kind: object, error: BaseException | None, frames: object) -> None:
         self.__exit__(kind, error, frames)
@@ -62,21 +75,27 @@ class step:
     def _begin(self, is_async: bool) -> Waiting[Context]:
         if self._call is not None:
             raise RuntimeError("this step is open already. Call agentic.step() for each block")
-        call = None
-        with _beginning:
-            params = {str(name): value for name, value in self._params.items()}
-            spec = CallSpec(_usable(self._name, params, self._options["redact"]), "", self._code, self._options)
-            call = Call(spec, params, None, lambda root: None)
-        if call is None:  # the block just runs
-            return Context(name=self._name)
-        self._call, self._outer = call, context.get_current()
-        self._token = context.attach(call.context)
+        outer = context.get_current()
+        begun: list[Scope] = []
         try:
+            call = None
+            with _beginning:
+                params = {str(name): value for name, value in self._params.items()}
+                spec = CallSpec(_usable(self._name, params, self._options["redact"]), "", self._code, self._options)
+                call = Call(spec, params, None, lambda root: None, begun=begun)
+            if call is None:  # the block just runs
+                return Context(name=self._name)
+            self._outer = outer
+            self._token = context.attach(call.context)
             if not call.is_plain:
                 yield from call.body(block, is_async)
         except BaseException as error:
-            self.__exit__(type(error), error, None)
+            for each in begun:
+                if context.get_current() is each.context:
+                    context.attach(outer)
+                each.end(None, error)
             raise
+        self._call = call
         return call.node
 
 

@@ -94,10 +94,16 @@ class Run:
         return stored
 
     def add(self, node: Node) -> None:
-        """Give a new node its number, its path and its place among its parent's children."""
+        """Give a new node its number, its path and its place among its parent's children. It is safe to repeat."""
         parent, name, recorded = node.parent, node.name, node.recorded
         with self.lock:
-            recorded.number = self.started
+            if recorded.path is not None:
+                return
+            if node.session is not None:
+                self.labels.add_session(node.session)
+                if len(self.sessions) < _MAX_SESSIONS:
+                    self.sessions[node.session["id"]] = node.session
+            # Python runs signal handlers only at calls and loops. So the changes below, which have none, are one step.
             if parent is None:
                 self.root, recorded.path = node, name
             else:
@@ -105,13 +111,10 @@ class Run:
                 earlier = index.counts.get(name, 0)
                 index.counts[name] = earlier + 1
                 recorded.path, recorded.depth = f"{parent.recorded.path}/{name}_{earlier}", parent.recorded.depth + 1
-                parent.children.append(node)
+                parent.children += [node]
                 if index.names is not None:
-                    index.names.append(name)
-            if node.session is not None:
-                self.labels.add_session(node.session)
-                if len(self.sessions) < _MAX_SESSIONS:
-                    self.sessions[node.session["id"]] = node.session
+                    index.names += [name]
+            recorded.number = self.started
             self.withholds_values |= recorded.capture == "none"
             self.nodes[recorded.number] = node
             self.started += 1
@@ -185,21 +188,26 @@ class Run:
         self.touch(node)
 
     def finish(self, node: Node, status: Status, end_time: float, output: Any, snapshot: Stored) -> bool:
+        """Mark a call as ended. It is safe to repeat."""
         node.end_time, node.output, node.recorded.result = end_time, output, snapshot
         with self.lock:
-            self.ended += 1
-            self.errors += status == "error"
-            node.recorded.end_order, node.status = self.ended, status
+            is_repeated = node.status != "running"
+            if not is_repeated:
+                self.ended += 1
+                self.errors += status == "error"
+                node.recorded.end_order, node.status = self.ended, status
             if node.recorded.marks is not None and node.recorded.capture != "none":
                 self.labels.add_annotations(node.recorded.marks.annotations)
             if node.parent is not None and (index := node.parent.live.children) is not None:
+                if is_repeated:
+                    _unlist(node, index)
                 _list_as_finished(node, index)
             return self._note_change(node, is_root_end=node.parent is None)
 
     def add_model_call(self, node: Node, call: LLMCall) -> None:
         with self.lock:
-            node.llm_calls.append(call)
             self.open_model_calls += 1
+            node.llm_calls.append(call)
             self._note_change(node)
 
     def describe_model_call(self, node: Node, call: LLMCall, content: dict[str, str], is_lasting: bool = True) -> None:
@@ -211,8 +219,13 @@ class Run:
         node.raw_reply, node.recorded.reply = text, self.keep(node, snapshot, is_lasting=False)
         node.live.entry_key = None
 
-    def finish_model_call(self, node: Node, call: LLMCall) -> bool:
+    def finish_model_call(self, node: Node, call: LLMCall, status: Status | None = None) -> bool:
+        """With a status, it is safe to repeat. Without, the call came with its own."""
         with self.lock:
+            if status is not None:
+                if call.status != "running":
+                    return self._note_change(node)
+                call.status = status
             self.open_model_calls -= 1
             if call.reused and self.is_replay:
                 for each in (node, *node.ancestors()):
@@ -293,6 +306,12 @@ def _still_running(node: Node) -> Node | None:
     if node.recorded.capture == "none":  # a call above it would show what this one withholds
         return None
     return next((above for above in node.ancestors() if above.status == "running"), None)
+
+
+def _unlist(node: Node, index: ChildIndex) -> None:
+    for listed in (index.finished, index.not_silent or []):
+        if node in listed:
+            listed.remove(node)
 
 
 def _list_as_finished(node: Node, index: ChildIndex) -> None:

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.context import attach, detach, get_current
+from opentelemetry.context import attach, get_current
 
 from agentic._tracing.scope import Scope
 from agentic._tree.values import ClosesItself
@@ -35,13 +35,21 @@ process.before_exit(_end_scopes)
 
 
 def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
-    token = attach(scope.context)
+    outer = get_current()
+    is_inside = False
     try:
-        return step(*args)
+        try:
+            attach(scope.context)
+            is_inside = True
+            return step(*args)
+        finally:
+            if is_inside and scope.is_open:
+                scope.context = get_current()  # the body may be inside a span of its own when it yields
+            attach(outer)
+    except BaseException:
+        attach(outer)  # again, as an interruption may have cut the lines above short
+        raise
     finally:
-        if scope.is_open:
-            scope.context = get_current()  # the body may be inside a span of its own when it yields
-        detach(token)
         del args  # or a thrown exception's traceback would hold the exception
 
 
@@ -243,6 +251,68 @@ class AsyncGenerator(_Proxy):
             return
         _within(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
         scope.end()
+
+
+class AsyncIterator(_Proxy):
+    """An async iterable that is no generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
+
+    __slots__ = ("_iterator",)
+
+    def __init__(self, inner: Any, scope: Scope) -> None:
+        self._iterator = inner
+        super().__init__(inner, scope)
+
+    def __aiter__(self) -> Any:
+        self._iterator = _within(self._scope, aiter, self._inner)
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            item = await _Scoped(_next_item(self._iterator), self._scope)
+        except StopAsyncIteration:
+            self._scope.exhausted()
+            self._scope.end()
+            raise
+        except BaseException as error:
+            self._scope.end(None, error)
+            raise
+        self._scope.yielded(item)
+        return item
+
+    def __getattr__(self, name: str) -> Any:
+        found = super().__getattr__(name)
+        return self._aclose if name == "aclose" else found
+
+    async def _aclose(self) -> None:
+        try:
+            for each in [self._inner] if self._iterator is self._inner else [self._iterator, self._inner]:
+                if hasattr(each, "aclose"):
+                    await each.aclose()
+        finally:
+            self._scope.end()
+
+    def __del__(self) -> None:
+        self._scope.end()
+
+
+async def _next_item(iterator: Any) -> Any:
+    return await anext(iterator)
+
+
+class _Scoped(_Iterator):
+    """Runs a coroutine in a scope that something else ends."""
+
+    __slots__ = ()
+
+    def __init__(self, inner: Any, scope: Scope) -> None:
+        self._inner = inner
+        self._scope = scope
+
+    def __await__(self) -> Any:
+        return self
+
+    def _stopped(self, error: BaseException) -> None:
+        pass
 
 
 def first_step(operation: Callable[..., Any], *args: Any) -> Any:

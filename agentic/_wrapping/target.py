@@ -10,6 +10,7 @@ from agentic._snapshot import encodable
 from agentic._tracing import registry
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
+from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tree.node import Code
 from agentic.context import Context
@@ -43,11 +44,11 @@ class Target:
         self._bindings = Bindings(fn)
         self.bind = _binder(self._parameters)
 
-    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        """None if the call can't be traced, in which case it just runs."""
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any], begun: list[Scope]) -> Call | None:
+        """None if the call can't be traced, in which case it just runs. `Call` explains `begun`."""
         with _beginning:
             owner = args[0] if args and self._is_method else None
-            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings)
+            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings, begun)
         return None
 
     def _keep_run(self, root: Context) -> None:

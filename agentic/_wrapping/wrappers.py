@@ -2,6 +2,10 @@
 
 They are objects, not functions, because a generator has to take its parent when it is called, and a real
 generator function runs no code then. They pass for the function to `inspect`, `pickle` and frameworks.
+
+An interruption can come at any step, also while a call is being ended. So each stand-in has an outer `try` around
+all that it does, which ends the call if nothing else has. The context is put back with `attach`, as OpenTelemetry's
+`detach` swallows exceptions.
 """
 
 from __future__ import annotations
@@ -13,18 +17,23 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from opentelemetry.context import attach, detach
+from opentelemetry.context import Context as Ambient
+from opentelemetry.context import attach, get_current
 
+from agentic._tracing.call import Call
 from agentic._tracing.current import current
+from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tracing.waiting import async_wait, wait
 from agentic._wrapping import pickling, reloading
 from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
+from agentic._wrapping.responses import follow_body
 from agentic._wrapping.target import Target, unpartial
 from agentic._wrapping.tasks import warn_if_task
 from agentic.context import Context
 
 _TRACER_FRAME = True
+_NO_RESULT: Any = object()
 _OWN = ("_agentic_fn", "_agentic_target", "_agentic_binds")
 _set_class = vars(object)["__class__"].__set__  # `Function.__class__` hides the usual way
 
@@ -69,26 +78,34 @@ class Function:
             self.__name__ = target.spec.name
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = self._agentic_target.begin(args, kwargs)
-        if call is None:
-            return self._agentic_fn(*args, **kwargs)
-        token = attach(call.context)
+        outer = get_current()
+        begun: list[Scope] = []
+        result = _NO_RESULT
         try:
-            body = self._agentic_fn if call.is_plain else wait(call.body(self._agentic_fn))
-            result = body(*args, **kwargs)
+            call = self._agentic_target.begin(args, kwargs, begun)
+            if call is None:
+                return self._agentic_fn(*args, **kwargs)
+            try:
+                attach(call.context)
+                body = self._agentic_fn if call.is_plain else wait(call.body(self._agentic_fn))
+                result = body(*args, **kwargs)
+            except BaseException as error:
+                attach(outer)
+                call.end(None, error)
+                raise
+            attach(outer)
+            if type(result) is types.CoroutineType or type(result) is Coroutine:
+                # One that the program holds elsewhere too is only being passed around, and must stay the same object.
+                unshared = object()
+                if sys.getrefcount(result) <= sys.getrefcount(unshared):
+                    call.has_returned("coroutine")
+                    return Coroutine(result, call)
+            if not follow_body(result, call):
+                call.end(result)
+            return result
         except BaseException as error:
-            detach(token)
-            call.end(None, error)
+            _end_if_open(begun, outer, result, error)
             raise
-        detach(token)
-        if type(result) is types.CoroutineType or type(result) is Coroutine:
-            # One that the program holds elsewhere too is only being passed around, and must stay the same object.
-            unshared = object()
-            if sys.getrefcount(result) <= sys.getrefcount(unshared):
-                call.has_returned("coroutine")
-                return Coroutine(result, call)
-        call.end(result)
-        return result
 
     @property
     def context(self) -> Context | None:
@@ -155,6 +172,18 @@ class Function:
         return repr(self._agentic_fn)
 
 
+def _end_if_open(begun: list[Scope], outer: Ambient, result: Any, error: BaseException) -> None:
+    """End a call whose stand-in was interrupted. A function that has returned has had its effects, so it succeeded."""
+    for call in begun:
+        if not call.is_open:
+            continue
+        attach(outer)
+        if result is _NO_RESULT:
+            call.end(None, error)
+        else:
+            call.end(result)
+
+
 def _empty() -> Function:
     return Function.__new__(Function)
 
@@ -179,22 +208,30 @@ class CoroutineFunction(Function):
 
 
 async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    call = target.begin(args, kwargs)
-    if call is None:
-        return await fn(*args, **kwargs)
-    token = attach(call.context)
+    outer = get_current()
+    begun: list[Scope] = []
+    result = _NO_RESULT
     try:
-        body = fn if call.is_plain else await async_wait(call.body(fn, is_async=True))
-        result = await body(*args, **kwargs)
+        call = target.begin(args, kwargs, begun)
+        if call is None:
+            return await fn(*args, **kwargs)
+        try:
+            attach(call.context)
+            body = fn if call.is_plain else await async_wait(call.body(fn, is_async=True))
+            result = await body(*args, **kwargs)
+        except BaseException as error:
+            # An abandoned task is closed by the collector, in the midst of code that has a context of its own.
+            if type(error) is not GeneratorExit or current() is call.node:
+                attach(outer)
+            call.end(None, error)
+            raise
+        attach(outer)
+        if not follow_body(result, call):
+            call.end(result)
+        return result
     except BaseException as error:
-        # An abandoned task is closed by the collector, in a context that the token doesn't belong to.
-        if type(error) is not GeneratorExit or current() is call.node:
-            detach(token)
-        call.end(None, error)
+        _end_if_open(begun, outer, result, error)
         raise
-    detach(token)
-    call.end(result)
-    return result
 
 
 class LastingFunction(Function):
@@ -203,27 +240,40 @@ class LastingFunction(Function):
     __slots__ = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        call = self._agentic_target.begin(args, kwargs)
-        if call is None:
-            return self._agentic_fn(*args, **kwargs)
-        token = attach(call.context)
+        outer = get_current()
+        begun: list[Scope] = []
+        result = _NO_RESULT
         try:
-            body = self._agentic_fn if call.is_plain else wait(call.body(self._agentic_fn))
-            result = body(*args, **kwargs)
+            call = self._agentic_target.begin(args, kwargs, begun)
+            if call is None:
+                return self._agentic_fn(*args, **kwargs)
+            try:
+                attach(call.context)
+                body = self._agentic_fn if call.is_plain else wait(call.body(self._agentic_fn))
+                result = body(*args, **kwargs)
+            except BaseException as error:
+                attach(outer)
+                call.end(None, error)
+                raise
+            attach(outer)
+            return _lasting(result, call)
         except BaseException as error:
-            call.end(None, error)
+            _end_if_open(begun, outer, result, error)
             raise
-        finally:
-            detach(token)
-        if isinstance(result, types.GeneratorType):
-            call.has_returned("generator")
-            awaitable = result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE
-            return (GeneratorCoroutine if awaitable else Generator)(result, call)
-        if isinstance(result, types.AsyncGeneratorType):
-            call.has_returned("async_generator")
-            return AsyncGenerator(result, call)
-        if isinstance(result, types.CoroutineType):
-            call.has_returned("coroutine")
-            return Coroutine(result, call)
+
+
+def _lasting(result: Any, call: Call) -> Any:
+    """What the program gets for a result: a stand-in that ends the call later, or else the result itself."""
+    if isinstance(result, types.GeneratorType):
+        call.has_returned("generator")
+        awaitable = result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE
+        return (GeneratorCoroutine if awaitable else Generator)(result, call)
+    if isinstance(result, types.AsyncGeneratorType):
+        call.has_returned("async_generator")
+        return AsyncGenerator(result, call)
+    if isinstance(result, types.CoroutineType):
+        call.has_returned("coroutine")
+        return Coroutine(result, call)
+    if not follow_body(result, call):
         call.end(result)
-        return result
+    return result

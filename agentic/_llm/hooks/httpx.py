@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, suppress
 from types import ModuleType
 from typing import Any
 
-from opentelemetry.context import attach, detach
+from opentelemetry.context import attach, get_current
 
 from agentic._llm.exchange import Exchange, Sent, begin, is_from_sdk
 from agentic._llm.hooks.intercepting import check_sdk_request, interceptors, response_to, watched
@@ -16,6 +16,7 @@ from agentic._llm.recognize import Outgoing, lowered
 from agentic._settings import configuration
 from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
+from agentic._tracing.scope import EndingOnError, Scope
 from agentic._tracing.waiting import async_paced, async_wait, paced, wait
 
 _TRACER_FRAME = True
@@ -24,23 +25,25 @@ _TRACER_FRAME = True
 def send(
     httpx: ModuleType, client: object, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if (exchange := _begin(httpx, request)) is None:
+    outer = get_current()
+    exchange = _begin(httpx, request)
+    if exchange is None:
         with _watched(httpx, client, request):
             return original(request, *args, **kwargs)
-    token = attach(exchange.context)
     try:
+        attach(exchange.context)
         if (active := interceptors()) and (given := wait(response_to(exchange, str(request.url), active))):
             response = httpx.Response(given.status, headers=given.headers, content=_Given(given), request=request)
             if not kwargs.get("stream"):
                 response.read()
         else:
             response = original(request, *args, **kwargs)
+        attach(outer)
+        _listen(httpx, response, exchange)
     except BaseException as error:
+        attach(outer)
         exchange.end(error)
         raise
-    finally:
-        detach(token)
-    _listen(httpx, response, exchange)
     return response
 
 
@@ -61,20 +64,21 @@ async def async_send(
                     await response.aread()
             else:
                 response = await original(request, *args, **kwargs)
+        _listen(httpx, response, exchange)
     except BaseException as error:
         exchange.end(error)
         raise
-    _listen(httpx, response, exchange)
     return response
 
 
 def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
-    with recording:
+    begun: list[Scope] = []
+    with EndingOnError(begun), recording:
         if request.method == "POST" and configuration.is_instrumented:
             headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in request.headers.raw}
             if not (is_from_sdk(headers) and "json" in headers.get("content-type", "")):
                 return None
-            return begin(Sent(str(request.url), headers, _body(httpx, request)))
+            return begin(Sent(str(request.url), headers, _body(httpx, request)), begun)
     return None
 
 

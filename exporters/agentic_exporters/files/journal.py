@@ -96,13 +96,14 @@ class RunFiles:
     @_exclusive
     def append(self, run: Savable) -> None:
         """Put on disk what has changed. A later line for a node replaces the earlier one."""
+        was_behind = self._behind
+        self._behind = True  # before the changes are taken, as an interruption would lose them
         changes = run.changes()
-        if self._behind or (self._file is None and not self._is_intact()):
+        if was_behind or (self._file is None and not self._is_intact()):
             self._mark_incomplete()
             self._rewrite(run)
             self._open()
         else:
-            self._behind = True
             try:
                 self._write(changes)
             except BaseException:

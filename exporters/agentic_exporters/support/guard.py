@@ -2,7 +2,8 @@
 
 import logging
 import traceback
-from contextlib import suppress
+
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 logger = logging.getLogger("agentic")
 _warned: set[str] = set()
@@ -24,8 +25,8 @@ def forget_warnings() -> None:
 class Guard:
     """`with guard:` turns an exception in the tracer's own work into one warning.
 
-    Never put it around the application's code. `KeyboardInterrupt` and its kin pass. It keeps no state, so
-    threads share one. `step` completes the sentence "could not …".
+    Never put it around the application's code. Interruptions, `KeyboardInterrupt` and its kin pass. It keeps
+    no state, so threads share one. `step` completes the sentence "could not …".
     """
 
     __slots__ = ("step",)
@@ -39,12 +40,15 @@ class Guard:
         if error is None or not isinstance(error, Exception):
             return False
         try:
+            raise_if_interruption(error)
             # Only the system's own messages are quoted: any other may hold a value that was being redacted.
             cause = str(error) if isinstance(error, OSError | ImportError) else type(error).__name__
             warn_once(self.step, f"could not {self.step} ({cause}). The application is not affected.")
             if logger.isEnabledFor(logging.DEBUG):
                 where = "".join(traceback.format_tb(error.__traceback__))
                 logger.debug("agentic: could not %s, because of %s at\n%s", self.step, type(error).__name__, where)
-        except Exception:  # near the recursion limit, even a call fails
+        except RecursionError:  # near the recursion limit, even a call fails
             pass
+        except Exception:
+            raise_if_interruption()
         return True

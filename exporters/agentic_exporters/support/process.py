@@ -6,10 +6,10 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Protocol
 
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import suppress
 
 PATIENCE = 2.0
 _INTERRUPTED_PATIENCE = 0.3

@@ -4,28 +4,34 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from opentelemetry import context
 
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
 
 _working = Guard("do its background work")
 _greenlets: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
+def _is_greenlet() -> bool:
+    """Whether the running code is a worker's greenlet."""
+    return bool(_greenlets) and sys.modules["gevent"].getcurrent() in _greenlets
+
+
 def _spawn(name: str, loop: Callable[[], None]) -> None:
     monkey = sys.modules.get("gevent.monkey")
-    token = context.attach(context.Context())  # so that no hook on threads or greenlets takes it for a call's work
+    outer = context.get_current()
     try:
+        context.attach(context.Context())  # so that no hook on threads or greenlets takes it for a call's work
         if monkey is not None and monkey.is_module_patched("threading"):
             _greenlets.add(sys.modules["gevent"].spawn(loop))
         else:
             threading.Thread(target=loop, name=name, daemon=True).start()
     finally:
-        context.detach(token)
+        context.attach(outer)
 
 
 def _stop_greenlets() -> None:
@@ -48,6 +54,7 @@ class Worker:
         self._wakeup = threading.Lock()  # not an Event: this may be used from `__del__` or a signal handler
         # Empty for as long as there is a thread. Not a lock: gevent's lets other greenlets run when it is refused.
         self._vacancy = [True]
+        self._running: dict[str, object] = {}
         self._is_wanted = False
 
     def start(self) -> bool:
@@ -61,11 +68,14 @@ class Worker:
             self._vacancy.pop()
         except IndexError:  # another thread was quicker
             return True
-        process.drain_at_exit()
         try:
+            process.drain_at_exit()
             _spawn(self._name, self._loop)
-        except RuntimeError:
-            self._vacancy.append(True)
+        except BaseException as error:
+            self._vacancy.append(True)  # after an interruption there may be a thread all the same: see `_loop`
+            raise_if_interruption(error)
+            if not isinstance(error, RuntimeError):
+                raise
             return False
         return True
 
@@ -74,15 +84,34 @@ class Worker:
         with suppress(RuntimeError):
             self._wakeup.release()
 
+    def _sleep(self, seconds: float) -> None:
+        if not _is_greenlet():
+            self._wakeup.acquire(timeout=seconds)
+            return
+        # Like a daemon thread, a timer with `ref=False` keeps nobody waiting: `gevent.wait()` doesn't count it.
+        with sys.modules["gevent"].get_hub().loop.timer(seconds, ref=False) as timer:
+            timer.start(self.wake)
+            self._wakeup.acquire()
+
     def _loop(self) -> None:
+        me = object()
+        if self._running.setdefault("loop", me) is not me:  # an interrupted start has left one running
+            return
         # A greenlet that slept on a lock from before gevent's patch would put the whole process to sleep.
         self._wakeup = threading.Lock()
         pause: float | None = 0.0
         while pause is not None:
-            self._wakeup.acquire(timeout=pause)
-            self._is_wanted, pause = False, 1.0
-            with _working:
-                pause = self._step()
-        self._vacancy.append(True)
+            try:
+                self._sleep(pause)
+                self._is_wanted = False
+                pause = 1.0
+                with _working:
+                    pause = self._step()
+            except Exception as interruption:  # the guard lets nothing else pass
+                # A signal handler runs on whichever greenlet is running. gevent gives such errors to the main one.
+                if _is_greenlet():
+                    sys.modules["gevent"].get_hub().handle_system_error(type(interruption), interruption)
+        self._running.clear()
+        self._vacancy[:] = [True]
         if self._is_wanted:  # since the last step looked for work
             self.start()

@@ -1,0 +1,47 @@
+"""Finds the places in the source that could swallow an interruption."""
+
+import ast
+import builtins
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+# The command and its server run no application. The transports run on the export thread.
+NOT_ON_A_CALLERS_THREAD = ("agentic/cli/", "_viewer/server/", "otlp/over_", "otlp/sender.py")
+DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py")
+# Python's own signals to itself, and classes that can't be made from a message.
+NOT_FROM_HANDLERS = {
+    "StopIteration",
+    "StopAsyncIteration",
+    "RecursionError",
+    "UnicodeDecodeError",
+    "UnicodeEncodeError",
+}
+
+
+def sources():
+    paths = [*ROOT.glob("agentic/**/*.py"), *ROOT.glob("exporters/agentic_exporters/**/*.py")]
+    left_out = NOT_ON_A_CALLERS_THREAD + DEALS_WITH_THEM
+    return [path for path in paths if not any(part in path.relative_to(ROOT).as_posix() for part in left_out)]
+
+
+def unchecked_clauses(module):
+    """The `except` clauses for a built-in class that neither raise it again nor ask whether it is an interruption."""
+    in_functions = (node for top in module.body if not isinstance(top, ast.Try) for node in ast.walk(top))
+    for clause in in_functions:
+        if not isinstance(clause, ast.ExceptHandler):
+            continue
+        names = {node.id for node in ast.walk(clause.type) if isinstance(node, ast.Name)} - NOT_FROM_HANDLERS
+        raises_again = ast.unparse(clause.body[-1]) == "raise"
+        asks = ast.unparse(clause.body[0]).startswith("raise_if_interruption(")
+        if any(hasattr(builtins, name) for name in names) and not (raises_again or asks):
+            yield clause
+
+
+def uses_plain_suppress(module):
+    for node in ast.walk(module):
+        is_import = isinstance(node, ast.ImportFrom) and node.module == "contextlib"
+        if is_import and any(alias.name == "suppress" for alias in node.names):
+            return True
+        if isinstance(node, ast.Attribute) and ast.unparse(node) == "contextlib.suppress":
+            return True
+    return False

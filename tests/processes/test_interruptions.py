@@ -1,0 +1,279 @@
+"""An exception from a signal handler or another thread always reaches the application, and leaves a sound tree."""
+
+import ast
+import asyncio
+import ctypes
+import functools
+import os
+import random
+import runpy
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from opentelemetry import context
+
+import agentic
+from agentic import Runtime, agentic_function
+from support import run, saved
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGUSR1")
+swallowing = runpy.run_path(str(Path(__file__).with_name("swallowing.py")))
+CLASSES = [TimeoutError, ValueError, KeyError, RuntimeError, TypeError, AttributeError, Exception, KeyboardInterrupt]
+
+
+def function(error):
+    def handler(signum, frame):
+        raise error
+
+    return handler
+
+
+def resetting(error):
+    def handler(*_):
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        raise error
+
+    return handler
+
+
+def deleting(error):
+    def handler(signum, frame):
+        del signum, frame
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        raise error
+
+    return handler
+
+
+class Alarm:
+    def __init__(self, error):
+        self.error = error
+
+    def __call__(self, signum, frame):
+        self.ring()
+
+    def ring(self, *_):
+        raise self.error
+
+
+HANDLERS = [
+    function,
+    resetting,
+    deleting,
+    Alarm,
+    lambda error: Alarm(error).ring,
+    lambda error: lambda _, __: Alarm(error).ring(),
+    lambda error: functools.partial(Alarm.__call__, Alarm(error)),
+]
+
+
+@pytest.fixture(autouse=True)
+def usual_handler():
+    earlier = signal.getsignal(signal.SIGUSR1)
+    yield
+    signal.signal(signal.SIGUSR1, earlier)
+
+
+class Points:
+    """Counts where Python may run a handler, which is as a function starts or a builtin returns, and signals at one."""
+
+    def __init__(self, chosen=-1):
+        self.chosen = chosen
+        self.count = 0
+        self.where = ""
+
+    def __call__(self, frame, event, _):
+        if event not in ("call", "c_return") or not frame.f_globals.get("__name__", "").startswith("agentic"):
+            return
+        if is_unraisable(frame) or (event == "call" and frame.f_code.co_flags & GENERATOR):
+            return
+        self.count += 1
+        if self.count == self.chosen:
+            self.where = f"{frame.f_code.co_filename}:{frame.f_lineno} {event}"
+            signal.raise_signal(signal.SIGUSR1)
+
+    def during(self, work):
+        sys.setprofile(self)
+        try:
+            work()
+        finally:
+            sys.setprofile(None)
+
+
+GENERATOR = 0x20  # Python drops an exception that comes while it closes an abandoned one
+
+
+def is_unraisable(frame):
+    """Python itself drops what is raised in a finalizer."""
+    while frame is not None:
+        if frame.f_code.co_name == "__del__":
+            return True
+        frame = frame.f_back
+    return False
+
+
+paid = []
+runtime = Runtime(lambda blocks, **options: "reply")
+
+
+@agentic_function(kind="tool")
+def pay(rows):
+    paid.append(len(rows))
+    return {"paid": rows}
+
+
+@agentic_function
+def failing():
+    raise LookupError("no")
+
+
+@agentic_function
+async def later():
+    return pay([1])
+
+
+@agentic_function
+def pieces():
+    yield 1
+    yield 2
+
+
+def a_tool():
+    pay([{"id": 1, "tags": {"a"}, "file": b"\xff"}])
+
+
+def a_failure():
+    try:
+        failing()
+    except LookupError as error:
+        if type(error) is not LookupError:
+            raise
+
+
+def a_coroutine():
+    for _ in later().__await__():
+        pass
+
+
+@pytest.mark.parametrize("is_root", [False, True], ids=["child", "root"])
+@pytest.mark.parametrize(
+    "work",
+    [a_tool, a_failure, a_coroutine, lambda: list(pieces()), lambda: runtime.exec("go")],
+    ids=lambda f: f.__name__,
+)
+def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, is_root, tmp_path):
+    chance = random.Random(19)
+    outer = context.get_current()
+
+    def attempt(points, error):
+        try:
+            points.during(work)
+        except BaseException as caught:
+            assert caught is error, points.where
+            caught.__traceback__ = None
+            return True
+        return False
+
+    @agentic_function
+    def main(points, error):
+        inner = context.get_current()
+        has_arrived = attempt(points, error)
+        assert context.get_current() is inner, points.where
+        return has_arrived
+
+    def trial(chosen):
+        folder = tmp_path / str(chosen)
+        agentic.configure(log_dir=folder, durable=True)
+        error = chance.choice(CLASSES)("time is up")
+        signal.signal(signal.SIGUSR1, chance.choice(HANDLERS)(error))
+        paid.clear()
+        points = Points(chosen)
+        has_arrived = (attempt if is_root else main)(points, error)
+        assert has_arrived == bool(points.where), (points.where, error)
+        assert context.get_current() is outer, points.where
+        del error
+        nodes = [node for path in saved(folder) for node in agentic.load(path).walk()]
+        assert nodes or (is_root and not paid), points.where
+        assert "running" not in [each.status for node in nodes for each in (node, *node.llm_calls)], points.where
+        if paid:
+            assert [node.recorded.has_run for node in nodes if node.name == "pay"] == [True], points.where
+        return points.count
+
+    trial(-2)
+    count = trial(-1)
+    everywhere = os.environ.get("HYPOTHESIS_PROFILE") == "long"
+    for chosen in chance.sample(range(1, count + 1), count if everywhere else min(count, 120)):
+        trial(chosen)
+
+
+def test_no_timeout_is_swallowed_while_calls_take_a_large_argument():
+    program = """
+        import signal
+        agentic.configure(save="never")
+        rows = [{"id": n, "name": f"row {n}"} for n in range(2000)]
+        count = agentic_function(lambda rows: len(rows))
+
+        def ring(signum, frame):
+            global has_rung
+            has_rung = True
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, ring)
+        count(rows)
+        caught = 0
+        for number in range(20):
+            has_rung = False
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.01 + number / 1000)
+                while not has_rung:
+                    count(rows)
+            except TimeoutError:
+                caught += 1
+        print(caught, agentic.current())
+    """
+    assert run(program).stdout == "20 None\n"
+
+
+class TimeLimit(Exception):
+    def __init__(self, message="too long"):
+        super().__init__(message)
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, ValueError, TimeLimit])
+def test_an_exception_that_a_thread_sets_arrives(kind, logs):
+    class Slow:
+        pass
+
+    def encode(value):
+        arguments = (ctypes.c_ulong(threading.get_ident()), ctypes.py_object(kind))
+        threading.Thread(target=ctypes.pythonapi.PyThreadState_SetAsyncExc, args=arguments).start()
+        for _ in range(10**8):
+            pass
+
+    agentic.configure(encoders={Slow: encode})
+    with pytest.raises(kind):
+        pay([Slow()])
+    assert agentic.load(*saved(logs)).status == "error"
+
+
+def test_an_encoders_own_error_is_still_kept_from_the_application():
+    class Odd:
+        pass
+
+    def encode(value):
+        raise TimeoutError
+
+    agentic.configure(encoders={Odd: encode})
+    assert asyncio.run(agentic_function(asyncio.sleep)(0, Odd())) is not None
+
+
+def test_every_clause_that_swallows_an_error_lets_interruptions_pass():
+    """Start such a clause with `raise_if_interruption()`, and take `suppress` from the same module."""
+    modules = {path: ast.parse(path.read_text(encoding="utf-8")) for path in swallowing["sources"]()}
+    assert len(modules) > 100
+    found = [(str(path), each.lineno) for path in modules for each in swallowing["unchecked_clauses"](modules[path])]
+    assert found == []
+    assert [path for path in modules if swallowing["uses_plain_suppress"](modules[path])] == []
