@@ -28,7 +28,6 @@ from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
 
-MAX_REPLY = 64 << 20
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 
 
@@ -114,9 +113,8 @@ class Exchange:
         self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider)
         self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
-        self._chunks: list[bytes] = []
-        self._size = self._status = 0
-        self._decompress: Callable[[bytes], bytes] = bytes
+        self._body = bodies.Body(endpoint.api)
+        self._status = 0
         self._ending: list[BaseException | None] = []  # empty until it has ended
         self._once = threading.Lock()
         self._is_complete = False
@@ -137,19 +135,19 @@ class Exchange:
         return Question(held(self.context, NODE), self._call, self._prompt)
 
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
-        self._status, self._decompress = status, decompress
+        self._status = status
+        self._body = bodies.Body(self._api, decompress, is_reply=status < 300)
 
     def received(self, chunk: bytes) -> None:
         call = self._call
         if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
             call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
-        if self._size < MAX_REPLY:
-            self._chunks.append(chunk)
-        self._size += len(chunk)
+        with recording:
+            self._body.add(chunk)
         if self._scope is not None and self._scope.is_durable and call.chunk_sizes is not None:
             # The program may act on a stream's last events before it closes the stream.
             with recording:
-                if bodies.may_end(self._chunks, self._decompress) and self._read().answer.finish_reason:
+                if self._body.may_end() and self._read().answer.finish_reason:
                     self._scope.commit_so_far()
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
@@ -213,8 +211,10 @@ class Exchange:
         if self._final is not None:
             return self._final
         reading = bodies.Reading(Answer())
-        if self._chunks and self._status < 300:
-            reading = bodies.read(self._api, self._chunks, self._decompress)
+        if self._ending:
+            self._body.close()
+        if self._status < 300:
+            reading = self._body.read()
         if self._ending:
             self._final = reading
         return reading
@@ -223,18 +223,16 @@ class Exchange:
         if self._ending[0] is not None:
             return self._ending[0]
         if self._status >= 300:
-            error = HTTPError(f"{self._status} {bodies.text(self._chunks, self._decompress)}".strip())
+            error = HTTPError(f"{self._status} {self._body.text()}".strip())
             error.status_code = self._status
             return error
         reading = self._read()
-        if self._size > MAX_REPLY:
-            return ReplyError(f"the reply is longer than {MAX_REPLY >> 20} MiB, and only its start is recorded")
+        if reading.is_cut:
+            return ReplyError("the reply is too long to keep, and only part of it is recorded")
         if reading.answer.error:
             return ReplyError(reading.answer.error)
         if self._is_complete and not reading.is_readable:
-            return ReplyError(
-                f"not a reply in the format {self._api.name}: {bodies.text(self._chunks, self._decompress)}"
-            )
+            return ReplyError(f"not a reply in the format {self._api.name}: {self._body.text()}")
         if self._is_complete and not reading.has_ended:
             return ReplyError("the stream ended before the reply was complete")
         return None
@@ -248,7 +246,8 @@ class Exchange:
                 if self._call.chunk_sizes is not None:
                     self._call.chunk_sizes = self._read().sizes
             scope.end(None, error)
-            self._scope, self._chunks = None, []
+            self._scope = None
+            self._body = bodies.Body(self._api)
             unfinished.discard(self)
         if self._root is not None:
             self._root.end(None if error else text, error)

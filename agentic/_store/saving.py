@@ -22,6 +22,7 @@ from agentic._tree.labels import NO_LABELS
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node, Origin, Recovers
 from agentic._tree.run import Run
+from agentic._tree.stored import whole
 from agentic._tree.view import view_labels, view_session
 from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.files.processor import saving
@@ -31,6 +32,7 @@ from agentic_exporters.support.process import process
 
 _MARGIN = 512  # so that a secret which a prompt's cut would split is still known whole
 _SHORT_LINE = 2048
+_MAX_MODEL_CALLS = 10_000  # of one node, in memory and on one line
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 _committing = Guard("keep a durable run's journal")
@@ -47,6 +49,8 @@ class SavableRun(Run):
         self.recovers: Recovers | None = None
         self.failed_at: list[str] = []
         self.evict_at = settings.max_nodes
+        self._evict_at_model_calls = settings.max_nodes
+        self._evict_at_error_bytes = settings.max_run_bytes
         self._held: deque[tuple[weakref.ref[Node], LLMCall | None, int]] = deque()  # oldest first, with their bytes
         self._held_bytes = 0
         self._shelf: FileShelf | None = None
@@ -110,7 +114,7 @@ class SavableRun(Run):
         with self.lock:
             self._held.append((weakref.ref(node), holder if isinstance(holder, LLMCall) else None, size))
             self._held_bytes += size
-            while self._held_bytes > self.settings.max_run_bytes:
+            while self._held and self._held_bytes + self.error_bytes > self.settings.max_run_bytes:
                 reference, call, size = self._held.popleft()
                 self._held_bytes -= size
                 oldest.append((reference(), call))
@@ -129,17 +133,59 @@ class SavableRun(Run):
             for stored in memory.snapshots_of(holder):
                 memory.shelve(stored, self._shelf)
 
+    def limit_model_calls(self, node: Node) -> None:
+        """If a node has too many model calls, move the earliest tenth out of memory, as one line of its file."""
+        limit = min(self.settings.max_nodes, _MAX_MODEL_CALLS)
+        batch = max(limit // 10, 1)
+        if len(node.llm_calls) <= limit or (len(node.llm_calls) - limit - 1) % batch:  # a failure is retried later
+            return
+        with saving, self.files.lock:
+            while len(node.llm_calls) > limit and node.status == "running" and not self.files.writing:
+                if any(call.status == "running" for call in node.llm_calls[:batch]):
+                    return
+                if self.is_saved:
+                    self._shelve_model_calls(node, batch)
+                self.forget_model_calls(node, batch)
+
+    def _shelve_model_calls(self, node: Node, count: int) -> None:
+        self.touch(node)
+        self.files.journal(self)
+        self._shelf = self._shelf or FileShelf(os.fspath(self.settings.log_dir))
+        shelved = self._shelf.put(write.line(node, refer=True, call_count=count).decode())
+        if node.live.shelved_calls is None:
+            node.live.shelved_calls = []
+        node.live.shelved_calls.append(shelved)
+
     def is_over_limit(self) -> bool:
-        return len(self.nodes) > self.evict_at
+        return (
+            len(self.nodes) > self.evict_at
+            or self.model_calls_in_memory > self._evict_at_model_calls
+            or self.error_bytes > self._evict_at_error_bytes
+        )
+
+    def _oldest_past_limits(self) -> list[Node]:
+        """The finished nodes that must go for each count to be a tenth under its limit."""
+        most = self.settings.max_nodes - self.settings.max_nodes // 10
+        nodes = len(self.nodes) - most
+        model_calls = self.model_calls_in_memory - most
+        error_bytes = self.error_bytes - self.settings.max_run_bytes * 9 // 10
+        oldest = []
+        for node in list(self.nodes.values()):
+            is_needed = nodes > 0 or (model_calls > 0 and node.llm_calls) or (error_bytes > 0 and node.live.error_bytes)
+            if is_needed and node.status != "running":
+                oldest.append(node)
+                nodes -= 1
+                model_calls -= len(node.llm_calls)
+                error_bytes -= node.live.error_bytes
+        return oldest
 
     def evict(self) -> None:
         """Let the oldest finished nodes go, a tenth of the limit at a time, once the journal has them."""
         limit = self.settings.max_nodes
         with self.files.lock:
-            if len(self.nodes) <= self.evict_at:
+            if not self.is_over_limit():
                 return
-            count = len(self.nodes) - limit + limit // 10
-            oldest = [node for node in list(self.nodes.values()) if node.status != "running"][:count]
+            oldest = self._oldest_past_limits()
             is_on_disk = False
             if self.is_saved:
                 with saving:
@@ -148,6 +194,9 @@ class SavableRun(Run):
             self.forget(oldest, is_on_disk)
             # If little could go, as when most calls are running, don't try again at once.
             self.evict_at = max(limit, len(self.nodes) + limit // 20)
+            self._evict_at_model_calls = max(limit, self.model_calls_in_memory + limit // 20)
+            room = self.settings.max_run_bytes
+            self._evict_at_error_bytes = max(room, self.error_bytes + room // 20)
 
     def lose_forgotten(self) -> None:
         """Nodes that are missing from the file make `flush()` say so."""
@@ -177,6 +226,11 @@ class SavableRun(Run):
     def lines(self) -> Lines:
         origin = self._origin()  # before the nodes are listed, so that it never counts more than there are
         for node in list(self.nodes.values()):
+            if node.live.shelved_calls is not None:
+                if node is self.root:  # a file's first line has the run's totals
+                    yield 0, write.line(node, origin, refer=True, call_count=0)
+                for shelved in node.live.shelved_calls:
+                    yield node.recorded.number, self.revise(whole(shelved).encode())
             if (kept := node.live.line) is not None and kept[0] == self._state_of_leaf(node):
                 yield node.recorded.number, kept[1]
             else:

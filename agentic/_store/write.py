@@ -50,17 +50,20 @@ def lines(root: Node) -> Iterator[bytes]:
         yield line(node, origin if node is root else None)
 
 
-def line(node: Node, origin: Origin | None = None, journal: bool = False, refer: bool = False) -> bytes:
+def line(
+    node: Node, origin: Origin | None = None, journal: bool = False, refer: bool = False, call_count: int | None = None
+) -> bytes:
     """One node. With `refer`, it leaves out what it repeats of other lines.
 
     In a journal a running node lists no children and only its new model calls and log lines, or each line
-    would repeat them all.
+    would repeat them all. With a `call_count`, it has only so many of the model calls that are in memory.
     """
     status = node.status  # read first: the node may be ending on another thread
     recorded, path = node.recorded, node.path
     is_partial = journal and status == "running"
-    skipped = node.live.journalled_calls if is_partial else 0
-    calls = node.llm_calls[skipped:]
+    forgotten = node.live.forgotten_calls
+    skipped = max(node.live.journalled_calls if is_partial else 0, forgotten)
+    calls = node.llm_calls[skipped - forgotten :][:call_count]
     if journal and calls:
         finished = next((n for n, call in enumerate(calls) if call.status == "running"), len(calls))
         node.live.journalled_calls = skipped + finished
@@ -70,7 +73,7 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
     if is_partial and (marks := record.marks) is not None:
         record.logs_from, node.live.journalled_logs = node.live.journalled_logs, marks.dropped_logs + len(marks.logs)
     record.parent = None if node.parent is None else node.parent.path
-    record.children = [] if is_partial else _children(node)
+    record.children = [] if is_partial or call_count is not None else _children(node)
     record.duration_ms, record.parent_span_id = node.duration_ms, node.parent_span_id or None
     record.captured = recorded.capture != "none"
     if node.live.digests is not None:

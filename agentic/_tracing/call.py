@@ -271,7 +271,7 @@ class Call(Scope):
         size = self._size + self._outcome.size
         if self._is_due:
             tracer.flush_if_due(run.pipeline)
-        elif size >= MIN_PART or node.error:
+        elif size >= MIN_PART:
             with _evicting:
                 run.hold(node, node, size)
         if run.meters is not None:

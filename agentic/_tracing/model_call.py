@@ -201,6 +201,7 @@ class ModelCall(Scope):
         call, run = self.call, self._run
         with recording:
             run.hold(self._node, call, 0)
+            run.limit_model_calls(self._node)
         # OpenTelemetry's instrumentations measure what they trace. An SDK's own spans come with no metrics.
         if run.meters is not None and self._is_ours() and not (self._enclosing or "").startswith("opentelemetry."):
             run.meters.chat(call)

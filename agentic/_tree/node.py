@@ -136,7 +136,10 @@ class Live:
     weak: dict[str, Any] | None = None  # `params` and `output`, if they hold something that closes by itself
     spans_taken: dict[str, set[str]] | None = None  # by a model call's span id: the other tools that reported it
     journalled_calls: int = 0  # how many of its model calls are in the journal, finished
-    journalled_logs: int = 0  # and how many of its log lines, with those that were dropped
+    forgotten_calls: int = 0  # how many of its earliest model calls have left `llm_calls`,
+    shelved_calls: list[Stored] | None = None  # and the lines of its file that have those
+    error_bytes: int = 0  # of its error, as its run has counted them
+    journalled_logs: int = 0  # how many of its log lines are in the journal, with those that were dropped
     line: tuple[object, bytes] | None = None  # its line in a durable run's journal, and the state that this shows
     shown: tuple[object, Any] | None = None  # its latest view that needed more masking, and the state that this shows
     entry: str = ""  # its text in a summary,

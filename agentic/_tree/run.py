@@ -47,6 +47,8 @@ class Run:
         self.started = self.ended = self.errors = self.open_model_calls = 0
         self.lost = 0  # nodes that left memory without reaching a file
         self.size = 0  # of its snapshots, roughly
+        self.model_calls_in_memory = 0
+        self.error_bytes = 0  # of the nodes in memory
         self.withholds_values = False  # some call keeps its values out of files
         self.is_replay = False
         self.asked_tools = AskedTools()
@@ -196,6 +198,8 @@ class Run:
                 self.ended += 1
                 self.errors += status == "error"
                 node.recorded.end_order, node.status = self.ended, status
+                if node.error:
+                    self._count_error(node, node.error, node.recorded.stacktrace, node.recorded.causes)
             if node.recorded.marks is not None and node.recorded.capture != "none":
                 self.labels.add_annotations(node.recorded.marks.annotations)
             if node.parent is not None and (index := node.parent.live.children) is not None:
@@ -204,9 +208,15 @@ class Run:
                 _list_as_finished(node, index)
             return self._note_change(node, is_root_end=node.parent is None)
 
+    def _count_error(self, node: Node, *texts: str) -> None:
+        size = sum(map(len, texts))
+        node.live.error_bytes += size
+        self.error_bytes += size
+
     def add_model_call(self, node: Node, call: LLMCall) -> None:
         with self.lock:
             self.open_model_calls += 1
+            self.model_calls_in_memory += 1
             node.llm_calls.append(call)
             self._note_change(node)
 
@@ -238,6 +248,13 @@ class Run:
             call.usage, node.live.journalled_calls = call.usage or usage, 0
             return self._spend(node, usage)
 
+    def forget_model_calls(self, node: Node, count: int) -> None:
+        """Let a node's earliest model calls leave memory. Their usage stays in its total."""
+        with self.lock:
+            node.live.forgotten_calls += count
+            self.model_calls_in_memory -= count
+            node.llm_calls = node.llm_calls[count:]  # a new list, as another thread may be going through the old
+
     def add_observed(self, node: Node, usage: Usage) -> bool:
         """Count the tokens of an embedding that other instrumentation reports below a node."""
         with self.lock:
@@ -255,9 +272,12 @@ class Run:
             for node in reversed(oldest):
                 has_children = any(child.recorded.number in nodes for child in node.children)
                 is_asking = any(call.status == "running" for call in node.llm_calls)
-                if node.parent is not None and not (has_children or is_asking):
+                has_several_lines = node.live.shelved_calls is not None  # a journal gives back only the last
+                if node.parent is not None and not (has_children or is_asking or has_several_lines):
                     del nodes[node.recorded.number]
                     self.lost += not is_on_disk
+                    self.model_calls_in_memory -= len(node.llm_calls)
+                    self.error_bytes -= node.live.error_bytes
                     self._log_bytes -= node.recorded.marks.log_bytes() if node.recorded.marks else 0
                     parents[node.parent.recorded.number] = node.parent
             for number, parent in parents.items():

@@ -103,7 +103,11 @@ class _Resumable(_Proxy):
         try:
             item = _within(self._scope, step, *args)
         except BaseException as error:
-            self._stopped(error)
+            try:
+                self._stopped(error)
+            except BaseException:  # an interruption
+                self._stopped(error)
+                raise
             raise
         finally:
             del args

@@ -51,4 +51,6 @@ class Guard:
             pass
         except Exception:
             raise_if_interruption()
+        finally:
+            del error  # or an interruption's traceback would hold the interruption
         return True

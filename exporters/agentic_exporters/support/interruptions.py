@@ -27,7 +27,10 @@ def raise_if_interruption(error: BaseException | None = None) -> None:
     except RecursionError:  # there is no stack left to look with
         return
     if interruption is not None:
-        raise interruption
+        try:
+            raise interruption
+        finally:
+            del error, interruption  # or its traceback would hold it, and so its frames, until a collection
 
 
 class suppress:
@@ -44,7 +47,10 @@ class suppress:
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> bool:
         if error is None or not isinstance(error, self._kinds):
             return False
-        raise_if_interruption(error)
+        try:
+            raise_if_interruption(error)
+        finally:
+            del error
         return True
 
 
