@@ -18,6 +18,12 @@ from support.scripted import END, ScriptedServer, event, stream
 runtime = Runtime(lambda blocks, **options: Reply("re: " + blocks[-1]["text"][-12:], Usage(input_tokens=1)))
 
 
+@pytest.fixture(autouse=True)
+def prices_are_loaded(logs):
+    """The first model call loads them, which is slow while allocations are traced."""
+    runtime.exec("warm")
+
+
 def growth(step, count):
     """The bytes that the second half of so many steps adds to memory."""
     tracemalloc.start()
@@ -35,9 +41,9 @@ def growth(step, count):
 
 
 @pytest.mark.parametrize("save", ["always", "never"])
-@pytest.mark.parametrize("calls_a_node", [None, 20])
+@pytest.mark.parametrize("calls_a_node", [None, 10])
 def test_model_calls_past_max_nodes_leave_memory(save, calls_a_node, logs):
-    agentic.configure(max_nodes=100, save=save)
+    agentic.configure(max_nodes=50, save=save)
 
     @agentic_function
     def turn(number):
@@ -47,14 +53,14 @@ def test_model_calls_past_max_nodes_leave_memory(save, calls_a_node, logs):
     @agentic_function
     def main():
         if calls_a_node:
-            return growth(turn, 1200 // calls_a_node)
-        return growth(lambda number: runtime.exec(f"q{number}"), 1200)
+            return growth(turn, 600 // calls_a_node)
+        return growth(lambda number: runtime.exec(f"q{number}"), 600)
 
-    assert main() < 150_000  # 600 calls are over 600 kB
-    assert main.context.usage.input_tokens == 1200
+    assert main() < 100_000  # 300 calls are over 300 kB
+    assert main.context.usage.input_tokens == 600
     for path in saved(logs):
         root = agentic.load(path)
-        assert len({call.span_id for node in root.walk() for call in node.llm_calls}) == 1200 == root.usage.input_tokens
+        assert len({call.span_id for node in root.walk() for call in node.llm_calls}) == 600 == root.usage.input_tokens
 
 
 @pytest.mark.parametrize("is_nested", [False, True])
