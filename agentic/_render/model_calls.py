@@ -6,8 +6,10 @@ from operator import ne
 from typing import Any
 
 from agentic._render.units import dollars, duration
+from agentic._snapshot import decode
 from agentic._tree.llm_call import LLMCall, parts_of, snapshots
 from agentic._tree.messages import Part
+from agentic._tree.stored import preview
 
 
 def pretty(value: object) -> str:
@@ -93,9 +95,10 @@ def part_text(part: Part, with_ids: bool) -> str:
 
 def gist(call: LLMCall) -> str:
     """The start of its reply, or the tools that it asks for."""
-    parts = [part for message in call.output[:1] for part in parts_of(message)]
+    starts = {name: decode(preview(stored)) for name, stored in snapshots(call).items() if name in ("output", "reply")}
+    parts = [part for message in starts.get("output", [])[:1] for part in parts_of(message)]
     asked = [f"{part.get('name')}()" for part in parts if part.get("type") == "tool_call"]
-    return call.error or ", ".join(asked) or call.reply or ""
+    return call.error or ", ".join(asked) or starts.get("reply") or ""
 
 
 def _json(value: object) -> str:

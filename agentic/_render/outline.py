@@ -10,6 +10,7 @@ from agentic._snapshot import MARK, decode, encode, one_line
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import MAX_LOGS
 from agentic._tree.node import Node
+from agentic._tree.stored import Stored, preview, whole
 from agentic._tree.view import Audience, view, view_error, view_marks
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
@@ -78,7 +79,15 @@ def outcome(node: Node, audience: Audience = "person") -> str:
     shown = view(node, audience)
     if shown.error:
         return plain(view_error(node, audience))
-    return "" if (result := shown.result) is None or result == "null" else _unquote(result, _VALUE_CHARS)
+    result = _start_of(node, shown.stored_result)
+    return "" if result is None or result == "null" else _unquote(result, _VALUE_CHARS)
+
+
+def _start_of(node: Node, stored: "Stored | None") -> str | None:
+    """Enough of a snapshot for one line. A small file's references may expand to gigabytes."""
+    if stored is None:
+        return None
+    return preview(stored) if node.live.run is None else whole(stored)
 
 
 def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> Iterator[str]:
@@ -125,7 +134,8 @@ def lost_calls(count: int) -> str:
 
 
 def call_line(node: Node, label: str) -> str:
-    line = f"{plain(label)}({arguments(view(node, 'person').args, _VALUE_CHARS, redacted=False)}) → {node.status}"
+    args = _start_of(node, view(node, "person").stored_args)
+    line = f"{plain(label)}({arguments(args, _VALUE_CHARS, redacted=False)}) → {node.status}"
     return line if node.status == "running" else f"{line}, {milliseconds(node)}"
 
 

@@ -16,7 +16,7 @@ from agentic._tree.view import view
 def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:
     """Have the live run mask what stands where the arguments of a saved tool, or of a call above it, are masked.
 
-    Not before a tool that had a secret in it: a killed run's earlier lines still show that, and would no longer match.
+    Not before a tool that had a secret in it: the saved run may show it in earlier calls, which would no longer match.
     """
     if (run := live.live.run) is None or not any(map(_has_masked_argument, tool.walk())):
         return

@@ -9,15 +9,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from agentic._settings import configuration
 from agentic._store.liveness import is_live
-from agentic._store.read import first_record, read
+from agentic._store.read import first_record, numbered_lines, read
 from agentic._store.schema import Record
 from agentic._store.scores import with_later
 from agentic._store.where import Term
-from agentic._tree.labels import Label, Labels, LabelSet
+from agentic._tree.labels import MAX_SESSIONS, Label, Labels, LabelSet
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import NO_MARKS, Score, latest
 from agentic._tree.node import Node, Origin
@@ -52,6 +53,8 @@ class Entry:
     origin: Origin
     labels: Labels
     scores: list[Score]
+    caller_trace_id: str
+    """Of the call inside which a `root=True` call started it. Otherwise empty."""
 
     @property
     def users(self) -> list[str]:
@@ -89,12 +92,15 @@ def entry(file: str) -> Entry:
     start, end = _start_and_end(file)
     first = first_record(file, start)
     origin = first.run or Origin()
+    caller = first.link[0] if first.link else ""
     looks_whole = end == b"\n" and (len(start) == _START or start.count(b"\n") >= origin.calls)
     if first.run is not None and not origin.open and looks_whole:
         usage = first.usage or _NO_USAGE
         totals = (first.status, first.start_time, first.duration_ms, origin.calls, origin.errors, usage)
         scores = with_later((first.marks or NO_MARKS).scores, file, first.trace_id)
-        return Entry(file, first.trace_id, first.span_id, first.name, *totals, origin, _labels(first, origin), scores)
+        return Entry(
+            file, first.trace_id, first.span_id, first.name, *totals, origin, _labels(first, origin), scores, caller
+        )
     root = read(file, Node)
     statuses = [node.status for node in root.walk()]
     sessions = [str(node.session.get("id")) for node in root.walk() if node.session]
@@ -102,7 +108,7 @@ def entry(file: str) -> Entry:
     lasted = root.duration_ms or (last_seen(root, file) - root.start_time) * 1000
     so_far = (status(root, file), root.start_time, lasted, len(statuses), statuses.count("error"), root.usage)
     labels, scores = labels_of(root.walk(), math.inf), (root.recorded.marks or NO_MARKS).scores
-    return Entry(file, root.trace_id, root.span_id, root.name, *so_far, origin, labels, scores)
+    return Entry(file, root.trace_id, root.span_id, root.name, *so_far, origin, labels, scores, caller)
 
 
 def _labels(first: Record, origin: Origin) -> Labels:
@@ -116,9 +122,25 @@ def _labels(first: Record, origin: Origin) -> Labels:
 def trace_id_of(file: str) -> str:
     if own := OWN_NAME.fullmatch(os.path.basename(file)):
         return own["trace"]
-    with suppress(LoadError, OSError):
-        return first_record(file).trace_id
-    return ""
+    return ids_of(file).trace_id
+
+
+class Ids(msgspec.Struct):
+    """Those of a run's root. They are empty for a file that is no run."""
+
+    trace_id: str = ""
+    span_id: str = ""
+
+
+def ids_of(file: str) -> Ids:
+    """It reads no values, and doesn't look into what is wrong with a damaged file."""
+    with (
+        suppress(LoadError, OSError, msgspec.MsgspecError, UnicodeDecodeError, RecursionError),
+        open(file, "rb") as opened,
+    ):
+        for _, line in numbered_lines(opened, file):
+            return msgspec.json.decode(line, type=Ids)
+    return Ids()
 
 
 def first_of_trace(folder: str, trace_id: str) -> Record | None:
@@ -166,19 +188,36 @@ class Filter:
 
     def newest_first(self, entries: Iterable[Entry]) -> list[Entry]:
         # A copy that `save()` made under another name is the same run.
-        runs = {each.span_id or each.file: each for each in entries if self._picks(each)}
+        runs = {each.span_id or each.file: each for each in entries if self.picks(each)}
         return sorted(runs.values(), key=lambda each: (each.start_time, each.file), reverse=True)
 
-    def _picks(self, run: Entry) -> bool:
+    def narrows(self) -> bool:
+        """Whether it has any condition."""
+        has_age = self.since is not None or self.older_than is not None
+        return has_age or bool(self.statuses) or self.name is not None or self.is_about_owner()
+
+    def is_about_owner(self) -> bool:
+        """Whether it picks runs by whose they are."""
+        return self.user is not None or self.session is not None or bool(self.where)
+
+    def picks(self, run: Entry) -> bool:
         age = time.time() - run.start_time
         return (
             (not self.statuses or run.status in self.statuses)
             and (self.name is None or fnmatch.fnmatchcase(run.name, self.name))
-            and (self.session is None or self.session in run.origin.sessions)
+            and (self.session is None or self._has_session(run))
             and (self.since is None or age <= self.since)
             and (self.older_than is None or age > self.older_than)
             and ((self.user is None and not self.where) or self._picks_by_labels(run))
         )
+
+    def _has_session(self, run: Entry) -> bool:
+        listed = run.origin.sessions
+        if self.session in listed or len(listed) < MAX_SESSIONS:
+            return self.session in listed
+        with suppress(OSError, LoadError):  # the first line lists only so many
+            return any(node.session and node.session.get("id") == self.session for node in read(run.file, Node).walk())
+        return False
 
     def _picks_by_labels(self, run: Entry) -> bool:
         if run.labels.is_cut:

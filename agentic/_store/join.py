@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from agentic._store import catalog, liveness
 from agentic._store.catalog import NotFoundError
 from agentic._store.read import first_record, read
+from agentic._store.schema import Record
 from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import Node, Origin
 from agentic._tree.usage import total
@@ -48,9 +49,17 @@ def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> l
         raise NotFoundError(f"{run} is neither a file nor the start of a trace id")
     if not whole_trace:
         return [named]
-    trace_id = first_record(named).trace_id
-    others = [file for file in catalog.files(folders) if file != named and catalog.trace_id_of(file) == trace_id != ""]
+    first = first_record(named)
+    others = [file for file in catalog.files(folders) if file != named and _is_other_part(file, first)]
     return [named, *sorted(others)]
+
+
+def _is_other_part(file: str, root: Record) -> bool:
+    """Whether a file has another run of this root's trace. A copy of the same run, perhaps damaged, isn't read."""
+    if own := catalog.OWN_NAME.fullmatch(os.path.basename(file)):
+        return own["trace"] == root.trace_id
+    ids = catalog.ids_of(file)
+    return ids.trace_id == root.trace_id != "" and ids.span_id != root.span_id
 
 
 def _latest(folders: Sequence[str]) -> str:

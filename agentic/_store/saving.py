@@ -51,6 +51,7 @@ class SavableRun(Run):
         self._held_bytes = 0
         self._shelf: FileShelf | None = None
         self._digest_key = os.urandom(32)
+        self._searched_at = 0  # the redactor's version when the journal was last searched for secrets
         self._has_key_file = False
         self._is_key_retired = False
         self._was_instrumented = configuration.is_instrumented
@@ -198,6 +199,15 @@ class SavableRun(Run):
 
     def revise(self, line: bytes) -> bytes:
         return write.masked_again(line, self)
+
+    def has_learnt_secret_in(self, lines: Iterable[bytes]) -> bool:
+        redactor = self.snapshotter.redactor
+        since, now = self._searched_at, redactor.version
+        if since == now:
+            return False
+        is_found = any(redactor.may_be_in(block.decode(errors="replace"), since) for block in lines)
+        self._searched_at = now
+        return is_found
 
     def markdown(self) -> Iterable[bytes]:
         return markdown(self.root)

@@ -13,12 +13,13 @@ from agentic._store.read import node_from
 from agentic._store.references import Parts
 from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
 from agentic._tree.digests import view_digests
+from agentic._tree.folding import Folder
 from agentic._tree.labels import MAX_LISTED, NO_LABELS
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.marks import NO_MARKS, Marks
 from agentic._tree.node import Live, Node, Origin, Owner
 from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
-from agentic._tree.view import labels_of, view, view_causes, view_fidelity, view_model_call
+from agentic._tree.view import labels_of, shows_values, view, view_causes, view_fidelity, view_model_call
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
@@ -46,12 +47,18 @@ def lines(root: Node) -> Iterator[bytes]:
     if root.recorded.origin is None or origin.labels is not None:  # a loaded file that listed none stays as it was
         labels = labels_of(nodes, MAX_LISTED)
         origin.labels = labels if root.session or origin.sessions or labels != NO_LABELS else None
+    folder = Folder()
     for node in nodes:
-        yield line(node, origin if node is root else None)
+        yield line(node, origin if node is root else None, folder=folder)
 
 
-def line(node: Node, origin: Origin | None = None, journal: bool = False, refer: bool = False) -> bytes:
+def line(
+    node: Node, origin: Origin | None = None, journal: bool = False, refer: bool = False, folder: Folder | None = None
+) -> bytes:
     """One node. With `refer`, it leaves out what it repeats of other lines.
+
+    Without `refer`, a line that would be too long leaves out what it repeats of itself. The lines of one file must
+    share a `folder` for that.
 
     In a journal a running node lists no children and only its new model calls and log lines, or each line
     would repeat them all.
@@ -72,12 +79,12 @@ def line(node: Node, origin: Origin | None = None, journal: bool = False, refer:
     record.parent = None if node.parent is None else node.parent.path
     record.children = [] if is_partial else _children(node)
     record.duration_ms, record.parent_span_id = node.duration_ms, node.parent_span_id or None
-    record.captured = recorded.capture != "none"
+    record.captured = shows_values(node, "file")
     if node.live.digests is not None:
         record.digests, record.changed = view_digests(node)
     if recorded.path is None:
         record.depth = path.count("/")
-    return _with_content(record, node, calls, refer)
+    return _with_content(record, node, calls, None if refer else folder or Folder())
 
 
 def masked_again(encoded: bytes, run: Owner) -> bytes:
@@ -87,19 +94,20 @@ def masked_again(encoded: bytes, run: Owner) -> bytes:
         return encoded
     record, node = _reopen(encoded, Parts())
     node.live = Live(run=run)
-    return _with_content(record, node, node.llm_calls, refer=True)
+    return _with_content(record, node, node.llm_calls, None)
 
 
 def without_references(lines: Callable[[], Iterable[bytes]]) -> Iterator[bytes]:
     """The lines of a run with what they repeat written out. It goes through them twice, and keeps only their parts."""
     parts = Parts()
+    folder = Folder()
     for encoded in lines():
         if b'"repeats":' in encoded:
             _reopen(encoded, parts)
     for encoded in lines():
         if b'"repeats":' in encoded:
             record, node = _reopen(encoded, parts)
-            encoded = _with_content(record, node, node.llm_calls, refer=False)
+            encoded = _with_content(record, node, node.llm_calls, folder)
         yield encoded
 
 
@@ -108,21 +116,40 @@ def _reopen(encoded: bytes, parts: Parts) -> tuple[Record, Node]:
     return record, node_from(record, Node, None, parts.restore(record))
 
 
-def _with_content(record: Record, node: Node, calls: list[LLMCall], refer: bool) -> bytes:
-    """The line, once the record has the fields that may hold the application's values."""
+def _with_content(record: Record, node: Node, calls: list[LLMCall], folder: Folder | None) -> bytes:
+    """The line, once the record has the fields that may hold the application's values.
+
+    With no `folder` it refers to other lines as the run does. With one, it stands by itself.
+    """
+    if folder is None:
+        encoded = _if_it_fits(record, node, calls, lambda stored: stored)
+    else:
+        parts: list[Stored] = []  # a folder knows only the parts that are alive
+
+        def folded_anew(stored: Stored) -> Stored:
+            parts.append(folder.fold(whole(stored), is_lasting=True))
+            return parts[-1]
+
+        encoded = _if_it_fits(record, node, calls, whole) or _if_it_fits(record, node, calls, folded_anew)
+        folder.forget()
+    return (encoded or _shrink(record, node, calls)) + b"\n"
+
+
+def _if_it_fits(record: Record, node: Node, calls: list[LLMCall], prepare: Callable[[Stored], Stored]) -> bytes:
+    """The line with each snapshot as `prepare` makes it. Empty if that is too long."""
     repeats: list[Repeat] = []
     room = MAX_LINE
 
     def spell(stored: Stored, path: Path) -> str:
         nonlocal room
-        json = "null" if room <= 0 else in_file(stored, path, repeats) if refer else whole(stored)
+        json = "null" if room <= 0 else in_file(prepare(stored), path, repeats)
         room -= len(json)
         return json
 
     _fill(record, node, calls, spell)
     record.repeats = repeats
     encoded = _encode(record) if room > 0 else b""
-    return (encoded if 0 < len(encoded) < MAX_LINE else _shrink(record, node, calls)) + b"\n"
+    return encoded if len(encoded) < MAX_LINE else b""
 
 
 def _fill(record: Record, node: Node, calls: list[LLMCall], spell: Spell) -> None:

@@ -54,6 +54,11 @@ class Folder:
             self._anchor(part, items)
         return part
 
+    def forget(self) -> None:
+        """Let no later snapshot refer to an earlier one. The ids go on counting."""
+        self._anchors = {}
+        self._recent.clear()
+
     def rest(self) -> None:
         """Free what only speeds up the next turn."""
         self._recent.clear()

@@ -7,6 +7,7 @@ import msgspec
 
 Label = str | int | float | bool | None
 MAX_LISTED = 200
+MAX_SESSIONS = 50
 _MAX_TEXT = 200
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from agentic._settings import Settings
 from agentic._snapshot import Fidelity, Form
 from agentic._tree.folding import MIN_PART, Folder
-from agentic._tree.labels import LabelSet
+from agentic._tree.labels import MAX_SESSIONS, LabelSet
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots, spent
 from agentic._tree.marks import MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES, NO_MARKS, LogLine, Marks, Score
 from agentic._tree.memory import size_of
@@ -23,7 +23,6 @@ from agentic._tree.view import view, view_model_call
 
 N = TypeVar("N", bound=Node)
 _number = attrgetter("recorded.number")
-_MAX_SESSIONS = 50
 _MAX_OUTGOING = 200
 _FEW_LOGS = 3  # what a call keeps once the run's lines fill `max_run_bytes`
 
@@ -110,7 +109,7 @@ class Run:
                     index.names.append(name)
             if node.session is not None:
                 self.labels.add_session(node.session)
-                if len(self.sessions) < _MAX_SESSIONS:
+                if len(self.sessions) < MAX_SESSIONS:
                     self.sessions[node.session["id"]] = node.session
             self.withholds_values |= recorded.capture == "none"
             self.nodes[recorded.number] = node

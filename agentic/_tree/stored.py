@@ -7,20 +7,27 @@ has the same form, and nothing inside a value is ever read as a reference.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Protocol, TypeAlias
 
 import msgspec
 
-from agentic._snapshot import Snapshotter, decode, encode
+from agentic._snapshot import Snapshotter, decode, encode, items_mark
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 Path = list[str | int]
 MAX_EXPANDED = 128 << 20
 _STEP = 64  # what following one reference costs, in bytes of that limit
 _MAX_RECENT = 32
+_SHORT_ITEMS = 2000
+_SHORT_BYTES = 64 << 10
+_PREVIEW_ITEMS = (1, 100)  # one long item is enough
+_ENOUGH_BYTES = 1000
+_PREVIEW_BYTES = 512 << 10
+_previewed: weakref.WeakKeyDictionary[Part, list[Any]] = weakref.WeakKeyDictionary()  # the latest parts' own items
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -150,6 +157,30 @@ def whole(stored: Stored) -> str:
     raise LoadError("a saved value's references lead in a circle")
 
 
+def preview(stored: Stored) -> str:
+    """JSON that starts as the whole does, for a view that shows only the start. It costs little, however long that is.
+
+    A value that is short, or that has no references, comes whole.
+    """
+    if isinstance(stored, dict):
+        return _object({key: preview(member) for key, member in stored.items()})
+    if not isinstance(stored, Part) or not (stored.refs or stored.inner):
+        return whole(stored)
+    with suppress(LoadError, RecursionError):
+        if stored.length <= _SHORT_ITEMS:
+            return _Expansion(_SHORT_BYTES).json(stored)
+    start: list[str] = []
+    for count in _PREVIEW_ITEMS:
+        if sum(map(len, start)) < _ENOUGH_BYTES:
+            start = []
+            with suppress(LoadError, RecursionError):
+                _Expansion(_PREVIEW_BYTES, _previewed).add_first_items(stored, count, start)
+    if stored.kind == "{":
+        return start[0] if start else encode(items_mark(stored.length))
+    mark = items_mark(stored.length)
+    return join(stored.kind, [*start, mark if stored.kind == '"' else encode(mark)])
+
+
 def items_of(part: Part) -> list[str]:
     return _Expansion().items(part)
 
@@ -185,9 +216,9 @@ def _object(members: dict[str, str]) -> str:
 class _Expansion:
     """The following of one value's references. A file is data from outside, so the work is bounded."""
 
-    def __init__(self) -> None:
-        self._room = MAX_EXPANDED
-        self._opened: dict[Part, list[Any]] = {}
+    def __init__(self, room: int = MAX_EXPANDED, opened: MutableMapping[Part, list[Any]] | None = None) -> None:
+        self._room = room
+        self._opened = {} if opened is None else opened
 
     def json(self, stored: Stored) -> str:
         if isinstance(stored, dict):
@@ -200,7 +231,12 @@ class _Expansion:
 
     def items(self, top: Part) -> list[str]:
         found: list[str] = []
-        pending = [self._pieces(top, 0, top.length)]
+        self.add_first_items(top, top.length, found)
+        top.remember(found)
+        return found
+
+    def add_first_items(self, top: Part, count: int, found: list[str]) -> None:
+        pending = [self._pieces(top, 0, min(count, top.length))]
         while pending:
             piece = next(pending[-1], None)
             if piece is None:
@@ -209,8 +245,6 @@ class _Expansion:
                 found += piece
             else:
                 pending.append(self._pieces(*piece))
-        top.remember(found)
-        return found
 
     def _pieces(self, part: Part, start: int, stop: int) -> Iterator[list[str] | tuple[Part, int, int]]:
         """A range of a part, as lists of items and ranges of other parts."""
@@ -234,12 +268,13 @@ class _Expansion:
 
     def _own(self, part: Part, taken: range) -> list[str]:
         """Some of a part's own items. A value may come back to one part many times, for a few items each."""
-        if part not in self._opened:
+        opened = self._opened.get(part)
+        if opened is None:
             self._spend(len(json := whole(part.own)) // 8)
-            if len(self._opened) >= _MAX_RECENT:
-                del self._opened[next(iter(self._opened))]
-            self._opened[part] = _raw_items(json) if json[0] == "[" else split(json)
-        items = self._opened[part][taken.start : taken.stop]
+            for oldest in list(self._opened)[:-_MAX_RECENT]:
+                self._opened.pop(oldest, None)
+            opened = self._opened[part] = _raw_items(json) if json[0] == "[" else split(json)
+        items: list[Any] = opened[taken.start : taken.stop]
         return items if items and type(items[0]) is str else [str(item, "utf-8") for item in items]
 
     def _spent(self, items: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any, Literal, cast
 from agentic._settings import configuration
 from agentic._snapshot import Fidelity, Snapshotter, decode, encode
 from agentic._tree.labels import Labels, LabelSet
-from agentic._tree.llm_call import LLMCall, snapshots, with_snapshots
+from agentic._tree.llm_call import LLMCall, Snapshots, snapshots, with_snapshots
 from agentic._tree.marks import NO_MARKS, LogLine, Marks, Score
 from agentic._tree.node import Node, Owner
 from agentic._tree.stored import Stored, masked, whole
@@ -61,6 +61,8 @@ class NodeView:
 def shows_values(node: Node, audience: Audience) -> bool:
     """Whether this audience gets the node's values, prompts and error messages."""
     recorded = node.recorded
+    if recorded.path is None and audience == "file":  # built by hand, so no run has settings for it
+        return configuration.settings.capture != "none"
     if audience == "span":
         return recorded.capture == "all" and (node.live.run or configuration).settings.capture == "all"
     return recorded.capture != "none" if audience == "file" else recorded.has_values
@@ -69,7 +71,7 @@ def shows_values(node: Node, audience: Audience) -> bool:
 def view(node: Node, audience: Audience) -> NodeView:
     recorded, run = node.recorded, node.live.run
     if recorded.path is None:
-        return _view_hand_built(node)
+        return _view_hand_built(node, audience)
     doc = node.prompt if run is None else _docstring(node, run.snapshotter)
     session = node.session and view_session(node.session, run)
     marks = NO_MARKS if recorded.marks is None else view_marks(node, audience)
@@ -121,6 +123,10 @@ def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
         withheld = with_snapshots(call, {}, call.error_type)
         withheld.chunk_sizes = None
         return withheld
+    if node.recorded.path is None:
+        taker = _hand_built_snapshotter(node)
+        taken: Snapshots = {name: taker.value(decode(whole(stored))) for name, stored in snapshots(call).items()}
+        return with_snapshots(call, taken, taker.text(call.error))
     if not (snapshotter := _knowing_more(node)):
         return call
     snapshotter = snapshotter.since(node.live.masked_at)
@@ -182,10 +188,17 @@ def _knowing_more(node: Node) -> Snapshotter | None:
     return run.snapshotter if run is not None and run.snapshotter.redactor.version != node.live.masked_at else None
 
 
-def _view_hand_built(node: Node) -> NodeView:
-    settings = configuration.settings
-    snapshotter = settings.new_snapshotter()
-    snapshotter.walk().value([node.params, node.output, node.session])  # learn each one's secrets for the others
+def _hand_built_snapshotter(node: Node) -> Snapshotter:
+    """One that knows the secrets of each of the node's values, for the others."""
+    snapshotter = configuration.settings.new_snapshotter()
+    snapshotter.walk().value([node.params, node.output, node.session])
+    return snapshotter
+
+
+def _view_hand_built(node: Node, audience: Audience) -> NodeView:
+    snapshotter = _hand_built_snapshotter(node)
+    if not shows_values(node, audience):
+        return NodeView(_docstring(node, snapshotter), decode(snapshotter.value(node.session)), node.error_type)
     return NodeView(
         doc=_docstring(node, snapshotter),
         session=decode(snapshotter.value(node.session)),

@@ -45,7 +45,8 @@ def _scores(run: Entry) -> str:
 
 
 def _data(run: Entry) -> dict[str, object]:
-    data = {name: value for name, value in vars(run).items() if name not in ("usage", "origin", "labels", "scores")}
+    left_out = ("usage", "origin", "labels", "scores", "caller_trace_id")
+    data = {name: value for name, value in vars(run).items() if name not in left_out}
     more = {"service": run.origin.service, "sessions": run.origin.sessions}
     marks = {"users": run.users, "metadata": run.metadata, "annotations": run.annotations, "scores": latest(run.scores)}
     return {**data, "tokens": run.usage.total_tokens, "cost": run.usage.cost, **more, **marks}

@@ -141,7 +141,7 @@ def test_a_killed_tool_that_runs_again_does_not_wait_for_a_tool_that_waits_for_i
     assert run(agent).stderr == ""
 
 
-def test_a_killed_run_whose_journal_shows_a_secret_at_first_and_masks_it_later_replays(logs):
+def test_a_killed_run_whose_journal_was_rewritten_for_a_secret_replays(logs):
     agent = """
         import glob, signal
         agentic.configure(durable=True)
@@ -164,4 +164,4 @@ def test_a_killed_run_whose_journal_shows_a_secret_at_first_and_masks_it_later_r
     """
     finish(start(agent), -signal.SIGKILL)
     run(agent)
-    assert [SECRET in path.read_text("utf-8") for path in saved(logs)] == [True, False]
+    assert [SECRET in path.read_text("utf-8") for path in saved(logs)] == [False, False]

@@ -3,6 +3,9 @@
 import copy
 import json
 import pickle
+import shlex
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 from unittest.mock import Mock
@@ -207,7 +210,53 @@ def test_a_small_file_cannot_expand_without_bound(logs):
     path = crafted(logs, doubling("x" * 100_000, 20))
     with pytest.raises(agentic.LoadError, match="expand to more than 128 MiB"):
         print(agentic.load(path).children[-1].output)
-    assert "expand to more than 128 MiB" in command("show", path, code=2).stderr
+    assert "expand to more than 128 MiB" in command("show", path, "--path", "ask_20", code=2).stderr
+
+
+def capped(*arguments):
+    """Runs the command with 1 GB of address space and 20 s of CPU time, which a busy machine doesn't use up."""
+    limits = "ulimit -v 1000000 -t 20"
+    line = shlex.join([sys.executable, "-m", "agentic", *map(str, arguments)])
+    return subprocess.run(["bash", "-c", f"{limits}; PYTHONUTF8=1 exec {line}"], capture_output=True, encoding="utf-8")
+
+
+@pytest.mark.parametrize(("item", "times"), [(0, 23), ("x" * 50_000, 10)], ids=["many items", "long items"])
+@pytest.mark.parametrize("options", [[], ["--traceback"]], ids=["tree", "traceback"])
+def test_a_file_that_is_all_references_is_shown_under_a_cap(logs, item, times, options):
+    again = ([0], {"refs": [[0, times + 1, 0, 2**times]]})
+    done = capped("show", crafted(logs, [*doubling(item, times), *[again] * 2000]), *options)
+    assert (done.returncode, done.stdout.count(" ask")) == (0, times + 2001), done.stderr
+
+
+def test_the_start_of_a_long_repeated_value_is_shown_with_its_length(logs):
+    last = agentic.load(crafted(logs, doubling(7, 12))).tree().splitlines()[-1]
+    assert last.endswith("7,7…[cut: 4096 items]")
+
+
+def test_damaged_copies_beside_a_file_are_not_read(logs):
+    path = crafted(logs, doubling(0, 3))
+    Path("damaged.jsonl").write_text(Path(path).read_text() + "not JSON\n")
+    assert command("show", path).stderr == ""
+
+
+@pytest.mark.parametrize("is_loaded", [False, True], ids=["live", "loaded"])
+def test_a_saved_copy_of_many_turns_in_one_function_is_whole(logs, monkeypatch, is_loaded):
+    monkeypatch.setattr("agentic._store.write.MAX_LINE", 300_000)
+    runtime = Runtime(lambda blocks, **options: "word " * 100)
+
+    @agentic_function
+    def chat():
+        history = []
+        for turn in range(60):
+            runtime.exec(f"Turn {turn}", history=history, context="")
+
+    outer = agentic_function(lambda: [chat(), chat()])
+    outer()
+    original = agentic.load(*saved(logs))
+    (original if is_loaded else outer.context).save("copy.jsonl")
+    for copied, kept in zip(agentic.load("copy.jsonl").children, original.children, strict=True):
+        assert len(json.dumps([call.messages for call in kept.llm_calls])) > 300_000
+        assert [call.messages for call in copied.llm_calls] == [call.messages for call in kept.llm_calls]
 
 
 def test_items_whose_line_never_reached_the_file_are_shown_as_missing(logs):

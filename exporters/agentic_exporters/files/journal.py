@@ -15,6 +15,7 @@ from agentic_exporters.support import disk
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
 _MAX_OPEN_FILES = 32
+_QUICK_TO_SEARCH = 1 << 20
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
@@ -43,6 +44,9 @@ class Savable(Protocol):
 
     def revise(self, line: bytes) -> bytes:
         """A line that was written earlier, as it should be now."""
+
+    def has_learnt_secret_in(self, lines: Iterable[bytes]) -> bool:
+        """Whether these lines hold a secret that the run has learnt since this was last asked."""
 
     def lose_forgotten(self) -> None:
         """Note that the nodes which have left memory are gone from the disk too."""
@@ -91,6 +95,7 @@ class RunFiles:
         with self.lock:
             self._behind = self._behind or not self._is_intact()
             self.append(run)
+            self._mask_late_secrets(run)
             os.utime(self._stem + ".jsonl")
 
     @_exclusive
@@ -109,9 +114,21 @@ class RunFiles:
                 self._mark_incomplete()
                 raise
             self._behind = False
+        if self._size <= _QUICK_TO_SEARCH:  # a larger one is left to the background thread
+            self._mask_late_secrets(run)
         # An open file can still be marked when its path can't be reached. But a process may have only so many.
         if len(_open_files) > _MAX_OPEN_FILES or os.name == "nt":
             self._close()
+
+    def _mask_late_secrets(self, run: Savable) -> None:
+        """Write the journal anew if its earlier lines hold a secret, since a kill would leave them as they are."""
+        if run.has_learnt_secret_in(_blocks_of_lines(self._stem + ".jsonl")):
+            was_writing = self.writing
+            self.writing = True
+            try:
+                self._rewrite(run)
+            finally:
+                self.writing = was_writing
 
     def _write(self, changes: Lines) -> None:
         descriptor = self._open().fileno()
@@ -219,6 +236,12 @@ class RunFiles:
         disk.replace(self._stem + ".jsonl", chunks())
         self._offsets, self._size, self._behind = offsets, size, False
         self._is_marked = False
+
+
+def _blocks_of_lines(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        while lines := file.readlines(disk.CHUNK):
+            yield b"".join(lines)
 
 
 def _place(offsets: array[int], number: int, offset: int) -> None:
