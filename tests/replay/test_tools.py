@@ -166,7 +166,7 @@ def test_a_result_that_cannot_be_given_again_is_an_error_that_names_the_call(rec
 
 def test_a_class_whose_fields_have_changed_is_an_error(record):
     path = record(returning(Point(1, 2), Point)[0])
-    with pytest.raises(ReplayError, match="fields of Point have changed"), replay(path, tools="recorded"):
+    with pytest.raises(ReplayError, match="fields of Point have changed"), replay(path, ignore=["value"]):
         returning(None, NamedTuple("Point", [("x", int), ("z", int)]))[0]()
 
 
