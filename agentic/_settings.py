@@ -18,6 +18,7 @@ from agentic._snapshot import Limits, Readers, Redactor, Rules, Snapshotter
 from agentic_exporters.otlp.destination import PROTOCOLS, Destination
 from agentic_exporters.otlp.item import Limits as QueueLimits
 from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 T = TypeVar("T")
 Save = Literal["always", "errors", "never"]
@@ -65,6 +66,7 @@ def _first_working_directory() -> Path:
     try:
         return Path.cwd()
     except OSError:  # it has been deleted
+        raise_if_interruption()
         return Path(os.path.expanduser("~"))
 
 
@@ -174,6 +176,7 @@ class Settings:
         try:
             return Destination.parse(endpoint, protocol, self.headers, exact=bool(for_traces))
         except ValueError as error:
+            raise_if_interruption()
             warn_once("OTEL_EXPORTER_OTLP_ENDPOINT", f"ignoring OTEL_EXPORTER_OTLP_ENDPOINT: the {error}")
             return None
 

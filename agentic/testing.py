@@ -16,6 +16,7 @@ from agentic._replay.replay import Replay, Tools
 from agentic._snapshot.left_out import NotRecorded
 from agentic._tracing.tracer import tracer
 from agentic.context import Context, load
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 __all__ = ["Captured", "ReplayError", "capture", "replay"]
 
@@ -70,6 +71,7 @@ def replay(
     except NotRecorded as error:
         raise ReplayError(str(error)).with_traceback(error.__traceback__) from None
     except Exception as error:
+        raise_if_interruption()
         if active.mismatch is None or error is active.mismatch:
             raise
         raise active.mismatch.with_traceback(error.__traceback__) from None

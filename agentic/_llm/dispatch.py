@@ -20,6 +20,7 @@ from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wa
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply
 from agentic._wrapping import proxies
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 T = TypeVar("T")
 USE_ASYNC = "this Runtime's call is async: use `await runtime.async_exec(...)`"
@@ -175,6 +176,7 @@ async def in_thread(call: Callable[[], T]) -> T:
         try:
             return call(), None
         except Exception as error:
+            raise_if_interruption()
             return None, error
 
     result, error = await asyncio.to_thread(attempt)

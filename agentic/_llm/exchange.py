@@ -27,6 +27,7 @@ from agentic._tracing.scope import EndingOnError, Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 
@@ -95,6 +96,7 @@ def begin(sent: Sent, begun: list[Scope] | None = None) -> Exchange | None:
     try:
         prompt = endpoint.api.read_request(endpoint.path, body)
     except ValueError:  # another service with such a path, whose SDK has the same generator
+        raise_if_interruption()
         return None
     return Exchange(endpoint, prompt, sent, outer, begun)
 

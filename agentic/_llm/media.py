@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agentic._tree.messages import Part, media_part, text_part, url_part, with_more_extra
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 Block = dict[str, Any]
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -128,5 +129,6 @@ def _file_digest(path: object) -> str | None:
             while chunk := file.read(1 << 20):
                 digest.update(chunk)
     except OSError:
+        raise_if_interruption()
         return None
     return digest.hexdigest()

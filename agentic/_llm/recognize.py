@@ -18,6 +18,7 @@ import msgspec
 from agentic._llm.apis.base import Json
 from agentic._llm.apis.fields import as_object, as_objects, as_text
 from agentic._llm.apis.hosts import known_provider
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _MODEL_PATH = re.compile(
     r"""(
@@ -90,6 +91,7 @@ class Outgoing:
         try:
             return urlsplit(self.url)
         except ValueError:  # the client will refuse it, with an error of its own
+            raise_if_interruption()
             return urlsplit("")
 
     @functools.cached_property
@@ -102,6 +104,7 @@ class Outgoing:
             if isinstance(body, str | bytes | bytearray | memoryview):
                 return as_object(msgspec.json.decode(body))
         except (ValueError, OSError, EOFError, RecursionError, zlib.error, msgspec.DecodeError):
+            raise_if_interruption()
             return None
         return body if isinstance(body, dict) else None
 

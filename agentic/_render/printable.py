@@ -1,5 +1,7 @@
 """Text that `print` can write to a stream of any encoding, such as a cp1252 pipe on Windows."""
 
+from agentic_exporters.support.interruptions import raise_if_interruption
+
 _PLAIN = str.maketrans({"✓": "ok", "✗": "FAILED", "⊘": "cancelled", "→": "->", "←": "<-", "…": "...", "·": "-"})
 
 
@@ -21,5 +23,5 @@ def printable(text: str, encoding: object) -> str:
         narrow.encoding = str(encoding)
         return narrow
     except LookupError:
-        pass
+        raise_if_interruption()
     return text

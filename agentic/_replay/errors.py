@@ -2,7 +2,6 @@
 
 import ast
 import sys
-from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +9,7 @@ from agentic._llm.intercept import InterceptorError
 from agentic._snapshot.classes import class_member, compiled_base
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic_exporters.support.interruptions import suppress
 
 
 class ReplayError(AssertionError, InterceptorError):

@@ -1,6 +1,5 @@
 """Finds the class that a file names among those that the process has. A file never causes an import."""
 
-import contextlib
 import functools
 import inspect
 import sys
@@ -10,6 +9,7 @@ from typing import Any
 
 from agentic._replay.format2_results import annotated_classes
 from agentic._snapshot.classes import full_name
+from agentic_exporters.support.interruptions import suppress
 
 _SCRIPTS = ("__main__", "__mp_main__")
 _MAX_NEARBY = 1000
@@ -87,7 +87,7 @@ def _in_closures(fn: Callable[..., Any]) -> Iterator[type]:
         elif kind is types.FunctionType:
             pending += value.__defaults__ or ()
             for cell in value.__closure__ or ():
-                with contextlib.suppress(ValueError):  # it is empty
+                with suppress(ValueError):  # it is empty
                     pending.append(cell.cell_contents)
         else:
             yield value if issubclass(kind, type) else kind

@@ -2,12 +2,12 @@
 
 import hashlib
 import pathlib
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from agentic._snapshot.readers import is_pydantic_model, stored_attribute, type_name
+from agentic_exporters.support.interruptions import suppress
 
 
 def _content(value: Any) -> Any:

@@ -11,7 +11,6 @@ import types
 import typing
 import uuid
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from agentic._replay.errors import NotRestorable
@@ -19,6 +18,7 @@ from agentic._snapshot import MARK, Form
 from agentic._snapshot.classes import class_member
 from agentic._snapshot.readers import is_pydantic_model
 from agentic._wrapping.target import signature_of, unpartial
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _READ_TEXT: dict[str, Callable[[str], Any]] = {
@@ -38,6 +38,7 @@ def restore(plain: Any, form: Form | None, fn: Callable[..., Any]) -> Any:
     try:
         return plain if form is None else _restore(plain, form, annotated_classes(fn))
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise_if_interruption()
         raise NotRestorable(f"its recorded result no longer fits its classes ({type(error).__name__})") from None
 
 

@@ -18,6 +18,7 @@ from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
 from agentic._wrapping.target import signature_of
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _CALL_IDS = ("id", "call_id", "index", "status")
 _SCRIPTS = ("__main__.", "__mp_main__.")
@@ -87,6 +88,7 @@ class LiveInputs(SavedInputs):
         try:
             parameter = signature_of(self._fn).parameters.get(name)
         except (TypeError, ValueError):  # some builtins have no signature
+            raise_if_interruption()
             return False
         if parameter is None or name not in self.node.params:
             return False

@@ -24,6 +24,7 @@ from agentic._store.read import first_record
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node, Origin
 from agentic.context import load
+from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import PATIENCE, process
 
 __all__ = ["RecoveryError", "recover"]
@@ -72,6 +73,7 @@ def recover(
                 finally:
                     _remove_keys_if_done(recovery, history, chain)
         except BaseException as error:
+            raise_if_interruption()
             if isinstance(error, NotRecorded):
                 stopper.stop(f"{error}. To raise an error of your own for that call, give it in results")
             if stopper.message is None or isinstance(error, KeyboardInterrupt):

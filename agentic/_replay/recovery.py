@@ -37,6 +37,7 @@ from agentic._tracing.waiting import Waiting
 from agentic._tree.messages import Prompt
 from agentic._tree.node import Node, Recovers
 from agentic_exporters.support.guard import logger
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 Body = Callable[..., Any] | None
@@ -399,6 +400,7 @@ class Recovery:
                 try:
                     self._chain.add(run.stem() + ".jsonl")
                 except OSError as error:
+                    raise_if_interruption()
                     raise self.stopper.stop(
                         f"this recovery can't be added to the run's list of them ({error})"
                     ) from None

@@ -17,6 +17,7 @@ from agentic._snapshot import MARK, classes, forms, left_out
 from agentic._snapshot.classes import ClassPlan
 from agentic._snapshot.codecs import CODECS, codec_name
 from agentic._snapshot.forms import Shape
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 __all__ = ["NotRestorable", "Restorer"]
 
@@ -42,6 +43,7 @@ class Restorer:
         except NotRestorable:
             raise
         except Exception as error:
+            raise_if_interruption()
             problem = f"{type(error).__name__}: {str(error)[:200]}"
             raise NotRestorable(f"its recorded result no longer fits its classes ({problem})") from None
 

@@ -6,7 +6,6 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -25,6 +24,7 @@ from agentic._tree.node import Node, Origin
 from agentic._tree.stored import LoadError
 from agentic._tree.usage import Usage
 from agentic._tree.view import labels_of
+from agentic_exporters.support.interruptions import suppress
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
 STATUSES = ("success", "error", "cancelled", "running", "killed")

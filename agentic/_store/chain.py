@@ -4,7 +4,6 @@ import errno
 import os
 import sys
 import weakref
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -13,6 +12,7 @@ from agentic._store.keys import FOLDER
 from agentic._store.read import first_record
 from agentic._tree.stored import LoadError
 from agentic_exporters.support import disk
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
 
 _COARSE = 2.0  # a file's time may be off by so many seconds
@@ -66,6 +66,7 @@ class Chain:
             disk.prepare_folder(str(path.parent))
             self._lists[folder] = _lock(path, "a+b")
         except OSError as error:
+            raise_if_interruption()
             if not (may_be_read_only and error.errno in (errno.EACCES, errno.EROFS)):
                 raise
             with suppress(FileNotFoundError):

@@ -4,12 +4,12 @@ import glob
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from agentic._store.catalog import Entry, Filter
 from agentic._store.keys import FOLDER, run_key
 from agentic._tree.node import Node
+from agentic_exporters.support.interruptions import suppress
 
 
 def with_related(picked: list[Entry], every_run: list[Entry], wanted: Filter) -> tuple[list[Entry], list[Entry]]:

@@ -3,10 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 
 from agentic._tree.node import Node
 from agentic_exporters.support import disk
+from agentic_exporters.support.interruptions import suppress
 
 FOLDER = "recovery"
 

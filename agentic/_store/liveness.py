@@ -3,10 +3,10 @@
 import functools
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from agentic._tree.node import Origin
+from agentic_exporters.support.interruptions import suppress
 
 _HEARTBEAT = 30.0  # a live run's journal is touched every 0.4 s
 _LONGEST_PAUSE = 3600.0

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentic._store import catalog, scores
@@ -12,6 +11,7 @@ from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import first_record
 from agentic._store.unrecovered import needed_since
 from agentic._tree.node import Node
+from agentic_exporters.support.interruptions import suppress
 
 _WAIT_FOR_RUN = 3600.0
 _WAIT_FOR_RECOVERY = 7 * 86_400.0

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar, cast
 
 import msgspec
@@ -20,6 +20,7 @@ from agentic._tree.stored import LoadError, Stored
 from agentic._tree.usage import total
 from agentic._tree.values import SNAPSHOT_OF, STORED_AS
 from agentic_exporters.support.guard import logger
+from agentic_exporters.support.interruptions import suppress
 
 N = TypeVar("N", bound=Node)
 R = TypeVar("R", bound=Record)

@@ -11,6 +11,7 @@ from agentic._store.references import MAX_ITEMS
 from agentic._store.schema import PlainRecord
 from agentic._tree.stored import MAX_EXPANDED, LoadError, Path, Repeat
 from agentic._tree.values import STORED_AS
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _MAX_HELD = 4 * MAX_ITEMS
 
@@ -35,6 +36,7 @@ def follow_references(records: Sequence[PlainRecord], shorten: Callable[[Any, Pa
             if repeat.refs:
                 _put(record, repeat.path, shorten(_whole(own, items), repeat.path))
         except (LookupError, TypeError, AttributeError):
+            raise_if_interruption()
             raise LoadError(f"part {repeat.id} of `repeats` doesn't fit its line or its sources") from None
         if repeat.id in uses:
             held += len(items) - len(sources.get(repeat.id, ()))  # a journal may have a part on several lines

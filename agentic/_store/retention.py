@@ -3,12 +3,12 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from agentic._store import catalog, prune, scores
 from agentic._tree.stored import LoadError
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
 from agentic_exporters.support.worker import Worker
 

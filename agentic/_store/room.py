@@ -2,8 +2,9 @@
 
 import math
 import os
-from contextlib import suppress
 from pathlib import Path
+
+from agentic_exporters.support.interruptions import suppress
 
 
 def memory_left() -> float:

@@ -7,7 +7,6 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from agentic._render.outline import markdown
@@ -28,6 +27,7 @@ from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.files.processor import saving
 from agentic_exporters.support import disk
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
 
 _MARGIN = 512  # so that a secret which a prompt's cut would split is still known whole

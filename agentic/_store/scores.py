@@ -7,13 +7,13 @@ import codecs
 import errno
 import os
 import re
-from contextlib import suppress
 
 import msgspec
 
 from agentic._tree.marks import Score
 from agentic_exporters.support import disk
 from agentic_exporters.support.guard import logger
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 FOLDER = "scores"
 _NAME = re.compile(r"[0-9a-f]{32}\.jsonl")
@@ -63,6 +63,7 @@ def _read(path: str) -> list[Score]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
+        raise_if_interruption()
         logger.warning("agentic: %s: %s. Its scores were left out.", path, error.strerror)
         return []
     scores, damaged = [], []

@@ -12,6 +12,7 @@ from agentic._store.read import first_record, read
 from agentic._tree.llm_call import parts_of, snapshot
 from agentic._tree.node import Node, Origin
 from agentic._tree.stored import LoadError
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ def _attempt(file: str) -> _Attempt | None:
             has_succeeded=origin.open == 0 and first.status == "success",
         )
     except (OSError, LoadError):
+        raise_if_interruption()
         return None
 
 
@@ -99,6 +101,7 @@ def _content(attempt: _Attempt) -> _Content:
         recovers = (root.recorded.origin or Origin()).recovers
         return _Content(any(map(_has_tool_call, root.walk())), recovers is not None and recovers.is_caught_up)
     except (OSError, LoadError):  # it can't be shown to have none
+        raise_if_interruption()
         return _Content(has_tool_calls=True, is_caught_up=False)
 
 

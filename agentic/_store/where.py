@@ -4,10 +4,10 @@ import math
 import operator
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from agentic._tree.labels import Label
+from agentic_exporters.support.interruptions import suppress
 
 _TERM = re.compile(r"(?P<name>[^=!<>]*)(?P<sign>[=!<>]+)(?P<text>.*)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

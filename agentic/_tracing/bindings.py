@@ -4,10 +4,10 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from agentic._snapshot.digests import CLOSURE, FUNCTION, hash_of
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 
 class Bindings:
@@ -54,4 +54,5 @@ def _by_name(fn: Callable[..., Any], positional: tuple[Any, ...]) -> dict[str, A
     try:
         return dict(inspect.signature(fn).bind_partial(*positional).arguments)
     except (TypeError, ValueError, NameError):  # it has no signature, or one whose annotations can't be read
+        raise_if_interruption()
         return {"partial": positional}

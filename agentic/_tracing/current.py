@@ -13,6 +13,7 @@ from agentic._snapshot import Redactor, Snapshotter
 from agentic._tracing.leases import BLOCK, LEASE, Lease, Lender
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 NODE = context.create_key("agentic.node")
 SESSION = context.create_key("agentic.session")
@@ -127,6 +128,7 @@ def attached(inner: context.Context) -> Iterator[None]:
         try:
             token.var.reset(token)
         except (ValueError, AttributeError):
+            raise_if_interruption()
             if context.get_current() is inner:
                 context.attach(outer)
 

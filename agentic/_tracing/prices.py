@@ -4,10 +4,10 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from agentic._tree.usage import Usage
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 # From the GenAI conventions' names to the table's. With None, it goes by the model's name.
 _IDS = {
@@ -103,6 +103,7 @@ def _is_listed(provider: str, model: str, edition: object) -> bool:
     try:
         _table().calc_price(_table().Usage(), model, **_where(provider))
     except LookupError:
+        raise_if_interruption()
         return False
     return True
 

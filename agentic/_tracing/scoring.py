@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -26,6 +25,7 @@ from agentic._tree.marks import Score
 from agentic._tree.node import Node
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
 
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")

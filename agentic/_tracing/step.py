@@ -18,6 +18,7 @@ from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Code
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _beginning = Guard("trace a step")
@@ -122,6 +123,7 @@ def _leave(inner: context.Context, outer: context.Context, token: Token[context.
         try:
             token.var.reset(token)
         except (ValueError, AttributeError) as error:  # the token is another task's, or no `contextvars` one
+            raise_if_interruption()
             context.attach(outer)
             is_where_it_began &= isinstance(error, AttributeError)
     if not is_where_it_began:

@@ -23,6 +23,7 @@ from typing import Any
 import msgspec
 
 from agentic._tree.usage import Reply, Usage
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 Part = dict[str, Any]
 Message = dict[str, Any]
@@ -112,6 +113,7 @@ def parsed_arguments(arguments: Any) -> Any:
     try:
         return msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError, msgspec.DecodeError):
+        raise_if_interruption()
         return arguments
 
 
@@ -129,6 +131,7 @@ def _size_and_digest(encoded: str) -> tuple[int, str]:
     try:
         data = base64.b64decode(encoded.replace("-", "+").replace("_", "/") + "==")
     except (binascii.Error, ValueError):
+        raise_if_interruption()
         data = encoded.encode(errors="replace")
     return len(data), hashlib.sha256(data).hexdigest()
 

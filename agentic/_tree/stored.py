@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Protocol, TypeAlias
 
 import msgspec
 
 from agentic._snapshot import Snapshotter, decode, encode, items_mark
+from agentic_exporters.support.interruptions import suppress
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 Path = list[str | int]

@@ -3,12 +3,12 @@
 import html
 import itertools
 import time
-from contextlib import suppress
 
 from agentic._tree.node import Node
 from agentic._viewer import page
 from agentic._viewer.trace import Share, of_trees
 from agentic._viewer.values import FreshValues, TooLargeError
+from agentic_exporters.support.interruptions import suppress
 
 # A notebook keeps each output in its file, and sends it again at each save.
 _MAX_CALLS = 20_000

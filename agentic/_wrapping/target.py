@@ -15,6 +15,7 @@ from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tree.node import Code
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _beginning = Guard("trace a call")
 Binder = Callable[..., dict[str, Any]]
@@ -35,6 +36,7 @@ class Target:
         try:
             self._parameters = list(signature_of(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
+            raise_if_interruption()
             self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
         takes_any = any(parameter.kind is _P.VAR_KEYWORD for parameter in self._parameters)
         names = [parameter.name for parameter in self._parameters]
@@ -58,6 +60,7 @@ class Target:
         try:
             return self.bind(*args, **kwargs)
         except Exception:
+            raise_if_interruption()
             # They don't fit the signature. Name what can be named, so that a password is still known as one.
             names = [parameter.name for parameter in self._parameters if parameter.kind in _POSITIONAL]
             params = {**dict(zip(names, args, strict=False)), **kwargs}

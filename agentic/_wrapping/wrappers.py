@@ -31,6 +31,7 @@ from agentic._wrapping.responses import follow_body
 from agentic._wrapping.target import Target, unpartial
 from agentic._wrapping.tasks import warn_if_task
 from agentic.context import Context
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _NO_RESULT: Any = object()
@@ -198,6 +199,7 @@ class CoroutineFunction(Function):
         try:
             fits = target.bind(*args, **kwargs) is not None
         except TypeError:
+            raise_if_interruption()
             fits = False
         if not fits:
             fn(*args, **kwargs).close()  # runs none of the body, and raises what the bare function would

@@ -19,6 +19,7 @@ from agentic._tree.usage import Reply
 from agentic.providers.content import Asked
 from agentic.providers.objects import Shape, reply_json, request_json
 from agentic.runtime import Runtime
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _PORTS = {"http": 80, "https": 443}
@@ -152,6 +153,7 @@ class SdkRuntime(Runtime):
         try:
             response = create(**request)
         except ValueError as error:
+            raise_if_interruption()
             if not self._needs_stream(error):
                 raise
         else:
@@ -172,6 +174,7 @@ class SdkRuntime(Runtime):
         try:
             response = await create(**request)
         except ValueError as error:
+            raise_if_interruption()
             if not self._needs_stream(error):
                 raise
         else:
@@ -209,6 +212,7 @@ class SdkRuntime(Runtime):
         try:
             answer = self._api.read_response(reply_json(response, self._shape))
         except ValueError as error:
+            raise_if_interruption()
             raise UnusableReplyError(f"{error}: {str(response)[:300]}") from None
         _report(lambda: answer)
         return _checked(answer)

@@ -1,10 +1,10 @@
 """An SDK's arguments and objects, as the JSON that its wire format reads."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from agentic._llm.apis.base import Json
+from agentic_exporters.support.interruptions import suppress
 
 Shape = Mapping[str, Any]
 """The fields of an object. Each is None for a plain value, a shape for an object, or a list of one shape."""

@@ -8,11 +8,18 @@ ROOT = Path(__file__).parents[2]
 # The command and its server run no application. The transports run on the export thread.
 NOT_ON_A_CALLERS_THREAD = ("agentic/cli/", "_viewer/server/", "otlp/over_", "otlp/sender.py")
 DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py")
-# Python's own signals to itself, and classes that can't be made from a message.
+# Python's own signals to itself, and classes that each name one cause, which no signal is.
 NOT_FROM_HANDLERS = {
-    "StopIteration",
-    "StopAsyncIteration",
+    "AttributeError",
+    "BlockingIOError",
+    "FileNotFoundError",
+    "ImportError",
+    "NotADirectoryError",
+    "PermissionError",
+    "ProcessLookupError",
     "RecursionError",
+    "StopAsyncIteration",
+    "StopIteration",
     "UnicodeDecodeError",
     "UnicodeEncodeError",
 }

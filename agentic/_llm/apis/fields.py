@@ -4,6 +4,7 @@ import base64
 from typing import Any
 
 from agentic._llm.apis.base import Json
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 
 def as_object(value: Any) -> Json:
@@ -58,4 +59,5 @@ def joined_base64(pieces: list[str]) -> str:
     try:
         return base64.b64encode(b"".join(base64.urlsafe_b64decode(piece + "==") for piece in pieces)).decode()
     except ValueError:
+        raise_if_interruption()
         return "".join(pieces)

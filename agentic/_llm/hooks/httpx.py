@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +18,7 @@ from agentic._tracing.current import attached
 from agentic._tracing.model_call import recording
 from agentic._tracing.scope import EndingOnError, Scope
 from agentic._tracing.waiting import async_paced, async_wait, paced, wait
+from agentic_exporters.support.interruptions import suppress
 
 _TRACER_FRAME = True
 

@@ -12,6 +12,7 @@ from agentic._tracing.model_call import current_model_call, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 # True while a request that has been allowed is on its way, as one client may send through another.
@@ -64,6 +65,7 @@ def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
     try:
         interceptor.allow(request)
     except AssertionError as error:
+        raise_if_interruption()
         raise past_the_sdk(error) from None
 
 
@@ -76,4 +78,5 @@ def response_to(exchange: Exchange, url: str, active: list[Interceptor]) -> Wait
             return None
         return (yield from answering.response(url, question.call.chunk_sizes is not None))
     except AssertionError as error:
+        raise_if_interruption()
         raise past_the_sdk(error) from None

@@ -10,6 +10,7 @@ import docstring_parser
 
 from agentic._snapshot import MARK, encode
 from agentic._wrapping.target import signature_of
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 try:
     import pydantic
@@ -121,6 +122,7 @@ def as_json(result: Any) -> Any:
         try:
             return convert(result)
         except Exception:  # it holds itself or bytes that aren't text, or its own code fails
+            raise_if_interruption()
             continue
     return f"<{type(result).__name__}>"
 
@@ -146,6 +148,7 @@ def _documented(doc: str) -> tuple[str, dict[str, str | None]]:
     try:
         parsed = docstring_parser.parse(doc)
     except (docstring_parser.ParseError, IndexError):  # it raises the second for some malformed sections
+        raise_if_interruption()
         return doc, {}
     return (parsed.description or "").strip(), {each.arg_name: each.description for each in parsed.params}
 

@@ -24,6 +24,7 @@ from agentic._tree.view import view, view_error
 from agentic._wrapping.as_tool import as_tool
 from agentic._wrapping.target import unpartial
 from agentic._wrapping.wrappers import wrap
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 
@@ -115,6 +116,7 @@ class Toolbox:
             set_error(call.result, NOT_RUN)
             raise
         except Exception as error:
+            raise_if_interruption()
             node, kind = asked.node, type(error).__name__
             if node is not None and node.status == "cancelled" and node.error_type.endswith(kind):
                 # An agent that serves as a tool may have run tools of its own before one of them paused it.
@@ -135,6 +137,7 @@ class Toolbox:
         try:
             positional, named = tool.signature.bind(call.arguments, call.is_replayed)
         except Exception as problem:  # an application's validator may raise anything
+            raise_if_interruption()
             names = [] if tool.secret_arguments is True else tool.secret_arguments
             is_unreadable = names and not isinstance(call.arguments, dict)
             redact = ["arguments"] if is_unreadable else names

@@ -7,10 +7,10 @@ import threading
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import BinaryIO, Protocol
 
 from agentic_exporters.support import disk
+from agentic_exporters.support.interruptions import suppress
 
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""

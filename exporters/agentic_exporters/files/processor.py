@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from agentic_exporters.files.journal import RunFiles, Savable
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import PATIENCE, process
 from agentic_exporters.support.worker import Worker
 
@@ -183,4 +184,5 @@ def _on_event_loop() -> bool:
     try:
         return asyncio is not None and asyncio.get_running_loop() is not None
     except RuntimeError:
+        raise_if_interruption()
         return False

@@ -5,8 +5,9 @@ import os
 import shutil
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import BinaryIO
+
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 CHUNK = 1 << 18
@@ -49,6 +50,7 @@ def random_bytes(path: str) -> bytes:
         try:
             os.link(temporary, path)
         except OSError:
+            raise_if_interruption()
             if not os.path.exists(path):  # this file system has no links
                 os.replace(temporary, path)
         with suppress(FileNotFoundError):
