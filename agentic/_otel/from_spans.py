@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from agentic._otel import semconv
 from agentic._tree.messages import Answer, Message, Part, Prompt, media_part, text_part, tool_call_part, url_part
 from agentic._tree.usage import Usage
+from agentic_exporters.support.interruptions import suppress
 
 Attributes = Mapping[str, Any]
 _OPENINFERENCE_USAGE = {

@@ -20,6 +20,7 @@ from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.forwarder import Forwarder, Prepared
 from agentic_exporters.otlp.item import Limits
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.locks import LateLock
 from agentic_exporters.support.process import process
 
@@ -204,6 +205,7 @@ def _new_provider(service_name: str | None) -> TracerProvider:
     try:
         limits = SpanLimits()
     except ValueError as error:  # it names the variable
+        raise_if_interruption()
         warn_once("span limits", f"using the default span limits: {error}")
         unset = SpanLimits.UNSET
         limits = SpanLimits(128, 128, 128, 128, 128, 128, unset, unset)

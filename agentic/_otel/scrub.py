@@ -1,7 +1,6 @@
 """Another library's span as it may leave through our exporter: masked, and without content if that is withheld."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
 from agentic._snapshot import CUT, MARK, Snapshotter, decode
+from agentic_exporters.support.interruptions import suppress
 
 # The attributes in which instrumentations put prompts, replies and tools' values, by how their names start.
 _CONTENT = tuple(

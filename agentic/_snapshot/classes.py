@@ -16,6 +16,7 @@ from agentic._snapshot.class_cache import cached_by_class
 from agentic._snapshot.libraries import is_library, top_package
 from agentic._snapshot.names import table
 from agentic._snapshot.readers import declared_fields, is_framework_context, is_pydantic_model, type_name
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 CONTAINERS = (dict, collections.OrderedDict, collections.defaultdict, list, collections.deque, set, bytearray)
 """The built-in bases whose objects are made empty, and then filled."""
@@ -149,6 +150,7 @@ def _can_be_made(kind: type, base: Any) -> bool:
     try:
         base.__new__(kind)
     except TypeError:
+        raise_if_interruption()
         return False
     return True
 

@@ -20,6 +20,7 @@ from typing import Any
 
 from agentic._snapshot.libraries import top_package
 from agentic._snapshot.readers import type_name
+from agentic_exporters.support.interruptions import suppress
 
 Parts = tuple[Any, str]
 """A simpler value that says all, and a detail that holds none of the application's text."""
@@ -55,11 +56,11 @@ _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 def _split_bytes(value: bytes | bytearray) -> Parts:
     for encoding in _WIDE_ENCODINGS if b"\0" in value else ():
-        with contextlib.suppress(UnicodeDecodeError):
+        with suppress(UnicodeDecodeError):
             text = value.decode(encoding)
             if "\0" not in text and 4 * len(text.encode("ascii", "ignore")) > len(text):
                 return text, encoding
-    with contextlib.suppress(UnicodeDecodeError):
+    with suppress(UnicodeDecodeError):
         return value.decode(), ""
     text = value.decode(errors="surrogateescape")
     text = _PRIVATE_USE.sub(lambda match: match[0].encode().decode("ascii", "surrogateescape"), text)
@@ -151,7 +152,7 @@ def _cursor_with(names: tuple[str, ...]) -> Any:
 
 def _split_validation_error(error: Any) -> Parts | None:
     parts = {"title": error.title, "errors": error.errors(include_url=False)}
-    with contextlib.suppress(Exception):  # as for an error type of the application's own
+    with suppress(Exception):  # as for an error type of the application's own
         if not (vars(error) or error.args) and str(_join_validation_error(parts, "")) == str(error):
             return parts, ""
     return None

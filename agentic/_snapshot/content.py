@@ -18,7 +18,6 @@ import sys
 import types
 import uuid
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from inspect import getattr_static
 from typing import Any
 
@@ -35,6 +34,7 @@ from agentic._snapshot.readers import (
     stored_attribute,
     type_name,
 )
+from agentic_exporters.support.interruptions import suppress
 
 MAX_ITEMS = 200_000
 MAX_BYTES = 64 << 20

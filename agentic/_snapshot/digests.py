@@ -11,7 +11,6 @@ import hashlib
 import pickle
 import types
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +21,7 @@ from agentic._snapshot.names import MARK
 from agentic._snapshot.readers import hidden_fields
 from agentic._snapshot.redactor import Redactor
 from agentic._snapshot.snapshotter import Snapshotter
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 UNREADABLE = "?"
 """In place of the digest of a value that can't be read whole."""
@@ -172,6 +172,7 @@ def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Ent
         content = reader.read(value)
         return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret)
     except Exception:  # beside `Unreadable`: another thread may be changing it, or its class may misbehave
+        raise_if_interruption()
         return _Entry(name, None, UNREADABLE, is_secret)
 
 

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable
 
 from agentic._snapshot.readers import type_name
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _MAX_FRAMES = 40
 _MAX_CHAIN = 12
@@ -15,6 +16,7 @@ def message(error: BaseException) -> str:
     try:
         return str.__str__(str(error)) or type_name(type(error))
     except Exception:
+        raise_if_interruption()
         return type_name(type(error))
 
 

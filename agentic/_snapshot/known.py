@@ -9,10 +9,10 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal
 
 from agentic._snapshot.shapes import Region
+from agentic_exporters.support.interruptions import suppress
 
 MIN_SECRET = 6
 _MAX_KNOWN = 100_000

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from agentic._snapshot.names import MARK, SecretNames
 from agentic._snapshot.redactor import Redactor
 from agentic._snapshot.rules import encodable
 from agentic._snapshot.walk import Limits, Walk
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _encode = msgspec.json.Encoder().encode
 decode: Callable[[str | bytes], Any] = msgspec.json.Decoder().decode
@@ -93,6 +93,7 @@ class Snapshotter:
             try:
                 json = _encode(item).decode()
             except (TypeError, ValueError, RecursionError):
+                raise_if_interruption()
                 json = ""
             if not json:
                 json = take(item)

@@ -22,6 +22,7 @@ from agentic._snapshot.names import MARK, Secrecy
 from agentic._snapshot.readers import hidden_fields, is_pydantic_secret, type_name
 from agentic._snapshot.snapshotter import Snapshotter
 from agentic._snapshot.walk import MAX_KEY, Limits
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 Split = tuple[Any, Shape | None]
 _MAX_INT_BITS = 1024
@@ -106,6 +107,7 @@ class Splitter:
         except RecursionError:
             raise TooLarge from None
         except (RuntimeError, ValueError, LookupError):  # as when another thread is changing it
+            raise_if_interruption()
             raise NotSplittable from None
         self.has_shared_items |= not self._earlier.keys().isdisjoint(self._visits)
         self._earlier.update(self._visits)

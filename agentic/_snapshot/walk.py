@@ -9,6 +9,7 @@ from agentic._snapshot import commands, looks, readers
 from agentic._snapshot.bounds import CUT, items_mark, text_mark
 from agentic._snapshot.names import MARK, Secrecy, SecretNames, is_descriptive, is_store, table
 from agentic._snapshot.redactor import Redactor
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 MAX_KEY = 1024
 _ITEM_BYTES = 64
@@ -97,6 +98,7 @@ class Walk:
             self.is_json = False
             return self._limits.reader.read(kind, value, self)
         except Exception:
+            raise_if_interruption()
             self.is_json = False
             return readers.describe(value, self)
         finally:

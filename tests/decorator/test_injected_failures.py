@@ -81,8 +81,9 @@ def test_the_result_survives_a_failure_at_each_step(collector, warnings):
         for failing_call in sorted({0, steps.count(code) // 2, steps.count(code) - 1}):
             calls = iter(range(10**6))
 
-            def hook(frame, event, _, code=code, calls=calls, failing_call=failing_call):
-                if event == "call" and frame.f_code is code and next(calls) == failing_call:
+            def hook(entered, event, _, code=code, calls=calls, failing_call=failing_call):
+                if event == "call" and entered.f_code is code and next(calls) == failing_call:
+                    del entered  # or this would pass for a signal handler, whose exceptions are the application's
                     raise MemoryError("hunter22")
 
             try:

@@ -8,6 +8,7 @@ from agentic_exporters.otlp.item import Item
 from agentic_exporters.otlp.outbox import Claim, Outbox
 from agentic_exporters.otlp.sender import Batch
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import process
 
 _MAX_CLAIMS = 4
@@ -68,6 +69,7 @@ class Backlog:
         try:
             items = list(items_in(claim.file.read()))
         except Exception:  # the machine lost power as it was written, for one
+            raise_if_interruption()
             if claim.file.closed:  # by `leave`, on another thread
                 return None
             items = []

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
 from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 PROTOCOLS = ("grpc", "http", "http/protobuf")
 _COMPRESSIONS = ("none", "gzip", "deflate")
@@ -46,6 +46,7 @@ class Destination:
         try:
             port = parts.port
         except ValueError:
+            raise_if_interruption()
             port = -1
         if port == -1 or not parts.hostname or " " in endpoint or parts.scheme not in ("", "http", "https"):
             raise ValueError("endpoint must look like http://host:port, https://host or host:port")

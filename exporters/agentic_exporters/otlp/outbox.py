@@ -14,7 +14,6 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +22,7 @@ from urllib.parse import urlsplit
 from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.support import disk
 from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
 
 if sys.platform != "win32":
