@@ -12,9 +12,10 @@ from agentic._llm.hidden import set_hidden_digest
 from agentic._llm.intercept import Answering, Interceptor, Question
 from agentic._llm.request import Request
 from agentic._snapshot import Snapshotter
+from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import ModelCall, recording
 from agentic._tracing.run import run_of
-from agentic._tracing.scope import EndingOnError, Scope
+from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
 from agentic._tree.llm_call import LLMCall

@@ -21,9 +21,10 @@ from agentic._snapshot import Snapshotter, decode
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current, held, reference_to
+from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
-from agentic._tracing.scope import EndingOnError, Scope
+from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt

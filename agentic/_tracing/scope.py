@@ -149,18 +149,3 @@ class Scope:
         # By name, to cover asyncio's and trio's without importing either.
         stopped = kind.__name__ in ("CancelledError", "Cancelled") and not issubclass(kind, Exception)
         return "cancelled" if stopped or issubclass(kind, KeyboardInterrupt | GeneratorExit) else "error"
-
-
-class EndingOnError:
-    """A `with` block that ends the scopes in a list, latest first, if an exception leaves it."""
-
-    def __init__(self, begun: list[Scope]) -> None:
-        self._begun = begun
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
-        if error is not None:
-            for scope in reversed(self._begun):
-                scope.end(None, error)

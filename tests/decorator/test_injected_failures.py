@@ -90,7 +90,7 @@ def test_the_result_survives_a_failure_at_each_step(collector, warnings):
                 assert run_with(hook) == expected and agentic.current() is None
             except MemoryError:
                 broken.append(code)
-    assert [code.co_name for code in broken] == []
+    assert [f"{code.co_filename}: {code.co_name}" for code in broken] == []
     assert 0 < len(warnings()) == len(set(warnings())) < 20 and "hunter22" not in str(warnings())
 
 

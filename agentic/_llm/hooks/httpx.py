@@ -15,8 +15,9 @@ from agentic._llm.intercept import Response
 from agentic._llm.recognize import Outgoing, lowered
 from agentic._settings import configuration
 from agentic._tracing.current import attached
+from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import recording
-from agentic._tracing.scope import EndingOnError, Scope
+from agentic._tracing.scope import Scope
 from agentic._tracing.waiting import async_paced, async_wait, paced, wait
 from agentic_exporters.support.interruptions import suppress
 

@@ -168,10 +168,6 @@ class RunFiles:
             _open_files.add(self._file)
         return self._file
 
-    def __del__(self) -> None:
-        if self._file is not None:
-            self._file.close()
-
     def _close(self) -> None:
         file, self._file = self._file, None
         if file is not None:

@@ -1,5 +1,6 @@
 """Private, atomic files."""
 
+import io
 import itertools
 import os
 import shutil
@@ -79,9 +80,15 @@ def _move(temporary: str, path: str) -> None:
     return None
 
 
+class _SelfClosingFile(io.FileIO):
+    """Closes when it is collected. No Python code runs then, since a timeout that was raised in it would be dropped."""
+
+    __del__ = io.FileIO.close
+
+
 def open_to_append(path: str) -> BinaryIO:
     """An existing file. It is never created; and has no buffer, which a forked child would write out again."""
-    return _open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
+    return _SelfClosingFile(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 
 def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
