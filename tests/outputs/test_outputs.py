@@ -4,6 +4,8 @@ The programs in `programs/` use only the public API, and each runs in a process 
 After a change that is meant to alter an output, update the snapshots, and read their diff:
 
     pytest tests/outputs --inline-snapshot=create,fix
+
+That run reports each snapshot that it writes as an error, and can't use `--numprocesses`.
 """
 
 import json
@@ -34,6 +36,7 @@ from support.cli import in_process
 from support.tool_models import APIS, Said, ToolModel
 
 SAMPLES = REPO / "tests" / "samples"
+SECONDS_BEFORE_THE_TIMER = 0.35
 
 
 def frozen(name):
@@ -82,15 +85,29 @@ def test_capture(way, outputs_of):
     assert outputs_of("capture", way, "Ada").text() == frozen(f"capture_{way}")
 
 
+def kill_a_run(logs):
+    """Leave a journal that has only the durable lines, and give what the program printed.
+
+    A timer adds lines to the journal of a slow run. So on a busy machine, a run that took that long is made again.
+    """
+    for _ in range(30):
+        printed = run_program("billing", "killed", code=-signal.SIGKILL)
+        [journal] = saved(logs)
+        if journal.stat().st_mtime - lines(journal)[0]["start_time"] < SECONDS_BEFORE_THE_TIMER:
+            return printed
+        shutil.rmtree(logs)
+    pytest.fail("every run was slow enough for the timer to write to its journal")
+
+
 def test_journal(logs):
     transcript = Transcript()
-    transcript.add_text("printed", run_program("billing", "killed", code=-signal.SIGKILL))
+    transcript.add_text("printed", kill_a_run(logs))
     transcript.add_folder(logs)
     assert transcript.text() == frozen("journal")
 
 
 def test_recovery(logs, outputs_of):
-    run_program("billing", "killed", code=-signal.SIGKILL)
+    kill_a_run(logs)
     assert outputs_of("billing", "recover", *saved(logs)).text() == frozen("recovery")
 
 
@@ -99,12 +116,38 @@ def test_replay(logs, outputs_of):
     assert outputs_of("billing", "replay", *saved(logs)).text() == frozen("replay")
 
 
+def with_openai_usage(answer):
+    """Add token counts to the whole replies of OpenAI's two formats, which `ToolModel` gives none."""
+    cached, reasoning = {"cached_tokens": 60}, {"reasoning_tokens": 3}
+    usage = {
+        "/chat/completions": {
+            "prompt_tokens": 100,
+            "prompt_tokens_details": cached,
+            "completion_tokens": 7,
+            "completion_tokens_details": reasoning,
+        },
+        "/responses": {
+            "input_tokens": 100,
+            "input_tokens_details": cached,
+            "output_tokens": 7,
+            "output_tokens_details": reasoning,
+        },
+    }
+
+    def answer_with_usage(path, turn, request):
+        body = answer(path, turn, request)
+        return {**body, "usage": usage[path]} if isinstance(body, dict) and path in usage else body
+
+    return answer_with_usage
+
+
 def test_sdks(server, outputs_of):
     asks = Said("Let me look.", calls=[("call_1", "find_order", {"number": 7})], reasoning="I need the order.")
     answers = Said("It has shipped.")
     ToolModel(server, "chat").says(*[asks, answers] * 2 * len(APIS))
+    server.answer = with_openai_usage(server.answer)
     transcript = outputs_of("sdks", server.url)
-    # Of each four requests, the program writes two itself, and the order of their keys is the SDK's.
+    # Of each four requests, the first two are the program's own. The order of a request's keys is the SDK's.
     of_runtimes = [request for number, request in enumerate(server.requests) if number % 4 >= 2]
     transcript.add_json("requests of the runtimes", [dict(sorted(request.items())) for request in of_runtimes])
     assert transcript.text() == frozen("sdks")
@@ -188,4 +231,4 @@ def test_commands(logs, monkeypatch):
     sections.append(f"===== the data in the page of agentic report a001\n{laid_out(json.loads(data))}\n")
 
     text = "\n".join(sections).replace(str(logs), "<logs>")
-    assert re.sub(r"2023-11-1\d \d\d:\d\d", "<in local time> ", text) == frozen("commands")
+    assert re.sub(r"2023-11-1\d \d\d:\d\d", "<date and time> ", text) == frozen("commands")

@@ -133,7 +133,9 @@ class Transcript:
 
     def add_folder(self, folder):
         """Every file in a log folder. Of a recovery's key, only the name."""
-        for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        files = {path for path in folder.rglob("*") if path.is_file()}
+        # A run that was slow enough to get a journal can leave this one behind.
+        for path in sorted(files - {folder / "recovery" / ".gitignore"}):
             heading = f"file {path.relative_to(folder)}"
             if path.suffix == ".jsonl":
                 self.add_json(heading, [sorted_keys(json.loads(line)) for line in path.read_bytes().splitlines()])
