@@ -6,6 +6,7 @@ name, so a view masks whatever the run has learnt since. Viewing changes nothing
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, cast
 
 from agentic._settings import configuration
@@ -16,6 +17,7 @@ from agentic._tree.marks import NO_MARKS, LogLine, Marks, Score
 from agentic._tree.node import Node, Owner
 from agentic._tree.stored import Stored, masked, whole
 
+_MAX_CALLERS = 16  # each view of a hand-built node reads their values again
 Audience = Literal["prompt", "person", "file", "span"]
 
 
@@ -189,9 +191,10 @@ def _knowing_more(node: Node) -> Snapshotter | None:
 
 
 def _hand_built_snapshotter(node: Node) -> Snapshotter:
-    """One that knows the secrets of each of the node's values, for the others."""
+    """One that knows the secrets in the values of the node and of its nearest callers."""
     snapshotter = configuration.settings.new_snapshotter()
-    snapshotter.walk().value([node.params, node.output, node.session])
+    for each in (node, *islice(node.ancestors(), _MAX_CALLERS)):
+        snapshotter.walk().value([each.params, each.output, each.session])
     return snapshotter
 
 
