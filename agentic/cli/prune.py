@@ -35,7 +35,7 @@ class _Report:
     trace_ids: list[str] = field(default_factory=list)
 
 
-@click.command(epilog="Examples: agentic prune --older-than 30d --max-size 2GB; agentic prune --user ann --dry-run")
+@click.command(epilog="Example: agentic prune --older-than 30d --max-size 2GB; agentic prune --user ann --dry-run")
 @with_selection
 @click.option("--max-size", type=_SIZE, help="Remove the oldest runs until the rest fit, such as 2GB.")
 @click.option("--dry-run", "-n", is_flag=True, help="Only list what would go.")
