@@ -177,7 +177,9 @@ class Providers:
             from agentic_exporters.otlp.queue import ExportQueue
 
             self._queue = self._queue or ExportQueue(destination)
-            self._queue.limits = Limits(settings.max_request_bytes, settings.max_queue_bytes)
+            self._queue.limits = Limits(
+                settings.max_request_bytes, settings.max_queue_bytes, settings.max_attribute_bytes
+            )
             self._queue.use_outbox(
                 None if settings.save == "never" else os.fspath(settings.log_dir), settings.max_outbox_bytes
             )

@@ -1,5 +1,6 @@
-"""Another library's span as it may leave through our exporter: masked, and without content if that is withheld."""
+"""Another library's span as it may leave through our exporter: masked, cut, and without content if that is withheld."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,46 +9,38 @@ import msgspec
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
-from agentic._snapshot import CUT, MARK, Snapshotter, decode
+from agentic._otel import content_free
+from agentic._snapshot import CUT, MARK, Snapshotter, decode, fit
+from agentic_exporters.otlp.item import NAME_BYTES, cut_text
 
-# The attributes in which instrumentations put prompts, replies and tools' values, by how their names start.
-_CONTENT = tuple(
+
+def scrubbed(span: ReadableSpan, snapshotter: Snapshotter, with_content: bool, limit: int) -> ReadableSpan:
+    """The span itself if nothing has to change. `snapshotter` learns the secrets in it.
+
+    `limit` bounds each value. Values are cut after they are masked, since half a secret wouldn't be recognized.
     """
-    gen_ai.input. gen_ai.output.messages gen_ai.system_instructions gen_ai.prompt gen_ai.completion gen_ai.event.content
-    gen_ai.tool.call.arguments gen_ai.tool.call.result gen_ai.tool.definitions gen_ai.retrieval.
-    input.value output.value llm.input_messages llm.output_messages llm.prompts llm.choices llm.prompt_template
-    llm.function_call llm.invocation_parameters llm.tools llm.request.functions tool.parameters
-    retrieval.documents reranker.input_documents reranker.output_documents reranker.query embedding.embeddings
-    traceloop.entity.input traceloop.entity.output
-    pydantic_ai.all_messages all_messages_events model_request_parameters final_result tool_arguments tool_response
-    ai.prompt ai.response.text ai.response.toolCalls ai.toolCall.args ai.toolCall.result request_data response_data
-    langfuse.observation.input langfuse.observation.output langfuse.trace.input langfuse.trace.output events
-    exception.message exception.stacktrace
-    """.split()
-)
 
-
-def scrubbed(span: ReadableSpan, snapshotter: Snapshotter, with_content: bool) -> ReadableSpan:
-    """The span itself if nothing has to change. `snapshotter` learns the secrets in it."""
-
-    def text(value: str) -> str:
-        return snapshotter.redactor.scrub(value, snapshotter.names)
+    def text(value: str, limit: int) -> str:
+        return cut_text(snapshotter.redactor.scrub(value, snapshotter.names), limit)
 
     def attributes(given: Mapping[str, Any] | None) -> dict[str, Any]:
-        kept = {key: value for key, value in (given or {}).items() if with_content or not key.startswith(_CONTENT)}
+        kept = (given or {}) if with_content else content_free.attributes(given or {})
         masked = {key: _value(key, value, snapshotter) for key, value in kept.items()}
         # Once more, as a later attribute may name a secret that an earlier one holds.
-        return {key: _known_masked(value, snapshotter) for key, value in masked.items()}
+        return {
+            cut_text(key, NAME_BYTES): _cut(_known_masked(value, snapshotter), limit) for key, value in masked.items()
+        }
 
     own = attributes(span.attributes)
     events = [
-        Event(text(event.name), attributes(event.attributes), event.timestamp)
+        Event(text(event.name, max(limit, NAME_BYTES)), attributes(event.attributes), event.timestamp)
         for event in span.events
-        if with_content or not event.name.startswith("gen_ai.")
+        if with_content or event.name in content_free.EVENTS
     ]
     links = [Link(link.context, attributes(link.attributes)) for link in span.links]
-    name, cause = text(span.name), span.status.description
-    description = text(cause) if cause and with_content else None
+    name = text(span.name if with_content else content_free.span_name(span.name, span.attributes or {}), NAME_BYTES)
+    cause = span.status.description
+    description = text(cause, limit) if cause and with_content else None
     before = (span.name, cause or None, dict(span.attributes or {}), _contents(span.events, span.links))
     if before == (name, description, own, _contents(events, links)):
         return span
@@ -74,6 +67,8 @@ def _contents(events: Any, links: Any) -> list[Any]:
 def _value(key: str, value: Any, snapshotter: Snapshotter) -> Any:
     if isinstance(value, tuple | list):
         return type(value)(_value(key, item, snapshotter) for item in value)
+    if isinstance(value, Mapping):
+        return {name: _value(str(name), item, snapshotter) for name, item in value.items()}
     if not isinstance(value, str):
         return value
     if snapshotter.names[key] and snapshotter.walk().named(key, value) == MARK:
@@ -82,11 +77,27 @@ def _value(key: str, value: Any, snapshotter: Snapshotter) -> Any:
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             plain = decode(value)
             is_schema = key.startswith(("llm.tools", "gen_ai.tool.definitions"))
-            json = snapshotter.schema(plain) if is_schema else snapshotter.value(plain)
-            if json.count(CUT) <= value.count(CUT):  # else it is past our limits, which aren't for it
-                return value if decode(json) == plain else json
+            masked = snapshotter.schema(plain) if is_schema else snapshotter.value(plain)
+            if masked.count(CUT) <= value.count(CUT):  # else it is past our limits, which aren't for it
+                return value if decode(masked) == plain else masked
     return snapshotter.redactor.scrub(value, snapshotter.names)
 
 
 def _known_masked(value: Any, snapshotter: Snapshotter) -> Any:
     return snapshotter.redactor.mask_known(value) if isinstance(value, str) else value
+
+
+def _cut(value: object, limit: int) -> object:
+    """A value of at most `limit` bytes. JSON stays valid, and a list or a mapping that is too long becomes JSON."""
+    if isinstance(value, bytes):
+        return value[:limit]
+    if isinstance(value, tuple | list | Mapping):
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+        return value if cut_text(text, limit) == text else _cut(text, limit)
+    if not isinstance(value, str):
+        return value
+    short = cut_text(value, limit)
+    if short != value and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            return fit(value, limit)
+    return short

@@ -171,11 +171,14 @@ def _scope(span: ReadableSpan) -> str:
 
 def _fit_to_leave(span: ReadableSpan, watched: _Watched | None) -> tuple[ReadableSpan, Hold | None]:
     if watched is None:  # it began before we joined its provider
-        return scrubbed(span, configuration.settings.new_snapshotter(), configuration.settings.capture == "all"), None
+        settings = configuration.settings
+        return scrubbed(span, settings.new_snapshotter(), settings.capture == "all", settings.max_attribute_bytes), None
     run = watched.nearest_run()
-    with_content = (run or configuration).settings.capture == "all" and not watched.hides_request()
+    settings = (run or configuration).settings
+    with_content = settings.capture == "all" and not watched.hides_request()
     with_content = with_content and (not watched.node or shows_values(watched.node, "span"))
-    return scrubbed(span, watched.snapshotter(), with_content), run.export_hold if run is not None else None
+    fit = scrubbed(span, watched.snapshotter(), with_content, settings.max_attribute_bytes)
+    return fit, run.export_hold if run is not None else None
 
 
 def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -48,7 +48,8 @@ def send(
     from agentic_exporters.otlp.queue import ExportQueue
 
     queue = ExportQueue(destination := _destination(endpoint, protocol, headers))
-    queue.limits = Limits(queue_bytes=1 << 40)  # this command waits instead of dropping
+    limit = configuration.settings.max_attribute_bytes
+    queue.limits = Limits(queue_bytes=1 << 40, attribute_bytes=limit)  # this command waits instead of dropping
     logger.addFilter(_not_about_export)
     if outbox:
         _send_outbox(queue, destination, runs, folders, timeout)
@@ -61,20 +62,34 @@ def send(
     named: Sequence[str | None] = runs or [None]
     files = list(dict.fromkeys(file for run in named for file in find(run, folders, whole_trace=False)))
     selection, sent, count = Selection(folders), set[str](), 0
+    troubled: list[str] = []  # the files at whose end some span had failed
+
+    def is_sending() -> bool:
+        """A span that fails alone doesn't hold up the later ones."""
+        return queue.is_busy() and not queue.has_only_lone_failures()
+
     for part in selection.each(files, read_part):
         if part.is_live or not part.root.trace_id:
             selection.damaged += 1
             warn(f"{part.file} {'is still running' if part.is_live else 'has no ids'}")
         elif part.root.span_id not in sent:
             sent.add(part.root.span_id)
-            limit = configuration.settings.max_attribute_bytes
             spans = saved_spans(part.root, part.origin, part.last_seen, limit)
             for span in counting(list(spans), "Sending") if len(files) == 1 else spans:
                 queue.add(span)
                 count += 1
                 if count % _IN_FLIGHT == 0:
-                    _wait(queue, timeout, part.file, queue.is_busy)
-            _wait(queue, timeout, part.file, queue.is_busy)
+                    _wait(queue, timeout, is_sending)
+                    if is_sending():
+                        _give_up(queue, [*troubled, part.file][0])
+            _wait(queue, timeout, is_sending)
+            if queue.is_busy() or queue.dropped:
+                troubled.append(part.file)
+            if is_sending():
+                _give_up(queue, troubled[0])
+    _wait(queue, timeout, queue.is_busy)
+    if troubled and (queue.is_busy() or queue.dropped):
+        _give_up(queue, troubled[0])
     if as_json:
         emit_json({"runs": len(sent), "spans": count, "skipped": selection.damaged, "endpoint": str(destination)})
     else:
@@ -104,7 +119,9 @@ def _send_outbox(
         if not folder.is_dir() or not (is_named_so or any(folder.glob("*.otlp"))):
             raise Trouble(f"{folder} is no folder of an outbox. Those are in `outbox` in the log folder")
         queue.set_outbox(outbox := Outbox(str(folder.resolve().parent.parent), destination, None, folder))
-        _wait(queue, timeout, str(folder), lambda: bool(outbox.waiting()))
+        _wait(queue, timeout, lambda: bool(outbox.waiting()))
+        if outbox.waiting() or queue.dropped:
+            _give_up(queue, str(folder))
 
 
 def _not_about_export(record: logging.LogRecord) -> bool:
@@ -126,15 +143,18 @@ def _destination(endpoint: str | None, protocol: str | None, headers: Sequence[s
     return destination
 
 
-def _wait(queue: "ExportQueue", timeout: float, what: str, is_busy: Callable[[], bool]) -> None:
+def _wait(queue: "ExportQueue", timeout: float, is_busy: Callable[[], bool]) -> None:
+    """Wait until the queue isn't busy, or has made no progress for `timeout` seconds."""
     queue.start_draining(exiting=False)
     seen, since = queue.progress(), time.monotonic()
     while is_busy() and time.monotonic() - since < timeout:
         time.sleep(0.001)
         if queue.progress() != seen:
             seen, since = queue.progress(), time.monotonic()
-    if is_busy() or queue.dropped:
-        cause = queue.last_loss or queue.last_error or "no answer"
-        queue.set_outbox(None)
-        queue.close()
-        raise Trouble(f"{what} did not reach {queue.name} ({cause}). What came before it did")
+
+
+def _give_up(queue: "ExportQueue", what: str) -> NoReturn:
+    cause = queue.last_loss or queue.last_error or "no answer"
+    queue.set_outbox(None)
+    queue.close()
+    raise Trouble(f"{what} did not reach {queue.name} whole ({cause}). What came before it did")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from agentic_exporters.otlp.encode import items_in, request_of
 from agentic_exporters.otlp.item import Item
@@ -26,6 +27,7 @@ class Backlog:
         self.outbox: Outbox | None = None
         self._lose = lose
         self._claims: list[Claim] = []
+        self._passed_over: set[Path] = set()
         self._look_at = self._help_until = 0.0
 
     def put(self, items: list[Item]) -> bool:
@@ -52,15 +54,34 @@ class Backlog:
     def is_worth_a_wait(self) -> bool:
         return time.monotonic() < self._help_until
 
+    def is_full(self) -> bool:
+        return len(self._claims) >= _MAX_CLAIMS
+
+    def pass_over_one(self, batches: list[Batch]) -> list[Batch]:
+        """Make room for the next file, by putting back one whose spans all fail alone. Returns the other batches."""
+        for claim in reversed(self._claims):
+            own = [batch for batch in batches if batch.claim is claim]
+            if self.outbox is not None and own and all(batch.has_failed_alone() for batch in own):
+                with _using:
+                    path = claim.path
+                    if claim.is_sent_in_part():
+                        rest = request_of(batch.items[0] for batch in own)
+                        path = self.outbox.shorten(claim, rest.SerializeToString())
+                    self._passed_over.add(path)
+                    self.give_back(own[0])
+                    return [batch for batch in batches if batch.claim is not claim]
+        return batches
+
     def take(self) -> Batch | None:
         """The spans of the oldest file that nobody else is sending."""
         outbox, claim = self.outbox, None
-        if outbox is None or len(self._claims) >= _MAX_CLAIMS or time.monotonic() < self._look_at:
+        if outbox is None or self.is_full() or time.monotonic() < self._look_at:
             return None
         with _using:
             outbox.trim()
-            claim = outbox.claim({each.path for each in self._claims})
+            claim = outbox.claim({each.path for each in self._claims} | self._passed_over)
         if claim is None:
+            self._passed_over.clear()
             self._help_until = self._help_until if self._claims else 0.0
             self._look_at = time.monotonic() + (_LOOK_AGAIN_FOR_OWN if self.has_own() else _LOOK_AGAIN)
             return None
@@ -71,9 +92,10 @@ class Backlog:
             if claim.file.closed:  # by `leave`, on another thread
                 return None
             items = []
-        self._lose(max(claim.unsettled - len(items), 0), "a file of the outbox is damaged")
+        missing = max(claim.unsettled - len(items), 0)
+        self._lose(missing, "a file of the outbox is damaged")
         claim.unsettled = len(items)
-        self.settle(claim, 0)
+        self.settle(claim, 0, missing)
         return Batch(items, claim) if items else self.take()
 
     def give_back(self, batch: Batch) -> None:
@@ -82,8 +104,11 @@ class Backlog:
         if batch.claim is not None:
             batch.claim.file.close()
 
-    def settle(self, claim: Claim, spans: int) -> None:
-        """So many of a file's spans are done with. It goes when all are."""
+    def settle(self, claim: Claim, spans: int, lost: int) -> None:
+        """So many of a file's spans are done with, and so many are lost. It goes when all are done with."""
+        if lost and self.outbox is not None:
+            with _using:
+                self.outbox.tell_writer(claim, lost)
         claim.unsettled -= spans
         if claim.unsettled <= 0 and claim in self._claims:
             self._claims.remove(claim)

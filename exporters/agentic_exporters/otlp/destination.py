@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from opentelemetry.util.re import parse_env_headers
 
@@ -15,6 +15,7 @@ from agentic_exporters.support.guard import warn_once
 
 PROTOCOLS = ("grpc", "http", "http/protobuf")
 _COMPRESSIONS = ("none", "gzip", "deflate")
+_MIN_CREDENTIAL = 6
 
 
 def variable(name: str) -> str:
@@ -72,6 +73,17 @@ class Destination:
             client_certificate=variable("CLIENT_CERTIFICATE"),
             client_key=variable("CLIENT_KEY"),
         )
+
+    def without_credentials(self, text: str) -> str:
+        """A collector's text, which may quote the key that it refuses."""
+        parts = urlsplit(self.url)
+        values = [value for _, value in self.headers]
+        values += [value.partition(" ")[2] for value in values]  # what follows "Bearer"
+        values += [parts.password or "", *(value for _, value in parse_qsl(parts.query))]
+        for value in sorted(values, key=len, reverse=True):
+            if len(value) >= _MIN_CREDENTIAL:
+                text = text.replace(value, "[redacted]")
+        return text
 
     def __str__(self) -> str:
         """The address without credentials, for messages."""

@@ -7,6 +7,9 @@ from typing import Any, Protocol
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status
 
+NAME_BYTES = 1024
+"""The limit on the name of a span or an attribute."""
+
 
 @dataclass(slots=True)
 class Item:
@@ -30,10 +33,22 @@ class Hold:
 
 @dataclass(frozen=True)
 class Limits:
-    """The bytes of one request, and of the spans that may wait in memory."""
+    """The bytes of one request, of the spans that may wait in memory, and of one attribute."""
 
     request_bytes: int = 3 << 20
     queue_bytes: int = 64 << 20
+    attribute_bytes: int = 60_000
+
+
+def cut_text(text: str, limit: int) -> str:
+    """At most `limit` bytes of a text, with a mark at the end if it was longer."""
+    if len(text) * 4 <= limit:
+        return text
+    start = text[: limit + 1].encode(errors="backslashreplace")
+    if len(start) <= limit:
+        return text
+    mark = f"…[cut: {len(text)} chars]"
+    return start[: max(limit - len(mark.encode()), 0)].decode(errors="ignore") + mark
 
 
 class Draft:
@@ -59,19 +74,16 @@ class Draft:
 
 
 class Verdict(Enum):
-    """What a collector's answer asks of the sender."""
+    """What came of a request."""
 
     ACCEPTED = auto()
-    LATER = auto()  # it is away or busy, or set up wrongly in a way that an operator can mend
-    FAILED = auto()  # it broke, or a firewall forbade the request, perhaps for one of these spans
-    CUT_OFF = auto()  # it hung up or timed out, as it may on a request that is too large
-    TOO_LARGE = auto()
-    REFUSED = auto()  # some span in the request will never be taken
+    FAILED = auto()
+    TOO_LARGE = auto()  # a failure that also tells the size of later requests
 
 
 @dataclass
 class Outcome:
-    """What came of one request. `cause` is fit for a log: it has no header and no query."""
+    """What came of one request. `cause` has no header's value."""
 
     verdict: Verdict
     cause: str = ""

@@ -2,6 +2,7 @@
 
 Each destination has a folder, and each file in it is one OTLP request. A sender locks the file that it is sending
 and removes it afterwards, so a process that is killed loses nothing, and at worst sends a file twice.
+A process that loses another's spans leaves an empty `.lost` file, so that the writer's `flush()` can tell.
 """
 
 import hashlib
@@ -29,7 +30,7 @@ if sys.platform != "win32":
     import fcntl
 
 MAX_AGE = 7 * 86_400
-_NAME = re.compile(r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)\.otlp(?P<unfinished>\..*\.tmp)?")
+_NAME = re.compile(r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)\.(?:otlp(?P<unfinished>\..*\.tmp)?|\d+\.(?P<lost>lost))")
 _serial = itertools.count()
 _opened: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
@@ -72,7 +73,7 @@ class Outbox:
     ) -> None:
         self._top, self._destination, self._folder = Path(log_dir, "outbox"), destination, folder
         self.max_bytes = max_bytes
-        self._own: set[Path] = set()
+        self._own: dict[str, Path] = {}  # by `_identity`
 
     def is_for(self, log_dir: str, destination: Destination) -> bool:
         return (self._top, self._destination) == (Path(log_dir, "outbox"), destination)
@@ -83,42 +84,65 @@ class Outbox:
         (folder := self._own_folder()).mkdir(mode=0o700, exist_ok=True)
         path = folder / f"{time.time_ns():020}-{os.getpid()}-{next(_serial)}-{spans}.otlp"
         disk.replace(str(path), [request])
-        self._own.add(path)
+        self._own[_identity(path)] = path
         self.trim()
 
-    def shorten(self, claim: Claim, request: bytes) -> None:
+    def shorten(self, claim: Claim, request: bytes) -> Path:
         """Replace a file with one of the same age that has only its unsettled spans, which anyone may then send."""
-        written_at = claim.path.name.partition("-")[0]
-        path = claim.path.with_name(f"{written_at}-{os.getpid()}-{next(_serial)}-{claim.unsettled}.otlp")
+        path = claim.path.with_name(f"{_identity(claim.path)}-{claim.unsettled}.otlp")
         disk.replace(str(path), [request])
-        if claim.path in self._own:
-            self._own.add(path)
         claim.remove()
+        return path
+
+    def tell_writer(self, claim: Claim, lost: int) -> None:
+        """Leave word that spans of a file are lost, unless this process wrote it."""
+        if _identity(claim.path) not in self._own:
+            claim.path.with_name(f"{_identity(claim.path)}-{lost}.{next(_serial)}.lost").touch(mode=0o600)
 
     def own_spans(self) -> dict[Path, int]:
         """How many spans of this process still wait here, by folder."""
+        self._follow_own()
         counts = Counter[Path]()
-        for path in filter(Path.exists, list(self._own)):
+        for path in list(self._own.values()):
             counts[path.parent] += _count(path)
         return counts
 
     def has_own(self) -> bool:
         """Whether spans of this process still wait here. Another may have sent them."""
-        while paths := list(self._own):  # again, since `shorten` may have replaced one meanwhile
-            for path in paths:
-                if path.exists():
-                    return True
-                self._own.discard(path)
-        return False
+        if not any(path.exists() for path in list(self._own.values())):
+            self._follow_own()
+        return bool(self._own)
 
     def forget_own(self) -> None:
-        self._own = set()
+        self._own = {}
+
+    def _follow_own(self) -> None:
+        """Find out what has become of this process's files that are gone, and count the spans that were lost."""
+        gone = {identity: path for identity, path in list(self._own.items()) if not path.exists()}
+        shortened = {}
+        for folder in {path.parent for path in gone.values()}:
+            for path, name in _files(folder):
+                if _identity(path) not in gone or name["unfinished"]:
+                    continue
+                if name["lost"]:
+                    with suppress(FileNotFoundError):  # another thread was quicker
+                        path.unlink()
+                        _count_lost(int(name["spans"]), "another process dropped them")
+                else:
+                    shortened[_identity(path)] = path
+        for identity, path in gone.items():
+            if identity in shortened:
+                self._own[identity] = shortened[identity]
+                continue
+            if not path.parent.exists():
+                _count_lost(_count(path), "its folder was removed")
+            self._own.pop(identity, None)
 
     def waiting(self) -> list[Path]:
         """Its files, oldest first."""
         if self._folder is None and not (self._top / "salt").exists():
             return []
-        return [path for path, name in _files(self._own_folder()) if not name["unfinished"]]
+        return [path for path, name in _files(self._own_folder()) if not name["unfinished"] and not name["lost"]]
 
     def claim(self, skip: set[Path]) -> Claim | None:
         """The oldest file that nobody is sending."""
@@ -131,6 +155,7 @@ class Outbox:
         """Remove what is too old, and then the oldest until the rest fits, whatever its destination."""
         if self.max_bytes is None:
             return
+        self._follow_own()
         found = []
         for path, name in _files_of_all(self._top):
             with suppress(FileNotFoundError):
@@ -141,12 +166,14 @@ class Outbox:
             if name["unfinished"]:
                 if age > 3600:  # its writer was killed
                     path.unlink(missing_ok=True)
+            elif name["lost"]:
+                if age > 2 * MAX_AGE:  # the writer never came for it
+                    path.unlink(missing_ok=True)
             elif (age > MAX_AGE or size > self.max_bytes) and (claim := _claim(path)) is not None:
+                self.tell_writer(claim, claim.unsettled)
                 claim.remove()
                 size -= own_size
-                process.count_losses(claim.unsettled)
-                cause = "over a week old" if age > MAX_AGE else "past max_outbox_bytes"
-                warn_once(f"outbox {cause}", f"dropping spans from the outbox, {claim.unsettled} at first: {cause}")
+                _count_lost(claim.unsettled, "over a week old" if age > MAX_AGE else "past max_outbox_bytes")
 
     def _own_folder(self) -> Path:
         """Backends pick the tenant by header, so its name has a salted digest of the headers."""
@@ -178,6 +205,16 @@ def _files_of_all(top: Path) -> Iterator[tuple[Path, re.Match[str]]]:
     with suppress(FileNotFoundError, NotADirectoryError):
         for name in os.listdir(top):
             yield from _files(top / name)
+
+
+def _count_lost(spans: int, cause: str) -> None:
+    process.count_losses(spans)
+    warn_once(f"outbox {cause}", f"dropping spans from the outbox, {spans} at first: {cause}")
+
+
+def _identity(path: Path) -> str:
+    """A file's name without its count of spans. It stays the same when the file is shortened."""
+    return "-".join(path.name.split("-")[:3])
 
 
 def _count(path: Path) -> int:

@@ -8,20 +8,14 @@ from urllib.parse import urlsplit
 import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
+from agentic_exporters.otlp.answers import outcome_of_success
 from agentic_exporters.otlp.credentials import provided
 from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.encode import request_of
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
 
-_VERDICTS = {
-    "INVALID_ARGUMENT": Verdict.REFUSED,
-    "INTERNAL": Verdict.FAILED,
-    "UNKNOWN": Verdict.FAILED,
-    "PERMISSION_DENIED": Verdict.FAILED,
-    "DEADLINE_EXCEEDED": Verdict.CUT_OFF,
-}
+_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _COMPRESSIONS = {
     "none": grpc.Compression.NoCompression,
     "gzip": grpc.Compression.Gzip,
@@ -40,17 +34,21 @@ class GrpcTransport:
         self._inherited: list[object] = []
 
     def send(self, items: list[Item]) -> Outcome:
+        outcome = self._export(request_of(items).SerializeToString())
+        outcome.cause = self._destination.without_credentials(outcome.cause)
+        return outcome
+
+    def _export(self, request: bytes) -> Outcome:
         destination = self._destination
         try:
             self._channel = self._channel or self._connect()
-            export = TraceServiceStub(self._channel).Export  # type: ignore[no-untyped-call]
-            answer = export(request_of(items), metadata=destination.headers, timeout=destination.timeout)
+            export = self._channel.unary_unary(_EXPORT)
+            body = export(request, metadata=destination.headers, timeout=destination.timeout)
         except grpc.RpcError as error:
             if error.code() is grpc.StatusCode.UNAVAILABLE:
                 self.disconnect(close=True)
             return _outcome(error)
-        partial = answer.partial_success
-        return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)
+        return outcome_of_success(body)
 
     def disconnect(self, close: bool) -> None:
         channel, self._channel = self._channel, None
@@ -73,9 +71,9 @@ class GrpcTransport:
 
 def _outcome(error: Any) -> Outcome:
     code, details, wait = error.code().name, error.details() or "", _retry_delay(error)
-    # The specification makes this code final unless the server names a delay. Quotas use it too, and those pass.
+    # Quotas use this code too.
     is_size = code == "RESOURCE_EXHAUSTED" and wait is None and ("larger than" in details or "too large" in details)
-    return Outcome(Verdict.TOO_LARGE if is_size else _VERDICTS.get(code, Verdict.LATER), f"{code}: {details}", wait)
+    return Outcome(Verdict.TOO_LARGE if is_size else Verdict.FAILED, f"{code}: {details}", wait)
 
 
 def _retry_delay(error: Any) -> float | None:

@@ -14,22 +14,13 @@ from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import requests
-from google.protobuf import json_format
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from agentic_exporters.otlp.answers import MAX_BODY, outcome_of_success, text_of
 from agentic_exporters.otlp.credentials import provided
 from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.encode import request_of
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
 
-_VERDICTS = {
-    400: Verdict.REFUSED,
-    403: Verdict.FAILED,
-    413: Verdict.TOO_LARGE,
-    422: Verdict.REFUSED,
-    500: Verdict.FAILED,
-}
-_CUT_OFF = (ConnectionResetError, ConnectionAbortedError, BrokenPipeError, ssl.SSLEOFError, TimeoutError)
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "none": bytes,
     "gzip": lambda body: gzip.compress(body, 1),
@@ -58,20 +49,25 @@ class HttpTransport:
         self._auth = None if "authorization" in self._headers else requests.utils.get_netrc_auth(destination.url)
 
     def send(self, items: list[Item]) -> Outcome:
-        body = _COMPRESS[self._destination.compression](request_of(items).SerializeToString())
+        outcome = self._export(request_of(items).SerializeToString())
+        outcome.cause = self._destination.without_credentials(outcome.cause)
+        return outcome
+
+    def _export(self, request: bytes) -> Outcome:
+        body = _COMPRESS[self._destination.compression](request)
         url = self._destination.url
         try:
             for _ in range(_MAX_REDIRECTS + 1):
-                response = self._post(url, body)
+                response, answer = self._post(url, body)
                 target = urljoin(url, response.headers.get("location", ""))
                 if response.status_code not in (307, 308) or not _may_follow(url, target):
                     break
                 url = target
         except requests.exceptions.InvalidHeader:  # its message quotes the value
-            return Outcome(Verdict.LATER, "a header has a character that HTTP doesn't allow")
+            return Outcome(Verdict.FAILED, "a header has a character that HTTP doesn't allow")
         except (requests.RequestException, OSError) as error:
             return _unanswered(error)
-        return _outcome(response)
+        return _outcome(response, answer)
 
     def disconnect(self, close: bool) -> None:
         session, self._session = self._session, None
@@ -80,12 +76,23 @@ class HttpTransport:
         elif session is not None:
             self._inherited.append(session)
 
-    def _post(self, url: str, body: bytes) -> requests.Response:
+    def _post(self, url: str, body: bytes) -> tuple[requests.Response, bytes]:
+        """The response, and as much of its body as is read."""
         if self._session is None:
             self._session = provided("HTTP") or _new_session()
             self._session.trust_env = False
-        options = {**self._options, "timeout": self._destination.timeout, "allow_redirects": False}
-        return self._session.post(url, body, headers=self._headers, auth=self._auth, **options)
+        timeout = self._destination.timeout
+        answers: list[bytes] = []
+
+        def read(response: requests.Response, **_: object) -> None:
+            answers.append(_read_body(response, timeout))
+
+        # In a hook, since requests reads the whole body of a redirect before it returns, even one it doesn't follow.
+        options = {**self._options, "timeout": timeout, "allow_redirects": False, "stream": True}
+        response = self._session.post(
+            url, body, headers=self._headers, auth=self._auth, hooks={"response": read}, **options
+        )
+        return response, answers[-1]
 
 
 class _GeventAdapter(requests.adapters.HTTPAdapter):
@@ -112,6 +119,20 @@ def _new_session() -> requests.Session:
     return session
 
 
+def _read_body(response: requests.Response, timeout: float) -> bytes:
+    """The start of a body that may have no end."""
+    deadline = time.monotonic() + timeout
+    body = bytearray()
+    with response:
+        for byte in response.iter_content(1):  # a larger read would outlast the deadline if the body trickles in
+            body += byte
+            if len(body) >= MAX_BODY:
+                break
+            if time.monotonic() > deadline:
+                raise TimeoutError("the answer doesn't end")
+    return bytes(body)
+
+
 def _may_follow(url: str, target: str) -> bool:
     """The headers hold keys, so they go to no other host, and never from TLS to plain."""
     old, new = urlsplit(url), urlsplit(target)
@@ -120,39 +141,24 @@ def _may_follow(url: str, target: str) -> bool:
 
 def _unanswered(error: BaseException) -> Outcome:
     """It names the innermost cause. The outer ones quote the URL."""
-    has_connected = not isinstance(error, requests.ConnectTimeout)
     while (inner := error.__cause__ or error.__context__) is not None:
         error = inner
     if error.args and isinstance(error.args[0], ssl.SSLError):  # urllib3 wraps these without chaining them
         error = error.args[0]
-    verdict = Verdict.CUT_OFF if has_connected and isinstance(error, _CUT_OFF) else Verdict.LATER
-    return Outcome(verdict, f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}")
+    return Outcome(Verdict.FAILED, f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}")
 
 
-def _outcome(response: requests.Response) -> Outcome:
-    status, kind = response.status_code, response.headers.get("content-type", "")
-    if 300 <= status < 400:
+def _outcome(response: requests.Response, body: bytes) -> Outcome:
+    status = response.status_code
+    if status < 300:
+        return outcome_of_success(body)
+    if status < 400:
         target = urlsplit(response.headers.get("location", ""))
-        return Outcome(Verdict.LATER, f"status {status}, a redirect to {target.hostname or ''}{target.path}")
-    if status >= 400:
-        cause = f"status {status} {response.reason}".strip()
-        return Outcome(_VERDICTS.get(status, Verdict.LATER), cause, _retry_after(response))
-    if _is_web_page(response.content, kind):
-        return Outcome(Verdict.LATER, f"it answers like a web page, with status {status}")
-    answer = ExportTraceServiceResponse()
-    with suppress(Exception):  # some backends answer with a body of their own
-        if "json" in kind:
-            json_format.Parse(response.content, answer, ignore_unknown_fields=True)
-        else:
-            answer.ParseFromString(response.content)
-    partial = answer.partial_success
-    return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)
-
-
-def _is_web_page(body: bytes, kind: str) -> bool:
-    if "protobuf" in kind:  # where a line break and "<" begin a `partial_success` of 60 bytes
-        return body.startswith(b"<")
-    return body.lstrip().startswith(b"<") or ("html" in kind and len(body) > 2)
+        return Outcome(Verdict.FAILED, f"status {status}, a redirect to {target.hostname or ''}{target.path}")
+    cause = f"status {status} {response.reason}".strip()
+    if body:
+        cause += f": {text_of(body)}"
+    return Outcome(Verdict.TOO_LARGE if status == 413 else Verdict.FAILED, cause, _retry_after(response))
 
 
 def _retry_after(response: requests.Response) -> float | None:

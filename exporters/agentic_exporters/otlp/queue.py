@@ -108,7 +108,7 @@ class ExportQueue:
             if self._bytes * 2 > self.limits.queue_bytes:
                 self._make_room()
         self._worker.start()
-        if self._is_batch_ready() and self._sending is None and not self._sender.batches:
+        if self._is_batch_ready() and self._sending is None and self._sender.wants_new_spans():
             self._worker.wake()
 
     def decide(self, hold: Hold, is_wanted: bool) -> None:
@@ -146,6 +146,11 @@ class ExportQueue:
         is_helping = not self.last_error and self._backlog.is_worth_a_wait()
         return self._bytes > self._held_bytes or is_helping or self._backlog.has_own()
 
+    def has_only_lone_failures(self) -> bool:
+        """Whether each span that waits in memory has failed alone. Only other spans can show whose fault that is."""
+        with self._lock:
+            return not self._items and all(batch.has_failed_alone() for batch in self._batches())
+
     def progress(self) -> float:
         return self._sender.delivered + self.dropped
 
@@ -182,11 +187,11 @@ class ExportQueue:
     # The rest is for the queue's thread, or is called with the lock held.
 
     def _batches(self) -> list[Batch]:
-        return [*filter(None, [self._sending]), *self._sender.batches]
+        return [*filter(None, [self._sending]), *self._sender.batches()]
 
     def _keep_only(self, batches: list[Batch]) -> None:
         kept = set(batches)
-        self._sender.batches = deque(batch for batch in self._sender.batches if batch in kept)
+        self._sender.keep_only(kept)
         self._sending = self._sending if self._sending in kept else None
 
     def _make_room(self) -> None:
@@ -214,15 +219,15 @@ class ExportQueue:
         return items
 
     def _request_bytes(self) -> int:
-        return min(self.limits.request_bytes, self._sender.limit, self.limits.queue_bytes // 2)
+        return min(self.limits.request_bytes, self._sender.size_limit.get(), self.limits.queue_bytes // 2)
 
     def _is_batch_ready(self) -> bool:
         return len(self._items) >= _BATCH_SPANS or self._bytes - self._held_bytes > self._request_bytes()
 
     def _work(self) -> float | None:
         sender = self._sender
-        while sender.pause() <= 0 and (batch := self._next_batch()) is not None:
-            outcome = sender.attempt(batch)
+        while (batch := self._next_batch()) is not None:
+            outcome = sender.attempt(batch, self.limits)
             with self._lock:
                 if self._sending is batch:  # else it has been put aside meanwhile
                     sender.act_on(outcome, batch)
@@ -235,9 +240,14 @@ class ExportQueue:
             self.set_outbox(None)
             sender.transport.disconnect(close=True)
             return None
-        if sender.batches:
-            return max(sender.pause(), 0.001)
-        return max(sender.pause(), self._linger() if self._items else _LINGER, 0.001)
+        pause = max(sender.first_try_pause(), self._linger() if self._items else _LINGER)
+        if sender.untried or (self._items and self._is_urgent):
+            pause = sender.first_try_pause()
+        elif sender.first_try_pause() > 0:  # the outbox may have more
+            pause = sender.first_try_pause()
+        if sender.suspects:
+            pause = min(pause, sender.retry_pause())
+        return max(pause, 0.001)
 
     def _linger(self) -> float:
         return self._sent_at + (_SOON if self._is_wanted_soon else _LINGER) - time.monotonic()
@@ -246,21 +256,27 @@ class ExportQueue:
         sender = self._sender
         with self._lock:
             is_due = self._is_urgent or self._linger() <= 0 or self._is_batch_ready()
-            has_room = sum(batch.size for batch in sender.batches) < self.limits.queue_bytes // 2
-            if self._items and is_due and has_room and sender.wants_other_spans():
+            if self._items and is_due and sender.wants_new_spans():
                 self._is_wanted_soon, self._sent_at = False, time.monotonic()
-                sender.batches.appendleft(Batch(self._take(self._request_bytes())))
+                # Spans that the sender holds can't overflow to the outbox. Past its share, it tries one at a time.
+                held = sum(batch.size for batch in sender.suspects if batch.claim is None)
+                has_room = held < self.limits.queue_bytes // 2
+                sender.untried.append(Batch(self._take(self._request_bytes() if has_room else 0)))
                 self._is_wanted_soon |= bool(self._items)
             elif not self._items:
                 self._is_urgent = self._is_wanted_soon = False
-            outbox, wants_stored = self._backlog.outbox, sender.wants_other_spans() and not self._is_closed
+            outbox = self._backlog.outbox
+            is_free = sender.first_try_pause() <= 0 and not any(batch.claim for batch in sender.untried)
+            wants_stored = is_free and not self._is_closed
+            if wants_stored and self._backlog.is_full():
+                self._keep_only(self._backlog.pass_over_one(self._batches()))
         stored = self._backlog.take() if wants_stored else None
         with self._lock:
             if stored is not None and self._backlog.outbox is not outbox:  # it may be another tenant's
                 self._backlog.give_back(stored)
             elif stored is not None:
-                sender.batches.appendleft(stored)
-            self._sending = sender.batches.popleft() if sender.batches else None
+                sender.untried.append(stored)
+            self._sending = sender.next_batch()
             return self._sending
 
     def _settle(self, batch: Batch, lost: int, cause: str) -> None:
@@ -268,7 +284,7 @@ class ExportQueue:
         if batch.claim is None:
             self._bytes -= batch.size
         else:
-            self._backlog.settle(batch.claim, len(batch.items))
+            self._backlog.settle(batch.claim, len(batch.items), lost)
 
     def _lose(self, count: int, cause: str) -> None:
         if count:

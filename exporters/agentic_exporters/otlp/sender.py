@@ -1,4 +1,9 @@
-"""Acts on a collector's answers: what to send again, in which pieces, and when."""
+"""Decides what to send again, in which pieces, and when.
+
+One rule covers every failure, since a status doesn't tell an outage from a bad span: Jaeger answers 503 to both, and a
+proxy may answer 400 to both. A request that fails again is halved, and waits apart from the spans that haven't been
+tried. A span is given up only if it keeps failing alone while other requests pass.
+"""
 
 import random
 import re
@@ -6,19 +11,36 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opentelemetry import context
 
-from agentic_exporters.otlp.item import Item, Outcome, Transport, Verdict
+from agentic_exporters.otlp.cutting import within_limits
+from agentic_exporters.otlp.item import Item, Limits, Outcome, Transport, Verdict
 from agentic_exporters.otlp.outbox import Claim
 
 ANSWER_UNREAD = "Python is shutting down, and can't read the answer"
-_MIN_BACKOFF, _MAX_BACKOFF, _MAX_WAIT = 0.1, 15.0, 600.0
-_STRIKES = 5
-_SMALL = 128 << 10  # a request of up to so many bytes that gets no answer isn't blamed for it
+_MIN_PAUSE = 0.1
+_MAX_PAUSE = 15.0
+_MAX_ASKED_PAUSE = 600.0
+_STRIKES_TO_GIVE_UP = 5
+_FAILURES_TO_GIVE_UP = 10
+_SIZE_LIMIT_SECONDS = 60.0
+_MAX_CAUSE = 300
 _URL_SECRETS = re.compile(r"(?<=//)[^/\s]*@|\?\S+")
 _jitter = random.SystemRandom()  # not the shared generator, which the application may have seeded
+
+Clock = Callable[[], float]
+
+
+@dataclass
+class Evidence:
+    """What shows that a lone span is at fault, and not the collector."""
+
+    strikes: int = 0
+    """How often it has failed although another request had passed since its last try."""
+    failures: int = 0
+    """All its failures from the first strike on."""
 
 
 @dataclass(eq=False)
@@ -28,102 +50,221 @@ class Batch:
     items: list[Item]
     claim: Claim | None = None
     """The file of the outbox that they come from."""
-    failed_at: int | None = None
-    """How many spans had been delivered when the collector last broke on it."""
-    strikes: int = 0
+    is_suspect: bool = False
+    """Whether it has failed, or is part of a batch that has."""
+    failures: int = 0
+    passes_at_failure: int = 0
+    """How many requests had passed when it last failed."""
+    was_too_large: bool = False
+    size: int = field(init=False)
 
-    @property
-    def size(self) -> int:
-        return sum(len(item.span) for item in self.items)
+    def __post_init__(self) -> None:
+        self.size = sum(len(item.span) for item in self.items)
 
     def halves(self) -> "list[Batch]":
-        half = len(self.items) // 2
-        return [Batch(part, self.claim, self.failed_at) for part in (self.items[:half], self.items[half:]) if part]
+        middle = len(self.items) // 2
+        return [Batch(part, self.claim, self.is_suspect) for part in (self.items[:middle], self.items[middle:])]
+
+    def has_failed_alone(self) -> bool:
+        return len(self.items) == 1 and self.failures > 0
+
+
+class Backoff:
+    """A pause that doubles with each failure in a row."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._pause = 0.0
+        self._soonest = 0.0
+        self._until = 0.0
+
+    def remaining(self) -> float:
+        return self._until - self._clock()
+
+    def lengthen(self) -> None:
+        self._pause = min(self._pause * 2 or _MIN_PAUSE, _MAX_PAUSE)
+        scale = _jitter.uniform(0.8, 1.2)
+        self._soonest = self._clock() + _MIN_PAUSE * scale
+        self._until = self._clock() + self._pause * scale
+
+    def reset(self) -> None:
+        """The shortest pause still holds, so that flushing in a loop makes no storm."""
+        self._pause = 0.0
+        self._until = self._soonest
+
+
+class SizeLimit:
+    """The size of a request that the collector is expected to take. It is forgotten after a while, as it may rise."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._size = 0
+        self._largest_taken = 0
+        self._until = 0.0
+
+    def get(self) -> int:
+        return self._size if self._clock() < self._until else sys.maxsize
+
+    def note_taken(self, batch: Batch) -> None:
+        self._largest_taken = max(self._largest_taken, batch.size)
+        if batch.was_too_large:
+            self._until = 0.0
+
+    def note_too_large(self, batch: Batch) -> None:
+        if self._largest_taken >= batch.size:
+            self._largest_taken = 0
+        self._size = max(batch.size // 2, self._largest_taken)
+        self._until = self._clock() + _SIZE_LIMIT_SECONDS
 
 
 class Sender:
     """Holds the batches that have been taken from the queue until each is settled. One thread at a time sends.
 
+    First tries and retries take turns, and each kind has its own pause, so a span that always fails delays no new ones.
     `settle` is told of each batch that is done with, how many of its spans are lost, and why.
     """
 
-    def __init__(self, transport: Transport, settle: Callable[[Batch, int, str], None]) -> None:
-        self.transport, self._settle = transport, settle
-        self.batches: deque[Batch] = deque()
+    def __init__(
+        self, transport: Transport, settle: Callable[[Batch, int, str], None], clock: Clock = time.monotonic
+    ) -> None:
+        self.transport = transport
+        self.untried: deque[Batch] = deque()
+        self.suspects: list[Batch] = []
         self.delivered = 0
         self.last_error = ""
-        self.limit = 1 << 62
-        """The size of a request that the collector is expected to take."""
-        self._largest_taken = 0
-        self._backoff = self._not_before = self._asked_until = 0.0
+        self.size_limit = SizeLimit(clock)
+        self._settle = settle
+        self._clock = clock
+        self._first_tries = Backoff(clock)
+        self._retries = Backoff(clock)
+        self._asked_until = 0.0
+        self._passes = 0
+        self._has_just_passed = False
+        self._has_just_retried = False
+        self._evidence: dict[Batch, Evidence] = {}
 
-    def pause(self) -> float:
-        """The seconds until the next request may go."""
-        return max(self._not_before, self._asked_until) - time.monotonic()
+    def batches(self) -> list[Batch]:
+        return [*self.untried, *self.suspects]
+
+    def keep_only(self, kept: set[Batch]) -> None:
+        self.untried = deque(batch for batch in self.untried if batch in kept)
+        self.suspects = [batch for batch in self.suspects if batch in kept]
+        self._evidence = {batch: evidence for batch, evidence in self._evidence.items() if batch in kept}
+
+    def first_try_pause(self) -> float:
+        """The seconds until spans that haven't been tried may go."""
+        return max(self._first_tries.remaining(), self._asked_until - self._clock())
+
+    def retry_pause(self) -> float:
+        """The seconds until a suspect may go."""
+        return max(self._retries.remaining(), self._asked_until - self._clock())
 
     def hurry(self) -> None:
-        """Try at once, unless the collector has asked for a pause."""
-        self._not_before, self._backoff = 0.0, min(self._backoff, _MIN_BACKOFF)
+        """Try soon, unless the collector has asked for a pause."""
+        self._first_tries.reset()
+        self._retries.reset()
 
-    def wants_other_spans(self) -> bool:
-        """If they arrive, the fault is in the batches that keep failing."""
-        return not self.batches or self.batches[0].failed_at is not None
+    def wants_new_spans(self) -> bool:
+        return not self.untried and self.first_try_pause() <= 0
 
-    def attempt(self, batch: Batch) -> Outcome:
-        if batch.size > self.limit and len(batch.items) > 1:
-            return Outcome(Verdict.TOO_LARGE)
+    def next_batch(self) -> Batch | None:
+        """Take out the batch whose turn it is, if any may go now."""
+        while (batch := self._next_in_turn()) is not None:
+            if batch.size <= self.size_limit.get() or len(batch.items) == 1:
+                self._has_just_retried = batch.is_suspect
+                return batch
+            self._split(batch)
+        return None
+
+    def attempt(self, batch: Batch, limits: Limits) -> Outcome:
         # Keeps instrumented clients from tracing the export itself. They all read this key; the SDK's is private.
         token = context.attach(context.set_value("suppress_instrumentation", True))
         try:
-            return self.transport.send(batch.items)
+            return self.transport.send([within_limits(item, limits) for item in batch.items])
         except Exception as error:
             if isinstance(error, ImportError) and sys.is_finalizing():  # urllib3 imports once a request has gone
-                return Outcome(Verdict.LATER, ANSWER_UNREAD)
-            return Outcome(
-                Verdict.FAILED, str(error) if isinstance(error, OSError | ImportError) else type(error).__name__
-            )
+                return Outcome(Verdict.FAILED, ANSWER_UNREAD)
+            cause = str(error) if isinstance(error, OSError | ImportError) else type(error).__name__
+            return Outcome(Verdict.FAILED, cause)
         finally:
             context.detach(token)
 
     def act_on(self, outcome: Outcome, batch: Batch) -> None:
-        """`batch` has been taken out of `batches`."""
-        verdict, is_lone, size = outcome.verdict, len(batch.items) == 1, batch.size
-        cause = "".join(filter(str.isprintable, _URL_SECRETS.sub("", outcome.cause)))[:300]
-        if verdict is Verdict.ACCEPTED:
+        """`batch` is the one that `next_batch` gave."""
+        cause = _for_log(outcome.cause)
+        if outcome.verdict is Verdict.ACCEPTED:
+            self._note_pass(batch)
             rejected = min(max(outcome.rejected, 0), len(batch.items))
             self.delivered += len(batch.items) - rejected
-            self._backoff, self.last_error, self._largest_taken = 0.0, "", max(self._largest_taken, size)
             self._settle(batch, rejected, f"it rejected {rejected} spans: {cause}")
-        elif verdict in (Verdict.REFUSED, Verdict.TOO_LARGE):
-            if is_lone:
-                self._settle(batch, 1, f"it refuses a span of {size} bytes ({cause})")
-                return
-            if verdict is Verdict.TOO_LARGE and size <= self.limit:
-                self.limit = max(size // 2, self._largest_taken if self._largest_taken < size else 0)
-            self.batches.extendleft(reversed(batch.halves()))
+            return
+        self._asked_until = self._clock() + min(outcome.wait or 0, _MAX_ASKED_PAUSE)
+        batch.was_too_large = outcome.verdict is Verdict.TOO_LARGE
+        if batch.was_too_large and len(batch.items) > 1:
+            self.size_limit.note_too_large(batch)  # it shrinks each time, so this needs no pause
+            self._split(batch)
         else:
-            self._back_off(outcome.wait)
-            self.last_error = cause or "no answer"
-            if verdict is Verdict.LATER or (verdict is Verdict.CUT_OFF and size <= _SMALL):
-                self.batches.appendleft(batch)
-            elif verdict is Verdict.CUT_OFF and not is_lone:  # it may be an outage, so no limit is learnt
-                self.batches.extendleft(reversed(batch.halves()))
-            else:
-                self._suspect(batch, cause)
+            self._note_failure(batch, cause or "no answer")
 
-    def _suspect(self, batch: Batch, cause: str) -> None:
-        """A batch that breaks the collector again is halved. A lone span is given up only while others get through."""
-        is_again = batch.failed_at is not None
-        batch.strikes += is_again and batch.failed_at != self.delivered
-        batch.failed_at = self.delivered
-        if len(batch.items) == 1 and batch.strikes >= _STRIKES:
+    def _next_in_turn(self) -> Batch | None:
+        may_try = bool(self.untried) and self.first_try_pause() <= 0
+        may_retry = bool(self.suspects) and self.retry_pause() <= 0
+        if may_try and (self._has_just_retried or not may_retry):
+            return self.untried.popleft()
+        if may_retry:
+            batch = min(self.suspects, key=lambda suspect: suspect.failures)
+            self.suspects.remove(batch)
+            return batch
+        return None
+
+    def _split(self, batch: Batch) -> None:
+        if batch.is_suspect:
+            self.suspects += batch.halves()
+        else:
+            self.untried.extendleft(reversed(batch.halves()))
+
+    def _note_pass(self, batch: Batch) -> None:
+        self._passes += 1
+        self._has_just_passed = True
+        self.last_error = ""
+        self.size_limit.note_taken(batch)
+        self.hurry()
+        if batch.failures:  # the collector fails on good spans too, so the other failures prove nothing
+            self._evidence.clear()
+
+    def _note_failure(self, batch: Batch, cause: str) -> None:
+        is_halved = batch.is_suspect and len(batch.items) > 1
+        if not batch.is_suspect:
+            self._first_tries.lengthen()
+        if not (is_halved and self._has_just_passed):  # a search for a bad span goes on at once while halves pass
+            self._retries.lengthen()
+        self._has_just_passed = False
+        self.last_error = cause
+        if is_halved:
+            self._split(batch)
+        elif batch.has_failed_alone() and self._is_proved_bad(batch):
+            del self._evidence[batch]
             self.last_error = ""
-            self._settle(batch, 1, f"it keeps failing on one span ({cause})")
+            self._settle(batch, 1, f"it keeps failing on one span while others pass ({cause})")
         else:
-            self.batches += batch.halves() if is_again and len(batch.items) > 1 else [batch]
+            batch.is_suspect = True
+            batch.failures += 1
+            batch.passes_at_failure = self._passes
+            self.suspects.append(batch)
 
-    def _back_off(self, asked: float | None) -> None:
-        self._backoff = min(self._backoff * 2 or _MIN_BACKOFF, _MAX_BACKOFF)
-        now = time.monotonic()
-        self._not_before = now + self._backoff * _jitter.uniform(0.8, 1.2)
-        self._asked_until = now + min(asked or 0, _MAX_WAIT)
+    def _is_proved_bad(self, batch: Batch) -> bool:
+        """Count one more failure of a lone span. Only a strike can be its last, so an outage never is."""
+        evidence = self._evidence.setdefault(batch, Evidence())
+        is_strike = batch.passes_at_failure != self._passes
+        if is_strike:
+            evidence.strikes += 1
+        if evidence.strikes:
+            evidence.failures += 1
+        return is_strike and evidence.strikes >= _STRIKES_TO_GIVE_UP and evidence.failures >= _FAILURES_TO_GIVE_UP
+
+
+def _for_log(cause: str) -> str:
+    """One short line, with no control characters, and no URL's credentials or query."""
+    line = " ".join(cause.split())
+    printable = "".join(filter(str.isprintable, line))
+    return _URL_SECRETS.sub("", printable)[:_MAX_CAUSE]
