@@ -56,34 +56,37 @@ _MEASURES = tuple(
     code.lineno code.line.number thread.id
     """.split()
 )
-_URLS = frozenset({"url.full", "url.path", "http.url", "http.target"})
+_URLS = ("url.full", "http.url")
+_PATHS = (*_URLS, "url.path", "http.target")
 _STATEMENTS = ("db.statement", "db.query.text")
-_USER = re.compile(r"(?<=//)[^/\s]*@")
-_QUERY = re.compile(r"[?#].*", re.DOTALL)
+_ORIGIN = re.compile(r"(?P<scheme>\w+://)(?:[^/?#]*@)?(?P<host>[^/?#]*)")
 
 
 def attributes(given: Mapping[str, object]) -> dict[str, object]:
-    """The attributes that carry no content. URLs lose their credentials, query and fragment."""
+    """The attributes that carry no content. Of a URL, that is the scheme, the host and the port."""
     kept: dict[str, object] = {}
     for name, value in given.items():
-        if name in _URLS and isinstance(value, str):
-            kept[name] = _without_query(value)
+        if name in _URLS and (origin := _ORIGIN.match(str(value))):
+            kept[name] = origin["scheme"] + origin["host"]
         elif name in _NAMES or name.startswith(semconv.METADATA) or _is_measure(name, value):
             kept[name] = value
     return kept
 
 
 def span_name(name: str, given: Mapping[str, object]) -> str:
-    """Some libraries name a span after its whole URL or its database statement."""
-    first_word, _, rest = name.strip().partition(" ")
-    if rest and any(name.strip() in str(given.get(key, "")) for key in _STATEMENTS):
-        return first_word
-    return _without_query(name) if "/" in name else name
+    """A name that quotes the span's URL or database statement keeps only its verb, as in `GET` or `SELECT`."""
+    verb, _, rest = name.strip().partition(" ")
+    if not verb.isalpha():
+        verb, rest = "span", name.strip()
+    path = rest.partition(" ")[0]  # ASGI's spans add "http send"
+    quotes_url = "/" in path and path != given.get("http.route") and _is_in(path, _PATHS, given)
+    quotes_statement = " " in rest and _is_in(rest, _STATEMENTS, given)
+    return verb if quotes_url or quotes_statement else name
+
+
+def _is_in(text: str, names: tuple[str, ...], given: Mapping[str, object]) -> bool:
+    return any(text in str(given.get(name, "")) for name in names)
 
 
 def _is_measure(name: str, value: object) -> bool:
     return isinstance(value, int | float) and name.startswith(_MEASURES)
-
-
-def _without_query(url: str) -> str:
-    return _USER.sub("", _QUERY.sub("", url))

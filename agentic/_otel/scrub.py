@@ -84,6 +84,8 @@ def _value(key: str, value: Any, snapshotter: Snapshotter) -> Any:
 
 
 def _known_masked(value: Any, snapshotter: Snapshotter) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(_known_masked(item, snapshotter) for item in value)
     return snapshotter.redactor.mask_known(value) if isinstance(value, str) else value
 
 

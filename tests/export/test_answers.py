@@ -3,14 +3,22 @@
 import email.utils
 import itertools
 import logging
+import math
+import threading
 import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace import TracerProvider
 
 import agentic
 from agentic import agentic_function
+from agentic_exporters.otlp import sender
+from agentic_exporters.otlp.answers import outcome_of_success
+from agentic_exporters.otlp.item import Verdict
 from agentic_exporters.support.process import process
 from support import command, run, wait_for
 from support.agents import work
@@ -42,15 +50,101 @@ def test_another_redirect_is_a_failure_that_is_named(status, host, collector, wa
     collector.always(200)
 
 
-@pytest.mark.parametrize("page", [("text/html", b"Sign in"), ("text/plain", b"\n<!doctype html><p>Sign in")])
-def test_a_sign_in_page_is_no_delivery(page, collector, warnings):
-    usual, collector.reply = collector.reply, page
+@pytest.mark.parametrize(
+    ("kind", "body", "quote"),
+    [
+        ("text/html", b"Sign in", "no delivery: Sign in"),
+        ("text/plain", b"\n<!doctype html><p>Sign in", "web page: <!doctype html><p>Sign in"),
+        ("application/json", b'{"error": "invalid api key"}', '{"error": "invalid api key"}'),
+        ("application/x-protobuf", b"\n\xff\xfebroken", r"\xff\xfebroken"),
+        ("application/x-protobuf", Status(code=16, message="no such tenant").SerializeToString(), "no such tenant"),
+    ],
+)
+def test_a_200_whose_body_is_no_success_is_a_failure_that_quotes_it(kind, body, quote, any_collector, warnings):
+    usual = any_collector.reply
+    any_collector.reply = (kind, body)
+    agentic.configure(**any_collector.where)
+    work()
+    assert quote in wait_for(warnings)[0]
+    assert agentic.flush(0.1) is False
+    any_collector.reply = usual
+    assert agentic.flush(30)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"errors": [{"detail": "no"}]}',
+        b'{"success": false}',
+        b'{"status": "error"}',
+        b'{"status_code": 401}',
+        b'{"message": "Unauthorized"}',
+        b'"invalid token"',
+        b'{"partialSuccess": ',
+        b"no healthy upstream",
+    ],
+)
+def test_the_usual_ways_to_report_a_failure_are_understood(body):
+    assert outcome_of_success(body).verdict is Verdict.FAILED
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"\n\x00",
+        b"{}",
+        b"null",
+        b'"OK"',
+        b"Accepted\n",
+        b'{"partialSuccess": {}}',
+        b'{"text": "Success", "code": 0}',
+        b'{"itemsReceived": 1, "itemsAccepted": 1, "errors": []}',
+        b'{"id": "7", "name": "ingestion-job", "data": {"error": "a span of ours"}, "stacktrace": null}',
+        b'{"status": "queued", "message": "Traces received with no errors", "error": null}',
+    ],
+)
+def test_a_harmless_body_is_a_delivery(body, collector, warnings):
+    collector.reply = ("application/json", body)
     agentic.configure(endpoint=collector.url)
     work()
-    assert "web page" in wait_for(warnings)[0]
-    assert agentic.flush(0.1) is False
-    collector.reply = usual
-    assert agentic.flush()
+    assert agentic.flush(30)
+    assert (len(collector.requests), warnings()) == (1, [])
+
+
+def test_the_message_of_an_error_is_logged_short_and_without_the_key(collector, warnings):
+    status = Status(code=3, message="key hunter2-hunter2 is\nunknown " + "x" * 5000)
+    collector.reply = ("application/x-protobuf", status.SerializeToString())
+    collector.always(400)
+    agentic.configure(endpoint=collector.url, headers={"authorization": "Bearer hunter2-hunter2"})
+    work()
+    warning = wait_for(warnings)[0]
+    assert "(status 400 Bad Request: key [redacted] is unknown xxx" in warning
+    assert len(warning) < 500
+    collector.reply = ("application/x-protobuf", b"")
+    collector.always(200)
+
+
+@pytest.mark.parametrize("status", [200, 302, 503])
+def test_only_the_start_of_a_body_with_no_end_is_read(status, warnings, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")
+
+    class Endless(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(f"HTTP/1.0 {status} So\r\nLocation: /more\r\n\r\n".encode())
+            with suppress(OSError):
+                for _ in range(2000):  # 120 MB, which bounds the test if the reader has no bound
+                    self.wfile.write(b"more, " * 10_000)
+                is_read_whole.set()
+
+    is_read_whole = threading.Event()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        agentic.configure(endpoint=f"http://127.0.0.1:{server.server_port}")
+        work()
+        assert ("a redirect" if status == 302 else "more, more") in wait_for(warnings)[0]
+    assert not is_read_whole.is_set()
 
 
 # With 56 characters, the answer's bytes begin with a line break and "<".
@@ -78,9 +172,11 @@ def test_a_remark_that_rejects_nothing_is_a_delivery(any_collector):
     assert agentic.flush()
 
 
-def test_all_spans_pass_a_size_limit_which_is_then_kept_to(any_collector):
+def test_all_spans_pass_a_size_limit_which_is_then_kept_to(any_collector, monkeypatch):
+    monkeypatch.setattr(sender, "_SIZE_LIMIT_SECONDS", math.inf)
     any_collector.answer = lambda body: 413 if len(body) > 1 << 20 else 200
-    agentic.configure(**any_collector.where, save="never")
+    # With `export_if`, a run's spans reach the queue all at once, however slowly they were made.
+    agentic.configure(**any_collector.where, save="never", export_if=lambda root: True)
     burst = agentic_function(lambda: len([work("a word " * 700) for _ in range(999)]))
     burst()
     assert agentic.flush(60)
@@ -101,16 +197,6 @@ def test_what_piles_up_in_an_outage_passes_a_size_limit(any_collector):
     any_collector.answer = lambda body: 413 if len(body) > 100_000 else 200
     assert agentic.flush(30)
     assert len(any_collector.spans) == 80
-
-
-@pytest.mark.parametrize("status", [400, 413])
-def test_a_span_that_is_refused_alone_is_dropped_and_counted(status, any_collector):
-    any_collector.always(status)
-    agentic.configure(**any_collector.where)
-    work()
-    assert process.flush(30)
-    assert process.take_losses() == 1
-    assert len(any_collector.requests) == 1
 
 
 def test_the_pause_that_a_collector_asks_for_holds_even_for_a_flush_and_exit(any_collector):
@@ -144,29 +230,6 @@ def test_throttling_two_requests_in_three_loses_nothing(any_collector):
         work(number)
     assert agentic.flush(60)
     assert any_collector.outputs() == sorted(map(str, range(150)))
-
-
-@pytest.mark.parametrize("status", [401, 403, 404, 500])
-def test_spans_wait_for_what_an_operator_can_mend(status, any_collector):
-    any_collector.always(status)
-    agentic.configure(**any_collector.where, save="never")
-    for number in range(4):
-        work(number)
-    wait_for(lambda: agentic.flush(0.01) or len(any_collector.requests) > 30)
-    any_collector.always(200)
-    assert agentic.flush(30)
-    assert any_collector.outputs() == ["0", "1", "2", "3"]
-
-
-def test_a_span_that_breaks_the_collector_loses_only_itself(any_collector, warnings):
-    any_collector.answer = lambda body: 500 if b"poison" in body else 200
-    agentic.configure(**any_collector.where, save="never")
-    values, later = [*range(10), "poison", *range(10, 20)], itertools.count(20)
-    agentic_function(lambda: len([work(value) for value in values]), name="root")()
-    wait_for(lambda: work(next(later)) and process.flush(0.05))
-    assert process.take_losses() == 1
-    assert any_collector.names() == ["root"] + ["work"] * next(later)
-    assert "keeps failing on one span" in warnings()[-1]
 
 
 def test_shutting_down_the_provider_sends_our_spans(any_collector):

@@ -1,26 +1,91 @@
 """A request that can never pass doesn't hold up the spans behind it."""
 
 import itertools
+import os
 import ssl
 
+import pytest
 import requests
 import urllib3
 
 import agentic
 from agentic import agentic_function
+from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.outbox import Outbox
 from agentic_exporters.support.process import process
-from support import wait_for
+from support import command, run, saved, wait_for
 from support.agents import work
 
 
-def test_a_span_that_a_firewall_forbids_loses_only_itself(any_collector):
-    any_collector.answer = lambda body: 403 if b"DROP TABLE" in body else 200
+@pytest.mark.parametrize("status", [400, 403, 413, 429, 500, 503])
+def test_a_span_that_always_fails_loses_only_itself(status, any_collector, warnings):
+    any_collector.answer = lambda body: status if b"poison" in body else 200
     agentic.configure(**any_collector.where, save="never")
-    later = itertools.count(1)
-    work("DROP TABLE")
+    values, later = [*range(10), "poison", *range(10, 20)], itertools.count(20)
+    agentic_function(lambda: len([work(value) for value in values]), name="root")()
     wait_for(lambda: work(next(later)) and process.flush(0.05))
     assert process.take_losses() == 1
-    assert len(any_collector.spans) == next(later) - 1
+    assert any_collector.names() == ["root"] + ["work"] * next(later)
+    assert "keeps failing on one span" in warnings()[-1]
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 404, 413, 500])
+def test_while_everything_fails_everything_is_kept(status, any_collector):
+    any_collector.always(status)
+    agentic.configure(**any_collector.where, save="never")
+    for number in range(100):
+        work(number)
+    wait_for(lambda: agentic.flush(0.01) or len(any_collector.requests) > 12)
+    assert agentic.flush(0.01) is False
+    any_collector.always(200)
+    assert agentic.flush(30)
+    assert any_collector.outputs() == sorted(map(str, range(100)))
+
+
+def test_files_of_the_outbox_that_always_fail_do_not_hold_up_later_ones(collector, logs):
+    program = """
+        from agentic_exporters.otlp.destination import Destination
+from agentic_exporters.otlp.outbox import Outbox
+from agentic_exporters.support.process import process
+        agentic.configure(endpoint=sys.argv[1])
+        for values in [["poison"]] * 5 + [["a", "poison", "b"], ["c"]]:
+            for value in values:
+                agentic_function(str)(value)
+            process.put_aside()
+        os._exit(0)
+    """
+    collector.always(503)
+    run(program, collector.url)
+    collector.answer = lambda body: 503 if b"poison" in body else 200
+    agentic.configure(endpoint=collector.url)
+    wait_for(lambda: agentic.flush(0.01) is not None and len(collector.spans) == 3)
+    assert collector.outputs() == ['"a"', '"b"', '"c"']
+
+
+def test_a_file_that_has_been_tried_goes_behind_the_others_for_the_next_process(logs):
+    def next_process():
+        return Outbox(str(logs), Destination("http://127.0.0.1:4318", grpc=False), None)
+
+    for request in (b"first", b"second"):
+        next_process().put(request, 1)
+    for seconds, path in enumerate(next_process().waiting()):
+        os.utime(path, (seconds, seconds))
+    tried = []
+    for _ in range(2):
+        with next_process().claim(set()).file as file:
+            tried.append(file.read())
+    assert tried == [b"first", b"second"]
+
+
+def test_send_goes_on_past_a_span_that_always_fails_and_names_its_file(collector, logs):
+    for value in ("a", "poison", "b"):
+        work(value)
+    assert agentic.flush(30)
+    collector.answer = lambda body: 503 if b"poison" in body else 200
+    said = command("send", *saved(logs), "--endpoint", collector.url, "--timeout=3", code=2).stderr
+    assert collector.outputs() == ['"a"', '"b"']
+    (bad,) = [path for path in saved(logs) if "poison" in path.read_text()]
+    assert bad.name in said
 
 
 def hang_up():

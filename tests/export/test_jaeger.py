@@ -3,10 +3,14 @@ import shutil
 import subprocess
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace import StatusCode
 
 import agentic
 from agentic import agentic_function
-from support import REPO, command, lines, saved
+from agentic_exporters.support.process import process
+from support import REPO, command, lines, saved, wait_for
+from support.outbox import leave_uncut_span
 
 pytestmark = pytest.mark.service
 
@@ -42,6 +46,50 @@ def test_a_call_with_200_kb_in_every_place_arrives(jaeger, protocol):
     assert agentic.flush()
     (span,) = jaeger.trace(big.context.trace_id, 1).values()
     assert "…[cut: 70000 chars]" in json.loads(span.attributes["input.value"])["text"]
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_another_librarys_span_that_is_too_long_arrives_cut_and_so_do_later_spans(jaeger, protocol):
+    provider = TracerProvider(shutdown_on_exit=False)
+    agentic.configure(endpoint=getattr(jaeger, protocol), protocol=protocol, tracer_provider=provider)
+    text = "a word. " * 8875
+    attributes = {"text": text, "list": ["<b>"] * 9000, "bytes": text.encode(), text: "a long name"}
+
+    @agentic_function
+    def first():
+        with provider.get_tracer("other").start_as_current_span(text, attributes=attributes) as span:
+            span.add_event(text, attributes)
+            span.set_status(StatusCode.ERROR, text)
+
+    later = agentic_function(lambda: 1)
+    first()
+    later()
+    assert agentic.flush(30)
+    (other,) = [span for span in jaeger.trace(first.context.trace_id, 2).values() if span.parent]
+    assert other.attributes["text"].endswith("…[cut: 71000 chars]")
+    assert list(jaeger.trace(later.context.trace_id, 1)) == [later.context.span_id]
+
+
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_an_outbox_that_holds_a_span_that_is_too_long_drains(jaeger, protocol, logs):
+    endpoint = getattr(jaeger, protocol)
+    trace_id = leave_uncut_span(logs, endpoint, protocol)
+    agentic.configure(endpoint=endpoint, protocol=protocol)
+    later = agentic_function(lambda: 1)
+    later()
+    wait_for(lambda: not list(logs.glob("outbox/*/*.otlp")))
+    assert agentic.flush(30)
+    assert len(jaeger.trace(trace_id, 1)) == len(jaeger.trace(later.context.trace_id, 1)) == 1
+
+
+def test_a_span_that_jaeger_cannot_store_loses_only_itself_and_the_reason_is_logged(jaeger, warnings):
+    agentic.configure(endpoint=jaeger.http, max_attribute_bytes=100_000, max_value_bytes=1 << 20)
+    agentic_function(lambda *parts: None)(*(f"word {number} " * 1500 for number in range(7)))
+    later, traces = agentic_function(lambda: 1), []
+    wait_for(lambda: later() and (traces.append(later.context.trace_id) or process.flush(0.05)))
+    assert process.take_losses() == 1
+    assert all(jaeger.trace(trace_id, 1) for trace_id in traces)
+    assert "65000" in warnings()[-1]
 
 
 def test_a_trace_survives_a_restart(jaeger):

@@ -1,6 +1,7 @@
 """Reads the body of a collector's answer, over either protocol."""
 
 import json
+import re
 from contextlib import suppress
 
 from google.protobuf import json_format
@@ -11,14 +12,20 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from agentic_exporters.otlp.item import Outcome, Verdict
 
 MAX_BODY = 64 << 10
-# OTLP has a reader ignore fields that it doesn't know. These are the ones in which APIs report a failure.
-_ERROR_FIELDS = ("error", "errors", "err", "errormessage", "error_message", "exception")
-_RESULT_FIELDS = ("success", "ok", "status", "statuscode", "status_code", "code", "message", "msg", "detail")
-_GOOD_RESULTS = ("", "none", "true", "0", "200", "201", "202", "204", "ok", "success", "accepted")
+# Web frameworks fill an empty answer with its status's name.
+_PLAIN_SUCCESS = re.compile(rb"\s*(20\d)?\s*(ok|accepted|created|success|no content)?[.!\s]*", re.IGNORECASE)
+# Backends answer with JSON of their own, and OTLP has a reader ignore it. These are the ways it reports a failure.
+_ERROR_FIELDS = ("error", "errors", "err", "errormessage", "errormsg", "errmsg", "exception")
+_RESULT_FIELDS = ("success", "ok", "status", "statuscode", "code", "result", "message", "msg", "detail")
+_FAILURE = re.compile(
+    r"^(false|[45]\d\d)$|(?<!\bno )(?<!\b0 )\b(error|fail|invalid|unauth|forbid|denied|reject|expired|exceed|missing)"
+    r"|\bnot (found|allowed|auth)",
+    re.IGNORECASE,
+)
 
 
 def outcome_of_success(body: bytes) -> Outcome:
-    """What an answer with a good status means. It is a delivery only if its body agrees."""
+    """What an answer with a good status means. It is no delivery if its body reports a failure or can't be read."""
     answer = _otlp_answer(body)
     if answer is None:
         kind = "it answers like a web page" if body.lstrip().startswith(b"<") else "its answer confirms no delivery"
@@ -28,29 +35,41 @@ def outcome_of_success(body: bytes) -> Outcome:
 
 
 def text_of(body: bytes) -> str:
-    """The message of OTLP's `Status`, if the body is one; otherwise the body itself."""
-    with suppress(DecodeError):
-        message: str = Status.FromString(body).message
-        if message and body.startswith((b"\x08", b"\x12")):  # the tags of its code and its message
-            return message
-    return body[:MAX_BODY].decode(errors="replace")
+    """The message of OTLP's `Status`, if the body is one; otherwise the body itself, with its bytes escaped."""
+    status = _status(body)
+    if status is not None and status.message:
+        return str(status.message)
+    return body[:MAX_BODY].decode(errors="backslashreplace")
+
+
+def _status(body: bytes) -> Status | None:
+    if body.startswith((b"\x08", b"\x12")):  # the tags of its code and its message
+        with suppress(DecodeError):
+            return Status.FromString(body)
+    return None
 
 
 def _otlp_answer(body: bytes) -> ExportTraceServiceResponse | None:
-    if body.strip().lower() in (b"", b"ok"):  # web frameworks fill an empty answer with its status's name
+    if _PLAIN_SUCCESS.fullmatch(b" ".join(body.split())):
         return ExportTraceServiceResponse()
     with suppress(DecodeError):
         answer = ExportTraceServiceResponse.FromString(body)
         if answer.HasField("partial_success"):
             return answer
     with suppress(ValueError, RecursionError, json_format.ParseError):
-        fields = json.loads(body)
-        if isinstance(fields, dict) and not any(_reports_failure(name, value) for name, value in fields.items()):
-            return json_format.ParseDict(fields, ExportTraceServiceResponse(), ignore_unknown_fields=True)
+        return _json_answer(json.loads(body))
     return None
 
 
+def _json_answer(value: object) -> ExportTraceServiceResponse | None:
+    fields = value if isinstance(value, dict) else {"result": value}
+    if any(_reports_failure(name, field) for name, field in fields.items()):
+        return None
+    return json_format.ParseDict(fields, ExportTraceServiceResponse(), ignore_unknown_fields=True)
+
+
 def _reports_failure(name: str, value: object) -> bool:
-    if name.lower() in _ERROR_FIELDS:
+    name = name.lower().replace("_", "")
+    if name in _ERROR_FIELDS:
         return bool(value)
-    return name.lower() in _RESULT_FIELDS and str(value).lower() not in _GOOD_RESULTS
+    return name in _RESULT_FIELDS and isinstance(value, str | int) and _FAILURE.search(str(value)) is not None

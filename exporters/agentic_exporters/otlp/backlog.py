@@ -73,7 +73,7 @@ class Backlog:
         return batches
 
     def take(self) -> Batch | None:
-        """The spans of the oldest file that nobody else is sending."""
+        """The spans of the next file that nobody else is sending."""
         outbox, claim = self.outbox, None
         if outbox is None or self.is_full() or time.monotonic() < self._look_at:
             return None

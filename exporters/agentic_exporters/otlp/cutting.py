@@ -11,6 +11,7 @@ from agentic_exporters.otlp.item import NAME_BYTES, Item, Limits, cut_text
 
 _MAX_ESCAPE = 6  # a backend may store a list as JSON, in which one byte can become six
 _MIN_ATTRIBUTE_BYTES = 256
+_MIN_WHOLE_ATTRIBUTES = 8  # however high their limit is set, a span has room for so many
 
 
 def within_limits(item: Item, limits: Limits) -> Item:
@@ -23,7 +24,9 @@ def within_limits(item: Item, limits: Limits) -> Item:
     _cut_attributes(envelope.scope_spans[0].scope.attributes, limit)
     holder = ScopeSpans.FromString(item.span)
     _cut_span(holder.spans[0], limit)
-    while holder.ByteSize() > max(limits.request_bytes, Limits.request_bytes) and limit > _MIN_ATTRIBUTE_BYTES:
+    # A span with many long attributes must fit one request. A low limit on requests only splits them.
+    span_limit = max(limits.request_bytes, Limits.request_bytes, limit * _MIN_WHOLE_ATTRIBUTES)
+    while holder.ByteSize() > span_limit and limit > _MIN_ATTRIBUTE_BYTES:
         limit //= 2
         _cut_span(holder.spans[0], limit)
     return Item(envelope.SerializeToString(), holder.SerializeToString(), item.original)

@@ -145,9 +145,14 @@ class Outbox:
         return [path for path, name in _files(self._own_folder()) if not name["unfinished"] and not name["lost"]]
 
     def claim(self, skip: set[Path]) -> Claim | None:
-        """The oldest file that nobody is sending."""
-        for path in self.waiting():
+        """Of the files that nobody is sending, the one that has waited longest for a try.
+
+        So a file that always fails doesn't come first for each of many short-lived processes.
+        """
+        for path in sorted(self.waiting(), key=_last_tried):
             if path not in skip and (claim := _claim(path)) is not None:
+                with suppress(OSError):
+                    os.utime(path)
                 return claim
         return None
 
@@ -220,6 +225,13 @@ def _identity(path: Path) -> str:
 def _count(path: Path) -> int:
     """How many spans a file has, by its name."""
     return int(path.stem.rpartition("-")[2])
+
+
+def _last_tried(path: Path) -> int:
+    """When a file was last claimed, or else written."""
+    with suppress(FileNotFoundError):
+        return path.stat().st_mtime_ns
+    return 0
 
 
 def _claim(path: Path) -> Claim | None:

@@ -143,8 +143,13 @@ class ExportQueue:
     def is_busy(self) -> bool:
         if self._pid != process.pid:
             return False
-        is_helping = not self.last_error and self._backlog.is_worth_a_wait()
-        return self._bytes > self._held_bytes or is_helping or self._backlog.has_own()
+        return self._bytes > self._held_bytes or self._is_helping() or self._backlog.has_own()
+
+    def _is_helping(self) -> bool:
+        """Other processes' spans are waited for a little, unless all fails or only their bad spans are left."""
+        if not self._backlog.is_worth_a_wait():
+            return False
+        return not self.last_error or (self._sender.delivered > 0 and not self.has_only_lone_failures())
 
     def has_only_lone_failures(self) -> bool:
         """Whether each span that waits in memory has failed alone. Only other spans can show whose fault that is."""
@@ -240,11 +245,14 @@ class ExportQueue:
             self.set_outbox(None)
             sender.transport.disconnect(close=True)
             return None
-        pause = max(sender.first_try_pause(), self._linger() if self._items else _LINGER)
-        if sender.untried or (self._items and self._is_urgent):
-            pause = sender.first_try_pause()
-        elif sender.first_try_pause() > 0:  # the outbox may have more
-            pause = sender.first_try_pause()
+        return self._pause()
+
+    def _pause(self) -> float:
+        """The seconds until there may be something to send."""
+        sender = self._sender
+        pause = sender.first_try_pause()
+        if pause <= 0 and not sender.untried and not (self._items and self._is_urgent):
+            pause = self._linger() if self._items else _LINGER
         if sender.suspects:
             pause = min(pause, sender.retry_pause())
         return max(pause, 0.001)
