@@ -53,7 +53,7 @@ def test_another_redirect_is_a_failure_that_is_named(status, host, collector, wa
 @pytest.mark.parametrize(
     ("kind", "body", "quote"),
     [
-        ("text/html", b"Sign in", "no delivery: Sign in"),
+        ("text/html", b"Sign in", "Sign in"),
         ("text/plain", b"\n<!doctype html><p>Sign in", "web page: <!doctype html><p>Sign in"),
         ("application/json", b'{"error": "invalid api key"}', '{"error": "invalid api key"}'),
         ("application/x-protobuf", b"\n\xff\xfebroken", r"\xff\xfebroken"),

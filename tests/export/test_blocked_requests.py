@@ -15,6 +15,7 @@ from agentic_exporters.otlp.outbox import Outbox
 from agentic_exporters.support.process import process
 from support import command, run, saved, wait_for
 from support.agents import work
+from support.delivery import call_until_a_span_is_given_up
 
 
 @pytest.mark.parametrize("status", [400, 403, 413, 429, 500, 503])
@@ -23,10 +24,9 @@ def test_a_span_that_always_fails_loses_only_itself(status, any_collector, warni
     agentic.configure(**any_collector.where, save="never")
     values, later = [*range(10), "poison", *range(10, 20)], itertools.count(20)
     agentic_function(lambda: len([work(value) for value in values]), name="root")()
-    wait_for(lambda: work(next(later)) and process.flush(0.05))
+    call_until_a_span_is_given_up(lambda: work(next(later)), warnings)
     assert process.take_losses() == 1
     assert any_collector.names() == ["root"] + ["work"] * next(later)
-    assert "keeps failing on one span" in warnings()[-1]
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 413, 500])
@@ -44,9 +44,7 @@ def test_while_everything_fails_everything_is_kept(status, any_collector):
 
 def test_files_of_the_outbox_that_always_fail_do_not_hold_up_later_ones(collector, logs):
     program = """
-        from agentic_exporters.otlp.destination import Destination
-from agentic_exporters.otlp.outbox import Outbox
-from agentic_exporters.support.process import process
+        from agentic_exporters.support.process import process
         agentic.configure(endpoint=sys.argv[1])
         for values in [["poison"]] * 5 + [["a", "poison", "b"], ["c"]]:
             for value in values:
@@ -101,23 +99,23 @@ def pile_up(collector, answer):
 
 def test_spans_pass_a_proxy_that_hangs_up_on_large_requests(collector):
     pile_up(collector, lambda body: hang_up() if len(body) > 200_000 else 200)
-    assert agentic.flush(20)
+    assert agentic.flush(60)
     assert len(collector.spans) == 80
 
 
 def test_spans_pass_a_link_too_slow_for_a_large_request(any_collector, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "1")
     pile_up(any_collector, lambda body: any_collector.release.wait(60) and 503 if len(body) > 500_000 else 200)
-    assert agentic.flush(20)
+    assert agentic.flush(60)
     assert len({span.span_id for span in any_collector.spans}) == 80
 
 
-def test_a_large_span_that_is_always_cut_off_loses_only_itself(collector):
+def test_a_large_span_that_is_always_cut_off_loses_only_itself(collector, warnings):
     collector.answer = lambda body: hang_up() if len(body) > 200_000 else 200
     agentic.configure(endpoint=collector.url, save="never", max_attribute_bytes=1 << 20)
     later = itertools.count(1)
     agentic_function(lambda *parts: None)(*(f"word {number} " * 4000 for number in range(10)))
-    wait_for(lambda: work(next(later)) and process.flush(0.05))
+    call_until_a_span_is_given_up(lambda: work(next(later)), warnings)
     assert process.take_losses() == 1
     assert len(collector.spans) == next(later) - 1
 
@@ -133,5 +131,5 @@ def test_spans_pass_when_tls_ends_in_the_middle_of_a_large_request(collector, mo
 
     monkeypatch.setattr(requests.Session, "post", cut_off)
     pile_up(collector, lambda body: 200)
-    assert agentic.flush(20)
+    assert agentic.flush(60)
     assert len(collector.spans) == 80

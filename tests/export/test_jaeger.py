@@ -10,7 +10,7 @@ import agentic
 from agentic import agentic_function
 from agentic_exporters.support.process import process
 from support import REPO, command, lines, saved, wait_for
-from support.outbox import leave_uncut_span
+from support.delivery import call_until_a_span_is_given_up, leave_uncut_span
 
 pytestmark = pytest.mark.service
 
@@ -86,7 +86,7 @@ def test_a_span_that_jaeger_cannot_store_loses_only_itself_and_the_reason_is_log
     agentic.configure(endpoint=jaeger.http, max_attribute_bytes=100_000, max_value_bytes=1 << 20)
     agentic_function(lambda *parts: None)(*(f"word {number} " * 1500 for number in range(7)))
     later, traces = agentic_function(lambda: 1), []
-    wait_for(lambda: later() and (traces.append(later.context.trace_id) or process.flush(0.05)))
+    call_until_a_span_is_given_up(lambda: later() and traces.append(later.context.trace_id), warnings)
     assert process.take_losses() == 1
     assert all(jaeger.trace(trace_id, 1) for trace_id in traces)
     assert "65000" in warnings()[-1]

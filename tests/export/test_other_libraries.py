@@ -9,7 +9,7 @@ from opentelemetry.trace import Link, SpanContext, StatusCode
 import agentic
 from agentic import agentic_function
 from support import command, wait_for
-from support.outbox import leave_uncut_span
+from support.delivery import leave_uncut_span
 
 PRIVATE = "my-diagnosis"
 LONG = "a word. " * 8875
@@ -42,7 +42,7 @@ def test_every_part_keeps_to_the_limit(export):
         span.add_event(LONG, attributes)
         span.set_status(StatusCode.ERROR, LONG)
 
-    attributes = {"text": LONG, "wide": "汉" * 1000, "list": ["word"] * 9000, "bytes": LONG.encode(), LONG: 1}
+    attributes = {"text": LONG, "wide": "汉" * 1000, "list": ["word"] * 9000, "bytes": LONG.encode(), LONG: "a"}
     span = export(LONG, attributes, inside=inside, link=attributes, max_attribute_bytes=2000).raw
     (event,), (link,) = span.events, span.links
     pairs = [*span.attributes, *event.attributes, *link.attributes]

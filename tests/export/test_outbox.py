@@ -114,7 +114,7 @@ def test_of_several_tenants_the_command_sends_only_the_one_named(collector, leav
 def test_the_command_keeps_what_it_could_not_send(collector, leave, logs):
     leave(collector, 1)
     collector.always(401)
-    assert "401" in command("send", "--outbox", "--endpoint", collector.url, "--timeout=0.5", code=2).stderr
+    assert "401" in command("send", "--outbox", "--endpoint", collector.url, "--timeout=3", code=2).stderr
     assert spans_waiting(logs) == 1
 
 

@@ -90,3 +90,23 @@ def test_the_command_names_the_folders_of_other_endpoints_when_it_finds_nothing(
     (folder,) = logs.glob("outbox/http*")
     assert folder.name in command("send", "--outbox", "--endpoint", f"{collector.url}/other").stderr
     assert counts(logs) == [1]
+
+
+def test_flush_is_false_when_another_process_has_dropped_its_spans(collector, warnings):
+    program = """
+        from agentic_exporters.support.process import process
+        agentic.configure(endpoint=sys.argv[1], headers={"key": "another"}, max_outbox_bytes=10_000)
+        agentic_function(str)("a word " * 2000)
+        process.put_aside()
+        os._exit(0)
+    """
+    collector.always(429)
+    collector.reply_headers = {"Retry-After": 300}  # so this process claims no file
+    agentic.configure(endpoint=collector.url)
+    work()
+    wait_for(warnings)
+    process.put_aside()
+    run(program, collector.url)
+    assert process.flush(30)
+    assert agentic.flush(30) is False
+    assert "another process dropped them" in warnings()[-1]

@@ -84,7 +84,7 @@ def test_a_collector_that_fails_at_random_loses_nothing(share, seed):
     assert (len(simulation.delivered), simulation.lost) == (1000, [])
 
 
-@pytest.mark.parametrize("gap", [0.2, 0.45, 0.9, 2, 10])
+@pytest.mark.parametrize("gap", [0.2, 0.45, 0.55, 0.9, 2, 10])
 @pytest.mark.parametrize("every", [0.1, 0.5, 1])
 def test_a_limit_on_the_rate_of_requests_loses_nothing(every, gap):
     passed_at = [-gap]

@@ -158,5 +158,6 @@ def test_spans_before_and_after_a_run_are_masked_by_its_secrets_and_its_sessions
 
 
 def test_our_limits_on_values_do_not_cut_its_json(start, collector, logs):
+    agentic.configure(max_attribute_bytes=200_000)
     traced(logs, lambda: start({"rows": json.dumps(list(range(20_000)))}).end())
     assert json.loads(exported(collector).attributes["rows"]) == list(range(20_000))

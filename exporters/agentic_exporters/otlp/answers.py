@@ -24,11 +24,12 @@ _FAILURE = re.compile(
 )
 
 
-def outcome_of_success(body: bytes) -> Outcome:
+def outcome_of_success(body: bytes, content_type: str = "") -> Outcome:
     """What an answer with a good status means. It is no delivery if its body reports a failure or can't be read."""
     answer = _otlp_answer(body)
     if answer is None:
-        kind = "it answers like a web page" if body.lstrip().startswith(b"<") else "its answer confirms no delivery"
+        is_page = "html" in content_type or body.lstrip().startswith(b"<")
+        kind = "it answers like a web page" if is_page else "its answer confirms no delivery"
         return Outcome(Verdict.FAILED, f"{kind}: {text_of(body)}")
     partial = answer.partial_success
     return Outcome(Verdict.ACCEPTED, partial.error_message, rejected=partial.rejected_spans)

@@ -151,7 +151,7 @@ def _unanswered(error: BaseException) -> Outcome:
 def _outcome(response: requests.Response, body: bytes) -> Outcome:
     status = response.status_code
     if status < 300:
-        return outcome_of_success(body)
+        return outcome_of_success(body, response.headers.get("content-type", ""))
     if status < 400:
         target = urlsplit(response.headers.get("location", ""))
         return Outcome(Verdict.FAILED, f"status {status}, a redirect to {target.hostname or ''}{target.path}")

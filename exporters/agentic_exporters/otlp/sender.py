@@ -3,6 +3,9 @@
 One rule covers every failure, since a status doesn't tell an outage from a bad span: Jaeger answers 503 to both, and a
 proxy may answer 400 to both. A request that fails again is halved, and waits apart from the spans that haven't been
 tried. A span is given up only if it keeps failing alone while other requests pass.
+
+Its last try goes just ahead of new spans, which must then pass. Otherwise a limit on the rate of requests could always
+fall on the retry, and make a good span look bad.
 """
 
 import random
@@ -41,6 +44,10 @@ class Evidence:
     """How often it has failed although another request had passed since its last try."""
     failures: int = 0
     """All its failures from the first strike on."""
+    last_cause: str = ""
+
+    def is_enough(self) -> bool:
+        return self.strikes >= _STRIKES_TO_GIVE_UP and self.failures >= _FAILURES_TO_GIVE_UP
 
 
 @dataclass(eq=False)
@@ -142,6 +149,7 @@ class Sender:
         self._has_just_passed = False
         self._has_just_retried = False
         self._evidence: dict[Batch, Evidence] = {}
+        self._last_tries: set[Batch] = set()  # the next first try decides on these
 
     def batches(self) -> list[Batch]:
         return [*self.untried, *self.suspects]
@@ -150,6 +158,7 @@ class Sender:
         self.untried = deque(batch for batch in self.untried if batch in kept)
         self.suspects = [batch for batch in self.suspects if batch in kept]
         self._evidence = {batch: evidence for batch, evidence in self._evidence.items() if batch in kept}
+        self._last_tries &= kept
 
     def first_try_pause(self) -> float:
         """The seconds until spans that haven't been tried may go."""
@@ -209,6 +218,12 @@ class Sender:
     def _next_in_turn(self) -> Batch | None:
         may_try = bool(self.untried) and self.first_try_pause() <= 0
         may_retry = bool(self.suspects) and self.retry_pause() <= 0
+        if may_try:
+            for batch, evidence in self._evidence.items():
+                if evidence.is_enough() and batch not in self._last_tries:
+                    self._last_tries.add(batch)
+                    self.suspects.remove(batch)
+                    return batch
         if may_try and (self._has_just_retried or not may_retry):
             return self.untried.popleft()
         if may_retry:
@@ -231,36 +246,43 @@ class Sender:
         self.hurry()
         if batch.failures:  # the collector fails on good spans too, so the other failures prove nothing
             self._evidence.clear()
+            self._last_tries.clear()
+        for bad, evidence in self._end_last_tries():
+            self.suspects.remove(bad)
+            self._settle(bad, 1, f"it keeps failing on one span while others pass ({evidence.last_cause})")
 
     def _note_failure(self, batch: Batch, cause: str) -> None:
         is_halved = batch.is_suspect and len(batch.items) > 1
         if not batch.is_suspect:
             self._first_tries.lengthen()
+            self._end_last_tries()  # it may be an outage
         if not (is_halved and self._has_just_passed):  # a search for a bad span goes on at once while halves pass
             self._retries.lengthen()
         self._has_just_passed = False
         self.last_error = cause
         if is_halved:
             self._split(batch)
-        elif batch.has_failed_alone() and self._is_proved_bad(batch):
-            del self._evidence[batch]
-            self.last_error = ""
-            self._settle(batch, 1, f"it keeps failing on one span while others pass ({cause})")
-        else:
-            batch.is_suspect = True
-            batch.failures += 1
-            batch.passes_at_failure = self._passes
-            self.suspects.append(batch)
+            return
+        if batch.has_failed_alone():
+            self._add_evidence(batch, cause)
+        batch.is_suspect = True
+        batch.failures += 1
+        batch.passes_at_failure = self._passes
+        self.suspects.append(batch)
 
-    def _is_proved_bad(self, batch: Batch) -> bool:
-        """Count one more failure of a lone span. Only a strike can be its last, so an outage never is."""
+    def _add_evidence(self, batch: Batch, cause: str) -> None:
         evidence = self._evidence.setdefault(batch, Evidence())
-        is_strike = batch.passes_at_failure != self._passes
-        if is_strike:
+        evidence.last_cause = cause
+        if batch.passes_at_failure != self._passes:
             evidence.strikes += 1
         if evidence.strikes:
             evidence.failures += 1
-        return is_strike and evidence.strikes >= _STRIKES_TO_GIVE_UP and evidence.failures >= _FAILURES_TO_GIVE_UP
+
+    def _end_last_tries(self) -> list[tuple[Batch, Evidence]]:
+        """The spans that have just failed their last try. Their evidence is used up."""
+        ended = [(batch, self._evidence.pop(batch)) for batch in self._last_tries]
+        self._last_tries.clear()
+        return ended
 
 
 def _for_log(cause: str) -> str:
