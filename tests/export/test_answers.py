@@ -34,7 +34,7 @@ def test_a_307_to_the_same_host_is_followed(collector):
     collector.reply_headers = {"Location": "/moved"}
     agentic.configure(endpoint=collector.url)
     work()
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.names() == ["work"]
 
 
@@ -169,7 +169,7 @@ def test_a_remark_that_rejects_nothing_is_a_delivery(any_collector):
     any_collector.reply = partial_success(0, "a newer version is out")
     agentic.configure(**any_collector.where)
     work()
-    assert agentic.flush()
+    assert agentic.flush(30)
 
 
 def test_all_spans_pass_a_size_limit_which_is_then_kept_to(any_collector, monkeypatch):

@@ -81,5 +81,5 @@ def test_spans_that_an_old_token_could_not_send_go_out_with_the_new_one(collecto
     divide(1, 1)
     assert agentic.flush(0.3) is False
     agentic.configure(headers={"key": "new"})
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.names() == ["divide"]

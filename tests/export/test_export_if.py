@@ -23,7 +23,7 @@ def test_a_run_is_sent_or_dropped_whole_and_saved_either_way(any_collector, logs
     job()
     with suppress(ZeroDivisionError):
         job(lambda: work(1) / 0)
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert any_collector.names() == ["job", "work"]
     assert {span.trace_id for span in any_collector.spans} == {job.context.trace_id}
     assert len(saved(logs)) == 2
@@ -44,7 +44,7 @@ def test_other_libraries_spans_go_with_the_run_and_the_applications_exporter_get
     tracer = provider.get_tracer("library")
     with tracer.start_as_current_span("around"):
         job(lambda: tracer.start_span("inside").end())
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.names() == ["around", "inside", "job"] * is_kept
     assert [span.name for span in own.get_finished_spans()] == ["inside", "job", "around"]
 
@@ -60,7 +60,7 @@ def test_dropped_runs_leave_their_room_in_the_queue(collector):
     agentic.configure(endpoint=collector.url, export_if=lambda run: False, max_queue_bytes=20_000, save="never")
     for _ in range(200):
         job()
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.spans == []
 
 
@@ -68,7 +68,7 @@ def test_dropped_runs_leave_their_room_in_the_queue(collector):
 def test_a_run_is_sent_if_the_function_raises(collector, warnings):
     agentic.configure(endpoint=collector.url, export_if=lambda run: 1 / 0)
     job()
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.names() == ["job", "work"]
     assert "export_if" in warnings()[0]
 

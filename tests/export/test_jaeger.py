@@ -43,7 +43,7 @@ def test_a_call_with_200_kb_in_every_place_arrives(jaeger, protocol):
     agentic.configure(endpoint=getattr(jaeger, protocol), protocol=protocol)
     with pytest.raises(ValueError):
         big("汉字" * 35_000)
-    assert agentic.flush()
+    assert agentic.flush(30)
     (span,) = jaeger.trace(big.context.trace_id, 1).values()
     assert "…[cut: 70000 chars]" in json.loads(span.attributes["input.value"])["text"]
 
@@ -96,7 +96,7 @@ def test_a_trace_survives_a_restart(jaeger):
     agentic.configure(endpoint=jaeger.http)
     kept = agentic_function(lambda: 1)
     kept()
-    assert agentic.flush()
+    assert agentic.flush(30)
     jaeger.stop()
     jaeger.start()
     assert list(jaeger.spans(kept.context.trace_id)) == [kept.context.span_id]

@@ -70,7 +70,7 @@ def test_what_overflows_this_process_sends_unasked(any_collector, logs):
     assert spans_waiting(logs) > 100
     any_collector.always(200)
     wait_for(lambda: len(any_collector.spans) >= 200)
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert len(any_collector.spans) == 200
     assert waiting(logs) == []
 
@@ -82,7 +82,7 @@ def test_flush_is_false_while_spans_wait_only_in_the_outbox(collector):
     process.put_aside()
     assert agentic.flush(0.2) is False
     collector.always(200)
-    assert agentic.flush()
+    assert agentic.flush(30)
 
 
 def test_spans_are_not_sent_under_other_headers(any_collector, leave, logs):

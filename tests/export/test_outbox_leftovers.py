@@ -49,7 +49,7 @@ def test_flush_waits_for_the_rest_of_a_file_of_its_own(collector, logs):
     wait_for(lambda: process.put_aside() or counts(logs) == [1])
     assert agentic.flush(0.1) is False
     collector.always(200)
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.outputs().count('"poison"') == 1
 
 
@@ -60,7 +60,7 @@ def test_a_file_that_was_being_retried_is_not_sent_under_new_headers(collector, 
     wait_for(lambda: collector.requests)
     agentic.configure(headers={"key": "new"})
     work("ours")
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.outputs() == ['"ours"']
     collector.always(200)
     assert "Sent 1 spans" in command("send", "--outbox", "--endpoint", collector.url).stdout

@@ -14,7 +14,7 @@ from support.agents import work
 def test_an_exporter_gets_whole_spans_in_place_of_the_endpoint(collector):
     agentic.configure(endpoint=collector.url, span_exporter=(exporter := InMemorySpanExporter()))
     work(1)
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert [span.attributes["output.value"] for span in exporter.get_finished_spans()] == ["1"]
     assert collector.requests == []
 
@@ -40,7 +40,7 @@ def test_an_exporter_stays_the_applications_to_shut_down():
     work()
     agentic.configure(reset=True, save="never")
     work()
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert exporter.export([]) is SpanExportResult.SUCCESS
 
 

@@ -30,7 +30,7 @@ def test_a_provider_set_after_our_first_call_is_joined_and_gets_no_second_export
             ours()
         below, own, above = exporter.get_finished_spans()
         assert (below.parent.span_id, own.parent.span_id) == (own.context.span_id, above.context.span_id)
-        assert agentic.flush()
+        assert agentic.flush(30)
     """
     assert run(APPLICATION + program, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url).stderr == ""
     assert collector.names() == ["ours"]

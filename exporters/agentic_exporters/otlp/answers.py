@@ -54,7 +54,7 @@ def _otlp_answer(body: bytes) -> ExportTraceServiceResponse | None:
     if _PLAIN_SUCCESS.fullmatch(b" ".join(body.split())):
         return ExportTraceServiceResponse()
     with suppress(DecodeError):
-        answer = ExportTraceServiceResponse.FromString(body)
+        answer: ExportTraceServiceResponse = ExportTraceServiceResponse.FromString(body)
         if answer.HasField("partial_success"):
             return answer
     with suppress(ValueError, RecursionError, json_format.ParseError):
@@ -66,7 +66,9 @@ def _json_answer(value: object) -> ExportTraceServiceResponse | None:
     fields = value if isinstance(value, dict) else {"result": value}
     if any(_reports_failure(name, field) for name, field in fields.items()):
         return None
-    return json_format.ParseDict(fields, ExportTraceServiceResponse(), ignore_unknown_fields=True)
+    answer = ExportTraceServiceResponse()
+    json_format.ParseDict(fields, answer, ignore_unknown_fields=True)
+    return answer
 
 
 def _reports_failure(name: str, value: object) -> bool:
