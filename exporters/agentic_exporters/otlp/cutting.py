@@ -52,7 +52,7 @@ def _cut_attributes(pairs: Iterable[KeyValue], limit: int) -> None:
         if kind == "string_value":
             value.string_value = cut_text(value.string_value, limit)
         elif kind == "bytes_value":
-            value.bytes_value = value.bytes_value[: limit * 3 // 4]  # it is shown in base64
+            value.bytes_value = value.bytes_value[: limit // 2]  # Jaeger indexes it in hex
         elif kind in ("array_value", "kvlist_value"):
             text = _as_json(value)
             if len(text.encode()) > limit:
