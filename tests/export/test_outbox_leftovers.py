@@ -49,7 +49,7 @@ def test_flush_waits_for_the_rest_of_a_file_of_its_own(collector, logs):
     wait_for(lambda: process.put_aside() or counts(logs) == [1])
     assert agentic.flush(0.1) is False
     collector.always(200)
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.outputs().count('"poison"') == 1
 
 
@@ -60,7 +60,7 @@ def test_a_file_that_was_being_retried_is_not_sent_under_new_headers(collector, 
     wait_for(lambda: collector.requests)
     agentic.configure(headers={"key": "new"})
     work("ours")
-    assert agentic.flush()
+    assert agentic.flush(30)
     assert collector.outputs() == ['"ours"']
     collector.always(200)
     assert "Sent 1 spans" in command("send", "--outbox", "--endpoint", collector.url).stdout
@@ -90,3 +90,23 @@ def test_the_command_names_the_folders_of_other_endpoints_when_it_finds_nothing(
     (folder,) = logs.glob("outbox/http*")
     assert folder.name in command("send", "--outbox", "--endpoint", f"{collector.url}/other").stderr
     assert counts(logs) == [1]
+
+
+def test_flush_is_false_when_another_process_has_dropped_its_spans(collector, warnings):
+    program = """
+        from agentic_exporters.support.process import process
+        agentic.configure(endpoint=sys.argv[1], headers={"key": "another"}, max_outbox_bytes=10_000)
+        agentic_function(str)("a word " * 2000)
+        process.put_aside()
+        os._exit(0)
+    """
+    collector.always(429)
+    collector.reply_headers = {"Retry-After": 300}  # so this process claims no file
+    agentic.configure(endpoint=collector.url)
+    work()
+    wait_for(warnings)
+    process.put_aside()
+    run(program, collector.url)
+    assert process.flush(30)
+    assert agentic.flush(30) is False
+    assert "another process dropped them" in warnings()[-1]
