@@ -1,11 +1,13 @@
-"""What redaction costs: `python benchmarks/redaction.py [loops] [conversation] [spans] [texts] [hostile]`.
+"""What redaction costs: `python benchmarks/redaction.py [loops] [conversation] [spans] [texts] [hostile] [binary]`.
 
 Times are the process's CPU time, and each is the least of a few rounds. It fails if a loop that meets a new token each
-turn costs more than 3 times the same loop without, or if a hostile text costs more than its length explains.
+turn costs more than 3 times the same loop without, or if a hostile text costs more than its length explains,
+or more than 20 times as much as ordinary JSON.
 """
 
 import hashlib
 import json
+import random
 import sys
 import tempfile
 import time
@@ -22,6 +24,8 @@ from agentic._settings import configuration
 
 MAX_RATIO = 3
 MAX_GROWTH = 8  # for 4 times the text; a quadratic pattern gives 16
+MAX_AGAINST_JSON = 20
+MEGABYTE = 1_000_000
 PAGE = "The order was shipped on Monday and should arrive within three days. "
 HOSTILE = [
     *("sk-", "sk-a", "xoxb-", "ghp_", "github_pat_", "AKIA", "AIza", "eyJ", "eyJaaaaaaa.", "Bearer ", "Bearer a", "a"),
@@ -30,6 +34,15 @@ HOSTILE = [
     *(":", "=", " =", "password", "password=", "password: ", 'password="', "password=\\", "password=(", "password={{"),
     *("token=", "token=${", "token='a\\", "?key=", "&sig=a", ";pwd=", "Cookie: a=", "Authorization: ", "a_key=a"),
     *("--password ", "--token a", "--", " -p", "mysql -p ", "curl -u ", "ENV ", "ENV API_KEY ", "password: a"),
+    *("token:{", ";password=x", "password ", "key ", "pw", "API key a1 ", "password a1b2c3d4 ", "password x(Y;z!a9 "),
+    *("password is aB ", "a1b2c3d4 is password ", "password,a\n", "a,password\n1,aaaaaaaa\n", "password) VALUES ("),
+    *("kind: Secret\ndata:\n a: b\n", "kind: Secret data:{", "Secret kind\n---", "a:b@tcp(", "@tcp(", "://a:a"),
+    *("sk-aaaaaaaaaaaaaaaaaaaa ", "://aaaaaaaaaaaaaaaaaa@", "password" + "-" * 100 + "a1", "é密password：a1 "),
+]
+# Each piece is new, so that nothing can be answered from memory.
+VARIED = [
+    *("password={} ", "token={},", "{}_key=a ", "password {} ", "password in {} ", "{} is the password\n", "--{} "),
+    *("{}pass ", "password={}(;x ", "Bearer {} ", "{}:", "a://b:{}@c ", "{} key ", "password,a\n{},{}\n"),
 ]
 
 
@@ -143,7 +156,38 @@ def hostile():
     print(f"steepest: {piece!r} takes {growth:.1f} times as long for 4 times the text")
     _, seconds, piece = max(results, key=lambda result: result[1])
     print(f"slowest: {piece!r} takes {seconds / 80_000 * 1e6:.1f} µs a character")
-    return [growth <= MAX_GROWTH]
+    return [growth <= MAX_GROWTH, megabytes()]
+
+
+def megabytes():
+    """A megabyte of each hostile text, beside a megabyte of ordinary JSON."""
+    rows = (
+        {"id": token(number), "customer": f"user{number}@example.com", "total": number * 1.5, "note": PAGE}
+        for number in range(8000)
+    )
+    ordinary = megabyte_time(json.dumps(list(rows)))
+    times = {piece: megabyte_time(piece * (MEGABYTE // len(piece) + 1)) for piece in HOSTILE}
+    for piece in VARIED:
+        times[piece] = megabyte_time("".join(piece.replace("{}", token(number)[:12]) for number in range(80_000)))
+    print(f"a megabyte of ordinary JSON takes {ordinary * 1e3:.0f} ms")
+    for piece in sorted(times, key=times.get, reverse=True)[:8]:
+        print(f"  of {piece[:40]!r:44} {times[piece] * 1e3:5.0f} ms {times[piece] / ordinary:5.1f} times")
+    return max(times.values()) <= MAX_AGAINST_JSON * ordinary
+
+
+def megabyte_time(text):
+    """Each round has a text of another length, which the rules can't remember."""
+    lengths = iter(range(MEGABYTE, 0, -1))
+    return cpu_time(lambda: configuration.settings.new_snapshotter().value(text[: next(lengths)]))
+
+
+def binary():
+    """A tool that returns 2 MB of random bytes, as a screenshot is."""
+    images = [random.Random(seed).randbytes(2 * MEGABYTE) for seed in range(3)]
+    screenshot = agentic_function(lambda: images.pop(), name="screenshot", kind="tool")
+    seconds = cpu_time(agentic_function(lambda: len(screenshot()), name="agent"))
+    print(f"2 MB of binary data takes {seconds * 1e3:.0f} ms")
+    return []
 
 
 def scan_time(piece, size):
@@ -155,7 +199,7 @@ def scan_time(piece, size):
 
 def main(parts):
     passed = []
-    for part in (loops, conversation, spans, texts, hostile):
+    for part in (loops, conversation, spans, texts, hostile, binary):
         if not parts or part.__name__ in parts:
             with tempfile.TemporaryDirectory() as folder:
                 agentic.configure(reset=True, log_dir=folder)

@@ -1,11 +1,13 @@
 """What a text assigns to a secret name: `password=x`, `"api_key": "x"`, `Authorization: Basic x`."""
 
+import heapq
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from agentic._snapshot import literals
 from agentic._snapshot.names import Secrecy, SecretNames
+from agentic._snapshot.work import JUDGE, LOOK, Work
 
 _NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{3,64})"
 _CLOSING = r"""(?P<closing>\\{0,7}["'])?\]?"""
@@ -17,6 +19,8 @@ _BEFORE_SIGN = rb"""[ \t"'\]\\]{0,40}([\w-]{3,64}[\\?&;]?)"""
 _NAMES_BACKWARDS = [(":", re.compile(b":" + _BEFORE_SIGN)), ("=", re.compile(b"=" + _BEFORE_SIGN))]
 _QUERY_STARTS = ("?", "&", "&amp;", "\\u0026")
 _FEW_NAMES = 8
+# No credential: as the words under `token` in a reply's log probabilities.
+_TOO_SHORT = re.compile(r'''"(?:[^"\\]{0,7}| ?[A-Za-z][a-z]{0,8})"''')
 
 
 class Found(NamedTuple):
@@ -27,21 +31,23 @@ class Found(NamedTuple):
     secrecy: Secrecy
 
 
-def find(text: str, names: SecretNames) -> list[Found]:
+def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     """The secrets that the text assigns. Code, placeholders and prose aren't among them."""
     if not (secret_names := _secret_names(text, names)):
-        return []
-    found: list[Found] = []
+        return
     done = 0
-    for match in _assignments(text, secret_names):
+    for match in _assignments(text, secret_names, work):
+        work.spend(LOOK, match.start())
         if match.start() < done:
             continue
         in_query = text.endswith(_QUERY_STARTS, 0, match.start())
         secrecy = names.in_query(match["name"]) if in_query else names[match["name"]]
-        if secrecy and (region := literals.assigned(match, secrecy, in_query)):
-            found.append(Found(*region, secrecy))
+        if not secrecy or (secrecy < Secrecy.SURE and _TOO_SHORT.match(text, match.end())):
+            continue
+        work.spend(2 * JUDGE, match.start())
+        if region := literals.assigned(match, secrecy, in_query):
+            yield Found(*region, secrecy)
             done = region[1]
-    return found
 
 
 def _secret_names(text: str, names: SecretNames) -> set[str]:
@@ -67,14 +73,17 @@ def _without_lead(name: str) -> str:
     return name[2:] if name.startswith(("\\n", "\\r", "\\t")) else name[1:]
 
 
-def _assignments(text: str, names: set[str]) -> Iterable[re.Match[str]]:
+def _assignments(text: str, names: set[str], work: Work) -> Iterable[re.Match[str]]:
     """In order, the assignments to these names, and perhaps to others."""
     if len(names) > _FEW_NAMES:
         return _ASSIGNMENT.finditer(text)
-    starts = set()
-    for name in names:
-        start = text.find(name)
-        while start >= 0:
-            starts.add(start)
-            start = text.find(name, start + len(name))
-    return [match for start in sorted(starts) if (match := _ASSIGNMENT.match(text, start))]
+    starts = heapq.merge(*(_places(text, name, work) for name in names))
+    return (match for start in starts if (match := _ASSIGNMENT.match(text, start)))
+
+
+def _places(text: str, name: str, work: Work) -> Iterator[int]:
+    start = text.find(name)
+    while start >= 0:
+        work.spend(LOOK, start)
+        yield start
+        start = text.find(name, start + len(name))

@@ -7,6 +7,7 @@ from typing import Any
 from agentic._snapshot import looks
 from agentic._snapshot.assignments import Found
 from agentic._snapshot.names import Secrecy, SecretNames
+from agentic._snapshot.work import JUDGE, LOOK, Work
 
 # By short option: the programs for which it gives a password, and what comes between the option and the password.
 _SHORT_OPTIONS = {
@@ -22,20 +23,23 @@ _DOCKER_VARIABLE = re.compile(r"V(?<=ENV)(?<![A-Za-mo-z\d_]ENV) +(?P<name>\w{3,6
 _COMMAND_END = re.compile(r"[|;&\x00]|(?<!\\)\n")
 
 
-def find(text: str, names: SecretNames) -> list[Found]:
+def find(text: str, names: SecretNames, work: Work) -> list[Found]:
     """The secrets that commands in this text are given."""
-    found = list(_after_options(text, names)) if _OPTION.search(text) else []
+    found = list(_after_options(text, names, work)) if _OPTION.search(text) else []
     if "V" in text:
         for variable in _DOCKER_VARIABLE.finditer(text):
+            work.spend(JUDGE, variable.start())
             found += _value(text, variable.end(), "", names[variable["name"]], variable["name"])
     return found
 
 
-def _after_options(text: str, names: SecretNames) -> Iterator[Found]:
+def _after_options(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     done = 0
     for option in _OPTION.finditer(text):
-        if option.start() < done:
+        work.spend(LOOK, option.start())
+        if option.start() < done or (option["name"] and not names[option["name"]]):
             continue
+        work.spend(JUDGE, option.start())
         found = _after_long(option, names) if option["name"] else _after_short(option, names)
         for secret in found:
             done = secret.end

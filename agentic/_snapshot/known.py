@@ -5,20 +5,56 @@ at even steps, and wherever a secret stands, one of those blocks lies within its
 can do so is in a table, which says where a secret may then start, and how long it is.
 """
 
+import enum
 import itertools
+import json
 import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal
+from urllib.parse import quote, quote_plus
 
+from agentic._snapshot import looks
 from agentic._snapshot.shapes import Region
 
 MIN_SECRET = 6
 _MAX_KNOWN = 100_000
 _FEW = 8
 _ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2}|\\u[0-9a-f]{4}|\x1b\[[\d;]*m)\Z")
+_ESCAPED = re.compile(r"[^ -~]|[\\\"']")
+_NEEDS_NO_ESCAPE = re.compile(r"[\w.~-]+", re.ASCII)
+_NAME_GOES_ON = re.compile(r":(?:v?\d|latest|//)|[/-][A-Za-z\d]|\.[a-z]")
 _serial_numbers = itertools.count()
+
+
+class Reach(enum.Enum):
+    """Where a known secret is masked."""
+
+    ANYWHERE = enum.auto()
+    WORD = enum.auto()
+    """Where it is a whole word."""
+    ALONE = enum.auto()
+    """Where it is a whole word that doesn't start a longer name, as in `postgres:16` or `postgres/data`."""
+
+
+def spellings(secret: str) -> list[str]:
+    """A secret as it is, and as error messages, URLs, headers and JSON spell it. Too short ones are left out."""
+    return [spelling for spelling in _spellings(secret) if len(spelling) >= MIN_SECRET]
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    yield secret
+    if _NEEDS_NO_ESCAPE.fullmatch(secret):
+        return
+    escaped = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    forms = [secret, secret.strip(), looks.without_scheme(secret), escaped, repr(secret)[1:-1], ascii(secret)[1:-1]]
+    forms += (quote(secret, ""), quote_plus(secret))
+    # An error that quotes an error escapes twice. What lies between the escapes stays the same.
+    forms += (part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
+    for spelling in dict.fromkeys(forms):
+        yield spelling
+        yield json.dumps(spelling, ensure_ascii=False)[1:-1]  # so that a snapshot can be searched as it is
 
 
 class _Group:
@@ -84,27 +120,27 @@ class KnownSecrets:
         self.serial = next(_serial_numbers)
         self.added = 0
         self.longest = 0
-        self.is_word: dict[str, bool] = {}
-        """Each secret, and whether it counts only where it stands as a whole word."""
+        self.reach: dict[str, Reach] = {}
+        """Each secret, and where it is masked."""
         self._groups = _new_groups()
         self._by_start: dict[str, list[str]] = {}
 
-    def add(self, secret: str, is_word: bool) -> None:
-        self.is_word[secret] = is_word
+    def add(self, secret: str, reach: Reach) -> None:
+        self.reach[secret] = reach
         _place(secret, self._groups, self._by_start)
         self.longest = max(self.longest, len(secret))
         self.added += 1
-        if len(self.is_word) > _MAX_KNOWN:
+        if len(self.reach) > _MAX_KNOWN:
             self._forget_some()
 
     def _forget_some(self) -> None:
         """Keep the earliest, which are the application's own keys, and the latest."""
-        known = list(self.is_word.items())
+        known = list(self.reach.items())
         kept, groups = dict(known[: _MAX_KNOWN // 4] + known[-_MAX_KNOWN // 2 :]), _new_groups()
         by_start: dict[str, list[str]] = {}
         for secret in kept:
             _place(secret, groups, by_start)
-        self.is_word, self._groups, self._by_start = kept, groups, by_start
+        self.reach, self._groups, self._by_start = kept, groups, by_start
 
     def find(self, text: str, in_words: bool = False) -> Iterator[Region]:
         """Where the secrets stand. With `in_words`, a plain word inside a longer one counts too."""
@@ -112,7 +148,7 @@ class KnownSecrets:
             if group.secrets:
                 for start, secret in group.find(text):
                     end = start + len(secret)
-                    if in_words or not self.is_word.get(secret) or _stands_alone(text, start, end):
+                    if in_words or _is_in_reach(text, start, end, self.reach.get(secret, Reach.ANYWHERE)):
                         yield start, end
 
     def unfinished_at(self, text: str) -> int | None:
@@ -129,8 +165,10 @@ def _place(secret: str, groups: list[_Group], by_start: dict[str, list[str]]) ->
     next(group for group in groups if len(secret) >= group.shortest).add(secret)
 
 
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    if _is_word_character(text[end : end + 1]):
+def _is_in_reach(text: str, start: int, end: int, reach: Reach) -> bool:
+    if reach is Reach.ANYWHERE:
+        return True
+    if _is_word_character(text[end : end + 1]) or (reach is Reach.ALONE and _NAME_GOES_ON.match(text, end)):
         return False
     before = text[max(start - 12, 0) : start]
     return not _is_word_character(before[-1:]) or bool(_ESCAPE_BEFORE.search(before))

@@ -23,8 +23,6 @@ _REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]|\\(?![nr"'\\]))+""")
 _NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w-]{0,40}=")
 _LINE_END = re.compile(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")
 _LINE_BREAK = re.compile(r"[\n\x00]|\\n")
-_BEFORE_SETTING = re.compile(r"[ \t\d#+:-]*(?:export )?(?:[a-z]+\.)*")  # also in a diff, a listing or a comment
-_UNSPACED = re.compile(r"(?:(?!\\n)[^\s\x00])+")
 _CLOSERS = ",;:.)]}"
 _MAX_LEAD = 80
 
@@ -32,7 +30,6 @@ _AFTER_A_STRING = re.compile(r"[\s)\],;}+%.]|$")
 _SENTENCE = re.compile(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
 _NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
 _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
-_EXPRESSION = re.compile(r"""[A-Za-z_][\w.]*(?:[(\[][\w.,=*"'/:()\[\]-]*[)\]]?|[)\]}]+:?)""", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
 _FIELD = re.compile(r"\{[^{}]*\}")
@@ -75,7 +72,7 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
         return _delimited(assignment, _IN_QUERY)
     if in_connection_string:
         return _delimited(assignment, _IN_CONNECTION_STRING)
-    return _header(assignment) or _generated(assignment, match.start()) or _bare(assignment)
+    return _header(assignment) or _bare(assignment)
 
 
 def _is_secret(assignment: _Assignment, value: str) -> bool:
@@ -84,7 +81,7 @@ def _is_secret(assignment: _Assignment, value: str) -> bool:
     if not assignment.name_is_quoted and looks.is_script_variable(value):
         return False
     secrecy = min(assignment.secrecy, Secrecy.SURE)
-    return looks.is_secret(value, secrecy) and not looks.is_own_name(value, assignment.name)
+    return looks.is_secret_under(assignment.name, value, secrecy) and not looks.is_own_name(value, assignment.name)
 
 
 def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
@@ -132,21 +129,6 @@ def _header(assignment: _Assignment) -> Region | None:
     return None
 
 
-def _generated(assignment: _Assignment, name_start: int) -> Region | None:
-    """A generated password that is the rest of a setting's line, though it has quotes or brackets as code does."""
-    text, start, line_start = assignment.text, assignment.start, name_start - len(assignment.lead)
-    is_own_line = text[line_start - 1 : line_start] in ("", "\n", "\0") and _BEFORE_SETTING.fullmatch(assignment.lead)
-    if assignment.secrecy < Secrecy.SURE or not is_own_line:
-        return None
-    word = _UNSPACED.match(text, start, start + looks.JUDGED)
-    if not word or not _LINE_END.match(text, word.end()) or word[0].endswith((",", ";")):
-        return None
-    value = _NEXT_SETTING.split(word[0])[0].rstrip("\"'")
-    if _NAME_OR_ATTRIBUTE.fullmatch(value) or _EXPRESSION.fullmatch(value):
-        return None
-    return (start, start + len(value)) if looks.is_jumble(value) and _is_secret(assignment, value) else None
-
-
 def _bare(assignment: _Assignment) -> Region | None:
     text, start = assignment.text, assignment.start
     match = _BARE.match(text, start, start + looks.JUDGED)
@@ -172,7 +154,7 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
         return True
     if _NUMBER.fullmatch(value) or not any(map(str.isalnum, value)) or looks.SCHEME.fullmatch(value):
         return False
-    if (call := _CALL.fullmatch(word.rstrip(";"))) and not _is_shell_password(assignment, value):
+    if call := _CALL.fullmatch(word.rstrip(";")):
         return any(looks.is_random(part) and "_" not in part for part in _WORD.findall(call[0]))
     if not _NAME_OR_ATTRIBUTE.fullmatch(value):
         return _is_setting(assignment, value, word) or looks.is_credential(value)
@@ -185,12 +167,6 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
     if is_numbered_word or (looks.is_credential(value) and not is_variable):
         return True
     return _is_setting(assignment, value, word)
-
-
-def _is_shell_password(assignment: _Assignment, value: str) -> bool:
-    """Whether it is a password with brackets in it, as in `DB_PASSWORD=ab(9x`, and no call."""
-    is_shell = assignment.sign == "=" and assignment.name.isupper() and not assignment.lead.isspace()
-    return is_shell and "." not in value and any(map(str.isdigit, value))
 
 
 def _is_setting(assignment: _Assignment, value: str, word: str) -> bool:

@@ -38,10 +38,12 @@ CODE_WORDS = table(
     "str string bytes type field provider callback config key keys token tokens secret password pass pwd value input"
 )
 """The last words of types' and variables' names: `SecretStr`, `newPassword`."""
+_SCRIPT_WORDS = CODE_WORDS | table("hash hashed digest salt encrypted plain data arg param result")
 _DOLLAR_NAME = re.compile(r"\$([A-Za-z]+)")
 _NO_VALUES = table(
     """string str bytes text int integer number float bool boolean object any none null nil undefined true false
-    required optional redacted hidden masked unset empty missing todo"""
+    required optional redacted hidden masked unset empty missing todo
+    passed failed skipped approved denied granted rejected pending expired revoked invalid enabled disabled"""
 )
 
 _PLAIN_WORDS = re.compile(r"[A-Za-z _.-]+")
@@ -66,8 +68,13 @@ _COMPOUND = re.compile(r"""[\w.-]+=|[{\[]\s*["'{]|[A-Z][A-Z\d-]+ \S+$""")
 _SEPARATORS = re.compile(r"""[\s;,="']+""")
 _NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
 _SYMBOL = re.compile(r"[!#$%^&*@]")
-_MIN_CREDENTIAL = 8
+MIN_CREDENTIAL = 8
 _LONG_RUN = 16
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+_ID = re.compile(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
+_RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
+_NAMES_A_RESOURCE = re.compile(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
+_LARGEST_VOCABULARY = 300_000  # a smaller number under `token` may be a model's token
 
 
 def is_secret(value: str, secrecy: Secrecy) -> bool:
@@ -79,6 +86,49 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
     if secrecy is Secrecy.MAYBE:
         return is_credential(value)
     return secrecy is Secrecy.KEY and is_random(value)
+
+
+def is_secret_under(name: str, value: str, secrecy: Secrecy) -> bool:
+    """As `is_secret`, with what this name says of numbers and of plain words."""
+    if secrecy is Secrecy.MAYBE and len(value) <= 20 and value.isdecimal():
+        return is_secret_number(name, max(int(value), 10 ** (len(value) - 1))) or is_credential(value)
+    if secrecy is Secrecy.SURE and _NAMES_A_RESOURCE.fullmatch(name) and _RESOURCE_NAME.fullmatch(value):
+        return is_random(value)  # `secret: my-tls-cert` says where the secret is kept
+    return is_secret(value, secrecy)
+
+
+def is_secret_number(name: str, number: int) -> bool:
+    """Whether a number under this maybe name is a secret, and not a count, a time or a GPIO pin."""
+    last = words(name)[-1:]
+    if last in (("pin",), ("pw",), ("pwd",)):
+        return number >= 1000
+    return last == ("token",) and number > _LARGEST_VOCABULARY
+
+
+def is_secret_in_column(value: str, secrecy: Secrecy) -> bool:
+    """Whether a cell is masked under a heading of this secrecy. Tables hold states and descriptions too."""
+    if secrecy is Secrecy.SURE:
+        return is_credential(value) or is_generated(value)
+    return is_secret(value, secrecy)
+
+
+def is_generated(value: str) -> bool:
+    """Whether it looks like a generated key or password, which may have punctuation in it."""
+    return is_random(value) or (_is_jumble(value[:JUDGED]) and " " not in value and "://" not in value)
+
+
+def is_id(value: str) -> bool:
+    """Whether it is written as hashes and ids are: `9f3c1e7a`, a UUID, `req_8Zt3vLw0`, `web-7d4b9c-x2k4p`."""
+    return bool(_ID.fullmatch(value))
+
+
+def is_uuid(value: str) -> bool:
+    return bool(_UUID.fullmatch(value))
+
+
+def is_speakable(word: str) -> bool:
+    """Whether these letters could be a word."""
+    return bool(_VOWEL.search(word)) and not _rare_pairs(word)
 
 
 def is_placeholder(value: str) -> bool:
@@ -97,7 +147,7 @@ def is_placeholder(value: str) -> bool:
 def is_script_variable(value: str) -> bool:
     """Whether a script would mean a variable by it, as by `$INPUT` or `$dbPassword`, and not by `$uperman`."""
     variable = _DOLLAR_NAME.fullmatch(value)
-    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in CODE_WORDS))
+    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in _SCRIPT_WORDS))
 
 
 def _is_invitation(value: str, parts: tuple[str, ...]) -> bool:
@@ -127,7 +177,7 @@ def is_credential(value: str) -> bool:
     if is_random(value) or _holds_credential(value[:JUDGED].strip()):
         return True
     bare = without_scheme(value[:JUDGED].strip())
-    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(value):
+    if len(bare) < MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(value):
         return False
     if SCHEME.match(value):
         return not (bare.isalpha() and bare[1:].islower())
@@ -145,7 +195,7 @@ def _holds_credential(value: str) -> bool:
 def is_random(value: str) -> bool:
     """Whether it looks generated: a stretch of it is letters and digits in no order that a person would choose."""
     bare = without_scheme(value[:JUDGED].strip())
-    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare):
+    if len(bare) < MIN_CREDENTIAL or _SPACED.search(bare):
         return False
     runs = _RUN.findall(bare)
     if _LOCATION.search(bare):  # base64 may start with a slash too
@@ -155,11 +205,11 @@ def is_random(value: str) -> bool:
     return any(map(_is_random_run, runs))
 
 
-def is_jumble(value: str) -> bool:
+def _is_jumble(value: str) -> bool:
     """Whether it has letters of both cases, and most of them spell nothing that could be spoken."""
-    if len(value) < _MIN_CREDENTIAL or value in (value.lower(), value.upper()):
+    if len(value) < MIN_CREDENTIAL or value in (value.lower(), value.upper()):
         return False
-    spoken = [word for word in _LONGER_WORD.findall(value) if _VOWEL.search(word) and not _rare_pairs(word)]
+    spoken = [word for word in _LONGER_WORD.findall(value) if is_speakable(word)]
     return sum(map(len, spoken)) * 2 < sum(map(str.isalpha, value))
 
 
@@ -178,7 +228,7 @@ def _is_random_run(run: str) -> bool:
     if _is_mixed(run):
         is_hex = not run.lower().strip("0123456789abcdef")
         changes = len(_DIGIT_INSIDE.findall(run))
-        return len(run) >= _LONG_RUN or (len(run) >= _MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
+        return len(run) >= _LONG_RUN or (len(run) >= MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
     has_few_vowels = len(run) >= 20 and len(_VOWEL.findall(run)) * 4 <= len(run)
     return has_few_vowels or (len(run) >= _LONG_RUN and bool(_CONSONANTS.search(run)))
 

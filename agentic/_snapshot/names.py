@@ -10,6 +10,8 @@ MARK = "[redacted]"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _SOURCE_FILE = re.compile(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
+# Every built-in name has one of these in it.
+_STEM = re.compile("pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection")
 _MAX_NAME = 128
 _MAX_CACHED = 20_000
 
@@ -35,10 +37,10 @@ def table(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_SURE_ANYWHERE = table("password passwords passwd passphrase")
+_SURE_ANYWHERE = table("password passwords passwd passphrase passcode")
 _MAYBE_ANYWHERE = table("secret secrets credential credentials")
 _SURE_LAST = table("authorization apikeys cvv otp")
-_MAYBE_LAST = table("token auth authentication cookie cookies pwd pass jwt bearer creds")
+_MAYBE_LAST = table("token auth authentication cookie cookies pwd pw pin pass jwt bearer creds")
 # These count however they are split or joined: `PGPASSWORD`, `accessKey`. Inside a name, they make it a maybe.
 _SURE_ENDINGS = tuple(
     table("password passwd secret apikey accesskey secretkey privatekey accesstoken authtoken apitoken refreshtoken")
@@ -56,6 +58,7 @@ _SURE_AFTER = {
     "tokens": table("access refresh auth api oauth bearer"),
     "pass": table(_SERVICES),
     "pwd": table(_SERVICES),
+    "pw": table(_SERVICES),
 }
 # By a name's last word: the words before it that make the name an ordinary one.
 _HARMLESS_AFTER = {
@@ -77,7 +80,7 @@ _ABOUT = table(
 # As a last word these mostly tell what became of a secret, and make its name a maybe: `PasswordLastUsed`.
 _EVENTS = table("changed updated used created expired status attempts age date time authentication")
 # As a last word these only say in what form the secret is, or which of several: `token_value`, `api_key_prod`.
-_FORMS = table("value header string str b base hex pem raw prod production staging dev test live old new")
+_FORMS = table("value data header string str b base hex pem raw prod production staging dev test live old new")
 # A container with one of these as its name's last word is a place for secrets, and holds other things too.
 _STORES = table("secret authorization")
 
@@ -114,12 +117,15 @@ def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
         return Secrecy.NONE
     joined = [first + second for first, second in zip(("", *parts), parts, strict=False)]
     if not _SURE_ANYWHERE.isdisjoint(parts):
-        return Secrecy.MAYBE if last in _EVENTS or parts[0] == "has" else Secrecy.SURE
+        is_about_one = last in _EVENTS or parts[0] == "has" or (parts[0] == "test" and not is_upper)
+        return Secrecy.MAYBE if is_about_one else Secrecy.SURE
     if last in _SURE_LAST or before in _SURE_AFTER.get(last, ()):
         return Secrecy.SURE
     if joined[-1].endswith(_SURE_ENDINGS) or (last == "pass" and before and is_upper):
         return Secrecy.SURE
     if any(pair.endswith(_SURE_ENDINGS) for pair in joined):
+        return Secrecy.MAYBE
+    if last == "pat" and before:  # a personal access token
         return Secrecy.MAYBE
     if last in _MAYBE_LAST or not _MAYBE_ANYWHERE.isdisjoint(parts) or joined[-1].endswith(_MAYBE_ENDINGS):
         return Secrecy.MAYBE
@@ -134,6 +140,9 @@ class SecretNames(dict[str, Secrecy]):
     ) -> None:
         self.builtin = builtin
         self._added, self._allowed, self._hidden = tuple(added), tuple(allowed), tuple(hidden)
+        last_words = (word for name in self._added for word in words(name)[-1:])
+        self.added_stems = tuple(word.encode() for word in last_words if word.isascii())
+        """A word of each name that the user marked, by which to search a text for it."""
         self._exceptions = {words(name) for name in self._allowed}
         self._wider: dict[tuple[tuple[str, ...], tuple[str, ...]], SecretNames] = {}
 
@@ -162,6 +171,8 @@ class SecretNames(dict[str, Secrecy]):
         return secrecy
 
     def _judge(self, name: str) -> Secrecy:
+        if not (self._added or self._hidden or _STEM.search(name.lower())):
+            return Secrecy.NONE
         parts = words(name)
         for listed, secrecy in ((self._added, Secrecy.MARKED), (self._hidden, Secrecy.HIDDEN)):
             if name in listed or any(ending and parts[-len(ending) :] == ending for ending in map(words, listed)):

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import itertools
-import json
-import re
 from bisect import bisect_right
-from collections.abc import Iterator
-from urllib.parse import quote, quote_plus
 
 from agentic._snapshot import looks
 from agentic._snapshot.bounds import CUT
-from agentic._snapshot.known import MIN_SECRET, KnownSecrets
+from agentic._snapshot.known import MIN_SECRET, KnownSecrets, Reach, spellings
 from agentic._snapshot.names import MARK, Secrecy, SecretNames
 from agentic._snapshot.rules import Rules, encodable, mask
 from agentic._snapshot.shapes import Region
+from agentic._snapshot.work import Work
 
 _MAX_SECRET = 16_384
 _MAX_NEWS = 16
 _MAX_BORROWED = 4
 _SHORT = 512  # scanning this much is quicker than remembering it
 _LONG = 4096  # from here on, harmless strings are remembered too
-_ESCAPED = re.compile(r"[^ -~]|[\\\"']")
-_NEEDS_NO_ESCAPE = re.compile(r"[\w.~-]+", re.ASCII)
 _MANY = ""  # in the history, in place of secrets that aren't listed
 
 
 class Redactor:
-    """The rules, and the secrets that one run has shown so far."""
+    """The rules, the environment's secrets, and those that one run has shown so far."""
 
-    __slots__ = ("_history", "_inherited", "_own", "_stores", "rules")
+    __slots__ = ("_environment", "_history", "_inherited", "_own", "_stores", "rules")
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
@@ -37,6 +32,18 @@ class Redactor:
         self._stores: tuple[KnownSecrets, ...] = ()  # its own, and those of others that it reads
         self._inherited: dict[int, int] = {}  # by a store's serial number: how many it had when last inherited
         self._history: list[str] = []  # what each version added
+        # These are known before anything is captured, so they make no new version.
+        self._environment = rules.environment.secrets()
+        if self._environment is not None:
+            self._stores = (self._environment,)
+
+    def _follow_environment(self) -> None:
+        """Learn the variables that have been set during the run, as by `load_dotenv()`."""
+        current = self.rules.environment.secrets()
+        if current is not self._environment and current is not None:
+            self._environment = current
+            for secret, reach in current.reach.items():
+                self._add(secret, reach)
 
     @property
     def version(self) -> int:
@@ -55,20 +62,24 @@ class Redactor:
             return
         if secrecy is not Secrecy.MARKED and (looks.is_placeholder(secret) or looks.is_own_name(secret, name)):
             return
-        for spelling in _spellings(secret):
-            if len(spelling) >= MIN_SECRET:
-                self._add(spelling, looks.is_plain_word(spelling))
+        for spelling in spellings(secret):
+            if not looks.is_plain_word(spelling):
+                self._add(spelling, Reach.ANYWHERE)
+            elif spelling.isalpha() and secrecy is not Secrecy.MARKED:
+                self._add(spelling, Reach.ALONE)
+            else:
+                self._add(spelling, Reach.WORD)
 
     def _knows(self, secret: str) -> bool:
-        return any(secret in store.is_word for store in self._stores)
+        return any(secret in store.reach for store in self._stores)
 
-    def _add(self, secret: str, is_word: bool) -> None:
+    def _add(self, secret: str, reach: Reach) -> None:
         if self._knows(secret):
             return
         if (own := self._own) is None:
             own = self._own = KnownSecrets()
             self._stores += (own,)
-        own.add(secret, is_word)
+        own.add(secret, reach)
         self._history.append(secret)
         if len(self._history) > _MAX_NEWS:
             self._history[-_MAX_NEWS - 1] = _MANY
@@ -82,9 +93,11 @@ class Redactor:
             added = store.added
             if store is self._own or self._inherited.get(store.serial) == added:
                 continue
+            if store is self._environment and store in self._stores:
+                continue
             if store not in self._stores and len(self._stores) >= _MAX_BORROWED:
-                for secret, is_word in list(store.is_word.items()):
-                    self._add(secret, is_word)
+                for secret, reach in list(store.reach.items()):
+                    self._add(secret, reach)
             else:
                 self._stores += () if store in self._stores else (store,)
                 self._history.append(_MANY)
@@ -94,21 +107,24 @@ class Redactor:
         """One that knows as much, and whose learning changes nothing here."""
         other = Redactor(self.rules)
         other._stores, other._inherited = self._stores, dict(self._inherited)
-        other._history = [_MANY] if self._stores else []
+        other._environment = self._environment
+        other._history = [_MANY] if self._history else []
         return other
 
     def changes(self, strings: list[str], size: int, names: SecretNames) -> dict[str, str]:
         """What `scrub` makes of each of these that it changes. One pass over them all is quicker than one for each."""
-        if self.rules.anchored:
+        self._follow_environment()
+        if self.rules.anchored or (len(strings) == 1 and size > _SHORT):
             suspects = strings
         elif size <= _SHORT or (size <= _LONG and not self._has_met_any(strings, names)):
             suspects = self._scan(strings, names)
         else:
             suspects = self._scan_new(strings, names)
-        if not suspects and not self._stores:
+        if not suspects and not (self._stores and self._by_value("\0".join(strings))):
             return {}
+        work = Work(size)  # for all together: many texts may cost no more than one of their length
         # All are judged before any is masked, as a later one may name a secret that an earlier one holds.
-        regions = {text: self._by_rules(encodable(text), names) for text in suspects}
+        regions = {text: self._by_rules(encodable(text), names, work) for text in suspects}
         if self._stores:
             others = [text for text in strings if text not in regions] if regions else strings
             regions |= {text: [] for text in _touched(others, self._by_value("\0".join(others)))}
@@ -138,24 +154,25 @@ class Redactor:
     def _scan(self, strings: list[str], names: SecretNames) -> list[str]:
         """Those in which the rules may find something."""
         joined = "\0".join(strings)
-        regions = self.rules.by_shape(joined)
-        for found in self.rules.by_name(joined, names):
-            regions.append((found.start, found.end))
+        regions = self.rules.scan(joined, names, Work(len(joined))).masked
         return _touched(strings, regions) if regions else []
 
     def scrub(self, text: str, names: SecretNames) -> str:
         """The text with every secret masked. Those that it names are followed from now on."""
         text = encodable(text)
-        return mask(text, self._by_rules(text, names) + self._by_value(text))
+        self._follow_environment()
+        return mask(text, self._by_rules(text, names, Work(len(text))) + self._by_value(text))
 
-    def _by_rules(self, text: str, names: SecretNames) -> list[Region]:
-        findings = self.rules.find(text, names)
+    def _by_rules(self, text: str, names: SecretNames, work: Work) -> list[Region]:
+        findings = self.rules.find(text, names, work)
         for start, end, secrecy in findings.followed:
             self.learn(text[start:end], secrecy=secrecy)
         return findings.masked
 
     def may_be_in(self, json: str, since: int = 0) -> bool:
         """False only if this JSON holds no known secret; or none of those that were learnt after version `since`."""
+        if since == 0 and self._environment is not None and any(self._environment.find(json, in_words=True)):
+            return True
         if (news := self._learnt_since(since)) is not None:
             return any(secret in json for secret in news)
         return any(any(store.find(json, in_words=True)) for store in self._stores)
@@ -195,21 +212,6 @@ class Redactor:
             for store in self._stores:
                 regions += store.find(text)
         return regions
-
-
-def _spellings(secret: str) -> Iterator[str]:
-    """A secret as it is, and as error messages, URLs, headers and JSON spell it."""
-    yield secret
-    if _NEEDS_NO_ESCAPE.fullmatch(secret):
-        return
-    escaped = secret.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    spellings = [secret, secret.strip(), looks.without_scheme(secret), escaped, repr(secret)[1:-1], ascii(secret)[1:-1]]
-    spellings += (quote(secret, ""), quote_plus(secret))
-    # An error that quotes an error escapes twice. What lies between the escapes stays the same.
-    spellings += (part for part in _ESCAPED.split(secret, 64) if len(part) >= 16 and " " not in part)
-    for spelling in dict.fromkeys(spellings):
-        yield spelling
-        yield json.dumps(spelling, ensure_ascii=False)[1:-1]  # so that a snapshot can be searched as it is
 
 
 def _touched(strings: list[str], regions: list[Region]) -> list[str]:

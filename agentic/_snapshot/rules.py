@@ -1,15 +1,19 @@
 """What counts as a secret, under one configuration."""
 
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from agentic._snapshot import assignments, commands, looks, shapes
+from agentic._snapshot import assignments, commands, looks, manifests, nearby, shapes
+from agentic._snapshot.environment import Environment
 from agentic._snapshot.names import MARK, Secrecy, SecretNames
 from agentic._snapshot.shapes import Region
+from agentic._snapshot.work import JUDGE, OutOfWorkError, Work
 
 _MAX_REMEMBERED = 20_000
 _MAX_REGIONS = 8  # of a text that is remembered
+_KEPT_START = 4096  # of a text that is past the limit on work
 _POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
 
 
@@ -48,6 +52,7 @@ class Rules:
     ) -> None:
         self.builtin = builtin
         self.names = SecretNames(names, allowed, builtin)
+        self.environment = Environment(self.names)
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self.anchored = any(char in p.pattern for p in self._patterns for char in _POSITIONAL)
         """A pattern depends on what surrounds its match, so strings can't be joined for it."""
@@ -63,34 +68,58 @@ class Rules:
             memory = self._memories[id(names)] = Memory(names)
         return memory
 
-    def find(self, text: str, names: SecretNames) -> Findings:
-        """The secrets in a text, by shape and by name."""
+    def find(self, text: str, names: SecretNames, work: Work) -> Findings:
+        """As `scan`, without reading a text again that it has met before."""
         memory, key = self.memory(names), hash(text)
         if key in memory.harmless:
             return _NOTHING
         if findings := memory.findings.get(key):
             return findings
-        named = self.by_name(text, names)
-        masked = self.by_shape(text) + [(found.start, found.end) for found in named]
-        if not masked:
+        findings = self.scan(text, names, work)
+        if not findings.masked:
             memory.harmless.add(key)
-            return _NOTHING
-        findings = Findings(masked, [found for found in named if _is_followed(text, found)])
-        if len(masked) <= _MAX_REGIONS:
+        elif len(findings.masked) <= _MAX_REGIONS and not work.is_spent:
             memory.findings[key] = findings
         return findings
 
-    def by_shape(self, text: str) -> list[Region]:
+    def scan(self, text: str, names: SecretNames, work: Work) -> Findings:
+        """The secrets in a text, by shape and by name. If the work runs out, the rest of the text is among them."""
+        findings = Findings([], [])
+        try:
+            self._scan(text, names, work, findings)
+        except OutOfWorkError as error:
+            # The later rules have read none of it. They read the start now, in at most the base amount of work.
+            kept = text[: min(error.position, _KEPT_START)]
+            findings = self.scan(kept, names, Work(0)) if len(kept) < len(text) else Findings([], [])
+            end = max(len(kept) - looks.JUDGED, 0)  # a secret may be cut in two there
+            return Findings([*findings.masked, (end, len(text))], findings.followed)
+        return findings
+
+    def _scan(self, text: str, names: SecretNames, work: Work, findings: Findings) -> None:
+        findings.masked += self._by_shape(text, work)
+        for found in self._by_name(text, names, work):
+            work.spend(JUDGE, found.start)
+            findings.masked.append((found.start, found.end))
+            if _is_followed(text, found):
+                findings.followed.append(found)
+
+    def _by_shape(self, text: str, work: Work) -> list[Region]:
         """The secrets that their own look gives away."""
-        regions = shapes.find(text) if self.builtin else []
+        regions = shapes.find(text, work) if self.builtin else []
         for pattern in self._patterns:
             regions += (match.span() for match in pattern.finditer(text) if match[0])
         return regions
 
-    def by_name(self, text: str, names: SecretNames) -> list[assignments.Found]:
+    def _by_name(self, text: str, names: SecretNames, work: Work) -> Iterator[assignments.Found]:
         """The secrets that a name in the text gives away."""
-        found = assignments.find(text, names) if ":" in text or "=" in text else []
-        return found + commands.find(text, names) if "-" in text or "V" in text else found
+        if ":" in text or "=" in text:
+            yield from assignments.find(text, names, work)
+            if names.builtin:
+                yield from manifests.find(text, work)
+        if "-" in text or "V" in text:
+            yield from commands.find(text, names, work)
+        if len(text) > looks.MIN_CREDENTIAL:
+            yield from nearby.find(text, names, work)
 
     def docstring(self, text: str) -> str:
         """Only whole keys are masked in a docstring: it is an instruction, and may well speak of passwords."""
@@ -98,7 +127,7 @@ class Rules:
         if masked is None:
             if len(self._docstrings) > 10_000:
                 self._docstrings.clear()
-            masked = self._docstrings[text] = mask(encodable(text), self.by_shape(encodable(text)))
+            masked = self._docstrings[text] = mask(encodable(text), self._by_shape(encodable(text), Work(sys.maxsize)))
         return masked
 
 

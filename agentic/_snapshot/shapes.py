@@ -10,6 +10,7 @@ import string
 from collections.abc import Iterator
 
 from agentic._snapshot import looks
+from agentic._snapshot.work import JUDGE, LOOK, Work
 
 Region = tuple[int, int]
 # Every key has 16 such characters in a row, which prose hardly ever does.
@@ -68,6 +69,11 @@ _USER = r"""://[^\s/:"'\[\x00]{0,256}:(?!\d+[?#/])"""  # those digits would be a
 _PASSWORD = r"""[^\s/"\x00]{1,1024}"""
 _PASSWORD_WITH_SLASH = r"""(?![${%])(?:[^\s/"'@\x00]|/(?!/)){1,128}"""
 _URL_PASSWORD = re.compile(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
+_URL_USER = re.compile(r"://([\w.~%+=-]{16,256})(?::[\w-]{0,32})?@", re.ASCII)  # a token in a user's place
+_DSN_PASSWORD_BACKWARDS = re.compile(
+    r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)"""
+)  # app:x@tcp(db)
+_BRANCH_NAME = re.compile(r"sk(?:-(?:[A-Za-z][a-z]{1,13}|[A-Z]{2,6}|v?\d{1,6})){3,}")
 _EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
 
 # OpenAI's encrypted reasoning, a Fernet token, may have a key's prefix in it by chance.
@@ -80,19 +86,44 @@ _BASE64_LINE = re.compile(r"[A-Za-z\d+/]{16,}=*")
 _MAX_GAP = 160  # between two lines of a key: quotes, a line's number or a file's name, or the key's own headers
 
 
-def find(text: str) -> list[Region]:
+def find(text: str, work: Work) -> list[Region]:
     """Provider keys, JWTs, private keys, webhooks, bearer tokens and the passwords of URLs."""
     regions: list[Region] = []
-    if len(text) >= len(_RUN) and _RUN in text.encode(errors="replace").translate(_KEY_CHARACTERS):
+    if len(text) >= len(_RUN) and _RUN in text.encode("ascii", "replace").translate(_KEY_CHARACTERS):
         regions += _long_secrets(_ENCRYPTED.sub(lambda match: " " * len(match[0]), text) if "gAAAAA" in text else text)
     if "V" in text:
-        regions += _private_keys(text)
+        regions += _private_keys(text, work)
     if "earer" in text or ("R" in text and "EARER" in text):
         regions += (match.span(1) for match in _BEARER.finditer(text) if not _TOKENS_NAME.fullmatch(match[1]))
     if "@" in text:
-        passwords = _URL_PASSWORD.finditer(text)
-        regions += (match.span(1) for match in passwords if not _is_example(match))
-    return regions and [(start, end) for start, end in regions if not looks.is_placeholder(text[start:end])]
+        regions += _in_urls(text, work)
+    secrets = []
+    for start, end in regions:
+        work.spend(JUDGE // 2, start)
+        if not looks.is_placeholder(text[start:end]) and not _BRANCH_NAME.fullmatch(text, start, end):
+            secrets.append((start, end))
+    return secrets
+
+
+def url_passwords(text: str) -> list[str]:
+    """The passwords of the URLs in a short text."""
+    return [match[1] for match in _URL_PASSWORD.finditer(text) if not _is_example(match)]
+
+
+def _in_urls(text: str, work: Work) -> Iterator[Region]:
+    for password in _URL_PASSWORD.finditer(text):
+        work.spend(2 * LOOK, password.start())
+        if not _is_example(password):
+            yield password.span(1)
+    for user in _URL_USER.finditer(text):
+        work.spend(JUDGE, user.start())
+        if looks.is_random(user[1]):
+            yield user.span(1)
+    if "@tcp(" in text or "@unix(" in text:
+        work.spend(text.count("@") * JUDGE // 2, 0)
+        for password in _DSN_PASSWORD_BACKWARDS.finditer(text[::-1]):
+            if password[1][::-1].lower() not in _EXAMPLE_PASSWORDS:
+                yield len(text) - password.end(1), len(text) - password.start(1)
 
 
 def _is_example(url: re.Match[str]) -> bool:
@@ -110,15 +141,17 @@ def _long_secrets(text: str) -> Iterator[Region]:
             yield from (match.span(1) for match in re.finditer(webhook, text))
 
 
-def _private_keys(text: str) -> Iterator[Region]:
+def _private_keys(text: str, work: Work) -> Iterator[Region]:
     """Each from its first line to its last, or to where it breaks off. A first line with no key after it stays."""
     for begin in _BEGIN.finditer(text):
+        work.spend(JUDGE // 2, begin.start())
         marker = _NEXT_MARKER.search(text, begin.end())
         assert marker is not None
         end = begin.end()
         for line in _BASE64_LINE.finditer(text, end, marker.start()):
             if line.start() - end > _MAX_GAP:
                 break
+            work.spend(LOOK if len(line[0]) >= 60 else JUDGE, begin.start())
             if len(line[0]) >= 60 or looks.is_random(line[0]):
                 end = line.end()
         has_key = end > begin.end()

@@ -1,6 +1,6 @@
 """Turns any value into plain lists, dicts and scalars, without running the value's own code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,7 +14,18 @@ MAX_KEY = 1024
 _ITEM_BYTES = 64
 _MAX_BYTES = 16_384
 # By key: its neighbours that may name its value, as in `{"name": "API_KEY", "value": …}`.
-_NAMED_BY = {"value": ("name", "key", "type"), "Value": ("Name", "Key"), "key": ("type",)}
+_NAMED_BY = {
+    "value": ("name", "key", "type", "label", "field"),
+    "default": ("name", "key"),
+    "Value": ("Name", "Key"),
+    "ParameterValue": ("ParameterKey", "ParameterName"),
+    "key": ("type",),
+}
+_SECRET_DATA = table("data stringData string_data")  # of a Kubernetes Secret
+_ROWS = table("rows data values records results")
+_HEADERS = table("columns header headers fields")
+_READ_WITH_NEIGHBOURS = frozenset(_NAMED_BY) | _SECRET_DATA | _ROWS
+_MAX_WORDS = 16  # of a list that may be a command, or a name and its value
 # By key: its neighbours that make it a login's password.
 _SURE_BESIDE = {"pass": ("user", "username"), "pwd": ("user", "username", "uid")}
 _JSON_TYPES = table("string integer number boolean object array null")
@@ -122,6 +133,10 @@ class Walk:
         # As in `["Authorization", …]`; but it may as well be a list of two fields' names.
         if len(plain) == 2 and type(plain[0]) is str and (secrecy := self._names[plain[0]]):
             plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
+        if len(plain) > 1 and type(plain[0]) is list and _is_header(plain[0]):
+            self._mask_columns(plain[0], plain[1:])
+        elif 2 < len(plain) <= _MAX_WORDS and type(plain[0]) is str:
+            self._mask_after_names(plain)
         if len(plain) < count:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain.append(items_mark(count))
@@ -151,8 +166,8 @@ class Walk:
                 if key in _SURE_BESIDE and names.builtin and _is_login(listed, key):
                     secrecy = max(secrecy, Secrecy.SURE)
                 plain[key] = self._under(key, secrecy, item)
-            elif key in _NAMED_BY and (name := self._name_beside(key, listed)):
-                plain[key] = self.named(name, item)
+            elif key in _READ_WITH_NEIGHBOURS:
+                plain[key] = self._with_neighbours(key, item, listed)
             elif type(item) is str:
                 strings.append(item)
                 plain[key] = item
@@ -163,6 +178,46 @@ class Walk:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain["…"] = items_mark(count)
         return plain
+
+    def _with_neighbours(self, key: str, item: Any, pairs: Iterable[tuple[Any, Any]]) -> Any:
+        """A member that the others may show to be a secret, or to hold some."""
+        if key in _NAMED_BY:
+            name = self._name_beside(key, pairs)
+            return self.named(name, item) if name else self.value(item)
+        is_data = key in _SECRET_DATA and type(item) is dict
+        if is_data and _member(pairs, "kind") == "Secret" and self._names.are_rules_for(key):
+            data = self.value(item)
+            return (
+                {name: self.secret(data[name], name, Secrecy.HIDDEN) for name in data} if type(data) is dict else data
+            )
+        plain = self.value(item)
+        if key in _ROWS and type(plain) is list:
+            for other, header in pairs:
+                if type(other) is str and other in _HEADERS and type(header) in (list, tuple):
+                    self._mask_columns(header, plain)
+        return plain
+
+    def _mask_columns(self, header: Sequence[Any], rows: list[Any]) -> None:
+        """Mask the cells that stand under a secret name."""
+        for index, name in enumerate(header):
+            if type(name) is str and (secrecy := self._names[name]):
+                for row in rows:
+                    if type(row) is list and len(row) == len(header):
+                        row[index] = self._cell(row[index], secrecy)
+
+    def _mask_after_names(self, plain: list[Any]) -> None:
+        """Mask a generated value that follows a sure name, as in `["config", "set", "api_key", …]`."""
+        for index, name in enumerate(plain[:-1]):
+            value = plain[index + 1]
+            is_named = type(name) is str and type(value) is str and self._names[name] >= Secrecy.SURE
+            if is_named and looks.is_generated(value):
+                plain[index + 1] = self._cell(value, Secrecy.SURE)
+
+    def _cell(self, plain: Any, secrecy: Secrecy) -> Any:
+        if type(plain) is not str or not looks.is_secret_in_column(plain, secrecy):
+            return plain
+        self._redactor.learn(plain)
+        return MARK
 
     def _name_beside(self, key: str, pairs: Iterable[tuple[Any, Any]]) -> str:
         """The secret name that a neighbour gives to the value under this key, if one does."""
@@ -188,7 +243,10 @@ class Walk:
         if type(value) is bytes and looks.is_secret(value[:_MAX_BYTES].decode(errors="replace"), secrecy):
             return self.secret(value, name, secrecy)
         if type(value) is str:
-            return self.secret(value, name, secrecy) if looks.is_secret(value, secrecy) else self.value(value)
+            is_secret = looks.is_secret_under(name, value, secrecy)
+            return self.secret(value, name, secrecy) if is_secret else self.value(value)
+        if type(value) is int and secrecy is Secrecy.MAYBE and looks.is_secret_number(name, value):
+            return MARK
         if secrecy < Secrecy.SURE:
             return self._sifted(self.value(value), secrecy)
         if type(value) is dict and _is_schema(value):
@@ -241,6 +299,11 @@ class Walk:
 def _member(pairs: Iterable[tuple[Any, Any]], key: str) -> str:
     """The string under this key, or an empty one."""
     return next((item for other, item in pairs if type(other) is str and other == key and type(item) is str), "")
+
+
+def _is_header(row: list[Any]) -> bool:
+    """Whether it could be the names of columns, and not the first of some pairs of a name and a value."""
+    return all(type(name) is str and name != MARK for name in row)
 
 
 def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:

@@ -44,6 +44,7 @@ def told(earlier, later, **options):
         ({"credentials": "include"}, "#include <stdio.h>"),
         ({"pwd": "/home/me/project"}, "/home/me/project/app.py"),
         ({"password": "postgres"}, "/var/lib/postgresql and postgres_data"),
+        ({"password": "postgres"}, "image: postgres:16"),
         ({"password": "123456"}, "order 91234567"),
         ({"db_password": "password"}, "reset the password"),
         ({"api_key": "${API_KEY}"}, "set ${API_KEY} first"),

@@ -83,7 +83,9 @@ def test_most_random_tokens_of_letters_alone_are_masked(length, most_missed):
     assert sum(each != {"token": "[redacted]"} for each in recorded(tokens)) <= most_missed
 
 
-@pytest.mark.parametrize("line", ["db:\n  password: {}\n", "[db]\npassword = {}\n", "DB_PASSWORD={}"])
+@pytest.mark.parametrize(
+    "line", ["db:\n  password: {}\n", "[db]\npassword = {}\n", "DB_PASSWORD={}", "created user ann password={} ok"]
+)
 def test_nearly_all_generated_passwords_with_punctuation_and_no_quotes_are_masked(line):
     chance, characters = random.Random(line), string.ascii_letters + string.digits + string.punctuation
     passwords = ["".join(chance.choices(characters, k=20)) for _ in range(500)]
@@ -91,7 +93,7 @@ def test_nearly_all_generated_passwords_with_punctuation_and_no_quotes_are_maske
     shown = [
         each for each, text in zip(passwords, texts, strict=True) if any(each[n : n + 6] in text for n in range(15))
     ]
-    assert len(shown) <= 30
+    assert len(shown) <= 25
 
 
 @pytest.mark.parametrize(
@@ -147,3 +149,8 @@ def test_an_sdks_source_passes_almost_unchanged(package):
 def test_a_keys_prefix_inside_encrypted_reasoning_is_no_key():
     encrypted, key = f"gAAAAAB{'x7Qp' * 60}-sk-{'R2dZ' * 20}==", f"sk-{'R2dZ' * 10}"
     assert recorded(f"{encrypted} {key}") == f"{encrypted} [redacted]"
+
+
+@pytest.mark.parametrize("value", [{"token": 48291377}, {"pin": 4821}, {"pin": "0482"}], ids=str)
+def test_a_number_that_is_a_token_or_a_pin_is_masked(value):
+    assert recorded(value) == dict.fromkeys(value, "[redacted]")

@@ -2,6 +2,7 @@
 
 RANDOM = "q8Zt3vLw0XbN5mKd7RyH"
 HEX = "9f3c1e7ab04d5c68e2f1a9b7c3d04e5f"
+UUID = "123e4567-e89b-12d3-a456-426614174000"
 BASE64 = "MIIEvQIBADANBgkq4hkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7x3Lq9ZtW2pKd"
 BEGIN, END = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"
 
@@ -102,6 +103,32 @@ SECRET_TEXTS = [
     "Config(user=ann, password=«hunter22», port=1)",
     f'password = "«{RANDOM * 30}»"',
     f"password=«{RANDOM * 30}» next",
+    # a sure name, and then a generated value
+    f"API Key: «{RANDOM}»",
+    f"<password>«{RANDOM}»</password>",
+    f'<add key="ApiKey" value="«{RANDOM}»"/>',
+    f"password: |\n  «{RANDOM}»\nuser: ann",
+    f"- name: DB_PASSWORD\n  value: «{HEX}»\n- name: BUILD\n  value: {HEX[::-1]}",
+    f"CREATE USER ann WITH PASSWORD '«{RANDOM}»';",
+    "ALTER USER ann WITH PASSWORD '«hunter22»';",
+    f'getenv("API_KEY", "«{RANDOM}»")',
+    f"aws configure set aws_secret_access_key «{RANDOM}/K7MDENG+bPx»",
+    f"The API key for staging is «{HEX}».",
+    f"«{RANDOM}» is your new password",
+    # columns
+    f"id,password,commit\n{UUID},«{RANDOM}»,{HEX}\n2,«{RANDOM[::-1]}»,{HEX}\n3,n/a,{HEX}",
+    f"| id | API key |\n|---|---|\n| {HEX} | «{RANDOM}» |\n| 2 | `«{RANDOM[::-1]}»` |",
+    f" password | id\n----------+----\n «{RANDOM}» | {HEX}\n «hunter22» | 2\n(2 rows)",
+    f"INSERT INTO users (id, password) VALUES ('{UUID}', '«{RANDOM}»'), (2, '«{RANDOM[::-1]}»');",
+    # places that hold only secrets
+    "apiVersion: v1\ndata:\n  a: «YWRtaW4=»\n  b.txt: «c2VzYW1l»\nkind: Secret\nmetadata:\n  name: db",
+    "kind: ConfigMap\ndata:\n  a: blue\n---\nkind: Secret\nstringData:\n  a: «sesame»\ntype: Opaque",
+    '{"kind": "Secret", "metadata": {"name": "db"}, "data": {"a": "«YWRtaW4=»", "b": "«c2VzYW1l»"}, "type": "Opaque"}',
+    f"user:\n  client-key-data: «{BASE64}»",
+    f"git clone https://«{HEX}»@git.example/a/b.git",
+    f"app:«{RANDOM}»@tcp(db)/x",
+    f"GITHUB_PAT=«{RANDOM}»",
+    "user=ann pin=«0482»",
     # private keys
     f"«{BEGIN}\n{BASE64}\n{BASE64}\nAb==\n{END}»\nand more",
     f"«{BEGIN}\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,{HEX}\n\n{BASE64}\n{END}»",
@@ -162,6 +189,25 @@ ORDINARY_TEXTS = [
     "postgres://app:${DB_PASSWORD}@db/main",
     "ENV API_KEY $API_KEY",
     "password=[redacted]",
+    "password=$hash",
+    # what stands near a secret name
+    "test_password: PASSED",
+    "secret: my-tls-cert",
+    "git checkout sk-1234-fix-login-redirect",
+    f"Fix the password reset in {HEX}",
+    f"commit {HEX} rotates the API key",
+    f"{HEX[:12]} Add the password form\n{HEX[12:24]} Remove the token\n{HEX[20:]} Start",
+    f"password changed for user {UUID}",
+    f"Invalid API key (request id: req_{RANDOM})",
+    f"wrong password, request_id={HEX} trace={HEX}",
+    f'{{"password": null, "etag": "{RANDOM}", "id": "{UUID}"}}',
+    f"token {UUID} was revoked",
+    f"The password is in /run/secrets/{HEX}/db.txt",
+    f"Reset your password. Your order is {RANDOM}",
+    f"password_hash_algorithm uses PBKDF2WithHmacSHA256 since {HEX}",
+    f"id,has_password,commit\n{UUID},yes,{HEX}",
+    "kind: Deployment\ndata:\n  a: blue\nenvFrom: the Secret",
+    "ssh://deploy-production-user@git.example/x",
     # schemas
     '{"password": {"type": "string"}, "api_key": "string"}',
     '{"password": "The password of the account."}',
@@ -202,11 +248,24 @@ SECRET_VALUES = [
     {"secret": {"data": [RANDOM]}},
     {"api_key": {"type": "string", "data": RANDOM}},
     {"password": {"type": "string", "default": RANDOM}},
+    {"data": {"anything": RANDOM}, "kind": "Secret"},
+    [["user", "password"], ["ann", "n/a"], ["bob", RANDOM]],
+    {"columns": ["id", "api_key", "age"], "rows": [(1, RANDOM, 30)]},
+    ["aws", "configure", "set", "aws_secret_access_key", RANDOM],
+    {"ParameterKey": "DBPassword", "ParameterValue": RANDOM},
+    {"client-key-data": RANDOM},
+    {"GITHUB_PAT": RANDOM},
+    {"pw": RANDOM},
 ]
 
 ORDINARY_VALUES = [
     {"token": "London"},
     {"token": 42},
+    {"token": 128_000, "pin": 17, "password_changed": 1_700_000_000},
+    {"authorization": "approved"},
+    {"secret": "my-tls-cert"},
+    {"kind": "ConfigMap", "data": {"build": HEX}},
+    [["id", "password"], [HEX, "not set"]],
     [{"token": word} for word in ("Massachusetts", "Ouagadougou", "Rijksmuseum", "djangorestframework")],
     {"credentials": "include"},
     {"pwd": "/home/me/project2024"},

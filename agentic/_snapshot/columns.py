@@ -1,0 +1,101 @@
+"""The column under a secret name in a table that is text: CSV, Markdown, a database's or a command's output, SQL."""
+
+import re
+from collections.abc import Iterator
+
+from agentic._snapshot import looks
+from agentic._snapshot.assignments import Found
+from agentic._snapshot.names import Secrecy, SecretNames
+from agentic._snapshot.work import JUDGE, LOOK, Work
+
+_MAX_HEADER = 1000
+_LINE = re.compile(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
+_AFTER_HEADING = re.compile(r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n)]|\\[nrt]|</t[hd])|  | [A-Z])""")
+_NOT_A_HEADER = re.compile(r"[={}]|: ")
+_HEADING_MARKS = " \r\"'`*[]\\"
+_QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
+# By what separates the cells: the pattern of a cell. The first that a header holds counts.
+_CELLS = {
+    "</t": re.compile(r"<t[hd]\b[^<>]*>([^<]*)"),
+    "│": re.compile(r"(?:^|[│┃])([^│┃]*)"),
+    "┃": re.compile(r"(?:^|[│┃])([^│┃]*)"),
+    "|": re.compile(r"(?:^|\|)([^|]*)"),
+    "\t": re.compile(r"(?:^|\t)([^\t]*)"),
+    ",": re.compile(f"(?:^|,)({_QUOTED}|[^,]*)"),
+    ";": re.compile(f"(?:^|;)({_QUOTED}|[^;]*)"),
+    "  ": re.compile(r"(\S+(?: \S+)*)"),
+    "": re.compile(r"(\S+)"),
+}
+_END_OF_NAMES = re.compile(r"[\w\s,\"`]{0,400}\)\s*VALUES\s*", re.IGNORECASE)
+_TUPLE = re.compile(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
+
+
+class Tables:
+    """The tables of one text. Each is read once, however many secret names its header has."""
+
+    def __init__(self, text: str, names: SecretNames, work: Work) -> None:
+        self._text = text
+        self._names = names
+        self._work = work
+        self._done = 0
+
+    def under(self, start: int, end: int) -> Iterator[Found]:
+        """The secrets of the table, if the name at this place is in the header of one."""
+        text = self._text
+        if start < self._done or not _AFTER_HEADING.match(text, end):
+            return
+        self._work.spend(4 * LOOK, start)
+        earliest = max(start - _MAX_HEADER, 0)
+        if inserted := _END_OF_NAMES.match(text, end):
+            first = max(text.rfind("(", earliest, start) + 1, earliest)
+            header = text[first : text.index(")", end)]
+            yield from self._cells(header, ",", self._tuples(inserted.end()), start)
+            return
+        first = earliest
+        for line_break in ("\n", "\0", "\\n"):
+            if (found := text.rfind(line_break, first, start)) >= 0:
+                first = found + len(line_break)
+        line = _LINE.match(text, first, end + _MAX_HEADER)
+        assert line is not None
+        self._done = line.end()
+        if line[2] and not _NOT_A_HEADER.search(line[1]):
+            separator = next(separator for separator in _CELLS if separator in line[1].strip())
+            yield from self._cells(line[1], separator, self._lines(line.end()), start)
+
+    def _lines(self, position: int) -> Iterator[re.Match[str]]:
+        for line in _LINE.finditer(self._text, position):
+            if not line[1].strip():
+                return
+            if any(map(str.isalnum, line[1])):  # not a ruled line
+                yield line
+            else:
+                self._work.spend(2 * LOOK, position)
+            if not line[2]:
+                return
+
+    def _tuples(self, position: int) -> Iterator[re.Match[str]]:
+        while row := _TUPLE.match(self._text, position):
+            yield row
+            position = row.end()
+
+    def _cells(self, header: str, separator: str, rows: Iterator[re.Match[str]], position: int) -> Iterator[Found]:
+        pattern = _CELLS[separator]
+        headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
+        self._work.spend(len(headings) * LOOK, position)
+        secret_columns = {index: self._names[name] for index, name in enumerate(headings) if self._names[name]}
+        if not secret_columns:
+            return
+        for row in rows:
+            cells = list(pattern.finditer(row[1]))
+            self._work.spend((2 + len(cells) // 4) * LOOK, row.start())
+            is_spaced = not separator.strip(" ")
+            if len(cells) <= min(secret_columns) or (is_spaced and len(cells) != len(headings) and not separator):
+                return
+            for index, secrecy in secret_columns.items():
+                value = cells[index][1].strip(" \r\"'`") if index < len(cells) else ""
+                if len(value) >= looks.MIN_CREDENTIAL:
+                    self._work.spend(JUDGE, row.start())
+                    if looks.is_secret_in_column(value, secrecy):
+                        start = row.start(1) + row[1].index(value, cells[index].start(1))
+                        self._done = row.end()
+                        yield Found(start, start + len(value), min(secrecy, Secrecy.SURE))

@@ -1,0 +1,39 @@
+"""The limit on the work that the rules spend on one text. What they had no work left for is masked.
+
+Work is counted in steps, never in time, so a text is masked alike on every machine.
+"""
+
+BASE_STEPS = 50_000
+CHARACTERS_PER_STEP = 3
+
+# What each piece of work costs, in steps.
+LOOK = 1
+"""To pass a word, or a match that needs no judging."""
+JUDGE = 12
+"""To judge a value."""
+
+
+class OutOfWorkError(Exception):
+    """The limit was reached. The rule that was running has not read the text from `position` on."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
+
+
+class Work:
+    """The steps that are left for a text of this length."""
+
+    __slots__ = ("_left",)
+
+    def __init__(self, length: int) -> None:
+        self._left = BASE_STEPS + length // CHARACTERS_PER_STEP
+
+    @property
+    def is_spent(self) -> bool:
+        return self._left < 0
+
+    def spend(self, steps: int, position: int) -> None:
+        """Count work that is about to be done at this position."""
+        self._left -= steps
+        if self._left < 0:
+            raise OutOfWorkError(position)

@@ -1,0 +1,95 @@
+"""A text that would take too much work is masked from there on. Ordinary text never is."""
+
+import base64
+import hashlib
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+
+import agentic
+from agentic import agentic_function
+from support.secrets_corpus import RANDOM
+
+SIZE = 900_000
+CAPPED = """
+import resource, sys
+import agentic
+
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+agentic.configure(save="never", max_value_bytes=16 << 20)
+read = agentic.agentic_function(lambda: sys.argv[1] * (8_000_000 // len(sys.argv[1])))
+read()
+read.context.save("run.jsonl")
+print(agentic.load("run.jsonl").output[-10:])
+"""
+
+
+def recorded(value):
+    agentic.configure(save="never")
+    read = agentic_function(lambda: value)
+    read()
+    read.context.save("run.jsonl")
+    return agentic.load("run.jsonl").output
+
+
+def digest(number):
+    return hashlib.sha256(str(number).encode()).hexdigest()[:32]
+
+
+@pytest.mark.parametrize("piece", ["token:{", ";password=x", "password a1b2 ", "mysql -p "])
+def test_the_rest_of_a_text_past_the_limit_is_masked_and_its_start_is_read_by_every_rule(piece):
+    text = f"start <password>{RANDOM}</password>\n{'plain words ' * 50}{piece * (SIZE // len(piece))} the end"
+    masked = recorded(text)
+    assert masked.startswith("start <password>[redacted]</password>\nplain words")
+    assert masked.endswith("[redacted]")
+    assert len(masked) < SIZE // 2
+
+
+def test_many_short_texts_share_one_limit():
+    masked = recorded([f"{number} {'token:{' * 100}" for number in range(1000)])
+    assert masked[0].startswith("0 token:{")
+    assert masked[-1] == "[redacted]"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+@pytest.mark.parametrize("piece", ["token:{", "password a1b2 "])
+def test_a_text_far_past_the_limit_is_recorded_under_a_cap_on_memory_and_time(piece):
+    done = subprocess.run([sys.executable, "-c", CAPPED, piece], capture_output=True, text=True, check=True)
+    assert done.stdout == "[redacted]\n"
+
+
+ORDINARY = {
+    "log probabilities": lambda n: json.dumps({"token": " the", "logprob": -n / 7}),
+    "keys and values": lambda n: json.dumps({"key": digest(n), "value": n}),
+    "usage": lambda n: json.dumps({"id": digest(n), "input_tokens": n, "output_tokens": n, "max_tokens": 9}),
+    "users": lambda n: json.dumps({"id": digest(n), "email": f"user{n}@example.com", "password": None, "age": n}),
+    "sshd": lambda n: f"Jan 1 10:00:00 web sshd[{n}]: Failed password for root from 10.0.0.{n % 250} port {n} ssh2",
+    "requests": lambda n: f"2026-01-01T10:00:00Z INFO password changed for ann request_id={digest(n)}",
+    "tests": lambda n: f"tests/test_login.py::test_password_{n} PASSED",
+    "code": lambda n: f"def login{n}(user, password):\n    return client.post(url, user=user, password=password)\n",
+}
+
+
+@pytest.mark.parametrize("line", ORDINARY.values(), ids=ORDINARY)
+def test_ordinary_text_that_is_dense_with_secret_names_stays_whole(line):
+    text = "\n".join(map(line, range(30_000)))[:800_000].rpartition("\n")[0]
+    is_whole = recorded(text) == text
+    assert is_whole
+
+
+def test_a_long_table_of_passwords_keeps_its_other_columns():
+    rows = [f"{number},user{number}@example.com,{digest(number)}" for number in range(5000)]
+    masked = recorded("\n".join(["id,email,password", *rows]))
+    assert masked.count("@example.com,[redacted]") >= 4990
+    assert masked.endswith("4999,user4999@example.com,[redacted]")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_screenshot_as_base64_stays(seed):
+    text = base64.b64encode(random.Random(seed).randbytes(600_000)).decode()
+    is_whole = recorded(text) == text
+    assert is_whole
