@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from agentic._snapshot import literals
-from agentic._snapshot.names import Secrecy, SecretNames
-from agentic._snapshot.work import JUDGE, LOOK, Work
+from agentic._snapshot.names import Secrecy, SecretNames, table
+from agentic._snapshot.work import JUDGE, LOOK, Work, steps_to_read
 
 _NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{3,64})"
 _CLOSING = r"""(?P<closing>\\{0,7}["'])?\]?"""
@@ -19,6 +19,8 @@ _BEFORE_SIGN = rb"""[ \t"'\]\\]{0,40}([\w-]{3,64}[\\?&;]?)"""
 _NAMES_BACKWARDS = [(":", re.compile(b":" + _BEFORE_SIGN)), ("=", re.compile(b"=" + _BEFORE_SIGN))]
 _QUERY_STARTS = ("?", "&", "&amp;", "\\u0026")
 _FEW_NAMES = 8
+_WORD_ALONE = re.compile(r"\w{1,64}(?=[,)}]*(?:\s|$)|,\")")
+_CONSTANTS = table("null None true false True False str string")
 # No credential: as the words under `token` in a reply's log probabilities.
 _TOO_SHORT = re.compile(r'''"(?:[^"\\]{0,7}| ?[A-Za-z][a-z]{0,8})"''')
 
@@ -44,10 +46,18 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         secrecy = names.in_query(match["name"]) if in_query else names[match["name"]]
         if not secrecy or (secrecy < Secrecy.SURE and _TOO_SHORT.match(text, match.end())):
             continue
-        work.spend(2 * JUDGE, match.start())
+        if secrecy <= Secrecy.SURE and _is_plainly_none(match):
+            continue
+        work.spend(2 * JUDGE + steps_to_read(text, match.end()), match.start())
         if region := literals.assigned(match, secrecy, in_query):
             yield Found(*region, secrecy)
             done = region[1]
+
+
+def _is_plainly_none(match: re.Match[str]) -> bool:
+    """A quick answer for the commonest values that are no secrets, as in `"password": null` or `password=password`."""
+    value = _WORD_ALONE.match(match.string, match.end())
+    return value is not None and (value[0] in _CONSTANTS or value[0] == match["name"])
 
 
 def _secret_names(text: str, names: SecretNames) -> set[str]:

@@ -47,9 +47,10 @@ def imported(module: str) -> Any:
 
 # Bytes are kept as text, so that a secret in them is found and masked, at once or later, as in any other text.
 # A byte that is no UTF-8 becomes a character of the private use area.
-_TO_PRIVATE_USE = {0xDC80 + offset: 0xF780 + offset for offset in range(128)}
-_FROM_PRIVATE_USE = {private: escape for escape, private in _TO_PRIVATE_USE.items()}
-_PRIVATE_USE = re.compile("[\uf780-\uf7ff]")
+# In UTF-8, Python's escapes for such bytes (U+DC80 to U+DCFF) and ours (U+F780 to U+F7FF) differ only in how they
+# start. Replacing those starts is many times quicker than `str.translate`.
+_ESCAPE_STARTS = ((b"\xed\xb2", b"\xef\x9e"), (b"\xed\xb3", b"\xef\x9f"))
+_PRIVATE_USE = re.compile(b"\xef[\x9e\x9f][\x80-\xbf]")
 _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
@@ -61,14 +62,19 @@ def _split_bytes(value: bytes | bytearray) -> Parts:
                 return text, encoding
     with contextlib.suppress(UnicodeDecodeError):
         return value.decode(), ""
-    text = value.decode(errors="surrogateescape")
-    text = _PRIVATE_USE.sub(lambda match: match[0].encode().decode("ascii", "surrogateescape"), text)
-    return text.translate(_TO_PRIVATE_USE), "binary"
+    data = value.decode(errors="surrogateescape").encode(errors="surrogatepass")
+    data = _PRIVATE_USE.sub(lambda own: own[0].decode("ascii", "surrogateescape").encode(errors="surrogatepass"), data)
+    for pythons, ours in _ESCAPE_STARTS:
+        data = data.replace(pythons, ours)
+    return data.decode(), "binary"
 
 
 def _join_bytes(text: str, detail: str) -> bytes:
     if detail == "binary":
-        return text.translate(_FROM_PRIVATE_USE).encode(errors="surrogateescape")
+        data = text.encode(errors="surrogatepass")
+        for pythons, ours in _ESCAPE_STARTS:
+            data = data.replace(ours, pythons)
+        return data.decode(errors="surrogatepass").encode(errors="surrogateescape")
     return text.encode(detail if detail in _WIDE_ENCODINGS else "utf-8")
 
 

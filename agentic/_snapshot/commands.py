@@ -7,7 +7,7 @@ from typing import Any
 from agentic._snapshot import looks
 from agentic._snapshot.assignments import Found
 from agentic._snapshot.names import Secrecy, SecretNames
-from agentic._snapshot.work import JUDGE, LOOK, Work
+from agentic._snapshot.work import JUDGE, LOOK, Work, steps_to_read
 
 # By short option: the programs for which it gives a password, and what comes between the option and the password.
 _SHORT_OPTIONS = {
@@ -39,7 +39,7 @@ def _after_options(text: str, names: SecretNames, work: Work) -> Iterator[Found]
         work.spend(LOOK, option.start())
         if option.start() < done or (option["name"] and not names[option["name"]]):
             continue
-        work.spend(JUDGE, option.start())
+        work.spend(2 * JUDGE + steps_to_read(text, option.end()), option.start())
         found = _after_long(option, names) if option["name"] else _after_short(option, names)
         for secret in found:
             done = secret.end

@@ -7,6 +7,7 @@ the looser the tie is, the less the value may look like an id.
 
 import enum
 import functools
+import heapq
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,16 +16,18 @@ from agentic._snapshot import columns, looks
 from agentic._snapshot.assignments import Found
 from agentic._snapshot.names import MARK, Secrecy, SecretNames, table, words
 from agentic._snapshot.shapes import Region
-from agentic._snapshot.work import JUDGE, LOOK, Work
+from agentic._snapshot.work import JUDGE, LOOK, Work, steps_to_read
 
 _REACH = 200  # characters from a name to its value
 _SHORT_REACH = 48
+_REACH_BACK = 96
 _MAX_WORDS = 14
 _MAX_LINES = 5
 _MAX_PASSWORD = 128
 _MAX_VALUE = 16_384
 
-_STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat")
+_STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pwd", b"_pw", b"_pat")
+_LETTERS = re.compile(rb"[a-z]*")
 _NAME_END = re.compile(r"[\w-]{0,40}", re.ASCII)
 _NAME_START_BACKWARDS = re.compile(r"(?P<name>[\w-]{0,64})(?P<word>[ .][A-Za-z]{2,16})?", re.ASCII)
 # An escape, such as \n or a terminal's colour, is punctuation.
@@ -33,6 +36,13 @@ _SPELT = re.compile(r"(?:[A-Z]{0,4}[a-z]{2,14})(?:[A-Z][a-z]{2,14}|Id|ID|To|By|O
 _UNLIKE_WORDS = re.compile(
     r"[A-Za-z](?:\d|(?<=[a-z])[A-Z](?![a-z]{2})|[A-Za-z]{13}|[!#$%^&*@~+?][A-Za-z\d])|\d[A-Za-z]"
 )
+_CANDIDATE = re.compile(rf"(?:{_UNLIKE_WORDS.pattern})(?:(?=[!-~]{{4}})|(?<=[!-~]{{6}}))")
+_NO_VALUE = re.compile(r"""["']? ?[:=]? ?(?:null|None|true|false|True|False|PASSED|FAILED)\b""")
+_LABELLED_AS_OTHER = re.compile(r"""(?:\b|_)(?:id|sha|hash|commit)["']?[:= ]{1,2}["']?\Z""")
+_TABLE_ROW = re.compile(r"""\)\s*VALUES|\A[ |]*\r?(?:\n|\\n)[ |:+]*[-=─]{3}""", re.IGNORECASE)
+_NEXT_CELL = re.compile(r"""["']? *[,;|\t] *["']?\w""")
+_ALGORITHM = re.compile(r"SHA-?(?:256|384|512)|[Ss]ha(?:256|384|512)|PBKDF2|[Bb]ase64|AES-?(?:128|256)|[Xx]509")
+_NAMES_IT_AFTERWARDS = re.compile(r"\b(?:is|as|name|key)\b|[#(|]|//|<-|->", re.IGNORECASE)
 _UNSPACED = re.compile(r"[!-~]+")
 _VALUE_END = re.compile(
     r"""\\[nr]|</[A-Za-z]|\]\]>|[&;,](?:[A-Za-z_][a-z_]+\w{0,20}|[A-Z]+_[A-Z_]+|[A-Z]{3,})=|["'][,:]["']|&quot;|%2[27]"""
@@ -58,7 +68,7 @@ _CLOSERS = ".,;:)]}>\"'`\\/|*"
 
 # These tie a value to the name before them.
 _LINKS = table(
-    """is was be to as now with by set using use value values val default defaults defaultvalue fallback equals
+    """it here is was be to as now with by set using use value values val default defaults defaultvalue fallback equals
     string str text plain plaintext cleartext literal data content cdata new old current the your my our
     identified bearer basic or else td th dd dt code span b strong pre div p br n r u ist est es secretstring"""
 )
@@ -91,20 +101,39 @@ class _Mention(NamedTuple):
     secrecy: Secrecy
 
 
+class _Candidates:
+    """Where a text may hold a generated value. Asked in order, it reads the text once."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._next = -1
+
+    def next_from(self, position: int) -> int:
+        if self._next < position:
+            found = _CANDIDATE.search(self._text, position)
+            self._next = found.start() if found else len(self._text) + _REACH
+        return self._next
+
+
 def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     """The generated values that stand beside a secret name, or in its column."""
     done = 0
-    tables = None
+    readers = None
     for mention in _mentions(text, names, work):
-        if mention.start < done:
+        if mention.start < done or _NO_VALUE.match(text, mention.end):
             continue
-        tables = tables or columns.Tables(text, names, work)
-        yield from tables.under(mention.start, mention.end)
-        reach = _REACH if mention.secrecy >= Secrecy.SURE else _SHORT_REACH
+        readers = readers or (columns.Tables(text, names, work), _Candidates(text), _Candidates(text))
+        tables, after, before = readers
+        cells = list(tables.under(mention.start, mention.end))
+        if cells:
+            yield from cells
+            continue
+        is_sure = mention.secrecy >= Secrecy.SURE
+        reach = _REACH if is_sure else _SHORT_REACH
         region = None
-        if _UNLIKE_WORDS.search(text, mention.end, mention.end + reach):
+        if after.next_from(mention.end) < mention.end + reach:
             region = _value_after(text, mention, reach, work)
-        if region is None and mention.secrecy >= Secrecy.SURE:
+        if region is None and is_sure and before.next_from(max(mention.start - _REACH_BACK, 0)) < mention.start:
             region = _value_before(text, mention, work)
         if region is not None:
             done = region[1]
@@ -116,8 +145,7 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
     stems = tuple(filter(lowered.__contains__, _STEMS + names.added_stems))
     if not stems:
         return
-    for stem in _pattern_of(stems).finditer(lowered):
-        start, end = stem.span()
+    for start, end in heapq.merge(*(_places(lowered, stem) for stem in stems)):
         work.spend(4 * LOOK, start)
         before = _NAME_START_BACKWARDS.match(text[max(start - 64, 0) : start][::-1])
         rest = _NAME_END.match(text, start)
@@ -139,15 +167,20 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
                 yield _Mention(start, end, Secrecy.MAYBE)
 
 
-@functools.lru_cache(512)
-def _pattern_of(stems: tuple[bytes, ...]) -> re.Pattern[bytes]:
-    return re.compile(b"(?:%b)[a-z]*" % b"|".join(map(re.escape, stems)))
+def _places(lowered: bytes, stem: bytes) -> Iterator[Region]:
+    """Each place of a stem, to the end of its word."""
+    start = lowered.find(stem)
+    while start >= 0:
+        word = _LETTERS.match(lowered, start + len(stem))
+        assert word is not None
+        yield start, word.end()
+        start = lowered.find(stem, word.end())
 
 
 def _value_after(text: str, mention: _Mention, reach: int, work: Work) -> Region | None:
     sign = _AFTER_A_NAME.match(text, mention.end)
-    if sign and mention.secrecy >= Secrecy.SURE:
-        work.spend(JUDGE // 2, mention.start)
+    if sign and mention.secrecy >= Secrecy.SURE and _PIECE.match(text, sign.end(), sign.end() + _MAX_PASSWORD):
+        work.spend(JUDGE // 2 + steps_to_read(text, sign.end()), mention.start)
         whole = _password_with_punctuation(text, sign.end())
         if whole and _is_secret(text, whole, _Tie.DIRECT, mention):
             return whole
@@ -160,20 +193,25 @@ def _value_after(text: str, mention: _Mention, reach: int, work: Work) -> Region
         work.spend(LOOK, mention.start)
         if not run[1] or run.start() < done:
             continue
-        if not _is_word(run[1]):
-            work.spend(JUDGE // 2, mention.start)
+        if not _is_word(run[1]) and not _is_labelled_as_other(text, mention, run.start()):
             start, end = _extent(text, run, mention.end)
+            work.spend(JUDGE + steps_to_read(text, start), mention.start)
             if end - start >= looks.MIN_CREDENTIAL:
-                work.spend(JUDGE // 2, mention.start)
+                work.spend(JUDGE, mention.start)
                 tie = _tie(text, mention, [word for word in between if word.end() <= start], (start, end))
                 if tie:
-                    work.spend(2 * JUDGE, mention.start)
+                    work.spend(2 * JUDGE + min(end - start, looks.JUDGED) // 2, mention.start)
                     if _is_secret(text, (start, end), tie, mention):
                         return start, end
                 if len(run[1]) >= looks.MIN_CREDENTIAL:
                     done = end
         between.append(run)
     return None
+
+
+def _is_labelled_as_other(text: str, mention: _Mention, position: int) -> bool:
+    """A quick answer for the commonest ids, as in `request_id=x`."""
+    return bool(_LABELLED_AS_OTHER.search(text, max(position - 12, mention.end), position))
 
 
 @functools.lru_cache(4096)
@@ -259,6 +297,9 @@ def _tie(text: str, mention: _Mention, between: list[re.Match[str]], value: Regi
     lines = _LINE_BREAK.split(gap)
     if "\0" in gap or MARK in gap or len(lines) > _MAX_LINES or _NEXT_ENTRY.search(gap):
         return _Tie.NONE
+    is_first_cell = len(lines) > 1 and not lines[0].strip(" |\r\"") and _NEXT_CELL.match(text, value[1])
+    if is_first_cell or _TABLE_ROW.search(gap):  # it may stand in any column
+        return _Tie.NONE
     own = text[mention.start : mention.end].lower()
     others = [word for word in between if not (word[0].lower() in _LINKS or word[0].lower() in own)]
     if not others:
@@ -271,10 +312,12 @@ def _tie(text: str, mention: _Mention, between: list[re.Match[str]], value: Regi
     if is_on_own_line:
         is_announced = len(lines) <= 3 and not _FIELD_BREAK.search(lines[0].strip(" :")) or len(others) <= 2
         return _Tie.LOOSE if is_announced and _LINE_END.match(text, value[1]) else _Tie.NONE
+    if _SENTENCE_END.search(gap) and last_word not in ("value", "default"):
+        return _Tie.NONE
     if last_word in _LINKS:
         is_about_other = any(word[0].lower() in _OTHER_VALUES for word in between[-3:])
         return _Tie.LOOSE if is_about_other else _Tie.LINKED
-    if len(lines) > 1 or _SENTENCE_END.search(gap):
+    if len(lines) > 1:
         return _Tie.NONE
     if _LABEL_SIGN.match(text, last.end()):  # "password for ann: x", or the next field
         return _Tie.NONE if _FIELD_BREAK.search(text, mention.end, last.start()) else _Tie.LINKED
@@ -292,7 +335,7 @@ def _is_secret(text: str, region: Region, tie: _Tie, mention: _Mention) -> bool:
     if looks.is_id(value):
         is_set_off = bool(gap.strip(" ().,"))  # "token 9f3c…" mostly says which one
         return is_sure and tie >= _Tie.LINKED and (is_set_off or not looks.is_uuid(value)) and looks.is_random(value)
-    if _is_code(value):
+    if _is_code(value) or _ALGORITHM.search(value):
         return False
     if looks.is_generated(value):
         return True
@@ -302,10 +345,10 @@ def _is_secret(text: str, region: Region, tie: _Tie, mention: _Mention) -> bool:
 
 def _value_before(text: str, mention: _Mention, work: Work) -> Region | None:
     """A value that is named afterwards: "x is your password", `value="x" name="password"`, `echo x | set PASSWORD`."""
-    earliest = max(mention.start - 2 * _SHORT_REACH, 0)
-    if not _UNLIKE_WORDS.search(text, earliest, mention.start):
+    earliest = max(mention.start - _REACH_BACK, 0)
+    if not _NAMES_IT_AFTERWARDS.search(text, max(mention.start - 32, 0), mention.start):
         return None
-    work.spend(JUDGE // 2, earliest)
+    work.spend(2 * JUDGE, earliest)
     runs = [run for run in _RUN.finditer(text, earliest, mention.start) if run[1]]
     run = next((run for run in reversed(runs[-8:]) if len(run[0]) >= 6 and not _is_word(run[0])), None)
     if run is None:
@@ -314,7 +357,7 @@ def _value_before(text: str, mention: _Mention, work: Work) -> Region | None:
     label = "".join([each[0].lower() for each in runs if each.end() <= first.start()][-1:])
     if label in _OTHER_VALUES:
         return None
-    work.spend(2 * JUDGE, earliest)
+    work.spend(5 * JUDGE, earliest)
     start, end = _extent(text, first, earliest)
     gap = text[end : mention.start]
     said = set(words(gap))

@@ -85,9 +85,12 @@ class Rules:
     def scan(self, text: str, names: SecretNames, work: Work) -> Findings:
         """The secrets in a text, by shape and by name. If the work runs out, the rest of the text is among them."""
         findings = Findings([], [])
+        was_spent = work.is_spent
         try:
             self._scan(text, names, work, findings)
         except OutOfWorkError as error:
+            if was_spent:
+                return Findings([(0, len(text))], [])
             # The later rules have read none of it. They read the start now, in at most the base amount of work.
             kept = text[: min(error.position, _KEPT_START)]
             findings = self.scan(kept, names, Work(0)) if len(kept) < len(text) else Findings([], [])

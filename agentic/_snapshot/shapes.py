@@ -20,6 +20,7 @@ _KEY_CHARACTERS = bytes(
 _RUN = b"k" * 16
 # Just after `{0}`: that a word starts with it, perhaps behind an escape such as \n or %3D.
 _EDGE = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F][0-9A-F]{0})|(?<=\\u....{0}))"
+_NO_KEY = "[a-z_-]{32}"  # passed over at once, or each prefix in it would start a look ahead
 _HAS_DIGIT = r"(?=[\w-]{0,80}?\d)"
 
 
@@ -33,7 +34,7 @@ def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str
             lengths.append(len(prefix))
     endings = {prefix[-3:] for prefixes, _ in rules for prefix in prefixes.split()}
     quick = f"(?<={'|'.join(sorted(endings))})"  # one look back rules out nearly every hyphen or underscore
-    return anchor, re.compile(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)})", re.ASCII), lengths
+    return anchor, re.compile(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)}|{_NO_KEY})", re.ASCII), lengths
 
 
 @functools.cache
@@ -135,7 +136,8 @@ def _long_secrets(text: str) -> Iterator[Region]:
     for anchor, pattern, lengths in _keys():
         if anchor in text:
             for match in pattern.finditer(text):
-                yield match.start() + 1 - lengths[match.lastindex or 0], match.end()
+                if match.lastindex:
+                    yield match.start() + 1 - lengths[match.lastindex], match.end()
     if "/" in text and "hooks" in text:
         for webhook in _WEBHOOKS:
             yield from (match.span(1) for match in re.finditer(webhook, text))

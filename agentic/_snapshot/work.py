@@ -3,6 +3,8 @@
 Work is counted in steps, never in time, so a text is masked alike on every machine.
 """
 
+import re
+
 BASE_STEPS = 50_000
 CHARACTERS_PER_STEP = 3
 
@@ -11,6 +13,16 @@ LOOK = 1
 """To pass a word, or a match that needs no judging."""
 JUDGE = 12
 """To judge a value."""
+
+
+_UNSPACED = re.compile(r"[^\s\x00]{0,256}")
+
+
+def steps_to_read(text: str, position: int) -> int:
+    """What judging the value at this position costs for its length. Only its start is ever judged."""
+    piece = _UNSPACED.match(text, position)
+    assert piece is not None
+    return len(piece[0]) // 3
 
 
 class OutOfWorkError(Exception):

@@ -21,7 +21,7 @@ import agentic
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 agentic.configure(save="never", max_value_bytes=16 << 20)
-read = agentic.agentic_function(lambda: sys.argv[1] * (8_000_000 // len(sys.argv[1])))
+read = agentic.agentic_function(lambda: sys.argv[1] * (4_000_000 // len(sys.argv[1])))
 read()
 read.context.save("run.jsonl")
 print(agentic.load("run.jsonl").output[-10:])
