@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from agentic._snapshot import looks
 from agentic._snapshot.assignments import Found
 from agentic._snapshot.names import Secrecy, SecretNames
+from agentic._snapshot.shapes import Region
 from agentic._snapshot.work import JUDGE, LOOK, Work
 
 _MAX_HEADER = 1000
 _LINE = re.compile(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
-_AFTER_HEADING = re.compile(r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n)]|\\[nrt]|</t[hd])|  | [A-Z])""")
+_AFTER_HEADING = re.compile(r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n)]|:\w|\\[nrt]|</t[hd])|  | [A-Z])""")
 _NOT_A_HEADER = re.compile(r"[={}]|: ")
 _HEADING_MARKS = " \r\"'`*[]\\"
 _QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
@@ -23,10 +24,12 @@ _CELLS = {
     "\t": re.compile(r"(?:^|\t)([^\t]*)"),
     ",": re.compile(f"(?:^|,)({_QUOTED}|[^,]*)"),
     ";": re.compile(f"(?:^|;)({_QUOTED}|[^;]*)"),
+    ":": re.compile(r"(?:^|:)([^:]*)"),
     "  ": re.compile(r"(\S+(?: \S+)*)"),
     "": re.compile(r"(\S+)"),
 }
 _END_OF_NAMES = re.compile(r"[\w\s,\"`]{0,400}\)\s*VALUES\s*", re.IGNORECASE)
+_COPY = re.compile(r"COPY [\w.\"]+ \((.*)\) FROM")
 _TUPLE = re.compile(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
 
 
@@ -38,6 +41,12 @@ class Tables:
         self._names = names
         self._work = work
         self._done = 0
+        self._header = (0, 0)  # of the last table that had a row
+
+    def end_of_header(self, position: int) -> int:
+        """Where the header ends that holds this position. If none does, the end of the text."""
+        start, end = self._header
+        return end if start <= position < end else len(self._text)
 
     def under(self, start: int, end: int) -> Iterator[Found]:
         """The secrets of the table, if the name at this place is in the header of one."""
@@ -49,7 +58,7 @@ class Tables:
         if inserted := _END_OF_NAMES.match(text, end):
             first = max(text.rfind("(", earliest, start) + 1, earliest)
             header = text[first : text.index(")", end)]
-            yield from self._cells(header, ",", self._tuples(inserted.end()), start)
+            yield from self._cells(header, ",", self._tuples(inserted.end()), (first, inserted.end()))
             return
         first = earliest
         for line_break in ("\n", "\0", "\\n"):
@@ -58,9 +67,12 @@ class Tables:
         line = _LINE.match(text, first, end + _MAX_HEADER)
         assert line is not None
         self._done = line.end()
-        if line[2] and not _NOT_A_HEADER.search(line[1]):
-            separator = next(separator for separator in _CELLS if separator in line[1].strip())
-            yield from self._cells(line[1], separator, self._lines(line.end()), start)
+        header = line[1].replace("||", "|")
+        if copied := _COPY.match(header):
+            yield from self._cells(copied[1].replace(",", "\t"), "\t", self._lines(line.end()), line.span())
+        elif line[2] and not _NOT_A_HEADER.search(header):
+            separator = next(separator for separator in _CELLS if separator in header.strip())
+            yield from self._cells(header, separator, self._lines(line.end()), line.span())
 
     def _lines(self, position: int) -> Iterator[re.Match[str]]:
         for line in _LINE.finditer(self._text, position):
@@ -78,10 +90,10 @@ class Tables:
             yield row
             position = row.end()
 
-    def _cells(self, header: str, separator: str, rows: Iterator[re.Match[str]], position: int) -> Iterator[Found]:
+    def _cells(self, header: str, separator: str, rows: Iterator[re.Match[str]], place: Region) -> Iterator[Found]:
         pattern = _CELLS[separator]
         headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
-        self._work.spend(len(headings) * LOOK, position)
+        self._work.spend(len(headings) * LOOK, place[0])
         secret_columns = {index: self._names[name] for index, name in enumerate(headings) if self._names[name]}
         if not secret_columns:
             return
@@ -89,8 +101,12 @@ class Tables:
             cells = list(pattern.finditer(row[1]))
             self._work.spend((2 + len(cells) // 4) * LOOK, row.start())
             is_spaced = not separator.strip(" ")
-            if len(cells) <= min(secret_columns) or (is_spaced and len(cells) != len(headings) and not separator):
+            if is_spaced and len(cells) == len(headings) + 1 and cells[0][1].isdigit():  # a data frame's index
+                del cells[0]
+            if len(cells) <= min(secret_columns) or (not separator and len(cells) != len(headings)):
                 return
+            if not is_spaced and len(cells) == len(headings) > 1:
+                self._header = place
             for index, secrecy in secret_columns.items():
                 value = cells[index][1].strip(" \r\"'`") if index < len(cells) else ""
                 if len(value) >= looks.MIN_CREDENTIAL:

@@ -3,10 +3,10 @@
 Only the start of a long value is judged, so no answer costs more than a constant.
 """
 
-import itertools
 import re
 
 from agentic._snapshot.names import Secrecy, table, words
+from agentic._snapshot.randomness import is_unlike_writing
 
 JUDGED = 256
 SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
@@ -48,20 +48,11 @@ _NO_VALUES = table(
 
 _PLAIN_WORDS = re.compile(r"[A-Za-z _.-]+")
 _RUN = re.compile(r"[A-Za-z\d]{6,}", re.ASCII)
+_DIGIT = re.compile(r"\d")
+_LETTER = re.compile(r"[^\W\d_]")
 _DIGIT_INSIDE = re.compile(r"[A-Za-z]\d+[A-Za-z]")
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]")
-_ANY_CHANGE = re.compile(r"[a-z][A-Z]|\d[A-Za-z]")
-_PUNCTUATION = re.compile(r"[^A-Za-z\d]+")
-_SPELT_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
-_LONGER_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
-_VOWEL = re.compile(r"[aeiouy]", re.IGNORECASE)
-_CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
-# By letter: those that hardly ever follow it in a word. About two in five of a random text's pairs are among them.
-_RARELY_NEXT = """a:jq b:fghkqvwxz c:bgjqwxz d:hjkqwxz e:j f:bghjkmnqvwxz g:bfjkpqvwxyz h:bcfghjkpqvwxz i:hijqwy
-    j:bcdfghjklmnpqrtvwxyz k:bfhjkmpqvxz l:ghjqrwxz m:fghjqrvwxz n:jqxz o:jqz p:bgjmnqvxz q:abcdefghijklmnopqrstvwxyz
-    r:hjqxz s:jxz t:gjqx u:hjkquvwxyz v:bcdfghjklmnpqrstuvwxyz w:bfgjkmpqtuvwxyz x:bdfghjkmnoqruvwxyz y:ghjkqvwxyz
-    z:bcdfgjklmnpqrstvwxyz"""
-_RARE_PAIRS = frozenset((row[0], second) for row in _RARELY_NEXT.split() for second in row[2:])
+_HEXADECIMAL = re.compile(r"[\da-f]{8,}|[\dA-F]{8,}")
 _LOCATION = re.compile(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
 _SPACED = re.compile(r"(?<![;,])\s")
 _COMPOUND = re.compile(r"""[\w.-]+=|[{\[]\s*["'{]|[A-Z][A-Z\d-]+ \S+$""")
@@ -69,7 +60,8 @@ _SEPARATORS = re.compile(r"""[\s;,="']+""")
 _NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
 _SYMBOL = re.compile(r"[!#$%^&*@]")
 MIN_CREDENTIAL = 8
-_LONG_RUN = 16
+_LONG_RUN = 12
+_MAX_RUNS = 6
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _ID = re.compile(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
 _RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
@@ -107,14 +99,7 @@ def is_secret_number(name: str, number: int) -> bool:
 
 def is_secret_in_column(value: str, secrecy: Secrecy) -> bool:
     """Whether a cell is masked under a heading of this secrecy. Tables hold states and descriptions too."""
-    if secrecy is Secrecy.SURE:
-        return is_credential(value) or is_generated(value)
-    return is_secret(value, secrecy)
-
-
-def is_generated(value: str) -> bool:
-    """Whether it looks like a generated key or password, which may have punctuation in it."""
-    return is_random(value) or (_is_jumble(value[:JUDGED]) and " " not in value and "://" not in value)
+    return is_secret(value, Secrecy.MAYBE if secrecy is Secrecy.SURE else secrecy)
 
 
 def is_id(value: str) -> bool:
@@ -124,11 +109,6 @@ def is_id(value: str) -> bool:
 
 def is_uuid(value: str) -> bool:
     return bool(_UUID.fullmatch(value))
-
-
-def is_speakable(word: str) -> bool:
-    """Whether these letters could be a word."""
-    return bool(_VOWEL.search(word)) and not _rare_pairs(word)
 
 
 def is_placeholder(value: str) -> bool:
@@ -193,70 +173,25 @@ def _holds_credential(value: str) -> bool:
 
 
 def is_random(value: str) -> bool:
-    """Whether it looks generated: a stretch of it is letters and digits in no order that a person would choose."""
+    """Whether it looks generated, in whole or in a stretch: its characters are in no order that a person would choose."""
     bare = without_scheme(value[:JUDGED].strip())
-    if len(bare) < MIN_CREDENTIAL or _SPACED.search(bare):
+    if len(bare) < MIN_CREDENTIAL or (" " in bare and _SPACED.search(bare)) or "\n" in bare:
         return False
-    runs = _RUN.findall(bare)
+    runs = _RUN.findall(bare)[:_MAX_RUNS]
     if _LOCATION.search(bare):  # base64 may start with a slash too
-        runs = [run for run in runs if bare[0] == "/" and len(run) >= _LONG_RUN and _CASE_CHANGE.search(run)]
-    elif _is_scrambled(_PUNCTUATION.sub("", bare)):
-        return True
-    return any(map(_is_random_run, runs))
-
-
-def _is_jumble(value: str) -> bool:
-    """Whether it has letters of both cases, and most of them spell nothing that could be spoken."""
-    if len(value) < MIN_CREDENTIAL or value in (value.lower(), value.upper()):
-        return False
-    spoken = [word for word in _LONGER_WORD.findall(value) if is_speakable(word)]
-    return sum(map(len, spoken)) * 2 < sum(map(str.isalpha, value))
-
-
-def _is_scrambled(characters: str) -> bool:
-    """Whether case and digits change as often as they do by chance."""
-    if len(characters) < 11 or not _CASE_CHANGE.search(characters):
-        return False
-    return len(_ANY_CHANGE.findall(characters)) * 7 >= len(characters) and not _is_camel_case(characters)
+        is_base64 = bare[0] == "/" and _CASE_CHANGE.search(bare) and "." not in bare
+        return bool(is_base64) and is_unlike_writing(bare)
+    return is_unlike_writing(bare) or any(map(_is_random_run, runs))
 
 
 def _is_random_run(run: str) -> bool:
-    if _is_camel_case(run):
-        return False
-    if _is_unspeakable(run):
-        return True
-    if _is_mixed(run):
-        is_hex = not run.lower().strip("0123456789abcdef")
-        changes = len(_DIGIT_INSIDE.findall(run))
-        return len(run) >= _LONG_RUN or (len(run) >= MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
-    has_few_vowels = len(run) >= 20 and len(_VOWEL.findall(run)) * 4 <= len(run)
-    return has_few_vowels or (len(run) >= _LONG_RUN and bool(_CONSONANTS.search(run)))
-
-
-def _is_unspeakable(run: str) -> bool:
-    """Whether too many of its pairs of letters are ones that words don't have."""
-    rare = _rare_pairs(run)
-    return len(run) >= 10 and rare >= 3 and rare * 6 >= len(run)
-
-
-def _rare_pairs(letters: str) -> int:
-    return sum(map(_RARE_PAIRS.__contains__, itertools.pairwise(letters.lower())))
-
-
-def _is_camel_case(run: str) -> bool:
-    """Whether it is mostly words that could be spoken, as in `X509WorkloadIdentityAuth`."""
-    if not _CASE_CHANGE.search(run):
-        return False
-    spoken = [word for word in _SPELT_WORD.findall(run) if len(word) >= 3 and _VOWEL.search(word)]
-    return sum(map(len, spoken)) >= 0.82 * len(run)
-
-
-def _is_shuffled(run: str) -> bool:
-    return len(run) >= 12 and bool(_DIGIT_INSIDE.search(run)) and sum(map(str.isdigit, run)) >= 3
+    if _HEXADECIMAL.fullmatch(run):
+        return _is_mixed(run)
+    return len(run) >= _LONG_RUN and is_unlike_writing(run)
 
 
 def _is_mixed(text: str) -> bool:
-    return any(map(str.isdigit, text)) and any(map(str.isalpha, text))
+    return bool(_DIGIT.search(text) and _LETTER.search(text))
 
 
 def without_scheme(value: str) -> str:

@@ -48,6 +48,7 @@ _SURE_ENDINGS = tuple(
 _MAYBE_ENDINGS = ("csrftoken", "connectionstring")
 
 _SERVICES = "db database sql mysql pg postgres redis mongo smtp mail email ftp ssh proxy ldap user admin root login"
+_CODE_HOSTS = table("github gh gitlab azure devops")
 _KEY_KINDS = """api access private secret signing encryption license master subscription auth ssh admin jwt hmac
     openai anthropic stripe groq gemini mistral cohere sendgrid twilio azure aws"""
 # By a name's last word: the words before it that make the name a sure one.
@@ -125,7 +126,7 @@ def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
         return Secrecy.SURE
     if any(pair.endswith(_SURE_ENDINGS) for pair in joined):
         return Secrecy.MAYBE
-    if last == "pat" and before:  # a personal access token
+    if last == "pat" and before and (is_upper or before in _CODE_HOSTS):  # a personal access token
         return Secrecy.MAYBE
     if last in _MAYBE_LAST or not _MAYBE_ANYWHERE.isdisjoint(parts) or joined[-1].endswith(_MAYBE_ENDINGS):
         return Secrecy.MAYBE

@@ -210,7 +210,7 @@ class Walk:
         for index, name in enumerate(plain[:-1]):
             value = plain[index + 1]
             is_named = type(name) is str and type(value) is str and self._names[name] >= Secrecy.SURE
-            if is_named and looks.is_generated(value):
+            if is_named and looks.is_random(value):
                 plain[index + 1] = self._cell(value, Secrecy.SURE)
 
     def _cell(self, plain: Any, secrecy: Secrecy) -> Any:

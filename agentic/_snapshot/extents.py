@@ -1,0 +1,83 @@
+"""Where the values that may be generated start and end in a text of any notation."""
+
+import re
+from collections.abc import Iterator
+
+from agentic._snapshot import looks
+from agentic._snapshot.randomness import is_unlike_writing
+from agentic._snapshot.shapes import Region
+from agentic._snapshot.work import JUDGE, LOOK, Work
+
+_MAX_VALUE = 16_384
+_MAX_PASSWORD = 128
+
+ESCAPE = r"\\+(?:[nrt]|u00[\da-fA-F]{2})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
+"""An escape, such as a terminal's colour. It counts as punctuation."""
+
+# The characters of keys, and the symbols that most generated passwords keep to.
+_CHARACTER = r"[\w+/!#$%^&*@~?.-]"
+_TOKEN = re.compile(
+    rf"{ESCAPE}|((?:(?!&(?:quot|lt|gt|amp);|%2[27]){_CHARACTER}){{8,{_MAX_VALUE}}}(?:=={{0,1}}(?![\w\"']))?)", re.ASCII
+)
+_PIECE = re.compile(rf"[!-~]{{8,{_MAX_PASSWORD}}}(?![!-~])")
+_UNLIKE_WORDS = re.compile(
+    r"[A-Za-z](?:\d|(?<=[a-z])[A-Z](?![a-z]{3})|[A-Za-z]{13}|[!#$%^&*@~+?][A-Za-z\d])|\d[A-Za-z]"
+)
+_NEXT_SETTING = re.compile(
+    r"\\[nr]|</[A-Za-z]|[&;,](?:[A-Za-z_][a-z_]+\w{0,20}|[A-Z]+_[A-Z_]+|[A-Z]{3,})=|[\"'][,:][\"']"
+)
+_NEXT_PARAMETER = re.compile(r"&[A-Za-z_]+\Z")
+_LEADING_WORDS = re.compile(r"(?:[/*.~-]*[a-z]{2,12}[/.])*[/*.-]*")
+_TRAILING_WORDS = re.compile(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
+_BRACKET_OR_QUOTE = re.compile(r"""[()\[\]{}<>|"'`,;:=\\]""")
+_WRAPPING = "()[]{}<>*|\"'`,;:=\\"
+_OPENS_STRING = re.compile(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
+_EXPRESSION = re.compile(r"[\w.]*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
+_LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+
+
+def candidates(text: str, start: int, end: int, work: Work) -> Iterator[Region]:
+    """The values that start in this stretch and aren't plainly words. A long one may go on past its end."""
+    for token in _TOKEN.finditer(text, start, end + _MAX_PASSWORD):
+        if token.start() >= end:
+            return
+        work.spend(LOOK, start)
+        if token[1] and _UNLIKE_WORDS.search(token[1], 0, looks.JUDGED):
+            is_cut = token.end() == end + _MAX_PASSWORD
+            yield (_TOKEN.match(text, token.start()) or token).span() if is_cut else token.span()
+
+
+def trimmed(text: str, start: int, end: int) -> Region:
+    """A value less the words and punctuation that cling to it, as in `ann/x`, `x@host` or `x&page=2`."""
+    if text[start - 1 : start] in ("'", '"', "`") and text[start - 1] == text[end : end + 1]:
+        return start, end
+    tail = max(start, end - looks.JUDGED)
+    if text.startswith("=", end) and (parameter := _NEXT_PARAMETER.search(text, tail, end)):
+        end = parameter.start()
+    leading = _LEADING_WORDS.match(text, start, min(end, start + looks.JUDGED))
+    trailing = _TRAILING_WORDS.search(text, max(start, end - 32), end)
+    assert leading is not None and trailing is not None
+    if trailing.start() - leading.end() < looks.MIN_CREDENTIAL:
+        return start, end
+    return leading.end(), trailing.start()
+
+
+def password_at(text: str, start: int, work: Work) -> Region | None:
+    """The unspaced piece that starts here, if it is a generated password with brackets or quotes in it."""
+    piece = _PIECE.match(text, start)
+    if not piece or not _BRACKET_OR_QUOTE.search(piece[0].strip(_WRAPPING)):
+        return None
+    work.spend(JUDGE + len(piece[0]) // 4, start)
+    following = _NEXT_SETTING.search(piece[0], looks.MIN_CREDENTIAL)
+    value = piece[0][: following.start() if following else None].rstrip("\"',;.")
+    if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _OPENS_STRING.match(value) or _is_code(value):
+        return None
+    if _LONG_RUN_OR_WORD.search(value) or not is_unlike_writing(value):
+        return None
+    return start, start + len(value)
+
+
+def _is_code(value: str) -> bool:
+    """Whether it is a call or a subscript, as `b64(K[0])` is."""
+    opened = value.count("(") + value.count("[")
+    return bool(_EXPRESSION.fullmatch(value)) and opened <= value.count(")") + value.count("]")
