@@ -12,7 +12,7 @@ from agentic._snapshot.work import JUDGE, LOOK, Work
 _MAX_HEADER = 1000
 _LINE = re.compile(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
 _AFTER_HEADING = re.compile(r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n)]|:\w|\\[nrt]|</t[hd])|  | [A-Z])""")
-_NOT_A_HEADER = re.compile(r"[={}]|: ")
+_NOT_A_HEADER = re.compile(r"[={}]|: |[:(]\s*$")
 _HEADING_MARKS = " \r\"'`*[]\\"
 _QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
 # By what separates the cells: the pattern of a cell. The first that a header holds counts.
@@ -53,7 +53,7 @@ class Tables:
         text = self._text
         if start < self._done or not _AFTER_HEADING.match(text, end):
             return
-        self._work.spend(4 * LOOK, start)
+        self._work.spend(2 * LOOK, start)
         earliest = max(start - _MAX_HEADER, 0)
         if inserted := _END_OF_NAMES.match(text, end):
             first = max(text.rfind("(", earliest, start) + 1, earliest)
@@ -93,25 +93,26 @@ class Tables:
     def _cells(self, header: str, separator: str, rows: Iterator[re.Match[str]], place: Region) -> Iterator[Found]:
         pattern = _CELLS[separator]
         headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
-        self._work.spend(len(headings) * LOOK, place[0])
+        self._work.spend(JUDGE + len(headings) * LOOK, place[0])
         secret_columns = {index: self._names[name] for index, name in enumerate(headings) if self._names[name]}
-        if not secret_columns:
+        if not secret_columns or (separator == "," and sum(map(bool, headings)) < 2):
             return
+        is_spaced = not separator.strip(" ")
         for row in rows:
             cells = list(pattern.finditer(row[1]))
-            self._work.spend((2 + len(cells) // 4) * LOOK, row.start())
-            is_spaced = not separator.strip(" ")
+            self._work.spend((3 + len(cells) // 4) * LOOK, row.start())
             if is_spaced and len(cells) == len(headings) + 1 and cells[0][1].isdigit():  # a data frame's index
                 del cells[0]
-            if len(cells) <= min(secret_columns) or (not separator and len(cells) != len(headings)):
-                return
-            if not is_spaced and len(cells) == len(headings) > 1:
-                self._header = place
+            if len(cells) == len(headings):
+                self._done = row.end()
+                if not is_spaced and len(cells) > 1:
+                    self._header = place
+            elif self._done <= place[1] or not separator or len(cells) <= min(secret_columns):
+                return  # an uneven row is let pass only once there has been an even one
             for index, secrecy in secret_columns.items():
                 value = cells[index][1].strip(" \r\"'`") if index < len(cells) else ""
                 if len(value) >= looks.MIN_CREDENTIAL:
                     self._work.spend(JUDGE, row.start())
-                    if looks.is_secret_in_column(value, secrecy):
+                    if looks.is_secret_in_column(value, secrecy if separator else Secrecy.KEY):
                         start = row.start(1) + row[1].index(value, cells[index].start(1))
-                        self._done = row.end()
                         yield Found(start, start + len(value), min(secrecy, Secrecy.SURE))

@@ -16,13 +16,18 @@ ESCAPE = r"\\+(?:[nrt]|u00[\da-fA-F]{2})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);
 
 # The characters of keys, and the symbols that most generated passwords keep to.
 _CHARACTER = r"[\w+/!#$%^&*@~?.-]"
-_TOKEN = re.compile(
-    rf"{ESCAPE}|((?:(?!&(?:quot|lt|gt|amp);|%2[27]){_CHARACTER}){{8,{_MAX_VALUE}}}(?:=={{0,1}}(?![\w\"']))?)", re.ASCII
+_UNLIKE_WORDS = (
+    r"[a-z](?:\d|[A-Z](?![a-z]{2})|[a-z]{11})|[A-Z](?:\d|[A-Z][a-z]|[A-Z]{11})|\d[A-Za-z]\w|\w[!#$%^&*@~+?]\w"
 )
+_DATE = r"\d{4}-\d\d-\d\d"
+_CANDIDATE = re.compile(
+    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER}))(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,48}}?(?:{_UNLIKE_WORDS}))"
+    rf"(?!{_DATE})({_CHARACTER}+)",
+    re.ASCII,
+)
+_WHOLE = re.compile(rf"{_CHARACTER}{{0,{_MAX_VALUE}}}(?:==?(?![\w=]))?", re.ASCII)
+_ESCAPED_END = re.compile(r"&(?:quot|lt|gt|amp)\Z|%2[27]")
 _PIECE = re.compile(rf"[!-~]{{8,{_MAX_PASSWORD}}}(?![!-~])")
-_UNLIKE_WORDS = re.compile(
-    r"[A-Za-z](?:\d|(?<=[a-z])[A-Z](?![a-z]{3})|[A-Za-z]{13}|[!#$%^&*@~+?][A-Za-z\d])|\d[A-Za-z]"
-)
 _NEXT_SETTING = re.compile(
     r"\\[nr]|</[A-Za-z]|[&;,](?:[A-Za-z_][a-z_]+\w{0,20}|[A-Z]+_[A-Z_]+|[A-Z]{3,})=|[\"'][,:][\"']"
 )
@@ -32,19 +37,21 @@ _TRAILING_WORDS = re.compile(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
 _BRACKET_OR_QUOTE = re.compile(r"""[()\[\]{}<>|"'`,;:=\\]""")
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = re.compile(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
-_EXPRESSION = re.compile(r"[\w.]*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
+_EXPRESSION = re.compile(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
 _LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
 
 
 def candidates(text: str, start: int, end: int, work: Work) -> Iterator[Region]:
     """The values that start in this stretch and aren't plainly words. A long one may go on past its end."""
-    for token in _TOKEN.finditer(text, start, end + _MAX_PASSWORD):
-        if token.start() >= end:
-            return
-        work.spend(LOOK, start)
-        if token[1] and _UNLIKE_WORDS.search(token[1], 0, looks.JUDGED):
-            is_cut = token.end() == end + _MAX_PASSWORD
-            yield (_TOKEN.match(text, token.start()) or token).span() if is_cut else token.span()
+    work.spend(max(end - start, 0) // 24, start)
+    for candidate in _CANDIDATE.finditer(text[start:end]):
+        whole = _WHOLE.match(text, start + candidate.start(1))
+        assert whole is not None
+        work.spend(LOOK + len(whole[0]) // 32, start)
+        if text.startswith("(", whole.end()):  # a function's name
+            continue
+        escape = _ESCAPED_END.search(whole[0], looks.MIN_CREDENTIAL, looks.JUDGED)
+        yield whole.start(), whole.start() + escape.start() if escape else whole.end()
 
 
 def trimmed(text: str, start: int, end: int) -> Region:
@@ -67,12 +74,13 @@ def password_at(text: str, start: int, work: Work) -> Region | None:
     piece = _PIECE.match(text, start)
     if not piece or not _BRACKET_OR_QUOTE.search(piece[0].strip(_WRAPPING)):
         return None
-    work.spend(JUDGE + len(piece[0]) // 4, start)
+    work.spend(2 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], looks.MIN_CREDENTIAL)
     value = piece[0][: following.start() if following else None].rstrip("\"',;.")
     if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _OPENS_STRING.match(value) or _is_code(value):
         return None
-    if _LONG_RUN_OR_WORD.search(value) or not is_unlike_writing(value):
+    brackets = set(_BRACKET_OR_QUOTE.findall(value))
+    if _LONG_RUN_OR_WORD.search(value) or not is_unlike_writing(value, len(brackets)):
         return None
     return start, start + len(value)
 

@@ -120,8 +120,14 @@ def is_placeholder(value: str) -> bool:
         return True
     rest, references = _REFERENCE.subn("", value)
     if references:
-        return not any(map(str.isalnum, rest)) and not is_random(value)
+        return not any(map(str.isalnum, rest)) and not _is_generated_in_braces(value)
     return bool(_PLAIN_WORDS.fullmatch(value)) and len(parts := words(value)) > 1 and _is_invitation(value, parts)
+
+
+def _is_generated_in_braces(value: str) -> bool:
+    """Whether it only happens to be written as a reference, as `{a9Xk2Lm0}` does."""
+    inner = value.strip("${}()<>%")
+    return inner.isalnum() and is_random(inner)
 
 
 def is_script_variable(value: str) -> bool:

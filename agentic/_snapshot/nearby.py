@@ -15,10 +15,11 @@ from agentic._snapshot.names import MARK, Secrecy, SecretNames, table, words
 from agentic._snapshot.shapes import Region
 from agentic._snapshot.work import JUDGE, LOOK, Work
 
-_REACH = 240  # characters from a sure name to its value
-_SHORT_REACH = 48  # from any other secret name
+_REACH = 256  # characters from a sure name to its value
+_SHORT_REACH = 64  # from any other secret name
 _REACH_BACK = 112
 _MAX_LINES = 6
+_OPENERS = ('"', "'", "`", ">")
 
 _STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pwd", b"_pw", b"_pat")
 _NAME_END = re.compile(rb"[\w-]{0,40}")
@@ -30,6 +31,7 @@ _WORD = re.compile(r"[A-Za-z][A-Za-z\d]*|\d+")
 _TAG = re.compile(r"</[\w:]+>")
 
 # Of the text between a name and a value:
+_LABELLED_AS_ID = re.compile(r"""[\W_]id["']?[:=] ?["']?\Z""")
 _OWN_VALUE = re.compile(r"""["']? *[:=] *[^\s{\[|>(<!&][^\n]*?[\n,;& ]""")
 _OWN_LABEL = re.compile(r"""[A-Za-z\d]["']? *[:=]\W*\Z""")
 _NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=]""")
@@ -103,7 +105,7 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
     for start, end in heapq.merge(*(_places(lowered, stem) for stem in stems)):
         if start < done:
             continue
-        work.spend(3 * LOOK, start)
+        work.spend(4 * LOOK, start)
         before = _NAME_START_BACKWARDS.match(text[max(start - 64, 0) : start][::-1])
         assert before is not None
         done = end
@@ -112,7 +114,7 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
             start += 1
         name = text[start:end]
         if name not in names:
-            work.spend(JUDGE, start)
+            work.spend(JUDGE // 2, start)
         secrecy = names[name]
         if before["word"] and secrecy < Secrecy.SURE:  # as in "API key"
             with_word = names[before["word"][::-1] + name]
@@ -143,16 +145,21 @@ def _values_after(text: str, mention: _Mention, limit: int, work: Work) -> Itera
         return
     last: Region | None = None
     for token in extents.candidates(text, mention.end, limit, work):
+        work.spend(2 * LOOK, mention.start)
+        if _is_plainly_unrelated(text, mention, token):
+            continue
         gap = _plain(text[last[1] if last else mention.end : token[0]])
-        work.spend(JUDGE // 2 + len(gap) // 16, mention.start)
+        work.spend(JUDGE + len(gap) // 8, mention.start)
         if "\0" in gap or MARK in gap or gap.count("\n") > _MAX_LINES:
             return
         said = _words(gap)
         if last and not _LINKS.issuperset(said):
             return
-        if _is_called_other(gap, said) or not (is_sure or _LINKS.issuperset(said)):
+        if not is_sure and not (gap and _LINKS.issuperset(said)):
+            return
+        if _is_called_other(gap, said):
             continue
-        work.spend(2 * JUDGE, mention.start)
+        work.spend(3 * JUDGE, mention.start)
         start, end = extents.trimmed(text, *token)
         value = text[start:end]
         if _IN_PATH.match(text[token[0] : token[1]][: looks.JUDGED]) and looks.is_id(value.partition("/")[0]):
@@ -162,6 +169,18 @@ def _values_after(text: str, mention: _Mention, limit: int, work: Work) -> Itera
         if _is_value_after(text, (start, end), gap, said, is_sure):
             last = (start, end)
             yield last
+
+
+def _is_plainly_unrelated(text: str, mention: _Mention, token: Region) -> bool:
+    """A quick answer for most of a log: an id, or a word in the middle of a later line that nothing presents."""
+    start, end = token
+    if _LABELLED_AS_ID.search(text, max(start - 8, mention.end), start):
+        return True
+    if text.find("\n", mention.end, start) < 0 or _LINE_END.match(text, end):
+        return False
+    lead = text[max(start - 16, mention.end) : start]
+    last_word = "".join(_WORD.findall(lead)[-1:])
+    return not lead.endswith(_OPENERS) and last_word.lower() not in _LINKS
 
 
 def _plain(gap: str) -> str:
@@ -195,20 +214,19 @@ def _is_value_after(text: str, region: Region, gap: str, said: list[str], is_sur
     start, end = region
     value = text[start : min(end, start + looks.JUDGED)]
     is_direct = _LINKS.issuperset(said)
-    is_quoted = gap.endswith(('"', "'", "`", ">")) and text[end : end + 1] in "\"'`<\\"
+    is_quoted = gap.endswith(_OPENERS) and text[end : end + 1] in "\"'`<\\"
     if not looks.is_random(value):  # a password that a person chose
         is_chosen = is_sure and ((is_quoted and len(gap) <= 2 and "," not in gap) or gap == " is ")
         return is_chosen and looks.is_credential(value)
     is_linked = is_direct or said[-1] in _LINKS
-    ends_line = bool(_LINE_END.match(text, end))
-    if looks.is_placeholder(value) or ("\n" in gap and not (is_linked or is_quoted or ends_line)):
+    if looks.is_placeholder(value):
         return False
     if not looks.is_id(value):
         return True
     if not is_sure or (looks.is_uuid(value) and not gap.strip(" ().,")):  # "token 9f3c…" mostly says which one
         return False
     if gap.rstrip(" ").endswith("\n"):  # not the first word of a log's next line
-        return ends_line
+        return bool(_LINE_END.match(text, end))
     is_logged_field = gap.endswith("=") and not is_linked
     return not is_logged_field and (is_linked or bool(_PRESENTS_VALUE.search(gap)))
 
@@ -220,13 +238,13 @@ def _value_before(text: str, mention: _Mention, earliest: int, work: Work) -> It
     earliest = max(
         earliest, mention.start - _REACH_BACK, text.rfind("\0", max(mention.start - _REACH_BACK, 0), mention.start) + 1
     )
-    work.spend(2 * LOOK, mention.start)
+    work.spend(LOOK, mention.start)
     if not _POINTS_TO_NAME.search(text, max(earliest, mention.start - 48), mention.start):
         return
     tokens = [token for token in extents.candidates(text, earliest, mention.start, work) if token[1] <= mention.start]
     if not tokens:
         return
-    work.spend(JUDGE, mention.start)
+    work.spend(2 * JUDGE, mention.start)
     start, end = extents.trimmed(text, *tokens[-1])
     lead = _plain(text[max(start - 24, 0) : start]).rpartition("\n")[2]
     gap = _plain(text[end : mention.start])
@@ -235,7 +253,7 @@ def _value_before(text: str, mention: _Mention, earliest: int, work: Work) -> It
     is_field = label == "value" and _NAMING.issuperset(said[-1:]) and not re.search(r"[}>]|- ", gap)
     if label in _OTHER_VALUES or label in _OWNERS or ("\n" in gap and not is_field) or not _POINTS_TO_NAME.search(gap):
         return
-    work.spend(2 * JUDGE, mention.start)
+    work.spend(3 * JUDGE, mention.start)
     value = text[start:end]
     if _IN_PATH.match(text[tokens[-1][0] : tokens[-1][1]]) and looks.is_id(value.partition("/")[0]):
         return

@@ -13,7 +13,8 @@ import string
 _MAX_LENGTH = 64  # more characters than these don't change the answer
 _MIN_EVIDENCE = 8  # bits
 _MIN_EVIDENCE_EACH = 0.6  # bits for each character
-_BITS_PER_SYMBOL = 2
+_BITS_PER_SYMBOL = 3  # for each different one
+_BITS_PER_LONE_LETTER = 3  # as the b in AbC
 
 # By letter: the bits, as a hexadecimal digit, that each of a to z takes after it in a word.
 # They are counted from the distinct words in the source of Python's standard library.
@@ -34,17 +35,23 @@ _KINDS = {"lower": string.ascii_lowercase, "upper": string.ascii_uppercase, "dig
 _NEXT_KIND = {
     "start": {"lower": 1.0, "upper": 1.5, "digit": 2.0},
     "lower": {"lower": 0.2, "upper": 3.5, "digit": 5.5},
-    "upper": {"lower": 1.0, "upper": 1.0, "digit": 5.0},
+    "upper": {"lower": 0.7, "upper": 1.5, "digit": 5.0},
     "digit": {"lower": 4.5, "upper": 4.0, "digit": 0.5},
 }
 _ALPHABETS = [(re.compile(f"[{characters}]"), len(characters)) for characters in _KINDS.values()]
 _PUNCTUATION = re.compile(r"[^A-Za-z0-9]+")
 _SYMBOL = re.compile(r"(?<=.)[!#$%^&*@~+?]")
+_LONE_LETTER = re.compile(r"[A-Z\d][a-z](?=[A-Z\d])")
+_ALGORITHM = re.compile(r"pbkdf2|pkcs\d+|hmac|ecdsa|sha-?(?:256|384|512)|x509|base64|oauth2?", re.IGNORECASE)
 
 
-def is_unlike_writing(value: str) -> bool:
-    """Whether chance explains these characters far better than writing does."""
-    value = value[:_MAX_LENGTH]
+def is_unlike_writing(value: str, other_symbols: int = 0) -> bool:
+    """Whether chance explains these characters far better than writing does.
+
+    Brackets and quotes say nothing, as code is full of them. A caller that has ruled code out counts them as
+    `other_symbols`.
+    """
+    value = _ALGORITHM.sub(" ", value[:_MAX_LENGTH])
     if value.isupper():
         value = value.lower()
     spaced = " " + _PUNCTUATION.sub(" ", value).strip()
@@ -53,7 +60,8 @@ def is_unlike_writing(value: str) -> bool:
     if alphabet <= len(string.digits):
         return False
     as_writing = sum(map(_bits_by_pair().__getitem__, itertools.pairwise(spaced)))
-    as_writing += _BITS_PER_SYMBOL * len(_SYMBOL.findall(value))
+    as_writing += _BITS_PER_SYMBOL * (len(set(_SYMBOL.findall(value))) + other_symbols)
+    as_writing += _BITS_PER_LONE_LETTER * len(_LONE_LETTER.findall(value))
     return as_writing - length * math.log2(alphabet) >= max(_MIN_EVIDENCE, length * _MIN_EVIDENCE_EACH)
 
 

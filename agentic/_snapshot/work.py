@@ -22,7 +22,7 @@ def steps_to_read(text: str, position: int) -> int:
     """What judging the value at this position costs for its length. Only its start is ever judged."""
     piece = _UNSPACED.match(text, position)
     assert piece is not None
-    return len(piece[0]) // 3
+    return len(piece[0]) // 2
 
 
 class OutOfWorkError(Exception):
