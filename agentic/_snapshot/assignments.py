@@ -9,13 +9,13 @@ from agentic._snapshot import literals
 from agentic._snapshot.names import Secrecy, SecretNames, table
 from agentic._snapshot.work import JUDGE, LOOK, Work, steps_to_read
 
-_NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{3,64})"
+_NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{2,64})"
 _CLOSING = r"""(?P<closing>\\{0,7}["'])?\]?"""
 _ANNOTATION = r"(?:: [\w|\[\]., ]{1,40}(?= = ))?"
 _SIGN = r"(?P<sign>[ \t]{0,32}(?:={1,3}>?|:[=-]?)[ \t]{0,32})"
 _ASSIGNMENT = re.compile(_NAME + _CLOSING + _ANNOTATION + _SIGN, re.ASCII)
 # The same from the right, with the character that may make the name an escape's end or a URL's parameter.
-_BEFORE_SIGN = rb"""[ \t"'\]\\]{0,40}([\w-]{3,64}[\\?&;]?)"""
+_BEFORE_SIGN = rb"""[ \t"'\]\\]{0,40}([\w-]{2,64}[\\?&;]?)"""
 _NAMES_BACKWARDS = [(":", re.compile(b":" + _BEFORE_SIGN)), ("=", re.compile(b"=" + _BEFORE_SIGN))]
 _QUERY_STARTS = ("?", "&", "&amp;", "\\u0026")
 _FEW_NAMES = 8
@@ -35,7 +35,7 @@ class Found(NamedTuple):
 
 def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     """The secrets that the text assigns. Code, placeholders and prose aren't among them."""
-    if not (secret_names := _secret_names(text, names)):
+    if not (secret_names := _secret_names(text, names, work)):
         return
     done = 0
     for match in _assignments(text, secret_names, work):
@@ -60,7 +60,7 @@ def _is_plainly_none(match: re.Match[str]) -> bool:
     return value is not None and (value[0] in _CONSTANTS or value[0] == match["name"])
 
 
-def _secret_names(text: str, names: SecretNames) -> set[str]:
+def _secret_names(text: str, names: SecretNames, work: Work) -> set[str]:
     """Most texts have none. Reading backwards from each sign shows that far sooner than trying every word."""
     backwards = bytearray(text, "utf-8", "replace")
     backwards.reverse()
@@ -68,11 +68,11 @@ def _secret_names(text: str, names: SecretNames) -> set[str]:
     for sign, pattern in _NAMES_BACKWARDS:
         for found in set(pattern.findall(backwards)) if sign in text else ():
             name = found[::-1].decode()
-            if name[0] in "\\?&;":
+            has_lead = name[0] in "\\?&;"
+            if has_lead:
                 name = _without_lead(name)
-                if names.in_query(name):
-                    secret.add(name)
-            elif names[name]:
+            if names.in_query(name) if has_lead else names[name]:
+                work.spend(JUDGE, len(text))
                 secret.add(name)
     return secret
 

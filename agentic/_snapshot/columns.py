@@ -11,7 +11,9 @@ from agentic._snapshot.work import JUDGE, LOOK, Work
 
 _MAX_HEADER = 1000
 _LINE = re.compile(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
-_AFTER_HEADING = re.compile(r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n)]|:\w|\\[nrt]|</t[hd])|  | [A-Z])""")
+_AFTER_HEADING = re.compile(
+    r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n]|\)\s*(?i:VALUES|FROM)|:\w|\\[nrt]|</t[hd])|  | [A-Z])"""
+)
 _NOT_A_HEADER = re.compile(r"[={}]|: |[:(]\s*$")
 _HEADING_MARKS = " \r\"'`*[]\\"
 _QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
@@ -33,6 +35,11 @@ _COPY = re.compile(r"COPY [\w.\"]+ \((.*)\) FROM")
 _TUPLE = re.compile(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
 
 
+def may_end_heading(text: str, position: int) -> bool:
+    """Whether a name that ends here is followed by what separates cells."""
+    return bool(_AFTER_HEADING.match(text, position))
+
+
 class Tables:
     """The tables of one text. Each is read once, however many secret names its header has."""
 
@@ -51,7 +58,7 @@ class Tables:
     def under(self, start: int, end: int) -> Iterator[Found]:
         """The secrets of the table, if the name at this place is in the header of one."""
         text = self._text
-        if start < self._done or not _AFTER_HEADING.match(text, end):
+        if start < self._done or not may_end_heading(text, end):
             return
         self._work.spend(2 * LOOK, start)
         earliest = max(start - _MAX_HEADER, 0)

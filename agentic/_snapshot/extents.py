@@ -21,8 +21,8 @@ _UNLIKE_WORDS = (
 )
 _DATE = r"\d{4}-\d\d-\d\d"
 _CANDIDATE = re.compile(
-    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER}))(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,48}}?(?:{_UNLIKE_WORDS}))"
-    rf"(?!{_DATE})({_CHARACTER}+)",
+    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER}))(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,256}}?(?:{_UNLIKE_WORDS}))"
+    rf"(?!{_DATE})({_CHARACTER}+)(?!{_CHARACTER}|\()",  # not a function's name
     re.ASCII,
 )
 _WHOLE = re.compile(rf"{_CHARACTER}{{0,{_MAX_VALUE}}}(?:==?(?![\w=]))?", re.ASCII)
@@ -35,10 +35,30 @@ _NEXT_PARAMETER = re.compile(r"&[A-Za-z_]+\Z")
 _LEADING_WORDS = re.compile(r"(?:[/*.~-]*[a-z]{2,12}[/.])*[/*.-]*")
 _TRAILING_WORDS = re.compile(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
 _BRACKET_OR_QUOTE = re.compile(r"""[()\[\]{}<>|"'`,;:=\\]""")
+_INNER_BRACKET = re.compile(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern}[\w!#$%^&*@~+?/.-]")
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = re.compile(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
 _EXPRESSION = re.compile(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
-_LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+
+
+class Lookout:
+    """Says whether a stretch of a text has any candidate. Asked in order, it reads no part much more than once."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._found = (-1, -1)
+        self._clear_until = 0
+
+    def has_candidate(self, start: int, end: int) -> bool:
+        if self._found[1] <= start and self._clear_until < end:
+            first = max(start, self._clear_until - _MAX_PASSWORD, 0)
+            last = end + 8 * _MAX_PASSWORD
+            candidate = _CANDIDATE.search(self._text[first:last])
+            if candidate:
+                self._found = (first + candidate.start(), first + candidate.end())
+            self._clear_until = self._found[0] if candidate else last - _MAX_PASSWORD
+        return self._found[0] < end and self._found[1] > start
 
 
 def candidates(text: str, start: int, end: int, work: Work) -> Iterator[Region]:
@@ -48,8 +68,6 @@ def candidates(text: str, start: int, end: int, work: Work) -> Iterator[Region]:
         whole = _WHOLE.match(text, start + candidate.start(1))
         assert whole is not None
         work.spend(LOOK + len(whole[0]) // 32, start)
-        if text.startswith("(", whole.end()):  # a function's name
-            continue
         escape = _ESCAPED_END.search(whole[0], looks.MIN_CREDENTIAL, looks.JUDGED)
         yield whole.start(), whole.start() + escape.start() if escape else whole.end()
 
@@ -69,10 +87,15 @@ def trimmed(text: str, start: int, end: int) -> Region:
     return leading.end(), trailing.start()
 
 
+def may_be_password(text: str, start: int) -> bool:
+    """A quick test for `password_at`."""
+    return bool(_INNER_BRACKET.match(text, start))
+
+
 def password_at(text: str, start: int, work: Work) -> Region | None:
     """The unspaced piece that starts here, if it is a generated password with brackets or quotes in it."""
     piece = _PIECE.match(text, start)
-    if not piece or not _BRACKET_OR_QUOTE.search(piece[0].strip(_WRAPPING)):
+    if not piece or not may_be_password(text, start):
         return None
     work.spend(2 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], looks.MIN_CREDENTIAL)

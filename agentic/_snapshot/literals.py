@@ -33,7 +33,8 @@ _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
 _FIELD = re.compile(r"\{[^{}]*\}")
-_WORD = re.compile(r"\w+", re.ASCII)
+_LONG_WORD = re.compile(r"\w{8,}", re.ASCII)
+_MAX_WORDS = 6
 _KEYWORDS = table("return continue raise await lambda yield default not new")
 
 
@@ -98,7 +99,7 @@ def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
 
 
 def _has_credential(text: str) -> bool:
-    return any(map(looks.is_credential, _WORD.findall(text)))
+    return any(map(looks.is_credential, _LONG_WORD.findall(text)[:_MAX_WORDS]))
 
 
 def _delimited(assignment: _Assignment, pattern: re.Pattern[str]) -> Region | None:
@@ -154,8 +155,8 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
         return True
     if _NUMBER.fullmatch(value) or not any(map(str.isalnum, value)) or looks.SCHEME.fullmatch(value):
         return False
-    if call := _CALL.fullmatch(word.rstrip(";")):
-        return any(looks.is_random(part) and "_" not in part for part in _WORD.findall(call[0]))
+    if _CALL.fullmatch(word.rstrip(";")):
+        return False
     if not _NAME_OR_ATTRIBUTE.fullmatch(value):
         return _is_setting(assignment, value, word) or looks.is_credential(value)
     if looks.is_random(value):

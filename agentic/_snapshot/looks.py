@@ -64,6 +64,7 @@ _LONG_RUN = 12
 _MAX_RUNS = 6
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _ID = re.compile(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
+_NAME_WITH_ID = re.compile(r"[a-z]{3,}(?:-[a-z\d]{1,12}){2,}")
 _RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
 _NAMES_A_RESOURCE = re.compile(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
 _LARGEST_VOCABULARY = 300_000  # a smaller number under `token` may be a model's token
@@ -107,8 +108,9 @@ def is_id(value: str) -> bool:
     return bool(_ID.fullmatch(value))
 
 
-def is_uuid(value: str) -> bool:
-    return bool(_UUID.fullmatch(value))
+def is_resource_id(value: str) -> bool:
+    """Whether it is a UUID, or a name such as `web-7d4b9c-x2k4p`."""
+    return bool(_UUID.fullmatch(value) or _NAME_WITH_ID.fullmatch(value))
 
 
 def is_placeholder(value: str) -> bool:

@@ -11,7 +11,7 @@ MARK = "[redacted]"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _SOURCE_FILE = re.compile(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
 # Every built-in name has one of these in it.
-_STEM = re.compile("pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection")
+_STEM = re.compile("pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified")
 _MAX_NAME = 128
 _MAX_CACHED = 20_000
 
@@ -40,7 +40,8 @@ def table(text: str) -> frozenset[str]:
 _SURE_ANYWHERE = table("password passwords passwd passphrase passcode")
 _MAYBE_ANYWHERE = table("secret secrets credential credentials")
 _SURE_LAST = table("authorization apikeys cvv otp")
-_MAYBE_LAST = table("token auth authentication cookie cookies pwd pw pin pass jwt bearer creds")
+# SQL's `IDENTIFIED BY` is among these.
+_MAYBE_LAST = table("token auth authentication cookie cookies pwd pw pin pass jwt bearer creds identified")
 # These count however they are split or joined: `PGPASSWORD`, `accessKey`. Inside a name, they make it a maybe.
 _SURE_ENDINGS = tuple(
     table("password passwd secret apikey accesskey secretkey privatekey accesstoken authtoken apitoken refreshtoken")

@@ -21,7 +21,7 @@ _REACH_BACK = 112
 _MAX_LINES = 6
 _OPENERS = ('"', "'", "`", ">")
 
-_STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pwd", b"_pw", b"_pat")
+_STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
 _NAME_END = re.compile(rb"[\w-]{0,40}")
 _NAME_START_BACKWARDS = re.compile(r"(?P<name>[\w-]{0,64})(?P<word>[ .][A-Za-z]{2,16})?", re.ASCII)
 _NO_VALUE = re.compile(r"""["']? ?[:=]? ?(?:null|None|true|false|True|False|PASSED|FAILED)\b(?! ?\|)""")
@@ -34,6 +34,9 @@ _TAG = re.compile(r"</[\w:]+>")
 _LABELLED_AS_ID = re.compile(r"""[\W_]id["']?[:=] ?["']?\Z""")
 _OWN_VALUE = re.compile(r"""["']? *[:=] *[^\s{\[|>(<!&][^\n]*?[\n,;& ]""")
 _OWN_LABEL = re.compile(r"""[A-Za-z\d]["']? *[:=]\W*\Z""")
+_NEXT_MEMBER = re.compile(r"""["'],\s*["'][\w-]+["']:""")
+_IN_URL = re.compile(r"https?:[^\s\"'<>]*\Z")
+_SAYS_WHOSE = re.compile(r" for(?: [\w.@-]+){1,3}(?::| is) ")
 _NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=]""")
 _PRESENTS_VALUE = re.compile(r"""(?:["'`>{=(\[]|[:=|>\t,] *|[^ -~]\W*|  | -[\w-]+ | /\w | \d )\Z""")
 _LINE_END = re.compile(r"""[^A-Za-z\d\n]{0,8}(?:$|[\n\x00#]|\\n|</)""")
@@ -84,6 +87,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
             next_sure = next(sure_starts, len(text))
         if mention.start < done or _NO_VALUE.match(text, mention.end):
             continue
+        work.spend(3 * LOOK, mention.start)
         yield from tables.under(mention.start, mention.end)
         is_sure = mention.secrecy >= Secrecy.SURE
         limit = min(mention.end + (_REACH if is_sure else _SHORT_REACH), next_sure, tables.end_of_header(mention.start))
@@ -101,20 +105,24 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
     stems = tuple(filter(lowered.__contains__, _STEMS + names.added_stems))
     if not stems:
         return
+    lookout = extents.Lookout(text)
     done = 0
     for start, end in heapq.merge(*(_places(lowered, stem) for stem in stems)):
         if start < done:
             continue
+        done = end
+        work.spend(2 * LOOK, start)
+        if not _may_have_value(text, start, end, lookout):
+            continue
         work.spend(4 * LOOK, start)
         before = _NAME_START_BACKWARDS.match(text[max(start - 64, 0) : start][::-1])
         assert before is not None
-        done = end
         start -= len(before["name"])
         if text[start - 1 : start + 1] in ("\\n", "\\t"):
             start += 1
-        name = text[start:end]
+        name = text[start:end].rstrip("0123456789")
         if name not in names:
-            work.spend(JUDGE // 2, start)
+            work.spend(JUDGE, start)
         secrecy = names[name]
         if before["word"] and secrecy < Secrecy.SURE:  # as in "API key"
             with_word = names[before["word"][::-1] + name]
@@ -124,6 +132,14 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
             secrecy = Secrecy.SURE
         if secrecy:
             yield _Mention(start, end, secrecy)
+
+
+def _may_have_value(text: str, start: int, end: int, lookout: extents.Lookout) -> bool:
+    """Most names in code and prose have nothing near them that could be a generated value."""
+    if lookout.has_candidate(start - _REACH_BACK, end + _REACH) or columns.may_end_heading(text, end):
+        return True
+    sign = _SIGN.match(text, end)
+    return sign is not None and extents.may_be_password(text, sign.end())
 
 
 def _places(lowered: bytes, stem: bytes) -> Iterator[Region]:
@@ -155,7 +171,7 @@ def _values_after(text: str, mention: _Mention, limit: int, work: Work) -> Itera
         said = _words(gap)
         if last and not _LINKS.issuperset(said):
             return
-        if not is_sure and not (gap and _LINKS.issuperset(said)):
+        if not is_sure and not (gap and (_LINKS.issuperset(said) or _SAYS_WHOSE.fullmatch(gap))):
             return
         if _is_called_other(gap, said):
             continue
@@ -206,8 +222,10 @@ def _is_called_other(gap: str, said: list[str]) -> bool:
         return True
     if label in _OWNERS and not (said[0] in ("for", "of") and (said[-1] != label or gap.endswith(": "))):
         return True
-    is_next_field = said[-1] not in _LINKS and _OWN_LABEL.search(gap) and _OWN_VALUE.match(gap)
-    return bool(is_next_field or _NEXT_ENTRY.search(gap))
+    is_next_field = (
+        said[-1] not in _LINKS and _OWN_LABEL.search(gap) and (_OWN_VALUE.match(gap) or _NEXT_MEMBER.search(gap))
+    )
+    return bool(is_next_field or _NEXT_ENTRY.search(gap) or _IN_URL.search(gap[-128:]))
 
 
 def _is_value_after(text: str, region: Region, gap: str, said: list[str], is_sure: bool) -> bool:
@@ -223,8 +241,10 @@ def _is_value_after(text: str, region: Region, gap: str, said: list[str], is_sur
         return False
     if not looks.is_id(value):
         return True
-    if not is_sure or (looks.is_uuid(value) and not gap.strip(" ().,")):  # "token 9f3c…" mostly says which one
+    if not is_sure:
         return False
+    if looks.is_resource_id(value):  # "API key 123e4567-…" mostly says which one
+        return is_quoted or (is_linked and bool(gap.strip(" ().,")))
     if gap.rstrip(" ").endswith("\n"):  # not the first word of a log's next line
         return bool(_LINE_END.match(text, end))
     is_logged_field = gap.endswith("=") and not is_linked
