@@ -72,7 +72,7 @@ def _secret_names(text: str, names: SecretNames, work: Work) -> set[str]:
             if has_lead:
                 name = _without_lead(name)
             if names.in_query(name) if has_lead else names[name]:
-                work.spend(JUDGE, len(text))
+                work.spend(JUDGE, len(text))  # no part of the text is to blame
                 secret.add(name)
     return secret
 

@@ -39,7 +39,7 @@ _INNER_BRACKET = re.compile(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pa
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = re.compile(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
 _EXPRESSION = re.compile(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
-_LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
 
 
 class Lookout:

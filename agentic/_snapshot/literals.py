@@ -32,7 +32,6 @@ _NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A
 _CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
 _NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
-_FIELD = re.compile(r"\{[^{}]*\}")
 _LONG_WORD = re.compile(r"\w{8,}", re.ASCII)
 _MAX_WORDS = 6
 _KEYWORDS = table("return continue raise await lambda yield default not new")
@@ -94,7 +93,7 @@ def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
     is_sentence = " " in value.strip() and _SENTENCE.search(value)
     is_markup = quoted["quote"] == "`"
     if (is_template or is_sentence or is_markup) and assignment.secrecy is Secrecy.SURE:
-        return _has_credential(_FIELD.sub(" ", value))
+        return False
     return _is_secret(assignment, value) and not looks.SCHEME.fullmatch(value)
 
 
@@ -159,8 +158,6 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
         return False
     if not _NAME_OR_ATTRIBUTE.fullmatch(value):
         return _is_setting(assignment, value, word) or looks.is_credential(value)
-    if looks.is_random(value):
-        return True
     is_variable = "." in value or "_" in value or "->" in value or "::" in value
     is_numbered_word = (
         len(value) >= 6 and not value.isalpha() and value.isalnum() and looks.CODE_WORDS.isdisjoint(words(value))

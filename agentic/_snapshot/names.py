@@ -121,6 +121,8 @@ def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
     if not _SURE_ANYWHERE.isdisjoint(parts):
         is_about_one = last in _EVENTS or parts[0] == "has" or (parts[0] == "test" and not is_upper)
         return Secrecy.MAYBE if is_about_one else Secrecy.SURE
+    if parts == ("accesskey",):  # mostly HTML's keyboard shortcut
+        return Secrecy.MAYBE
     if last in _SURE_LAST or before in _SURE_AFTER.get(last, ()):
         return Secrecy.SURE
     if joined[-1].endswith(_SURE_ENDINGS) or (last == "pass" and before and is_upper):

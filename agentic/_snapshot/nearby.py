@@ -26,6 +26,9 @@ _NAME_END = re.compile(rb"[\w-]{0,40}")
 _NAME_START_BACKWARDS = re.compile(r"(?P<name>[\w-]{0,64})(?P<word>[ .][A-Za-z]{2,16})?", re.ASCII)
 _NO_VALUE = re.compile(r"""["']? ?[:=]? ?(?:null|None|true|false|True|False|PASSED|FAILED)\b(?! ?\|)""")
 _SIGN = re.compile(r"""["']?(?: {0,32}[:=] {1,32}|[:=]| {1,32})""")
+_BEFORE_PLAIN_VALUE = re.compile(
+    r"""\\?["']? ?[:=] ?(?:\\?["'](?=[\w+/=.-]{8,256}\\?["'])|(?=[\w+/=.-]{8,256}(?:\s|$)))"""
+)
 _ESCAPE = re.compile(extents.ESCAPE)
 _WORD = re.compile(r"[A-Za-z][A-Za-z\d]*|\d+")
 _TAG = re.compile(r"</[\w:]+>")
@@ -37,20 +40,21 @@ _OWN_LABEL = re.compile(r"""[A-Za-z\d]["']? *[:=]\W*\Z""")
 _NEXT_MEMBER = re.compile(r"""["'],\s*["'][\w-]+["']:""")
 _IN_URL = re.compile(r"https?:[^\s\"'<>]*\Z")
 _SAYS_WHOSE = re.compile(r" for(?: [\w.@-]+){1,3}(?::| is) ")
-_NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=]""")
+_FAR_FROM_WORDS = re.compile(r"""(?:[^\w\s\\"'] ?){5}["']?\Z""")
+_NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=](?!\S*[Vv]alue["']>)""")
 _PRESENTS_VALUE = re.compile(r"""(?:["'`>{=(\[]|[:=|>\t,] *|[^ -~]\W*|  | -[\w-]+ | /\w | \d )\Z""")
 _LINE_END = re.compile(r"""[^A-Za-z\d\n]{0,8}(?:$|[\n\x00#]|\\n|</)""")
 _IN_PATH = re.compile(r"(?:[~.]{0,2}/|\w+\.\w+/)(?:[a-z][\w.-]*/){2}|.*\.[a-z]{2,4}\Z")
 
 # Of the text between a value and a name that follows it:
-_POINTS_TO_NAME = re.compile(r"\b(?:is|as|for|in|into|name|key|forKey)\b|[#(|>]|//|<-", re.IGNORECASE)
+_POINTS_TO_NAME = re.compile(r"\b(?:is|as|for|in|into|name|key|forKey)\b|[#(|>—–]|//|<-|==|'s\b", re.IGNORECASE)
 _HAS_VALUE = re.compile(r"""["']? *[:=] *\S""")
 
 # These lead from a name to its value.
 _LINKS = table(
     """it s here is was are be to as now with by set using use value values val default defaults fallback equals
     string str text plain plaintext literal data content cdata new old current the your my our example return
-    identified bearer basic or and else td dd code span b strong pre div p br ist lautet est es secret"""
+    input enter echo v identified bearer basic or and else td dd code span b strong pre div p br ist lautet est es secret"""
 )
 # These say that the value after them is something else than a secret.
 _OTHER_VALUES = table(
@@ -72,8 +76,11 @@ class _Mention(NamedTuple):
     secrecy: Secrecy
 
 
-def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
-    """The generated values that stand near a secret name, or in its column."""
+def find(text: str, names: SecretNames, work: Work, settled: set[int]) -> Iterator[Found]:
+    """The generated values that stand near a secret name, or in its column.
+
+    `settled` has the starts of the values that are masked already. A name right before one needs no other value.
+    """
     mentions = list(_mentions(text, names, work))
     if not mentions:
         return
@@ -86,6 +93,8 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         while next_sure <= mention.start:
             next_sure = next(sure_starts, len(text))
         if mention.start < done or _NO_VALUE.match(text, mention.end):
+            continue
+        if (sign := _BEFORE_PLAIN_VALUE.match(text, mention.end)) and sign.end() in settled:
             continue
         work.spend(3 * LOOK, mention.start)
         yield from tables.under(mention.start, mention.end)
@@ -111,7 +120,7 @@ def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
         if start < done:
             continue
         done = end
-        work.spend(2 * LOOK, start)
+        work.spend(3 * LOOK, start)
         if not _may_have_value(text, start, end, lookout):
             continue
         work.spend(4 * LOOK, start)
@@ -218,7 +227,8 @@ def _is_called_other(gap: str, said: list[str]) -> bool:
         return False
     label = next((word for word in reversed(said[-2:]) if word not in ("is", "was")), "")
     is_on_own_line = "\n" in gap and not _WORD.search(gap.rpartition("\n")[2])
-    if label in _OTHER_VALUES and not (is_on_own_line and not _OWN_LABEL.search(gap)):
+    is_set_apart = _FAR_FROM_WORDS.search(gap) or (is_on_own_line and not _OWN_LABEL.search(gap))
+    if label in _OTHER_VALUES and not is_set_apart:
         return True
     if label in _OWNERS and not (said[0] in ("for", "of") and (said[-1] != label or gap.endswith(": "))):
         return True

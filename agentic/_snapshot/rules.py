@@ -115,14 +115,17 @@ class Rules:
 
     def _by_name(self, text: str, names: SecretNames, work: Work) -> Iterator[assignments.Found]:
         """The secrets that a name in the text gives away."""
+        settled = set()
         if ":" in text or "=" in text:
-            yield from assignments.find(text, names, work)
+            for found in assignments.find(text, names, work):
+                settled.add(found.start)
+                yield found
             if names.builtin:
                 yield from manifests.find(text, work)
         if "-" in text or "V" in text:
             yield from commands.find(text, names, work)
         if len(text) > looks.MIN_CREDENTIAL:
-            yield from nearby.find(text, names, work)
+            yield from nearby.find(text, names, work, settled)
 
     def docstring(self, text: str) -> str:
         """Only whole keys are masked in a docstring: it is an instruction, and may well speak of passwords."""

@@ -11,7 +11,7 @@ CHARACTERS_PER_STEP = 3
 # What each piece of work costs, in steps.
 LOOK = 1
 """To pass a word, or a match that needs no judging."""
-JUDGE = 12
+JUDGE = 14
 """To judge a value."""
 
 

@@ -40,7 +40,7 @@ def digest(number):
     return hashlib.sha256(str(number).encode()).hexdigest()[:32]
 
 
-@pytest.mark.parametrize("piece", ["token:{", ";password=x", "password a1b2 ", "mysql -p "])
+@pytest.mark.parametrize("piece", ["token:{", ";password=x", "password a1b2c3d4 ", "mysql -p "])
 def test_the_rest_of_a_text_past_the_limit_is_masked_and_its_start_is_read_by_every_rule(piece):
     text = f"start <password>{RANDOM}</password>\n{'plain words ' * 50}{piece * (SIZE // len(piece))} the end"
     masked = recorded(text)
@@ -56,7 +56,7 @@ def test_many_short_texts_share_one_limit():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
-@pytest.mark.parametrize("piece", ["token:{", "password a1b2 "])
+@pytest.mark.parametrize("piece", ["token:{", "password a1b2c3d4 "])
 def test_a_text_far_past_the_limit_is_recorded_under_a_cap_on_memory_and_time(piece):
     done = subprocess.run([sys.executable, "-c", CAPPED, piece], capture_output=True, text=True, check=True)
     assert done.stdout == "[redacted]\n"
@@ -86,6 +86,11 @@ def test_a_long_table_of_passwords_keeps_its_other_columns():
     masked = recorded("\n".join(["id,email,password", *rows]))
     assert masked.count("@example.com,[redacted]") >= 4990
     assert masked.endswith("4999,user4999@example.com,[redacted]")
+
+
+def test_a_long_list_of_accounts_keeps_all_but_their_keys():
+    rows = [{"id": number, "email": f"user{number}@example.com", "api_key": digest(number)} for number in range(1000)]
+    assert json.loads(recorded(json.dumps(rows))) == [row | {"api_key": "[redacted]"} for row in rows]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -115,6 +115,9 @@ SECRET_TEXTS = [
     f"aws configure set aws_secret_access_key «{RANDOM}/K7MDENG+bPx»",
     f"The API key for staging is «{HEX}».",
     f"«{RANDOM}» is your new password",
+    f"CREATE USER ann IDENTIFIED BY '«{RANDOM}»';",
+    f"API keys:\n- «{RANDOM}»\n- «{RANDOM[::-1]}»",
+    "pw=«hunter22»",
     # columns
     f"id,password,commit\n{UUID},«{RANDOM}»,{HEX}\n2,«{RANDOM[::-1]}»,{HEX}\n3,n/a,{HEX}",
     f"| id | API key |\n|---|---|\n| {HEX} | «{RANDOM}» |\n| 2 | `«{RANDOM[::-1]}»` |",
@@ -207,6 +210,13 @@ ORDINARY_TEXTS = [
     f"password_hash_algorithm uses PBKDF2WithHmacSHA256 since {HEX}",
     f"id,has_password,commit\n{UUID},yes,{HEX}",
     "kind: Deployment\ndata:\n  a: blue\nenvFrom: the Secret",
+    f'{{"subject": "Reset my password", "author": "{RANDOM}", "thread": "{HEX}"}}',
+    f"See the API key guide at https://docs.example/d/{RANDOM}/edit",
+    f"invalid password (correlation: {UUID})",
+    "Warning  Failed  secret not found: web-7d4b9c6f5-x2k4p",
+    f"{HEX[:9]} (HEAD -> main) Add the password form\n{HEX[9:18]} (origin/main) Start",
+    "from .project_api_key import ProjectAPIKey, OAuth2Config, BetaBase64PDFSource",
+    '<a href="next.html" accesskey="n">',
     "ssh://deploy-production-user@git.example/x",
     # schemas
     '{"password": {"type": "string"}, "api_key": "string"}',
