@@ -10,6 +10,7 @@ from agentic._snapshot.shapes import Region
 from agentic._snapshot.work import JUDGE, LOOK, Work
 
 _MAX_HEADER = 1000
+_ENOUGH_SECRETS = 8  # below so many, a column's cells need no judging
 _LINE = re.compile(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
 _AFTER_HEADING = re.compile(
     r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n]|\)\s*(?i:VALUES|FROM)|:\w|\\[nrt]|</t[hd])|  | [A-Z])"""
@@ -105,6 +106,7 @@ class Tables:
         if not secret_columns or (separator == "," and sum(map(bool, headings)) < 2):
             return
         is_spaced = not separator.strip(" ")
+        found = dict.fromkeys(secret_columns, 0)
         for row in rows:
             cells = list(pattern.finditer(row[1]))
             self._work.spend((3 + len(cells) // 4) * LOOK, row.start())
@@ -118,8 +120,15 @@ class Tables:
                 return  # an uneven row is let pass only once there has been an even one
             for index, secrecy in secret_columns.items():
                 value = cells[index][1].strip(" \r\"'`") if index < len(cells) else ""
-                if len(value) >= looks.MIN_CREDENTIAL:
-                    self._work.spend(JUDGE, row.start())
-                    if looks.is_secret_in_column(value, secrecy if separator else Secrecy.KEY):
-                        start = row.start(1) + row[1].index(value, cells[index].start(1))
-                        yield Found(start, start + len(value), min(secrecy, Secrecy.SURE))
+                if self._is_secret(value, secrecy if separator else Secrecy.KEY, found[index], row.start()):
+                    found[index] += 1
+                    start = row.start(1) + row[1].index(value, cells[index].start(1))
+                    yield Found(start, start + len(value), min(secrecy, Secrecy.SURE))
+
+    def _is_secret(self, value: str, secrecy: Secrecy, found_above: int, position: int) -> bool:
+        if len(value) < looks.MIN_CREDENTIAL:
+            return False
+        if found_above >= _ENOUGH_SECRETS and secrecy >= Secrecy.SURE and " " not in value and not value.isalpha():
+            return True
+        self._work.spend(JUDGE, position)
+        return looks.is_secret_in_column(value, secrecy)

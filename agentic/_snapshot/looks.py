@@ -181,7 +181,7 @@ def _holds_credential(value: str) -> bool:
 
 
 def is_random(value: str) -> bool:
-    """Whether it looks generated, in whole or in a stretch: its characters are in no order that a person would choose."""
+    """Whether it looks generated, in whole or in a stretch."""
     bare = without_scheme(value[:JUDGED].strip())
     if len(bare) < MIN_CREDENTIAL or (" " in bare and _SPACED.search(bare)) or "\n" in bare:
         return False

@@ -52,9 +52,9 @@ _HAS_VALUE = re.compile(r"""["']? *[:=] *\S""")
 
 # These lead from a name to its value.
 _LINKS = table(
-    """it s here is was are be to as now with by set using use value values val default defaults fallback equals
-    string str text plain plaintext literal data content cdata new old current the your my our example return
-    input enter echo v identified bearer basic or and else td dd code span b strong pre div p br ist lautet est es secret"""
+    """it s here is was are be to as now with by set using use value values val v default defaults fallback equals
+    string str text plain plaintext literal data content cdata new old current the your my our example return input
+    enter echo identified bearer basic or and else td dd code span b strong pre div p br ist lautet est es secret"""
 )
 # These say that the value after them is something else than a secret.
 _OTHER_VALUES = table(

@@ -133,7 +133,7 @@ class Walk:
         # As in `["Authorization", …]`; but it may as well be a list of two fields' names.
         if len(plain) == 2 and type(plain[0]) is str and (secrecy := self._names[plain[0]]):
             plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
-        if len(plain) > 1 and type(plain[0]) is list and _is_header(plain[0]):
+        if len(plain) > 1 and _is_header(plain[0]):
             self._mask_columns(plain[0], plain[1:])
         elif 2 < len(plain) <= _MAX_WORDS and type(plain[0]) is str:
             self._mask_after_names(plain)
@@ -301,9 +301,9 @@ def _member(pairs: Iterable[tuple[Any, Any]], key: str) -> str:
     return next((item for other, item in pairs if type(other) is str and other == key and type(item) is str), "")
 
 
-def _is_header(row: list[Any]) -> bool:
+def _is_header(row: Any) -> bool:
     """Whether it could be the names of columns, and not the first of some pairs of a name and a value."""
-    return all(type(name) is str and name != MARK for name in row)
+    return type(row) is list and all(type(name) is str and name != MARK for name in row)
 
 
 def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:

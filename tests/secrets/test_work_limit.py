@@ -82,10 +82,10 @@ def test_ordinary_text_that_is_dense_with_secret_names_stays_whole(line):
 
 
 def test_a_long_table_of_passwords_keeps_its_other_columns():
-    rows = [f"{number},user{number}@example.com,{digest(number)}" for number in range(5000)]
+    rows = [f"{number},user{number}@example.com,{digest(number)}" for number in range(15_000)]
     masked = recorded("\n".join(["id,email,password", *rows]))
-    assert masked.count("@example.com,[redacted]") >= 4990
-    assert masked.endswith("4999,user4999@example.com,[redacted]")
+    assert masked.count("@example.com,[redacted]") == 15_000
+    assert masked.endswith("14999,user14999@example.com,[redacted]")
 
 
 def test_a_long_list_of_accounts_keeps_all_but_their_keys():
