@@ -185,6 +185,8 @@ def is_random(value: str) -> bool:
     bare = without_scheme(value[:JUDGED].strip())
     if len(bare) < MIN_CREDENTIAL or (" " in bare and _SPACED.search(bare)) or "\n" in bare:
         return False
+    if _HEXADECIMAL.fullmatch(bare):
+        return _is_mixed(bare)
     runs = _RUN.findall(bare)[:_MAX_RUNS]
     if _LOCATION.search(bare):  # base64 may start with a slash too
         is_base64 = bare[0] == "/" and _CASE_CHANGE.search(bare) and "." not in bare
