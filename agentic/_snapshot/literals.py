@@ -14,12 +14,12 @@ _QUOTED = re.compile(
     r"""[\[(]?(?P<prefix>[bfru]{0,2})(?P<quote>\\{0,7}["'`])"""
     r"""(?P<value>(?:(?!(?P=quote))(?:\\.|[^\n\x00])){0,16384})"""
 )
-_BARE = re.compile(r"""(?:[^\s"'`\\\x00]|\\(?![nr"'\\]))+""")
+_BARE = re.compile(r"""(?:[^\s"'`\\\x00]+|\\(?![nr"'\\]))+""")
 _IN_QUERY = re.compile(r"""[^\s"'`&#<>\\\x00]+""")
 _IN_CONNECTION_STRING = re.compile(  # in braces, or with spaces if another setting follows
     r"""\{[^{}\n\x00]+\}|[^\s"';\\\x00]+(?: [^\n"';=\\\x00]{1,128}(?=;[A-Za-z ]{1,40}=))?"""
 )
-_REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]|\\(?![nr"'\\]))+""")
+_REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]+|\\(?![nr"'\\]))+""")
 _NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w-]{0,40}=")
 _LINE_END = re.compile(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")
 _LINE_BREAK = re.compile(r"[\n\x00]|\\n")
