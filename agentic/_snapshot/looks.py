@@ -3,10 +3,10 @@
 Only the start of a long value is judged, so no answer costs more than a constant.
 """
 
-import itertools
 import re
 
 from agentic._snapshot.names import Secrecy, table, words
+from agentic._snapshot.randomness import is_unlike_writing
 
 JUDGED = 256
 SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
@@ -38,36 +38,36 @@ CODE_WORDS = table(
     "str string bytes type field provider callback config key keys token tokens secret password pass pwd value input"
 )
 """The last words of types' and variables' names: `SecretStr`, `newPassword`."""
+_SCRIPT_WORDS = CODE_WORDS | table("hash hashed digest salt encrypted plain data arg param result")
 _DOLLAR_NAME = re.compile(r"\$([A-Za-z]+)")
 _NO_VALUES = table(
     """string str bytes text int integer number float bool boolean object any none null nil undefined true false
-    required optional redacted hidden masked unset empty missing todo"""
+    required optional redacted hidden masked unset empty missing todo
+    passed failed skipped approved denied granted rejected pending expired revoked invalid enabled disabled"""
 )
 
 _PLAIN_WORDS = re.compile(r"[A-Za-z _.-]+")
 _RUN = re.compile(r"[A-Za-z\d]{6,}", re.ASCII)
+_DIGIT = re.compile(r"\d")
+_LETTER = re.compile(r"[^\W\d_]")
 _DIGIT_INSIDE = re.compile(r"[A-Za-z]\d+[A-Za-z]")
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]")
-_ANY_CHANGE = re.compile(r"[a-z][A-Z]|\d[A-Za-z]")
-_PUNCTUATION = re.compile(r"[^A-Za-z\d]+")
-_SPELT_WORD = re.compile(r"[A-Z]?[a-z]{2,}")
-_LONGER_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
-_VOWEL = re.compile(r"[aeiouy]", re.IGNORECASE)
-_CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
-# By letter: those that hardly ever follow it in a word. About two in five of a random text's pairs are among them.
-_RARELY_NEXT = """a:jq b:fghkqvwxz c:bgjqwxz d:hjkqwxz e:j f:bghjkmnqvwxz g:bfjkpqvwxyz h:bcfghjkpqvwxz i:hijqwy
-    j:bcdfghjklmnpqrtvwxyz k:bfhjkmpqvxz l:ghjqrwxz m:fghjqrvwxz n:jqxz o:jqz p:bgjmnqvxz q:abcdefghijklmnopqrstvwxyz
-    r:hjqxz s:jxz t:gjqx u:hjkquvwxyz v:bcdfghjklmnpqrstuvwxyz w:bfgjkmpqtuvwxyz x:bdfghjkmnoqruvwxyz y:ghjkqvwxyz
-    z:bcdfgjklmnpqrstvwxyz"""
-_RARE_PAIRS = frozenset((row[0], second) for row in _RARELY_NEXT.split() for second in row[2:])
+_HEXADECIMAL = re.compile(r"[\da-f]{8,}|[\dA-F]{8,}")
 _LOCATION = re.compile(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
 _SPACED = re.compile(r"(?<![;,])\s")
 _COMPOUND = re.compile(r"""[\w.-]+=|[{\[]\s*["'{]|[A-Z][A-Z\d-]+ \S+$""")
 _SEPARATORS = re.compile(r"""[\s;,="']+""")
 _NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
 _SYMBOL = re.compile(r"[!#$%^&*@]")
-_MIN_CREDENTIAL = 8
-_LONG_RUN = 16
+MIN_CREDENTIAL = 8
+_LONG_RUN = 12
+_MAX_RUNS = 6
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+_ID = re.compile(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
+_NAME_WITH_ID = re.compile(r"[a-z]{3,}(?:-[a-z\d]{1,12}){2,}")
+_RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
+_NAMES_A_RESOURCE = re.compile(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
+_LARGEST_VOCABULARY = 300_000  # a smaller number under `token` may be a model's token
 
 
 def is_secret(value: str, secrecy: Secrecy) -> bool:
@@ -81,6 +81,38 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
     return secrecy is Secrecy.KEY and is_random(value)
 
 
+def is_secret_under(name: str, value: str, secrecy: Secrecy) -> bool:
+    """As `is_secret`, with what this name says of numbers and of plain words."""
+    if secrecy is Secrecy.MAYBE and len(value) <= 20 and value.isdecimal():
+        return is_secret_number(name, max(int(value), 10 ** (len(value) - 1))) or is_credential(value)
+    if secrecy is Secrecy.SURE and _NAMES_A_RESOURCE.fullmatch(name) and _RESOURCE_NAME.fullmatch(value):
+        return is_random(value)  # `secret: my-tls-cert` says where the secret is kept
+    return is_secret(value, secrecy)
+
+
+def is_secret_number(name: str, number: int) -> bool:
+    """Whether a number under this maybe name is a secret, and not a count, a time or a GPIO pin."""
+    last = words(name)[-1:]
+    if last in (("pin",), ("pw",), ("pwd",)):
+        return number >= 1000
+    return last == ("token",) and number > _LARGEST_VOCABULARY
+
+
+def is_secret_in_column(value: str, secrecy: Secrecy) -> bool:
+    """Whether a cell is masked under a heading of this secrecy. Tables hold states and descriptions too."""
+    return is_secret(value, Secrecy.MAYBE if secrecy is Secrecy.SURE else secrecy)
+
+
+def is_id(value: str) -> bool:
+    """Whether it is written as hashes and ids are: `9f3c1e7a`, a UUID, `req_8Zt3vLw0`, `web-7d4b9c-x2k4p`."""
+    return bool(_ID.fullmatch(value))
+
+
+def is_resource_id(value: str) -> bool:
+    """Whether it is a UUID, or a name such as `web-7d4b9c-x2k4p`."""
+    return bool(_UUID.fullmatch(value) or _NAME_WITH_ID.fullmatch(value))
+
+
 def is_placeholder(value: str) -> bool:
     """Whether it only stands for a secret: `${TOKEN}`, `<your key>`, `Bearer %s`, `xxxx`, `string`."""
     if len(value) > JUDGED:
@@ -90,14 +122,20 @@ def is_placeholder(value: str) -> bool:
         return True
     rest, references = _REFERENCE.subn("", value)
     if references:
-        return not any(map(str.isalnum, rest)) and not is_random(value)
+        return not any(map(str.isalnum, rest)) and not _is_generated_in_braces(value)
     return bool(_PLAIN_WORDS.fullmatch(value)) and len(parts := words(value)) > 1 and _is_invitation(value, parts)
+
+
+def _is_generated_in_braces(value: str) -> bool:
+    """Whether it only happens to be written as a reference, as `{a9Xk2Lm0}` does."""
+    inner = value.strip("${}()<>%")
+    return inner.isalnum() and is_random(inner)
 
 
 def is_script_variable(value: str) -> bool:
     """Whether a script would mean a variable by it, as by `$INPUT` or `$dbPassword`, and not by `$uperman`."""
     variable = _DOLLAR_NAME.fullmatch(value)
-    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in CODE_WORDS))
+    return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in _SCRIPT_WORDS))
 
 
 def _is_invitation(value: str, parts: tuple[str, ...]) -> bool:
@@ -127,7 +165,7 @@ def is_credential(value: str) -> bool:
     if is_random(value) or _holds_credential(value[:JUDGED].strip()):
         return True
     bare = without_scheme(value[:JUDGED].strip())
-    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(value):
+    if len(bare) < MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(value):
         return False
     if SCHEME.match(value):
         return not (bare.isalpha() and bare[1:].islower())
@@ -143,70 +181,27 @@ def _holds_credential(value: str) -> bool:
 
 
 def is_random(value: str) -> bool:
-    """Whether it looks generated: a stretch of it is letters and digits in no order that a person would choose."""
+    """Whether it looks generated, in whole or in a stretch."""
     bare = without_scheme(value[:JUDGED].strip())
-    if len(bare) < _MIN_CREDENTIAL or _SPACED.search(bare):
+    if len(bare) < MIN_CREDENTIAL or (" " in bare and _SPACED.search(bare)) or "\n" in bare:
         return False
-    runs = _RUN.findall(bare)
+    if _HEXADECIMAL.fullmatch(bare):
+        return _is_mixed(bare)
+    runs = _RUN.findall(bare)[:_MAX_RUNS]
     if _LOCATION.search(bare):  # base64 may start with a slash too
-        runs = [run for run in runs if bare[0] == "/" and len(run) >= _LONG_RUN and _CASE_CHANGE.search(run)]
-    elif _is_scrambled(_PUNCTUATION.sub("", bare)):
-        return True
-    return any(map(_is_random_run, runs))
-
-
-def is_jumble(value: str) -> bool:
-    """Whether it has letters of both cases, and most of them spell nothing that could be spoken."""
-    if len(value) < _MIN_CREDENTIAL or value in (value.lower(), value.upper()):
-        return False
-    spoken = [word for word in _LONGER_WORD.findall(value) if _VOWEL.search(word) and not _rare_pairs(word)]
-    return sum(map(len, spoken)) * 2 < sum(map(str.isalpha, value))
-
-
-def _is_scrambled(characters: str) -> bool:
-    """Whether case and digits change as often as they do by chance."""
-    if len(characters) < 11 or not _CASE_CHANGE.search(characters):
-        return False
-    return len(_ANY_CHANGE.findall(characters)) * 7 >= len(characters) and not _is_camel_case(characters)
+        is_base64 = bare[0] == "/" and _CASE_CHANGE.search(bare) and "." not in bare
+        return bool(is_base64) and is_unlike_writing(bare)
+    return is_unlike_writing(bare) or any(map(_is_random_run, runs))
 
 
 def _is_random_run(run: str) -> bool:
-    if _is_camel_case(run):
-        return False
-    if _is_unspeakable(run):
-        return True
-    if _is_mixed(run):
-        is_hex = not run.lower().strip("0123456789abcdef")
-        changes = len(_DIGIT_INSIDE.findall(run))
-        return len(run) >= _LONG_RUN or (len(run) >= _MIN_CREDENTIAL and (is_hex or changes >= 2)) or _is_shuffled(run)
-    has_few_vowels = len(run) >= 20 and len(_VOWEL.findall(run)) * 4 <= len(run)
-    return has_few_vowels or (len(run) >= _LONG_RUN and bool(_CONSONANTS.search(run)))
-
-
-def _is_unspeakable(run: str) -> bool:
-    """Whether too many of its pairs of letters are ones that words don't have."""
-    rare = _rare_pairs(run)
-    return len(run) >= 10 and rare >= 3 and rare * 6 >= len(run)
-
-
-def _rare_pairs(letters: str) -> int:
-    return sum(map(_RARE_PAIRS.__contains__, itertools.pairwise(letters.lower())))
-
-
-def _is_camel_case(run: str) -> bool:
-    """Whether it is mostly words that could be spoken, as in `X509WorkloadIdentityAuth`."""
-    if not _CASE_CHANGE.search(run):
-        return False
-    spoken = [word for word in _SPELT_WORD.findall(run) if len(word) >= 3 and _VOWEL.search(word)]
-    return sum(map(len, spoken)) >= 0.82 * len(run)
-
-
-def _is_shuffled(run: str) -> bool:
-    return len(run) >= 12 and bool(_DIGIT_INSIDE.search(run)) and sum(map(str.isdigit, run)) >= 3
+    if _HEXADECIMAL.fullmatch(run):
+        return _is_mixed(run)
+    return len(run) >= _LONG_RUN and is_unlike_writing(run)
 
 
 def _is_mixed(text: str) -> bool:
-    return any(map(str.isdigit, text)) and any(map(str.isalpha, text))
+    return bool(_DIGIT.search(text) and _LETTER.search(text))
 
 
 def without_scheme(value: str) -> str:
