@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ from opentelemetry.trace import Link, Status
 from agentic._otel import content_free
 from agentic._snapshot import CUT, MARK, Snapshotter, decode, fit
 from agentic_exporters.otlp.item import NAME_BYTES, cut_text
+from agentic_exporters.support.interruptions import suppress
 
 
 def scrubbed(span: ReadableSpan, snapshotter: Snapshotter, with_content: bool, limit: int) -> ReadableSpan:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
@@ -10,6 +9,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agentic_exporters.otlp.item import Outcome, Verdict
+from agentic_exporters.support.interruptions import suppress
 
 MAX_BODY = 64 << 10
 # Web frameworks fill an empty answer with its status's name.
