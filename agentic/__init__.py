@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from agentic._llm.instrument import instrument
-from agentic._llm.tools import TurnLimitError
+from agentic._integrations.instrument import instrument
+from agentic._runtime.tools import TurnLimitError
 from agentic._tracing.current import current
 from agentic._tracing.propagation import inject, resume, session
 from agentic._tracing.threads import bind
 from agentic._tracing.tracer import configure, flush
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.stored import LoadError
 from agentic._tree.usage import Reply, Usage
+from agentic._values.parts import LoadError
 from agentic.context import Context, load
 from agentic.function import agentic_function
 from agentic.runtime import Runtime

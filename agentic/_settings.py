@@ -14,7 +14,8 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 from opentelemetry.trace import TracerProvider
 
 from agentic import _checks as check
-from agentic._snapshot import Limits, Readers, Redactor, Rules, Snapshotter
+from agentic._secrets import Redactor, Rules
+from agentic._values import Limits, Readers, Snapshotter
 from agentic_exporters.otlp.destination import PROTOCOLS, Destination
 from agentic_exporters.otlp.item import Limits as QueueLimits
 from agentic_exporters.support.guard import warn_once

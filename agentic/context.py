@@ -16,8 +16,8 @@ from agentic._store.saving import save
 from agentic._tree.marks import LogLine, Score
 from agentic._tree.node import Node
 from agentic._tree.query import Query, Render
-from agentic._tree.stored import whole
 from agentic._tree.view import view, view_causes, view_fidelity, view_marks, view_model_call
+from agentic._values.parts import whole
 
 
 @dataclass(eq=False, repr=False)

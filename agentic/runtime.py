@@ -5,15 +5,15 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapp
 from typing import TYPE_CHECKING, Any
 
 from agentic._checks import between
-from agentic._llm.dispatch import USE_ASYNC, Dispatch, Source, as_pieces, in_thread, not_async
-from agentic._llm.media import Block
-from agentic._llm.request import Request
+from agentic._formats.media import Block
+from agentic._runtime.dispatch import USE_ASYNC, Dispatch, Source, as_pieces, in_thread, not_async
+from agentic._runtime.request import Request
 from agentic._tracing.model_call import recording
 from agentic._tree.messages import Prompt
 from agentic._tree.usage import Reply
 
 if TYPE_CHECKING:
-    from agentic._llm.tools.loop import ToolLoop
+    from agentic._runtime.tools.loop import ToolLoop
 
 Content = str | Sequence[Block]
 Tools = Sequence[Callable[..., Any]]
@@ -180,6 +180,6 @@ class Runtime:
         source = Source(self._call, self._async_call, self._stream, self._async_stream)
         if not tools and history is None:
             return Dispatch(request, self.provider, source)
-        from agentic._llm.tools.loop import ToolLoop
+        from agentic._runtime.tools.loop import ToolLoop
 
         return ToolLoop(request, self.provider, source, tools or (), [] if history is None else history, max_turns)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic import _checks as check
-from agentic._llm.instrument import instrument, watch_requests
-from agentic._replay.alike import Comparer, Ignored
+from agentic._integrations.instrument import instrument, watch_requests
+from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.processes import watch_processes
 from agentic._replay.replay import Replay, Tools
-from agentic._snapshot.left_out import NotRecorded
 from agentic._tracing.tracer import tracer
+from agentic._values.left_out import NotRecorded
 from agentic.context import Context, load
 from agentic_exporters.support.interruptions import raise_if_interruption
 

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings
-from agentic._snapshot import decode
+from agentic._values import decode
 from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.forwarder import Forwarder, Prepared
 from agentic_exporters.otlp.item import Limits

@@ -11,7 +11,7 @@ from opentelemetry.trace import Link, SpanContext, SpanKind, Status, TraceFlags
 
 from agentic._otel import semconv, to_spans
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node, Origin
+from agentic._tree.node import Node, RunHeader
 from agentic_exporters.otlp.item import Draft
 
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
@@ -21,7 +21,7 @@ def _ids(trace_id: str, span_id: str) -> SpanContext:
     return SpanContext(int(trace_id or "0", 16), int(span_id or "0", 16), False, TraceFlags(TraceFlags.SAMPLED))
 
 
-def saved_spans(root: Node, origin: Origin, stopped: float, limit: int) -> Iterator[ReadableSpan]:
+def saved_spans(root: Node, origin: RunHeader, stopped: float, limit: int) -> Iterator[ReadableSpan]:
     """Calls that never ended end at `stopped`. `limit` bounds each attribute."""
     resource = (
         Resource(origin.resource) if origin.resource else Resource.create({"service.name": origin.service or "agentic"})

@@ -9,7 +9,8 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Link, Status
 
 from agentic._otel import content_free
-from agentic._snapshot import CUT, MARK, Snapshotter, decode, fit
+from agentic._secrets import CUT, MARK
+from agentic._values import Snapshotter, decode, fit
 from agentic_exporters.otlp.item import NAME_BYTES, cut_text
 from agentic_exporters.support.interruptions import suppress
 

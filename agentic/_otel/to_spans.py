@@ -5,13 +5,13 @@ from typing import Any, Protocol
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode
 
 from agentic._otel import semconv
-from agentic._snapshot import decode, encode, fit, items_mark
 from agentic._tree.llm_call import LLMCall, snapshot, snapshots
 from agentic._tree.marks import Marks, Score
 from agentic._tree.messages import text_part
 from agentic._tree.node import Code, Node
-from agentic._tree.stored import split, whole
 from agentic._tree.view import shows_values, view, view_error, view_model_call, view_session
+from agentic._values import decode, encode, fit, items_mark
+from agentic._values.parts import split, whole
 from agentic_exporters.otlp.item import Draft
 
 Attributes = dict[str, Any]

@@ -3,9 +3,9 @@
 import re
 
 from agentic._render.outline import arguments, milliseconds, plain
-from agentic._snapshot import cut_text, encode, one_line
 from agentic._tree.node import Node
 from agentic._tree.view import Audience, view, view_error
+from agentic._values import cut_text, encode, one_line
 
 HEADER = "Execution Context (most recent call last):"
 CURRENT = "  <-- Current Call"

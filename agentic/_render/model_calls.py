@@ -6,10 +6,10 @@ from operator import ne
 from typing import Any
 
 from agentic._render.units import dollars, duration
-from agentic._snapshot import decode
 from agentic._tree.llm_call import LLMCall, parts_of, snapshots
 from agentic._tree.messages import Part
-from agentic._tree.stored import preview
+from agentic._values import decode
+from agentic._values.parts import preview
 
 
 def pretty(value: object) -> str:

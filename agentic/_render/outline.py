@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
-from agentic._snapshot import MARK, decode, encode, one_line
+from agentic._secrets import MARK
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import MAX_LOGS
 from agentic._tree.node import Node
-from agentic._tree.stored import Stored, preview, whole
 from agentic._tree.view import Audience, view, view_error, view_marks
+from agentic._values import decode, encode, one_line
+from agentic._values.parts import Stored, preview, whole
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
 _VALUE_CHARS = 100

@@ -5,10 +5,10 @@ import sys
 from types import SimpleNamespace
 from typing import Any
 
-from agentic._llm.intercept import InterceptorError
-from agentic._snapshot.classes import class_member, compiled_base
+from agentic._runtime.intercept import InterceptorError
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic._values.classes import class_member, compiled_base
 from agentic_exporters.support.interruptions import suppress
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentic._replay.format2_results import annotated_classes
-from agentic._snapshot.classes import full_name
+from agentic._values.classes import full_name
 from agentic_exporters.support.interruptions import suppress
 
 _SCRIPTS = ("__main__", "__mp_main__")

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from agentic._snapshot.readers import is_pydantic_model, stored_attribute, type_name
+from agentic._values.readers import is_pydantic_model, stored_attribute, type_name
 from agentic_exporters.support.interruptions import suppress
 
 

@@ -14,9 +14,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from agentic._replay.errors import NotRestorable
-from agentic._snapshot import MARK, Form
-from agentic._snapshot.classes import class_member
-from agentic._snapshot.readers import is_pydantic_model
+from agentic._secrets import MARK
+from agentic._values import Form
+from agentic._values.classes import class_member
+from agentic._values.readers import is_pydantic_model
 from agentic._wrapping.target import signature_of, unpartial
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from agentic._replay.errors import was_cancelled
 from agentic._replay.labels import Labels
-from agentic._replay.order import identity, tell_apart
+from agentic._replay.order import assign_unique_ids, identity
 from agentic._replay.playback import finish_reason, what_is_missing
 from agentic._replay.stand_ins import has_gaps
 from agentic._replay.tool_use import AskedTool, ToolUse
-from agentic._snapshot import CUT, MARK
+from agentic._secrets import CUT, MARK
 from agentic._tree.llm_call import LLMCall, snapshot, snapshots
-from agentic._tree.node import Node, Origin
+from agentic._tree.node import Node, RunHeader
 
 HELD_BACK = "agentic.NewCallError"
 """The `error_type` of a new call at which a recovery has stopped."""
@@ -27,8 +27,8 @@ class SavedRun:
     """Why its file may lack calls. Empty if it has them all."""
 
     @property
-    def origin(self) -> Origin:
-        return self.root.recorded.origin or Origin()
+    def origin(self) -> RunHeader:
+        return self.root.recorded.origin or RunHeader()
 
 
 @dataclass(eq=False)
@@ -74,7 +74,7 @@ class History:
 
     def __init__(self, runs: list[SavedRun]) -> None:
         roots = [run.root for run in runs]
-        tell_apart(roots)
+        assign_unique_ids(roots)
         self.runs = runs
         self.tool_use = ToolUse(roots)
         self.labels = Labels()
@@ -151,7 +151,7 @@ class _Outcome:
     def __init__(self, root: Node, tools: set[Node]) -> None:
         self.root = root
         nodes = list(root.walk())
-        sources = set((root.recorded.origin or Origin()).failed_at)
+        sources = set((root.recorded.origin or RunHeader()).failed_at)
         self._sources = {node for node in nodes if node.span_id in sources}
         self._fatal = {each for node in self._sources for each in (node, *node.ancestors())}
         starts = [node.start_time for node in nodes if node in tools]

@@ -8,15 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from agentic._replay import format2_digests
-from agentic._replay.alike import Comparer, is_same_line, is_whole
-from agentic._snapshot import MARK, decode
-from agentic._snapshot.content import ContentReader
-from agentic._snapshot.digests import CLOSURE, FUNCTION, SEALED, UNREADABLE, by_top_name, hashes, seal, top_name
-from agentic._snapshot.libraries import top_package
-from agentic._snapshot.readers import Readers
+from agentic._replay.comparison import Comparer, is_same_line, is_whole
+from agentic._secrets import MARK
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
+from agentic._values import decode
+from agentic._values.content import ContentReader
+from agentic._values.digests import CLOSURE, FUNCTION, SEALED, UNREADABLE, by_top_name, hashes, seal, top_name
+from agentic._values.libraries import top_package
+from agentic._values.readers import Readers
 from agentic._wrapping.target import signature_of
 from agentic_exporters.support.interruptions import raise_if_interruption
 

@@ -8,15 +8,15 @@ import threading
 import time
 from itertools import islice
 
-from agentic._llm.intercept import Question
 from agentic._replay import stops
 from agentic._replay.choices import Choices, Stopper
 from agentic._replay.history import Effect, HeldCall, History
-from agentic._replay.left import ToolsLeft
 from agentic._replay.matching import LiveInputs
 from agentic._replay.order import PATIENCE, POLL, Progress, identity
 from agentic._replay.peers import are_peers
+from agentic._replay.unmatched import ToolsLeft
 from agentic._replay.unseen import UnseenTools
+from agentic._runtime.intercept import Question
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 

@@ -23,7 +23,7 @@ def identity(saved: Node | LLMCall) -> str:
     return (saved.reused if isinstance(saved, LLMCall) else saved.recorded.reused) or saved.span_id
 
 
-def tell_apart(runs: list[Node]) -> None:
+def assign_unique_ids(runs: list[Node]) -> None:
     """Give each call of these loaded runs, oldest first, an `identity` of its own.
 
     With a seeded `random`, an application's provider repeats its span ids. A call that has a used one is marked as

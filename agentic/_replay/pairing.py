@@ -5,7 +5,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 
-from agentic._replay.alike import Comparer
+from agentic._replay.comparison import Comparer
 from agentic._tree.node import Node
 
 

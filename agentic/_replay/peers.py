@@ -12,11 +12,11 @@ from types import FrameType
 from typing import Any
 
 from agentic._replay.matching import Difference, SavedInputs, is_same_qualified_name, qualified_name
-from agentic._snapshot.content import ContentReader
-from agentic._snapshot.digests import FUNCTION, hashes, top_name
-from agentic._snapshot.libraries import is_library, top_package
-from agentic._snapshot.readers import Readers
 from agentic._tracing import registry
+from agentic._values.content import ContentReader
+from agentic._values.digests import FUNCTION, hashes, top_name
+from agentic._values.libraries import is_library, top_package
+from agentic._values.readers import Readers
 
 _MAX_MEMBERS = 1000
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from agentic._llm.apis.writers import write_reply
-from agentic._llm.exchange import HTTPError, ReplyError
-from agentic._llm.intercept import Response
+from agentic._formats.writers import write_reply
+from agentic._integrations.exchange import HTTPError, ReplyError
 from agentic._replay.errors import rebuild, was_cancelled
-from agentic._snapshot import CUT, MARK
+from agentic._runtime.intercept import Response
+from agentic._secrets import CUT, MARK
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of, snapshot, snapshots
 from agentic._tree.messages import Answer, whole_reply
@@ -46,7 +46,7 @@ def what_is_missing(call: LLMCall) -> str | None:
 
 
 class Playback:
-    """An `agentic._llm.intercept.Answering`. `turn` waits until the call may end."""
+    """An `agentic._runtime.intercept.Answering`. `turn` waits until the call may end."""
 
     def __init__(self, call: LLMCall, caller: Node, turn: Waiting[None], fail: Fail) -> None:
         self._call, self._turn, self._fail, self._usage = call, turn, fail, call.usage

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
-from agentic._llm.hooks.patching import Patch
-from agentic._snapshot.libraries import is_library
+from agentic._integrations.patching import Patch
 from agentic._tracing.current import current
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
+from agentic._values.libraries import is_library
 from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True

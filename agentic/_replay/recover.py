@@ -7,22 +7,22 @@ from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 from agentic import _checks as check
-from agentic._llm.instrument import instrument, watch_requests
-from agentic._replay.alike import Comparer, Ignored
+from agentic._integrations.instrument import instrument, watch_requests
 from agentic._replay.choices import Choices
+from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History, SavedRun
 from agentic._replay.processes import watch_processes
 from agentic._replay.recovery import Recovery
 from agentic._settings import configuration
-from agentic._snapshot.left_out import NotRecorded
 from agentic._store import keys
 from agentic._store.chain import Chain
 from agentic._store.gaps import gap_in
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record
 from agentic._tracing.tracer import tracer
-from agentic._tree.node import Node, Origin
+from agentic._tree.node import Node, RunHeader
+from agentic._values.left_out import NotRecorded
 from agentic.context import load
 from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import PATIENCE, process
@@ -111,8 +111,8 @@ def _with_unknown_results(message: str, history: History, choices: Choices) -> s
     return f"{message}. Note that results names {unknown}, which no stop has named" if unknown else message
 
 
-def _origin(root: Node) -> Origin:
-    return root.recorded.origin or Origin()
+def _origin(root: Node) -> RunHeader:
+    return root.recorded.origin or RunHeader()
 
 
 def _runs(path: str, given: Node, chain: Chain) -> list[SavedRun]:
@@ -139,7 +139,7 @@ def _runs(path: str, given: Node, chain: Chain) -> list[SavedRun]:
 
 def _checked(path: str, chain: Chain) -> SavedRun:
     # Asked first: a run that dies while its file is being read may have gone on past what was read.
-    was_live = is_live(first_record(path).run or Origin(), path)
+    was_live = is_live(first_record(path).run or RunHeader(), path)
     root = load(path)
     origin = _origin(root)
     if was_live and any(node.status == "running" for node in root.walk()):

@@ -13,13 +13,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentic._llm.intercept import Answering, Question, UnrecordedRequest
 from agentic._replay import stops
-from agentic._replay.alike import Comparer
 from agentic._replay.choices import Choices, NewCallError, Stopper
+from agentic._replay.comparison import Comparer
 from agentic._replay.errors import rebuild, was_cancelled
 from agentic._replay.history import Effect, History
-from agentic._replay.left import ModelCallsLeft, ToolsLeft
 from agentic._replay.matching import LiveInputs, Matcher, SavedInputs
 from agentic._replay.new_calls import NewCalls
 from agentic._replay.order import POLL, Order, Progress, identity
@@ -29,8 +27,10 @@ from agentic._replay.requests import Requests, is_of_its_sort
 from agentic._replay.restore import NotRestorable
 from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
+from agentic._replay.unmatched import ModelCallsLeft, ToolsLeft
 from agentic._replay.unseen import UnseenTools
 from agentic._replay.unskippable import why_unskippable
+from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
 from agentic._store.chain import Chain
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.waiting import Waiting
@@ -56,7 +56,7 @@ class _LiveCall:
 
 
 class Recovery:
-    """An `agentic._llm.intercept.Interceptor` for one live run. Any thread may ask it."""
+    """An `agentic._runtime.intercept.Interceptor` for one live run. Any thread may ask it."""
 
     def __init__(self, history: History, chain: Chain, first: str, choices: Choices, comparer: Comparer) -> None:
         self._history = history

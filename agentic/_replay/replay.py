@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Literal
 
-from agentic._llm.intercept import Answering, Question, UnrecordedRequest
+from agentic._render.request_diff import unified
 from agentic._replay import stops
-from agentic._replay.alike import Comparer
+from agentic._replay.comparison import Comparer
 from agentic._replay.errors import ReplayError, was_cancelled
 from agentic._replay.matching import Difference, LiveInputs, Matcher, SavedInputs
-from agentic._replay.order import Order, Progress, identity, tell_apart
+from agentic._replay.order import Order, Progress, assign_unique_ids, identity
 from agentic._replay.pairing import Pairing, signature
 from agentic._replay.playback import Playback, await_cancelling, what_is_missing
 from agentic._replay.requests import Requests, is_of_its_sort
@@ -20,7 +20,7 @@ from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._replay.tool_use import ToolUse
 from agentic._replay.unskippable import why_unskippable
-from agentic._store.compare import unified
+from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
 from agentic._tracing.run import TracedRun, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
@@ -44,7 +44,7 @@ class _Following:
 
 
 class Replay:
-    """An `agentic._llm.intercept.Interceptor`. Any thread may ask it."""
+    """An `agentic._runtime.intercept.Interceptor`. Any thread may ask it."""
 
     def __init__(self, recorded: Node, tools: Tools, comparer: Comparer, rerun: Sequence[str], partial: bool) -> None:
         self._root = recorded
@@ -57,7 +57,7 @@ class Replay:
         self.mismatch: ReplayError | None = None
         """The first error, in case the agent catches it."""
         self._warnings: dict[str, None] = {}
-        tell_apart([recorded])
+        assign_unique_ids([recorded])
         self._tool_use = ToolUse([recorded])
         self._tool_names = {node.name for node in self._tool_use.tools}
         self._matcher = Matcher(comparer, self._tool_use.tools, self._tool_use.dispatchers)

@@ -4,19 +4,19 @@ import copy
 import json
 from dataclasses import dataclass
 
-from agentic._llm.hidden import Description, Hidden
-from agentic._llm.intercept import Question
-from agentic._llm.request import Request
 from agentic._render.entries import entry
+from agentic._render.request_diff import as_in_format_2, own_part, request_lines
 from agentic._render.summary import summarize
-from agentic._replay import alike
+from agentic._replay import comparison
 from agentic._replay.pairing import Pairing
-from agentic._snapshot.digests import SEALED, seal
-from agentic._store.compare import as_in_format_2, own_part, request_lines
+from agentic._runtime.hidden import Description, Hidden
+from agentic._runtime.intercept import Question
+from agentic._runtime.request import Request
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall, set_snapshots, snapshots
 from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
-from agentic._tree.stored import whole
+from agentic._values.digests import SEALED, seal
+from agentic._values.parts import whole
 
 Lines = list[str]
 _UNREADABLE = "Its body is compressed or streamed, so it isn't recorded, and nothing shows that it is the same"
@@ -53,7 +53,7 @@ class Requests:
     secrets. With a key, `ignore` excuses no difference that can't be seen.
     """
 
-    def __init__(self, pairing: Pairing, comparer: alike.Comparer, key: bytes | None = None) -> None:
+    def __init__(self, pairing: Pairing, comparer: comparison.Comparer, key: bytes | None = None) -> None:
         self._pairing = pairing
         self._comparer = comparer
         self._key = key
@@ -69,14 +69,14 @@ class Requests:
         then, now = self._lines(question, description, saved, recorded)
         if recorded.source == "sdk":
             self._lengths[id(recorded)] = len(then)
-        if not alike.is_same_request(then, now, saved.recorded.format):
+        if not comparison.is_same_request(then, now, saved.recorded.format):
             return False
         return not self._unseen_difference(question, description, saved, recorded)
 
     def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
         description = self._describe(question, saved, recorded)
         then, now = self._lines(question, description, saved, recorded)
-        seen = alike.difference(then, now, saved.recorded.format)
+        seen = comparison.difference(then, now, saved.recorded.format)
         return seen or self._unseen_difference(question, description, saved, recorded)
 
     def broken_assumption(self) -> str | None:
@@ -85,7 +85,9 @@ class Requests:
             live = self._pairing.live.get(sibling)
             texts = (entry(node, node.name, 0, level, 2000, "file") if node else "" for node in (sibling, live))
             then, now = (self._comparer.lines(request_lines(LLMCall(context=text))) for text in texts)
-            if not (live and live.recorded.reused) and (found := alike.difference(then, now, sibling.recorded.format)):
+            if not (live and live.recorded.reused) and (
+                found := comparison.difference(then, now, sibling.recorded.format)
+            ):
                 return f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{found}"
         return None
 

@@ -13,10 +13,11 @@ from typing import Any
 
 from agentic._replay.errors import NotRestorable, with_message
 from agentic._replay.find_class import ClassFinder
-from agentic._snapshot import MARK, classes, forms, left_out
-from agentic._snapshot.classes import ClassPlan
-from agentic._snapshot.codecs import CODECS, codec_name
-from agentic._snapshot.forms import Shape
+from agentic._secrets import MARK
+from agentic._values import classes, forms, left_out
+from agentic._values.classes import ClassPlan
+from agentic._values.codecs import CODECS, codec_name
+from agentic._values.forms import Shape
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 __all__ = ["NotRestorable", "Restorer"]

@@ -7,10 +7,11 @@ the record does nothing, so the mark in the saved call is all that tells.
 from collections.abc import Iterator
 from typing import Any
 
-from agentic._replay.alike import Comparer, between
-from agentic._snapshot import MARK, decode
+from agentic._replay.comparison import Comparer, between
+from agentic._secrets import MARK
 from agentic._tree.node import Node
 from agentic._tree.view import view
+from agentic._values import decode
 
 
 def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:

@@ -11,13 +11,14 @@ from agentic._replay import format2_results
 from agentic._replay.errors import NotRestorable, rebuild, was_cancelled
 from agentic._replay.playback import pieces_of
 from agentic._replay.restore import Restorer
-from agentic._snapshot import CUT, MARK, Fidelity, decode, errors
-from agentic._snapshot.forms import State
-from agentic._snapshot.left_out import NotRecorded
+from agentic._secrets import CUT, MARK
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node, Returns
-from agentic._tree.stored import Part, Stored, whole
+from agentic._values import Fidelity, decode, errors
+from agentic._values.forms import State
+from agentic._values.left_out import NotRecorded
+from agentic._values.parts import SharedPart, Stored, whole
 from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True
@@ -36,7 +37,7 @@ def has_gaps(stored: Stored) -> bool:
     while pending:
         if isinstance(each := pending.pop(), dict):
             pending += each.values()
-        elif isinstance(each, Part) and each not in seen:
+        elif isinstance(each, SharedPart) and each not in seen:
             seen.add(each)
             if any(ref.source not in each.sources for ref in each.refs):
                 return True

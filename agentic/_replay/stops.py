@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from agentic._replay.matching import Difference, shown
 from agentic._replay.tool_use import AskedTool
-from agentic._snapshot import encode, one_line
-from agentic._snapshot.digests import FUNCTION, top_name
-from agentic._snapshot.redactor import Redactor
+from agentic._secrets.redactor import Redactor
 from agentic._tree.node import Node
 from agentic._tree.view import view
+from agentic._values import encode, one_line
+from agentic._values.digests import FUNCTION, top_name
 
 _MAX_ARGUMENTS = 300
 _MAX_LISTED = 5

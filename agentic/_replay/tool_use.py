@@ -14,12 +14,12 @@ from typing import Any
 
 from agentic._replay.matching import is_same_qualified_name, qualified_name
 from agentic._replay.order import identity
-from agentic._snapshot import decode, encode
 from agentic._tracing import registry
 from agentic._tree.llm_call import LLMCall, parts_of, snapshots
 from agentic._tree.node import Node
-from agentic._tree.stored import whole
 from agentic._tree.tool_calls import ToolCall, tool_calls_in, without_histories
+from agentic._values import decode, encode
+from agentic._values.parts import whole
 
 _MAX_OPEN = 256
 _WORD = re.compile(r"\w+")

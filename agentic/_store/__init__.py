@@ -1,1 +1,1 @@
-"""Saved runs: their format, and how they are written, read, listed, joined and compared."""
+"""Saved runs: their format, and how they are written, read and removed."""

@@ -7,10 +7,10 @@ import weakref
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from agentic._store import catalog
+from agentic._store import log_folder
 from agentic._store.keys import FOLDER
 from agentic._store.read import first_record
-from agentic._tree.stored import LoadError
+from agentic._values.parts import LoadError
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
@@ -88,7 +88,7 @@ class Chain:
     def find_recoveries(self, since: float) -> list[str]:
         """The files of those that started after a time, oldest first. It is for runs that have lost their list."""
         found = {}
-        for path in catalog.files(self.folders):
+        for path in log_folder.files(self.folders):
             with suppress(FileNotFoundError, PermissionError, LoadError):
                 if os.path.getmtime(path) >= since - _COARSE:
                     root = first_record(path)

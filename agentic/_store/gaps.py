@@ -7,14 +7,14 @@ from collections import deque
 import msgspec
 
 from agentic._store.liveness import host, own_identity
-from agentic._tree.node import Node, Origin
+from agentic._tree.node import Node, RunHeader
 
 _BOOT = re.compile(r"[0-9a-f]{8}(?=-)")
 
 
 def gap_in(path: str, root: Node) -> str:
     """Why the file may lack calls, as a sentence about the run. Empty if it has them all."""
-    origin = root.recorded.origin or Origin()
+    origin = root.recorded.origin or RunHeader()
     if not origin.open or not any(_is_running(node) for node in root.walk()):
         return ""
     if not origin.durable:
@@ -45,7 +45,7 @@ def _has_missed_a_write(path: str) -> bool:
     return True
 
 
-def _has_restarted(origin: Origin) -> bool:
+def _has_restarted(origin: RunHeader) -> bool:
     then = _BOOT.match(origin.process)
     now = _BOOT.match(own_identity(os.getpid()))
     return origin.host == host() and then is not None and now is not None and then[0] != now[0]

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from agentic._tree.node import Origin
+from agentic._tree.node import RunHeader
 from agentic_exporters.support.interruptions import suppress
 
 _HEARTBEAT = 30.0  # a live run's journal is touched every 0.4 s
@@ -39,7 +39,7 @@ def _pid_namespace() -> str:
     return ""
 
 
-def has_process(origin: Origin, file: str) -> bool | None:
+def has_process(origin: RunHeader, file: str) -> bool | None:
     """None if that can't be told from here."""
     if origin.host != host() or not 0 < origin.pid < 1 << 31 or os.name != "posix":
         return None
@@ -61,7 +61,7 @@ def has_heartbeat(file: str) -> bool:
     return _silence(file) < _HEARTBEAT
 
 
-def is_live(origin: Origin, file: str) -> bool:
+def is_live(origin: RunHeader, file: str) -> bool:
     """A paused process has no heartbeat, so the process decides where it can be asked."""
     exists = has_process(origin, file) if origin.open else False
     return has_heartbeat(file) if exists is None else exists

@@ -5,10 +5,10 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from agentic._store import catalog, scores
+from agentic._store import log_folder, scores
 from agentic._store.keys import FOLDER, run_key
 from agentic._store.liveness import has_heartbeat, has_process
-from agentic._store.read import first_record
+from agentic._store.read import read
 from agentic._store.unrecovered import needed_since
 from agentic._tree.node import Node
 from agentic_exporters.support.interruptions import suppress
@@ -43,8 +43,9 @@ class Choice:
 
 def examine(file: str) -> Saved | None:
     """None for a file that we didn't save under this name."""
-    catalog.entry(file)  # raises if it has been cut short
-    first = first_record(file)
+    first, is_whole = log_folder.peek(file)
+    if not is_whole:
+        read(file, Node)  # raises if it has been cut short
     if os.path.islink(file) or first.run is None or f"_{first.trace_id}_{first.span_id[:8]}." not in file:
         return None
     files, view = [file], file.removesuffix(".jsonl") + ".md"
@@ -72,7 +73,7 @@ def add_scores(runs: list[Saved]) -> None:
     """Count each trace's later scores in the size of the run that they will go with, which is its last."""
     last = {}
     for run in sorted(runs, key=lambda run: run.ended):
-        last[scores.file_of(os.path.dirname(run.files[-1]), catalog.trace_id_of(run.files[-1]))] = run
+        last[scores.file_of(os.path.dirname(run.files[-1]), log_folder.trace_id_of(run.files[-1]))] = run
     for file, run in last.items():
         with suppress(FileNotFoundError, NotADirectoryError):
             run.size += os.path.getsize(file)
@@ -117,8 +118,8 @@ def unused_scores(folder: str, removed: Collection[str]) -> list[str]:
     """
     if not (scored := scores.listing(folder)):
         return []
-    kept = {catalog.trace_id_of(file) for file in catalog.files([folder]) if file not in removed}
-    gone = {catalog.trace_id_of(file) for file in removed if file.endswith(".jsonl")}
+    kept = {log_folder.trace_id_of(file) for file in log_folder.files([folder]) if file not in removed}
+    gone = {log_folder.trace_id_of(file) for file in removed if file.endswith(".jsonl")}
     return [
         scores.file_of(folder, trace_id)
         for trace_id in sorted(scored.keys() - kept)

@@ -8,17 +8,17 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import msgspec
 
-from agentic._snapshot import decode, encode
+from agentic._store.available_memory import available_memory
 from agentic._store.references import Parts
-from agentic._store.room import memory_left
 from agentic._store.schema import FORMAT, MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, PlainRecord, Record, copied
 from agentic._store.scores import with_later
 from agentic._tree.llm_call import snapshots
 from agentic._tree.marks import NO_MARKS, Marks
-from agentic._tree.node import Node, Origin, Recorded
-from agentic._tree.stored import LoadError, Stored
+from agentic._tree.node import Node, Recorded, RunHeader
 from agentic._tree.usage import total
 from agentic._tree.values import SNAPSHOT_OF, STORED_AS
+from agentic._values import decode, encode
+from agentic._values.parts import LoadError, Stored
 from agentic_exporters.support.guard import logger
 from agentic_exporters.support.interruptions import suppress
 
@@ -40,7 +40,7 @@ def read(path: str, node_class: type[N], strict: bool = True) -> N:
     if path.lower().endswith(".md"):
         raise LoadError(f"{path}: the .md is only a view; load the .jsonl beside it")
     size = os.path.getsize(path)
-    if size < _SURELY_FITS or size * _BYTES_IN_MEMORY < memory_left():
+    if size < _SURELY_FITS or size * _BYTES_IN_MEMORY < available_memory():
         with suppress(MemoryError):
             return _read(path, node_class, strict)
     first_record(path)  # raises if it is no saved run at all
@@ -75,7 +75,7 @@ def _read(path: str, node_class: type[N], strict: bool) -> N:
             found[record.path] = record  # in a journal, a later line replaces an earlier one
     if not found:
         raise LoadError(str(torn or f"{path}, line 1: the file is empty"))
-    origin = next(iter(found.values())).run or Origin()
+    origin = next(iter(found.values())).run or RunHeader()
     if torn is not None:
         if strict and not origin.open:
             raise LoadError(str(torn))
@@ -221,7 +221,7 @@ def node_from(record: Record, node_class: type[N], parent: N | None, folded: dic
     return node
 
 
-def _build(found: dict[str, Record], folded: dict[str, dict[str, Stored]], origin: Origin, node_class: type[N]) -> N:
+def _build(found: dict[str, Record], folded: dict[str, dict[str, Stored]], origin: RunHeader, node_class: type[N]) -> N:
     nodes: dict[str | None, N] = {}
     for number, record in enumerate(found.values()):
         node = nodes[record.path] = node_from(record, node_class, nodes.get(record.parent), folded[record.path])

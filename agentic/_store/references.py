@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Container
 
-from agentic._snapshot import encode
 from agentic._store.schema import Record
 from agentic._tree.llm_call import set_snapshots, snapshots
-from agentic._tree.stored import LoadError, Part, Repeat, Stored, join, members, split
 from agentic._tree.values import STORED_AS
+from agentic._values import encode
+from agentic._values.parts import LoadError, Repeat, SharedPart, Stored, join, members, split
 
 MAX_ITEMS = 1 << 24
 _MAX_PATH = 40
@@ -17,7 +17,7 @@ class Parts:
     """The parts of one file, by id. A line may refer to one on a later line."""
 
     def __init__(self) -> None:
-        self._by_id: dict[int, Part] = {}
+        self._by_id: dict[int, SharedPart] = {}
         self._recent: dict[int, list[str]] = {}
 
     def restore(self, record: Record) -> dict[str, Stored]:
@@ -65,7 +65,7 @@ class Parts:
         if length > MAX_ITEMS:
             raise LoadError(f"part {repeat.id} of `repeats` expands to more than {MAX_ITEMS:,} items")
         own = join("[", items) if nested else json
-        part = Part(repeat.id, json[0], own, nested, length, repeat.refs, self._by_id, self._recent)
+        part = SharedPart(repeat.id, json[0], own, nested, length, repeat.refs, self._by_id, self._recent)
         self._by_id[part.id] = part
         return part
 

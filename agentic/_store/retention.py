@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentic._store import catalog, prune, scores
-from agentic._tree.stored import LoadError
+from agentic._store import log_folder, prune, scores
+from agentic._values.parts import LoadError
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
@@ -107,13 +107,13 @@ class _Stored(NamedTuple):
 
 def _oldest_first(folder: str) -> list[_Stored]:
     found, scored = [], scores.listing(folder)
-    for name in sorted(filter(catalog.OWN_NAME.fullmatch, os.listdir(folder)), reverse=True):
+    for name in sorted(filter(log_folder.OWN_NAME.fullmatch, os.listdir(folder)), reverse=True):
         with suppress(FileNotFoundError):
             facts = os.stat(path := os.path.join(folder, name))
             size = facts.st_size
             with suppress(FileNotFoundError):
                 size += os.path.getsize(path.removesuffix(".jsonl") + ".md")
-            if later := scored.pop(catalog.trace_id_of(path), None):  # they go with the trace's last run
+            if later := scored.pop(log_folder.trace_id_of(path), None):  # they go with the trace's last run
                 size += later.st_size
             found.append(_Stored(facts.st_mtime, path, size, is_run=True))
     for trace_id, facts in scored.items():

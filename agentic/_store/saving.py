@@ -14,15 +14,15 @@ from agentic._settings import Settings, configuration
 from agentic._store import keys, write
 from agentic._store.liveness import host, own_identity
 from agentic._store.retention import retention
-from agentic._store.shelf import FileShelf
+from agentic._store.spill_file import SpillFile
 from agentic._tree import memory
-from agentic._tree.folding import MIN_PART
 from agentic._tree.labels import NO_LABELS
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node, Origin, Recovers
+from agentic._tree.node import Node, Recovers, RunHeader
 from agentic._tree.run import Run
-from agentic._tree.stored import whole
 from agentic._tree.view import view_labels, view_session
+from agentic._values.folding import MIN_PART
+from agentic._values.parts import size_of, whole
 from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.files.processor import saving
 from agentic_exporters.support import disk
@@ -53,7 +53,7 @@ class SavableRun(Run):
         self._evict_at_error_bytes = settings.max_run_bytes
         self._held: deque[tuple[weakref.ref[Node], LLMCall | None, int]] = deque()  # oldest first, with their bytes
         self._held_bytes = 0
-        self._shelf: FileShelf | None = None
+        self._shelf: SpillFile | None = None
         self._digest_key = os.urandom(32)
         self._searched_at = 0  # the redactor's version when the journal was last searched for secrets
         self._has_key_file = False
@@ -108,7 +108,7 @@ class SavableRun(Run):
 
     def hold(self, node: Node, holder: Node | LLMCall, real_bytes: int) -> None:
         """Count the memory of a finished call, or of one of its model calls. Past the limit, the oldest let go."""
-        size = real_bytes + sum(map(memory.size_of, memory.snapshots_of(holder)))
+        size = real_bytes + sum(map(size_of, memory.snapshots_of(holder)))
         if size < MIN_PART:
             return
         oldest = []
@@ -130,7 +130,7 @@ class SavableRun(Run):
             memory.keep_only_starts(holder, self.settings.max_prompt_chars + _MARGIN)
             return
         with saving:  # if the disk is full, the snapshots stay, as the file may yet be written
-            self._shelf = self._shelf or FileShelf(os.fspath(self.settings.log_dir))
+            self._shelf = self._shelf or SpillFile(os.fspath(self.settings.log_dir))
             for stored in memory.snapshots_of(holder):
                 memory.shelve(stored, self._shelf)
 
@@ -151,7 +151,7 @@ class SavableRun(Run):
     def _shelve_model_calls(self, node: Node, count: int) -> None:
         self.touch(node)
         self.files.journal(self)
-        self._shelf = self._shelf or FileShelf(os.fspath(self.settings.log_dir))
+        self._shelf = self._shelf or SpillFile(os.fspath(self.settings.log_dir))
         shelved = self._shelf.put(write.line(node, refer=True, call_count=count).decode())
         if node.live.shelved_calls is None:
             node.live.shelved_calls = []
@@ -269,9 +269,9 @@ class SavableRun(Run):
     def markdown(self) -> Iterable[bytes]:
         return markdown(self.root)
 
-    def _origin(self) -> Origin:
+    def _origin(self) -> RunHeader:
         labels = self.labels.labels()
-        return Origin(
+        return RunHeader(
             calls=self.started,
             errors=self.errors,
             open=self.started - self.ended + self.open_model_calls,

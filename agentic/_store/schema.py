@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from agentic._snapshot import Fidelity, Form
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks, Time
-from agentic._tree.node import Code, Kind, Node, Origin, Recorded, Returns, Status
+from agentic._tree.node import Code, Kind, Node, Recorded, Returns, RunHeader, Status
 from agentic._tree.query import Render
-from agentic._tree.stored import Count, Repeat
 from agentic._tree.usage import Usage
+from agentic._values import Fidelity, Form
+from agentic._values.parts import Count, Repeat
 
 FORMAT = 3
 MAX_LINE = 64 << 20
@@ -55,7 +55,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     captured: bool = True
     link: tuple[TraceId, SpanId] | None = None
     observed_usage: Usage | None = None
-    run: Origin | None = None
+    run: RunHeader | None = None
     llm_calls_from: int = 0
     logs_from: Count = 0
     outgoing: list[SpanId] | None = None

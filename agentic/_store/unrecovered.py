@@ -5,13 +5,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentic._snapshot import decode
 from agentic._store.keys import FOLDER
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record, read
 from agentic._tree.llm_call import parts_of, snapshot
-from agentic._tree.node import Node, Origin
-from agentic._tree.stored import LoadError
+from agentic._tree.node import Node, RunHeader
+from agentic._values import decode
+from agentic._values.parts import LoadError
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 
@@ -34,7 +34,7 @@ class _Content:
     is_caught_up: bool
 
 
-def needed_since(file: str, origin: Origin, key: str) -> float | None:
+def needed_since(file: str, origin: RunHeader, key: str) -> float | None:
     """When the run's chain was last at work, if a recovery may need this file. `key` is the run's `run_key`."""
     try:
         listed = _listed(os.path.dirname(file), origin.recovers.first if origin.recovers else key)
@@ -81,7 +81,7 @@ def _listed(folder: str, first: str) -> list[str]:
 def _attempt(file: str) -> _Attempt | None:
     try:
         first = first_record(file)
-        origin = first.run or Origin()
+        origin = first.run or RunHeader()
         return _Attempt(
             file,
             changed=os.path.getmtime(file),
@@ -98,7 +98,7 @@ def _attempt(file: str) -> _Attempt | None:
 def _content(attempt: _Attempt) -> _Content:
     try:
         root = read(attempt.file, Node)
-        recovers = (root.recorded.origin or Origin()).recovers
+        recovers = (root.recorded.origin or RunHeader()).recovers
         return _Content(any(map(_has_tool_call, root.walk())), recovers is not None and recovers.is_caught_up)
     except (OSError, LoadError):  # it can't be shown to have none
         raise_if_interruption()

@@ -8,18 +8,18 @@ from typing import Any
 
 import msgspec
 
-from agentic._snapshot import cut_text, encode, fit
 from agentic._store.read import node_from
 from agentic._store.references import Parts
 from agentic._store.schema import MAX_LINE, NODE_FIELDS, RECORDED_FIELDS, Record
 from agentic._tree.digests import view_digests
-from agentic._tree.folding import Folder
 from agentic._tree.labels import MAX_LISTED, NO_LABELS
 from agentic._tree.llm_call import CONTENT, LLMCall, snapshots
 from agentic._tree.marks import NO_MARKS, Marks
-from agentic._tree.node import Live, Node, Origin, Owner
-from agentic._tree.stored import Path, Repeat, Stored, in_file, whole
+from agentic._tree.node import Live, Node, Owner, RunHeader
 from agentic._tree.view import labels_of, shows_values, view, view_causes, view_fidelity, view_model_call
+from agentic._values import cut_text, encode, fit
+from agentic._values.folding import Folder
+from agentic._values.parts import Path, Repeat, Stored, in_file, whole
 
 _MAX_CHILDREN_BYTES = 24 << 20
 _encode = msgspec.json.Encoder().encode
@@ -42,7 +42,11 @@ def lines(root: Node) -> Iterator[bytes]:
     nodes = list(root.walk())
     statuses = Counter(node.status for node in nodes)
     origin = msgspec.structs.replace(
-        root.recorded.origin or Origin(), calls=len(nodes), errors=statuses["error"], open=statuses["running"], lost=0
+        root.recorded.origin or RunHeader(),
+        calls=len(nodes),
+        errors=statuses["error"],
+        open=statuses["running"],
+        lost=0,
     )
     if root.recorded.origin is None or origin.labels is not None:  # a loaded file that listed none stays as it was
         labels = labels_of(nodes, MAX_LISTED)
@@ -54,7 +58,7 @@ def lines(root: Node) -> Iterator[bytes]:
 
 def line(
     node: Node,
-    origin: Origin | None = None,
+    origin: RunHeader | None = None,
     journal: bool = False,
     refer: bool = False,
     folder: Folder | None = None,

@@ -9,11 +9,11 @@ from opentelemetry import context
 from opentelemetry.context import Context
 
 from agentic._settings import configuration
-from agentic._snapshot.libraries import is_library
 from agentic._tracing.current import NODE, SESSION, held
 from agentic._tracing.leases import BLOCK, Lender, open_block
 from agentic._tracing.run import run_of
 from agentic._tree.node import Node
+from agentic._values.libraries import is_library
 from agentic_exporters.support.guard import Guard
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from agentic._snapshot.digests import CLOSURE, FUNCTION, hash_of
+from agentic._values.digests import CLOSURE, FUNCTION, hash_of
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 

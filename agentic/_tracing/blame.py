@@ -1,7 +1,7 @@
 """Tells the failures that ended a run from those that it survived."""
 
-from agentic._snapshot import errors
 from agentic._tree.node import Node
+from agentic._values import errors
 
 _MAX_KNOWN = 1000
 _Key = tuple[int, type, int]

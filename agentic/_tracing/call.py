@@ -28,9 +28,9 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
-from agentic._tree.folding import MIN_PART
 from agentic._tree.node import Live, Recorded, Returns
 from agentic._tree.values import hold_weakly
+from agentic._values.folding import MIN_PART
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import interruption_in

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from agentic._snapshot import MARK, Snapshotter, decode
+from agentic._secrets import MARK
 from agentic._tree.messages import Answer, Message, Part, Prompt, url_part, with_more_extra
+from agentic._values import Snapshotter, decode
 
 Secret = Literal[True] | list[str]
 """What a tool's decorator keeps out of the record: a whole value, or what its `redact` option names."""

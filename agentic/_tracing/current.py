@@ -8,9 +8,10 @@ from typing import Any, cast
 
 from opentelemetry import context
 
+from agentic._secrets import Redactor
 from agentic._settings import configuration
-from agentic._snapshot import Redactor, Snapshotter
 from agentic._tracing.leases import BLOCK, LEASE, Lease, Lender
+from agentic._values import Snapshotter
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption

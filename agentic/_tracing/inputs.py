@@ -6,9 +6,10 @@ A rerun compares these by their digests, and doesn't skip a tool that changed th
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agentic._snapshot import CUT, MARK, Snapshotter
-from agentic._snapshot.content import MAX_ITEMS, ContentReader
-from agentic._snapshot.digests import Digest, Digester, Digests, hashes
+from agentic._secrets import CUT, MARK
+from agentic._values import Snapshotter
+from agentic._values.content import MAX_ITEMS, ContentReader
+from agentic._values.digests import Digest, Digester, Digests, hashes
 
 Bound = Callable[[], dict[str, Any]]
 """Returns the values that a callable is bound to at this moment, by name. The owner of a method is `self`."""

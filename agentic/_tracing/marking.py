@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from agentic._snapshot import decode, fit
 from agentic._tracing.clock import clock
 from agentic._tracing.current import current, is_uncaptured
 from agentic._tracing.run import run_of
 from agentic._tree.marks import MAX_ANNOTATIONS, LogLine
 from agentic._tree.node import Node
-from agentic._tree.stored import members
+from agentic._values import decode, fit
+from agentic._values.parts import members
 from agentic_exporters.support.guard import Guard, logger, warn_once
 
 MAX_TEXT = 4096

@@ -11,7 +11,6 @@ import msgspec
 from opentelemetry import context, trace
 
 from agentic._otel import to_spans
-from agentic._snapshot import Snapshotter, Yields, decode, encode
 from agentic._tracing import conversation, registry
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
 from agentic._tracing.prices import priced
@@ -22,6 +21,7 @@ from agentic._tree.llm_call import MAX_CHUNKS, LLMCall
 from agentic._tree.messages import Answer, Prompt, message_of
 from agentic._tree.node import Live, Node, Recorded
 from agentic._tree.usage import Reply, Usage, total
+from agentic._values import Snapshotter, Yields, decode, encode
 from agentic_exporters.support.guard import Guard
 
 _NOTHING = Usage(cost=0.0)

@@ -15,7 +15,6 @@ from agentic._otel import from_spans, semconv
 from agentic._otel.scrub import scrubbed
 from agentic._otel.to_spans import session_attributes
 from agentic._settings import configuration
-from agentic._snapshot import Snapshotter, decode
 from agentic._tracing import reported
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, current_context, held
 from agentic._tracing.run import TracedRun, run_of
@@ -23,6 +22,7 @@ from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.node import Node
 from agentic._tree.usage import Usage
 from agentic._tree.view import shows_values, view_session
+from agentic._values import Snapshotter, decode
 from agentic_exporters import RunProcessor
 from agentic_exporters.otlp.forwarder import Prepared
 from agentic_exporters.otlp.item import Hold

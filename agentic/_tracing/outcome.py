@@ -3,11 +3,11 @@
 from typing import Any
 
 from agentic._settings import Settings
-from agentic._snapshot import Limits, Snapshotter, Yields, errors
-from agentic._snapshot.states import EXACT, Judge, Judged, YieldedItems, state_of
 from agentic._tracing.run import TracedRun
 from agentic._tree.node import Node, Status
-from agentic._tree.stored import Stored
+from agentic._values import Limits, Snapshotter, Yields, errors
+from agentic._values.parts import Stored
+from agentic._values.states import EXACT, Judge, Judged, YieldedItems, state_of
 
 # What a rerun can be given of a tool's outcome, unless the application has set the limits on values itself.
 MAX_TOOL_BYTES = 16 << 20

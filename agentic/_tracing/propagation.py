@@ -8,7 +8,6 @@ from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from agentic._settings import configuration
-from agentic._snapshot import decode
 from agentic._tracing import concurrency
 from agentic._tracing.current import (
     MODEL_CALL,
@@ -20,6 +19,7 @@ from agentic._tracing.current import (
     current,
     current_context,
 )
+from agentic._values import decode
 from agentic_exporters.support.guard import Guard
 
 _w3c = TraceContextTextMapPropagator()

@@ -7,10 +7,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic._otel import from_spans, semconv
 from agentic._settings import Settings
-from agentic._snapshot import Snapshotter
 from agentic._tracing import conversation
 from agentic._tracing.prices import priced
 from agentic._tree.llm_call import LLMCall
+from agentic._values import Snapshotter
 
 _MAX_CONCURRENT = 512
 

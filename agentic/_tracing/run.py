@@ -6,11 +6,11 @@ from typing import Any
 
 from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
-from agentic._snapshot.digests import Digester
 from agentic._store.saving import SavableRun
 from agentic._tracing.blame import Blame
 from agentic._tracing.current import AskedCall
 from agentic._tree.node import Node
+from agentic._values.digests import Digester
 from agentic.context import Context
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard

@@ -13,8 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from agentic._otel import to_spans
 from agentic._otel.provider import Pipeline, ids
 from agentic._settings import Capture
-from agentic._snapshot import Snapshotter
-from agentic._store import catalog, scores
+from agentic._store import log_folder, scores
 from agentic._store.retention import retention
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, NodeRef, current, current_snapshotter, is_uncaptured
@@ -23,6 +22,7 @@ from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
 from agentic._tree.marks import Score
 from agentic._tree.node import Node
+from agentic._values import Snapshotter
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.interruptions import suppress
@@ -116,7 +116,7 @@ def _rate_own_run(node: Node, made: Score) -> None:
 
 
 def _look_up(trace_id: str, pipeline: Pipeline) -> _Rated:
-    first = None if pipeline.on_root else catalog.first_of_trace(os.fspath(pipeline.settings.log_dir), trace_id)
+    first = None if pipeline.on_root else log_folder.first_of_trace(os.fspath(pipeline.settings.log_dir), trace_id)
     if first is None or first.run is None:
         return _Rated(trace_id)
     capture: Capture = "none" if not first.captured else "all" if first.run.capture == "all" else "files"

@@ -5,9 +5,9 @@ from typing import Annotated, Any, TypedDict, cast, get_args
 
 from agentic import _checks as check
 from agentic._otel import to_spans
-from agentic._snapshot.libraries import top_package
 from agentic._tree.node import Code, Kind
 from agentic._tree.query import RENDERS, Query, Render, check_summarize
+from agentic._values.libraries import top_package
 
 
 class StepOptions(TypedDict, total=False):

@@ -9,7 +9,7 @@ from typing import Any
 from opentelemetry import context
 from typing_extensions import Unpack
 
-from agentic._snapshot import encodable
+from agentic._secrets import encodable
 from agentic._tracing.call import Call
 from agentic._tracing.current import NODE, current_snapshotter
 from agentic._tracing.scope import Scope

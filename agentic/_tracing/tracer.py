@@ -16,7 +16,7 @@ from agentic._otel.provider import Pipeline, Providers, ids
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings, configuration
 from agentic._tracing import concurrency
-from agentic._tracing.blocks import Blocks
+from agentic._tracing.active_scopes import ActiveScopes
 from agentic._tracing.other_spans import OtherSpans
 from agentic._tracing.run import TracedRun
 from agentic.context import Context
@@ -55,10 +55,10 @@ class Tracer:
 
     def __init__(self) -> None:
         self.saver = RunProcessor()
-        self.interceptors: Blocks[Any] = Blocks()  # `agentic._llm.intercept.Interceptor`s
+        self.interceptors: ActiveScopes[Any] = ActiveScopes()  # `agentic._runtime.intercept.Interceptor`s
         self.other_spans = OtherSpans(self.saver)
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
-        self._captures: Blocks[_Capture] = Blocks()
+        self._captures: ActiveScopes[_Capture] = ActiveScopes()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
     def pipeline(self) -> Pipeline:

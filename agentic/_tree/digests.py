@@ -1,11 +1,12 @@
 """A call's digests as a file may hold them: those of secrets are sealed."""
 
-from agentic._snapshot import MARK, decode
-from agentic._snapshot.content import ContentReader
-from agentic._snapshot.digests import UNREADABLE, Digest, by_top_name, hashes, seal, top_name
+from agentic._secrets import MARK
 from agentic._tree.node import Node
-from agentic._tree.stored import members, whole
 from agentic._tree.view import view
+from agentic._values import decode
+from agentic._values.content import ContentReader
+from agentic._values.digests import UNREADABLE, Digest, by_top_name, hashes, seal, top_name
+from agentic._values.parts import members, whole
 
 
 def view_digests(node: Node) -> tuple[dict[str, str] | None, list[str] | None]:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from agentic._snapshot import decode, encode
 from agentic._tree.messages import Message, Part, text_part
-from agentic._tree.stored import Stored, whole
 from agentic._tree.usage import Usage
+from agentic._values import decode, encode
+from agentic._values.parts import Stored, whole
 
 MAX_CHUNKS = 50_000
 RUNTIME_OPTIONS = "runtime_options"

@@ -1,24 +1,14 @@
 """How a finished call lets go of memory: of its real values, and of its snapshots or most of them."""
 
-import sys
 from typing import Any
 
-from agentic._snapshot import decode, encode, shorten
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots
 from agentic._tree.node import Node
-from agentic._tree.stored import Part, Shelf, Stored, members, whole
 from agentic._tree.values import SNAPSHOT_OF, STORED_AS
+from agentic._values import decode, encode, shorten
+from agentic._values.parts import SharedPart, SpillArea, Stored, members, whole
 
 _MIN_SHELVED = 256  # the note of where a text went takes about half of that
-
-
-def size_of(stored: "Stored | None") -> int:
-    """The bytes that a snapshot itself has in memory, without those that it refers to."""
-    if isinstance(stored, Part):
-        return size_of(stored.own) + sum(map(size_of, stored.inner.values()))
-    if isinstance(stored, dict):
-        return sum(map(size_of, stored.values()))
-    return sys.getsizeof(stored) if isinstance(stored, str) else 0
 
 
 def snapshots_of(holder: Node | LLMCall) -> list["Stored | None"]:
@@ -34,9 +24,9 @@ def drop_values(node: Node) -> None:
         vars(node).pop(name, None)
 
 
-def shelve(stored: "Stored | None", shelf: Shelf) -> None:
+def shelve(stored: "Stored | None", shelf: SpillArea) -> None:
     """Move the text of a snapshot's parts out of memory, in place. It reads as before."""
-    if isinstance(stored, Part):
+    if isinstance(stored, SharedPart):
         if isinstance(stored.own, str):
             stored.own = shelf.put(stored.own)
         for inner in stored.inner.values():

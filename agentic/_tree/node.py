@@ -11,14 +11,14 @@ import msgspec
 from typing_extensions import Self
 
 from agentic._settings import Capture, Settings
-from agentic._snapshot import Fidelity, Form, Snapshotter
-from agentic._snapshot.digests import Digests
 from agentic._tree.labels import Labels
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks
 from agentic._tree.query import Query, Render
-from agentic._tree.stored import Stored
 from agentic._tree.usage import Usage, total
+from agentic._values import Fidelity, Form, Snapshotter
+from agentic._values.digests import Digests
+from agentic._values.parts import Stored
 
 Status = Literal["running", "success", "error", "cancelled"]
 Kind = Literal["function", "agent", "tool"]
@@ -36,7 +36,7 @@ class Recovers(msgspec.Struct):
     is_caught_up: bool  # it has come to every tool call of the runs before it
 
 
-class Origin(msgspec.Struct, omit_defaults=True):
+class RunHeader(msgspec.Struct, omit_defaults=True):
     """What a saved run's first line says of the whole run."""
 
     calls: int = 0
@@ -93,7 +93,7 @@ class Recorded:
     usage: Usage | None = None  # of the subtree
     observed_usage: Usage | None = None  # what other instrumentation reported directly below it
     marks: Marks | None = None
-    origin: Origin | None = None  # of a loaded root
+    origin: RunHeader | None = None  # of a loaded root
 
 
 @dataclass(slots=True)

@@ -9,17 +9,16 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from agentic._settings import Settings
-from agentic._snapshot import Fidelity, Form
-from agentic._tree.folding import MIN_PART, Folder
 from agentic._tree.labels import MAX_SESSIONS, LabelSet
 from agentic._tree.llm_call import LLMCall, set_snapshots, snapshots, spent
 from agentic._tree.marks import MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES, NO_MARKS, LogLine, Marks, Score
-from agentic._tree.memory import size_of
 from agentic._tree.node import ChildIndex, Node, Status
-from agentic._tree.stored import Stored, whole
 from agentic._tree.tool_calls import AskedTools
 from agentic._tree.usage import Usage, total
 from agentic._tree.view import view, view_model_call
+from agentic._values import Fidelity, Form
+from agentic._values.folding import MIN_PART, Folder
+from agentic._values.parts import Stored, size_of, whole
 
 N = TypeVar("N", bound=Node)
 _number = attrgetter("recorded.number")

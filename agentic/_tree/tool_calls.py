@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentic._snapshot import decode
 from agentic._tree.llm_call import parts_of
 from agentic._tree.messages import parsed_arguments
-from agentic._tree.stored import Stored, whole
+from agentic._values import decode
+from agentic._values.parts import Stored, whole
 
 _MAX_ASKED = 256
 _MAX_NESTING = 8

@@ -10,9 +10,9 @@ import types
 import weakref
 from typing import Any
 
-from agentic._snapshot import decode
 from agentic._tree.node import Node
-from agentic._tree.stored import whole
+from agentic._values import decode
+from agentic._values.parts import whole
 
 
 class ClosesItself:

@@ -10,12 +10,12 @@ from itertools import islice
 from typing import Any, Literal, cast
 
 from agentic._settings import configuration
-from agentic._snapshot import Fidelity, Snapshotter, decode, encode
 from agentic._tree.labels import Labels, LabelSet
 from agentic._tree.llm_call import LLMCall, Snapshots, snapshots, with_snapshots
 from agentic._tree.marks import NO_MARKS, LogLine, Marks, Score
 from agentic._tree.node import Node, Owner
-from agentic._tree.stored import Stored, masked, whole
+from agentic._values import Fidelity, Snapshotter, decode, encode
+from agentic._values.parts import Stored, masked, whole
 
 _MAX_CALLERS = 16  # each view of a hand-built node reads their values again
 Audience = Literal["prompt", "person", "file", "span"]

@@ -3,14 +3,14 @@
 from collections.abc import Container
 
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node, Origin
+from agentic._tree.node import Node, RunHeader
 
 
 def cause(top: Node) -> Node | LLMCall:
     """Follows the failure down, through `raise … from`, exception groups and other processes."""
     node, blamed = top, set[str]()
     while True:
-        blamed.update((node.recorded.origin or Origin()).failed_at)
+        blamed.update((node.recorded.origin or RunHeader()).failed_at)
         child = _failed_child(node, blamed)
         if child is None:
             return failed_model_call(node) or node

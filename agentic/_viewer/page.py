@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from agentic._snapshot import encode
+from agentic._values import encode
 from agentic._viewer.trace import Trace
 
 Place = Literal["file", "notebook", "server"]

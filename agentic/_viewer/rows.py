@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 
 from agentic._render import outline
-from agentic._snapshot import encodable, encode
+from agentic._secrets import encodable
 from agentic._tree.llm_call import LLMCall, snapshots
 from agentic._tree.marks import NO_MARKS, Marks
 from agentic._tree.node import Code, Node
 from agentic._tree.usage import Usage
 from agentic._tree.view import view, view_error, view_model_call
+from agentic._values import encode
 from agentic._viewer.cause import failed_model_call
 from agentic._viewer.values import Value, Values
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from agentic._analysis.join import TraceFile, join
 from agentic._render import outline
-from agentic._snapshot import encodable
-from agentic._store.join import Part, join
-from agentic._tree.node import Node, Origin
+from agentic._secrets import encodable
+from agentic._tree.node import Node, RunHeader
 from agentic._viewer.cause import cause
 from agentic._viewer.rows import Function, Row, RowMaker
 from agentic._viewer.values import Values
@@ -47,7 +47,7 @@ class Trace(msgspec.Struct):
     parts: list[dict[str, Any]]
 
 
-def of_files(parts: list[Part]) -> Trace:
+def of_files(parts: list[TraceFile]) -> Trace:
     """The trace that these files hold, joined."""
     shares = [_share(part, label) for part, label in zip(parts, _labels([part.origin for part in parts]), strict=True)]
     return of_trees(join(parts), shares, Values())
@@ -96,11 +96,11 @@ def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
 
 
 def _recovered_id(top: Node) -> str:
-    recovers = (top.recorded.origin or Origin()).recovers
+    recovers = (top.recorded.origin or RunHeader()).recovers
     return recovers.trace_id if recovers else ""
 
 
-def _share(part: Part, label: str) -> Share:
+def _share(part: TraceFile, label: str) -> Share:
     notice = f"{part.origin.lost:,} calls of this run never reached its file." if part.origin.lost else ""
     if part.is_live:
         return Share(part.root, "running", time.time(), label, notice)
@@ -108,13 +108,13 @@ def _share(part: Part, label: str) -> Share:
     return Share(part.root, "killed", part.last_seen if is_open else part.root.end_time, label, notice)
 
 
-def _labels(origins: list[Origin]) -> list[str]:
+def _labels(origins: list[RunHeader]) -> list[str]:
     """Each one's service, with its host and its pid where the service doesn't tell the processes apart."""
     processes = {(origin.service, origin.host, origin.pid) for origin in origins}
     in_service = Counter(service for service, _, _ in processes)
     has_hosts = len({origin.host for origin in origins}) > 1
 
-    def label(origin: Origin) -> str:
+    def label(origin: RunHeader) -> str:
         if origin.service and in_service[origin.service] == 1:
             return origin.service
         words = [origin.service, origin.host if has_hosts else "", f"pid {origin.pid}" if origin.pid else ""]

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from agentic._tree.folding import Folder
-from agentic._tree.stored import Part, Stored, split, stretches, whole
+from agentic._values.folding import Folder
+from agentic._values.parts import SharedPart, Stored, split, stretches, whole
 
 Value: TypeAlias = "str | int | list[tuple[str, Value]]"
 """JSON text, the number of a part, or the members of an object."""
@@ -17,8 +17,8 @@ class Values:
     """Collects the parts that one page's values refer to. It is for loaded runs that are shown whole."""
 
     def __init__(self) -> None:
-        self._numbers: dict[Part, int] = {}
-        self._parts: list[Part] = []
+        self._numbers: dict[SharedPart, int] = {}
+        self._parts: list[SharedPart] = []
 
     def add(self, stored: Stored) -> Value:
         return self._value(stored)
@@ -28,19 +28,19 @@ class Values:
         return [{"kind": part.kind, "pieces": self._pieces(part)} for part in self._parts]
 
     def _value(self, stored: Stored) -> Value:
-        if isinstance(stored, Part):
+        if isinstance(stored, SharedPart):
             return self._number(stored)
         if isinstance(stored, dict):
             return [(name, self._value(member)) for name, member in stored.items()]
         return whole(stored)
 
-    def _number(self, part: Part) -> int:
+    def _number(self, part: SharedPart) -> int:
         if part not in self._numbers:
             self._numbers[part] = len(self._parts)
             self._parts.append(part)
         return self._numbers[part]
 
-    def _pieces(self, part: Part) -> list[dict[str, Any]]:
+    def _pieces(self, part: SharedPart) -> list[dict[str, Any]]:
         own = split(whole(part.own))
         items = [self._value(part.inner[at]) if at in part.inner else item for at, item in enumerate(own)]
         pieces: list[dict[str, Any]] = []

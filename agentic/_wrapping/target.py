@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from agentic._snapshot import encodable
+from agentic._secrets import encodable
 from agentic._tracing import registry
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from agentic import LoadError
-from agentic._store.catalog import NotFoundError
+from agentic._store.log_folder import NotFoundError
 from agentic.cli.demo import demo
 from agentic.cli.diff import diff
 from agentic.cli.grep import grep

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from agentic._analysis.compare import Change, changes, json_lines
+from agentic._analysis.join import find, join
 from agentic._render.entries import shared_length
 from agentic._render.outline import plain
-from agentic._store.compare import Change, changes, json_lines, unified
-from agentic._store.join import find, join
+from agentic._render.request_diff import unified
 from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import block, emit, emit_json, json_option, style
 

@@ -9,8 +9,8 @@ from typing import Any
 import click
 import msgspec
 
+from agentic._analysis.search import Hit, Search
 from agentic._render.outline import plain
-from agentic._store.search import Hit, Search
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import emit, emit_json, json_option, style
 

@@ -2,9 +2,9 @@
 
 import click
 
+from agentic._analysis.catalog import Entry
 from agentic._render.outline import plain, rating
 from agentic._render.units import clock, dollars, duration
-from agentic._store.catalog import Entry
 from agentic._tree.marks import latest
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import clip, emit, emit_json, json_option, table

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import click
 
+from agentic._analysis import catalog, erase
+from agentic._analysis.catalog import Entry, Filter
 from agentic._render.outline import plain
-from agentic._store import catalog, erase
-from agentic._store.catalog import Entry, Filter
+from agentic._store import log_folder
 from agentic._store.prune import Saved, add_scores, choose, examine, unused_scores
 from agentic.cli.selection import Amount, Selection, with_selection
 from agentic.cli.terminal import counting, emit, emit_json, json_option
@@ -51,7 +52,7 @@ def prune(selection: Selection, max_size: float | None, dry_run: bool, as_json: 
     wanted = dataclasses.replace(selection.wanted, older_than=None)
     if not wanted.narrows() and older_than is None and max_size is None:
         raise click.UsageError("give --older-than, --max-size, or a filter such as --user")
-    files = catalog.files(selection.folders)
+    files = log_folder.files(selection.folders)
     files = files if wanted.narrows() else list(filter(_is_own, files))
     entries = list(selection.each(files, catalog.entry))
     picked = [entry for entry in entries if wanted.picks(entry)]
@@ -73,7 +74,7 @@ def prune(selection: Selection, max_size: float | None, dry_run: bool, as_json: 
         picked, others = erase.with_related(picked, entries, wanted)
         report.of_others = [entry.file for entry in others]
         doomed = _examined(selection, picked)
-    _plan(report, doomed, picked, entries, wanted, catalog.named_folders(selection.folders))
+    _plan(report, doomed, picked, entries, wanted, log_folder.named_folders(selection.folders))
     for file in counting([] if dry_run else report.files, "Removing"):
         with suppress(FileNotFoundError):
             os.unlink(file)
@@ -88,7 +89,7 @@ def prune(selection: Selection, max_size: float | None, dry_run: bool, as_json: 
 
 
 def _is_own(file: str) -> bool:
-    return catalog.OWN_NAME.fullmatch(os.path.basename(file)) is not None
+    return log_folder.OWN_NAME.fullmatch(os.path.basename(file)) is not None
 
 
 def _examined(selection: Selection, entries: list[Entry]) -> list[Saved]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from agentic._store.join import find
+from agentic._analysis.join import find
 from agentic._viewer import page, trace
 from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import Trouble, busy

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 import click
 
-from agentic._store import catalog, join
-from agentic._store.catalog import STATUSES, Entry, Filter
-from agentic._store.join import Part
-from agentic._store.where import Term, parse_term
-from agentic._tree.stored import LoadError
-from agentic.cli.cores import outcomes
+from agentic._analysis import catalog, join
+from agentic._analysis.catalog import STATUSES, Entry, Filter
+from agentic._analysis.join import TraceFile
+from agentic._analysis.where import Term, parse_term
+from agentic._store import log_folder
+from agentic._values.parts import LoadError
+from agentic.cli.parallel import outcomes
 from agentic.cli.terminal import busy, counting, describe, warn
 
 S = TypeVar("S")
@@ -54,7 +55,7 @@ class Selection:
     damaged: int = 0
 
     def newest_first(self) -> list[Entry]:
-        return self.wanted.newest_first(self.each(sorted(catalog.files(self.folders), reverse=True), catalog.entry))
+        return self.wanted.newest_first(self.each(sorted(log_folder.files(self.folders), reverse=True), catalog.entry))
 
     def each(self, files: Sequence[S], read: Callable[[S], T], in_parallel: bool = False) -> Generator[T, None, None]:
         with outcomes(read, files, in_parallel) as results:
@@ -103,9 +104,9 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def read_parts(files: list[str]) -> list[Part]:
+def read_parts(files: list[str]) -> list[TraceFile]:
     """Each run once, even if a copy of it has been saved. Only the first file has to be readable."""
-    parts: dict[str, Part] = {}
+    parts: dict[str, TraceFile] = {}
     with busy("Reading", sum(map(os.path.getsize, files)) > 10 << 20):
         for file in files:
             try:

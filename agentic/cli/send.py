@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from agentic._analysis.join import find, read_part
 from agentic._otel.saved_spans import saved_spans
 from agentic._settings import Settings, configuration
-from agentic._store.join import find, read_part
 from agentic.cli.selection import Selection, dir_option
 from agentic.cli.terminal import Trouble, counting, emit_json, json_option, warn
 from agentic_exporters.otlp.destination import PROTOCOLS, Destination

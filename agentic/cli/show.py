@@ -8,16 +8,17 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from agentic._analysis import join
+from agentic._analysis.join import TraceFile
 from agentic._render import outline
 from agentic._render.model_calls import gist, headline, pretty, sections
 from agentic._render.outline import plain
 from agentic._render.units import clock, dollars
-from agentic._snapshot import decode
-from agentic._store import join, write
-from agentic._store.join import Part
+from agentic._store import write
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.view import view_marks
+from agentic._values import decode
 from agentic.cli import terminal
 from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, style
@@ -62,7 +63,7 @@ def _data(node: Node) -> object:
     return decode(write.line(node))
 
 
-def _overview(parts: list[Part], tops: list[Node], as_traceback: bool) -> Iterator[str]:
+def _overview(parts: list[TraceFile], tops: list[Node], as_traceback: bool) -> Iterator[str]:
     usage = tops[0].usage
     spent = f"  {usage.total_tokens} tokens  {dollars(usage.cost, 1)}" if usage.total_tokens else ""
     room = terminal.width()

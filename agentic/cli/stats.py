@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from agentic._analysis.skim import skim
+from agentic._analysis.stats import by_function, by_model
 from agentic._render.outline import plain
 from agentic._render.units import dollars, duration
-from agentic._store.skim import skim
-from agentic._store.stats import by_function, by_model
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import emit, emit_json, json_option, table
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import click
 
 from agentic._render.outline import plain
-from agentic._snapshot import escape_unsafe
+from agentic._values import escape_unsafe
 
 T = TypeVar("T")
 COLOURS = {"success": "green", "error": "red", "killed": "red", "cancelled": "yellow", "running": "cyan"}

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import click
 
+from agentic._analysis import join
 from agentic._render.outline import plain
-from agentic._store import join
 from agentic._viewer.server.library import Library
 from agentic.cli.selection import dir_option
 from agentic.cli.terminal import Trouble

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from agentic._llm.apis.anthropic_messages import AnthropicMessages
-from agentic._llm.apis.base import Json
-from agentic._llm.apis.writers.anthropic_messages import content_block
-from agentic._llm.media import IMAGES, PDF, File
+from agentic._formats.anthropic_messages import AnthropicMessages
+from agentic._formats.base import Json
+from agentic._formats.media import IMAGES, PDF, File
+from agentic._formats.writers.anthropic_messages import content_block
 from agentic._tree.messages import Message, Part
 from agentic.providers.base import SdkRuntime
 from agentic.providers.caching import for_anthropic

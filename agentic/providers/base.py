@@ -10,9 +10,9 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from agentic._llm.apis import Api
-from agentic._llm.dispatch import in_thread
-from agentic._llm.media import Block, part_of
+from agentic._formats import Api
+from agentic._formats.media import Block, part_of
+from agentic._runtime.dispatch import in_thread
 from agentic._tracing.model_call import current_model_call
 from agentic._tree.messages import Answer, Message, Prompt, whole_reply
 from agentic._tree.usage import Reply

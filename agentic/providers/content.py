@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentic._render.entries import split_stable
-from agentic._snapshot import encodable
+from agentic._secrets import encodable
 from agentic._tree.messages import Message, Part, text_part
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agentic._llm.apis.base import Json
+from agentic._formats.base import Json
 from agentic_exporters.support.interruptions import suppress
 
 Shape = Mapping[str, Any]

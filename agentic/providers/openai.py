@@ -8,9 +8,9 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agentic._checks import one_of
-from agentic._llm.apis import Api, provider_of
-from agentic._llm.apis.openai_chat import OpenAIChat
-from agentic._llm.apis.openai_responses import OpenAIResponses
+from agentic._formats import Api, provider_of
+from agentic._formats.openai_chat import OpenAIChat
+from agentic._formats.openai_responses import OpenAIResponses
 from agentic.providers.base import SdkRuntime
 from agentic.providers.caching import for_openai
 from agentic.providers.content import Asked

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from agentic._llm.apis.base import Json
-from agentic._llm.apis.writers.openai_chat import assistant_message
-from agentic._llm.apis.writers.openai_responses import output_items
-from agentic._llm.media import IMAGES, PDF, File
+from agentic._formats.base import Json
+from agentic._formats.media import IMAGES, PDF, File
+from agentic._formats.writers.openai_chat import assistant_message
+from agentic._formats.writers.openai_responses import output_items
 from agentic._tree.messages import Message, Part, text_part
 from agentic.providers.content import Asked, result_text, without_last_reasoning
 from agentic.providers.openai_schemas import chat_format, responses_format

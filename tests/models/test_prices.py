@@ -6,7 +6,7 @@ import pytest
 
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
-from agentic._llm.apis.gemini import Gemini
+from agentic._formats.gemini import Gemini
 from agentic.providers import AnthropicRuntime, OpenAIRuntime
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from agentic._llm.apis import APIS, provider_of
+from agentic._formats import APIS, provider_of
 
 CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own
 GENERATE = "/v1beta/models/m:generateContent"

@@ -25,7 +25,7 @@ from google.protobuf.struct_pb2 import Struct
 
 import agentic
 from agentic import Runtime, agentic_function
-from agentic._llm.instrument import watch_requests
+from agentic._integrations.instrument import watch_requests
 from agentic._settings import configuration
 from agentic._tracing.tracer import tracer
 from agentic.testing import ReplayError, replay

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import agentic
 from agentic import Runtime, agentic_function
-from agentic._snapshot import Redactor, Rules
+from agentic._secrets import Redactor, Rules
 from support import saved, text_in
 from support.secrets_corpus import RANDOM
 

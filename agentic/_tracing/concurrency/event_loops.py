@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agentic._snapshot.libraries import is_library, top_package
 from agentic._tracing import background
 from agentic._tracing.background import Job, following
 from agentic._tracing.concurrency import authors, patching
 from agentic._tree.node import Node
+from agentic._values.libraries import is_library, top_package
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

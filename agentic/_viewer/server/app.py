@@ -12,9 +12,9 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agentic._snapshot import encodable
-from agentic._store.catalog import NotFoundError
-from agentic._tree.stored import LoadError
+from agentic._secrets import encodable
+from agentic._store.log_folder import NotFoundError
+from agentic._values.parts import LoadError
 from agentic._viewer import page
 from agentic._viewer.server import opening, runs
 from agentic._viewer.server.guard import Access, guards

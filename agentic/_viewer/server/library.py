@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentic._store import catalog, scores
-from agentic._store.catalog import Entry, NotFoundError
-from agentic._tree.stored import LoadError
+from agentic._analysis import catalog
+from agentic._analysis.catalog import Entry
+from agentic._store import log_folder, scores
+from agentic._store.log_folder import NotFoundError
+from agentic._values.parts import LoadError
 
 
 @dataclass
@@ -33,8 +35,8 @@ class Library:
     """It reads a file's entry again only when that has changed. Any thread may use it."""
 
     def __init__(self, folders: Sequence[str]) -> None:
-        self.folders = catalog.named_folders(folders)
-        catalog.files(self.folders)  # raises if one is missing
+        self.folders = log_folder.named_folders(folders)
+        log_folder.files(self.folders)  # raises if one is missing
         self._known: dict[str, _Known] = {}
         self._lock = threading.Lock()
 
@@ -42,7 +44,7 @@ class Library:
         with self._lock:
             known, problems = {}, []
             scored = self._sizes_of_scores()
-            for file in filter(self._is_inside, catalog.files(self.folders)):
+            for file in filter(self._is_inside, log_folder.files(self.folders)):
                 try:
                     known[file] = self._up_to_date(file, scored)
                 except FileNotFoundError:
@@ -56,8 +58,8 @@ class Library:
     def files_of(self, id: str) -> list[str]:
         """All the parts of the trace whose id starts so."""
         found: dict[str, list[str]] = {}
-        for file in filter(self._is_inside, catalog.files(self.folders)):
-            if (known := run_id(file, catalog.trace_id_of(file))).startswith(id):
+        for file in filter(self._is_inside, log_folder.files(self.folders)):
+            if (known := run_id(file, log_folder.trace_id_of(file))).startswith(id):
                 found.setdefault(known, []).append(file)
         if len(found) != 1:
             raise NotFoundError(f"{'Several runs have' if found else 'No run in the folders has'} the id {id}.")
@@ -65,9 +67,9 @@ class Library:
 
     def id_of(self, file: str) -> str:
         """Raises if it is no file that would be listed."""
-        if file not in catalog.files(self.folders) or not self._is_inside(file):
+        if file not in log_folder.files(self.folders) or not self._is_inside(file):
             raise NotFoundError(f"{file} isn't served: a run must be a .jsonl file, and no link out of its folder")
-        return run_id(file, catalog.trace_id_of(file))
+        return run_id(file, log_folder.trace_id_of(file))
 
     def _is_inside(self, file: str) -> bool:
         return not os.path.islink(file) or os.path.dirname(os.path.realpath(file)) in self.folders

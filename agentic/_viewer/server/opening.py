@@ -6,14 +6,15 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from agentic._snapshot import encodable
-from agentic._store import catalog, join, scores
-from agentic._store.join import Part
+from agentic._analysis import join
+from agentic._analysis.join import TraceFile
+from agentic._secrets import encodable
+from agentic._store import log_folder, scores
 from agentic._store.read import first_record, node_from, numbered_lines, parse_line
 from agentic._store.references import Parts
 from agentic._store.schema import Record
-from agentic._tree.node import Node, Origin
-from agentic._tree.stored import LoadError
+from agentic._tree.node import Node, RunHeader
+from agentic._values.parts import LoadError
 from agentic._viewer import trace
 from agentic._viewer.trace import Trace
 
@@ -37,13 +38,13 @@ def _version(files: list[str]) -> str:
         with suppress(OSError, LoadError):
             stat = os.stat(file)
             facts += [file, stat.st_mtime_ns, stat.st_size, join.is_live(file)]
-            facts.append(os.path.getsize(scores.file_of(os.path.dirname(file), catalog.trace_id_of(file))))
+            facts.append(os.path.getsize(scores.file_of(os.path.dirname(file), log_folder.trace_id_of(file))))
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def _whole(files: list[str]) -> Trace:
     """Each run once, even if a copy of it has been saved. One readable file is enough."""
-    parts: dict[str, Part] = {}
+    parts: dict[str, TraceFile] = {}
     problems = []
     for file in files:
         try:
@@ -62,11 +63,11 @@ def _whole(files: list[str]) -> Trace:
 def _start_of_large_run(files: list[str]) -> Trace | None:
     """The first calls of a finished run in one file. Whatever is wrong with that, reading it whole will say."""
     with suppress(LoadError, OSError):
-        origin = first_record(files[0]).run or Origin()
+        origin = first_record(files[0]).run or RunHeader()
         if len(files) == 1 and origin.calls > _LARGE_RUN and not origin.open:
             root = _first_calls(files[0])
             root.recorded.origin = origin
-            start = trace.of_files([Part(files[0], root, root.status, is_live=False)])
+            start = trace.of_files([TraceFile(files[0], root, root.status, is_live=False)])
             start.notices.append(f"These are the first {_FIRST_CALLS} of {origin.calls:,} calls. Reading the rest…")
             return start
     return None

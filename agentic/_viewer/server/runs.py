@@ -9,13 +9,14 @@ from typing import Annotated, Any
 
 import msgspec
 
-from agentic._snapshot import encodable, encode
-from agentic._store.catalog import Entry, Filter
+from agentic._analysis.catalog import Entry, Filter
+from agentic._analysis.search import Hit, Search
+from agentic._analysis.where import parse_term
+from agentic._secrets import encodable
 from agentic._store.read import first_record
-from agentic._store.search import Hit, Search
-from agentic._store.where import parse_term
 from agentic._tree.marks import latest
-from agentic._tree.stored import LoadError
+from agentic._values import encode
+from agentic._values.parts import LoadError
 from agentic._viewer.server.library import Listing, run_id
 
 _MAX_HITS, _MAX_PROBLEMS, _MAX_INPUT = 3, 5, 200

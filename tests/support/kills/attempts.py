@@ -29,7 +29,13 @@ KILLED = -signal.SIGKILL
 
 _APPLICATION = ("support.kills.ledger", "support.kills.payers", "frameworks.payers_on")
 # Most steps are in these, and a kill at any one of theirs is the same as at the next.
-_WITHOUT_EFFECT = ("agentic._snapshot", "agentic._render", "agentic._llm.apis", "agentic._replay.alike")
+_WITHOUT_EFFECT = (
+    "agentic._values",
+    "agentic._secrets",
+    "agentic._render",
+    "agentic._formats",
+    "agentic._replay.comparison",
+)
 
 
 @dataclass(frozen=True)

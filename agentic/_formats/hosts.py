@@ -1,0 +1,36 @@
+"""Who runs a server, as the GenAI conventions name them."""
+
+import functools
+import re
+
+from agentic._formats.base import Api
+
+# Each pattern matches a host, or a domain that the host is in.
+_PROVIDERS = {
+    r"openai\.com": "openai",
+    r"anthropic\.com": "anthropic",
+    r"(openai|cognitiveservices)\.azure\.(com|us|cn)": "azure.ai.openai",
+    r"(services|models|inference)\.ai\.azure\.com": "azure.ai.inference",
+    r"generativelanguage\.googleapis\.com": "gcp.gemini",
+    r"([\w-]+-)?aiplatform(\.\w+\.rep|\.mtls)?\.googleapis\.com": "gcp.vertex_ai",
+    r"bedrock-[\w-]+\.[\w-]+\.((vpce\.)?amazonaws\.com|api\.aws)": "aws.bedrock",
+    r"cohere\.(ai|com)": "cohere",
+    r"deepseek\.com": "deepseek",
+    r"groq\.com": "groq",
+    r"mistral\.ai": "mistral_ai",
+    r"perplexity\.ai": "perplexity",
+    r"x\.ai": "x_ai",
+}
+
+
+def provider_of(api: Api, host: str) -> str:
+    """An unknown server that speaks one of OpenAI's formats goes by its host, since so many others speak them."""
+    return known_provider(host) or (host if host and api.provider == "openai" else api.provider)
+
+
+@functools.lru_cache(maxsize=256)
+def known_provider(host: str) -> str | None:
+    for pattern, provider in _PROVIDERS.items():
+        if re.search(rf"(^|\.){pattern}$", host, re.IGNORECASE):
+            return provider
+    return None

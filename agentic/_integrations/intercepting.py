@@ -1,0 +1,82 @@
+"""Offers a request to a replay or a recovery, before it is sent."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from agentic._formats.recognize import Outgoing, asks_model, offered_tools
+from agentic._integrations.exchange import Exchange
+from agentic._runtime.intercept import Interceptor, Response, UnrecordedRequest, calling_sdk, past_the_sdk
+from agentic._tracing.current import current
+from agentic._tracing.model_call import current_model_call, recording
+from agentic._tracing.run import run_of
+from agentic._tracing.tracer import tracer
+from agentic._tracing.waiting import Waiting
+from agentic_exporters.support.interruptions import raise_if_interruption
+
+_TRACER_FRAME = True
+# True while a request that has been allowed is on its way, as one client may send through another.
+_is_allowed = ContextVar("agentic.request_is_allowed", default=False)
+
+
+def interceptors() -> list[Interceptor]:
+    with recording:
+        return tracer.interceptors_of(run_of(current()))
+    return []
+
+
+@contextmanager
+def watched(describe: Callable[[], Outgoing | None]) -> Iterator[None]:
+    """Goes around the sending of a request that isn't recorded. Raises if it asks a model, and the rerun forbids that.
+
+    `describe` is called only inside a rerun. It returns None for a request that stays in the process.
+    """
+    active = interceptors()
+    request = describe() if active and not _is_accounted_for() else None
+    if request is None or not asks_model(request):
+        yield
+        return
+    tools = offered_tools(request)
+    _allow(active[-1], UnrecordedRequest(request.method.upper(), request.path, current(), asks_model=True, tools=tools))
+    token = _is_allowed.set(True)
+    try:
+        yield
+    finally:
+        _is_allowed.reset(token)
+
+
+def check_sdk_request(describe: Callable[[], Outgoing]) -> None:
+    """Raise if a model's SDK is making a request that asks no model, such as an upload, and the rerun forbids that."""
+    active = interceptors()
+    if not active or not calling_sdk():
+        return
+    request = describe()
+    if not asks_model(request):
+        _allow(active[-1], UnrecordedRequest(request.method.upper(), request.path, current()))
+
+
+def _is_accounted_for() -> bool:
+    """Whether the request has been allowed already, or is part of a model call that is being recorded."""
+    call = current_model_call()
+    return _is_allowed.get() or (call is not None and call.is_open and call.caller is current())
+
+
+def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
+    try:
+        interceptor.allow(request)
+    except AssertionError as error:
+        raise_if_interruption()
+        raise past_the_sdk(error) from None
+
+
+def response_to(exchange: Exchange, url: str, active: list[Interceptor]) -> Waiting[Response | None]:
+    """None if the request is to be sent."""
+    question = exchange.question()
+    try:
+        answering = yield from active[-1].answer(question, is_ambiguous=len(active) > 1)
+        if answering is None:
+            return None
+        return (yield from answering.response(url, question.call.chunk_sizes is not None))
+    except AssertionError as error:
+        raise_if_interruption()
+        raise past_the_sdk(error) from None

@@ -1,1 +1,0 @@
-"""A request to a model: what is asked, and what answers it."""

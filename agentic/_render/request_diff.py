@@ -1,0 +1,114 @@
+"""A request to a model as lines of text, and the difference between two such texts."""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from agentic._render.model_calls import message_text, standing_sections
+from agentic._tree.llm_call import LLMCall, parts_of, snapshots, with_snapshots
+
+_DURATION = re.compile(r"^( *Status: \w+), \d+ms$", re.MULTILINE)
+_MAX_LINES = 40
+_SET_ON_REPLIES = ("name", "prefix", "partial")
+"""The `extra` fields that a program sets on an assistant's message."""
+
+
+def request_lines(call: LLMCall) -> list[str]:
+    """The ids of tool calls are left out, as a model makes new ones each time."""
+    parts = [f"model: {call.model}"]
+    if "messages" in snapshots(call):
+        parts += _conversation_texts(call.messages)
+    else:
+        parts.append(call.context)
+        for block in call.content:
+            rest = {key: value for key, value in block.items() if key != "text"}
+            parts += [json.dumps(rest, ensure_ascii=False), str(block.get("text", ""))]
+    parts += (f"{title.lower()}: {text}" for title, text in standing_sections(call).items() if text)
+    parts += _extra_lines(parts_of(call.system), is_reply=False)
+    return _DURATION.sub(r"\1", "\n".join(parts)).split("\n")
+
+
+def _conversation_texts(messages: list[Any]) -> Iterator[str]:
+    unanswered: list[tuple[object, int]] = []  # the id and the number of each call in the latest reply that has any
+    for message in messages:
+        yield message_text(message, with_ids=False)
+        if not isinstance(message, dict):
+            continue
+        parts = parts_of(message)
+        yield from _extra_lines([message, *parts], is_reply=message.get("role") == "assistant")
+        ids = [part.get("id") for part in parts if part.get("type") == "tool_call"]
+        if ids:
+            unanswered = [(id, number) for number, id in enumerate(ids, 1)]
+        for part in parts:
+            if part.get("type") == "tool_call_response":
+                yield from _out_of_order(part.get("id"), unanswered)
+
+
+def _out_of_order(id: object, unanswered: list[tuple[object, int]]) -> Iterator[str]:
+    """Take a result's call off the list. With no ids shown, a result must say which it is, unless it is the first."""
+    for place, (call_id, number) in enumerate(unanswered):
+        if call_id == id:
+            del unanswered[place]
+            if place > 0:
+                yield f"  (result of call {number})"
+            return
+
+
+def _extra_lines(holders: list[dict[str, Any]], is_reply: bool) -> Iterator[str]:
+    """The `extra` fields of a message and its parts, less those that a provider makes anew for each reply."""
+    for holder in holders:
+        extra = holder.get("extra")
+        if not isinstance(extra, dict):
+            continue
+        for name in sorted(extra):
+            is_compared = name in _SET_ON_REPLIES if is_reply else name != "id"
+            if is_compared:
+                yield f"  (with {json.dumps(name)}: {json.dumps(extra[name], ensure_ascii=False)})"
+
+
+def own_part(call: LLMCall, *more: str) -> LLMCall:
+    """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
+    names = ("context", "content", "response_format", "reply", *more, *(("messages",) if call.turn else ()))
+    return with_snapshots(call, {name: kept for name, kept in snapshots(call).items() if name in names}, call.error)
+
+
+def as_in_format_2(call: LLMCall) -> LLMCall:
+    """A copy without what formats 1 and 2 didn't record of a request's media."""
+    older = with_snapshots(call, snapshots(call), call.error)
+    if "content" in snapshots(call):
+        older.content = [_block_in_format_2(block) for block in call.content]
+    if "messages" in snapshots(call):
+        older.messages = _without_new_extras(call.messages)
+    return older
+
+
+def _block_in_format_2(block: dict[str, Any]) -> dict[str, Any]:
+    if block.get("type") == "text":
+        return block
+    added = "sha256" if "path" in block else "extra"
+    return {name: value for name, value in block.items() if name != added}
+
+
+def _without_new_extras(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_new_extras(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") not in ("media", "uri") or not isinstance(value.get("extra"), dict):
+        return {name: _without_new_extras(each) for name, each in value.items()}
+    part = dict(value)
+    extra = {name: each for name, each in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
+    return {**part, "extra": extra} if extra else part
+
+
+def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]:
+    diff = [] if old == new else list(difflib.unified_diff(old, new, *names, lineterm="", n=2))
+    shown, counts = [], Counter[str]()
+    for line in diff:  # each side has its share, or a long removal would hide what replaced it
+        counts[line[0]] += 1
+        if counts[line[0]] <= _MAX_LINES + 1:
+            shown.append(line if counts[line[0]] <= _MAX_LINES else f"{line[0]}…")
+    return shown

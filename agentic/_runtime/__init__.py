@@ -1,0 +1,1 @@
+"""The work behind a `Runtime`: building a request, dispatching it, and the tool loop."""

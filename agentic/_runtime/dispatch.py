@@ -1,0 +1,205 @@
+"""Takes a `Runtime`'s request to whatever answers it, inside a traced model call."""
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
+from contextlib import aclosing, closing
+from typing import Any, NamedTuple, TypeVar, cast
+
+from opentelemetry.context import attach, get_current
+
+from agentic._runtime.hidden import set_hidden_digest
+from agentic._runtime.intercept import Answering, Interceptor, Question
+from agentic._runtime.request import Request
+from agentic._tracing.ending import EndingOnError
+from agentic._tracing.model_call import ModelCall, recording
+from agentic._tracing.run import run_of
+from agentic._tracing.scope import Scope
+from agentic._tracing.tracer import tracer
+from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.usage import Reply
+from agentic._values import Snapshotter
+from agentic._wrapping import proxies
+from agentic_exporters.support.interruptions import raise_if_interruption
+
+T = TypeVar("T")
+USE_ASYNC = "this Runtime's call is async: use `await runtime.async_exec(...)`"
+_NO_REPLY = Reply("")
+_TRACER_FRAME = True
+
+
+class Source(NamedTuple):
+    """The four ways to reach a model. Each takes a request's blocks and its keywords."""
+
+    call: Callable[..., str | Reply]
+    async_call: Callable[..., Awaitable[str | Reply]]
+    stream: Callable[..., Generator[str | Reply, None, None]]
+    async_stream: Callable[..., AsyncGenerator[str | Reply, None]]
+
+
+class Dispatch:
+    """One request on its way. Its four public methods are those of `Runtime`, and only one is called."""
+
+    def __init__(self, request: Request, provider: str, source: Source) -> None:
+        self._request, self._provider, self._source = request, provider, source
+        self._interceptors: list[Interceptor] = []
+        self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
+        self._begun: list[Scope] = []
+        self.reply = _NO_REPLY
+        """What has been said of the reply. A stream's text isn't in it."""
+        self.is_replayed = False
+        """The reply is from a saved run."""
+
+    def exec(self) -> str:
+        outer = get_current()
+        with EndingOnError(self._begun):
+            scope = self._begin()
+            if scope is None:
+                return self._keep(self._reply())
+            try:
+                attach(scope.context)
+                reply = self._reply()
+                text = self._keep(reply)
+                attach(outer)
+            except BaseException:
+                attach(outer)
+                raise
+            scope.end(reply)
+            return text
+
+    async def async_exec(self) -> str:
+        with EndingOnError(self._begun):
+            scope, asking = self._begin(), self._async_reply()
+            return self._keep(await (asking if scope is None else proxies.Coroutine(asking, scope)))
+
+    def stream(self) -> Generator[str, None, None]:
+        with EndingOnError(self._begun):
+            scope, pieces = self._begin(is_stream=True), self._pieces()
+            return pieces if scope is None else proxies.Generator(pieces, scope)
+
+    def async_stream(self) -> AsyncGenerator[str, None]:
+        with EndingOnError(self._begun):
+            scope, pieces = self._begin(is_stream=True), self._async_pieces()
+            return pieces if scope is None else proxies.AsyncGenerator(pieces, scope)
+
+    def _begin(self, is_stream: bool = False) -> ModelCall | None:
+        request = self._request
+        with recording:
+            self._interceptors = tracer.interceptors_of(run_of(request.node))
+            call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
+            call.turn = request.turn
+            call.chunk_sizes = [] if is_stream else None
+            self._scope = ModelCall(call, functools.partial(self._describe, call), get_current(), self._begun)
+            self._scope.hides_request = request.has_withheld_values()
+            self._scope.tool_secrets = request.tool_secrets
+        return self._scope
+
+    def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> dict[str, str]:
+        description = self._request.describe(snapshotter)
+        set_hidden_digest(call, self._request.node, description, snapshotter)
+        return description.snapshots
+
+    def _intercept(self) -> Waiting[Answering | None]:
+        question = Question(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)
+        answering = yield from self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
+        self.is_replayed = answering is not None
+        return answering
+
+    def _ask(self, way: Callable[..., T]) -> T:
+        return way(self._request.blocks(), **self._request.keywords())
+
+    def _keep(self, reply: object) -> str:
+        if isinstance(reply, Reply):
+            self.reply = reply
+        return text_of(reply)
+
+    def _reply(self) -> str | Reply:
+        if self._interceptors and (answering := wait(self._intercept())):
+            return wait(answering.reply())
+        return not_async(self._ask(self._source.call))
+
+    async def _async_reply(self) -> object:
+        if self._interceptors and (answering := await async_wait(self._intercept())):
+            return await async_wait(answering.reply())
+        reply = await self._ask(self._source.async_call)
+        text_of(reply)  # a reply of the wrong type fails the model call
+        return reply
+
+    def _pieces(self) -> Generator[str, None, None]:
+        answering = wait(self._intercept()) if self._interceptors else None
+        with closing(paced(answering.pieces()) if answering else self._ask(self._source.stream)) as pieces:
+            for piece in pieces:
+                if text := self._take(piece):
+                    yield text
+        if self._scope is not None:
+            self._scope.is_drained = True
+
+    async def _async_pieces(self) -> AsyncGenerator[str, None]:
+        answering = await async_wait(self._intercept()) if self._interceptors else None
+        source = async_paced(answering.pieces()) if answering else self._ask(self._source.async_stream)
+        async with aclosing(source):
+            async for piece in Owned(source):
+                if text := self._take(piece):
+                    yield text
+        if self._scope is not None:
+            self._scope.is_drained = True
+
+    def _take(self, piece: str | Reply) -> str:
+        if not isinstance(piece, Reply):
+            return text_of(piece)
+        self.reply = piece
+        if self._scope is not None:
+            self._scope.reported(piece)
+        return ""
+
+
+class Owned(AsyncIterator[T]):
+    """Iterates over an async generator that its reader will close, and so the event loop mustn't."""
+
+    def __init__(self, generator: AsyncGenerator[T, None]) -> None:
+        self._generator, self._has_begun = generator, False
+
+    def __anext__(self) -> Any:
+        if self._has_begun:
+            return self._generator.__anext__()
+        self._has_begun = True
+        return proxies.first_step(self._generator.__anext__)
+
+
+async def in_thread(call: Callable[[], T]) -> T:
+    """Run a function off the loop. A future would swap a `TimeoutError` for a copy, and hang on
+    `StopIteration`, so errors are passed by hand.
+    """
+    import asyncio
+
+    def attempt() -> tuple[Any, Exception | None]:
+        try:
+            return call(), None
+        except Exception as error:
+            raise_if_interruption()
+            return None, error
+
+    result, error = await asyncio.to_thread(attempt)
+    if error is not None:
+        raise error
+    return cast(T, result)
+
+
+def not_async(reply: str | Reply) -> str | Reply:
+    if inspect.isawaitable(reply):
+        if inspect.iscoroutine(reply):
+            reply.close()
+        raise TypeError(USE_ASYNC)
+    return reply
+
+
+def text_of(reply: object) -> str:
+    text = reply.text if isinstance(reply, Reply) else reply
+    if not isinstance(text, str):
+        raise TypeError(f"a Runtime's call must return a string or an agentic.Reply, not a {type(text).__name__}")
+    return text
+
+
+def as_pieces(reply: str | Reply) -> list[str | Reply]:
+    return [reply, text_of(reply)] if isinstance(reply, Reply) else [text_of(reply)]

@@ -1,0 +1,123 @@
+"""Asks a model, runs the tools that it calls, and asks again until it answers."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, closing
+from dataclasses import replace
+from typing import Any
+
+from opentelemetry import context
+
+from agentic._runtime.dispatch import Dispatch, Owned, Source
+from agentic._runtime.request import Request
+from agentic._runtime.tools import TurnLimitError
+from agentic._runtime.tools.history import Conversation, ToolCall, set_error
+from agentic._runtime.tools.toolbox import Toolbox
+from agentic._tracing.conversation import with_secrets
+from agentic._tracing.current import attached
+from agentic._tree.messages import message_of
+
+_TRACER_FRAME = True
+_CUT_OFF = "This call was not run: the reply reached its token limit before the call was complete."
+
+
+class ToolLoop:
+    """One call with tools or a history. Its four public methods are those of `Runtime`, and only one is called.
+
+    Each turn is a `Dispatch`. All of them, and the tools, belong to the call that was current when this was made.
+    """
+
+    def __init__(
+        self, request: Request, provider: str, source: Source, tools: Any, history: Any, max_turns: int
+    ) -> None:
+        self._request, self._provider, self._source, self._max_turns = request, provider, source, max_turns
+        self._ambient = context.get_current()
+        self._toolbox = Toolbox(tools, self._ambient)
+        self._conversation = Conversation(history, request, f"{provider} {request.api}".strip())
+        self._turn = 0
+
+    def exec(self) -> str:
+        self._toolbox.require_sync()
+        while True:
+            turn = self._next_turn()
+            text = turn.exec()
+            if (calls := self._take(turn, text)) is None:
+                return text
+            self._run(calls)
+
+    async def async_exec(self) -> str:
+        while True:
+            turn = self._next_turn()
+            text = await turn.async_exec()
+            if (calls := self._take(turn, text)) is None:
+                return text
+            await self._run_together(calls)
+
+    def stream(self) -> Generator[str, None, None]:
+        self._toolbox.require_sync()
+        return self._pieces()
+
+    def _pieces(self) -> Generator[str, None, None]:
+        while True:
+            with attached(self._ambient):
+                turn = self._next_turn()
+                pieces = turn.stream()
+            said = []
+            with closing(pieces):
+                for piece in pieces:
+                    said.append(piece)
+                    yield piece
+            if (calls := self._take(turn, "".join(said))) is None:
+                return
+            self._run(calls)
+
+    async def async_stream(self) -> AsyncGenerator[str, None]:
+        while True:
+            with attached(self._ambient):
+                turn = self._next_turn()
+                pieces = turn.async_stream()
+            said = []
+            async with aclosing(pieces):
+                async for piece in Owned(pieces):
+                    said.append(piece)
+                    yield piece
+            if (calls := self._take(turn, "".join(said))) is None:
+                return
+            await self._run_together(calls)
+
+    def _next_turn(self) -> Dispatch:
+        self._turn += 1
+        request = replace(
+            self._request,
+            turn=self._turn,
+            messages=list(self._conversation.messages),
+            context_at=self._conversation.context_at,
+            tools=self._toolbox.declarations,
+            tool_secrets=self._toolbox.secrets,
+        )
+        return Dispatch(request, self._provider, self._source)
+
+    def _take(self, turn: Dispatch, text: str) -> list[ToolCall] | None:
+        """Add a reply to the conversation. Returns the calls to run before the next turn, or None if there is none."""
+        reply = replace(turn.reply, text=text)
+        message = message_of(reply)
+        calls = self._conversation.add_reply(with_secrets(message, self._toolbox.secrets), turn.is_replayed)
+        is_paused = reply.finish_reason == "pause_turn"  # by Anthropic, while its own tools work
+        if not (is_paused or (calls and self._toolbox.declarations)):
+            return None
+        if self._turn >= self._max_turns:
+            raise TurnLimitError(f"the model has not finished after {self._turn} requests: raise max_turns to let it")
+        if reply.finish_reason == "length" and message["parts"][-1]["type"] == "tool_call":
+            set_error(calls.pop().result, _CUT_OFF)
+        return calls
+
+    def _run(self, calls: list[ToolCall]) -> None:
+        for call in calls:
+            self._toolbox.run(call)
+
+    async def _run_together(self, calls: list[ToolCall]) -> None:
+        """A pause in one waits for the others, so that none is left half done."""
+        running = [self._toolbox.async_run(call) for call in calls]
+        for outcome in await asyncio.gather(*running, return_exceptions=True):
+            if outcome is not None:
+                raise outcome

@@ -1,0 +1,125 @@
+"""Secrets in commands, where no sign ties a name to its value: `--password x`, `mysql -px`, `ENV API_KEY x`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from agentic._secrets import heuristics
+from agentic._secrets.assignments import Found
+from agentic._secrets.names import Secrecy, SecretNames
+from agentic._secrets.work import JUDGE, LOOK, Work, steps_to_read
+
+# By short option: the programs for which it gives a password, and what comes between the option and the password.
+_SHORT_OPTIONS = {
+    "-p": ((r"mysql\w{0,8}|mariadb[\w-]{0,8}", ""), (r"sshpass|docker login|podman login|mongo\w{0,8}", " ")),
+    "-a": ((r"redis-cli", " "),),
+    "-u": ((r"curl", r""" ?["']?[^\s:"'\x00]{0,64}:"""),),
+}
+_MAX_COMMAND = 200
+_MAX_ARGUMENTS = 200
+_VALUE = r"""(?:(?P<quote>\\?["'])(?P<quoted>[^"'\n\x00]{1,256}?)(?P=quote)|(?P<bare>[^\s"'`\\\x00-][^\s"'`\\\x00]*))"""
+_OPTION = re.compile(r"-(?:-(?<![\w-]--)(?P<name>[a-z][a-z_-]{2,39})(?P<gap> |\\?[\"'], ?)|(?<= -)[pau])")
+_DOCKER_VARIABLE = re.compile(r"V(?<=ENV)(?<![A-Za-mo-z\d_]ENV) +(?P<name>\w{3,64}) +", re.ASCII)
+_COMMAND_END = re.compile(r"[|;&\x00]|(?<!\\)\n")
+
+
+def find(text: str, names: SecretNames, work: Work) -> list[Found]:
+    """The secrets that commands in this text are given."""
+    found = list(_after_options(text, names, work)) if _OPTION.search(text) else []
+    if "V" in text:
+        for variable in _DOCKER_VARIABLE.finditer(text):
+            work.spend(JUDGE, variable.start())
+            found += _value(text, variable.end(), "", names[variable["name"]], variable["name"])
+    return found
+
+
+def _after_options(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
+    done = 0
+    for option in _OPTION.finditer(text):
+        work.spend(LOOK, option.start())
+        if option.start() < done or (option["name"] and not names[option["name"]]):
+            continue
+        work.spend(2 * JUDGE + steps_to_read(text, option.end()), option.start())
+        found = _after_long(option, names) if option["name"] else _after_short(option, names)
+        for secret in found:
+            done = secret.end
+            yield secret
+
+
+def _after_long(option: re.Match[str], names: SecretNames) -> list[Found]:
+    text, name = option.string, option["name"]
+    secrecy = _of_option(name, names)
+    found = _value(text, option.end(), "", secrecy, name)
+    if found and option["gap"] != " " and text[option.end()] not in "\\\"'":
+        return []  # a variable, in a list of arguments
+    value = text[found[0].start : found[0].end].rstrip("]),") if found else ""
+    if value and secrecy is Secrecy.SURE and heuristics.is_plain_word(value):
+        # Help and prose put words there too: "--password PASSWORD", "the --password option".
+        is_quoted = text[found[0].start - 1] in "\"'"
+        among_options = " -" in _command_before(option).rstrip() or text.startswith(" -", found[0].end)
+        if value.isupper() or not (is_quoted or value.isdigit() or (among_options and len(value) >= 8)):
+            return []
+    return found
+
+
+def _after_short(option: re.Match[str], names: SecretNames) -> list[Found]:
+    if names.builtin:
+        for programs, gap in _SHORT_OPTIONS[option[0]]:
+            if re.search(rf"\b(?:{programs}) ", _command_before(option)):
+                return _value(option.string, option.end(), gap, Secrecy.SURE, "password")
+    return []
+
+
+def _command_before(option: re.Match[str]) -> str:
+    return _COMMAND_END.split(option.string[max(option.start() - _MAX_COMMAND, 0) : option.start()])[-1]
+
+
+def _of_option(name: str, names: SecretNames) -> Secrecy:
+    """`--no-password` and `--password-stdin` take no value."""
+    is_switch = name.startswith(("no-", "ask-")) or name.endswith("-stdin")
+    return Secrecy.NONE if is_switch else names[name]
+
+
+def _value(text: str, start: int, gap: str, secrecy: Secrecy, name: str) -> list[Found]:
+    """The value at this place, if it is a secret."""
+    if not secrecy:
+        return []
+    pattern = re.compile(gap + _VALUE)
+    match = pattern.match(text, start, start + 2 * heuristics.JUDGED)
+    if not match:
+        return []
+    group = "quoted" if match["quoted"] else "bare"
+    value = match[group]
+    is_other = value.startswith(("-", "${", "$(", "{{", "[")) or heuristics.is_own_name(value.rstrip("]),."), name)
+    if is_other or heuristics.is_script_variable(value) or not heuristics.is_secret(value, min(secrecy, Secrecy.SURE)):
+        return []
+    return [Found(*(pattern.match(text, start) or match).span(group), secrecy)]
+
+
+def in_list(arguments: list[Any], names: SecretNames) -> Iterator[tuple[int, int, Secrecy]]:
+    """In a command that is a list of strings: the index of each secret, where in that item it starts, and its kind."""
+    if len(arguments) > _MAX_ARGUMENTS:
+        return
+    options = [index for index, item in enumerate(arguments) if type(item) is str and item[:1] == "-"]
+    for index in options:
+        option = arguments[index]
+        if option.startswith("--"):
+            value = arguments[index + 1] if index + 1 < len(arguments) else None
+            secrecy = Secrecy.NONE if "=" in option else _of_option(option[2:], names)
+            if type(value) is str and not value.startswith("-") and heuristics.is_secret(value, secrecy):
+                yield index + 1, 0, secrecy
+        elif option[:2] in _SHORT_OPTIONS:
+            yield from _short_in_list(arguments, index, names)
+
+
+def _short_in_list(arguments: list[Any], index: int, names: SecretNames) -> Iterator[tuple[int, int, Secrecy]]:
+    """A short option means what its program says, so the command is read as the line that a shell would have."""
+    parts = [item[: heuristics.JUDGED] if type(item) is str else "" for item in arguments[: index + 2]]
+    line, start = " ".join(parts), sum(len(part) + 1 for part in parts[:index])
+    if option := _OPTION.match(line, start):
+        next_start = start + len(parts[index]) + 1
+        for found in _after_short(option, names):
+            if found.start < next_start:
+                yield index, found.start - start, found.secrecy
+            else:
+                yield index + 1, found.start - next_start, found.secrecy

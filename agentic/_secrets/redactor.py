@@ -1,0 +1,226 @@
+"""Masks secrets in text: by the rules, and by their having been seen before in the run."""
+
+from __future__ import annotations
+
+import itertools
+from bisect import bisect_right
+
+from agentic._secrets import heuristics
+from agentic._secrets.known import MIN_SECRET, KnownSecrets, Reach, spellings
+from agentic._secrets.names import CUT, MARK, Secrecy, SecretNames
+from agentic._secrets.rules import Rules, encodable, mask
+from agentic._secrets.shapes import Region
+from agentic._secrets.work import Work
+
+_MAX_SECRET = 16_384
+_MAX_NEWS = 16
+_MAX_BORROWED = 4
+_SHORT = 512  # scanning this much is quicker than remembering it
+_LONG = 4096  # from here on, harmless strings are remembered too
+_MANY = ""  # in the history, in place of secrets that aren't listed
+
+
+class Redactor:
+    """The rules, the environment's secrets, and those that one run has shown so far."""
+
+    __slots__ = ("_environment", "_history", "_inherited", "_own", "_stores", "rules")
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        self._own: KnownSecrets | None = None
+        self._stores: tuple[KnownSecrets, ...] = ()  # its own, and those of others that it reads
+        self._inherited: dict[int, int] = {}  # by a store's serial number: how many it had when last inherited
+        self._history: list[str] = []  # what each version added
+        # These are known before anything is captured, so they make no new version.
+        self._environment = rules.environment.secrets()
+        if self._environment is not None:
+            self._stores = (self._environment,)
+
+    def _follow_environment(self) -> None:
+        """Learn the variables that have been set during the run, as by `load_dotenv()`."""
+        current = self.rules.environment.secrets()
+        if current is not self._environment and current is not None:
+            self._environment = current
+            for secret, reach in current.reach.items():
+                self._add(secret, reach)
+
+    @property
+    def version(self) -> int:
+        """Goes up with each new secret. Text captured at an earlier version may still hold that one."""
+        return len(self._history)
+
+    @property
+    def longest(self) -> int:
+        """The length of the longest known secret."""
+        return max(store.longest for store in self._stores) if self._stores else 0
+
+    def learn(self, secret: str, name: str = "", secrecy: Secrecy = Secrecy.SURE) -> None:
+        """Follow a secret through the run, unless it is a placeholder or its own name and the user didn't mark it."""
+        secret = encodable(secret[:_MAX_SECRET])
+        if len(secret) < MIN_SECRET or self._knows(secret) or MARK in secret or secret in MARK:
+            return
+        if secrecy is not Secrecy.MARKED and (
+            heuristics.is_placeholder(secret) or heuristics.is_own_name(secret, name)
+        ):
+            return
+        for spelling in spellings(secret):
+            if not heuristics.is_plain_word(spelling):
+                self._add(spelling, Reach.ANYWHERE)
+            elif spelling.isalpha() and secrecy is not Secrecy.MARKED:
+                self._add(spelling, Reach.ALONE)
+            else:
+                self._add(spelling, Reach.WORD)
+
+    def _knows(self, secret: str) -> bool:
+        return any(secret in store.reach for store in self._stores)
+
+    def _add(self, secret: str, reach: Reach) -> None:
+        if self._knows(secret):
+            return
+        if (own := self._own) is None:
+            own = self._own = KnownSecrets()
+            self._stores += (own,)
+        own.add(secret, reach)
+        self._history.append(secret)
+        if len(self._history) > _MAX_NEWS:
+            self._history[-_MAX_NEWS - 1] = _MANY
+
+    def inherit(self, other: Redactor) -> None:
+        """Learn what another knows: a run may be handed the secrets of the session or the run that it starts in.
+
+        The other's stores are read in place, so this costs the same however many secrets they hold.
+        """
+        for store in other._stores:
+            added = store.added
+            if store is self._own or self._inherited.get(store.serial) == added:
+                continue
+            if store is self._environment and store in self._stores:
+                continue
+            if store not in self._stores and len(self._stores) >= _MAX_BORROWED:
+                for secret, reach in list(store.reach.items()):
+                    self._add(secret, reach)
+            else:
+                self._stores += () if store in self._stores else (store,)
+                self._history.append(_MANY)
+            self._inherited[store.serial] = added
+
+    def copy(self) -> Redactor:
+        """One that knows as much, and whose learning changes nothing here."""
+        other = Redactor(self.rules)
+        other._stores, other._inherited = self._stores, dict(self._inherited)
+        other._environment = self._environment
+        other._history = [_MANY] if self._history else []
+        return other
+
+    def changes(self, strings: list[str], size: int, names: SecretNames) -> dict[str, str]:
+        """What `scrub` makes of each of these that it changes. One pass over them all is quicker than one for each."""
+        self._follow_environment()
+        if self.rules.anchored or (len(strings) == 1 and size > _SHORT):
+            suspects = strings
+        elif size <= _SHORT or (size <= _LONG and not self._has_met_any(strings, names)):
+            suspects = self._scan(strings, names)
+        else:
+            suspects = self._scan_new(strings, names)
+        if not suspects and not (self._stores and self._by_value("\0".join(strings))):
+            return {}
+        work = Work(size)  # for all together: many texts may cost no more than one of their length
+        # All are judged before any is masked, as a later one may name a secret that an earlier one holds.
+        regions = {text: self._by_rules(encodable(text), names, work) for text in suspects}
+        if self._stores:
+            others = [text for text in strings if text not in regions] if regions else strings
+            regions |= {text: [] for text in _touched(others, self._by_value("\0".join(others)))}
+        changed = {}
+        for text, found in regions.items():
+            whole = encodable(text)
+            if text != MARK and (masked := mask(whole, found + self._by_value(whole))) != text:
+                changed[text] = masked
+        return changed
+
+    def _has_met_any(self, strings: list[str], names: SecretNames) -> bool:
+        findings = self.rules.memory(names).findings
+        return bool(findings) and not findings.keys().isdisjoint(map(hash, strings))
+
+    def _scan_new(self, strings: list[str], names: SecretNames) -> list[str]:
+        """As `_scan`, without reading again the strings that the rules have met before."""
+        memory = self.rules.memory(names)
+        harmless, findings = memory.harmless, memory.findings
+        unsure = {text: None for text in strings if hash(text) not in harmless}
+        new = [text for text in unsure if hash(text) not in findings]
+        if len(new) <= 1:
+            return list(unsure)
+        cleared = set(new).difference(self._scan(new, names))
+        harmless.update(map(hash, cleared))
+        return [text for text in unsure if text not in cleared]
+
+    def _scan(self, strings: list[str], names: SecretNames) -> list[str]:
+        """Those in which the rules may find something."""
+        joined = "\0".join(strings)
+        regions = self.rules.scan(joined, names, Work(len(joined))).masked
+        return _touched(strings, regions) if regions else []
+
+    def scrub(self, text: str, names: SecretNames) -> str:
+        """The text with every secret masked. Those that it names are followed from now on."""
+        text = encodable(text)
+        self._follow_environment()
+        return mask(text, self._by_rules(text, names, Work(len(text))) + self._by_value(text))
+
+    def _by_rules(self, text: str, names: SecretNames, work: Work) -> list[Region]:
+        findings = self.rules.find(text, names, work)
+        for start, end, secrecy in findings.followed:
+            self.learn(text[start:end], secrecy=secrecy)
+        return findings.masked
+
+    def may_be_in(self, json: str, since: int = 0) -> bool:
+        """False only if this JSON holds no known secret; or none of those that were learnt after version `since`."""
+        if since == 0 and self._environment is not None and any(self._environment.find(json, in_words=True)):
+            return True
+        if (news := self._learnt_since(since)) is not None:
+            return any(secret in json for secret in news)
+        return any(any(store.find(json, in_words=True)) for store in self._stores)
+
+    def may_show_in(self, text: str, since: int) -> bool:
+        """As `may_be_in`, for a text made of snapshots that may have been cut in the middle of a secret."""
+        if self.may_be_in(text, since):
+            return True
+        news, pieces = self._learnt_since(since), text.split(CUT)
+        if news is None:
+            return len(pieces) > 1
+        for secret in news:
+            if not secret.isprintable():  # it may be escaped or indented
+                return True
+            reach, start, end = len(secret) + 32, secret[:MIN_SECRET], secret[-MIN_SECRET:]
+            if any(start in left[-reach:] or end in right[:reach] for left, right in itertools.pairwise(pieces)):
+                return True
+        return False
+
+    def _learnt_since(self, version: int) -> list[str] | None:
+        """None if they are too many to list."""
+        news = self._history[version : version + _MAX_NEWS + 1]
+        return None if _MANY in news or len(news) > _MAX_NEWS else news
+
+    def mask_known(self, text: str, keep_lines: bool = False) -> str:
+        """With `keep_lines`, a secret of several lines leaves its line breaks behind."""
+        return mask(text, self._by_value(text), keep_lines) if self._stores else text
+
+    def mask_unfinished(self, text: str) -> str:
+        """A text that broke off, less the start of a known secret at its end."""
+        starts = [start for store in self._stores if (start := store.unfinished_at(text)) is not None]
+        return text[: min(starts)] + MARK if starts else text
+
+    def _by_value(self, text: str) -> list[Region]:
+        regions: list[Region] = []
+        if len(text) >= MIN_SECRET:
+            for store in self._stores:
+                regions += store.find(text)
+        return regions
+
+
+def _touched(strings: list[str], regions: list[Region]) -> list[str]:
+    """The strings that these regions of their joined text lie in."""
+    if not regions:
+        return []
+    starts = list(itertools.accumulate((len(text) + 1 for text in strings), initial=0))
+    touched: dict[str, None] = {}
+    for start, end in regions:
+        touched.update(dict.fromkeys(strings[bisect_right(starts, start) - 1 : bisect_right(starts, end - 1)]))
+    return list(touched)

@@ -1,0 +1,163 @@
+"""Secrets that can be told by how they look.
+
+A cheap test rules each pattern out for most texts. A key's pattern then starts with one literal character and
+looks behind from there: `re` finds such a character many times faster than it tries a pattern at each position.
+"""
+
+import functools
+import re
+import string
+from collections.abc import Iterator
+
+from agentic._secrets import heuristics
+from agentic._secrets.work import JUDGE, LOOK, Work
+
+Region = tuple[int, int]
+# Every key has 16 such characters in a row, which prose hardly ever does.
+_KEY_CHARACTERS = bytes(
+    ord("k" if chr(byte) in string.ascii_letters + string.digits + "_-." else " ") for byte in range(256)
+)
+_RUN = b"k" * 16
+# Just after `{0}`: that a word starts with it, perhaps behind an escape such as \n or %3D.
+_EDGE = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F][0-9A-F]{0})|(?<=\\u....{0}))"
+_NO_KEY = "[a-z_-]{32}"  # passed over at once, or each prefix in it would start a look ahead
+_HAS_DIGIT = r"(?=[\w-]{0,80}?\d)"
+
+
+def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str], list[int]]:
+    """Each rule is some prefixes that end in `anchor`, and the pattern of what follows them."""
+    branches, lengths = [], [0]
+    for prefixes, rest in rules:
+        for prefix in prefixes.split():
+            text = re.escape(prefix)
+            branches.append(f"(?<={text}){_EDGE.format(text)}({rest})")
+            lengths.append(len(prefix))
+    endings = {prefix[-3:] for prefixes, _ in rules for prefix in prefixes.split()}
+    quick = f"(?<={'|'.join(sorted(endings))})"  # one look back rules out nearly every hyphen or underscore
+    return anchor, re.compile(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)}|{_NO_KEY})", re.ASCII), lengths
+
+
+@functools.cache
+def _keys() -> list[tuple[str, re.Pattern[str], list[int]]]:
+    return [
+        _prefixed(
+            "-",
+            ("sk-", r"(?:ant-|proj-|(?=[\w-]{0,80}?[A-Z\d])|(?=[a-z]{20}))[\w-]{16,}"),
+            ("xoxb- xoxp- xoxa- xoxs- xapp- glpat- pypi- xai- pplx- tvly- nvapi-", _HAS_DIGIT + r"[\w-]{16,}"),
+        ),
+        _prefixed(
+            "_",
+            ("ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ npm_ r8_ whsec_", r"[A-Za-z0-9]{28,}"),
+            ("sk_live_ sk_test_ rk_live_", r"[A-Za-z0-9]{16,}"),
+            ("github_pat_ lsv2_", r"\w{22,}"),
+        ),
+        _prefixed("K", ("AK", r"IA[A-Z0-9]{16}\b")),
+        _prefixed("S", ("AS", r"IA[A-Z0-9]{16}\b")),
+        _prefixed("z", ("AIz", r"a[\w-]{30,}")),
+        _prefixed("J", ("eyJ", r"(?<![_-]eyJ)[\w-]{6,}\.[\w-]{6,}(?:\.[\w-]*)*")),
+    ]
+
+
+# URLs whose path is the secret: Slack's and Discord's.
+_WEBHOOKS = (
+    r"hooks\.slack\.com/(?:services|workflows|triggers)/(?:\w{1,24}/){2,3}(\w{16,})",
+    r"/api/webhooks/\d{1,24}/([\w-]{16,})",
+)
+_TOKEN = r"(?=[\w.~+/-]{0,200}?[\d_.+/=-]\w|[A-Za-z]{20})([\w.~+/-]{8,}=*)"
+_BEARER = re.compile(f"[Bb](?:earer|EARER) {_TOKEN}", re.ASCII)
+_TOKENS_NAME = re.compile(r"(?:[a-z]+_)+(?:token|key)\.?|(?:token|auth)[a-z]*[./-][a-z]+\.?")
+_USER = r"""://[^\s/:"'\[\x00]{0,256}:(?!\d+[?#/])"""  # those digits would be a port
+_PASSWORD = r"""[^\s/"\x00]{1,1024}"""
+_PASSWORD_WITH_SLASH = r"""(?![${%])(?:[^\s/"'@\x00]|/(?!/)){1,128}"""
+_URL_PASSWORD = re.compile(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
+_URL_USER = re.compile(r"://([\w.~%+=-]{16,256})(?::[\w-]{0,32})?@", re.ASCII)  # a token in a user's place
+_DSN_PASSWORD_BACKWARDS = re.compile(
+    r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)"""
+)  # app:x@tcp(db)
+_BRANCH_NAME = re.compile(r"sk(?:-(?:[A-Za-z][a-z]{1,13}|[A-Z]{2,6}|v?\d{1,6})){3,}")
+_EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
+
+# OpenAI's encrypted reasoning, a Fernet token, may have a key's prefix in it by chance.
+_ENCRYPTED = re.compile(r"(?<![\w-])gAAAAA[\w-]{200,}", re.ASCII)
+
+_BEGIN = re.compile(r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----")
+_NEXT_MARKER = re.compile(r"-----BEGIN |(-----END [A-Z ]{0,60}-----)|\x00|\Z")
+_ONLY_BASE64 = re.compile(r"(?:\s|\\[nr]){0,8}[A-Za-z\d](?:[A-Za-z\d+/=\s]|\\[nr]){0,200}")
+_BASE64_LINE = re.compile(r"[A-Za-z\d+/]{16,}=*")
+_MAX_GAP = 160  # between two lines of a key: quotes, a line's number or a file's name, or the key's own headers
+
+
+def find(text: str, work: Work) -> list[Region]:
+    """Provider keys, JWTs, private keys, webhooks, bearer tokens and the passwords of URLs."""
+    regions: list[Region] = []
+    if len(text) >= len(_RUN) and _RUN in text.encode("ascii", "replace").translate(_KEY_CHARACTERS):
+        regions += _long_secrets(_ENCRYPTED.sub(lambda match: " " * len(match[0]), text) if "gAAAAA" in text else text)
+    if "V" in text:
+        regions += _private_keys(text, work)
+    if "earer" in text or ("R" in text and "EARER" in text):
+        regions += (match.span(1) for match in _BEARER.finditer(text) if not _TOKENS_NAME.fullmatch(match[1]))
+    if "@" in text:
+        regions += _in_urls(text, work)
+    secrets = []
+    for start, end in regions:
+        work.spend(JUDGE // 2, start)
+        if not heuristics.is_placeholder(text[start:end]) and not _BRANCH_NAME.fullmatch(text, start, end):
+            secrets.append((start, end))
+    return secrets
+
+
+def url_passwords(text: str) -> list[str]:
+    """The passwords of the URLs in a short text."""
+    return [match[1] for match in _URL_PASSWORD.finditer(text) if not _is_example(match)]
+
+
+def _in_urls(text: str, work: Work) -> Iterator[Region]:
+    for password in _URL_PASSWORD.finditer(text):
+        work.spend(2 * LOOK, password.start())
+        if not _is_example(password):
+            yield password.span(1)
+    for user in _URL_USER.finditer(text):
+        work.spend(JUDGE, user.start())
+        if heuristics.is_random(user[1]):
+            yield user.span(1)
+    if "@tcp(" in text or "@unix(" in text:
+        work.spend(text.count("@") * JUDGE // 2, 0)
+        for password in _DSN_PASSWORD_BACKWARDS.finditer(text[::-1]):
+            if password[1][::-1].lower() not in _EXAMPLE_PASSWORDS:
+                yield len(text) - password.end(1), len(text) - password.start(1)
+
+
+def _is_example(url: re.Match[str]) -> bool:
+    """Whether a URL has only the word for a password, or variables for both the user and the password."""
+    return url[1].lower() in _EXAMPLE_PASSWORDS or (url[0].startswith("://$") and heuristics.is_script_variable(url[1]))
+
+
+def _long_secrets(text: str) -> Iterator[Region]:
+    for anchor, pattern, lengths in _keys():
+        if anchor in text:
+            for match in pattern.finditer(text):
+                if match.lastindex:
+                    yield match.start() + 1 - lengths[match.lastindex], match.end()
+    if "/" in text and "hooks" in text:
+        for webhook in _WEBHOOKS:
+            yield from (match.span(1) for match in re.finditer(webhook, text))
+
+
+def _private_keys(text: str, work: Work) -> Iterator[Region]:
+    """Each from its first line to its last, or to where it breaks off. A first line with no key after it stays."""
+    for begin in _BEGIN.finditer(text):
+        work.spend(JUDGE // 2, begin.start())
+        marker = _NEXT_MARKER.search(text, begin.end())
+        assert marker is not None
+        end = begin.end()
+        for line in _BASE64_LINE.finditer(text, end, marker.start()):
+            if line.start() - end > _MAX_GAP:
+                break
+            work.spend(LOOK if len(line[0]) >= 60 else JUDGE, begin.start())
+            if len(line[0]) >= 60 or heuristics.is_random(line[0]):
+                end = line.end()
+        has_key = end > begin.end()
+        if marker[1] and (has_key or _ONLY_BASE64.fullmatch(text, end, marker.start())):
+            yield begin.start(), marker.end()
+        elif has_key:
+            yield begin.start(), end

@@ -1,0 +1,39 @@
+"""Where a long run's snapshots go when they leave memory."""
+
+import os
+import tempfile
+import threading
+import weakref
+
+from agentic._values.parts import Spilled
+from agentic_exporters.support import disk
+
+
+class SpillFile:
+    """A private file with no name in the log folder, which the system removes when the run or the process is gone.
+
+    The run's own file won't do: it is written anew at the end, and anyone may delete it.
+    """
+
+    def __init__(self, folder: str) -> None:
+        disk.prepare_folder(folder)
+        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close).atexit = False  # runs are still saved at exit
+        self._lock = threading.RLock()
+        self._size = 0
+
+    def put(self, json: str) -> Spilled:
+        data = json.encode()
+        with self._lock:
+            self._file.seek(self._size)
+            if self._file.write(data) != len(data):
+                raise OSError("the disk is full")
+            self._size += len(data)
+            return Spilled(self, self._size - len(data), len(data))
+
+    def read(self, start: int, size: int) -> str:
+        if hasattr(os, "pread"):  # it leaves alone the position, which a forked child shares
+            return os.pread(self._file.fileno(), size, start).decode()
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size).decode()

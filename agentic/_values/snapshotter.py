@@ -1,0 +1,258 @@
+"""Walks a value, masks its secrets, and encodes it within the limits."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from agentic._secrets.names import MARK, SecretNames
+from agentic._secrets.redactor import Redactor
+from agentic._secrets.rules import encodable
+from agentic._values import errors
+from agentic._values.bounds import cut_text, fair_share, fit, items_mark, text_mark
+from agentic._values.walk import Limits, Walk
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
+
+_encode = msgspec.json.Encoder().encode
+decode: Callable[[str | bytes], Any] = msgspec.json.Decoder().decode
+MAX_LIST = 16 << 20
+_MAX_MESSAGE = 16_000
+_MAX_LABEL = 200
+_MARGIN = 8192
+_MAX_REMEMBERED = 16 << 20
+_NO_NAMES = SecretNames(builtin=False)
+
+
+def encode(plain: Any) -> str:
+    return _encode(plain).decode()
+
+
+class Snapshotter:
+    """Takes the snapshots of one run. A snapshot is JSON text, so nothing can change it afterwards."""
+
+    __slots__ = ("_changed", "_since", "limits", "names", "redactor")
+
+    def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None, since: int = 0) -> None:
+        self.limits, self.redactor = limits, redactor
+        self.names = redactor.rules.names if names is None else names
+        self._since = since
+        self._changed: dict[tuple[int, int], str] = {}  # see `each`
+
+    def with_names(self, added: Sequence[str]) -> Snapshotter:
+        """One for the same run, for which the user has marked these names too."""
+        return self._with(self.names.plus(added=tuple(added))) if added else self
+
+    def hiding(self, names: Sequence[str]) -> Snapshotter:
+        """One for the same run that masks all under these names, but follows only what looks like a credential."""
+        return self._with(self.names.plus(hidden=tuple(names)))
+
+    def since(self, version: int) -> Snapshotter:
+        """One that masks snapshots again which were taken at this version of the redactor, or later."""
+        return Snapshotter(self.limits, self.redactor, self.names, since=version)
+
+    def _with(self, names: SecretNames) -> Snapshotter:
+        other = Snapshotter(self.limits, self.redactor, names)
+        other._changed = self._changed
+        return other
+
+    def walk(self) -> Walk:
+        return Walk(self.limits, self.names, self.redactor)
+
+    def value(self, value: Any, secret: bool = False, walk: Walk | None = None) -> str:
+        """The snapshot of one value. With `secret`, the value is masked whole and its strings are remembered.
+
+        A caller that wants to know the value's size passes a new `walk`.
+        """
+        if value is None:
+            return "null"
+        walk = walk or self.walk()
+        plain = walk.secret(value) if secret else walk.value(value)
+        return self.encode(plain, walk.strings)
+
+    def redacted(self, text: str) -> str:
+        """Text that was made from snapshots, and so needs only its size bounded."""
+        return fit(encode(text), self.limits.size)
+
+    def schema(self, schema: Any) -> str:
+        """A field called `password` in a schema holds no secret, and its type mustn't be learnt as one."""
+        walk = Walk(self.limits, _NO_NAMES, self.redactor)
+        return self.encode(walk.value(schema), walk.strings)
+
+    def each(self, items: list[Any], take: Callable[[Any], str]) -> str:
+        """The snapshot of a list of JSON values, in which each has the limits to itself. `take` makes one's.
+
+        A conversation comes again at each turn. An item that needed no change before isn't walked again; nor is one
+        that did, in the run that learnt its secrets.
+        """
+        unchanged, snapshots = self.redactor.rules.memory(self.names).harmless, []
+        changed: dict[tuple[int, int], str] = {}
+        for item in items:
+            try:
+                json = _encode(item).decode()
+            except (TypeError, ValueError, RecursionError):
+                raise_if_interruption()
+                json = ""
+            if not json:
+                json = take(item)
+            elif (key := ~hash(json)) not in unchanged:  # inverted, as the set holds texts' hashes too
+                taken = self._changed.get((id(self.names), key)) or take(item)
+                if taken == json:
+                    unchanged.add(key)
+                else:
+                    changed[id(self.names), key] = json = taken
+            snapshots.append(json)
+        if changed:
+            self._remember(changed)
+        return fit(self.remask(f"[{','.join(snapshots)}]"), MAX_LIST)
+
+    def _remember(self, changed: dict[tuple[int, int], str]) -> None:
+        if sum(map(len, list(self._changed.values()))) > _MAX_REMEMBERED:
+            self._changed.clear()
+        self._changed.update(changed)
+
+    def arguments(self, params: dict[str, Any], walk: Walk | None = None) -> str:
+        """One JSON object, in which each argument has the limits to itself."""
+        if not params:
+            return "{}"
+        walk, items = walk or self.walk(), self.limits.items
+        plain, ends = {}, [0]
+        for name, value in params.items():
+            walk.items = items
+            plain[name] = walk.argument(name, value)
+            ends.append(len(walk.strings))
+        if (json := self._uncut(plain, walk.strings, keep_names=True)) is not None:
+            return json
+        parts = (
+            f"{encode(encodable(name))}:{self.encode(value, walk.strings[start:end])}"
+            for (name, value), start, end in zip(plain.items(), ends, ends[1:], strict=False)
+        )
+        before = self.redactor.version
+        json = f"{{{','.join(parts)}}}"
+        return json if before == self.redactor.version else self.remask(json, keep_names=True)
+
+    def encode(self, plain: Any, strings: list[str]) -> str:
+        """The snapshot of what a walk returned."""
+        if (json := self._uncut(plain, strings)) is not None:
+            return json
+        lengths, size = [len(text) for text in strings], self.limits.size
+        keep = size if sum(lengths) <= size else max(fair_share(lengths, size * 15 // 16), 32)
+        before = self.redactor.version
+        json = encode(_map_strings(plain, lambda text: self.text(text, keep), lambda key: self.text(key, 2048)))
+        return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
+
+    def _uncut(self, plain: Any, strings: list[str], keep_names: bool = False) -> str | None:
+        """The masked JSON, if it needs no cutting."""
+        size, chars = self.limits.size, sum(map(len, strings))
+        if chars > size:
+            return None
+        if chars and (changes := self.redactor.changes(strings, chars, self.names)):
+            plain = _masked(plain, lambda text: changes.get(text, text), keep_names)
+        try:
+            json = _encode(plain)
+        except UnicodeEncodeError:
+            return None
+        return json.decode() if len(json) <= size else None
+
+    def text(self, text: str, keep: int = _MAX_MESSAGE) -> str:
+        """Plain text, masked and cut to about `keep` characters."""
+        margin = min(max(keep, 256), _MARGIN) + self.redactor.longest
+        return cut_text(text, keep, lambda part: self.redactor.scrub(part, self.names), margin)
+
+    def label(self, name: object) -> str:
+        """A name or an id, such as a model's. It is empty for None."""
+        text = "" if name is None else str(name)
+        return self.redactor.scrub(text, self.names) if len(text) <= _MAX_LABEL else self.text(text, _MAX_LABEL)
+
+    def error(self, error: BaseException) -> tuple[str, str]:
+        """Its message and its type."""
+        return self.text(errors.message(error)), encodable(errors.qualified_type(error))
+
+    def learn_from(self, owner: Any) -> None:
+        """Note the secrets among an object's own attributes. Nothing of it is recorded."""
+        if owner is not None:
+            walk = self.walk()
+            walk.items = min(walk.items, 1000)
+            with suppress(AttributeError):
+                walk.value(object.__getattribute__(owner, "__dict__"))
+            walk.value(owner)
+
+    def stack(self, error: BaseException) -> str:
+        return self.redactor.mask_known(errors.stack(error, self.text))
+
+    def remask(self, json: str, keep_names: bool = False, keep_lines: bool = False) -> str:
+        """A snapshot, less the secrets that have become known since it was taken."""
+        if not self.redactor.may_be_in(json, self._since):
+            return json
+        mask = functools.partial(self.redactor.mask_known, keep_lines=keep_lines)
+        return encode(_masked(decode(json), mask, keep_names))
+
+
+def _masked(plain: Any, mask: Callable[[str], str], keep_names: bool) -> Any:
+    if keep_names:  # a password may well be "password"
+        return {name: _map_strings(value, mask, mask) for name, value in plain.items()}
+    return _map_strings(plain, mask, mask)
+
+
+def _map_strings(plain: Any, change: Callable[[str], str], change_key: Callable[[str], str]) -> Any:
+    if type(plain) is str:
+        return plain if plain == MARK else change(plain)
+    if type(plain) is list:
+        return [_map_strings(item, change, change_key) for item in plain]
+    if type(plain) is not dict:
+        return plain
+    mapped: dict[str, Any] = {}
+    for key, item in plain.items():
+        key = change_key(key)
+        mapped[f"{key} ({len(mapped)})" if key in mapped else key] = _map_strings(item, change, change_key)
+    return mapped
+
+
+class Yields:
+    """What a generator has yielded, up to the limits of one value. Strings are joined."""
+
+    def __init__(self, snapshotter: Snapshotter, secret: bool = False) -> None:
+        self._snapshotter, self._secret = snapshotter, secret
+        self.walk = snapshotter.walk()
+        self._items: list[Any] = []
+        self._plain: list[Any] | None = None  # None while all are strings
+        self._count = self._chars = self._size = 0
+
+    def add(self, item: Any) -> None:
+        self._count += 1
+        limits, walk = self._snapshotter.limits, self.walk
+        if self._plain is None:
+            if type(item) is str:
+                if item and self._chars <= limits.size + _MARGIN:
+                    self._items.append(item)
+                self._chars += len(item)
+                return
+            del self._items[limits.items :]
+            self._plain = [walk.value(text) for text in self._items]
+            walk.items -= len(self._plain)
+            self._size = self._chars
+        if walk.items > 0 and self._size + walk.weight <= limits.size:
+            walk.items -= 1
+            start = len(walk.strings)
+            self._plain.append(walk.value(item))
+            self._items.append(item)
+            self._size += sum(map(len, walk.strings[start:]))
+
+    def result(self) -> tuple[Any, str]:
+        """The real items, and their snapshot."""
+        snapshotter = self._snapshotter
+        if self._plain is None and self._count:
+            text = "".join(self._items)
+            if len(text) == self._chars or self._secret:
+                return text, snapshotter.value(text, self._secret)
+            # The margin goes, as it may end in half a secret.
+            start = snapshotter.redactor.scrub(text[: snapshotter.limits.size + _MARGIN], snapshotter.names)[:-_MARGIN]
+            return text, fit(encode(start + text_mark(self._chars)), snapshotter.limits.size)
+        if self._secret:
+            return self._items, snapshotter.value(self._items, secret=True)
+        plain = self._plain or []
+        if len(plain) < self._count:
+            plain = [*plain, items_mark(self._count)]
+        return self._items, snapshotter.encode(plain, self.walk.strings)

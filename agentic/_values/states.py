@@ -1,0 +1,191 @@
+"""Takes the `State` of a call's outcome, and judges whether the outcome would come back as it was."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from agentic._secrets.names import CUT, MARK
+from agentic._values import errors
+from agentic._values.forms import Fidelity, Shape, State, with_members
+from agentic._values.snapshotter import Snapshotter, decode, encode
+from agentic._values.splitter import NotSplittable, Split, Splitter, TooLarge
+from agentic._values.walk import Limits, Walk
+
+_ESCAPED_SURROGATE = "\\\\ud"
+_BEST_FIRST: tuple[Fidelity, ...] = ("exact", "masked", "cut", "described")
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """How true a result or an error would come back, and what that takes."""
+
+    fidelity: Fidelity
+    shape: Shape | None = None
+    json: str | None = None
+    """Its masked data. None if the result's snapshot is that."""
+    marks: int = 0
+    """How many of the marks in its data are the application's own text."""
+
+
+EXACT = Judged("exact")
+
+
+def state_of(result: Judged, error: Judged, limit: int) -> tuple[Fidelity, str | None]:
+    """The fidelity of a whole outcome, and its `State` as JSON unless it needs none."""
+    if result is EXACT and error is EXACT:
+        return "exact", None
+    fidelity = max(result.fidelity, error.fidelity, key=_BEST_FIRST.index)
+    if fidelity not in ("exact", "masked"):
+        return fidelity, None
+    state = State(shape=result.shape, error_shape=error.shape, marks=result.marks + error.marks)
+    if result.json is not None:
+        state.data = msgspec.Raw(result.json)
+    if error.json is not None:
+        state.error = msgspec.Raw(error.json)
+    encoded = msgspec.json.encode(state)
+    if len(encoded) > limit:
+        return "cut", None
+    return fidelity, None if encoded == b"{}" else encoded.decode()
+
+
+class Judge:
+    """Judges the outcome of one call. `tool_limits` is None for a call that is no tool.
+
+    A tool's result may have data beside its snapshot. That of another call has at most a shape.
+    """
+
+    __slots__ = ("_is_tool", "_limits", "_snapshotter")
+
+    def __init__(self, snapshotter: Snapshotter, tool_limits: Limits | None) -> None:
+        self._snapshotter = snapshotter
+        self._is_tool = tool_limits is not None
+        self._limits = tool_limits or snapshotter.limits
+
+    def splitter(self, is_error: bool = False) -> Splitter:
+        return Splitter(self._snapshotter, self._limits, self._is_tool, is_error)
+
+    def result(self, value: Any, snapshot: str, walk: Walk) -> Judged:
+        """`walk` is the one that took the snapshot."""
+        if walk.is_json and not walk.has_shared:
+            is_cut = CUT in snapshot
+            if not (is_cut or MARK in snapshot or _ESCAPED_SURROGATE in snapshot):
+                return EXACT
+            if decode(snapshot) == value:  # a text may quote a mark
+                return Judged("exact", marks=snapshot.count(MARK))
+            if not is_cut:
+                return Judged("described" if _ESCAPED_SURROGATE in snapshot else "masked")
+        if not self._is_tool and CUT in snapshot:
+            return Judged("cut")
+        if not self._is_tool and walk.weight:
+            return Judged("described")
+        return self._split_and_judge(value, self.splitter(), snapshot)
+
+    def error(self, error: BaseException, only_message: bool) -> Judged:
+        """With `only_message`, nothing of it may be saved that its message doesn't show."""
+        judged = self._split_and_judge(error, self.splitter(is_error=True), None)
+        if only_message and judged.json is not None:
+            message = self._snapshotter.text(errors.message(error))
+            if decode(judged.json) not in ({"<args>": []}, {"<args>": [message]}):
+                return Judged("masked")
+        return judged
+
+    def _split_and_judge(self, value: Any, splitter: Splitter, snapshot: str | None) -> Judged:
+        try:
+            return self.data(splitter.split(value), splitter, snapshot)
+        except TooLarge:
+            return Judged("cut")
+        except NotSplittable:
+            return Judged("described")
+
+    def data(self, split: Split, splitter: Splitter, snapshot: str | None) -> Judged:
+        """Mask what a splitter has returned. An error has no `snapshot`."""
+        data, shape = split
+        try:
+            unmasked = encode(data)
+        except UnicodeEncodeError:  # a text has half of a surrogate pair
+            return Judged("described")
+        if len(unmasked) > self._limits.size:
+            return Judged("cut")
+        json = unmasked if unmasked == snapshot else splitter.scanner.value(data)
+        marks = json.count(MARK)
+        if snapshot is not None and json != snapshot:
+            if not self._is_tool:
+                return Judged("cut" if CUT in snapshot else "described")
+            if marks + splitter.unhidden < snapshot.count(MARK):  # the data must show nothing that the snapshot hides
+                return Judged("described")
+        own_json = None if json == snapshot else json
+        if json == unmasked and not splitter.is_masked:
+            return Judged("exact", shape, own_json, marks)
+        return Judged("masked", shape, own_json) if marks else Judged("described")
+
+
+class YieldedItems:
+    """What a generator has yielded. Each item is split at once, as the caller may change it afterwards.
+
+    Texts and bytes are joined, so that a secret is found even if it comes in two pieces.
+    """
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self._splitter = judge.splitter()
+        self._pieces: list[Any] = []  # while all the items are texts, or all are bytes
+        self._items: list[Any] = []  # otherwise
+        self._splits: list[Split] = []
+        self._loss: Fidelity = ""
+
+    def add(self, item: Any) -> None:
+        if self._loss:
+            return
+        kind = type(item)
+        is_piece = (kind is str or kind is bytes) and not self._splits
+        is_piece = is_piece and (not self._pieces or kind is type(self._pieces[0]))
+        try:
+            if is_piece:
+                self._splitter.spend(0, len(item) or 1)
+                self._pieces.append(item)
+                return
+            self._splitter.spend(len(self._pieces) + 1, 0)
+            self._splits += [self._splitter.split(each) for each in (*self._pieces, item)]
+            self._items += [*self._pieces, item]
+            self._pieces = []
+        except TooLarge:
+            self._give_up("cut")
+        except NotSplittable:
+            self._give_up("described")
+
+    def _give_up(self, loss: Fidelity) -> None:
+        self._loss = loss
+        self._splitter = self._judge.splitter()
+        self._pieces = []
+        self._items = []
+        self._splits = []
+
+    def judged(self, snapshot: str) -> Judged:
+        if self._loss:
+            return Judged(self._loss)
+        if self._pieces:
+            splitter = self._judge.splitter()
+            data, joined = splitter.split(self._pieces[0][:0].join(self._pieces))
+            shape = with_members(Shape("pieces", sizes=tuple(map(len, self._pieces))), [joined])
+            return self._judge.data((data, shape), splitter, snapshot)
+        if self._splitter.has_shared_items:
+            return self._judged_together(snapshot)
+        shapes = [shape for _, shape in self._splits]
+        items = [data for data, _ in self._splits]
+        of_list = with_members(Shape("list"), shapes) if any(shapes) else None
+        return self._judge.data((items, of_list), self._splitter, snapshot)
+
+    def _judged_together(self, snapshot: str) -> Judged:
+        """Items that share an object can be given again as one list, unless one has changed since it was yielded."""
+        splitter = self._judge.splitter()
+        try:
+            is_unchanged = _are_same([self._judge.splitter().split(item) for item in self._items], self._splits)
+            split = splitter.split(self._items)
+        except (TooLarge, NotSplittable, UnicodeEncodeError):
+            return Judged("described")
+        return self._judge.data(split, splitter, snapshot) if is_unchanged else Judged("described")
+
+
+def _are_same(first: list[Split], second: list[Split]) -> bool:
+    return encode(first) == encode(second)  # `==` would take 1 for True, and 0.0 for -0.0

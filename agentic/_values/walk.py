@@ -1,0 +1,332 @@
+"""Turns any value into plain lists, dicts and scalars, without running the value's own code."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from agentic._secrets import commands, heuristics
+from agentic._secrets.names import CUT, MARK, Secrecy, SecretNames, is_descriptive, is_store, table
+from agentic._secrets.redactor import Redactor
+from agentic._values import readers
+from agentic._values.bounds import items_mark, text_mark
+from agentic_exporters.support.interruptions import raise_if_interruption
+
+MAX_KEY = 1024
+_ITEM_BYTES = 64
+_MAX_BYTES = 16_384
+# By key: its neighbours that may name its value, as in `{"name": "API_KEY", "value": …}`.
+_NAMED_BY = {
+    "value": ("name", "key", "type", "label", "field"),
+    "default": ("name", "key"),
+    "Value": ("Name", "Key"),
+    "ParameterValue": ("ParameterKey", "ParameterName"),
+    "key": ("type",),
+}
+_SECRET_DATA = table("data stringData string_data")  # of a Kubernetes Secret
+_ROWS = table("rows data values records results")
+_HEADERS = table("columns header headers fields")
+_READ_WITH_NEIGHBOURS = frozenset(_NAMED_BY) | _SECRET_DATA | _ROWS
+_MAX_WORDS = 16  # of a list that may be a command, or a name and its value
+# By key: its neighbours that make it a login's password.
+_SURE_BESIDE = {"pass": ("user", "username"), "pwd": ("user", "username", "uid")}
+_JSON_TYPES = table("string integer number boolean object array null")
+_SCHEMA_KEYS = table("$ref anyOf oneOf allOf")
+_SCHEMA_VALUES = ("default", "const", "value")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The bounds of one value, and how to read the types that the application has explained."""
+
+    size: int
+    depth: int
+    items: int
+    reader: readers.Readers
+
+
+class Walk:
+    """One walk. Strings are not copied or cut, only listed, so that it costs what the items cost."""
+
+    __slots__ = (
+        "_above",
+        "_containers",
+        "_hiding",
+        "_limits",
+        "_names",
+        "_redactor",
+        "_unlisted",
+        "is_json",
+        "items",
+        "strings",
+        "weight",
+    )
+
+    def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
+        self._limits, self._names, self._redactor = limits, names, redactor
+        self._above: list[int] = []
+        self._containers: list[int] = []  # the ids of all that it has entered
+        self._hiding: Secrecy | None = None  # of the secret that it is inside
+        self._unlisted = 0  # roughly the bytes of the items themselves, and of the strings that were masked whole
+        self.items = limits.items
+        """How many more it may visit."""
+        self.strings: list[str] = []
+        self.weight = 0
+        """Roughly the bytes of what was only described."""
+        self.is_json = True
+        """It has met only JSON's own types."""
+
+    @property
+    def has_shared(self) -> bool:
+        """Whether it may have met one container twice, which JSON would make two."""
+        return len(self._containers) > 1 and len(set(self._containers)) < len(self._containers)
+
+    def size(self) -> int:
+        """Roughly the bytes of the values that it has walked."""
+        return sum(map(len, self.strings)) + self.weight + self._unlisted
+
+    def value(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            self.strings.append(value)
+            return value
+        if value is None or kind is bool or (kind is int and -(1 << 63) < value < 1 << 63):
+            return value
+        if kind is float and value - value == 0.0:
+            return value
+        above = self._above
+        if id(value) in above:
+            self.is_json = False
+            return f"<cycle: {readers.type_name(kind)}>"
+        if len(above) >= self._limits.depth:
+            return f"{CUT}{readers.type_name(kind)} deeper than {self._limits.depth}]"
+        above.append(id(value))
+        self._containers.append(id(value))
+        try:
+            if kind is dict:
+                return self.pairs(value.items(), len(value))
+            if kind is list:
+                return self.sequence(value, len(value))
+            self.is_json = False
+            return self._limits.reader.read(kind, value, self)
+        except Exception:
+            raise_if_interruption()
+            self.is_json = False
+            return readers.describe(value, self)
+        finally:
+            above.pop()
+
+    def sequence(self, items: Iterable[Any], count: int) -> list[Any]:
+        plain = []
+        has_option = False
+        # Listed in one step, since another thread may be changing the container.
+        for item in tuple(items if count <= self.items else islice(items, max(self.items, 0))):
+            if self.items <= 0:
+                break
+            self.items -= 1
+            if type(item) is str:
+                self.strings.append(item)
+                plain.append(item)
+                has_option = has_option or ("-" in item and item[0] == "-")
+            else:
+                plain.append(self.value(item))
+        self._unlisted += len(plain) * _ITEM_BYTES
+        if has_option and not self._hiding:
+            self._mask_options(plain)
+        # As in `["Authorization", …]`; but it may as well be a list of two fields' names.
+        if len(plain) == 2 and type(plain[0]) is str and (secrecy := self._names[plain[0]]):
+            plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
+        if len(plain) > 1 and _is_header(plain[0]):
+            self._mask_columns(plain[0], plain[1:])
+        elif 2 < len(plain) <= _MAX_WORDS and type(plain[0]) is str:
+            self._mask_after_names(plain)
+        if len(plain) < count:
+            self.weight += (count - len(plain)) * _ITEM_BYTES
+            plain.append(items_mark(count))
+        return plain
+
+    def _mask_options(self, plain: list[Any]) -> None:
+        """Mask what a command's options are given, as in `["psql", "--password", …]`."""
+        for index, start, secrecy in list(commands.in_list(plain, self._names)):
+            self._redactor.learn(plain[index][start:], "password", secrecy)
+            plain[index] = plain[index][:start] + MARK
+
+    def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
+        plain: dict[str, Any] = {}
+        names, strings = self._names, self.strings
+        listed = tuple(pairs if count <= self.items else islice(pairs, max(self.items, 0)))
+        for key, item in listed:
+            if self.items <= 0:
+                break
+            self.items -= 1
+            if type(key) is not str or len(key) > MAX_KEY or key in plain:
+                key = self._key(key, plain)
+            if not self._hiding:
+                strings.append(key)
+            elif self._hiding is not Secrecy.MARKED and is_descriptive(key):
+                continue  # a cookie's domain would be masked all over the run
+            if secrecy := names[key]:
+                if key in _SURE_BESIDE and names.builtin and _is_login(listed, key):
+                    secrecy = max(secrecy, Secrecy.SURE)
+                plain[key] = self._under(key, secrecy, item)
+            elif key in _READ_WITH_NEIGHBOURS:
+                plain[key] = self._with_neighbours(key, item, listed)
+            elif type(item) is str:
+                strings.append(item)
+                plain[key] = item
+            else:
+                plain[key] = self.value(item)
+        self._unlisted += len(plain) * _ITEM_BYTES
+        if len(plain) < count:
+            self.weight += (count - len(plain)) * _ITEM_BYTES
+            plain["…"] = items_mark(count)
+        return plain
+
+    def _with_neighbours(self, key: str, item: Any, pairs: Iterable[tuple[Any, Any]]) -> Any:
+        """A member that the others may show to be a secret, or to hold some."""
+        if key in _NAMED_BY:
+            name = self._name_beside(key, pairs)
+            return self.named(name, item) if name else self.value(item)
+        is_data = key in _SECRET_DATA and type(item) is dict
+        if is_data and _member(pairs, "kind") == "Secret" and self._names.are_rules_for(key):
+            data = self.value(item)
+            return (
+                {name: self.secret(data[name], name, Secrecy.HIDDEN) for name in data} if type(data) is dict else data
+            )
+        plain = self.value(item)
+        if key in _ROWS and type(plain) is list:
+            for other, header in pairs:
+                if type(other) is str and other in _HEADERS and type(header) in (list, tuple):
+                    self._mask_columns(header, plain)
+        return plain
+
+    def _mask_columns(self, header: Sequence[Any], rows: list[Any]) -> None:
+        """Mask the cells that stand under a secret name."""
+        for index, name in enumerate(header):
+            if type(name) is str and (secrecy := self._names[name]):
+                for row in rows:
+                    if type(row) is list and len(row) == len(header):
+                        row[index] = self._cell(row[index], secrecy)
+
+    def _mask_after_names(self, plain: list[Any]) -> None:
+        """Mask a generated value that follows a sure name, as in `["config", "set", "api_key", …]`."""
+        for index, name in enumerate(plain[:-1]):
+            value = plain[index + 1]
+            is_named = type(name) is str and type(value) is str and self._names[name] >= Secrecy.SURE
+            if is_named and heuristics.is_random(value):
+                plain[index + 1] = self._cell(value, Secrecy.SURE)
+
+    def _cell(self, plain: Any, secrecy: Secrecy) -> Any:
+        if type(plain) is not str or not heuristics.is_secret_in_column(plain, secrecy):
+            return plain
+        self._redactor.learn(plain)
+        return MARK
+
+    def _name_beside(self, key: str, pairs: Iterable[tuple[Any, Any]]) -> str:
+        """The secret name that a neighbour gives to the value under this key, if one does."""
+        for neighbour in _NAMED_BY[key]:
+            if (name := _member(pairs, neighbour)) and self._names[name]:
+                return name
+        return ""
+
+    def named(self, name: str, value: Any) -> Any:
+        """A value, masked as far as its name calls for."""
+        secrecy = self._names[name]
+        return self._under(name, secrecy, value) if secrecy else self.value(value)
+
+    def argument(self, name: str, value: Any) -> Any:
+        """As `named`. What a function is given as its `password` is one, even if it reads as a placeholder."""
+        if type(value) is str and value and self._names[name] is Secrecy.SURE:
+            return self.secret(value, name, Secrecy.SURE)
+        return self.named(name, value)
+
+    def _under(self, name: str, secrecy: Secrecy, value: Any) -> Any:
+        if secrecy > Secrecy.SURE:
+            return self.secret(value, name, secrecy)
+        if type(value) is bytes and heuristics.is_secret(value[:_MAX_BYTES].decode(errors="replace"), secrecy):
+            return self.secret(value, name, secrecy)
+        if type(value) is str:
+            is_secret = heuristics.is_secret_under(name, value, secrecy)
+            return self.secret(value, name, secrecy) if is_secret else self.value(value)
+        if type(value) is int and secrecy is Secrecy.MAYBE and heuristics.is_secret_number(name, value):
+            return MARK
+        if secrecy < Secrecy.SURE:
+            return self._sifted(self.value(value), secrecy)
+        if type(value) is dict and _is_schema(value):
+            plain = self._sifted(self.value(value), Secrecy.KEY)
+            for key in _SCHEMA_VALUES if type(plain) is dict else ():
+                if key in plain:
+                    plain[key] = self._under(name, secrecy, plain[key])
+            return plain
+        if type(value) in (dict, list) and is_store(name):
+            return self._sifted(self.value(value), Secrecy.MAYBE)
+        return self.secret(value, name, secrecy)
+
+    def _sifted(self, plain: Any, secrecy: Secrecy) -> Any:
+        """What a walk returned, with the strings that look like credentials masked and remembered."""
+        if type(plain) is str and heuristics.is_secret(plain, secrecy):
+            self._redactor.learn(plain)
+            return MARK
+        if type(plain) is list:
+            return [self._sifted(item, secrecy) for item in plain]
+        if type(plain) is dict:
+            return {key: item if is_descriptive(key) else self._sifted(item, secrecy) for key, item in plain.items()}
+        return plain
+
+    def secret(self, value: Any, name: str = "", secrecy: Secrecy = Secrecy.MARKED) -> Any:
+        """Mask a value whole, and remember the strings in it. That a secret is missing is no secret."""
+        if value is None or type(value) is bool:
+            return value
+        if type(value) is bytes:
+            value = value[:_MAX_BYTES].decode(errors="replace")
+        start, hiding = len(self.strings), self._hiding
+        self._hiding = secrecy = Secrecy.MARKED if hiding is Secrecy.MARKED else secrecy
+        try:
+            self.value(value)
+        finally:
+            self._hiding = hiding
+        for text in self.strings[start:]:
+            self._unlisted += len(text)
+            if secrecy is not Secrecy.HIDDEN or heuristics.is_credential(text):
+                self._redactor.learn(text, name, secrecy)
+        del self.strings[start:]
+        return MARK
+
+    def _key(self, key: Any, taken: dict[str, Any]) -> str:
+        self.is_json = False
+        plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= MAX_KEY else self.value(key)
+        text = _short(plain)
+        return f"{text} ({len(taken)})" if text in taken else text
+
+
+def _member(pairs: Iterable[tuple[Any, Any]], key: str) -> str:
+    """The string under this key, or an empty one."""
+    return next((item for other, item in pairs if type(other) is str and other == key and type(item) is str), "")
+
+
+def _is_header(row: Any) -> bool:
+    """Whether it could be the names of columns, and not the first of some pairs of a name and a value."""
+    return type(row) is list and all(type(name) is str and name != MARK for name in row)
+
+
+def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:
+    """Whether a user's name stands beside this key, and it holds no working directory."""
+    value = _member(pairs, key)
+    is_folder = key == "pwd" and (value.startswith(("/", "~")) or value[1:3] == ":\\")
+    return not is_folder and any(_member(pairs, user) for user in _SURE_BESIDE[key])
+
+
+def _is_schema(members: dict[Any, Any]) -> bool:
+    """Whether it describes a field, as JSON Schema does."""
+    pairs = tuple(islice(members.items(), 32))
+    return _member(pairs, "type") in _JSON_TYPES or any(type(key) is str and key in _SCHEMA_KEYS for key, _ in pairs)
+
+
+def _short(plain: Any) -> str:
+    if type(plain) is list:
+        plain = f"({', '.join(map(_short, plain))})"
+    elif type(plain) is dict:
+        plain = f"({', '.join(f'{key}={_short(item)}' for key, item in plain.items())})"
+    text = str(plain)
+    # None of a long key is kept: it can't be cut safely before it has been redacted.
+    return text if len(text) <= MAX_KEY else text_mark(len(text))
