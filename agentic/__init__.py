@@ -10,7 +10,7 @@ from agentic._tracing.threads import bind
 from agentic._tracing.tracer import configure, flush
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply, Usage
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic.context import Context, load
 from agentic.function import agentic_function
 from agentic.runtime import Runtime

@@ -1,26 +1,22 @@
 """The record of one call."""
 
 import copy
-import dataclasses
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from agentic._render import outline
 from agentic._render.printable import printable
 from agentic._render.summary import summarize
+from agentic._store.journal import save
 from agentic._store.read import read
-from agentic._store.saving import save
 from agentic._tree.marks import LogLine, Score
 from agentic._tree.node import Node
 from agentic._tree.query import Query, Render
-from agentic._tree.view import view, view_causes, view_fidelity, view_marks, view_model_call
-from agentic._values.parts import whole
+from agentic._tree.view import view_marks, view_model_call, view_to_keep
 
 
-@dataclass(eq=False, repr=False)
 class Context(Node):
     """One call of an `@agentic_function`, and a node of its run's tree.
 
@@ -98,27 +94,11 @@ class Context(Node):
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle leaves the run behind, so it takes its content as the run would show it now."""
         state = {**vars(self), "params": self.params, "output": self.output, "raw_reply": self.raw_reply}
+        state["record"] = copy.copy(self.record)
         if state.pop("live", None) is not None:
-            shown = view(self, "person")
-            state.update(prompt=shown.doc, error=shown.error, session=shown.session)
+            state["record"] = copy.deepcopy(view_to_keep(self, "person"))
             state["llm_calls"] = [view_model_call(self, call, "person") for call in self.llm_calls]
-            state["recorded"] = dataclasses.replace(
-                self.recorded,
-                args=shown.args or "{}",
-                result=shown.result or "null",
-                state=shown.stored_state and whole(shown.stored_state),
-                fidelity=view_fidelity(self, shown),
-                reply=shown.reply,
-                stacktrace=shown.stack,
-                marks=self.recorded.marks and shown.marks,
-                causes=view_causes(self, "person"),
-            )
         return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_args" in state:  # its masked values are under names that are no longer read
-            raise TypeError("this Context was pickled by an earlier agentic; pass runs between versions as .jsonl")
-        vars(self).update(state)
 
 
 def _for_print(text: str) -> str:

@@ -15,15 +15,15 @@ from agentic._store.log_folder import (
     peek,
 )
 from agentic._store.read import read
-from agentic._store.schema import Record
 from agentic._store.scores import with_later
 from agentic._tree.labels import MAX_SESSIONS, Label, Labels, LabelSet
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import NO_MARKS, Score, latest
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import CallRecord, RunHeader
 from agentic._tree.usage import Usage
 from agentic._tree.view import labels_of
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic_exporters.support.interruptions import suppress
 
 STATUSES = ("success", "error", "cancelled", "running", "killed")
@@ -83,11 +83,11 @@ def entry(file: str) -> Entry:
     origin.sessions = list(dict.fromkeys(origin.sessions + sessions))
     lasted = root.duration_ms or (last_seen(root, file) - root.start_time) * 1000
     so_far = (status(root, file), root.start_time, lasted, len(statuses), statuses.count("error"), root.usage)
-    labels, scores = labels_of(root.walk(), math.inf), (root.recorded.marks or NO_MARKS).scores
+    labels, scores = labels_of(root.walk(), math.inf), (root.record.marks or NO_MARKS).scores
     return Entry(file, root.trace_id, root.span_id, root.name, *so_far, origin, labels, scores, caller)
 
 
-def _labels(first: Record, origin: RunHeader) -> Labels:
+def _labels(first: CallRecord, origin: RunHeader) -> Labels:
     if origin.labels is not None or not (origin.sessions or first.session):
         return origin.labels or Labels()
     found = LabelSet()  # an earlier version listed none, so only the root's are known
@@ -96,7 +96,7 @@ def _labels(first: Record, origin: RunHeader) -> Labels:
 
 
 def status(root: Node, file: str) -> str:
-    is_dead = root.status == "running" and not is_live(root.recorded.origin or RunHeader(), file)
+    is_dead = root.status == "running" and not is_live(root.record.run or RunHeader(), file)
     return "killed" if is_dead else root.status
 
 

@@ -7,7 +7,8 @@ from itertools import zip_longest
 from typing import Any
 
 from agentic._render.model_calls import reply_text
-from agentic._render.request_diff import as_in_format_2, own_part, request_lines
+from agentic._render.request_diff import request_lines
+from agentic._store.legacy import comparable_calls, format_of
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._values import encode
@@ -64,16 +65,12 @@ def _compare(old: Node, new: Node) -> Iterator[Change]:
 
 def _aspects(old: Node, new: Node) -> Iterator[tuple[float, str, Any, Any]]:
     """All that is compared of two calls: when it happened, what it is, and its value in each."""
-    end = old.end_time or 1e11 - old.recorded.depth  # a call that never ended: after everything, the inmost first
+    end = old.end_time or 1e11 - old.record.depth  # a call that never ended: after everything, the inmost first
     yield old.start_time, "docstring", old.prompt, new.prompt
-    has_values = old.recorded.has_values and new.recorded.has_values
+    has_values = old.record.captured and new.record.captured
     if has_values:
         yield old.start_time, "arguments", old.params, new.params
-        calls = [node.llm_calls for node in (old, new)]
-        if min(old.recorded.format, new.recorded.format) == 1:
-            calls = [[own_part(call) for call in each if call.source == "runtime"] for each in calls]
-        if min(old.recorded.format, new.recorded.format) <= 2 < max(old.recorded.format, new.recorded.format):
-            calls = [[as_in_format_2(call) for call in each] for each in calls]
+        calls = comparable_calls(old.llm_calls, format_of(old.record), new.llm_calls, format_of(new.record))
         for number, (first, second) in enumerate(zip_longest(*calls), 1):
             prompts = (call and "\n".join(request_lines(call)) for call in (first, second))
             replies = (call and (call.error or _reply(call)) for call in (first, second))

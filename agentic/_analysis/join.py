@@ -11,9 +11,9 @@ from agentic._analysis import catalog
 from agentic._store import liveness, log_folder
 from agentic._store.log_folder import NotFoundError
 from agentic._store.read import first_record, read
-from agentic._store.schema import Record
 from agentic._tree.marks import NO_MARKS
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import CallRecord, RunHeader
 from agentic._tree.usage import total
 
 
@@ -32,7 +32,7 @@ class TraceFile:
 
     @property
     def origin(self) -> RunHeader:
-        return self.root.recorded.origin or RunHeader()
+        return self.root.record.run or RunHeader()
 
 
 def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> list[str]:
@@ -55,7 +55,7 @@ def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> l
     return [named, *sorted(others)]
 
 
-def _is_other_part(file: str, root: Record) -> bool:
+def _is_other_part(file: str, root: CallRecord) -> bool:
     """Whether a file has another run of this root's trace. A copy of the same run, perhaps damaged, isn't read."""
     if own := log_folder.OWN_NAME.fullmatch(os.path.basename(file)):
         return own["trace"] == root.trace_id
@@ -104,13 +104,13 @@ def join(parts: list[TraceFile]) -> list[Node]:
         span_id: node
         for part in parts
         for node in part.root.walk()
-        for span_id in (node.span_id, *(node.recorded.outgoing or ()), *(call.span_id for call in node.llm_calls))
+        for span_id in (node.span_id, *(node.record.outgoing or ()), *(call.span_id for call in node.llm_calls))
         if span_id
     }
     tops: list[Node] = []
     for part in parts:
         root = part.root
-        caller = anchors.get(root.parent_span_id) or anchors.get(root.recorded.remote_parent) or _around(root, parts)
+        caller = anchors.get(root.parent_span_id) or anchors.get(root.record.remote_parent) or _around(root, parts)
         if caller is None or _top(caller) is root:
             tops.append(root)
         else:
@@ -127,9 +127,9 @@ def _around(root: Node, parts: list[TraceFile]) -> Node | None:
     callers = [
         node
         for part in parts
-        if (part.origin.host, part.origin.pid) != ((origin := root.recorded.origin or RunHeader()).host, origin.pid)
+        if (part.origin.host, part.origin.pid) != ((origin := root.record.run or RunHeader()).host, origin.pid)
         for node in part.root.walk()
-        if node.recorded.outgoing and node.start_time <= root.start_time <= (node.end_time or root.start_time)
+        if node.record.outgoing and node.start_time <= root.start_time <= (node.end_time or root.start_time)
     ]
     return callers[0] if len(callers) == 1 else None
 
@@ -141,25 +141,25 @@ def _top(node: Node) -> Node:
 
 
 def _graft(root: Node, caller: Node) -> None:
-    if root.recorded.marks is not None:  # a later score is for the whole trace, so each part has it
-        shown = (_top(caller).recorded.marks or NO_MARKS).scores
-        own = [score for score in root.recorded.marks.scores if score not in shown]
-        root.recorded.marks = replace(root.recorded.marks, scores=own)
+    if root.record.marks is not None:  # a later score is for the whole trace, so each part has it
+        shown = (_top(caller).record.marks or NO_MARKS).scores
+        own = [score for score in root.record.marks.scores if score not in shown]
+        root.record.marks = replace(root.record.marks, scores=own)
     root.parent = caller
     caller.children.append(root)
     caller.children.sort(key=lambda child: child.start_time)
     above: Node | None = caller
     while above is not None:
-        above.recorded.usage, above = total(above.recorded.usage, root.recorded.usage), above.parent
+        above.record.usage, above = total(above.record.usage, root.record.usage), above.parent
 
 
 def _repath(top: Node, path: str) -> None:
-    top.recorded.path, top.recorded.depth = path, 0
+    top.record.path, top.record.depth = path, 0
     for node in top.walk():
         counts: dict[str, int] = {}
         for child in node.children:
             counts[child.name] = (index := counts.get(child.name, 0)) + 1
-            child.recorded.path, child.recorded.depth = (
-                f"{node.recorded.path}/{child.name}_{index}",
-                node.recorded.depth + 1,
+            child.record.path, child.record.depth = (
+                f"{node.record.path}/{child.name}_{index}",
+                node.record.depth + 1,
             )

@@ -1,6 +1,5 @@
 """Finds a text in saved runs: in what was recorded, not in how JSON spells it."""
 
-import functools
 import itertools
 import re
 from bisect import bisect_right
@@ -8,21 +7,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agentic._analysis.repeated import follow_references
+import msgspec
+
 from agentic._secrets import encodable
-from agentic._store.read import first_record, located, numbered_lines, parse_line, read
-from agentic._store.schema import PlainRecord, Record
+from agentic._store.read import first_record, located, numbered_lines, read, restore_values
+from agentic._store.schema import Line, decode_line
 from agentic._store.scores import with_later
-from agentic._tree.marks import Score
+from agentic._tree.llm_call import CONTENT_FIELDS, MODEL_CALL_POLICIES
+from agentic._tree.marks import Marks, Score
 from agentic._tree.node import Node
-from agentic._values import encode
-from agentic._values.parts import LoadError, Path
+from agentic._tree.record import POLICIES
+from agentic._values import LoadError, References, Snapshot, decode, encode
 
 _BEFORE, _AFTER = 30, 60  # characters of an excerpt around the match
 _MAY_BE_ESCAPED = re.compile(r'[\x00-\x1f"\\/]')
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 _.,:@-]*")
 _ASCII = bytes(range(128))
-_MODEL_FIELDS = {"prompt": ("system", "context", "content", "messages"), "reply": ("reply", "output")}
+_SEARCHED = {name: policy.searched_as for name, policy in POLICIES.items() if policy.searched_as}
+_SEARCHED_IN_CALLS = {name: policy.searched_as for name, policy in MODEL_CALL_POLICIES.items() if policy.searched_as}
+_MAX_REMEMBERED = 100_000
 _ENVELOPE = ("role", "type", "finish_reason")  # of a message and its parts
 
 
@@ -55,15 +58,16 @@ class Search:
     def hits(self, file: str, trace_id: str) -> Iterator[Hit]:
         """Those in one run, in its order. `trace_id` is that of its `catalog.Entry`."""
         found: dict[tuple[str, str], str] = {}  # a journal has several lines for a call
-        records = self._candidates(file)
-        with located(file):
-            try:
-                follow_references(records, functools.partial(self._shortened, {}))
-                for path, field, value in _fields_of_all(records):
-                    if (path, field) not in found and (excerpt := self._excerpt(value)):
+        misses: set[tuple[bool, str]] = set()
+        try:
+            lines = self._candidates(file)
+            with located(file):
+                for path, field, value in _fields_of_all(lines):
+                    if (path, field) not in found and (excerpt := self._excerpt_of_field(value, misses)):
                         found[path, field] = excerpt
-            except RecursionError:
-                raise LoadError("a saved value's references lead in a circle") from None
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+            read(file, Node)  # it says what is wrong
+            raise LoadError(f"{file}: a saved value's references lead in a circle") from None
         if excerpt := self._excerpt(_scores(with_later([], file, trace_id))):
             found.setdefault((first_record(file).path, "score"), excerpt)
         for (path, field), excerpt in found.items():
@@ -77,38 +81,46 @@ class Search:
             self._may_be_spelt and b"\\u" in json
         )
 
-    def _candidates(self, file: str) -> list[PlainRecord]:
+    def _candidates(self, file: str) -> list[Line]:
         """The lines that may hold the text. If one has parts, so may any other line with parts, by referring to it."""
         with open(file, "rb", buffering=1 << 16) as opened:
-            lines = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
-            if any(map(_has_parts, lines.values())):
+            raw_lines = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
+            if any(map(_has_parts, raw_lines.values())):
                 opened.seek(0)
-                lines |= {number: raw for number, raw in numbered_lines(opened, file) if _has_parts(raw)}
-        records = []
-        for _, raw in sorted(lines.items()):
+                raw_lines |= {number: raw for number, raw in numbered_lines(opened, file) if _has_parts(raw)}
+        lines = []
+        references = References()
+        for number, raw in sorted(raw_lines.items()):
             try:
-                records.append(parse_line(raw, file, PlainRecord))
+                line = decode_line(raw, file)
             except LoadError:
                 read(file, Node)  # it says what is wrong, unless that is only a journal's torn last line
-        return records
+                continue
+            restore_values(line, references, f"{file}, line {number}")
+            lines.append(line)
+        with located(file):
+            references.check()
+        return lines
 
-    def _shortened(self, missed: dict[int, Any], value: Any, path: Path) -> Any:
-        """As little of a long value as gives the same excerpt.
+    def _excerpt_of_field(self, value: Any, misses: set[tuple[bool, str]]) -> str:
+        """Around the first match in a field's value. `misses` has the long values' fragments that lack the text.
 
-        `missed` has the items of lists that lack the text, by their `id`, so that a message is searched only once.
+        A conversation has each message again at every turn, and so that is searched only once.
         """
-        if isinstance(value, str):
-            at = self._index(value)
-            return "" if at < 0 else value[max(at - _BEFORE - 1, 0) : at + len(self._text) + _AFTER + 1]
-        if not isinstance(value, list):
-            return value if self._excerpt(value) else {}
-        has_envelopes = path[0] == "llm_calls" and (len(path) == 3 or path[-1] == "parts")
-        for item in value:
-            if id(item) in missed or not self._excerpt(item):
-                missed[id(item)] = item
-            elif not has_envelopes or self._excerpt(_said(item)):
-                return [item]
-        return []
+        is_conversation = isinstance(value, _Conversation)
+        snapshot = value.snapshot if is_conversation else value
+        if not isinstance(snapshot, Snapshot):
+            return self._excerpt(value)
+        if not snapshot.is_long():
+            return self._excerpt(_said(snapshot.value()) if is_conversation else snapshot.value())
+        for fragment in snapshot.fragments():
+            if (is_conversation, fragment) in misses:
+                continue
+            if excerpt := self._excerpt(_said(decode(fragment)) if is_conversation else decode(fragment)):
+                return excerpt
+            if len(fragment) < _MAX_REMEMBERED:
+                misses.add((is_conversation, fragment))
+        return ""
 
     def _excerpt(self, value: Any) -> str:
         """Around the first match among the texts, the keys and the numbers in a value; or nothing."""
@@ -149,34 +161,54 @@ def _has_parts(line: bytes) -> bool:
     return line.rfind(b'"repeats"') >= 0  # which is near the end
 
 
-def _fields_of_all(records: list[PlainRecord]) -> Iterator[tuple[str, str, Any]]:
-    """Each call's path, with the name of a field and a JSON value to look through."""
+@dataclass(slots=True)
+class _Conversation:
+    """A model call's messages or blocks. Words such as their roles aren't searched."""
+
+    snapshot: Snapshot
+
+
+def _fields_of_all(lines: list[Line]) -> Iterator[tuple[str, str, Any]]:
+    """Each call's path, with the label of a field and a value to look through."""
     sessions: list[object] = [None]  # each is looked at once, and not for every call in it
-    for record in records:
-        for field, value in _fields(record):
+    for line in lines:
+        record = line.record
+        for name, label in _SEARCHED.items():
+            value = getattr(record, name)
+            if name == "raw_reply":  # it repeats the last model call's reply
+                yield from ((record.path, *each) for each in _fields_of_model_calls(line))
+            if name == "session":
+                if value in sessions[-8:]:
+                    continue
+                sessions.append(value)
             if value:
-                yield record.path, field, value
-        if record.session not in sessions[-8:]:
-            sessions.append(record.session)
-            yield record.path, "session", _session(record)
+                yield from ((record.path, *each) for each in _pieces(name, label, value))
 
 
-def _fields(record: PlainRecord) -> Iterator[tuple[str, Any]]:
-    yield "name", record.name
-    yield "docstring", record.prompt
-    yield "params", record.params.values() if isinstance(record.params, dict) else record.params
-    yield "output", [record.output]
-    if record.error:
-        yield "error", [record.error, record.causes, record.error_type, record.stacktrace]
-    if calls := record.llm_calls:
-        for field, names in _MODEL_FIELDS.items():
-            yield field, (_said(content) for call in calls for name in names if (content := call.get(name)))
-        yield "error", [call["error"] for call in calls if call.get("error")]
-    yield "reply", record.raw_reply
-    if marks := record.marks:
-        yield "annotation", marks.annotations.values()
-        yield "log", [line.message for line in marks.logs]
-        yield "score", _scores(marks.scores)
+def _pieces(name: str, label: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """What is searched of one field, with its labels. The names of arguments, annotations and metadata aren't."""
+    if name == "params":
+        yield from ((label, argument) for argument in value.members().values())
+    elif name == "session":
+        metadata = value.get("metadata")
+        yield label, [value.get("id"), value.get("user"), list(metadata.values()) if type(metadata) is dict else None]
+    elif isinstance(value, Marks):
+        yield "annotation", list(value.annotations.values())
+        yield "log", [line.message for line in value.logs]
+        yield "score", _scores(value.scores)
+    else:
+        yield label, value
+
+
+def _fields_of_model_calls(line: Line) -> Iterator[tuple[str, Any]]:
+    for label in dict.fromkeys(_SEARCHED_IN_CALLS.values()) if line.llm_calls else ():
+        names = [name for name, its_label in _SEARCHED_IN_CALLS.items() if its_label == label]
+        for call in line.llm_calls:
+            for name in names:
+                if name in call.snapshots:
+                    yield label, _Conversation(call.snapshots[name])
+                elif name not in CONTENT_FIELDS:
+                    yield label, getattr(call, name)
 
 
 def _said(content: Any) -> Any:
@@ -186,12 +218,6 @@ def _said(content: Any) -> Any:
     if isinstance(content, dict):
         return [_said(value) if key == "parts" else value for key, value in content.items() if key not in _ENVELOPE]
     return content
-
-
-def _session(record: Record) -> list[Any]:
-    session = record.session or {}
-    metadata = session.get("metadata")
-    return [session.get("id"), session.get("user"), list(metadata.values()) if isinstance(metadata, dict) else None]
 
 
 def _scores(scores: list[Score]) -> list[Any]:

@@ -5,29 +5,34 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
-from agentic._analysis.skim import Call, ModelCall
+from agentic._store.schema import Line
 from agentic._tree.llm_call import LLMCall
+from agentic._tree.record import CallRecord
 from agentic._tree.usage import Usage, total
 
 UNNAMED = "(unnamed)"
 
 
-def by_function(runs: Iterable[list[Call]]) -> list[dict[str, Any]]:
+def by_function(runs: Iterable[list[Line]]) -> list[dict[str, Any]]:
     """A row for each function, those with the most time of their own first. A reused call didn't run."""
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
-    for calls in runs:
+    for lines in runs:
         children = defaultdict(list)
-        for call in calls:
-            children[call.parent].append(call)
-        for call in (call for call in calls if not call.reused):
-            tally = tallies[call.name]
-            tally.count(call.status, call.duration_ms)
-            if call.status != "running":
-                tally.own_ms += _own_ms(call, children.get(call.path, []))
-            for usage in (call.observed_usage, *map(_counted, call.llm_calls)):
-                tally.usage = total(tally.usage, usage)
+        for line in lines:
+            children[line.parent].append(line.record)
+        for line in lines:
+            record = line.record
+            if record.reused:
+                continue
+            tally = tallies[record.name]
+            tally.count(record.status, record.duration_ms)
+            if record.status != "running":
+                tally.own_ms += _own_ms(record, children.get(record.path, []))
+            tally.usage = total(tally.usage, record.observed_usage)
+            for call in line.llm_calls:
+                tally.usage = total(tally.usage, call.counted())
     rows = [
         {"function": name, **tally.outcomes(), "own_ms": round(tally.own_ms, 3), **tally.spending()}
         for name, tally in tallies.items()
@@ -35,17 +40,17 @@ def by_function(runs: Iterable[list[Call]]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -row["own_ms"])
 
 
-def by_model(runs: Iterable[list[Call]]) -> list[dict[str, Any]]:
+def by_model(runs: Iterable[list[Line]]) -> list[dict[str, Any]]:
     """A row for each model, the costliest first. A call that a recovery answered from the record isn't counted."""
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
-    for call in (call for calls in runs for call in calls):
-        if call.observed_usage is not None:
-            tallies[UNNAMED].usage = total(tallies[UNNAMED].usage, call.observed_usage)
-        for asked in call.llm_calls:
+    for line in (line for lines in runs for line in lines):
+        if line.record.observed_usage is not None:
+            tallies[UNNAMED].usage = total(tallies[UNNAMED].usage, line.record.observed_usage)
+        for asked in line.llm_calls:
             if not asked.reused:
                 tally = tallies[_model(asked)]
                 tally.count(asked.status, round(max(asked.end_time - asked.start_time, 0) * 1000, 3))
-                tally.usage = total(tally.usage, _counted(asked))
+                tally.usage = total(tally.usage, asked.counted())
     rows = [
         {"model": name, **tally.outcomes(), **vars(tally.usage or Usage()), **tally.spending()}
         for name, tally in tallies.items()
@@ -84,16 +89,12 @@ class _Tally:
         return {"tokens": usage.total_tokens, "cost": usage.cost}
 
 
-def _model(call: ModelCall) -> str:
+def _model(call: LLMCall) -> str:
     """The one that was asked for, as a failed call has no other; unless that is a `Runtime`'s placeholder."""
     return (call.response_model if call.model in ("", "default") else None) or call.model or UNNAMED
 
 
-def _counted(call: ModelCall) -> Usage | None:
-    return LLMCall.counted(cast(LLMCall, call))  # it has all the fields that this reads
-
-
-def _own_ms(call: Call, children: list[Call]) -> float:
+def _own_ms(call: CallRecord, children: list[CallRecord]) -> float:
     """Its time while no child ran. Concurrent children's time counts once."""
     covered, reached = 0.0, call.start_time
     for child in sorted(children, key=lambda child: child.start_time):

@@ -188,10 +188,10 @@ class Exchange:
     def _begin_run(self) -> None:
         """A request that no running call is above is a run of its own."""
         node = current()
-        if node is None or (run := run_of(node)) is None or run.parent_for(node) is None:
+        if node is None or (run := run_of(node)) is None or run.tree.parent_for(node) is None:
             self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None, begun=self._begun)
             self.context = self._root.context
-        elif (parent := run.parent_for(node)) is not None and parent is not node:  # the node has left memory
+        elif (parent := run.tree.parent_for(node)) is not None and parent is not node:  # the node has left memory
             self.context = context.set_value(NODE, reference_to(parent))
 
     def _describe(self, snapshotter: Snapshotter) -> dict[str, str]:

@@ -11,7 +11,8 @@ from opentelemetry.trace import Link, SpanContext, SpanKind, Status, TraceFlags
 
 from agentic._otel import semconv, to_spans
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
 from agentic_exporters.otlp.item import Draft
 
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
@@ -46,10 +47,10 @@ def saved_spans(root: Node, origin: RunHeader, stopped: float, limit: int) -> It
         )
 
     for node in root.walk():
-        draft, links = Draft(), [to_spans.link_to(*node.recorded.link)] if node.recorded.link else []
+        draft, links = Draft(), [to_spans.link_to(*node.record.link)] if node.record.link else []
         if node is root and origin.recovers is not None:
             links.append(to_spans.link_to(origin.recovers.trace_id, origin.recovers.span_id))
-        to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.recorded.code))
+        to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.record.code))
         yield finished(to_spans.opening(node.name, node.kind), draft, node, SpanKind.INTERNAL, links)
         own_ids = {call.span_id for call in node.llm_calls}
         for call in node.llm_calls:

@@ -5,13 +5,13 @@ from typing import Any, Protocol
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode
 
 from agentic._otel import semconv
-from agentic._tree.llm_call import LLMCall, snapshot, snapshots
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks, Score
 from agentic._tree.messages import text_part
-from agentic._tree.node import Code, Node
+from agentic._tree.node import Node
+from agentic._tree.record import Code
 from agentic._tree.view import shows_values, view, view_error, view_model_call, view_session
-from agentic._values import decode, encode, fit, items_mark
-from agentic._values.parts import split, whole
+from agentic._values import Snapshot, decode, encode, fit, items_mark
 from agentic_exporters.otlp.item import Draft
 
 Attributes = dict[str, Any]
@@ -78,34 +78,36 @@ def _attribute(value: Any, limit: int) -> Any:
 
 def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -> None:
     shown = view(node, "span")
-    attributes: Attributes = {semconv.PATH: bounded(node.path, limit)}
-    if shown.doc:
-        constant += ((semconv.DOCSTRING, bounded(shown.doc, limit)),)
-    if (args := shown.args) is not None:
-        attributes[semconv.INPUT] = fit(args, limit)
+    attributes: Attributes = {semconv.PATH: bounded(shown.path or node.path, limit)}
+    if shown.prompt:
+        constant += ((semconv.DOCSTRING, bounded(shown.prompt, limit)),)
+    if shown.captured:
+        attributes[semconv.INPUT] = fit(shown.params.json(), limit)
         constant += _INPUT_IS_JSON
-    if (result := shown.result) is not None and (node.status == "success" or result != "null"):
-        attributes[semconv.OUTPUT] = fit(result, limit)
-        constant += _OUTPUT_IS_JSON
-    if node.kind == "tool":
+        result = shown.output.json()
+        if shown.status == "success" or result != "null":
+            attributes[semconv.OUTPUT] = fit(result, limit)
+            constant += _OUTPUT_IS_JSON
+    if shown.kind == "tool":
         tool_call = {
-            semconv.TOOL_CALL_ID: bounded(node.recorded.tool_call_id, limit),
+            semconv.TOOL_CALL_ID: bounded(shown.tool_call_id, limit),
             semconv.TOOL_ARGUMENTS: attributes.get(semconv.INPUT),
             semconv.TOOL_RESULT: attributes.get(semconv.OUTPUT),
         }
         attributes.update({key: value for key, value in tool_call.items() if value})
-    if node.recorded.reused:
-        attributes[semconv.REUSED] = node.recorded.reused
+    if shown.reused:
+        attributes[semconv.REUSED] = shown.reused
     if shown.session is not None:
-        attributes.update(session_attributes(shown.session, limit, node.kind in _OPERATIONS))
+        attributes.update(session_attributes(shown.session, limit, shown.kind in _OPERATIONS))
     if type(span) is Draft:
-        span.constants, span.attributes = constant, attributes
+        span.constants = constant
+        span.attributes = attributes
     else:
         span.set_attributes({**dict(constant), **attributes})
-    if node.recorded.marks is not None:
+    if shown.marks is not None:
         _describe_marks(span, shown.marks, limit)
-    if node.status != "success":
-        _describe_failure(span, node, view_error(node, "span"), shown.stack, limit)
+    if shown.status != "success":
+        _describe_failure(span, node, view_error(node, "span"), shown.stacktrace, limit)
 
 
 def _describe_marks(span: Writable, marks: Marks, limit: int) -> None:
@@ -149,7 +151,7 @@ def describe_chat(
     span: Writable, node: Node, call: LLMCall, session: dict[str, Any] | None, limit: int, tokens: bool = True
 ) -> None:
     """No `input.value` or `output.value` here: in Langfuse they would hide the messages."""
-    is_stream, is_json = call.chunk_sizes is not None, "response_format" in snapshots(call)
+    is_stream, is_json = call.chunk_sizes is not None, "response_format" in call.snapshots
     call = view_model_call(node, call, "span")
     known: Attributes = {
         semconv.RESPONSE_MODEL: call.response_model,
@@ -179,7 +181,7 @@ def describe_chat(
 
 def _conversation(call: LLMCall, limit: int) -> Attributes:
     attributes: Attributes = {}
-    kept = snapshots(call)
+    kept = call.snapshots
     for name, value in call.settings.items() if "settings" in kept else ():
         if name in semconv.SETTINGS and (type(value) is float or (type(value) is int and abs(value) < 1 << 63)):
             attributes[semconv.SETTINGS[name]] = value
@@ -187,14 +189,14 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
             attributes[semconv.SETTINGS[name]] = [bounded(str(stop), 256) for stop in value[:16]]
     if "system" in kept:
         attributes[semconv.SYSTEM] = fit(
-            whole(kept["system"]), limit, lambda mark, depth: text_part(mark) if depth == 0 else mark
+            kept["system"].json(), limit, lambda mark, depth: text_part(mark) if depth == 0 else mark
         )
     if "tools" in kept:
-        attributes[semconv.TOOLS] = fit(whole(kept["tools"]), limit)
-    if (json := snapshot(call, "messages")) != "[]":
+        attributes[semconv.TOOLS] = fit(kept["tools"].json(), limit)
+    if (json := call.json_of("messages")) != "[]":
         attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
     if call.source == "sdk" and call.finish_reason not in (None, "abandoned") and "output" in kept:
-        attributes[semconv.OUTPUT_MESSAGES] = fit(whole(kept["output"]), limit, _filler)
+        attributes[semconv.OUTPUT_MESSAGES] = fit(kept["output"].json(), limit, _filler)
     elif output := call.output:
         # Phoenix drops a message with no reason, such as that of an abandoned stream.
         reason = call.finish_reason or "error"
@@ -210,7 +212,7 @@ def _filler(mark: str, depth: int) -> Any:
 
 def _first_and_latest(json: str, limit: int) -> str:
     """A conversation within the limit. A long one keeps the message that set the task, and the latest ones."""
-    if len(json) <= limit or len(messages := split(json)) <= _FEW_MESSAGES:
+    if len(json) <= limit or len(messages := Snapshot(json).items()) <= _FEW_MESSAGES:
         return fit(json, limit, _filler)
 
     def short(message: str) -> str:

@@ -3,15 +3,30 @@
 import sys
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, repeat
 from operator import attrgetter
 
 from agentic._render import entries
-from agentic._tree.node import Live, Node, Owner
+from agentic._tree.node import LiveRun, Node
+from agentic._tree.node_tables import TableKey
 from agentic._tree.query import Query
 from agentic._tree.view import Audience, shows_values
 
-_number = attrgetter("recorded.number")
+_number = attrgetter("number")
+
+
+@dataclass(slots=True)
+class _CachedEntry:
+    """A finished call's text in an earlier summary."""
+
+    text: str
+    key: str | None  # names the settings that it was made for. None once it is outdated
+    version: int  # the redactor's, when the text was last known to show no secret
+
+
+_ENTRIES = TableKey[_CachedEntry](is_cache=True)
+_NOT_CACHED = _CachedEntry("", None, 0)
 
 
 class Style:
@@ -19,20 +34,22 @@ class Style:
 
     __slots__ = ("audience", "limit", "query", "run")
 
-    def __init__(self, query: Query, audience: Audience, run: Owner | None, limit: int) -> None:
+    def __init__(self, query: Query, audience: Audience, run: LiveRun | None, limit: int) -> None:
         self.query, self.audience, self.run, self.limit = query, audience, run, limit
 
     def bars(self, node: Node) -> bool:
         """Whether the node is neither shown nor expanded."""
         exclude = self.query.exclude
-        return (self.query.level or node.render) == "silent" or (exclude is not None and exclude.match(node.path))
+        return (self.query.level or node.record.render) == "silent" or (
+            exclude is not None and exclude.match(node.path)
+        )
 
     def includes(self, node: Node) -> bool:
         return self.query.include is None or self.query.include.match(node.path)
 
     def entry(self, node: Node, label: str, indent: int, is_brief: bool = False) -> str:
         write = entries.brief_entry if is_brief else entries.entry
-        return write(node, label, indent, self.query.level or node.render, self.limit, self.audience)
+        return write(node, label, indent, self.query.level or node.record.render, self.limit, self.audience)
 
 
 class CallList:
@@ -49,6 +66,7 @@ class CallList:
         self._key = self._brief_key = sys.intern(f"{style.query.level} {indent} {style.limit}")
         if style.query.results != -1:
             self._brief_key = sys.intern(f"{self._key} brief")
+        self._cache = {} if style.run is None else style.run.tables.get(_ENTRIES)
         self._pool: list[Node] = []
         self._end = 0  # the calls are the first so many of the pool
         self._is_all_visible = False
@@ -69,10 +87,10 @@ class CallList:
         self._pool = pool
         if before is None:
             self._end = len(pool)
-        elif before.recorded.path is None:
+        elif before.capture is None:
             self._end = pool.index(before) if before in pool else len(pool)
         else:
-            self._end = bisect_left(pool, before.recorded.number, key=_number)
+            self._end = bisect_left(pool, before.number, key=_number)
 
     def blocks(self) -> list[str]:
         """All that the query allows, from the oldest."""
@@ -80,7 +98,8 @@ class CallList:
             return list(self.newest_first())[::-1]
         calls = self._pool[: self._end]
         if self._version:
-            self._drop_outdated([each.live for each in calls if each.live.entry_version != self._version])
+            cached = [self._cache.get(call.number, _NOT_CACHED) for call in calls]
+            self._drop_outdated([entry for entry in cached if entry.version != self._version])
         if (results := self._style.query.results) == -1:
             return self._kept_entries(calls, is_brief=False)
         older = max(len(calls) - self.in_strides(results), 0)
@@ -117,7 +136,7 @@ class CallList:
         return calls if self._is_all_visible else filter(self._shows, calls)
 
     def _shows(self, node: Node) -> bool:
-        if node.status == "running" or self._style.bars(node):
+        if node.record.status == "running" or self._style.bars(node):
             return False
         return self._style.includes(node) or any(self._below(node, self._indent, whole=False))
 
@@ -147,36 +166,44 @@ class CallList:
                 stack += ((child, label, indent) for child in reversed(node.children))
 
     def _kept_entries(self, calls: list[Node], is_brief: bool) -> list[str]:
-        """The entries of live calls, none of which keeps an outdated one."""
-        key, render = self._brief_key if is_brief else self._key, self._own
-        return [each.live.entry if each.live.entry_key is key else render(each, is_brief) for each in calls]
+        """The entries of live calls, after the outdated ones have been dropped from the cache."""
+        key = self._brief_key if is_brief else self._key
+        cached = map(self._cache.get, map(_number, calls), repeat(_NOT_CACHED))
+        return [
+            entry.text if entry.key is key else self._own(call, is_brief)
+            for call, entry in zip(calls, cached, strict=True)
+        ]
 
     def _own(self, node: Node, is_brief: bool) -> str:
-        """Its own entry, which a live node keeps for the next summary."""
-        live, style, key = node.live, self._style, self._brief_key if is_brief else self._key
-        lasting = live.run is not None and live.run is style.run and shows_values(node, style.audience)
-        if lasting and live.entry_version != self._version:
-            self._drop_outdated([live])
-        if lasting and live.entry_key is key:
-            return live.entry
-        entry = style.entry(node, entries.label_below(self._label, node), self._indent, is_brief)
-        if lasting:
-            live.entry, live.entry_key, live.entry_version = entry, key, self._version
-        return entry
+        """A call's own entry. That of a live call is cached for the next summary."""
+        style = self._style
+        key = self._brief_key if is_brief else self._key
+        run = node.live.run
+        is_cached = run is not None and run is style.run and shows_values(node, style.audience)
+        entry = self._cache.get(node.number, _NOT_CACHED) if is_cached else _NOT_CACHED
+        if entry.version != self._version:
+            self._drop_outdated([entry])
+        if entry.key is key:
+            return entry.text
+        text = style.entry(node, entries.label_below(self._label, node), self._indent, is_brief)
+        if is_cached and run is not None and run.has_in_memory(node):
+            self._cache[node.number] = _CachedEntry(text, key, self._version)
+        return text
 
-    def _drop_outdated(self, older: list[Live]) -> None:
-        """Of entries that were kept at an earlier version, drop those that may show a secret learnt since."""
-        older = [live for live in older if live.entry_key is not None]
+    def _drop_outdated(self, older: list[_CachedEntry]) -> None:
+        """Among entries from an earlier version of the redactor, drop those that may show a secret learnt since."""
+        older = [entry for entry in older if entry.key is not None]
         if not older or self._redactor is None:
             return
-        may_show, oldest = self._redactor.may_show_in, min([live.entry_version for live in older])
-        is_any_outdated = may_show("\0".join([live.entry for live in older]), oldest)
-        for live in older:
-            if is_any_outdated and may_show(live.entry, live.entry_version):
-                live.entry_key = None
-            live.entry_version = self._version
+        may_show = self._redactor.may_show_in
+        oldest = min([entry.version for entry in older])
+        is_any_outdated = may_show("\0".join([entry.text for entry in older]), oldest)
+        for entry in older:
+            if is_any_outdated and may_show(entry.text, entry.version):
+                entry.key = None
+            entry.version = self._version
 
 
 def is_sealed(node: Node) -> bool:
     """Whether `compress` hides all that is below the node."""
-    return node.compress and node.status != "running"
+    return node.record.compress and node.record.status != "running"

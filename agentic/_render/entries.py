@@ -4,6 +4,7 @@ import re
 
 from agentic._render.outline import arguments, milliseconds, plain
 from agentic._tree.node import Node
+from agentic._tree.record import CallRecord
 from agentic._tree.view import Audience, view, view_error
 from agentic._values import cut_text, encode, one_line
 
@@ -20,22 +21,24 @@ def entry(node: Node, label: str, indent: int, level: str, limit: int, audience:
     if level == "result":
         lines = [f"- {label}"]
     else:
-        lines = [f"- {label}({arguments(shown.args, limit)})", *_docstring(cut_text(shown.doc, limit))]
+        lines = [f"- {label}({_arguments(shown, limit)})", *_docstring(cut_text(shown.prompt, limit))]
     if shown.error:
         lines.append(_error(node, limit, audience))
-    elif node.status == "success" and shown.result is not None and (level == "result" or shown.result != "null"):
-        lines.append(f"return {one_line(shown.result, limit)}")
+    elif shown.status == "success" and shown.captured:
+        result = shown.output.json()
+        if level == "result" or result != "null":
+            lines.append(f"return {one_line(result, limit)}")
     if level != "result":
         lines.append(_status(node))
-    if level == "detail" and shown.reply is not None:
-        lines.append(f"LLM reply: {one_line(shown.reply, limit)}")
+    if level == "detail" and shown.raw_reply is not None:
+        lines.append(f"LLM reply: {one_line(shown.raw_reply.json(), limit)}")
     return _indent(lines, indent)
 
 
 def brief_entry(node: Node, label: str, indent: int, level: str, limit: int, audience: Audience) -> str:
     """The entry of a call whose result is no longer shown: only the call, its error and its status."""
     shown = view(node, audience)
-    lines = [f"- {label}" if level == "result" else f"- {label}({arguments(shown.args, limit)})"]
+    lines = [f"- {label}" if level == "result" else f"- {label}({_arguments(shown, limit)})"]
     if shown.error:
         lines.append(_error(node, limit, audience))
     if level != "result":
@@ -45,7 +48,7 @@ def brief_entry(node: Node, label: str, indent: int, level: str, limit: int, aud
 
 def current_entry(node: Node, label: str, indent: int, limit: int, audience: Audience) -> str:
     shown = view(node, audience)
-    return _indent([f"- {label}({arguments(shown.args, limit)}){CURRENT}", *_docstring(shown.doc)], indent)
+    return _indent([f"- {label}({_arguments(shown, limit)}){CURRENT}", *_docstring(shown.prompt)], indent)
 
 
 def left_out(siblings: int, ancestors: int, indent: int) -> str:
@@ -86,6 +89,10 @@ def _is_below(current: str, piece: str) -> bool:
 
 def label_below(label: str, node: Node) -> str:
     return f"{label}.{plain(node.name)}" if label else plain(node.name)
+
+
+def _arguments(shown: CallRecord, limit: int) -> str:
+    return arguments(shown.params.json() if shown.captured else None, limit)
 
 
 def _error(node: Node, limit: int, audience: Audience) -> str:

@@ -6,10 +6,9 @@ from operator import ne
 from typing import Any
 
 from agentic._render.units import dollars, duration
-from agentic._tree.llm_call import LLMCall, parts_of, snapshots
+from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.messages import Part
 from agentic._values import decode
-from agentic._values.parts import preview
 
 
 def pretty(value: object) -> str:
@@ -35,7 +34,7 @@ def sections(calls: Iterable[LLMCall]) -> Iterator[dict[str, str]]:
     for call in calls:
         standing = standing_sections(call)
         texts = {title: text for title, text in standing.items() if text != standing_before.get(title)}
-        if "messages" in snapshots(call):
+        if "messages" in call.snapshots:
             messages = call.messages
             same = next((n for n, pair in enumerate(zip(messages_before, messages, strict=False)) if ne(*pair)), None)
             same = min(len(messages_before), len(messages) - 1) if same is None else same
@@ -95,7 +94,7 @@ def part_text(part: Part, with_ids: bool) -> str:
 
 def gist(call: LLMCall) -> str:
     """The start of its reply, or the tools that it asks for."""
-    starts = {name: decode(preview(stored)) for name, stored in snapshots(call).items() if name in ("output", "reply")}
+    starts = {name: decode(kept.preview()) for name, kept in call.snapshots.items() if name in ("output", "reply")}
     parts = [part for message in starts.get("output", [])[:1] for part in parts_of(message)]
     asked = [f"{part.get('name')}()" for part in parts if part.get("type") == "tool_call"]
     return call.error or ", ".join(asked) or starts.get("reply") or ""

@@ -11,8 +11,7 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import MAX_LOGS
 from agentic._tree.node import Node
 from agentic._tree.view import Audience, view, view_error, view_marks
-from agentic._values import decode, encode, one_line
-from agentic._values.parts import Stored, preview, whole
+from agentic._values import Snapshot, decode, encode, one_line
 
 SIGNS = {"success": "✓", "error": "✗", "running": "…", "cancelled": "⊘"}
 _VALUE_CHARS = 100
@@ -38,7 +37,7 @@ def _unquote(json: str, limit: int) -> str:
 
 
 def milliseconds(node: Node) -> str:
-    return f"{node.duration_ms:.0f}ms"
+    return f"{node.record.duration_ms:.0f}ms"
 
 
 def arguments(json: str | None, limit: int, redacted: bool = True) -> str:
@@ -80,31 +79,32 @@ def outcome(node: Node, audience: Audience = "person") -> str:
     shown = view(node, audience)
     if shown.error:
         return plain(view_error(node, audience))
-    result = _start_of(node, shown.stored_result)
-    return "" if result is None or result == "null" else _unquote(result, _VALUE_CHARS)
+    result = _start_of(node, shown.output)
+    return "" if result == "null" else _unquote(result, _VALUE_CHARS)
 
 
-def _start_of(node: Node, stored: "Stored | None") -> str | None:
+def _start_of(node: Node, snapshot: Snapshot) -> str:
     """Enough of a snapshot for one line. A small file's references may expand to gigabytes."""
-    if stored is None:
-        return None
-    return preview(stored) if node.live.run is None else whole(stored)
+    return snapshot.preview() if node.live.run is None else snapshot.json()
 
 
 def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> Iterator[str]:
     for node, depth in outline(root):
-        line = f"{'  ' * (indent + depth)}{plain(node.name)} {SIGNS[node.status]}"
-        if node.status != "running":
+        record = node.record
+        line = f"{'  ' * (indent + depth)}{plain(record.name)} {SIGNS[record.status]}"
+        if record.status != "running":
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
-        yield f"{line} (reused)" if node.recorded.reused else line
-        if node.recorded.marks is not None:
+        yield f"{line} (reused)" if node.record.reused else line
+        if node.record.marks is not None:
             yield from ("  " * (indent + depth + 1) + each for each in mark_lines(node, audience))
         if (index := node.live.children) is not None and index.names is not None:
             gone = len(index.names) - len(node.children)
-            where = "the .jsonl lacks some" if node.live.run and node.live.run.lost else "the .jsonl has them"
+            where = (
+                "the .jsonl lacks some" if node.live.run and node.live.run.has_lost_calls() else "the .jsonl has them"
+            )
             yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; {where})"
-        elif (origin := node.recorded.origin) is not None and origin.lost:
+        elif (origin := node.record.run) is not None and origin.lost:
             yield f"{'  ' * (indent + depth + 1)}{lost_calls(origin.lost)}"
 
 
@@ -135,7 +135,8 @@ def lost_calls(count: int) -> str:
 
 
 def call_line(node: Node, label: str) -> str:
-    args = _start_of(node, view(node, "person").stored_args)
+    shown = view(node, "person")
+    args = _start_of(node, shown.params) if shown.captured else None
     line = f"{plain(label)}({arguments(args, _VALUE_CHARS, redacted=False)}) → {node.status}"
     return line if node.status == "running" else f"{line}, {milliseconds(node)}"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentic._render.model_calls import message_text, standing_sections
-from agentic._tree.llm_call import LLMCall, parts_of, snapshots, with_snapshots
+from agentic._tree.llm_call import LLMCall, parts_of
 
 _DURATION = re.compile(r"^( *Status: \w+), \d+ms$", re.MULTILINE)
 _MAX_LINES = 40
@@ -19,7 +19,7 @@ _SET_ON_REPLIES = ("name", "prefix", "partial")
 def request_lines(call: LLMCall) -> list[str]:
     """The ids of tool calls are left out, as a model makes new ones each time."""
     parts = [f"model: {call.model}"]
-    if "messages" in snapshots(call):
+    if "messages" in call.snapshots:
         parts += _conversation_texts(call.messages)
     else:
         parts.append(call.context)
@@ -67,41 +67,6 @@ def _extra_lines(holders: list[dict[str, Any]], is_reply: bool) -> Iterator[str]
             is_compared = name in _SET_ON_REPLIES if is_reply else name != "id"
             if is_compared:
                 yield f"  (with {json.dumps(name)}: {json.dumps(extra[name], ensure_ascii=False)})"
-
-
-def own_part(call: LLMCall, *more: str) -> LLMCall:
-    """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
-    names = ("context", "content", "response_format", "reply", *more, *(("messages",) if call.turn else ()))
-    return with_snapshots(call, {name: kept for name, kept in snapshots(call).items() if name in names}, call.error)
-
-
-def as_in_format_2(call: LLMCall) -> LLMCall:
-    """A copy without what formats 1 and 2 didn't record of a request's media."""
-    older = with_snapshots(call, snapshots(call), call.error)
-    if "content" in snapshots(call):
-        older.content = [_block_in_format_2(block) for block in call.content]
-    if "messages" in snapshots(call):
-        older.messages = _without_new_extras(call.messages)
-    return older
-
-
-def _block_in_format_2(block: dict[str, Any]) -> dict[str, Any]:
-    if block.get("type") == "text":
-        return block
-    added = "sha256" if "path" in block else "extra"
-    return {name: value for name, value in block.items() if name != added}
-
-
-def _without_new_extras(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_new_extras(each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if value.get("type") not in ("media", "uri") or not isinstance(value.get("extra"), dict):
-        return {name: _without_new_extras(each) for name, each in value.items()}
-    part = dict(value)
-    extra = {name: each for name, each in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
-    return {**part, "extra": extra} if extra else part
 
 
 def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]:

@@ -9,7 +9,6 @@ from agentic._render.request_diff import unified
 from agentic._secrets import CUT, MARK
 from agentic._tree.node import Node
 from agentic._tree.view import view
-from agentic._values import decode
 
 Ignored = Sequence[str | re.Pattern[str]]
 _IGNORED = "(ignored)"
@@ -37,7 +36,7 @@ class Comparer:
 
     def arguments(self, node: Node) -> dict[str, str]:
         """A call's recorded arguments as JSON texts that can be compared, by name."""
-        plain = self._value(decode(view(node, "file").args or "{}"))
+        plain = self._value(view(node, "file").params.value())
         return {name: json.dumps(value, sort_keys=True, ensure_ascii=False) for name, value in plain.items()}
 
     def changed_arguments(self, saved: Node, live: Node) -> list[str]:

@@ -6,11 +6,11 @@ from agentic._replay.errors import was_cancelled
 from agentic._replay.labels import Labels
 from agentic._replay.order import assign_unique_ids, identity
 from agentic._replay.playback import finish_reason, what_is_missing
-from agentic._replay.stand_ins import has_gaps
 from agentic._replay.tool_use import AskedTool, ToolUse
 from agentic._secrets import CUT, MARK
-from agentic._tree.llm_call import LLMCall, snapshot, snapshots
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
 
 HELD_BACK = "agentic.NewCallError"
 """The `error_type` of a new call at which a recovery has stopped."""
@@ -28,7 +28,7 @@ class SavedRun:
 
     @property
     def origin(self) -> RunHeader:
-        return self.root.recorded.origin or RunHeader()
+        return self.root.record.run or RunHeader()
 
 
 @dataclass(eq=False)
@@ -105,14 +105,14 @@ class History:
         return any(run.root.status == "success" for run in self.runs[number:])
 
     def _read(self, number: int, outcome: "_Outcome") -> None:
-        for node in sorted(outcome.root.walk(), key=lambda node: node.recorded.number):
-            if node.error_type == HELD_BACK and not node.recorded.has_run:
+        for node in sorted(outcome.root.walk(), key=lambda node: node.number):
+            if node.error_type == HELD_BACK and not node.record.has_run:
                 label = self.labels.assign(identity(node), node.path)
                 self.held[identity(node)] = HeldCall(node, number, label)
-            elif node in self.tool_use.tools and (node.recorded.has_run or node.recorded.reused):
+            elif node in self.tool_use.tools and (node.record.has_run or node.record.reused):
                 self._read_tool(node, number, outcome)
             for call in node.llm_calls:
-                if node.recorded.has_values and outcome.can_repeat(call, node):
+                if node.record.captured and outcome.can_repeat(call, node):
                     self.answers.setdefault(identity(call), call)
                 elif call.status == "error" == self.answers.get(identity(call), call).status:
                     self.answers.pop(identity(call), None)
@@ -123,7 +123,7 @@ class History:
         if is_new:
             self.effects[key] = Effect(node, number, self.labels.assign(key, node.path), outcome=node)
         effect = self.effects[key]
-        is_given = node.recorded.is_given and node.status != "running"
+        is_given = node.record.is_given and node.status != "running"
         if is_given:
             effect.outcome = node
         # A failure that one run survived may end the next.
@@ -132,10 +132,10 @@ class History:
             effect.may_rerun = outcome.is_last_before_failing(node)
             effect.is_paused = outcome.is_paused(node)
         effect.replaced_by = None  # a call with its own arguments has come for it after all
-        if (replaced := self.effects.get(node.recorded.replaces)) is not None:
+        if (replaced := self.effects.get(node.record.replaces)) is not None:
             replaced.replaced_by = node
         self.held.pop(key, None)
-        self.held.pop(node.recorded.replaces, None)
+        self.held.pop(node.record.replaces, None)
 
     def _label_unseen(self, root: Node) -> None:
         for asked in self.tool_use.ever_unseen:
@@ -151,7 +151,7 @@ class _Outcome:
     def __init__(self, root: Node, tools: set[Node]) -> None:
         self.root = root
         nodes = list(root.walk())
-        sources = set((root.recorded.origin or RunHeader()).failed_at)
+        sources = set((root.record.run or RunHeader()).failed_at)
         self._sources = {node for node in nodes if node.span_id in sources}
         self._fatal = {each for node in self._sources for each in (node, *node.ancestors())}
         starts = [node.start_time for node in nodes if node in tools]
@@ -161,12 +161,12 @@ class _Outcome:
         if tool.status == "running":
             return "it had started and not ended"
         if tool.status == "success":
-            return "it is a generator that was closed before its end" if tool.recorded.closed_early else ""
+            return "it is a generator that was closed before its end" if tool.record.closed_early else ""
         if tool in self._fatal:
             return f"its failure ended the run ({tool.error_type})"
         if tool.status == "cancelled" and not (was_cancelled(tool) and self._went_on(tool, tool)):
             return f"it had started, and was stopped before its end ({tool.error_type})"
-        has_only_message = tool.recorded.format < 3  # a later file says how true the whole error is
+        has_only_message = tool.record.format < 3  # a later file says how true the whole error is
         is_inexact = has_only_message and (MARK in tool.error or CUT in tool.error)
         return "its error's message was masked or cut" if is_inexact else ""
 
@@ -177,10 +177,10 @@ class _Outcome:
         return tool.status == "error" and self.root.status == "error" and not self._went_on(tool, tool)
 
     def can_repeat(self, call: LLMCall, node: Node) -> bool:
-        texts = (call.error, snapshot(call, "reply"), snapshot(call, "output"))
+        texts = (call.error, call.json_of("reply"), call.json_of("output"))
         if call.source == "span" or what_is_missing(call) or any(MARK in text or CUT in text for text in texts):
             return False
-        if any(has_gaps(snapshots(call).get(name, "")) for name in ("reply", "output")):
+        if any(call.snapshots[name].has_gaps() for name in ("reply", "output") if name in call.snapshots):
             return False
         if call.source == "sdk" and finish_reason(call) not in (None, "error"):  # whatever became of its stream
             return True

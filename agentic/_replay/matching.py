@@ -13,7 +13,6 @@ from agentic._secrets import MARK
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
-from agentic._values import decode
 from agentic._values.content import ContentReader
 from agentic._values.digests import CLOSURE, FUNCTION, SEALED, UNREADABLE, by_top_name, hashes, seal, top_name
 from agentic._values.libraries import top_package
@@ -55,13 +54,13 @@ class SavedInputs:
     @cached_property
     def values(self) -> dict[str, Any]:
         """The snapshots of its arguments by name, decoded."""
-        values: dict[str, Any] = decode(view(self.node, "file").args or "{}")
+        values: dict[str, Any] = view(self.node, "file").params.value()
         return values
 
     @cached_property
     def digests(self) -> dict[str, str]:
         """By name. Those of plain JSON arguments, which no file lists, are made from their snapshots."""
-        recorded = self.node.recorded
+        recorded = self.node.record
         if recorded.digests is None or recorded.format < 3:
             return {}
         unlisted = {name: value for name, value in self.values.items() if name not in recorded.digests}
@@ -110,7 +109,7 @@ class Matcher:
         # What a function changes of its owner or closure, such as a list of its calls, tells no calls apart.
         self._state: dict[tuple[str, str], set[str]] = defaultdict(set)  # by name and qualified name
         for tool in tools:
-            changed = tool.recorded.changed or ()
+            changed = tool.record.changed or ()
             state = (name for name in changed if name.startswith((CLOSURE, "self.")))
             self._state[tool.name, qualified_name(tool)].update(state)
         self._all_state = set().union(*self._state.values())
@@ -118,12 +117,12 @@ class Matcher:
 
     def changed_by(self, saved: Node) -> list[str]:
         """The names of the arguments and attributes that a saved tool changed, less those that are ignored."""
-        names = saved.recorded.changed or ()
+        names = saved.record.changed or ()
         return _outermost([name for name in names if not (name.startswith(CLOSURE) or self._is_ignored(name))])
 
     def lost_closure_changes(self, saved: SavedInputs, live: SavedInputs) -> list[str]:
         """The variables of its closure that a saved tool changed, and that are seen to lack the change now."""
-        names = [name for name in saved.node.recorded.changed or () if name.startswith(CLOSURE)]
+        names = [name for name in saved.node.record.changed or () if name.startswith(CLOSURE)]
         for name in names:
             then, now = saved.digests.get(name), live.digests.get(name)
             if then is not None and now is not None and then in (now, seal(now, saved.key or b"")):
@@ -135,7 +134,7 @@ class Matcher:
         if with_function and not self._is_ignored(FUNCTION) and not is_same_function(saved.node, live.node):
             found.changed.append(FUNCTION)
         by_digest = self._by_digest(saved, live)
-        names = [*saved.values, *live.values] if saved.node.recorded.has_values else []
+        names = [*saved.values, *live.values] if saved.node.record.captured else []
         for name in dict.fromkeys([*names, *by_digest]):
             if self._is_ignored(name):
                 continue
@@ -173,12 +172,12 @@ class Matcher:
 
     def _by_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
         """What the digests say of each argument, of `self`, and of each variable of a closure."""
-        recorded = saved.node.recorded
+        recorded = saved.node.record
         if recorded.format < 3:
             return self._by_format2_digest(saved, live)
         if recorded.digests is None:
             return {}
-        now = live.digests if recorded.has_values else by_top_name(live.digests)
+        now = live.digests if recorded.captured else by_top_name(live.digests)
         function = (saved.node.name, qualified_name(saved.node))
         # A call that never ended doesn't say what it changed.
         state = self._all_state if saved.node.status == "running" else self._state.get(function, ())
@@ -201,7 +200,7 @@ class Matcher:
         return found
 
     def _by_format2_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
-        then = saved.node.recorded.digests
+        then = saved.node.record.digests
         if not then or saved.key is None or not isinstance(live, LiveInputs):
             return {}
         now = format2_digests.digests(live.node.params, saved.key)
@@ -237,7 +236,7 @@ def _outermost(names: list[str]) -> list[str]:
 
 
 def qualified_name(node: Node) -> str:
-    return node.recorded.code[0] if node.recorded.code else ""
+    return node.record.code[0] if node.record.code else ""
 
 
 def is_same_function(one: Node, other: Node) -> bool:

@@ -20,7 +20,7 @@ _SETTLING = 0.02  # for the program to take one result before it gets the next
 
 def identity(saved: Node | LLMCall) -> str:
     """The span id of the call that really ran, which all its repeats in later recoveries share."""
-    return (saved.reused if isinstance(saved, LLMCall) else saved.recorded.reused) or saved.span_id
+    return (saved.reused if isinstance(saved, LLMCall) else saved.record.reused) or saved.span_id
 
 
 def assign_unique_ids(runs: list[Node]) -> None:
@@ -29,13 +29,13 @@ def assign_unique_ids(runs: list[Node]) -> None:
     With a seeded `random`, an application's provider repeats its span ids. A call that has a used one is marked as
     a repeat of a call whose id is made from that one and its start.
     """
-    nodes = [node for root in runs for node in sorted(root.walk(), key=lambda node: node.recorded.number)]
+    nodes = [node for root in runs for node in sorted(root.walk(), key=lambda node: node.number)]
     calls: list[Node | LLMCall] = [*nodes, *(call for node in nodes for call in node.llm_calls)]
-    referred_to = {*map(identity, calls), *(node.recorded.replaces for node in nodes)}
+    referred_to = {*map(identity, calls), *(node.record.replaces for node in nodes)}
     used = set()
     for call in calls:
-        marks = call if isinstance(call, LLMCall) else call.recorded
-        if not marks.reused and (isinstance(call, LLMCall) or call.recorded.has_run):
+        marks = call if isinstance(call, LLMCall) else call.record
+        if not marks.reused and (isinstance(call, LLMCall) or call.record.has_run):
             other = hashlib.blake2s(f"{call.span_id} {call.start_time}".encode(), digest_size=8).hexdigest()
             if call.span_id in used or other in referred_to:  # the run that had the id first may be gone by now
                 marks.reused = other
@@ -150,7 +150,7 @@ class Order:
 def _endings(root: Node) -> Iterator[_Ending]:
     """Those that can be expected again. A function that failed may only have passed on a failure that won't recur."""
     for node in root.walk():
-        has_happened = node.recorded.has_run or node.recorded.reused
+        has_happened = node.record.has_run or node.record.reused
         if has_happened and (node.status == "success" or (node.status == "error" and node.kind == "tool")):
             yield _Ending(node, node)
         for call in node.llm_calls:

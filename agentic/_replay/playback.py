@@ -8,7 +8,7 @@ from agentic._replay.errors import rebuild, was_cancelled
 from agentic._runtime.intercept import Response
 from agentic._secrets import CUT, MARK
 from agentic._tracing.waiting import Waiting
-from agentic._tree.llm_call import LLMCall, parts_of, snapshot, snapshots
+from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.messages import Answer, whole_reply
 from agentic._tree.node import Node
 from agentic._tree.usage import Reply, total
@@ -25,14 +25,14 @@ def await_cancelling(saved: Node | LLMCall) -> Waiting[None]:
 
 def finish_reason(call: LLMCall) -> str | None:
     """None unless the whole reply came. A journal may have that of a stream which wasn't closed yet."""
-    if call.status == "running" and "output" in snapshots(call):
+    if call.status == "running" and "output" in call.snapshots:
         return next((message.get("finish_reason") for message in call.output if isinstance(message, dict)), None)
     return None if call.finish_reason == "abandoned" else call.finish_reason
 
 
 def what_is_missing(call: LLMCall) -> str | None:
     """Why a recorded reply can't stand for the real one, if it can't. A mask in it is for the caller to judge."""
-    for text in (call.reply or "", snapshot(call, "output")):
+    for text in (call.reply or "", call.json_of("output")):
         if (at := text.find(CUT)) >= 0:
             return (
                 "the recorded reply was cut; record it again with a higher max_value_bytes\n"
@@ -66,7 +66,7 @@ class Playback:
         self._raise_failure()
 
     def response(self, url: str, is_stream: bool) -> Waiting[Response]:
-        call, has_output = self._call, "output" in snapshots(self._call)
+        call, has_output = self._call, "output" in self._call.snapshots
         if not (is_stream and has_output):
             yield from self._ending()
         if call.error_type == HTTPError.__name__ and call.http_status is not None:

@@ -24,7 +24,7 @@ def _show(function: object) -> None:
     if not interceptors or not callable(function):
         return
     inner = unpartial(function)
-    application = node.recorded.code[0].partition(".")[0] if node and node.recorded.code else ""
+    application = node.record.code[0].partition(".")[0] if node and node.record.code else ""
     if not is_library(getattr(inner, "__module__", None) or "builtins", application):
         interceptors[-1].allow_other_process(node, getattr(inner, "__name__", type(inner).__name__))
 

@@ -21,7 +21,8 @@ from agentic._store.gaps import gap_in
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record
 from agentic._tracing.tracer import tracer
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
 from agentic._values.left_out import NotRecorded
 from agentic.context import load
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -101,7 +102,7 @@ def _checked_results(results: object) -> Mapping[str, Any]:
 def _remove_keys_if_done(recovery: Recovery, history: History, chain: Chain) -> None:
     """Once the chain has succeeded, nothing needs the keys that let its secrets be compared."""
     if recovery.has_succeeded() and recovery.run is not None:
-        recovery.run.retire_digest_key()
+        recovery.run.key.retire()
         for run in history.runs:
             keys.remove(chain.folders, run.root)
 
@@ -112,7 +113,7 @@ def _with_unknown_results(message: str, history: History, choices: Choices) -> s
 
 
 def _origin(root: Node) -> RunHeader:
-    return root.recorded.origin or RunHeader()
+    return root.record.run or RunHeader()
 
 
 def _runs(path: str, given: Node, chain: Chain) -> list[SavedRun]:

@@ -32,10 +32,11 @@ from agentic._replay.unseen import UnseenTools
 from agentic._replay.unskippable import why_unskippable
 from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
 from agentic._store.chain import Chain
-from agentic._tracing.run import TracedRun, run_of
+from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.messages import Prompt
-from agentic._tree.node import Node, Recovers
+from agentic._tree.node import Node
+from agentic._tree.record import Recovers
 from agentic_exporters.support.guard import logger
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -49,7 +50,7 @@ class _LiveCall:
     """A call of a tool that waits for the recovery's decision."""
 
     node: Node
-    run: TracedRun
+    run: Run
     fn: Callable[..., Any]
     is_async: bool
     inputs: LiveInputs
@@ -79,25 +80,23 @@ class Recovery:
         self._new = NewCalls(history, self._tools, self._unseen, self._progress, choices, self.stopper, self._lock)
         tools = history.tool_use.tools
         self._tool_names = {node.name for node in tools}
-        plain = [
-            node for run in history.runs for node in run.root.walk() if node not in tools and node.recorded.has_run
-        ]
+        plain = [node for run in history.runs for node in run.root.walk() if node not in tools and node.record.has_run]
         self._plain_names = {node.name for node in plain}
         self._plain_calls = {signature(node, comparer) for node in plain if node.name in self._tool_names}
         self._why_no_new_call = history.gap  # while this is set, a new call runs only if `rerun` names it
         self._first_time_calls: set[Node] = set()  # the running tools that no earlier run had started
         self._is_listed = False
-        self.run: TracedRun | None = None
+        self.run: Run | None = None
 
     # What the tracer asks.
 
-    def run_begins(self, run: TracedRun, name: str) -> None:
+    def run_begins(self, run: Run, name: str) -> None:
         with self._lock:
             latest = self._history.runs[-1].root
             if self.run is None and name == latest.name:
                 self.run = run
                 run.interceptor = self
-                run.go_on_from(Recovers(latest.trace_id, latest.span_id, self._first, self._is_caught_up()))
+                run.journal.go_on_from(Recovers(latest.trace_id, latest.span_id, self._first, self._is_caught_up()))
 
     def knows_as_tool(self, node: Node) -> bool:
         return self._history.tool_use.has_function_of(node)
@@ -157,7 +156,7 @@ class Recovery:
 
     def has_succeeded(self) -> bool:
         """Whether the root has succeeded. If it never came to a recorded call that the user hasn't named, it stops."""
-        if self.run is None or self.run.root.status != "success":
+        if self.run is None or self.run.tree.root.status != "success":
             return False
         left = [(each.label, stops.call_text(each.node)) for each in self._new.blocking()]
         left += [(each.label, stops.asked_text(each.asked)) for each in self._unseen.blocking()]
@@ -170,18 +169,18 @@ class Recovery:
     def _check_root(self, node: Node, fn: Callable[..., Any]) -> None:
         """Refuse a root with other arguments. Those that the saved one changed on its way are left out."""
         runs = self._history.runs
-        number = next((number for number, run in enumerate(runs) if run.root.recorded.has_run), 0)
+        number = next((number for number, run in enumerate(runs) if run.root.record.has_run), 0)
         saved = runs[number].root
         inputs = SavedInputs(saved, self._comparer, runs[number].key)
         difference = self._matcher.difference(inputs, LiveInputs(node, self._comparer, fn), with_function=False)
-        own_state = [name for name in saved.recorded.changed or () if name.partition(".")[0] == "self"]
+        own_state = [name for name in saved.record.changed or () if name.partition(".")[0] == "self"]
         difference.changed = [name for name in difference.changed if name not in own_state]
-        if saved.recorded.format < 3:  # it has no digests of a root
+        if saved.record.format < 3:  # it has no digests of a root
             difference.unreadable = []
-        if saved.recorded.format < 3 or self._history.has_succeeded_since(number):
+        if saved.record.format < 3 or self._history.has_succeeded_since(number):
             difference.secret = []
         if not difference.is_none():
-            node.recorded.has_run = False
+            node.record.has_run = False
             raise self.stopper.stop(stops.other_root(node.name, difference))
 
     # A call that the record has.
@@ -222,7 +221,7 @@ class Recovery:
                 if not was_cancelled(saved):
                     return stand_in.function(self._turn(effect), call.is_async)
                 yield from await_cancelling(saved)
-                call.node.recorded.reused = ""
+                call.node.record.reused = ""
             doubt = "it was cancelled then, and hasn't been this time"
         if has_result:
             with self._lock:
@@ -231,7 +230,7 @@ class Recovery:
             self._settle(call.run, effect)
             return body
         if not self._choices.lets_run(call.node.name, effect.label):
-            if saved.status == "success" and not saved.recorded.closed_early:
+            if saved.status == "success" and not saved.record.closed_early:
                 message = stops.took_effect(effect.label, effect.node, doubt)
             else:
                 message = stops.unknown_outcome(effect.label, effect.node, doubt, self._choices.rerun)
@@ -264,7 +263,7 @@ class Recovery:
             raise NotRestorable("it was cancelled before its end")
         if saved.status == "error" and not isinstance(rebuild(saved), Exception):  # as by gevent's timeout
             raise NotRestorable(f"it had started, and was stopped before its end ({saved.error_type})")
-        if saved.status == "success" and saved.recorded.has_values and not saved.recorded.fidelity:
+        if saved.status == "success" and saved.record.captured and not saved.record.fidelity:
             raise NotRestorable(LOSSES[""])
         stand_in = StandIn(saved, call.fn)
         if stand_in.fidelity != "exact":
@@ -279,14 +278,14 @@ class Recovery:
             if not was_cancelled(effect.outcome):
                 self._progress.take(effect.node, call.node)
             follow_masked_arguments(effect.node, call.node, self._comparer)
-            call.run.reuse(call.node, effect.outcome)
+            call.run.tree.reuse(call.node, effect.outcome)
             self._settle(call.run, effect)
 
     # A call that the record doesn't have.
 
     def _is_plain(self, node: Node) -> bool:
         """Whether a call that is handed a tool call is known not to run it itself, as a guard or a router is."""
-        if node.kind == "tool" or node.recorded.tool_call_id:
+        if node.kind == "tool" or node.record.tool_call_id:
             return False
         if node.name in self._tool_names:
             return signature(node, self._comparer) in self._plain_calls
@@ -334,7 +333,7 @@ class Recovery:
     # The two ways out of a doubt.
 
     def _give(self, call: _LiveCall, call_id: str, label: str, turn: Waiting[None]) -> Body:
-        call.run.give(call.node, call_id)
+        call.run.tree.give(call.node, call_id)
         return StandIn.of_result(self._choices.results[label], call.fn).function(turn, call.is_async)
 
     def _let_run_in_place_of(self, call: _LiveCall, effect: Effect | None) -> Body:
@@ -343,7 +342,7 @@ class Recovery:
     def _let_run(self, call: _LiveCall, replaces: str = "", effect: Effect | None = None) -> Body:
         """Put the call's start in the journal. `replaces` is the id of the recorded call that it runs in place of."""
         self.stopper.check()
-        call.run.let_run(call.node, replaces)
+        call.run.tree.let_run(call.node, replaces)
         self._settle(call.run, effect)
         self._commit(call.run)
         self._new.note_running_tool(call.node)
@@ -387,7 +386,7 @@ class Recovery:
 
     # The live run's own file.
 
-    def _own_run(self, node: Node) -> TracedRun | None:
+    def _own_run(self, node: Node) -> Run | None:
         """The live run, if this call is of it. The chain lists it before any of its calls does anything."""
         if (run := run_of(node)) is None or run is not self.run:
             return None
@@ -398,7 +397,7 @@ class Recovery:
             if not self._is_listed:
                 self._commit(run)
                 try:
-                    self._chain.add(run.stem() + ".jsonl")
+                    self._chain.add(run.journal.stem() + ".jsonl")
                 except OSError as error:
                     raise_if_interruption()
                     raise self.stopper.stop(
@@ -407,20 +406,20 @@ class Recovery:
                 self._is_listed = True
         return run
 
-    def _settle(self, run: TracedRun, effect: Effect | None) -> None:
+    def _settle(self, run: Run, effect: Effect | None) -> None:
         """After the call that stands for it has been marked, so that no journal is caught up without that mark."""
         with self._lock:
             if effect is not None:
                 self._tools.settle(effect)
             if self._is_caught_up():
-                run.catch_up()
+                run.journal.catch_up()
 
     def _is_caught_up(self) -> bool:
         """Whether the live run's file says all that the earlier ones say of tools."""
         return self._tools.are_all_settled() and not self._history.gap and not self._unseen.blocking()
 
-    def _commit(self, run: TracedRun) -> None:
-        if not run.commit():
+    def _commit(self, run: Run) -> None:
+        if not run.journal.commit():
             raise self.stopper.stop(
                 "the journal can't be written, so a later recovery wouldn't know what this one did. "
                 "Make room in the log folder, and recover again"

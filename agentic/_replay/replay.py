@@ -21,7 +21,7 @@ from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._replay.tool_use import ToolUse
 from agentic._replay.unskippable import why_unskippable
 from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
-from agentic._tracing.run import TracedRun, run_of
+from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -80,7 +80,7 @@ class Replay:
         for message in self._warnings:
             warnings.warn(f"agentic: {message}", stacklevel=4)
 
-    def run_begins(self, run: TracedRun, name: str) -> None:
+    def run_begins(self, run: Run, name: str) -> None:
         """Each root of the saved one's name starts from the top."""
 
     def knows_as_tool(self, node: Node) -> bool:
@@ -139,7 +139,7 @@ class Replay:
             following.has_answered_tool = True
         follow_masked_arguments(saved, node, self._comparer)
         if (run := run_of(node)) is not None:
-            run.reuse(node, saved)
+            run.tree.reuse(node, saved)
         return stand_in.function(self._turn(following, saved, node), is_async)
 
     def answer(self, question: Question, is_ambiguous: bool) -> Waiting[Answering | None]:
@@ -159,7 +159,7 @@ class Replay:
                 self._check_not_inside_reused(following, node)
             if saved is None:
                 raise self._fail(f"{where}: the saved run has no such call (its root is {self._root.path})")
-            if not saved.recorded.has_values:
+            if not saved.record.captured:
                 raise self._fail(f"{where}: it was saved with its values left out")
             if not unused:
                 advice = ". Record it with agentic.instrument()" if question.call.source == "sdk" and not calls else ""
@@ -195,7 +195,7 @@ class Replay:
     def _check_not_inside_reused(self, following: _Following, node: Node) -> None:
         for each in (node, *node.ancestors()):
             saved = following.pairing.saved(each)
-            if saved is not None and saved.recorded.reused and not saved.recorded.has_run:
+            if saved is not None and saved.record.reused and not saved.record.has_run:
                 raise self._fail(
                     f"{each.path}: the saved run reused this call from an earlier one, and so has nothing of what "
                     f"happens inside it. Add {each.name!r} to tools"
@@ -230,7 +230,7 @@ class Replay:
         for node in self._root.walk():
             is_tool = self._is_answered(node) or node.kind == "tool"
             was_made = identity(node) in taken or node in following.pairing.live
-            if is_tool and _has_ended(node) and (node.recorded.has_run or node.recorded.reused) and not was_made:
+            if is_tool and _has_ended(node) and (node.record.has_run or node.record.reused) and not was_made:
                 left.append(node.path)
             asked = [call for call in node.llm_calls if call.source != "span" and not call.within]
             for number, call in enumerate(asked, 1):
@@ -296,7 +296,7 @@ class Replay:
                 f"pass ignore={arguments}\n" + "\n".join(unified(then, now, ("recorded", "now")))
             )
         # Without digests, the file has nothing more that could be compared.
-        has_digests = saved.recorded.format >= 3 and saved.recorded.digests is not None
+        has_digests = saved.record.format >= 3 and saved.record.digests is not None
         unreadable = difference.unreadable if has_digests and inputs.node.name not in self._rerun else []
         if difference.changed or unreadable:
             reason = stops.difference_text(Difference(difference.changed, unreadable))
@@ -305,7 +305,7 @@ class Replay:
     def _outcome(self, saved: Node, node: Node, fn: Callable[..., Any]) -> StandIn | None:
         """None if the record can't give it, and `rerun` lets the tool run."""
         try:
-            if saved.status == "running" or not (saved.recorded.has_run or saved.recorded.reused):
+            if saved.status == "running" or not (saved.record.has_run or saved.record.reused):
                 raise NotRestorable("the saved run stops during this call")
             if why := why_unskippable(saved, self._matcher.changed_by(saved)):
                 raise NotRestorable(why)
@@ -323,7 +323,7 @@ class Replay:
         if was_cancelled(saved):
             yield from await_cancelling(saved)
             raise self._fail(f"{node.path}: the recorded call was cancelled, and this one was not")
-        if saved.recorded.closed_early:
+        if saved.record.closed_early:
             raise self._fail(f"{node.path}: the recorded generator was closed here, so it has no more")
         yield from following.order.turn(saved, saved)
 

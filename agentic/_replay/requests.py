@@ -5,18 +5,19 @@ import json
 from dataclasses import dataclass
 
 from agentic._render.entries import entry
-from agentic._render.request_diff import as_in_format_2, own_part, request_lines
+from agentic._render.request_diff import request_lines
 from agentic._render.summary import summarize
 from agentic._replay import comparison
 from agentic._replay.pairing import Pairing
 from agentic._runtime.hidden import Description, Hidden
 from agentic._runtime.intercept import Question
 from agentic._runtime.request import Request
-from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall, set_snapshots, snapshots
+from agentic._store.legacy import own_part, without_media_details
+from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
+from agentic._values import Snapshot
 from agentic._values.digests import SEALED, seal
-from agentic._values.parts import whole
 
 Lines = list[str]
 _UNREADABLE = "Its body is compressed or streamed, so it isn't recorded, and nothing shows that it is the same"
@@ -42,8 +43,8 @@ def is_of_its_sort(question: Question, recorded: LLMCall) -> bool:
 def _as_saved(call: LLMCall, description: Description, format: int) -> LLMCall:
     """A live call's request as a file of this format would have it."""
     live = LLMCall(model=call.model)
-    set_snapshots(live, {**description.snapshots})
-    return live if format > 2 else as_in_format_2(live)
+    live.snapshots = {name: Snapshot(json) for name, json in description.snapshots.items()}
+    return live if format > 2 else without_media_details(live)
 
 
 class Requests:
@@ -64,19 +65,19 @@ class Requests:
     def is_same(self, question: Question, saved: Node, recorded: LLMCall) -> bool:
         description = self._describe(question, saved, recorded)
         length = self._lengths.get(id(recorded))
-        if length is not None and length != len(self._sdk_lines(saved.recorded.format)):
+        if length is not None and length != len(self._sdk_lines(saved.record.format)):
             return False
         then, now = self._lines(question, description, saved, recorded)
         if recorded.source == "sdk":
             self._lengths[id(recorded)] = len(then)
-        if not comparison.is_same_request(then, now, saved.recorded.format):
+        if not comparison.is_same_request(then, now, saved.record.format):
             return False
         return not self._unseen_difference(question, description, saved, recorded)
 
     def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
         description = self._describe(question, saved, recorded)
         then, now = self._lines(question, description, saved, recorded)
-        seen = comparison.difference(then, now, saved.recorded.format)
+        seen = comparison.difference(then, now, saved.record.format)
         return seen or self._unseen_difference(question, description, saved, recorded)
 
     def broken_assumption(self) -> str | None:
@@ -85,9 +86,7 @@ class Requests:
             live = self._pairing.live.get(sibling)
             texts = (entry(node, node.name, 0, level, 2000, "file") if node else "" for node in (sibling, live))
             then, now = (self._comparer.lines(request_lines(LLMCall(context=text))) for text in texts)
-            if not (live and live.recorded.reused) and (
-                found := comparison.difference(then, now, sibling.recorded.format)
-            ):
+            if not (live and live.record.reused) and (found := comparison.difference(then, now, sibling.record.format)):
                 return f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{found}"
         return None
 
@@ -107,7 +106,7 @@ class Requests:
 
     def _unseen_difference(self, question: Question, description: Description, saved: Node, recorded: LLMCall) -> str:
         """What differs though the lines are the same. Empty if nothing is known to."""
-        if question.asked == Prompt() and saved.recorded.format > 2:
+        if question.asked == Prompt() and saved.record.format > 2:
             return _UNREADABLE
         digests = recorded.hidden_digest.split()
         if not digests:
@@ -115,7 +114,7 @@ class Requests:
         node = question.node
         assert node is not None and node.live.run is not None and node.live.snapshotter is not None
         # A run that is answered from the record may know fewer secrets, so the saved masks are tried too.
-        as_saved = {name: whole(stored) for name, stored in snapshots(recorded).items()}
+        as_saved = {name: snapshot.json() for name, snapshot in recorded.snapshots.items()}
         readings = [
             Hidden.find(description, shown, node.live.run, node.live.snapshotter)
             for shown in (description.snapshots, as_saved)
@@ -150,11 +149,11 @@ class Requests:
         """Of the recorded request, and of the live one."""
         asked = question.asked
         if not isinstance(asked, Request):
-            return [f"api: {recorded.api}", *self._of(recorded)], self._sdk_lines(saved.recorded.format)
-        live = _as_saved(question.call, description, saved.recorded.format)
+            return [f"api: {recorded.api}", *self._of(recorded)], self._sdk_lines(saved.record.format)
+        live = _as_saved(question.call, description, saved.record.format)
         live.turn = asked.turn
         # Only our providers say what they add to a request, and only where the recording has that too.
-        if asked.standing is not None and recorded.api and (recorded.turn or "messages" not in snapshots(recorded)):
+        if asked.standing is not None and recorded.api and (recorded.turn or "messages" not in recorded.snapshots):
             return self._of(recorded), self._of(live)
         more = ["tools"] if recorded.turn or live.turn else []
         if asked.standing is None and not recorded.api:
@@ -178,10 +177,10 @@ class Requests:
             answered = {asked.span_id for asked in saved_parent.llm_calls}  # what ran inside these won't run again
             earlier = []
             for call in saved_parent.children:
-                if call.recorded.number >= saved_before or not 0 < call.recorded.end_order <= ends_seen:
+                if call.number >= saved_before or not 0 < call.record.end_order <= ends_seen:
                     continue
                 live = self._pairing.live.get(call)
-                if live is not None and live.status != "running" and not live.recorded.reused:
+                if live is not None and live.status != "running" and not live.record.reused:
                     retimed = copy.copy(live)  # a duration's digits count towards `max_tokens`
                     retimed.start_time, retimed.end_time = call.start_time, call.end_time
                     earlier.append(retimed)
@@ -192,11 +191,11 @@ class Requests:
             new = [
                 child
                 for child, counterpart in paired.items()
-                if counterpart is None and child.status != "running" and child.recorded.number < before
+                if counterpart is None and child.status != "running" and child.number < before
             ]
             return earlier + new
 
         siblings = []
         if node.parent is not None and saved.parent is not None:
-            siblings = finished(node.parent, saved.parent, node.recorded.number, saved.recorded.number)
+            siblings = finished(node.parent, saved.parent, node.number, saved.number)
         return siblings, finished(node, saved, float("inf"), float("inf")) if query.children else []

@@ -28,7 +28,7 @@ def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:
 
 
 def _arguments(node: Node) -> str:
-    return view(node, "file").args or "{}"
+    return view(node, "file").params.json()
 
 
 def _has_masked_argument(node: Node) -> bool:

@@ -14,11 +14,11 @@ from agentic._replay.restore import Restorer
 from agentic._secrets import CUT, MARK
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
-from agentic._tree.node import Node, Returns
+from agentic._tree.node import Node
+from agentic._tree.record import Returns
 from agentic._values import Fidelity, decode, errors
 from agentic._values.forms import State
 from agentic._values.left_out import NotRecorded
-from agentic._values.parts import SharedPart, Stored, whole
 from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True
@@ -31,20 +31,6 @@ LOSSES = {
 }
 
 
-def has_gaps(stored: Stored) -> bool:
-    """Whether a loaded snapshot repeats part of another call's, which a kill has kept from reaching the file."""
-    pending, seen = [stored], set()
-    while pending:
-        if isinstance(each := pending.pop(), dict):
-            pending += each.values()
-        elif isinstance(each, SharedPart) and each not in seen:
-            seen.add(each)
-            if any(ref.source not in each.sources for ref in each.refs):
-                return True
-            pending += (*each.inner.values(), *(each.sources[ref.source] for ref in each.refs))
-    return False
-
-
 class StandIn:
     """What a function gave, ready to be given again. Making it raises `NotRestorable` if it can't be."""
 
@@ -52,12 +38,12 @@ class StandIn:
     """Of its result and its error together: "exact" or "masked"."""
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
-        recorded = saved.recorded
+        recorded = saved.record
         if fn is block:
             raise NotRestorable("it is a step, whose block can't be skipped as a decorated function's body can")
-        if not recorded.has_values:
+        if not recorded.captured:
             raise NotRestorable("it was saved with its values left out")
-        if has_gaps(recorded.result) or has_gaps(recorded.state or ""):
+        if recorded.output.has_gaps() or (recorded.state is not None and recorded.state.has_gaps()):
             raise NotRestorable("part of its result never reached the file")
         self._returns: Returns = recorded.returns
         self._result: Any = None  # for a generator, its items
@@ -103,16 +89,16 @@ class StandIn:
             raise TypeError(f"the result of a generator is a list of its items, not {type(value).__name__}")
 
     def _restore(self, saved: Node, fn: Callable[..., Any]) -> None:
-        recorded = saved.recorded
+        recorded = saved.record
         self.fidelity = _usable(recorded.fidelity or "described")
-        json = whole(recorded.state or "{}")
+        json = "{}" if recorded.state is None else recorded.state.json()
         try:
             state = msgspec.json.decode(json, type=State)
         except (msgspec.MsgspecError, RecursionError):
             raise NotRestorable("the `state` of its line is damaged") from None
         marks = json.count(MARK)
         if state.data is msgspec.UNSET:
-            snapshot = whole(recorded.result)
+            snapshot = recorded.output.json()
             state.data = decode(snapshot)
             marks += snapshot.count(MARK)
         if marks > state.marks:  # as when a secret was masked later on another line, which this one repeats
@@ -138,9 +124,9 @@ class StandIn:
 
     def _restore_without_state(self, saved: Node, fn: Callable[..., Any]) -> None:
         """Formats 1 and 2 have only the class and the message of an error."""
-        form = saved.recorded.form
+        form = saved.record.form
         self.fidelity = _usable(_fidelity_without_state(saved, fn))
-        self._result = format2_results.restore(decode(whole(saved.recorded.result)), form, fn)
+        self._result = format2_results.restore(saved.record.output.value(), form, fn)
         if form is not None and form.type == "pieces" and isinstance(self._result, str):
             self._result = list(pieces_of(self._result, form.sizes))
         if saved.status != "success":
@@ -182,9 +168,9 @@ def _usable(fidelity: Fidelity) -> Fidelity:
 
 def _fidelity_without_state(saved: Node, fn: Callable[..., Any]) -> Fidelity:
     """A file that doesn't say is judged by its text, and is taken for JSON if the annotation allows."""
-    if saved.recorded.fidelity or saved.status != "success":
-        return saved.recorded.fidelity or "exact"
-    json = whole(saved.recorded.result)
+    if saved.record.fidelity or saved.status != "success":
+        return saved.record.fidelity or "exact"
+    json = saved.record.output.json()
     if CUT in json or '"<' in json or format2_results.annotated_classes(fn):
         return "cut" if CUT in json else ""
     return "masked" if MARK in json else "exact"

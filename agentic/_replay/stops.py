@@ -16,12 +16,12 @@ _MAX_LISTED = 5
 
 def call_text(node: Node) -> str:
     """Such as `pay {"invoice":2}`, masked."""
-    return f"{node.name} {one_line(view(node, 'file').args or '{}', _MAX_ARGUMENTS)}"
+    return f"{node.name} {one_line(view(node, 'file').params.json(), _MAX_ARGUMENTS)}"
 
 
 def bound_data(live: Node, redactor: Redactor) -> str:
     """What tells a call from one with the same arguments on another object. It leaves out each value with a secret."""
-    if live.recorded.capture == "none":
+    if live.capture == "none":
         return ""
     digests = live.live.digests or {}
     owners = {name.rpartition(".")[0] for name in digests}

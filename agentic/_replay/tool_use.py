@@ -15,11 +15,10 @@ from typing import Any
 from agentic._replay.matching import is_same_qualified_name, qualified_name
 from agentic._replay.order import identity
 from agentic._tracing import registry
-from agentic._tree.llm_call import LLMCall, parts_of, snapshots
+from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.node import Node
 from agentic._tree.tool_calls import ToolCall, tool_calls_in, without_histories
-from agentic._values import decode, encode
-from agentic._values.parts import whole
+from agentic._values import encode
 
 _MAX_OPEN = 256
 _WORD = re.compile(r"\w+")
@@ -100,11 +99,11 @@ class ToolUse:
         """A function is a dispatcher if what it returned is what the model was told."""
         for asked in reading.asked:
             for node in asked.dispatchers if asked.answerer is None else ():
-                if node.kind == "tool" or node.recorded.reused or reading.has_told_outcome(asked, node):
+                if node.kind == "tool" or node.record.reused or reading.has_told_outcome(asked, node):
                     self._dispatching_functions.add(qualified_name(node))
 
     def _find_answerers(self, reading: "_Reading") -> None:
-        self.tools.update(node for node in reading.nodes if node.kind == "tool" or node.recorded.reused)
+        self.tools.update(node for node in reading.nodes if node.kind == "tool" or node.record.reused)
         for asked in reading.asked:
             asked.answerer = asked.answerer or self._dispatcher_of(asked, reading) or reading.renamed_tool(asked)
             if asked.answerer is not None:
@@ -128,7 +127,7 @@ class ToolUse:
     def _judge(self, reading: "_Reading") -> None:
         for asked in reading.asked:
             if asked.answerer is not None:
-                if asked.answerer.recorded.has_run or asked.answerer.recorded.reused:
+                if asked.answerer.record.has_run or asked.answerer.record.reused:
                     self._answered.add(asked.id)
                     self.unseen.pop(asked.id, None)
                     self.not_run.pop(asked.id, None)
@@ -156,7 +155,7 @@ class _Reading:
     """The tool calls of one saved run, each with the calls that may stand for it."""
 
     def __init__(self, root: Node) -> None:
-        self.nodes = sorted(root.walk(), key=lambda node: node.recorded.number)
+        self.nodes = sorted(root.walk(), key=lambda node: node.number)
         callers = [(call, node) for node in self.nodes for call in node.llm_calls]
         callers.sort(key=lambda pair: pair[0].start_time)
         self._model_calls = [call for call, _ in callers]
@@ -164,7 +163,7 @@ class _Reading:
         self.asked = [
             AskedTool(tool_call, call, caller, place)
             for call, caller in callers
-            if "output" in snapshots(call)
+            if "output" in call.snapshots
             for place, tool_call in enumerate(tool_calls_in(call.output))
         ]
         self.tool_names: set[str] = set()
@@ -183,8 +182,8 @@ class _Reading:
         for asked in self.asked:
             by_id[asked.call.id].append(asked)
         for node in self.nodes:
-            if node.recorded.tool_call_id:
-                self._pair(node, by_id[node.recorded.tool_call_id])
+            if node.record.tool_call_id:
+                self._pair(node, by_id[node.record.tool_call_id])
         for with_arguments in (True, False):
             for node in self.nodes:
                 if node not in self._taken and waiting.get(node.name):
@@ -198,7 +197,7 @@ class _Reading:
         if earlier:
             latest = earlier[-1].model_call
             asked = next(each for each in earlier if each.model_call is latest)
-            if node.recorded.tool_call_id or self._is_open_at(asked, node):
+            if node.record.tool_call_id or self._is_open_at(asked, node):
                 asked.answerer = node
                 self._taken.add(node)
 
@@ -261,7 +260,7 @@ class _Reading:
     def _responses_in(self, call: LLMCall) -> list[dict[str, Any]]:
         """The tools' results that a request brings, which are those after its last reply."""
         if id(call) not in self._told:
-            messages = call.messages if "messages" in snapshots(call) else []
+            messages = call.messages if "messages" in call.snapshots else []
             found: list[dict[str, Any]] = []
             for message in reversed(messages):
                 if isinstance(message, dict) and message.get("role") == "assistant" and found:
@@ -307,7 +306,7 @@ def _may_answer(node: Node, asked: AskedTool) -> bool:
 
 
 def _arguments(node: Node) -> dict[str, Any]:
-    arguments: dict[str, Any] = decode(whole(node.recorded.args))
+    arguments: dict[str, Any] = node.record.params.value()
     return arguments
 
 

@@ -18,12 +18,12 @@ def why_unskippable(saved: Node, changed: list[str]) -> str:
     outliving = [node.path for node in saved.walk() if _outlives(node, saved)]
     if outliving:
         return f"it left {', '.join(outliving[:5])} running, which wouldn't be started again"
-    if saved.recorded.left_running:
+    if saved.record.left_running:
         return "it left a thread or a task running, which wouldn't be started again"
     return ""
 
 
 def _outlives(node: Node, tool: Node) -> bool:
-    if node is tool or not tool.recorded.end_order:
+    if node is tool or not tool.record.end_order:
         return False
-    return node.status == "running" or node.recorded.end_order > tool.recorded.end_order
+    return node.status == "running" or node.record.end_order > tool.record.end_order

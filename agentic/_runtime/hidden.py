@@ -18,9 +18,9 @@ import msgspec
 from agentic._secrets import CUT, MARK, Redactor
 from agentic._tracing import conversation
 from agentic._tracing.run import run_of
-from agentic._tree.llm_call import LLMCall, follow_hidden_digest
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Prompt
-from agentic._tree.node import Node, Owner
+from agentic._tree.node import LiveRun, Node
 from agentic._values import Snapshotter, decode, encode
 from agentic._values.digests import hash_of, seal
 from agentic_exporters.support.guard import Guard
@@ -96,7 +96,7 @@ class _Scans:
         return _Scan(hash_of(json), MARK in json, version, json if has_room else None)
 
 
-_scans: weakref.WeakKeyDictionary[Owner, _Scans] = weakref.WeakKeyDictionary()
+_scans: weakref.WeakKeyDictionary[LiveRun, _Scans] = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Hidden:
     secret_values: list[object] = field(default_factory=list)
 
     @classmethod
-    def find(cls, description: Description, shown: Mapping[str, str], run: Owner, snapshotter: Snapshotter) -> Hidden:
+    def find(cls, description: Description, shown: Mapping[str, str], run: LiveRun, snapshotter: Snapshotter) -> Hidden:
         """What the snapshots `shown` hide of the request."""
         hidden = cls(secret_values=[_plain(value) for value in description.redacted])
         for name, raw in description.raw.items():
@@ -138,17 +138,17 @@ def set_hidden_digest(call: LLMCall, node: Node | None, description: Description
     """Give a new model call of this node its `hidden_digest`, if anything is hidden."""
     with _digesting:
         run = run_of(node)
-        if node is None or run is None or node.recorded.capture == "none":
+        if node is None or run is None or node.capture == "none":
             return
         hidden = Hidden.find(description, description.snapshots, run, snapshotter)
         cut, secret = hidden.hashes()
         sealed = seal(secret, run.digest_key()) if secret else ""
         call.hidden_digest = _current_digest(run, hidden.scans, cut, sealed)
         if cut:
-            follow_hidden_digest(call, functools.partial(_current_digest, run, hidden.scans, cut, sealed))
+            call.follow_hidden_digest(functools.partial(_current_digest, run, hidden.scans, cut, sealed))
 
 
-def _current_digest(run: Owner, scans: list[_Scan], cut: str, sealed: str) -> str:
+def _current_digest(run: LiveRun, scans: list[_Scan], cut: str, sealed: str) -> str:
     """The digest of the cut values is sealed too, once a secret turns out to be in one of them."""
     if any(scan.may_cover_secret(run.snapshotter.redactor) for scan in scans):
         cut = seal(cut, run.digest_key())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agentic._runtime.request import Request
-from agentic._tracing.run import TracedRun
+from agentic._tracing.run import Run
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Prompt
@@ -69,7 +69,7 @@ class Answering(Protocol):
 class Interceptor(Protocol):
     """The `Tracer` lists those that are active. `is_ambiguous` says that a call could as well be another's."""
 
-    def run_begins(self, run: TracedRun, name: str) -> None:
+    def run_begins(self, run: Run, name: str) -> None:
         """A root of this name is about to start."""
 
     def knows_as_tool(self, node: Node) -> bool:

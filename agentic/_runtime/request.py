@@ -61,9 +61,9 @@ class Request:
                 request.node = node
                 with run.lock:
                     if text is None and (query := node.live.query) is not None:
-                        request.is_summary, request.ends_seen = True, run.ended
+                        request.is_summary, request.ends_seen = True, run.tree.ended
                         request.context = summarize(node, query)
-                        if run.withholds_values:
+                        if run.tree.withholds_values:
                             request.recorded_context = ""  # in case the next line fails
                             request.recorded_context = summarize(node, query, "file")
         return request

@@ -10,7 +10,7 @@ from typing import BinaryIO, Literal
 from agentic._store import log_folder
 from agentic._store.keys import FOLDER
 from agentic._store.read import first_record
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process

@@ -6,22 +6,24 @@ from collections import deque
 
 import msgspec
 
+from agentic._store.legacy import format_of
 from agentic._store.liveness import host, own_identity
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
 
 _BOOT = re.compile(r"[0-9a-f]{8}(?=-)")
 
 
 def gap_in(path: str, root: Node) -> str:
     """Why the file may lack calls, as a sentence about the run. Empty if it has them all."""
-    origin = root.recorded.origin or RunHeader()
+    origin = root.record.run or RunHeader()
     if not origin.open or not any(_is_running(node) for node in root.walk()):
         return ""
     if not origin.durable:
         return "was killed without durable=True, so its last second is unknown"
     if _has_missed_a_write(path):
         return "was killed after its journal had missed a write"
-    if root.recorded.format >= 3 and _has_restarted(origin):
+    if format_of(root.record).has_boot_id and _has_restarted(origin):
         return "was stopped by a restart of the machine, which may have lost the end of its journal"
     return ""
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 
+from agentic._store.legacy import format_of
 from agentic._tree.node import Node
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
@@ -32,19 +33,19 @@ def read(folders: Iterable[str], root: Node) -> bytes | None:
     """The key of a saved run. None if it is gone."""
     for folder in folders:
         with suppress(OSError), open(_file(folder, root), "rb") as file:
-            if root.recorded.format < 3:
+            if not format_of(root.record).has_own_key:
                 return from_environment() or hashlib.sha256(file.read()).digest()
             return file.read(32)
     return from_environment()
 
 
 def remove(folders: Iterable[str], root: Node) -> None:
-    if root.recorded.format >= 3:
+    if format_of(root.record).has_own_key:
         for folder in folders:
             with suppress(FileNotFoundError, PermissionError):
                 os.unlink(_file(folder, root))
 
 
 def _file(folder: str, root: Node) -> str:
-    """The runs of format 2 in a folder all share one key."""
-    return os.path.join(folder, FOLDER, "key" if root.recorded.format < 3 else f"{run_key(root)}.key")
+    name = f"{run_key(root)}.key" if format_of(root.record).has_own_key else "key"
+    return os.path.join(folder, FOLDER, name)

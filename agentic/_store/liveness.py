@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from agentic._tree.node import RunHeader
+from agentic._tree.record import RunHeader
 from agentic_exporters.support.interruptions import suppress
 
 _HEARTBEAT = 30.0  # a live run's journal is touched every 0.4 s

@@ -8,8 +8,8 @@ import msgspec
 
 from agentic._settings import configuration
 from agentic._store.read import first_record, numbered_lines
-from agentic._store.schema import Record
-from agentic._values.parts import LoadError
+from agentic._tree.record import CallRecord
+from agentic._values import LoadError
 from agentic_exporters.support.interruptions import suppress
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
@@ -60,7 +60,7 @@ def ids_of(file: str) -> Ids:
     return Ids()
 
 
-def first_of_trace(folder: str, trace_id: str) -> Record | None:
+def first_of_trace(folder: str, trace_id: str) -> CallRecord | None:
     """The first line of the trace's earliest run in a folder, if one can be read there."""
     with suppress(OSError, LoadError):
         if names := [name for name in os.listdir(folder) if trace_id in name and OWN_NAME.fullmatch(name)]:
@@ -68,7 +68,7 @@ def first_of_trace(folder: str, trace_id: str) -> Record | None:
     return None
 
 
-def peek(file: str) -> tuple[Record, bool]:
+def peek(file: str) -> tuple[CallRecord, bool]:
     """A run's first line, and whether the file looks like a finished run with nothing missing. It reads little."""
     with open(file, "rb", buffering=0) as opened:
         start = end = opened.read(_START)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentic._store import log_folder, prune, scores
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process

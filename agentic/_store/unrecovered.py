@@ -8,10 +8,10 @@ from pathlib import Path
 from agentic._store.keys import FOLDER
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record, read
-from agentic._tree.llm_call import parts_of, snapshot
-from agentic._tree.node import Node, RunHeader
-from agentic._values import decode
-from agentic._values.parts import LoadError
+from agentic._tree.llm_call import parts_of
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
+from agentic._values import LoadError, decode
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 
@@ -98,7 +98,7 @@ def _attempt(file: str) -> _Attempt | None:
 def _content(attempt: _Attempt) -> _Content:
     try:
         root = read(attempt.file, Node)
-        recovers = (root.recorded.origin or RunHeader()).recovers
+        recovers = (root.record.run or RunHeader()).recovers
         return _Content(any(map(_has_tool_call, root.walk())), recovers is not None and recovers.is_caught_up)
     except (OSError, LoadError):  # it can't be shown to have none
         raise_if_interruption()
@@ -109,7 +109,7 @@ def _has_tool_call(node: Node) -> bool:
     if node.kind == "tool":
         return True
     for call in node.llm_calls:
-        for message in decode(snapshot(call, "output") or "[]") or []:
+        for message in decode(call.json_of("output") or "[]") or []:
             if any(part.get("type") == "tool_call" for part in parts_of(message)):
                 return True
     return False

@@ -11,8 +11,9 @@ from opentelemetry.context import Context
 from agentic._settings import configuration
 from agentic._tracing.current import NODE, SESSION, held
 from agentic._tracing.leases import BLOCK, Lender, open_block
-from agentic._tracing.run import run_of
+from agentic._tracing.run import Run, run_of
 from agentic._tree.node import Node
+from agentic._tree.node_tables import TableKey
 from agentic._values.libraries import is_library
 from agentic_exporters.support.guard import Guard
 
@@ -34,7 +35,7 @@ class Job:
 
 
 class _Work:
-    """What `Live.work` holds: the leases of a call's threads and, for a tool, the jobs started in it or below it."""
+    """The leases of a call's threads and, for a tool, the jobs started in it or below it."""
 
     def __init__(self, node: Node) -> None:
         self.lender = Lender(call=node)
@@ -49,6 +50,9 @@ class _Work:
             if not earlier.is_running():
                 self.jobs.pop(key, None)
         self._sweep_at = max(_FIRST_SWEEP, 2 * len(self.jobs))
+
+
+_WORK = TableKey[_Work]()
 
 
 def is_ours(ambient: Context) -> bool:
@@ -102,16 +106,18 @@ def until(work: T, is_done: Callable[[T], bool]) -> Callable[[], bool]:
     return is_running
 
 
-def call_ended(node: Node) -> None:
+def call_ended(node: Node, run: Run) -> None:
     """The call is over, so the threads that it started stop being part of its run."""
-    work: _Work = node.live.work
-    work.lender.close()
-    work.jobs.clear()
+    work = run.tables.get(_WORK).get(node.number)
+    if work is not None:
+        work.lender.close()
+        work.jobs.clear()
 
 
 def has_work_running(node: Node, application: str) -> bool:
     """Whether a call that is ending, or one below it, has started work that isn't over."""
-    work: _Work | None = node.live.work
+    assert node.live.run is not None
+    work = node.live.run.tables.get(_WORK).get(node.number)
     while work is not None and work.jobs:  # a job may start another just before it ends
         for key, job in work.jobs.copy().items():
             if not job.is_housekeeping(application) and job.is_running():
@@ -126,7 +132,7 @@ def _has_open_call_below(node: Node) -> bool:
         return False
     with run.lock:
         open_above = sum(above.status == "running" for above in node.ancestors())
-        if run.started - run.ended == open_above + 1:  # nothing else in the run is open
+        if run.tree.started - run.tree.ended == open_above + 1:  # nothing else in the run is open
             return False
     return any(each.status == "running" for each in node.walk() if each is not node)
 
@@ -138,9 +144,6 @@ def _call_of(ambient: Context) -> Node | None:
 
 
 def _work_of(call: Node) -> _Work:
-    if call.live.work is None and call.live.run is not None:
-        with call.live.run.lock:
-            if call.live.work is None:
-                call.live.work = _Work(call)
-    work: _Work = call.live.work
-    return work
+    assert call.live.run is not None
+    table = call.live.run.tables.get(_WORK)
+    return table.get(call.number) or table.setdefault(call.number, _Work(call))

@@ -1,36 +1,28 @@
-"""One call's life: its node and its span open together and close together."""
+"""`Call`: the life of one decorated call.
 
-import functools
-from collections.abc import Callable
+It makes a node, opens a span, lets the function run, records the outcome, and has the run saved if that is due.
+The wrappers in `_wrapping/` drive it. What only tools and roots need is in `observers.py`.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._otel.provider import ids
-from agentic._tracing import background, concurrency
+from agentic._tracing import background, interception
 from agentic._tracing.bindings import Bindings
-from agentic._tracing.current import (
-    NODE,
-    SESSION,
-    TOOL_CALL,
-    AskedCall,
-    NodeRef,
-    Session,
-    current_context,
-    held,
-    reference_to,
-)
-from agentic._tracing.inputs import Inputs
+from agentic._tracing.current import NODE, SESSION, TOOL_CALL, NodeRef, Session, current_context, held, reference_to
+from agentic._tracing.observers import Arguments, CallObserver, observers_for
 from agentic._tracing.outcome import Outcome
-from agentic._tracing.run import TracedRun, run_of
+from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
-from agentic._tree.node import Live, Recorded, Returns
-from agentic._tree.values import hold_weakly
-from agentic._values.folding import MIN_PART
+from agentic._tree.node import Live
+from agentic._tree.record import CallRecord, Returns
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import interruption_in
@@ -39,26 +31,31 @@ _TRACER_FRAME = True
 _INTERNAL = trace.SpanKind.INTERNAL
 _capturing = Guard("capture a value")
 _describing = Guard("describe a span")
-_evicting = Guard("free memory")
+_freeing = Guard("free memory")
 
 
 class Call(Scope):
     """One call that is running. Making it adds a node below the current one, or starts a run.
 
-    `owner` is the `self` of a method, and `on_root` is given the node if it ends as a root.
-    The call adds itself to `begun` as soon as there is something to end. So its maker can end it after an
-    interruption, even one that comes before the constructor has returned.
+    Args:
+        spec: what is the same for every call of the function.
+        params: the arguments by name.
+        owner: the `self` of a method.
+        on_root: it is given the node if that ends as a root.
+        bindings: the data that the callable carries with it, such as a closure's.
+        begun: the call adds itself to this list as soon as there is something to end. So its maker can end it after
+            an interruption, even one that comes before the constructor has returned.
     """
 
     __slots__ = (
+        "_argument_bytes",
         "_end_time",
-        "_inputs",
         "_is_due",
         "_is_recorded",
+        "_observers",
         "_on_root",
         "_outcome",
         "_owner",
-        "_size",
         "_spec",
         "is_plain",
         "node",
@@ -74,138 +71,140 @@ class Call(Scope):
         begun: list[Scope] | None = None,
     ) -> None:
         ambient: Any = current_context()
-        above: NodeRef | None = ambient.get(NODE)
-        caller: Context | None = held(ambient, NODE)
-        session: Session | None = ambient.get(SESSION)
-        options, run, parent = spec.options, run_of(caller), None
-        if run is not None and caller is not None and not options["root"]:
-            parent = run.parent_for(caller)
-        if run is None or parent is None:
-            run = TracedRun(tracer.pipeline())
-            for interceptor in tracer.interceptors_of(None):
-                interceptor.run_begins(run, spec.name)
-            if above is not None and above.redactor is not None:
-                run.snapshotter.redactor.inherit(above.redactor)
-        if session is not None and (parent is None or parent.session is not session.marks):
-            run.snapshotter.redactor.inherit(session.redactor)
+        run, parent = _find_run(ambient, spec)
         super().__init__(run)
-        self._spec, self._owner, self._on_root = spec, owner, on_root
-        snapshotter = run.snapshotter.with_names(spec.secret_names)
-        self._size = 0  # of its real values, roughly
-        self.node = node = Context(
-            name=spec.name,
-            prompt=spec.doc,
-            params=params,
-            parent=parent,
-            render=options["render"],
-            compress=options["compress"],
-            start_time=self._micros / 1e6,
-            kind=options["kind"],
-            session=session.marks if session else None,
-        )
-        node.recorded = Recorded(code=spec.code, capture=run.settings.capture if options["capture"] else "none")
-        node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=node.kind == "tool")
-        self._inputs: Inputs | None = None
+        self._spec = spec
+        self._owner = owner
+        self._on_root = on_root
+        self._observers: Sequence[CallObserver] = ()
+        self._argument_bytes = 0
         self._end_time = 0.0
-        self._is_due = False
         self._is_recorded = False
-        self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
+        self._is_due = False
+
+        self.node = node = self._make_node(params, parent, ambient.get(SESSION))
+        self._outcome = Outcome(node, run, spec.has_secret_result)
         try:
-            with _capturing:
-                self._record_inputs(params, bindings, ambient.get(TOOL_CALL))
-            node.live.masked_at = snapshotter.redactor.version
-            if node.live.is_tool and run.recovers is not None:
-                node.recorded.has_run = False  # until the recovery lets it
-            self._start_span(ambient, above)
-            self.context = context.set_value(NODE, reference_to(node, above), self.context)
-            run.add(node)
+            self._record_arguments(params, bindings, ambient)
+            node.live.masked_at = run.snapshotter.redactor.version
+            self._start_span(ambient)
+            self.context = context.set_value(NODE, reference_to(node, ambient.get(NODE)), self.context)
+            run.tree.add(node)
             if begun is not None:
                 begun.append(self)
         except BaseException as error:
             if not isinstance(error, Exception) or interruption_in(error) is not None:
-                self._end_unstarted(error, ambient, above)
+                self._end_unstarted(error, ambient)
             raise
-        self.is_plain = not ((node.live.is_tool and run.is_durable) or tracer.interceptors.open or run.interceptor)
-        """Its function is just called. Otherwise `body()` says what to call."""
-        with _evicting:
-            if run.is_over_limit():
-                run.evict()
+        self.is_plain = interception.runs_at_once(node, run)
+        """Its function can simply be called. Otherwise `body()` says what to call."""
+        with _freeing:
+            run.memory.limit_nodes()
 
-    def _end_unstarted(self, interruption: BaseException, ambient: context.Context, above: NodeRef | None) -> None:
+    # 1. Make a node
+
+    def _make_node(self, params: dict[str, Any], parent: Context | None, session: Session | None) -> Context:
+        run = self._run
+        spec = self._spec
+        options = spec.options
+        record = CallRecord(
+            name=spec.name,
+            prompt=spec.doc,
+            kind=options["kind"],
+            code=spec.code,
+            render=options["render"],
+            compress=options["compress"],
+            start_time=self._micros / 1e6,
+        )
+        if session is not None:
+            record.session = session.marks
+            if parent is None or parent.record.session is not session.marks:
+                run.snapshotter.redactor.inherit(session.redactor)
+        node = Context.of_record(record, parent, run.settings.capture if options["capture"] else "none")
+        node.params = params
+        node.output = None
+        snapshotter = run.snapshotter.with_names(spec.secret_names)
+        node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=record.kind == "tool")
+        return node
+
+    def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
+        node = self.node
+        run = self._run
+        snapshotter = node.live.snapshotter or run.snapshotter
+        json = None
+        with _capturing:
+            walk = snapshotter.walk()
+            json = snapshotter.arguments(params, walk)
+            node.record.params = run.keep(node, json)
+            self._argument_bytes = walk.size()
+        self._observers = observers_for(node, run, self._spec, ambient.get(TOOL_CALL))
+        for observer in self._observers:
+            with _capturing:
+                if json is not None:
+                    observer.before_start(Arguments(json, walk.is_json, self._owner, bindings))
+
+    # 2. Open a span
+
+    def _start_span(self, outer: context.Context) -> None:
+        """Start the span, and give the node its ids. They are made up if no span is recorded."""
+        record = self.node.record
+        spec = self._spec
+        caller: Any = outer.get(NODE)
+        links = []
+        if spec.options["root"]:  # a new trace, linked to the span that it would have been under
+            links = self._link_to_caller(outer, caller)
+            outer = trace.set_span_in_context(trace.INVALID_SPAN, outer)
+            caller = None
+        if self.node.parent is None:
+            links += self._run.links_of_root()
+        trace_id, span_id, parent_id = self._open(outer, spec.span_name, _INTERNAL, spec.opening_attributes, links)
+        if self.span is trace.INVALID_SPAN and caller is not None:
+            trace_id = int(caller.trace_id, 16)
+            parent_id = int(caller.span_id, 16)
+        record.trace_id = f"{trace_id or ids.generate_trace_id():032x}"
+        record.span_id = f"{span_id:016x}"
+        if parent_id:
+            record.parent_span_id = f"{parent_id:016x}"
+            if self.node.parent is None:
+                self._note_span_above_root(outer, parent_id)
+
+    def _link_to_caller(self, outer: context.Context, caller: NodeRef | None) -> list[trace.Link]:
+        above = trace.get_current_span(outer).get_span_context()
+        if above.is_valid:
+            self.node.record.link = (f"{above.trace_id:032x}", f"{above.span_id:016x}")
+            return [trace.Link(above)]
+        if caller is not None:
+            self.node.record.link = (caller.trace_id, caller.span_id)
+        return []
+
+    def _note_span_above_root(self, outer: context.Context, span_id: int) -> None:
+        """A root may start under another library's span, such as a server's."""
+        tracer.other_spans.run_began(self._run, span_id)
+        remote = getattr(trace.get_current_span(outer), "parent", None)
+        if isinstance(remote, trace.SpanContext) and remote.is_remote:
+            self.node.record.remote_parent = f"{remote.span_id:016x}"
+
+    def _end_unstarted(self, interruption: BaseException, ambient: context.Context) -> None:
         """Record a call that was interrupted before its function could run."""
         with _capturing:
             if not self.node.span_id:
-                self._start_span(ambient, above)
-            self.node.recorded.has_run = False
-            self._run.add(self.node)
-            self._inputs = None
+                self._start_span(ambient)
+            self.node.record.has_run = False
+            self._run.tree.add(self.node)
+            self._observers = ()
             self.end(None, interruption)
 
-    def _record_inputs(self, params: dict[str, Any], bindings: Bindings | None, asked: AskedCall | None) -> None:
-        """Take the snapshot of the arguments. A tool and a root get the digests that a rerun compares, too."""
-        node, run = self.node, self._run
-        snapshotter = node.live.snapshotter or run.snapshotter
-        walk = snapshotter.walk()
-        snapshot = snapshotter.arguments(params, walk)
-        node.recorded.args = run.keep(node, snapshot)
-        self._size = walk.size()
-        if node.live.is_tool:
-            node.recorded.tool_call_id = run.tool_call_id(node, asked)
-        elif run.asked_tools.has_any or run.interceptor or tracer.interceptors.open:
-            is_known = any(each.knows_as_tool(node) for each in tracer.interceptors_of(run))
-            node.live.is_tool = run.answers_tool_call(node) or is_known
-        if not (node.live.is_tool or node.parent is None):
-            return
-        bound = None if bindings is None else functools.partial(bindings.values, self._owner, node.live.is_tool)
-        self._inputs = inputs = Inputs(params, bound, snapshotter, self._spec.application)
-        inputs.read_arguments(run.digester, snapshot, walk.is_json, is_withheld=node.recorded.capture == "none")
-        inputs.read_bound_data(run.digester)
-        if node.live.is_tool:
-            inputs.watch_arguments()
-            concurrency.install()  # the run may have imported asyncio since it began
-        node.live.digests = inputs.digests
-
-    def _start_span(self, outer: context.Context, caller: NodeRef | None) -> None:
-        """Start the span, and give the node its ids; made-up ones if no span is recorded."""
-        node, spec, links = self.node, self._spec, []
-        if spec.options["root"]:  # a new trace, linked to the span that it would have been under
-            above = trace.get_current_span(outer).get_span_context()
-            if above.is_valid:
-                node.recorded.link, links = (f"{above.trace_id:032x}", f"{above.span_id:016x}"), [trace.Link(above)]
-            elif caller is not None:
-                node.recorded.link = (caller.trace_id, caller.span_id)
-            outer, caller = trace.set_span_in_context(trace.INVALID_SPAN, outer), None
-        if node.parent is None and self._run.recovers is not None:
-            links.append(to_spans.link_to(self._run.recovers.trace_id, self._run.recovers.span_id))
-        trace_id, span_id, parent_id = self._open(outer, spec.span_name, _INTERNAL, spec.opening_attributes, links)
-        if self.span is trace.INVALID_SPAN and caller is not None:
-            trace_id, parent_id = int(caller.trace_id, 16), int(caller.span_id, 16)
-        node.trace_id, node.span_id = f"{trace_id or ids.generate_trace_id():032x}", f"{span_id:016x}"
-        if parent_id:
-            node.parent_span_id = f"{parent_id:016x}"
-            if node.parent is None:
-                tracer.other_spans.run_began(self._run, parent_id)
-            remote = None if node.parent else getattr(trace.get_current_span(outer), "parent", None)
-            if remote and isinstance(remote, trace.SpanContext) and remote.is_remote:
-                node.recorded.remote_parent = f"{remote.span_id:016x}"
+    # 3. Run. The wrapper calls the function, and reports here what that returns or yields.
 
     def body(self, fn: Callable[..., Any], is_async: bool = False) -> Waiting[Callable[..., Any]]:
-        """The function itself, or what an interceptor has to stand in for it. This may raise the latter's errors."""
-        run, stand_in = self._run, None
-        if interceptors := tracer.interceptors_of(run):
-            stand_in = yield from interceptors[-1].stand_in(self.node, fn, is_async, len(interceptors) > 1)
-        elif self.node.parent is None and self.node.kind == "tool":
-            for interceptor in list(tracer.interceptors.open):
-                interceptor.allow_stray_tool(self.node)
-        if stand_in is None and run.is_durable and self.node.live.is_tool:
-            run.commit()
-        return stand_in or fn
+        """The function to call: `fn`, or what a replay or a recovery has to stand in for it."""
+        return interception.function_to_run(self.node, self._run, fn, is_async)
 
     def has_returned(self, returns: Returns) -> None:
         """The call goes on in what its function has returned. A generator's result is what it yields."""
-        self.node.recorded.returns = returns
+        self.node.record.returns = returns
         if returns != "coroutine":
-            self.node.recorded.closed_early = True  # until it is seen to end
+            self.node.record.closed_early = True  # until it is seen to end
             with _capturing:
                 self._outcome.expect_items()
 
@@ -219,69 +218,78 @@ class Call(Scope):
             self._outcome.add_item(item)
 
     def exhausted(self, has_value: bool = False) -> None:
-        self.node.recorded.closed_early = False
+        self.node.record.closed_early = False
         if has_value:
             self._outcome.lose_return_value()
 
+    # 4. Record the outcome. `Scope.end` calls these three in order.
+
     def _record(self, result: Any, error: BaseException | None) -> None:
-        node, run, outcome = self.node, self._run, self._outcome
         self._end_time = self._now()
         status = self._status(error)
         with _capturing:
-            outcome.record_result(result, has_raised=error is not None)
+            self._outcome.record_result(result, has_raised=error is not None)
         if error is not None and status != "success":
             with _capturing:
-                outcome.record_error(error, status, self._owner)
-        with _capturing:
-            if self._inputs is not None and (node.live.is_tool or status != "success"):
-                node.recorded.changed = self._inputs.changed() or None
-        with _capturing:
-            if node.live.is_tool:
-                node.recorded.left_running = background.has_work_running(node, self._spec.application)
-        if run.answering and node.parent is None:
-            run.record_open_streams()  # they may never be read again
+                self._outcome.record_error(error, status, self._owner)
+        for observer in self._observers:
+            with _capturing:
+                observer.before_end(status)
         self._is_recorded = True
 
+    # 5. Save. Ending the span makes the processor write the files, if the run is due.
+
     def _settle(self, error: BaseException | None) -> None:
-        node, run, outcome = self.node, self._run, self._outcome
+        node = self.node
+        run = self._run
+        outcome = self._outcome
         end_time = self._end_time or self._now()
         status = "success" if error is None else self._status(error)
-        if status != "success" and not node.error_type:
-            run.fail(node, type(error).__name__, type(error).__name__)
-        if not self._is_recorded and node.recorded.fidelity == "exact":
-            run.judge(node, "described", None)  # what else it did is unknown, so no rerun may skip it
-        if node.live.work is not None:
-            with _capturing:
-                background.call_ended(node)
-        self._owner = self._inputs = None
-        self._is_due = is_due = run.finish(node, status, end_time, outcome.result, outcome.snapshot)
-        if run.is_durable and node.live.is_tool:
-            run.commit(is_due)
+        if status != "success" or not self._is_recorded:
+            outcome.fill_gaps(error, status, self._is_recorded)
         with _capturing:
-            hold_weakly(node)
+            background.call_ended(node, run)
+        self._owner = None
+        self._is_due = run.tree.finish(node, status, end_time, outcome.result, outcome.snapshot)
+        for observer in self._observers:
+            with _capturing:
+                observer.after_end(self._is_due)
+        with _capturing:
+            node.hold_values_weakly()
         with _describing:
-            if (span := self._writable()) is not None:
+            span = self._writable()
+            if span is not None:
                 to_spans.describe_call(span, node, run.settings.max_attribute_bytes, self._spec.attributes)
-        self._close(end_time, is_due)
-        if is_due:
-            self._after_run()
-
-    def _report(self) -> None:
-        node, run = self.node, self._run
-        size = self._size + self._outcome.size
+        self._close(end_time, self._is_due)
         if self._is_due:
-            tracer.flush_if_due(run.pipeline)
-        elif size >= MIN_PART:
-            with _evicting:
-                run.hold(node, node, size)
-        if run.meters is not None:
-            run.meters.call(node)
+            self._hand_over_run()
 
-    def _after_run(self) -> None:
-        pipeline = self._run.pipeline
-        self._run.drop_digest_key()
+    def _hand_over_run(self) -> None:
+        run = self._run
+        run.key.remove_if_succeeded()
         if self.node.parent is None:
             self._on_root(self.node)
-            if pipeline.on_root is not None:
-                pipeline.on_root(self.node)
-            self._run.root_ended()
+            if run.pipeline.on_root is not None:
+                run.pipeline.on_root(self.node)
+            run.export()
+
+    def _report(self) -> None:
+        run = self._run
+        if self._is_due:
+            tracer.flush_if_due(run.pipeline)
+        else:
+            with _freeing:
+                run.memory.hold_call(self.node, self._argument_bytes + self._outcome.size)
+        if run.meters is not None:
+            run.meters.call(self.node)
+
+
+def _find_run(ambient: Any, spec: CallSpec) -> tuple[Run, Context | None]:
+    """The run and the parent of a call that starts in this context. A root gets a new run."""
+    caller: Context | None = held(ambient, NODE)
+    run = run_of(caller)
+    if run is not None and caller is not None and not spec.options["root"]:
+        parent = run.tree.parent_for(caller)
+        if parent is not None:
+            return run, parent
+    return tracer.start_run(spec.name, ambient.get(NODE)), None

@@ -58,7 +58,7 @@ def reference_to(node: Context, above: NodeRef | None = None) -> NodeRef:
     reference = NodeRef(node)
     reference.above = above if node.parent is not None else None
     reference.trace_id, reference.span_id = node.trace_id, node.span_id
-    reference.is_captured = node.recorded.capture != "none"
+    reference.is_captured = node.capture != "none"
     reference.redactor = node.live.snapshotter.redactor if node.live.snapshotter else None
     return reference
 

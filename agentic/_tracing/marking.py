@@ -11,8 +11,7 @@ from agentic._tracing.current import current, is_uncaptured
 from agentic._tracing.run import run_of
 from agentic._tree.marks import MAX_ANNOTATIONS, LogLine
 from agentic._tree.node import Node
-from agentic._values import decode, fit
-from agentic._values.parts import members
+from agentic._values import Snapshot, decode, fit
 from agentic_exporters.support.guard import Guard, logger, warn_once
 
 MAX_TEXT = 4096
@@ -30,16 +29,16 @@ def annotate(**values: Any) -> None:
     if node is None or (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
         return
     with _annotating:
-        snapshots = members(snapshotter.arguments(values))
-        plain = {snapshotter.label(name): decode(fit(json, MAX_TEXT)) for name, json in snapshots.items()}
-        if not run.annotate(node, plain):
+        snapshots = Snapshot(snapshotter.arguments(values)).members()
+        plain = {snapshotter.label(name): decode(fit(each.json(), MAX_TEXT)) for name, each in snapshots.items()}
+        if not run.tree.annotate(node, plain):
             warn_once("annotations", f"a call keeps {MAX_ANNOTATIONS} annotations; further names are left out")
 
 
 def _marked() -> Node | None:
     """The current call. If that has left memory, the one above it, unless that would show what it withheld."""
     node = current()
-    return None if node is not None and node.recorded.capture != "none" and is_uncaptured() else node
+    return None if node is not None and node.capture != "none" and is_uncaptured() else node
 
 
 class LogHandler(logging.Handler):
@@ -66,6 +65,6 @@ class LogHandler(logging.Handler):
                 # A copy, since a formatter leaves its text of the exception on the record, for other handlers to use.
                 message = snapshotter.text(self.format(copy.copy(record)), MAX_TEXT)
                 level, name = snapshotter.label(record.levelname), snapshotter.label(record.name)
-                run.log(node, LogLine(clock.seconds(), level, name, message))
+                run.tree.log(node, LogLine(clock.seconds(), level, name, message))
         finally:
             _is_handling.reset(token)

@@ -14,12 +14,13 @@ from agentic._otel import to_spans
 from agentic._tracing import conversation, registry
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
 from agentic._tracing.prices import priced
-from agentic._tracing.run import TracedRun, run_of
+from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import MAX_CHUNKS, LLMCall
 from agentic._tree.messages import Answer, Prompt, message_of
-from agentic._tree.node import Live, Node, Recorded
+from agentic._tree.node import Live, Node
+from agentic._tree.record import CallRecord
 from agentic._tree.usage import Reply, Usage, total
 from agentic._values import Snapshotter, Yields, decode, encode
 from agentic_exporters.support.guard import Guard
@@ -54,7 +55,7 @@ class ModelCall(Scope):
     def __init__(self, call: LLMCall, describe: Describe, ambient: Any, begun: list[Scope] | None = None) -> None:
         run = run_of(caller := held(ambient, NODE))
         self.caller: Node | None = caller if run else None
-        super().__init__(run := run or TracedRun(tracer.pipeline(), is_whole=False), call.start_time)
+        super().__init__(run := run or Run(tracer.pipeline(), is_whole=False), call.start_time)
         self._node = node = self.caller or _stand_in(run)
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
         self._session = ambient.get(SESSION)
@@ -90,7 +91,7 @@ class ModelCall(Scope):
             {**self.context, MODEL_CALL: weakref.ref(self), NODE: ambient.get(NODE) if self.caller else None}
         )
         try:
-            run.add_model_call(node, call)
+            run.tree.add_model_call(node, call)
             if begun is not None:
                 begun.append(self)
         except BaseException as error:
@@ -119,7 +120,7 @@ class ModelCall(Scope):
         """Take the answer from this function, however the call ends."""
         self._get_answer = get_answer
         if self.call.chunk_sizes is not None:
-            self._run.answering[self.call.span_id] = weakref.ref(self)
+            self._run.open_streams[self.call.span_id] = weakref.ref(self)
 
     def adopt(self, request: InnerRequest) -> None:
         """A request inside a `Runtime`'s call is that call, if any before it were failed attempts."""
@@ -149,16 +150,16 @@ class ModelCall(Scope):
                 content = conversation.of_answer(self.snapshotter, self._get_answer(), self.tool_secrets)
                 self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
                 self._note_tool_calls(content.get("output", "[]"))
-                self._run.touch(self._node)
+                self._run.tree.touch(self._node)
 
     @property
     def is_durable(self) -> bool:
-        return self._run.is_durable
+        return self._run.journal.is_durable
 
     def commit_so_far(self) -> None:
         """Put in the journal what has come of a stream that is still open."""
         self.record_so_far()
-        self._run.commit()
+        self._run.journal.commit()
 
     def _note_chunk(self) -> None:
         call = self.call
@@ -187,10 +188,10 @@ class ModelCall(Scope):
         call.end_time = call.end_time or self._now()
         # A reply whose recording was interrupted has reached neither the record nor the application.
         status = self._status(error) if self._has_reply or error is not None else "cancelled"
-        run.answering.pop(call.span_id, None)
-        is_due = run.finish_model_call(self._node, call, status)
-        if run.is_durable:
-            run.commit(is_due)
+        run.open_streams.pop(call.span_id, None)
+        is_due = run.tree.finish_model_call(self._node, call, status, run.is_replay)
+        if run.journal.is_durable:
+            run.journal.commit(is_due)
         with recording:
             if (span := self._writable()) is not None:
                 marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
@@ -200,8 +201,8 @@ class ModelCall(Scope):
     def _report(self) -> None:
         call, run = self.call, self._run
         with recording:
-            run.hold(self._node, call, 0)
-            run.limit_model_calls(self._node)
+            run.memory.hold_model_call(self._node, call)
+            run.memory.limit_model_calls(self._node)
         # OpenTelemetry's instrumentations measure what they trace. An SDK's own spans come with no metrics.
         if run.meters is not None and self._is_ours() and not (self._enclosing or "").startswith("opentelemetry."):
             run.meters.chat(call)
@@ -254,7 +255,7 @@ class ModelCall(Scope):
             content = {"reply": json, **content}
         self._run.describe_model_call(self._node, call, content)
         if isinstance(text, str):
-            self._run.set_reply(self._node, text, json)
+            self._run.tree.set_reply(self._node, text, self._run.keep(self._node, json, is_lasting=False))
         self._note_tool_calls(content.get("output", "[]"))
 
     def _note_tool_calls(self, output: str) -> None:
@@ -289,10 +290,10 @@ class ModelCall(Scope):
             outer.count_below()
 
 
-def _stand_in(run: TracedRun) -> Node:
+def _stand_in(run: Run) -> Node:
     """A node that nobody sees, for a call outside any decorated function: it has a span, but no file."""
-    node = Node()
-    node.recorded, node.live = Recorded(path="", capture=run.settings.capture), Live(run=run)
+    node = Node.of_record(CallRecord(), None, run.settings.capture)
+    node.live = Live(run=run)
     return node
 
 

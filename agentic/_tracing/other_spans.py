@@ -17,9 +17,10 @@ from agentic._otel.to_spans import session_attributes
 from agentic._settings import configuration
 from agentic._tracing import reported
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, current_context, held
-from agentic._tracing.run import TracedRun, run_of
-from agentic._tree.llm_call import LLMCall, snapshots
+from agentic._tracing.run import Run, run_of
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic._tree.node_tables import TableKey
 from agentic._tree.usage import Usage
 from agentic._tree.view import shows_values, view_session
 from agentic._values import Snapshotter, decode
@@ -28,6 +29,7 @@ from agentic_exporters.otlp.forwarder import Prepared
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
 
+_SPANS_TAKEN = TableKey[dict[str, set[str]]]()  # by a model call's span id: the other tools that reported it
 _observing = Guard("read another library's span")
 
 
@@ -49,7 +51,7 @@ class _Watched:
             yield each
             each = each.above
 
-    def nearest_run(self) -> TracedRun | None:
+    def nearest_run(self) -> Run | None:
         """Its own; or one beside it, under the same span."""
         return next((each.run for each in self.line() if each.run is not None), None)
 
@@ -92,7 +94,7 @@ class OtherSpans(SpanProcessor):
                 attributes = session_attributes(marks, limit, any(key.startswith("gen_ai.") for key in own))
                 span.set_attributes({key: value for key, value in attributes.items() if key not in own})
             if run is not None and watched.node is not None and span.kind in (SpanKind.CLIENT, SpanKind.PRODUCER):
-                run.add_outgoing(watched.node, f"{span.context.span_id:016x}")
+                run.tree.add_outgoing(watched.node, f"{span.context.span_id:016x}")
 
     def on_end(self, span: ReadableSpan) -> None:
         watched = self._by_id.get(span.context.span_id) if self._keep else None
@@ -110,7 +112,7 @@ class OtherSpans(SpanProcessor):
         """What makes a span that is ending fit to leave, under its run's redaction and `capture`."""
         return functools.partial(_fit_to_leave, span, self._by_id.get(span.context.span_id))
 
-    def run_began(self, run: TracedRun, parent_span_id: int) -> None:
+    def run_began(self, run: Run, parent_span_id: int) -> None:
         """The spans around a run, such as a server's, may quote its secrets."""
         for watched in above.line() if (above := self._by_id.get(parent_span_id)) else ():
             if watched.node is None:
@@ -124,7 +126,7 @@ class OtherSpans(SpanProcessor):
             watched.inner = call
         # Some tools never make their span current, and then it is among the node's client spans.
         node = held(ambient, NODE)
-        clients = node.recorded.outgoing or [] if node is not None else []
+        clients = node.record.outgoing or [] if node is not None else []
         beside = filter(None, (self._by_id.get(int(span_id, 16)) for span_id in clients))
         for watched in [*around, *beside]:
             span = watched.span()
@@ -151,9 +153,9 @@ class OtherSpans(SpanProcessor):
             return
         elif is_embedding:  # it has no conversation, and inside a `Runtime`'s call it is more work, not that call
             if known is None and (new.usage is not None or new.status == "success"):
-                is_due, known = run.add_observed(node, new.usage or Usage()), new
+                is_due, known = run.tree.add_observed(node, new.usage or Usage()), new
         else:
-            taken = node.live.spans_taken = node.live.spans_taken or {}
+            taken = run.tables.get(_SPANS_TAKEN).setdefault(node.number, {})
             known = known or reported.same_call(report, node.llm_calls, taken)
             is_due = _record(run, node, report) if known is None else _complete(run, node, known, report)
             taken.setdefault((known := known or new).span_id, set()).add(report.tool)
@@ -161,8 +163,8 @@ class OtherSpans(SpanProcessor):
                 model_call.count_below()
         for above in watched.line():
             above.inner = above.inner or known
-        if is_due and run is not None and run.is_saved:
-            self._saver.run_ended(run)
+        if is_due and run is not None and run.journal.is_saved:
+            self._saver.run_ended(run.journal)
 
 
 def _scope(span: ReadableSpan) -> str:
@@ -181,22 +183,23 @@ def _fit_to_leave(span: ReadableSpan, watched: _Watched | None) -> tuple[Readabl
     return fit, run.export_hold if run is not None else None
 
 
-def _record(run: TracedRun, node: Node, report: reported.Report) -> bool:
+def _record(run: Run, node: Node, report: reported.Report) -> bool:
     run.describe_model_call(node, report.call, report.content)
     run.asked_tools.add(report.call.span_id, decode(report.content.get("output", "[]")))
-    run.add_model_call(node, report.call)
-    is_due = run.finish_model_call(node, report.call)
-    run.hold(node, report.call, 0)
+    run.tree.add_model_call(node, report.call)
+    is_due = run.tree.finish_model_call(node, report.call)
+    run.memory.hold_model_call(node, report.call)
     return is_due
 
 
-def _complete(run: TracedRun, node: Node, known: LLMCall, report: reported.Report) -> bool:
+def _complete(run: Run, node: Node, known: LLMCall, report: reported.Report) -> bool:
     """Add what a second tool knows of a call and the first didn't say."""
     known = next((call for call in reversed(node.llm_calls) if call.span_id == known.span_id), report.call)
     if known.source != "span" or known is report.call:
         return False
     run.describe_model_call(
-        node, known, {name: json for name, json in report.content.items() if name not in snapshots(known)}
+        node, known, {name: json for name, json in report.content.items() if name not in known.snapshots}
     )
     known.response_id = known.response_id or report.call.response_id
-    return run.add_to_model_call(node, known, None if known.usage else report.call.usage)
+    run.journal.rewrite_model_calls(node)
+    return run.tree.add_to_model_call(node, known, None if known.usage else report.call.usage)

@@ -3,10 +3,10 @@
 from typing import Any
 
 from agentic._settings import Settings
-from agentic._tracing.run import TracedRun
-from agentic._tree.node import Node, Status
-from agentic._values import Limits, Snapshotter, Yields, errors
-from agentic._values.parts import Stored
+from agentic._tracing.run import Run
+from agentic._tree.node import Node
+from agentic._tree.record import Status
+from agentic._values import Limits, Snapshot, Yields, errors
 from agentic._values.states import EXACT, Judge, Judged, YieldedItems, state_of
 
 # What a rerun can be given of a tool's outcome, unless the application has set the limits on values itself.
@@ -14,6 +14,7 @@ MAX_TOOL_BYTES = 16 << 20
 MAX_TOOL_DEPTH = 64
 MAX_TOOL_ITEMS = 500_000
 _NOT_JUDGED = Judged("described")
+_NOT_CAPTURED = Snapshot.of("<not captured>")
 
 
 class Outcome:
@@ -33,17 +34,17 @@ class Outcome:
         "snapshot",
     )
 
-    def __init__(self, node: Node, run: TracedRun, snapshotter: Snapshotter, is_secret: bool) -> None:
+    def __init__(self, node: Node, run: Run, is_secret: bool) -> None:
         self._node = node
         self._run = run
-        self._snapshotter = snapshotter
+        self._snapshotter = node.live.snapshotter or run.snapshotter
         self._is_secret = is_secret
         self._has_return_value = False
         self._yields: Yields | None = None
         self._items: YieldedItems | None = None
         self._judged = _NOT_JUDGED
         self.result: Any = None
-        self.snapshot: Stored = '"<not captured>"'
+        self.snapshot = _NOT_CAPTURED
         self.size = 0
         """Roughly the bytes of the real result."""
 
@@ -94,14 +95,24 @@ class Outcome:
         snapshotter = self._snapshotter
         snapshotter.learn_from(owner)
         message, error_type = snapshotter.error(error)
-        run.fail(node, message, error_type, snapshotter.stack(error) if status == "error" else "")
-        node.recorded.causes = errors.causes(error, snapshotter.text)
+        node.record.stacktrace = snapshotter.stack(error) if status == "error" else ""
+        node.record.error = message
+        node.record.error_type = error_type
+        node.record.causes = errors.causes(error, snapshotter.text)
         run.blame.note(node, error)
         if node.parent is None:
-            run.failed_at = run.blame.sources(error)
+            run.journal.failed_at = run.blame.sources(error)
         # Its attributes may hold what the application keeps out of files: this call's result, or another's values.
-        is_withheld = self._is_secret or (run.withholds_values and not node.live.is_tool)
+        is_withheld = self._is_secret or (run.tree.withholds_values and not node.live.is_tool)
         self._record_state(self._judge().error(error, only_message=is_withheld))
+
+    def fill_gaps(self, error: BaseException | None, status: Status, is_recorded: bool) -> None:
+        """Complete a record whose making failed or was interrupted. It reads none of the application's values."""
+        record = self._node.record
+        if status != "success" and not record.error_type:
+            record.error = record.error_type = type(error).__name__
+        if not is_recorded and record.fidelity == "exact":
+            record.fidelity = "described"  # what else the call did is unknown, so no rerun may skip it
 
     def _judge(self) -> Judge:
         return Judge(self._snapshotter, _tool_limits(self._run.settings) if self._node.live.is_tool else None)
@@ -109,9 +120,9 @@ class Outcome:
     def _record_state(self, error: Judged) -> None:
         node = self._node
         fidelity, state = state_of(self._judged, error, MAX_TOOL_BYTES)
-        self._run.judge(node, fidelity, None)
+        node.record.fidelity = fidelity
         if state is not None:
-            node.recorded.state = self._run.keep(node, state)
+            node.record.state = self._run.keep(node, state)
             self.size += len(state)
 
 

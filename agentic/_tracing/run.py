@@ -1,17 +1,25 @@
-"""A run that this process is tracing."""
+"""`Run`: a root call and all below it, while this process traces them."""
 
 import functools
 import weakref
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from opentelemetry.trace import Link
 
 from agentic._otel.metrics import application_meters
 from agentic._otel.provider import Pipeline
-from agentic._store.saving import SavableRun
+from agentic._otel.to_spans import link_to
+from agentic._store.journal import Journal
 from agentic._tracing.blame import Blame
-from agentic._tracing.current import AskedCall
+from agentic._tracing.digest_key import DigestKey
+from agentic._tracing.memory import MemoryLimits
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic._tree.tool_calls import AskedTools
+from agentic._tree.tree import Tree
+from agentic._values import Snapshot, ValueStore
 from agentic._values.digests import Digester
-from agentic.context import Context
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
@@ -19,21 +27,44 @@ from agentic_exporters.support.process import process
 _deciding = Guard("ask export_if about a run")
 
 
-class TracedRun(SavableRun):
-    """A run with the pipeline that it started with. One that isn't whole has no root, and only carries a model call."""
+class OpenStream(Protocol):
+    """A model call whose answer is still being read off the wire."""
+
+    def record_so_far(self) -> None:
+        """Record what has come of the answer."""
+
+
+class Run:
+    """One live run. It has a part for each job, and the pipeline that it started with.
+
+    A run that isn't whole has no root. It only carries a model call that is made outside any decorated function.
+    """
 
     def __init__(self, pipeline: Pipeline, is_whole: bool = True) -> None:
-        is_captured = pipeline.on_root is not None
-        is_saved = is_whole and pipeline.settings.save != "never" and not is_captured
-        super().__init__(pipeline.settings, pipeline.resource, is_saved)
+        settings = pipeline.settings
+        is_captured = pipeline.on_root is not None  # by `testing.capture()`
         self.pipeline = pipeline
-        self.export_hold = Hold() if is_whole and pipeline.settings.export_if is not None else None
+        self.settings = settings
+        self.pid = process.pid
+        self.snapshotter = settings.new_snapshotter()
+
+        self.tree = Tree(settings.max_run_bytes, self._prepare_to_save)
+        self.lock = self.tree.lock
+        self.tables = self.tree.tables
+        self.values = ValueStore()
+        is_saved = is_whole and settings.save != "never" and not is_captured
+        self.journal = Journal(self, self.tree, self.values, pipeline.resource, is_saved)
+        self.memory = MemoryLimits(settings, self.tree, self.values, self.journal)
+        self.key = DigestKey(settings, self.tree, self.journal)
+
+        self.asked_tools = AskedTools()
+        self.open_streams: dict[str, weakref.ref[OpenStream]] = {}  # by span id
+        self.export_hold = Hold() if is_whole and settings.export_if is not None else None
         """Where its spans wait for `export_if`."""
         self.meters = None if is_captured else application_meters()
         self.interceptor: Any = None
-        """One that answers its calls to the end, whether or not its block is still open."""
-        self.answering: dict[str, weakref.ref[Any]] = {}
-        """The `ModelCall`s whose answers are being read off the wire, by span id."""
+        """A recovery that answers this run's calls to the end, whether or not its block is still open."""
+        self.is_replay = False
 
     @functools.cached_property
     def blame(self) -> Blame:
@@ -43,45 +74,60 @@ class TracedRun(SavableRun):
     def digester(self) -> Digester:
         return Digester()
 
-    def root_ended(self) -> None:
-        """Have its spans sent soon, unless `export_if` doesn't want them."""
-        queue, is_wanted = self.pipeline.forwarder and self.pipeline.forwarder.queue, True
-        if not queue:
-            return
-        if self.export_hold is not None and self.settings.export_if is not None:
-            with _deciding:
-                is_wanted = bool(self.settings.export_if(self.root))
-            queue.decide(self.export_hold, is_wanted)
-        queue.send_soon()
+    def digest_key(self) -> bytes:
+        """The key that seals the digests of this run's secrets."""
+        return self.key.get()
+
+    def has_in_memory(self, node: Node) -> bool:
+        """Whether a node of this run hasn't been evicted."""
+        return self.tree.nodes.get(node.number) is node
+
+    def has_lost_calls(self) -> bool:
+        """Whether some calls have left memory without reaching the run's file."""
+        return self.tree.lost > 0
+
+    def keep(self, node: Node, json: str, is_lasting: bool = True) -> Snapshot:
+        """The snapshot of one of a node's values. A value that will be replaced isn't lasting."""
+        return self.values.add(json, node.capture == "none", is_lasting)
+
+    def describe_model_call(
+        self, node: Node, call: LLMCall, content: Mapping[str, str], is_lasting: bool = True
+    ) -> None:
+        """Add to a model call's request or answer. `content` has JSON by the name of each field."""
+        added = {name: self.keep(node, json, is_lasting) for name, json in content.items()}
+        call.snapshots = {**call.snapshots, **added}
 
     def record_open_streams(self) -> None:
-        for reference in list(self.answering.values()):
-            if (model_call := reference()) is not None:
-                model_call.record_so_far()
+        """Record what has come of each answer that is still being read."""
+        for reference in list(self.open_streams.values()):
+            stream = reference()
+            if stream is not None:
+                stream.record_so_far()
 
-    def tool_call_id(self, node: Context, asked: AskedCall | None) -> str:
-        """Of the model's tool call that this tool answers. An SDK may run a tool before the reply's stream is over."""
-        if asked is not None and asked.node is None:
-            asked.node = node
-            self.asked_tools.take(node.name, node.recorded.args)  # so that no later call gets its id
-            return self.snapshotter.label(asked.id)
-        found = self.asked_tools.take(node.name, node.recorded.args)
-        if found is None and self.answering:
-            self.record_open_streams()
-            found = self.asked_tools.take(node.name, node.recorded.args)
-        return "" if found is None else found.id
+    def links_of_root(self) -> list[Link]:
+        """A recovery's root span links to the root of the run that it continues."""
+        recovers = self.journal.recovers
+        return [] if recovers is None else [link_to(recovers.trace_id, recovers.span_id)]
 
-    def answers_tool_call(self, node: Context) -> bool:
-        """Whether a call that isn't of `kind="tool"` may be running one of the model's tool calls."""
-        if not self.asked_tools.has_any:
-            return False
-        found = self.asked_tools.take(node.name, node.recorded.args)
-        if found is not None:
-            node.recorded.tool_call_id = found.id
-        return found is not None or self.asked_tools.may_be_answered_by(node.name, node.recorded.args)
+    def export(self) -> None:
+        """The root has ended. Have the run's spans sent soon, unless `export_if` doesn't want them."""
+        forwarder = self.pipeline.forwarder
+        if forwarder is None or forwarder.queue is None:
+            return
+        if self.export_hold is not None and self.settings.export_if is not None:
+            is_wanted = True
+            with _deciding:
+                is_wanted = bool(self.settings.export_if(self.tree.root))
+            forwarder.queue.decide(self.export_hold, is_wanted)
+        forwarder.queue.send_soon()
+
+    def _prepare_to_save(self) -> None:
+        self.values.drop_caches()
+        if self.snapshotter.redactor.version:
+            self.tree.mask_public_fields()
 
 
-def run_of(node: Node | None) -> TracedRun | None:
+def run_of(node: Node | None) -> Run | None:
     """The node's run, if it can still be added to. In a forked child it can't: it and its lock are the parent's."""
     run = node and node.live.run
-    return run if isinstance(run, TracedRun) and run.pid == process.pid else None
+    return run if isinstance(run, Run) and run.pid == process.pid else None

@@ -8,9 +8,9 @@ from opentelemetry.sdk.trace import ReadableSpan
 from agentic._otel.provider import ids
 from agentic._otel.to_spans import Writable, nanoseconds
 from agentic._tracing.clock import clock
-from agentic._tracing.run import TracedRun
+from agentic._tracing.run import Run
 from agentic._tracing.tracer import tracer
-from agentic._tree.node import Status
+from agentic._tree.record import Status
 from agentic_exporters.files.processor import HANDOVER, Handover
 from agentic_exporters.otlp.item import Draft
 from agentic_exporters.support.guard import Guard
@@ -36,7 +36,7 @@ class Scope:
 
     __slots__ = ("__weakref__", "_draft", "_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
 
-    def __init__(self, run: TracedRun, start_time: float = 0.0) -> None:
+    def __init__(self, run: Run, start_time: float = 0.0) -> None:
         self._run = run
         self._draft: Draft | None = None
         self._pid: int | None = process.pid  # None once it has ended
@@ -50,19 +50,19 @@ class Scope:
     ) -> tuple[int, int, int]:
         """Start the span. Returns the trace, span and parent ids; the first is 0 if it has to be made up."""
         self.context = outer
-        run, handover = self._run, Handover(self._run)
+        run, handover = self._run, Handover(self._run.journal)
         trace_id = span_id = parent_id = 0
         with _starting:
             above = trace.get_current_span(outer).get_span_context()
-            offering = context.Context({**outer, HANDOVER: handover}) if run.is_saved else outer
+            offering = context.Context({**outer, HANDOVER: handover}) if run.journal.is_saved else outer
             span = run.pipeline.tracer.start_span(name, offering, kind, attributes, links, self._micros * 1000)
             own, trace_id, parent_id = span.get_span_context(), above.trace_id, above.span_id
             if own.span_id not in (0, parent_id):  # a tracer that does nothing hands back the parent
                 self.span, self.context = span, trace.set_span_in_context(span, outer)
                 trace_id, span_id = own.trace_id, own.span_id
         self._handover, handover.run = handover, None
-        if run.is_saved and not handover.is_taken:
-            tracer.saver.call_started(run)
+        if run.journal.is_saved and not handover.is_taken:
+            tracer.saver.call_started(run.journal)
         return trace_id, span_id or ids.generate_span_id(), parent_id
 
     def _now(self) -> float:
@@ -83,7 +83,7 @@ class Scope:
 
     def _close(self, end_time: float, is_due: bool) -> None:
         """End the span, which makes the processor save the run if that is due."""
-        self._handover.run, is_heard = self._run if is_due and self._run.is_saved else None, False
+        self._handover.run, is_heard = self._run.journal if is_due and self._run.journal.is_saved else None, False
         with _ending:
             is_recording = self.span.is_recording()
             if getattr(self.span, "end_time", None) is None:  # else an interrupted attempt has ended it
@@ -95,7 +95,7 @@ class Scope:
             forwarder.add_own(cast(ReadableSpan, self.span), self._draft, self._run.export_hold)
         self._draft = None
         if self._handover.run is not None and not is_heard:
-            tracer.saver.run_ended(self._run)
+            tracer.saver.run_ended(self._run.journal)
 
     def yielded(self, item: Any) -> None:
         """Record what a generator in this scope has yielded."""

@@ -108,9 +108,9 @@ def _trace_id(given: object) -> str:
 def _rate_own_run(node: Node, made: Score) -> None:
     """The root takes it, unless that has ended, is full, or belongs to the process that this one was forked from."""
     root, run = [node, *node.ancestors()][-1], run_of(node)
-    if run is None or not run.score(made):
+    if run is None or not run.tree.score(made):
         rated = _Rated(
-            root.trace_id, root.span_id, root.end_time, root.recorded.capture, run.export_hold if run else None
+            root.trace_id, root.span_id, root.end_time, root.capture or "all", run.export_hold if run else None
         )
         _rate_later(rated, made, run.pipeline if run else tracer.pipeline())
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypedDict, cast, get_args
 
 from agentic import _checks as check
 from agentic._otel import to_spans
-from agentic._tree.node import Code, Kind
 from agentic._tree.query import RENDERS, Query, Render, check_summarize
+from agentic._tree.record import Code, Kind
 from agentic._values.libraries import top_package
 
 

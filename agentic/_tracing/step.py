@@ -15,7 +15,7 @@ from agentic._tracing.current import NODE, current_snapshotter
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, StepOptions, checked_options
 from agentic._tracing.waiting import Waiting, async_wait, wait
-from agentic._tree.node import Code
+from agentic._tree.record import Code
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption

@@ -17,8 +17,9 @@ from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings, configuration
 from agentic._tracing import concurrency
 from agentic._tracing.active_scopes import ActiveScopes
+from agentic._tracing.current import NodeRef
 from agentic._tracing.other_spans import OtherSpans
-from agentic._tracing.run import TracedRun
+from agentic._tracing.run import Run
 from agentic.context import Context
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import forget_warnings
@@ -69,7 +70,16 @@ class Tracer:
             return Pipeline(configuration.settings, captures[-1].tracer, on_root=captures[-1].on_root)
         return self._providers.pipeline(configuration.settings)
 
-    def interceptors_of(self, run: TracedRun | None) -> list[Any]:
+    def start_run(self, name: str, caller: NodeRef | None) -> Run:
+        """A new run for a root of this name. It knows the secrets of the run in which the root was called."""
+        run = Run(self.pipeline())
+        for interceptor in self.interceptors_of(None):
+            interceptor.run_begins(run, name)
+        if caller is not None and caller.redactor is not None:
+            run.snapshotter.redactor.inherit(caller.redactor)
+        return run
+
+    def interceptors_of(self, run: Run | None) -> list[Any]:
         """Those that may answer a call of this run, from here. If there are several, none knows whose it is."""
         if run is not None and run.interceptor is not None:
             return [run.interceptor]

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from agentic._values import Snapshotter, decode, encode
-from agentic._values.parts import Count
+from agentic._values import Count, Snapshotter, decode, encode
 
 # With an exception's event and a session's attributes, these stay within the 128 of each that a span keeps.
 MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES = 32, 100, 25

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from agentic._tree.llm_call import parts_of
 from agentic._tree.messages import parsed_arguments
-from agentic._values import decode
-from agentic._values.parts import Stored, whole
+from agentic._values import Snapshot, decode
 
 _MAX_ASKED = 256
 _MAX_NESTING = 8
@@ -104,10 +103,10 @@ class AskedTools:
             self._asked = dict(list(self._asked.items())[-_MAX_ASKED:])
         return calls
 
-    def take(self, name: str, args: Stored) -> ToolCall | None:
+    def take(self, name: str, args: Snapshot) -> ToolCall | None:
         """The earliest call with this name and these arguments. No later function gets it."""
         named = {key: call for key, call in list(self._asked.items()) if call is not None and call.name == name}
-        given = decode(whole(args)) if named else {}
+        given = args.value() if named else {}
         for exactly in (True, False):
             for key, call in named.items():
                 if call.agrees_with(given, exactly) and self._asked.get(key):
@@ -115,14 +114,14 @@ class AskedTools:
                     return call
         return None
 
-    def may_be_answered_by(self, name: str, args: Stored) -> bool:
+    def may_be_answered_by(self, name: str, args: Snapshot) -> bool:
         """Whether a function has the name of a call that none has taken, or is handed such a call."""
         waiting = [call for call in list(self._asked.values()) if call is not None]
         if not waiting:
             return False
         if any(call.name == name for call in waiting):
             return True
-        json = whole(args)
+        json = args.json()
         mentioned = [call for call in waiting[-_MAX_ASKED // 8 :] if call.name in json or (call.id and call.id in json)]
         if not mentioned:
             return False

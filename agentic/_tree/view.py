@@ -1,212 +1,263 @@
-"""The one door out of the tree: what of a node each audience is shown.
+"""The one way out of the tree: what each audience is shown of a node. The policies of the fields decide that.
 
-Values are masked when their snapshot is taken. A secret may be in a value before it is first seen under a secret
-name, so a view masks whatever the run has learnt since. Viewing changes nothing that a node holds.
+A value is masked when its snapshot is taken. But a secret may appear in a value before it is first seen under a
+secret name, so a view also masks whatever the run has learnt since. Viewing changes nothing that a node holds.
 """
 
+import copy
+import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple
 
 from agentic._settings import configuration
+from agentic._tree.digests import digests_for_file
+from agentic._tree.fields import Policy
 from agentic._tree.labels import Labels, LabelSet
-from agentic._tree.llm_call import LLMCall, Snapshots, snapshots, with_snapshots
-from agentic._tree.marks import NO_MARKS, LogLine, Marks, Score
-from agentic._tree.node import Node, Owner
-from agentic._values import Fidelity, Snapshotter, decode, encode
-from agentic._values.parts import Stored, masked, whole
+from agentic._tree.llm_call import CONTENT_FIELDS, EMPTY_CALL, MODEL_CALL_POLICIES, LLMCall
+from agentic._tree.marks import NO_MARKS, Marks
+from agentic._tree.node import LiveRun, Node
+from agentic._tree.node_tables import TableKey
+from agentic._tree.record import FIELDS, POLICIES, CallRecord
+from agentic._values import Snapshot, Snapshotter, decode, encode
 
-_MAX_CALLERS = 16  # each view of a hand-built node reads their values again
 Audience = Literal["prompt", "person", "file", "span"]
 
+_MAX_CALLERS = 16  # each view of a hand-built node reads their values again
 
-@dataclass(slots=True)
-class NodeView:
-    """A node's content, masked. `args`, `result` and `reply` are JSON; the first two are None if withheld."""
 
-    doc: str
-    session: dict[str, Any] | None
-    error: str
-    stack: str = ""
-    stored_args: "Stored | None" = None  # these three still refer to what they repeat, as a file does
-    stored_result: "Stored | None" = None
-    stored_reply: "Stored | None" = None
-    marks: Marks = NO_MARKS
-    stored_state: "Stored | None" = None  # only a file and a copy of the node have it
+class _FieldNames:
+    """The names of a record's fields, grouped by what a view does with them."""
 
-    @property
-    def annotations(self) -> dict[str, Any]:
-        return self.marks.annotations
+    def __init__(self, policies: dict[str, Policy], handled_apart: Iterable[str]) -> None:
+        policies = {name: policy for name, policy in policies.items() if name not in handled_apart}
+        self.withheld = [name for name, policy in policies.items() if policy.is_withheld]
+        self.masked_when_set = [name for name, policy in policies.items() if policy.masking == "when_set"]
+        self.masked_when_shown = [name for name, policy in policies.items() if policy.masking == "when_shown"]
 
-    @property
-    def logs(self) -> list[LogLine]:
-        return self.marks.logs
 
-    @property
-    def scores(self) -> list[Score]:
-        return self.marks.scores
+# A docstring and a session are older than the run, so all its secrets apply to them, and not only the late ones.
+_CALL = _FieldNames(POLICIES, handled_apart=("prompt", "session"))
+_MODEL_CALL = _FieldNames(MODEL_CALL_POLICIES, handled_apart=CONTENT_FIELDS)
 
-    @property
-    def args(self) -> str | None:
-        return None if self.stored_args is None else whole(self.stored_args)
 
-    @property
-    def result(self) -> str | None:
-        return None if self.stored_result is None else whole(self.stored_result)
+class _LateMasking(NamedTuple):
+    """A node's fields before and after they were masked at one version of the redactor."""
 
-    @property
-    def reply(self) -> str | None:
-        return None if self.stored_reply is None else whole(self.stored_reply)
+    version: int
+    originals: list[Any]
+    masked: list[Any]
+
+
+_LATE_MASKINGS = TableKey[_LateMasking](is_cache=True)
 
 
 def shows_values(node: Node, audience: Audience) -> bool:
     """Whether this audience gets the node's values, prompts and error messages."""
-    recorded = node.recorded
-    if recorded.path is None and audience == "file":  # built by hand, so no run has settings for it
-        return configuration.settings.capture != "none"
     if audience == "span":
-        return recorded.capture == "all" and (node.live.run or configuration).settings.capture == "all"
-    return recorded.capture != "none" if audience == "file" else recorded.has_values
+        return node.capture in ("all", None) and (node.live.run or configuration).settings.capture == "all"
+    if audience == "file":
+        return (node.capture or configuration.settings.capture) != "none"
+    return node.record.captured
 
 
-def view(node: Node, audience: Audience) -> NodeView:
-    recorded, run = node.recorded, node.live.run
-    if recorded.path is None:
+def view(node: Node, audience: Audience) -> CallRecord:
+    """The node's record, masked, and without what is withheld from this audience. Don't change the result.
+
+    It is the node's own record if that needs no change, as is usual.
+    """
+    if node.capture is None:
         return _view_hand_built(node, audience)
-    doc = node.prompt if run is None else _docstring(node, run.snapshotter)
-    session = node.session and view_session(node.session, run)
-    marks = NO_MARKS if recorded.marks is None else view_marks(node, audience)
-    if not shows_values(node, audience):
-        return NodeView(doc, session, node.error_type, marks=marks)
-    if (snapshotter := _knowing_more(node)) is None:
-        error, stack = node.error, recorded.stacktrace
-        return NodeView(
-            doc, session, error, stack, recorded.args, recorded.result, recorded.reply, marks, recorded.state
-        )
-    state = (snapshotter.redactor.version, node.status, recorded.reply, marks)
-    if (kept := node.live.shown) is None or kept[0] != state:
-        mask = snapshotter.redactor.mask_known
-        args, result = masked(recorded.args, snapshotter, keep_names=True), masked(recorded.result, snapshotter)
-        reply = None if state[2] is None else masked(state[2], snapshotter)
-        shown = NodeView(doc, session, mask(node.error), mask(recorded.stacktrace), args, result, reply, marks)
-        shown.stored_state = recorded.state and masked(recorded.state, snapshotter)
-        kept = node.live.shown = (state, shown)
-    return cast(NodeView, kept[1])
+    record = node.record if shows_values(node, audience) else _without_values(node.record)
+    run = node.live.run
+    if run is None:  # it was masked before it was saved
+        return record
+    redactor = run.snapshotter.redactor
+    docstring = _docstring(record.prompt, run.snapshotter)
+    has_late_secrets = redactor.version != node.live.masked_at
+    has_session_to_mask = redactor.version and record.session
+    if docstring == record.prompt and not (has_late_secrets or has_session_to_mask or _CALL.masked_when_shown):
+        return record
+
+    shown = copy.copy(record)  # in one step, as the call may be ending on another thread
+    shown.prompt = docstring
+    shown.session = shown.session and view_session(shown.session, run)
+    if has_late_secrets:
+        _mask_late_secrets(shown, node, run)
+    _mask_fully(shown, _CALL.masked_when_shown, node.live.snapshotter or run.snapshotter)
+    return shown
 
 
-def view_marks(node: Node, audience: Audience) -> Marks:
-    """The node's annotations, log lines and scores."""
-    marks = node.recorded.marks or NO_MARKS
-    if not shows_values(node, audience):
-        marks = marks.without_values()
-    snapshotter = _knowing_more(node)
-    return marks if snapshotter is None else marks.masked(snapshotter)
-
-
-def view_fidelity(node: Node, shown: NodeView) -> Fidelity:
-    """How true the outcome is that a view of the node shows."""
-    recorded = node.recorded
-    if shown.stored_result is None:
-        return ""
-    if recorded.fidelity != "exact":
-        return recorded.fidelity
-    is_masked = _differs(shown.stored_result, recorded.result) or _differs(shown.stored_state, recorded.state)
-    return "masked" if is_masked else "exact"
-
-
-def _differs(shown: "Stored | None", kept: "Stored | None") -> bool:
-    return shown is not kept and whole(shown or "null") != whole(kept or "null")
+def view_to_keep(node: Node, audience: Audience) -> CallRecord:
+    """A view that will outlive the run, in a file or a pickle. Its `fidelity` and `digests` allow for the masking."""
+    record = node.record
+    shown = view(node, audience)
+    is_exact_copy = shown is not record and shown.fidelity == "exact"
+    if is_exact_copy and (shown.output != record.output or shown.state != record.state):
+        shown.fidelity = "masked"
+    run = node.live.run
+    if audience == "file" and run is not None and node.live.digests is not None:
+        shown = copy.copy(shown)
+        shown.digests, shown.changed = digests_for_file(node, shown, run)
+    return shown
 
 
 def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
     """One of the node's model calls. It is a copy if anything had to be masked or withheld."""
     if not shows_values(node, audience):
-        withheld = with_snapshots(call, {}, call.error_type)
-        withheld.chunk_sizes = None
-        return withheld
-    if node.recorded.path is None:
-        taker = _hand_built_snapshotter(node)
-        taken: Snapshots = {name: taker.value(decode(whole(stored))) for name, stored in snapshots(call).items()}
-        return with_snapshots(call, taken, taker.text(call.error))
-    if not (snapshotter := _knowing_more(node)):
+        shown = call.with_snapshots({})
+        for name in _MODEL_CALL.withheld:
+            setattr(shown, name, getattr(EMPTY_CALL, name))
+        shown.error = call.error_type
+        return shown
+    if node.capture is None:
+        snapshotter = _hand_built_snapshotter(node)
+        shown = call.with_snapshots({name: _retaken(kept, snapshotter) for name, kept in call.snapshots.items()})
+        _mask_fully(shown, _MODEL_CALL.masked_when_set + _MODEL_CALL.masked_when_shown, snapshotter)
+        return shown
+    run = node.live.run
+    if run is None or (run.snapshotter.redactor.version == node.live.masked_at and not _MODEL_CALL.masked_when_shown):
         return call
-    snapshotter = snapshotter.since(node.live.masked_at)
-    content = {name: masked(stored, snapshotter) for name, stored in snapshots(call).items()}
-    return with_snapshots(call, content, snapshotter.redactor.mask_known(call.error))
+    snapshotter = run.snapshotter.since(node.live.masked_at)
+    shown = call.with_snapshots({name: kept.masked(snapshotter) for name, kept in call.snapshots.items()})
+    for name in _MODEL_CALL.masked_when_set:
+        setattr(shown, name, _without_known_secrets(getattr(shown, name), snapshotter))
+    _mask_fully(shown, _MODEL_CALL.masked_when_shown, snapshotter)
+    return shown
+
+
+def view_marks(node: Node, audience: Audience) -> Marks:
+    """The node's annotations, log lines and scores."""
+    if node.record.marks is None:
+        return NO_MARKS
+    return view(node, audience).marks or NO_MARKS
 
 
 def view_error(node: Node, audience: Audience) -> str:
     """The node's error as a reader needs it: with the causes, if it is an exception group."""
-    error, causes = view(node, audience).error, view_causes(node, audience)
-    return f"{error}: {causes}" if causes else error
+    shown = view(node, audience)
+    return f"{shown.error}: {shown.causes}" if shown.causes else shown.error
 
 
-def view_causes(node: Node, audience: Audience) -> str:
-    causes, run = node.recorded.causes, node.live.run
-    if not (causes and shows_values(node, audience)):
-        return ""
-    return causes if run is None else run.snapshotter.redactor.mask_known(causes)
-
-
-def view_session(session: dict[str, Any], run: Owner | None) -> dict[str, Any]:
-    """A session's marks, as seen from this run. They are older than the run, so all its secrets apply."""
+def view_session(session: dict[str, Any], run: LiveRun | None) -> dict[str, Any]:
+    """A session's id, user and metadata, without the secrets that this run knows."""
     if run is None or not run.snapshotter.redactor.version:
         return session
-    marks: dict[str, Any] = decode(run.snapshotter.remask(encode({**session, "metadata": None}), keep_names=True))
-    return {**marks, "metadata": decode(run.snapshotter.remask(encode(session.get("metadata", {})), keep_names=True))}
+    shown: dict[str, Any] = _without_known_secrets({**session, "metadata": None}, run.snapshotter, keep_names=True)
+    shown["metadata"] = _without_known_secrets(session.get("metadata", {}), run.snapshotter, keep_names=True)
+    return shown
 
 
-def view_labels(labels: Labels, run: Owner) -> Labels:
-    """A live run's labels, less the secrets that it has learnt since it was given them."""
+def view_labels(labels: Labels, run: LiveRun) -> Labels:
+    """A live run's labels, without the secrets that it has learnt since it was given them."""
     snapshotter = run.snapshotter
     if not snapshotter.redactor.version:
         return labels
-    metadata = decode(snapshotter.remask(encode(labels.metadata), keep_names=True))
-    annotations = decode(snapshotter.remask(encode(labels.annotations)))
-    return Labels(list(map(snapshotter.redactor.mask_known, labels.users)), metadata, annotations, labels.is_cut)
+    return Labels(
+        users=[snapshotter.redactor.mask_known(user) for user in labels.users],
+        metadata=_without_known_secrets(labels.metadata, snapshotter, keep_names=True),
+        annotations=_without_known_secrets(labels.annotations, snapshotter),
+        is_cut=labels.is_cut,
+    )
 
 
 def labels_of(nodes: Iterable[Node], limit: float) -> Labels:
     """The labels of a tree that is whole in memory, as a file has them."""
     found = LabelSet(limit)
     for node in nodes:
-        if node.session or node.recorded.marks:
+        if node.record.session or node.record.marks:
             shown = view(node, "file")
             found.add_session(shown.session or {})
-            found.add_annotations(shown.annotations)
+            found.add_annotations((shown.marks or NO_MARKS).annotations)
     return found.labels()
 
 
-def _docstring(node: Node, snapshotter: Snapshotter) -> str:
-    """It is older than the run, so all the run's secrets apply."""
+def _without_values(record: CallRecord) -> CallRecord:
+    """A copy in which the withheld fields are empty. It keeps the error's type and the scores."""
+    shown = copy.copy(record)
+    for name in _CALL.withheld:
+        setattr(shown, name, FIELDS[name].default)
+    shown.captured = False
+    shown.error = shown.error_type
+    shown.marks = record.marks and record.marks.without_values()
+    return shown
+
+
+def _mask_late_secrets(shown: CallRecord, node: Node, run: LiveRun) -> None:
+    """Mask, in a copy of a node's record, the secrets that were learnt since the call began."""
+    names = _CALL.masked_when_set
+    version = run.snapshotter.redactor.version
+    originals = [getattr(shown, name) for name in names]
+    cache = run.tables.get(_LATE_MASKINGS)
+    masking = cache.get(node.number)
+    if masking is None or masking.version != version or any(map(operator.is_not, masking.originals, originals)):
+        masked = [
+            _without_known_secrets(value, run.snapshotter, keep_names=name == "params")
+            for name, value in zip(names, originals, strict=True)
+        ]
+        masking = _LateMasking(version, originals, masked)
+        if shown.captured and run.has_in_memory(node):
+            cache[node.number] = masking
+    for name, value in zip(names, masking.masked, strict=True):
+        setattr(shown, name, value)
+
+
+def _without_known_secrets(value: Any, snapshotter: Snapshotter, keep_names: bool = False) -> Any:
+    """A field's value, without the secrets that the run knows by now."""
+    if not value:
+        return value
+    if isinstance(value, str):
+        return snapshotter.redactor.mask_known(value)
+    if isinstance(value, Snapshot):
+        return value.masked(snapshotter, keep_names)
+    if isinstance(value, Marks):
+        return value.masked(snapshotter)
+    return decode(snapshotter.remask(encode(value), keep_names))
+
+
+def _mask_fully(shown: CallRecord | LLMCall, names: list[str], snapshotter: Snapshotter) -> None:
+    """Apply all the rules to these fields of a copy. The run learns nothing from that, or viewing would change it."""
+    for name in names:
+        value = getattr(shown, name)
+        if not value:
+            continue
+        own = Snapshotter(snapshotter.limits, snapshotter.redactor.copy(), snapshotter.names)
+        if isinstance(value, str):
+            setattr(shown, name, own.text(value))
+        elif isinstance(value, Snapshot):
+            setattr(shown, name, _retaken(value, own))
+        else:
+            setattr(shown, name, decode(own.value(value)))
+
+
+def _retaken(snapshot: Snapshot, snapshotter: Snapshotter) -> Snapshot:
+    return Snapshot(snapshotter.value(snapshot.value()))
+
+
+def _docstring(text: str, snapshotter: Snapshotter) -> str:
     redactor = snapshotter.redactor
-    return redactor.mask_known(redactor.rules.docstring(node.prompt))
+    return redactor.mask_known(redactor.rules.docstring(text))
 
 
-def _knowing_more(node: Node) -> Snapshotter | None:
-    """The run's snapshotter, if it has learnt a secret since the call began."""
-    run = node.live.run
-    return run.snapshotter if run is not None and run.snapshotter.redactor.version != node.live.masked_at else None
+def _view_hand_built(node: Node, audience: Audience) -> CallRecord:
+    """No run has taken this node's snapshots or masked its fields, so each view does that."""
+    snapshotter = _hand_built_snapshotter(node)
+    shown = copy.copy(node.record)
+    shown.prompt = _docstring(node.prompt, snapshotter)
+    shown.session = decode(snapshotter.value(node.session))
+    if not shows_values(node, audience):
+        return _without_values(shown)
+    shown.error = snapshotter.text(node.error)
+    shown.params = Snapshot(snapshotter.arguments(node.params))
+    shown.output = Snapshot(snapshotter.value(node.output))
+    shown.raw_reply = None if node.raw_reply is None else Snapshot(snapshotter.value(node.raw_reply))
+    _mask_fully(shown, _CALL.masked_when_shown, snapshotter)
+    return shown
 
 
 def _hand_built_snapshotter(node: Node) -> Snapshotter:
-    """One that knows the secrets in the values of the node and of its nearest callers."""
+    """A snapshotter that knows the secrets in the values of the node and of its nearest callers."""
     snapshotter = configuration.settings.new_snapshotter()
     for each in (node, *islice(node.ancestors(), _MAX_CALLERS)):
         snapshotter.walk().value([each.params, each.output, each.session])
     return snapshotter
-
-
-def _view_hand_built(node: Node, audience: Audience) -> NodeView:
-    snapshotter = _hand_built_snapshotter(node)
-    if not shows_values(node, audience):
-        return NodeView(_docstring(node, snapshotter), decode(snapshotter.value(node.session)), node.error_type)
-    return NodeView(
-        doc=_docstring(node, snapshotter),
-        session=decode(snapshotter.value(node.session)),
-        error=snapshotter.text(node.error),
-        stored_args=snapshotter.arguments(node.params),
-        stored_result=snapshotter.value(node.output),
-        stored_reply=None if node.raw_reply is None else snapshotter.value(node.raw_reply),
-    )

@@ -1,17 +1,31 @@
 """The one door for the application's values: they come out as bounded, redacted JSON text."""
 
 from .bounds import cut_text, escape_unsafe, fit, items_mark, one_line, shorten
+from .folding import MIN_PART
 from .forms import Fidelity, Form
+from .parts import Count, LoadError, Path, Repeat
 from .readers import Readers
+from .references import References
+from .snapshot import EMPTY_OBJECT, NULL, Snapshot, ValueStore
 from .snapshotter import Snapshotter, Yields, decode, encode
 from .walk import Limits, Walk
 
 __all__ = [
+    "EMPTY_OBJECT",
+    "MIN_PART",
+    "NULL",
+    "Count",
     "Fidelity",
     "Form",
     "Limits",
+    "LoadError",
+    "Path",
     "Readers",
+    "References",
+    "Repeat",
+    "Snapshot",
     "Snapshotter",
+    "ValueStore",
     "Walk",
     "Yields",
     "cut_text",

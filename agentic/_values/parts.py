@@ -11,12 +11,13 @@ import sys
 import weakref
 from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Protocol, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
 from agentic._values.bounds import items_mark
 from agentic._values.snapshotter import Snapshotter, decode, encode
+from agentic._values.spill_file import SpillFile
 from agentic_exporters.support.interruptions import suppress
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
@@ -24,6 +25,7 @@ Path = list[str | int]
 MAX_EXPANDED = 128 << 20
 _STEP = 64  # what following one reference costs, in bytes of that limit
 _MAX_RECENT = 32
+_MIN_SPILLED = 256  # the note of where a text went takes about half of that
 _SHORT_ITEMS = 2000
 _SHORT_BYTES = 64 << 10
 _PREVIEW_ITEMS = (1, 100)  # one long item is enough
@@ -57,18 +59,11 @@ class Repeat(msgspec.Struct, omit_defaults=True, gc=False):
     refs: list[Ref] = []
 
 
-class SpillArea(Protocol):
-    """Somewhere outside memory."""
-
-    def put(self, json: str) -> Spilled: ...
-    def read(self, start: int, size: int) -> str: ...
-
-
 @dataclass(frozen=True, slots=True)
 class Spilled:
     """JSON that has left memory, and is read back whenever it is needed."""
 
-    shelf: SpillArea
+    file: SpillFile
     start: int
     size: int
 
@@ -153,7 +148,7 @@ def whole(stored: Stored) -> str:
     if isinstance(stored, str):
         return stored
     if isinstance(stored, Spilled):
-        return stored.shelf.read(stored.start, stored.size)
+        return stored.file.read(stored.start, stored.size)
     if isinstance(stored, Masked):
         return stored.snapshotter.remask(whole(stored.stored), stored.keep_names)
     with suppress(RecursionError):
@@ -309,3 +304,34 @@ def size_of(stored: Stored | None) -> int:
     if isinstance(stored, dict):
         return sum(map(size_of, stored.values()))
     return sys.getsizeof(stored) if isinstance(stored, str) else 0
+
+
+def spill(stored: Stored, file: SpillFile) -> None:
+    """Move the text of a snapshot's parts out of memory, in place. It reads as before."""
+    if isinstance(stored, SharedPart):
+        if isinstance(stored.own, str):
+            stored.own = Spilled(file, *file.put(stored.own))
+        for inner in stored.inner.values():
+            spill(inner, file)
+    elif isinstance(stored, dict):
+        for key, member in stored.items():
+            if isinstance(member, str) and len(member) >= _MIN_SPILLED:
+                stored[key] = Spilled(file, *file.put(member))
+            spill(member, file)
+
+
+def has_gaps(stored: Stored) -> bool:
+    """Whether a loaded snapshot refers to a part that isn't in its file."""
+    pending = [stored]
+    seen = set()
+    while pending:
+        each = pending.pop()
+        if isinstance(each, dict):
+            pending += each.values()
+        elif isinstance(each, SharedPart) and each not in seen:
+            seen.add(each)
+            if any(ref.source not in each.sources for ref in each.refs):
+                return True
+            pending += each.inner.values()
+            pending += (each.sources[ref.source] for ref in each.refs)
+    return False

@@ -3,14 +3,15 @@
 from collections.abc import Container
 
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
 
 
 def cause(top: Node) -> Node | LLMCall:
     """Follows the failure down, through `raise … from`, exception groups and other processes."""
     node, blamed = top, set[str]()
     while True:
-        blamed.update((node.recorded.origin or RunHeader()).failed_at)
+        blamed.update((node.record.run or RunHeader()).failed_at)
         child = _failed_child(node, blamed)
         if child is None:
             return failed_model_call(node) or node
@@ -33,8 +34,8 @@ def _failed_child(node: Node, blamed: Container[str]) -> Node | None:
     if sources := [child for child in failed if any(each.span_id in blamed for each in child.walk())]:
         return min(sources, key=lambda child: child.end_time)
     # A tree that wasn't loaded from a file, or is from an old one, has only the stack trace to go by.
-    if quoted := [child for child in failed if f"{child.error_type}: {child.error}\n" in node.recorded.stacktrace]:
+    if quoted := [child for child in failed if f"{child.error_type}: {child.error}\n" in node.record.stacktrace]:
         return quoted[-1]
     last = node.children[-1] if node.children else None
-    is_remote = last is not None and last.recorded.origin is not None
+    is_remote = last is not None and last.record.run is not None
     return last if last in failed and (is_remote or node.status == "cancelled") else None

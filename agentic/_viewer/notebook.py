@@ -5,9 +5,9 @@ import itertools
 import time
 
 from agentic._tree.node import Node
+from agentic._values.part_table import FreshPartTable, TooLargeError
 from agentic._viewer import page
 from agentic._viewer.trace import Share, of_trees
-from agentic._viewer.values import FreshValues, TooLargeError
 from agentic_exporters.support.interruptions import suppress
 
 # A notebook keeps each output in its file, and sends it again at each save.
@@ -30,7 +30,7 @@ def frame(top: Node) -> str:
 
 
 def _frame(top: Node, nodes: list[Node]) -> str:
-    trace = of_trees([top], [_share(top, nodes)], FreshValues(_MAX_VALUES))
+    trace = of_trees([top], [_share(top, nodes)], FreshPartTable(_MAX_VALUES))
     document = page.of_trace(trace, "notebook").html
     if len(document) > _MAX_PAGE:
         raise TooLargeError

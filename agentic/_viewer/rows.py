@@ -6,14 +6,15 @@ import msgspec
 
 from agentic._render import outline
 from agentic._secrets import encodable
-from agentic._tree.llm_call import LLMCall, snapshots
-from agentic._tree.marks import NO_MARKS, Marks
-from agentic._tree.node import Code, Node
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.marks import Marks
+from agentic._tree.node import Node
+from agentic._tree.record import Code
 from agentic._tree.usage import Usage
 from agentic._tree.view import view, view_error, view_model_call
 from agentic._values import encode
+from agentic._values.part_table import PartTable, Value
 from agentic._viewer.cause import failed_model_call
-from agentic._viewer.values import Value, Values
 
 Function = tuple[str, str, str, Code | None]
 """What many calls share: the name, the kind, the docstring and the place in the code."""
@@ -47,28 +48,28 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
 class RowMaker:
     """Makes the rows of one page. As a page is kept and passed on, it shows what a file would."""
 
-    def __init__(self, start: float, values: Values) -> None:
+    def __init__(self, start: float, values: PartTable) -> None:
         self._start, self._values = start, values
         self.functions: dict[Function, int] = {}
 
     def of_call(self, node: Node, depth: int) -> Row:
-        shown, recorded = view(node, "file"), node.recorded
+        shown, recorded = view(node, "file"), node.record
         step = node.path.rpartition("/")[2] if depth else node.path
         row = Row(encodable(step), depth, self.offset(node.start_time), node.duration_ms, node.span_id, node.status)
-        function = (encodable(node.name), node.kind, shown.doc, recorded.code)
+        function = (encodable(node.name), node.kind, shown.prompt, recorded.code)
         row.function = self.functions.setdefault(function, len(self.functions))
         row.usage, row.own_usage = recorded.usage, recorded.observed_usage
         row.tool_call_id, row.is_reused = recorded.tool_call_id, bool(recorded.reused)
-        if shown.stored_args is not None:
-            row.args = self._values.add(shown.stored_args)
-        if shown.stored_result is not None and (node.status == "success" or shown.stored_result != "null"):
-            row.output = self._values.add(shown.stored_result)
+        if shown.captured:
+            row.args = self._values.add(shown.params)
+            if node.status == "success" or shown.output.is_long() or shown.output.json() != "null":
+                row.output = self._values.add(shown.output)
         if shown.error:
-            row.error, row.stack = _error(node.error_type, view_error(node, "file")), shown.stack
+            row.error, row.stack = _error(node.error_type, view_error(node, "file")), shown.stacktrace
             row.is_origin = node.status == "error" and outline.is_origin(node) and not failed_model_call(node)
         if shown.session and (depth == 0 or node.parent is None or node.session != node.parent.session):
             row.session = encode(shown.session)
-        if shown.marks is not NO_MARKS:
+        if shown.marks is not None:
             row.marks = self._marks(shown.marks)
         return row
 
@@ -102,7 +103,7 @@ class RowMaker:
 
     def _content(self, call: LLMCall) -> dict[str, Value]:
         """Where a call has both forms of its request or its answer, the page needs only the fuller."""
-        content = snapshots(call)
+        content = call.snapshots
         needless = [*(["context", "content"] * ("messages" in content)), *(["reply"] * ("output" in content))]
         return {name: self._values.add(stored) for name, stored in content.items() if name not in needless}
 

@@ -10,10 +10,11 @@ import msgspec
 from agentic._analysis.join import TraceFile, join
 from agentic._render import outline
 from agentic._secrets import encodable
-from agentic._tree.node import Node, RunHeader
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
+from agentic._values.part_table import PartTable
 from agentic._viewer.cause import cause
 from agentic._viewer.rows import Function, Row, RowMaker
-from agentic._viewer.values import Values
 
 _WORST_FIRST = ("killed", "error", "running", "unfinished", "cancelled", "success")
 
@@ -50,10 +51,10 @@ class Trace(msgspec.Struct):
 def of_files(parts: list[TraceFile]) -> Trace:
     """The trace that these files hold, joined."""
     shares = [_share(part, label) for part, label in zip(parts, _labels([part.origin for part in parts]), strict=True)]
-    return of_trees(join(parts), shares, Values())
+    return of_trees(join(parts), shares, PartTable())
 
 
-def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
+def of_trees(tops: list[Node], shares: list[Share], values: PartTable) -> Trace:
     start = min(share.root.start_time for share in shares)
     maker = RowMaker(start, values)
     numbers = {share.root: number for number, share in enumerate(shares)}
@@ -96,7 +97,7 @@ def of_trees(tops: list[Node], shares: list[Share], values: Values) -> Trace:
 
 
 def _recovered_id(top: Node) -> str:
-    recovers = (top.recorded.origin or RunHeader()).recovers
+    recovers = (top.record.run or RunHeader()).recovers
     return recovers.trace_id if recovers else ""
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from opentelemetry.context import attach, get_current
 
 from agentic._tracing.scope import Scope
-from agentic._tree.values import ClosesItself
+from agentic._tree.weak_values import ClosesItself
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.process import process
 

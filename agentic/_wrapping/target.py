@@ -12,7 +12,7 @@ from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
-from agentic._tree.node import Code
+from agentic._tree.record import Code
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic.cli.terminal import Trouble
 
 S = TypeVar("S")

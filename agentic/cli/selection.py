@@ -14,7 +14,7 @@ from agentic._analysis.catalog import STATUSES, Entry, Filter
 from agentic._analysis.join import TraceFile
 from agentic._analysis.where import Term, parse_term
 from agentic._store import log_folder
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic.cli.parallel import outcomes
 from agentic.cli.terminal import busy, counting, describe, warn
 

@@ -18,7 +18,7 @@ from agentic._store import write
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.view import view_marks
-from agentic._values import decode
+from agentic._values import ValueStore, decode
 from agentic.cli import terminal
 from agentic.cli.selection import dir_option, read_parts
 from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, style
@@ -60,7 +60,8 @@ def show(
 
 
 def _data(node: Node) -> object:
-    return decode(write.line(node))
+    line = write.line_of(node, None, node.llm_calls)
+    return decode(write.encode_whole(line, ValueStore()))
 
 
 def _overview(parts: list[TraceFile], tops: list[Node], as_traceback: bool) -> Iterator[str]:
@@ -75,7 +76,7 @@ def _overview(parts: list[TraceFile], tops: list[Node], as_traceback: bool) -> I
             for each, depth in outline.with_model_calls(top):
                 if isinstance(each, Node):
                     yield _line(each, "  " * depth + plain(each.name), room, len(parts) > 1)
-                    for mark in outline.mark_lines(each, max_logs=_FEW_LOGS) if each.recorded.marks else ():
+                    for mark in outline.mark_lines(each, max_logs=_FEW_LOGS) if each.record.marks else ():
                         yield style(clip("  " * (depth + 1) + mark, room), dim=True)
                 else:
                     yield _model_line(each, "  " * depth, room)
@@ -94,11 +95,11 @@ def _overview(parts: list[TraceFile], tops: list[Node], as_traceback: bool) -> I
 
 
 def _line(node: Node, label: str, room: int | None, with_service: bool = False) -> str:
-    if with_service and node.recorded.origin is not None:
-        label += f" [{plain(node.recorded.origin.service)}]"
+    if with_service and node.record.run is not None:
+        label += f" [{plain(node.record.run.service)}]"
     result = outline.outcome(node)
     rest = "" if node.status == "running" else f" {outline.milliseconds(node)}{f' → {result}' if result else ''}"
-    label = clip(f"{label} (reused)" if node.recorded.reused else label, room and room - 2)
+    label = clip(f"{label} (reused)" if node.record.reused else label, room and room - 2)
     rest = clip(rest, room and room - terminal.cells(label) - 2)
     sign = style(outline.SIGNS[node.status], fg=COLOURS[node.status])
     return f"{label} {sign}{style(rest, fg='red') if node.status == 'error' else rest}"
@@ -132,19 +133,17 @@ def _section(title: str, text: str) -> list[str]:
 def _details(node: Node) -> Iterator[str]:
     status = style(node.status, fg=COLOURS[node.status])
     yield f"{style(plain(node.path, 10_000), bold=True)}  {status}  {outline.milliseconds(node)}"
-    yield f"span {node.span_id}" + (
-        f"  {plain(node.recorded.code[1])}:{node.recorded.code[2]}" if node.recorded.code else ""
-    )
-    if node.recorded.reused:
-        yield f"reused from span {node.recorded.reused}"
+    yield f"span {node.span_id}" + (f"  {plain(node.record.code[1])}:{node.record.code[2]}" if node.record.code else "")
+    if node.record.reused:
+        yield f"reused from span {node.record.reused}"
     yield from _section("Docstring", node.prompt)
     yield from _section("Session", pretty(node.session) if node.session else "")
-    if not node.recorded.has_values:
+    if not node.record.captured:
         yield "\nIts values were not saved."
     else:
         yield from _section("Arguments", pretty(node.params))
         yield from _section("Output", pretty(node.output) if node.status == "success" or node.output else "")
-    yield from _section("Error", node.recorded.stacktrace.rstrip() or node.error)
+    yield from _section("Error", node.record.stacktrace.rstrip() or node.error)
     yield from _marks(node)
     for number, (call, texts) in enumerate(zip(node.llm_calls, sections(node.llm_calls), strict=True), 1):
         yield from _section(f"Model call {number}", headline(call))

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from agentic._analysis.skim import skim
 from agentic._analysis.stats import by_function, by_model
 from agentic._render.outline import plain
 from agentic._render.units import dollars, duration
+from agentic._store.read import read_lines
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import emit, emit_json, json_option, table
 
@@ -26,7 +26,7 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
 
     Own time, tokens and cost leave out a call's children, so each column adds up.
     """
-    runs = selection.each([run.file for run in selection.newest_first()], skim)
+    runs = selection.each([run.file for run in selection.newest_first()], read_lines)
     rows = by_model(runs) if by == "model" else by_function(runs)
     if as_json:
         emit_json(rows)

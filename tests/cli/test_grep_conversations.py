@@ -63,7 +63,9 @@ def test_grep_names_a_file_whose_references_are_damaged(logs, repeat):
     *others, last = lines(path)
     last["repeats"] = [{"id": 99, **repeat}]
     path.write_text("".join(json.dumps(line) + "\n" for line in (*others, last)))
-    assert f"{path.name}: part 99" in in_process("grep", "Word0", code=1).stderr
+    with pytest.raises(agentic.LoadError, match=rf"{path.name}, line 3: .*`repeats`") as refusal:
+        agentic.load(path)
+    assert str(refusal.value) in in_process("grep", "Word0", code=1).stderr
 
 
 def test_grep_reads_what_is_left_if_a_source_never_reached_the_file(logs):

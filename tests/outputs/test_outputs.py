@@ -223,7 +223,10 @@ def test_commands(logs, monkeypatch):
     for command in COMMANDS:
         printed = in_process(*command.split(), "--dir", logs, code=1 if command.startswith("diff") else 0).output
         if "--json" in command:
-            printed = laid_out(json.loads(printed.replace(str(logs), "<logs>"))) + "\n"
+            data = json.loads(printed.replace(str(logs), "<logs>"))
+            if command.startswith("show"):  # it prints the lines of the file
+                data["calls"] = [sorted_keys(record) for record in data["calls"]]
+            printed = laid_out(data) + "\n"
         sections.append(f"===== agentic {command}\n{printed}")
 
     page = in_process("report", "a001", "--dir", logs, "--output", "-").stdout

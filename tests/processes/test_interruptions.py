@@ -199,7 +199,7 @@ def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, 
         assert nodes or (is_root and not paid), points.where
         assert "running" not in [each.status for node in nodes for each in (node, *node.llm_calls)], points.where
         if paid:
-            assert [node.recorded.has_run for node in nodes if node.name == "pay"] == [True], points.where
+            assert [node.record.has_run for node in nodes if node.name == "pay"] == [True], points.where
         return points.count
 
     trial(-2)

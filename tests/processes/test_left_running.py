@@ -114,7 +114,7 @@ def test_a_process_pools_job_counts_and_its_own_threads_dont(leaves_work):
         agentic.configure(save="never")
         tool = agentic_function(lambda: pool.submit(time.sleep, 1), kind="tool")
         tool()
-        assert tool.context.recorded.left_running
+        assert tool.context.record.left_running
 
 
 def test_an_open_call_far_below_counts(leaves_work):
@@ -133,7 +133,7 @@ def test_a_siblings_work_doesnt_count(stop):
     idle = agentic_function(lambda: agentic_function(int)(), kind="tool")
     main = agentic_function(lambda: [starter(), idle()])
     main()
-    assert [child.recorded.left_running for child in main.context.children] == [True, False]
+    assert [child.record.left_running for child in main.context.children] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -220,6 +220,6 @@ def test_a_task_counts_when_the_run_itself_has_imported_asyncio():
             asyncio.run(tool())
 
         main()
-        print(main.context.children[0].recorded.left_running)
+        print(main.context.children[0].record.left_running)
     """)
     assert done.stdout == "True\n"

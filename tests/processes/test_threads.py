@@ -374,6 +374,6 @@ def test_greenlets_stay_in_the_run_and_carry_nothing_past_it():
             joined()
             late = left()
         go.set()
-        print(late.get(), joined.context.recorded.left_running, left.context.recorded.left_running)
+        print(late.get(), joined.context.record.left_running, left.context.record.left_running)
     """)
     assert done.stdout == "joined/path_0 joined/path_1 joined/path_2\njoined/path_3\nNone False True\n"

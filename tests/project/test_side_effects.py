@@ -13,6 +13,26 @@ def test_importing_has_no_side_effects():
     assert done.stdout == "1 [] False\nProxyTracerProvider\n"
 
 
+def test_a_traced_program_imports_nothing_of_the_viewer_the_analysis_or_the_command():
+    done = run("""
+        agentic.configure(max_log_bytes=1)
+        agentic.instrument()
+
+        @agentic_function
+        def main():
+            with agentic.session("s"), agentic.step("pay", kind="tool"):
+                agentic.annotate(step=1)
+            return agentic.Runtime(lambda blocks, **_: "ok").exec("go")
+
+        main()
+        main.context.save("run.jsonl")
+        agentic.score("good", 1, trace_id=main.context.trace_id)
+        assert agentic.recover and agentic.load("run.jsonl").tree() and agentic.flush()
+        print([m for m in sys.modules if m.startswith(("agentic._viewer", "agentic._analysis", "agentic.cli"))])
+    """)
+    assert done.stdout == "[]\n"
+
+
 def test_tracing_leaves_a_seeded_programs_random_numbers_alone():
     done = run("import random; random.seed(1); agentic_function(int)(); print(random.random())")
     assert done.stdout == "0.13436424411240122\n"

@@ -45,8 +45,8 @@ def test_parallel_calls_run_and_each_outcome_goes_back_to_the_model(model, way, 
         "Error: PermissionError: bad key [redacted]",
         "Error: UnknownToolError: there is no tool 'launch'. The tools are add, fail",
     ]
-    nodes = sorted(agentic.load(*saved(logs)).children, key=lambda node: int(node.recorded.tool_call_id[3:]))
-    assert [node.recorded.tool_call_id for node in nodes] == [id for id, _, _ in asked.calls]
+    nodes = sorted(agentic.load(*saved(logs)).children, key=lambda node: int(node.record.tool_call_id[3:]))
+    assert [node.record.tool_call_id for node in nodes] == [id for id, _, _ in asked.calls]
     assert [(node.name, node.kind, node.status) for node in nodes] == [
         ("add", "tool", "success"),
         ("add", "tool", "error"),
@@ -280,4 +280,4 @@ def test_a_later_call_by_hand_does_not_get_the_id_of_the_models_call(chat):
     chat.says(Said(calls=[("abc", "add", {"a": 1})]), "Two.")
     agent = agentic_function(lambda: (chat.runtime.exec("Go.", tools=[tool]), tool(1)))
     agent()
-    assert [node.recorded.tool_call_id for node in agent.context.children] == ["abc", ""]
+    assert [node.record.tool_call_id for node in agent.context.children] == ["abc", ""]

@@ -33,7 +33,7 @@ def growth(step, count):
             for number in range(count // 2):
                 step(half * count // 2 + number)
             gc.collect()
-            with agentic.current().live.run.files.lock:  # so that the journal's thread isn't writing
+            with agentic.current().live.run.journal.files.lock:  # so that the journal's thread isn't writing
                 sizes.append(tracemalloc.get_traced_memory()[0])
         return sizes[1] - sizes[0]
     finally:

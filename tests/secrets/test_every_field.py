@@ -85,13 +85,6 @@ def test_the_public_fields_are_masked_when_the_root_ends_though_a_stream_is_stil
     assert root.context.llm_calls[0].reply == "more"
 
 
-def test_a_pickle_from_a_version_with_other_fields_is_refused_and_not_shown_unmasked():
-    earlier = agentic.Context(name="login", params={"pin": KEY})
-    vars(earlier)["_args"] = '{"pin":"[redacted]"}'
-    with pytest.raises(TypeError, match="pickled by an earlier agentic"):
-        pickle.loads(pickle.dumps(earlier))
-
-
 class Holder:
     def __init__(self, **attributes):
         vars(self).update(attributes)

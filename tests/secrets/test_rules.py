@@ -130,7 +130,7 @@ def changed_files(folder, left_out=frozenset()):
     changed = []
     for path in paths:
         source = read(path)
-        if json.loads(view(read.context, "prompt").result) != source:
+        if view(read.context, "prompt").output.value() != source:
             changed.append(str(path.relative_to(folder)))
     return changed
 

@@ -152,7 +152,7 @@ class Toolbox:
             call.result["redact"] = secret
         # The object may have marked a field as secret, as with `repr=False`, which its JSON no longer shows.
         if node is not None and secret is not True and not isinstance(value, str):
-            snapshot = view(node, "prompt").result or ""
+            snapshot = view(node, "prompt").output.json()
             if MARK in snapshot:
                 call.result["recorded"] = decode(snapshot)
 

@@ -94,5 +94,5 @@ def _set_timer(schedule: Callable[..., Any], loop: AbstractEventLoop, /, *args: 
 
 
 def _has_application_code(tools: list[Node], modules: list[str]) -> bool:
-    applications = {top_package(tool.recorded.code[0]) if tool.recorded.code else "" for tool in tools}
+    applications = {top_package(tool.record.code[0]) if tool.record.code else "" for tool in tools}
     return any(not is_library(module, application) for module in modules for application in applications)

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentic._secrets import encodable
 from agentic._store.log_folder import NotFoundError
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 from agentic._viewer import page
 from agentic._viewer.server import opening, runs
 from agentic._viewer.server.guard import Access, guards

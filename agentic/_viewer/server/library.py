@@ -11,7 +11,7 @@ from agentic._analysis import catalog
 from agentic._analysis.catalog import Entry
 from agentic._store import log_folder, scores
 from agentic._store.log_folder import NotFoundError
-from agentic._values.parts import LoadError
+from agentic._values import LoadError
 
 
 @dataclass

@@ -10,11 +10,10 @@ from agentic._analysis import join
 from agentic._analysis.join import TraceFile
 from agentic._secrets import encodable
 from agentic._store import log_folder, scores
-from agentic._store.read import first_record, node_from, numbered_lines, parse_line
-from agentic._store.references import Parts
-from agentic._store.schema import Record
-from agentic._tree.node import Node, RunHeader
-from agentic._values.parts import LoadError
+from agentic._store.read import build_tree, checked_line, first_record, numbered_lines
+from agentic._tree.node import Node
+from agentic._tree.record import RunHeader
+from agentic._values import LoadError, References
 from agentic._viewer import trace
 from agentic._viewer.trace import Trace
 
@@ -66,7 +65,6 @@ def _start_of_large_run(files: list[str]) -> Trace | None:
         origin = first_record(files[0]).run or RunHeader()
         if len(files) == 1 and origin.calls > _LARGE_RUN and not origin.open:
             root = _first_calls(files[0])
-            root.recorded.origin = origin
             start = trace.of_files([TraceFile(files[0], root, root.status, is_live=False)])
             start.notices.append(f"These are the first {_FIRST_CALLS} of {origin.calls:,} calls. Reading the rest…")
             return start
@@ -74,13 +72,9 @@ def _start_of_large_run(files: list[str]) -> Trace | None:
 
 
 def _first_calls(file: str) -> Node:
-    nodes: dict[str | None, Node] = {}
-    parts = Parts()
+    references = References()
+    lines = []
     with open(file, "rb") as opened:
         for number, raw in itertools.islice(numbered_lines(opened, file), _FIRST_CALLS):
-            record = parse_line(raw, f"{file}, line {number}", Record)
-            node = nodes[record.path] = node_from(record, Node, nodes.get(record.parent), parts.restore(record))
-            node.recorded.usage = record.usage
-            if node.parent is not None:
-                node.parent.children.append(node)
-    return next(iter(nodes.values()))
+            lines.append(checked_line(raw, references, f"{file}, line {number}"))
+    return build_tree(lines, Node)

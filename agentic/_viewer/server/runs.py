@@ -15,8 +15,7 @@ from agentic._analysis.where import parse_term
 from agentic._secrets import encodable
 from agentic._store.read import first_record
 from agentic._tree.marks import latest
-from agentic._values import encode
-from agentic._values.parts import LoadError
+from agentic._values import LoadError, encode
 from agentic._viewer.server.library import Listing, run_id
 
 _MAX_HITS, _MAX_PROBLEMS, _MAX_INPUT = 3, 5, 200
@@ -153,7 +152,7 @@ def _row(run: Entry, hits: Iterable[Hit] = ()) -> dict[str, Any]:
 
 def _input(file: str) -> str:
     """The start of the root's arguments, by which a reader knows a run."""
-    with suppress(LoadError, OSError):
-        values = first_record(file).params.values()
+    with suppress(ValueError, OSError, RecursionError):  # its values haven't been checked
+        values = first_record(file).params.value().values()
         return ", ".join(value if isinstance(value, str) else encode(value) for value in values)[:_MAX_INPUT]
     return ""

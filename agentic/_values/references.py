@@ -1,40 +1,41 @@
 """Puts the parts that a line lists back into its snapshots. A file is data from outside, so each is checked."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
-from agentic._store.schema import Record
-from agentic._tree.llm_call import set_snapshots, snapshots
-from agentic._tree.values import STORED_AS
-from agentic._values import encode
 from agentic._values.parts import LoadError, Repeat, SharedPart, Stored, join, members, split
+from agentic._values.snapshot import Snapshot
+
+Place = tuple[str | int, ...]
+"""The path from the top of a line to one of its snapshots."""
 
 MAX_ITEMS = 1 << 24
 _MAX_PATH = 40
 
 
-class Parts:
+class References:
     """The parts of one file, by id. A line may refer to one on a later line."""
 
     def __init__(self) -> None:
         self._by_id: dict[int, SharedPart] = {}
         self._recent: dict[int, list[str]] = {}
 
-    def restore(self, record: Record) -> dict[str, Stored]:
-        """Give the line's model calls their parts, and return those of its values that have some, by field."""
-        if any(not 0 < len(repeat.path) <= _MAX_PATH for repeat in record.repeats):
+    def restore(self, snapshots: Mapping[Place, Snapshot], repeats: list[Repeat]) -> dict[Place, Snapshot]:
+        """New snapshots for those of one line that its `repeats` lead into. They read whole."""
+        if any(not 0 < len(repeat.path) <= _MAX_PATH for repeat in repeats):
             raise LoadError(f"a path in `repeats` is empty, or longer than {_MAX_PATH}")
-        values = {}
-        for field, repeats in _by_step(record.repeats, 0, [*STORED_AS, "llm_calls"]).items():
-            if field != "llm_calls":
-                values[str(field)] = self._restore(encode(getattr(record, str(field))), repeats, 1)
-                continue
-            for number, of_call in _by_step(repeats, 1, range(len(record.llm_calls))).items():
-                content = dict(snapshots(call := record.llm_calls[int(number)]))
-                for name, of_field in _by_step(of_call, 2, content).items():
-                    content[str(name)] = self._restore(str(content[str(name)]), of_field, 3)
-                set_snapshots(call, content)
-        return values
+        depths = sorted(set(map(len, snapshots)))
+        by_place = defaultdict(list)
+        for repeat in repeats:
+            starts = (tuple(repeat.path[:depth]) for depth in depths)
+            place = next((start for start in starts if start in snapshots), None)
+            if place is None:
+                raise _astray(repeat)
+            by_place[place].append(repeat)
+        return {
+            place: Snapshot(self._restore(snapshots[place].json(), inside, len(place)))
+            for place, inside in by_place.items()
+        }
 
     def check(self) -> None:
         """Once all lines are read: that each reference is to items that exist."""

@@ -5,7 +5,6 @@ import tempfile
 import threading
 import weakref
 
-from agentic._values.parts import Spilled
 from agentic_exporters.support import disk
 
 
@@ -22,14 +21,15 @@ class SpillFile:
         self._lock = threading.RLock()
         self._size = 0
 
-    def put(self, json: str) -> Spilled:
+    def put(self, json: str) -> tuple[int, int]:
+        """Add a text. Returns its start and its size, by which to read it."""
         data = json.encode()
         with self._lock:
             self._file.seek(self._size)
             if self._file.write(data) != len(data):
                 raise OSError("the disk is full")
             self._size += len(data)
-            return Spilled(self, self._size - len(data), len(data))
+            return self._size - len(data), len(data)
 
     def read(self, start: int, size: int) -> str:
         if hasattr(os, "pread"):  # it leaves alone the position, which a forked child shares

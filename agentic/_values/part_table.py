@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 from agentic._values.folding import Folder
 from agentic._values.parts import SharedPart, Stored, split, stretches, whole
+from agentic._values.snapshot import Snapshot
 
 Value: TypeAlias = "str | int | list[tuple[str, Value]]"
 """JSON text, the number of a part, or the members of an object."""
@@ -13,15 +14,16 @@ class TooLargeError(Exception):
     """The values don't fit in the room that the page has."""
 
 
-class Values:
+class PartTable:
     """Collects the parts that one page's values refer to. It is for loaded runs that are shown whole."""
 
     def __init__(self) -> None:
         self._numbers: dict[SharedPart, int] = {}
         self._parts: list[SharedPart] = []
 
-    def add(self, stored: Stored) -> Value:
-        return self._value(stored)
+    def add(self, snapshot: Snapshot) -> Value:
+        """The form in which the page gets a snapshot."""
+        return self._value(snapshot.stored())
 
     def parts(self) -> list[dict[str, Any]]:
         """Each part by its number. Describing one may bring in its sources, so the list grows meanwhile."""
@@ -54,7 +56,7 @@ class Values:
         return [piece for piece in pieces if piece["count"]]
 
 
-class FreshValues(Values):
+class FreshPartTable(PartTable):
     """Finds anew what values repeat, within a limit on their size.
 
     A live run's own parts are unmasked, and any tree's may belong to calls that the page doesn't show.
@@ -64,8 +66,8 @@ class FreshValues(Values):
         super().__init__()
         self._folder, self._room = Folder(), room
 
-    def add(self, stored: Stored) -> Value:
-        json = whole(stored)
+    def add(self, snapshot: Snapshot) -> Value:
+        json = snapshot.json()
         self._room -= len(json)
         if self._room < 0:
             raise TooLargeError

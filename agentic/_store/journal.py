@@ -1,0 +1,289 @@
+"""`Journal`: a live run as its files see it. While the run is open, its `.jsonl` gets a line for each change."""
+
+import functools
+import os
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+from msgspec.structs import replace
+
+from agentic._render.outline import markdown
+from agentic._settings import configuration
+from agentic._store import write
+from agentic._store.liveness import host, own_identity
+from agentic._store.retention import retention
+from agentic._store.schema import Line
+from agentic._tree.labels import NO_LABELS
+from agentic._tree.marks import NO_MARKS
+from agentic._tree.node import LiveRun, Node
+from agentic._tree.node_tables import TableKey
+from agentic._tree.record import Recovers, RunHeader
+from agentic._tree.tree import Tree
+from agentic._tree.view import view_labels, view_session
+from agentic._values import Snapshot, ValueStore
+from agentic_exporters.files.journal import Lines, RunFiles
+from agentic_exporters.support import disk
+from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.process import process
+
+_SHORT_LINE = 2048
+_LARGE_NODES = 300
+_LARGE_BYTES = 2 << 20
+_committing = Guard("keep a durable run's journal")
+
+
+@dataclass(slots=True)
+class _Written:
+    """How much of a running node is in the journal, so that its next line needs only the rest."""
+
+    model_calls: int = 0  # finished ones
+    logs: int = 0  # with those that were dropped
+    spilled_lines: list[Snapshot] = field(default_factory=list)  # those of the model calls that have left memory
+
+
+_WRITTEN = TableKey[_Written]()
+_LEAF_LINES = TableKey[tuple[object, bytes]](is_cache=True)  # the state that a line shows, and the line
+
+
+class Journal:
+    """Makes the lines of one run. `agentic_exporters.files.journal.Savable` explains what a processor calls."""
+
+    def __init__(self, run: LiveRun, tree: Tree, values: ValueStore, resource: dict[str, Any], is_saved: bool) -> None:
+        self.files = RunFiles()
+        self.is_saved = is_saved
+        self.is_durable = is_saved and run.settings.durable
+        """A tool's start and end, and a model's reply, are written before the program goes on."""
+        self.recovers: Recovers | None = None
+        self.failed_at: list[str] = []
+        self._run = run
+        self._tree = tree
+        self._values = values
+        self._resource = resource
+        self._pid = process.pid
+        self._searched_at = 0  # the redactor's version when the file was last searched for secrets
+        self._was_instrumented = configuration.is_instrumented
+
+    # What the run asks for
+
+    def go_on_from(self, recovers: Recovers) -> None:
+        """Become a recovery, before the root starts. Whatever the settings say, the next one will need the file."""
+        self.recovers = recovers
+        self.is_saved = True
+        self.is_durable = True
+
+    def catch_up(self) -> None:
+        """Note that a recovery has reached every tool call of the runs before it."""
+        if self.recovers is not None and not self.recovers.is_caught_up:
+            self.recovers.is_caught_up = True
+            self._tree.touch(self._tree.root)
+
+    def commit(self, is_due: bool = False) -> bool:
+        """Write what has changed now. Returns False if the disk refuses. `is_due`: this thread will save the run."""
+        files = self.files
+        with _committing, files.lock:
+            is_interrupted_write = files.writing  # the garbage collector may have ended a call in the middle of one
+            if not is_interrupted_write and (is_due or self.is_open()):
+                files.append(self)
+            return True
+        process.count_losses(1)
+        return False
+
+    def rewrite_model_calls(self, node: Node) -> None:
+        """Have a running node's next line hold all its model calls, as a finished one has changed."""
+        written = self._tree.tables.get(_WRITTEN).get(node.number)
+        if written is not None:
+            written.model_calls = 0
+
+    def spill_model_calls(self, node: Node, count: int) -> None:
+        """Keep a line of a node's earliest model calls outside memory, so that the tree can forget them."""
+        self._tree.touch(node)
+        self.files.journal(self)
+        line = self._line(node, None, call_count=count)
+        spilled = self._values.spilled(line.decode(), os.fspath(self._run.settings.log_dir))
+        self._written_of(node).spilled_lines.append(spilled)
+
+    def can_give_back(self, node: Node) -> bool:
+        """Whether the file alone can give a node back. It keeps track of only the last line of each."""
+        written = self._tree.tables.get(_WRITTEN).get(node.number)
+        return written is None or not written.spilled_lines
+
+    def save_whole(self, path: str) -> None:
+        """Write a copy of the run that has no references. Some of its calls may be only in the journal."""
+        with self.files.lock:
+            disk.replace(path, write.without_references(lambda: (line for _, line in self.files.whole(self))))
+
+    # What a processor asks for
+
+    def stem(self) -> str:
+        root = self._tree.root.record
+        seconds, micros = divmod(round(root.start_time * 1e6), 1_000_000)
+        when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
+        name = f"{when}.{micros:06}Z_{_file_safe(root.name)}_{root.trace_id}_{root.span_id[:8]}"
+        return os.path.join(self._run.settings.log_dir, name)
+
+    def is_open(self) -> bool:
+        return self._tree.is_open()
+
+    def is_large(self) -> bool:
+        return self._tree.started > _LARGE_NODES or self._values.size + self._tree.log_bytes > _LARGE_BYTES
+
+    def is_wanted(self) -> bool:
+        is_always = self._run.settings.save == "always" or self.recovers is not None
+        return is_always or self._tree.errors > 0 or self._tree.root.status != "success"
+
+    def lines(self) -> Lines:
+        tree = self._tree
+        header = self._header()  # before the nodes are listed, so that it never counts more than there are
+        all_written = tree.tables.get(_WRITTEN)
+        leaf_lines = tree.tables.get(_LEAF_LINES)
+        for node in list(tree.nodes.values()):
+            own_header = header if node is tree.root else None
+            written = all_written.get(node.number)
+            if written is not None and written.spilled_lines:
+                if own_header is not None:  # a file's first line has the run's totals
+                    yield 0, self._line(node, own_header, call_count=0)
+                for spilled in written.spilled_lines:
+                    yield node.number, self.revise(spilled.json().encode())
+            kept = leaf_lines.get(node.number)
+            if kept is not None and kept[0] == self._state_of_leaf(node):
+                yield node.number, kept[1]
+            else:
+                yield node.number, self._line(node, own_header)
+
+    def changes(self) -> Lines:
+        return map(self._changed_line, self._tree.take_changed())
+
+    def revise(self, line: bytes) -> bytes:
+        return write.masked_again(line, self._run)
+
+    def has_learnt_secret_in(self, lines: Iterable[bytes]) -> bool:
+        redactor = self._run.snapshotter.redactor
+        since = self._searched_at
+        now = redactor.version
+        if since == now:
+            return False
+        is_found = any(redactor.may_be_in(block.decode(errors="replace"), since) for block in lines)
+        self._searched_at = now
+        return is_found
+
+    def lose_forgotten(self) -> None:
+        tree = self._tree
+        lost_before = tree.lost
+        tree.lost = tree.started - len(tree.nodes)
+        if tree.lost > lost_before:
+            process.count_losses(1)  # so that `flush()` says so
+            warn_once("lost calls", f"an open run's file was removed, so the new one lacks {tree.lost} earlier calls")
+
+    def saved(self, size: int) -> None:
+        settings = self._run.settings
+        if settings.max_log_bytes is not None:
+            both_files = 2 * size  # the `.md` is the smaller of the two
+            retention.saved(os.fspath(settings.log_dir), both_files, settings.max_log_bytes)
+
+    def markdown(self) -> Iterable[bytes]:
+        return markdown(self._tree.root)
+
+    # Lines
+
+    def _line(self, node: Node, header: RunHeader | None, call_count: int | None = None) -> bytes:
+        """A node's whole line. With a `call_count`, it has only so many model calls, and no children."""
+        forgotten = node.live.forgotten_calls
+        line = write.line_of(node, header, node.llm_calls[:call_count], with_children=call_count is None)
+        line.llm_calls_from = forgotten
+        return write.encode_with_references(line)
+
+    def _changed_line(self, node: Node) -> tuple[int, bytes]:
+        header = self._header() if node is self._tree.root else None
+        if node.record.status == "running":
+            return node.number, write.encode_with_references(self._line_of_running(node, header))
+        state = self._state_of_leaf(node) if self.is_durable else None
+        line = self._line(node, header)
+        if state is not None and len(line) < _SHORT_LINE:  # kept for the finished file, which needn't make it again
+            self._tree.tables.get(_LEAF_LINES)[node.number] = (state, line)
+        return node.number, line
+
+    def _line_of_running(self, node: Node, header: RunHeader | None) -> Line:
+        """It lists no children, and only new model calls and log lines. Otherwise each line would repeat them all."""
+        if not (node.llm_calls or node.record.marks):
+            line = write.line_of(node, header, [], with_children=False)
+            line.llm_calls_from = node.live.forgotten_calls
+        else:
+            line = self._line_of_what_is_new(node, header, self._written_of(node))
+        line.record.status = "running"  # if it has ended meanwhile, a whole line will follow
+        return line
+
+    def _line_of_what_is_new(self, node: Node, header: RunHeader | None, written: _Written) -> Line:
+        forgotten = node.live.forgotten_calls
+        skipped = max(written.model_calls, forgotten)
+        calls = node.llm_calls[skipped - forgotten :]
+        finished = next((number for number, call in enumerate(calls) if call.status == "running"), len(calls))
+        written.model_calls = skipped + finished
+        line = write.line_of(node, header, calls, with_children=False)
+        line.llm_calls_from = skipped
+        marks = line.record.marks
+        if marks is not None:
+            line.logs_from = written.logs
+            written.logs = marks.dropped_logs + len(marks.logs)
+            new_marks = replace(marks, logs=marks.logs[max(line.logs_from - marks.dropped_logs, 0) :])
+            line.record.marks = None if new_marks == NO_MARKS and not line.logs_from else new_marks
+        return line
+
+    def _written_of(self, node: Node) -> _Written:
+        return self._tree.tables.get(_WRITTEN).setdefault(node.number, _Written())
+
+    def _state_of_leaf(self, node: Node) -> object:
+        """What may yet change in the line of a call that has ended with nothing below it. None for other calls."""
+        record = node.record
+        if record.status == "running" or node.live.children or node.llm_calls or node is self._tree.root:
+            return None
+        return self._run.snapshotter.redactor.version, record.usage, record.outgoing
+
+    def _header(self) -> RunHeader:
+        tree = self._tree
+        labels = tree.labels.labels()
+        return RunHeader(
+            calls=tree.started,
+            errors=tree.errors,
+            open=tree.started - tree.ended + tree.open_model_calls,
+            lost=tree.lost,
+            service=str(self._resource.get("service.name", "")),
+            resource=self._resource,
+            host=host(),
+            pid=self._pid,
+            process=own_identity(self._pid) if tree.is_open() else "",
+            capture=self._run.settings.capture,
+            durable=self.is_durable,
+            instrumented=self._was_instrumented and configuration.is_instrumented,
+            recovers=self.recovers,
+            failed_at=self.failed_at,
+            sessions=[view_session(session, self._run)["id"] for session in list(tree.sessions.values())],
+            labels=view_labels(labels, self._run) if tree.sessions or labels != NO_LABELS else None,
+        )
+
+
+@runtime_checkable
+class _HasJournal(Protocol):
+    journal: Journal
+
+
+def save(root: Node, path: str | os.PathLike[str]) -> None:
+    """Write any tree, whether live, loaded or built by hand, as `.md` or `.jsonl`."""
+    path = os.path.abspath(path)
+    if not path.lower().endswith((".jsonl", ".md")):
+        raise ValueError(f"cannot save as {os.path.basename(path)!r}: the name must end in .md or .jsonl")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    run = root.live.run
+    if path.lower().endswith(".md"):
+        disk.replace(path, markdown(root))
+    elif isinstance(run, _HasJournal) and root.parent is None:
+        run.journal.save_whole(path)
+    else:
+        disk.replace(path, write.encode_tree(root))
+
+
+@functools.lru_cache(256)
+def _file_safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "run"

@@ -1,0 +1,88 @@
+"""What the older file formats lack. No other module compares a format's number.
+
+An older line decodes into today's `CallRecord` as it is, because each later field has a default. What can't be made
+up for is what the older version didn't record. Code that depends on that asks `format_of(record)`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.record import CallRecord
+
+
+@dataclass(frozen=True)
+class Format:
+    """What the runs of one format have recorded."""
+
+    has_sdk_calls: bool = True
+    """Model calls that were made without a `Runtime`, and what a `Runtime` added to a request."""
+    has_media_details: bool = True
+    """The digests and the names of the pictures and files in a request."""
+    has_input_digests: bool = True
+    """Digests of all that a tool or a root was given. Format 2 has others, of a durable tool's arguments alone."""
+    has_state: bool = True
+    """The `state` from which a result or an error is restored. Format 2 has a `form` for results only."""
+    has_own_key: bool = True
+    """A key for each run that seals its digests. The runs of format 2 in a folder all share one."""
+    has_boot_id: bool = True
+    """The machine's boot id, by which a reader can tell that it has restarted since."""
+
+
+CURRENT = Format()
+_BEFORE_3 = dict.fromkeys(("has_media_details", "has_input_digests", "has_state", "has_own_key", "has_boot_id"), False)
+_OLDER = {1: Format(has_sdk_calls=False, **_BEFORE_3), 2: Format(**_BEFORE_3)}
+
+
+def format_of(record: CallRecord) -> Format:
+    """The format of the file that a record was loaded from. A live record has the current one."""
+    return _OLDER.get(record.format, CURRENT)
+
+
+def comparable_calls(
+    first: list[LLMCall], first_format: Format, second: list[LLMCall], second_format: Format
+) -> list[list[LLMCall]]:
+    """Two lists of model calls, each without what the other's format didn't record."""
+    lists = [first, second]
+    if not (first_format.has_sdk_calls and second_format.has_sdk_calls):
+        lists = [[own_part(call) for call in calls if call.source == "runtime"] for calls in lists]
+    if first_format.has_media_details != second_format.has_media_details:
+        lists = [[without_media_details(call) for call in calls] for calls in lists]
+    return lists
+
+
+def own_part(call: LLMCall, *more: str) -> LLMCall:
+    """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
+    names = ["context", "content", "response_format", "reply", *more]
+    if call.turn:
+        names.append("messages")
+    return call.with_snapshots({name: snapshot for name, snapshot in call.snapshots.items() if name in names})
+
+
+def without_media_details(call: LLMCall) -> LLMCall:
+    """A copy without what formats 1 and 2 didn't record of a request's media."""
+    older = call.with_snapshots(call.snapshots)
+    if "content" in call.snapshots:
+        older.content = [_block_without_details(block) for block in call.content]
+    if "messages" in call.snapshots:
+        older.messages = _without_new_extras(call.messages)
+    return older
+
+
+def _block_without_details(block: dict[str, Any]) -> dict[str, Any]:
+    if block.get("type") == "text":
+        return block
+    added = "sha256" if "path" in block else "extra"
+    return {name: value for name, value in block.items() if name != added}
+
+
+def _without_new_extras(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_new_extras(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") not in ("media", "uri") or not isinstance(value.get("extra"), dict):
+        return {name: _without_new_extras(each) for name, each in value.items()}
+    part = dict(value)
+    extra = {name: each for name, each in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
+    return {**part, "extra": extra} if extra else part

@@ -1,0 +1,34 @@
+"""Asks an open replay or recovery what a decorated call should run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from agentic._tracing.run import Run
+from agentic._tracing.tracer import tracer
+from agentic._tracing.waiting import Waiting
+from agentic._tree.node import Node
+
+_TRACER_FRAME = True
+
+
+def runs_at_once(node: Node, run: Run) -> bool:
+    """Whether a call's function can simply be called. If not, `function_to_run` must be asked first."""
+    is_durable_tool = node.live.is_tool and run.journal.is_durable
+    return not (is_durable_tool or tracer.interceptors.open or run.interceptor)
+
+
+def function_to_run(node: Node, run: Run, fn: Callable[..., Any], is_async: bool) -> Waiting[Callable[..., Any]]:
+    """The function itself, or what a replay or a recovery has to stand in for it. This may raise their errors.
+
+    A durable tool that is going to run has its start in the journal when this returns.
+    """
+    stand_in = None
+    interceptors = tracer.interceptors_of(run)
+    if interceptors:
+        stand_in = yield from interceptors[-1].stand_in(node, fn, is_async, len(interceptors) > 1)
+    elif node.parent is None and node.kind == "tool":
+        for interceptor in list(tracer.interceptors.open):
+            interceptor.allow_stray_tool(node)
+    if stand_in is None and run.journal.is_durable and node.live.is_tool:
+        run.journal.commit()
+    return stand_in or fn

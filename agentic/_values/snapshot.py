@@ -1,0 +1,194 @@
+"""`Snapshot`, the recorded form of one value, and the `ValueStore` that keeps the snapshots of one run.
+
+Three mechanisms bound what a run's values take. Code outside this package sees none of them.
+
+- Folding (`folding.py`) finds what a long value repeats of an earlier one, such as a growing conversation.
+- References (`parts.py`) stand for the repeated items, in memory and in a file.
+- Spilling (`spill_file.py`) moves the text of old values from memory to a temporary file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from agentic._values import parts
+from agentic._values.bounds import shorten
+from agentic._values.folding import MIN_PART, Folder
+from agentic._values.parts import Path, Repeat, SharedPart, Spilled, Stored
+from agentic._values.snapshotter import Snapshotter, decode, encode
+from agentic._values.spill_file import SpillFile
+
+
+class Snapshot:
+    """One value as bounded, masked JSON. Its content never changes, so any thread may read it."""
+
+    __slots__ = ("_content",)
+
+    def __init__(self, content: Stored | msgspec.Raw) -> None:
+        """`content` is JSON text. A reader passes a file's raw bytes, which are parsed only if they are needed."""
+        self._content = content
+
+    @classmethod
+    def of(cls, plain: object) -> Snapshot:
+        """The snapshot of plain data, as it is. An application's value goes through a `Snapshotter` instead."""
+        return cls(encode(plain))
+
+    def json(self) -> str:
+        """The whole value as compact JSON."""
+        content = self._content
+        return content if type(content) is str else parts.whole(self.stored())
+
+    def value(self) -> Any:
+        """The value as new lists, dicts and scalars."""
+        content = self._content
+        return msgspec.json.decode(content) if isinstance(content, msgspec.Raw) else decode(self.json())
+
+    def parse(self) -> Any:
+        """As `value()`, for a reader that checks a file. The snapshot then lets go of the file's bytes."""
+        value = self.value()
+        if isinstance(self._content, msgspec.Raw):
+            self._content = encode(value)  # another program may have saved it with spaces or escapes
+        return value
+
+    def preview(self) -> str:
+        """JSON that starts as the value does. It is cheap even if the whole value would expand to gigabytes."""
+        return parts.preview(self.stored())
+
+    def members(self) -> dict[str, Snapshot]:
+        """The members of a snapshot that is a JSON object."""
+        content = self._content
+        found: Mapping[str, Stored | msgspec.Raw]
+        if isinstance(content, dict):
+            found = content
+        elif isinstance(content, msgspec.Raw):
+            found = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+        else:
+            found = parts.members(self.json())
+        return {name: Snapshot(member) for name, member in found.items()}
+
+    def items(self) -> list[str]:
+        """The JSON of each item, of a snapshot that is a list."""
+        return parts.split(self.json())
+
+    def fragments(self) -> Iterator[str]:
+        """JSON texts that together hold all of the value: a long list comes item by item.
+
+        An item that several snapshots share is the same text in each, so a search needs to read it only once.
+        """
+        stored = self.stored()
+        if isinstance(stored, dict):
+            for name, member in stored.items():
+                yield encode(name)
+                yield from Snapshot(member).fragments()
+        elif isinstance(stored, SharedPart) and stored.kind == "[":
+            yield from parts.items_of(stored)
+        else:
+            yield self.json()
+
+    def is_long(self) -> bool:
+        """Whether the value is long enough to share items with other snapshots."""
+        return not isinstance(self._content, str | msgspec.Raw)
+
+    def has_gaps(self) -> bool:
+        """Whether a loaded value repeats part of another call's, and a kill kept that call from reaching the file."""
+        return parts.has_gaps(self.stored())
+
+    def size(self) -> int:
+        """The bytes that it takes in memory, without what it shares with earlier snapshots."""
+        return parts.size_of(self.stored())
+
+    def masked(self, snapshotter: Snapshotter, keep_names: bool = False) -> Snapshot:
+        """The snapshot without the secrets that were learnt after it was taken.
+
+        `keep_names` leaves the top-level keys alone, for an object whose keys are the names of parameters.
+        """
+        stored = self.stored()
+        masked = parts.masked(stored, snapshotter, keep_names)
+        return self if masked is stored else Snapshot(masked)
+
+    def shortened(self, keep: int) -> Snapshot:
+        """The snapshot cut to about its first `keep` characters. A short one stays as it is."""
+        return Snapshot(shorten(self.json(), keep)) if self.is_long() else self
+
+    def for_file(self, path: Path, repeats: list[Repeat]) -> str:
+        """The JSON with a placeholder for each repeated stretch. It adds to `repeats` what those stand for."""
+        content = self._content
+        return content if type(content) is str else parts.in_file(self.stored(), path, repeats)
+
+    def stored(self) -> Stored:
+        """The internal form, which only this package may look into."""
+        if isinstance(self._content, msgspec.Raw):
+            self._content = encode(self.value())
+        return self._content
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Snapshot) and self.json() == other.json())
+
+    def __hash__(self) -> int:
+        return hash(self.json())
+
+    def __reduce__(self) -> tuple[type[Snapshot], tuple[str]]:
+        """A copy or a pickle is whole, and has no tie to the run."""
+        return Snapshot, (self.json(),)
+
+    def __repr__(self) -> str:
+        return f"Snapshot({self.preview()})"
+
+
+NULL = Snapshot("null")
+EMPTY_OBJECT = Snapshot("{}")
+
+
+class ValueStore:
+    """Keeps the snapshots of one run, with each repeated stretch only once. Any thread may use it."""
+
+    __slots__ = ("_folders", "_spill_file", "size")
+
+    def __init__(self) -> None:
+        self.size = 0
+        """Roughly the bytes of all snapshots so far."""
+        self._folders: dict[bool, Folder] = {}  # by `is_withheld`
+        self._spill_file: SpillFile | None = None
+
+    def add(self, json: str, is_withheld: bool = False, is_lasting: bool = True) -> Snapshot:
+        """Make the snapshot of JSON text that a `Snapshotter` has made.
+
+        Args:
+            json: the text.
+            is_withheld: no file gets this value, so no saved value may refer to it.
+            is_lasting: False for a value that will be replaced, to which later ones must not refer.
+        """
+        if len(json) < MIN_PART:
+            self.size += len(json)
+            return NULL if json == "null" else Snapshot(json)
+        folder = self._folders.get(is_withheld) or self._folders.setdefault(is_withheld, Folder())
+        snapshot = Snapshot(folder.fold(json, is_lasting))
+        self.size += MIN_PART + snapshot.size()
+        return snapshot
+
+    def forget_earlier(self) -> None:
+        """Let no later snapshot refer to an earlier one."""
+        for folder in list(self._folders.values()):
+            folder.forget()
+
+    def drop_caches(self) -> None:
+        """Free the memory that only speeds up the next turn of a conversation."""
+        for folder in list(self._folders.values()):
+            folder.rest()
+
+    def spill(self, snapshot: Snapshot, folder: str) -> None:
+        """Move the long texts of a snapshot to a temporary file in `folder`. The snapshot reads as before."""
+        parts.spill(snapshot.stored(), self._file_in(folder))
+
+    def spilled(self, json: str, folder: str) -> Snapshot:
+        """A snapshot of this text that is in the temporary file from the start."""
+        file = self._file_in(folder)
+        return Snapshot(Spilled(file, *file.put(json)))
+
+    def _file_in(self, folder: str) -> SpillFile:
+        if self._spill_file is None:
+            self._spill_file = SpillFile(folder)
+        return self._spill_file
