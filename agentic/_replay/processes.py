@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
 
-from agentic._llm.hooks.patching import Patch
-from agentic._snapshot.libraries import is_library
+from agentic._integrations.patching import Patch
 from agentic._tracing.current import current
 from agentic._tracing.run import run_of
 from agentic._tracing.tracer import tracer
+from agentic._values.libraries import is_library
 from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True
@@ -24,7 +24,7 @@ def _show(function: object) -> None:
     if not interceptors or not callable(function):
         return
     inner = unpartial(function)
-    application = node.recorded.code[0].partition(".")[0] if node and node.recorded.code else ""
+    application = node.record.code[0].partition(".")[0] if node and node.record.code else ""
     if not is_library(getattr(inner, "__module__", None) or "builtins", application):
         interceptors[-1].allow_other_process(node, getattr(inner, "__name__", type(inner).__name__))
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from agentic._replay.matching import Difference, shown
 from agentic._replay.tool_use import AskedTool
-from agentic._snapshot import encode, one_line
-from agentic._snapshot.digests import FUNCTION, top_name
-from agentic._snapshot.redactor import Redactor
+from agentic._secrets.redactor import Redactor
 from agentic._tree.node import Node
 from agentic._tree.view import view
+from agentic._values import encode, one_line
+from agentic._values.digests import FUNCTION, top_name
 
 _MAX_ARGUMENTS = 300
 _MAX_LISTED = 5
@@ -16,12 +16,12 @@ _MAX_LISTED = 5
 
 def call_text(node: Node) -> str:
     """Such as `pay {"invoice":2}`, masked."""
-    return f"{node.name} {one_line(view(node, 'file').args or '{}', _MAX_ARGUMENTS)}"
+    return f"{node.name} {one_line(view(node, 'file').params.json(), _MAX_ARGUMENTS)}"
 
 
 def bound_data(live: Node, redactor: Redactor) -> str:
     """What tells a call from one with the same arguments on another object. It leaves out each value with a secret."""
-    if live.recorded.capture == "none":
+    if live.capture == "none":
         return ""
     digests = live.live.digests or {}
     owners = {name.rpartition(".")[0] for name in digests}

@@ -8,9 +8,10 @@ from typing import Any, cast
 
 from opentelemetry import context
 
+from agentic._secrets import Redactor
 from agentic._settings import configuration
-from agentic._snapshot import Redactor, Snapshotter
 from agentic._tracing.leases import BLOCK, LEASE, Lease, Lender
+from agentic._values import Snapshotter
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -57,7 +58,7 @@ def reference_to(node: Context, above: NodeRef | None = None) -> NodeRef:
     reference = NodeRef(node)
     reference.above = above if node.parent is not None else None
     reference.trace_id, reference.span_id = node.trace_id, node.span_id
-    reference.is_captured = node.recorded.capture != "none"
+    reference.is_captured = node.capture != "none"
     reference.redactor = node.live.snapshotter.redactor if node.live.snapshotter else None
     return reference
 

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from agentic._snapshot import encodable
+from agentic._secrets import encodable
 from agentic._tracing import registry
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
-from agentic._tree.node import Code
+from agentic._tree.record import Code
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption

@@ -6,11 +6,11 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agentic._snapshot.libraries import is_library, top_package
 from agentic._tracing import background
 from agentic._tracing.background import Job, following
 from agentic._tracing.concurrency import authors, patching
 from agentic._tree.node import Node
+from agentic._values.libraries import is_library, top_package
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -94,5 +94,5 @@ def _set_timer(schedule: Callable[..., Any], loop: AbstractEventLoop, /, *args: 
 
 
 def _has_application_code(tools: list[Node], modules: list[str]) -> bool:
-    applications = {top_package(tool.recorded.code[0]) if tool.recorded.code else "" for tool in tools}
+    applications = {top_package(tool.record.code[0]) if tool.record.code else "" for tool in tools}
     return any(not is_library(module, application) for module in modules for application in applications)

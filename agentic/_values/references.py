@@ -1,0 +1,85 @@
+"""Puts the parts that a line lists back into its snapshots. A file is data from outside, so each is checked."""
+
+from collections import defaultdict
+from collections.abc import Container, Mapping
+
+from agentic._values.parts import LoadError, Repeat, SharedPart, Stored, join, members, split
+from agentic._values.snapshot import Snapshot
+
+Place = tuple[str | int, ...]
+"""The path from the top of a line to one of its snapshots."""
+
+MAX_ITEMS = 1 << 24
+_MAX_PATH = 40
+
+
+class References:
+    """The parts of one file, by id. A line may refer to one on a later line."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, SharedPart] = {}
+        self._recent: dict[int, list[str]] = {}
+
+    def restore(self, snapshots: Mapping[Place, Snapshot], repeats: list[Repeat]) -> dict[Place, Snapshot]:
+        """New snapshots for those of one line that its `repeats` lead into. They read whole."""
+        if any(not 0 < len(repeat.path) <= _MAX_PATH for repeat in repeats):
+            raise LoadError(f"a path in `repeats` is empty, or longer than {_MAX_PATH}")
+        depths = sorted(set(map(len, snapshots)))
+        by_place = defaultdict(list)
+        for repeat in repeats:
+            starts = (tuple(repeat.path[:depth]) for depth in depths)
+            place = next((start for start in starts if start in snapshots), None)
+            if place is None:
+                raise _astray(repeat)
+            by_place[place].append(repeat)
+        return {
+            place: Snapshot(self._restore(snapshots[place].json(), inside, len(place)))
+            for place, inside in by_place.items()
+        }
+
+    def check(self) -> None:
+        """Once all lines are read: that each reference is to items that exist."""
+        for part in self._by_id.values():
+            for ref in part.refs:
+                source = self._by_id.get(ref.source)
+                if source is not None and (source.kind != part.kind or ref.start + ref.count > source.length):
+                    raise LoadError(f"part {part.id} of `repeats` refers to items that part {source.id} doesn't have")
+
+    def _restore(self, json: str, repeats: list[Repeat], depth: int) -> Stored:
+        here = [repeat for repeat in repeats if len(repeat.path) == depth]
+        below = [repeat for repeat in repeats if len(repeat.path) > depth]
+        if not here and json[0] == "{":
+            inside: dict[str, Stored] = {**(found := members(json))}
+            for key, inner in _by_step(below, depth, found).items():
+                inside[str(key)] = self._restore(found[str(key)], inner, depth + 1)
+            return inside
+        if len(here) != 1 or json[0] not in '"[{':
+            raise _astray(repeats[0])
+        items, repeat = split(json), here[0]
+        nested: dict[int, Stored] = {}
+        for at, inner in _by_step(below, depth, range(len(items) if json[0] == "[" else 0)).items():
+            nested[int(at)], items[int(at)] = self._restore(items[int(at)], inner, depth + 1), "null"
+        places = [ref.at for ref in repeat.refs]
+        if places != sorted(set(places)) or any(ref.at >= len(items) or ref.source >= repeat.id for ref in repeat.refs):
+            raise LoadError(f"part {repeat.id} of `repeats` has references out of order")
+        length = len(items) + sum(ref.count - 1 for ref in repeat.refs)
+        if length > MAX_ITEMS:
+            raise LoadError(f"part {repeat.id} of `repeats` expands to more than {MAX_ITEMS:,} items")
+        own = join("[", items) if nested else json
+        part = SharedPart(repeat.id, json[0], own, nested, length, repeat.refs, self._by_id, self._recent)
+        self._by_id[part.id] = part
+        return part
+
+
+def _by_step(repeats: list[Repeat], depth: int, steps: Container[object]) -> dict[str | int, list[Repeat]]:
+    """The repeats by the next step of their paths, which must be one of `steps`."""
+    groups = defaultdict(list)
+    for repeat in repeats:
+        if len(repeat.path) <= depth or repeat.path[depth] not in steps:
+            raise _astray(repeat)
+        groups[repeat.path[depth]].append(repeat)
+    return groups
+
+
+def _astray(repeat: Repeat) -> LoadError:
+    return LoadError(f"the path of part {repeat.id} in `repeats` leads to no list, text or object of its own")
