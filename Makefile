@@ -12,11 +12,14 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 4 --dist worksteal $(ARGS)
 
-lint: $(VENV)/.dev
+# Needs Node.js, for the viewer's scripts and styles.
+lint: $(VENV)/.dev node_modules/.done
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/tsc
+	node_modules/.bin/biome check --error-on-warnings
 
 # Needs Go (or JAEGER_BIN), Chromium, docker-compose and a package index.
 test-services: $(VENV)/.dev
@@ -56,6 +59,10 @@ bench-conversations: .venv-frameworks/.done
 
 jaeger:
 	exporters/config/jaeger.sh
+
+node_modules/.done: package.json
+	npm install --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 .venv-frameworks/.done: pyproject.toml
 .venv-frameworks/.done: PACKAGES = --editable '.[test-frameworks]'

@@ -1,73 +1,109 @@
-"""Joins a template, its scripts and its styles into one page, which may load nothing else."""
+"""Joins a template, its scripts and its styles into one page, which may load nothing else.
+
+The scripts are ES modules, and the browser links them. The page has an import map that gives each module's name,
+such as `#shared/dom.js`, a `data:` URL that holds its source. So a page needs no other file, and no build step.
+"""
 
 import base64
 import hashlib
+import json
+import string
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from agentic._snapshot import encode
 from agentic._viewer.trace import Trace
 
 Place = Literal["file", "notebook", "server"]
+"""Where a page is shown."""
+_PageName = Literal["run", "list"]
+"""The name of a page's template, and of its folder of scripts."""
 
 _HERE = Path(__file__).parent
-# The scripts of a page share one scope, and only the last one starts anything.
-_COMMON = ["dom", "units", "theme"]
-_RUN = [
-    *["json", "values", "trace", "messages", "diff", "search"],
-    *["blocks", "conversation", "details", "tree", "header", "divider", "run"],
-]
-_RUN_STYLES = ["base", "header", "layout", "tree", "details", "conversation"]
+_STYLES: dict[_PageName, list[str]] = {
+    "run": ["base", "header", "layout", "tree", "details", "conversation"],
+    "list": ["base", "header", "list"],
+}
+# Leaving most characters as they are keeps the page small. `%`, `#` and `?` mean something in a URL,
+# `<` could end the script element, and `"` takes more room once a notebook has escaped it.
+_PLAIN_IN_URL = " " + "".join(character for character in string.punctuation if character not in '%#?<"')
 
 
 @dataclass(frozen=True)
 class Page:
+    """A whole HTML document."""
+
     html: str
     policy: str
     """The content security policy, which the HTML has too."""
 
 
 def of_trace(trace: Trace, place: Place) -> Page:
-    """The page of a run, with the run in it."""
+    """Return the page of a run, with the run in it."""
     # With no `<` in it, nothing can end the element that holds the data.
     data = encode(trace).replace("<", "\\u003c")
-    return _page("run", [*_COMMON, *_RUN, "start-embedded"], _RUN_STYLES, place, data)
+    return _page("run", place, data)
 
 
 def of_served_run() -> Page:
-    """The same page, which asks the server for its run."""
-    return _page("run", [*_COMMON, *_RUN, "api", "start-served"], _RUN_STYLES, "server")
+    """Return the page of a run, which asks the server for the run."""
+    return _page("run", "server")
 
 
 def of_served_list() -> Page:
-    return _page("list", [*_COMMON, "search", "api", "list-rows", "start-list"], ["base", "header", "list"], "server")
+    """Return the page that lists the server's runs."""
+    return _page("list", "server")
 
 
-def _page(template: str, scripts: list[str], styles: list[str], place: Place, data: str = "") -> Page:
+def _page(name: _PageName, place: Place, data: str = "") -> Page:
     import jinja2
 
-    script = '"use strict";\n' + _joined("scripts", scripts, ".js")
-    style = _joined("styles", styles, ".css")
+    import_map = _import_map(name)
+    style = "\n".join(_read(_HERE / "styles" / f"{sheet}.css") for sheet in _STYLES[name])
+    # WebKit lets a module import another by nonce, but not by hash. This nonce is the digest of the page's data,
+    # so no recorded text can contain it. Once the modules have loaded, `shared/policy.js` forbids any further script.
+    nonce = _digest(import_map + data)
+    policy = _policy(place, nonce, style)
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True)
+    html = templates.get_template(f"{name}.html").render(
+        name=name, place=place, policy=policy, nonce=nonce, import_map=import_map, style=style, data=data
+    )
+    return Page(html, policy)
+
+
+def _policy(place: Place, nonce: str, style: str) -> str:
+    """Return a content security policy that allows only the page's own scripts and style."""
     rules = [
         "default-src 'none'",
-        f"script-src '{_hash(script)}'",
-        f"style-src '{_hash(style)}'",
+        f"script-src 'nonce-{nonce}'",
+        f"style-src 'sha256-{_digest(style)}'",
         "img-src data:",
         "connect-src 'self'" if place == "server" else "connect-src 'none'",
         "base-uri 'none'",
         "form-action 'none'",
         "require-trusted-types-for 'script'",
     ]
-    policy = "; ".join(rules)
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True)
-    fields = {"script": script, "style": style, "policy": policy, "place": place, "data": data}
-    return Page(templates.get_template(f"{template}.html").render(fields), policy)
+    return "; ".join(rules)
 
 
-def _joined(folder: str, names: list[str], suffix: str) -> str:
-    return "\n".join((_HERE / folder / f"{name}{suffix}").read_text(encoding="utf-8") for name in names)
+def _import_map(name: _PageName) -> str:
+    """Return the import map of the shared modules and the page's own, as JSON."""
+    imports = {}
+    for folder in ("shared", name):
+        for file in sorted((_HERE / "scripts" / folder).glob("*.js")):
+            module = f"{folder}/{file.name}"
+            # The comment gives the module its name in stack traces and in the browser's debugger.
+            source = f"{_read(file)}//# sourceURL={module}"
+            imports[f"#{module}"] = "data:text/javascript;charset=utf-8," + quote(source, safe=_PLAIN_IN_URL)
+    return json.dumps({"imports": imports})
 
 
-def _hash(text: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    """Return a text's SHA-256 digest in base64."""
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

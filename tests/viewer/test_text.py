@@ -86,7 +86,7 @@ def test_hostile_text_in_any_field_is_found_and_shown_as_text(form, server, open
         search(page, text)
         hit = page.locator("#pane mark").filter(has_text=text.replace("\u202e", "\\u202e"))
         expect(hit.first).to_be_in_viewport()
-    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 3)
 
 
 def test_a_hit_is_shown_even_far_into_a_long_value(open_report):

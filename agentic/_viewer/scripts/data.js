@@ -1,0 +1,178 @@
+// The types of the data that Python sends. This file has no code, and no page loads it.
+
+// A trace: see trace.py and rows.py. Times are in milliseconds since the trace began, unless noted.
+
+/**
+ * @typedef {object} TraceData
+ * @property {string} name
+ * @property {Status} status
+ * @property {string} trace_id
+ * @property {number} start_time In seconds since 1970, or 0 if unknown.
+ * @property {number | null} opening The index of the row at which a failure began.
+ * @property {string} recovers The id of the trace that this one recovers, or "".
+ * @property {string[]} notices
+ * @property {Process[]} processes
+ * @property {FunctionData[]} functions
+ * @property {RowData[]} rows Depth first, parents before their children.
+ * @property {ValuePart[]} parts
+ */
+
+/** @typedef {"success" | "error" | "cancelled" | OpenStatus} Status */
+/** @typedef {"running" | "killed" | "unfinished"} OpenStatus The status of a call that has not ended. */
+/** @typedef {"function" | "agent" | "tool"} FunctionKind */
+/** @typedef {[name: string, kind: FunctionKind, doc: string, code: CodeLocation | null]} FunctionData */
+/** @typedef {[qualifiedName: string, file: string, line: number]} CodeLocation */
+
+/**
+ * @typedef {object} Process One of the processes that took part in a trace.
+ * @property {string} label
+ * @property {OpenStatus} open_status The status of its calls that have not ended.
+ * @property {number} last_seen The time until which those calls are known to have run.
+ */
+
+/**
+ * @typedef {object} RowData A call or a model call. Empty fields are left out.
+ * @property {string} step The last step of its path. For a root, the whole path.
+ * @property {number} depth
+ * @property {number} start
+ * @property {number} ms Its duration.
+ * @property {string} span
+ * @property {Status} [status] Left out for "success".
+ * @property {number} [function] An index into `functions`. A model call has none.
+ * @property {number} [process] An index into `processes`. Left out if it is the parent's.
+ * @property {Value} [args]
+ * @property {Value} [output]
+ * @property {string} [error]
+ * @property {string} [stack]
+ * @property {boolean} [is_origin] Whether its error arose here, and didn't just pass through.
+ * @property {Usage} [usage] Its own usage and that of all calls below it.
+ * @property {Usage} [own_usage]
+ * @property {string} [session] JSON. Left out if it is the parent's.
+ * @property {Marks} [marks]
+ * @property {string} [tool_call_id]
+ * @property {boolean} [is_reused] Whether its result came from an earlier run.
+ * @property {ModelCall} [model]
+ */
+
+/**
+ * @typedef {object} Usage
+ * @property {number} input_tokens
+ * @property {number} output_tokens
+ * @property {number} cache_read_tokens
+ * @property {number} cache_write_tokens
+ * @property {number} reasoning_tokens
+ * @property {number | null} cost In US dollars, or null if a price is unknown.
+ */
+
+/**
+ * @typedef {object} Marks What the program attached to a call.
+ * @property {string} annotations JSON.
+ * @property {LogLine[]} logs
+ * @property {number} dropped_logs How many lines came before those in `logs`.
+ * @property {Score[]} scores
+ */
+
+/** @typedef {{ time: number, level: string, logger: string, message: string }} LogLine */
+/** @typedef {{ name: string, value: ScoreValue, comment: string, time: number }} Score `time` is since 1970. */
+/** @typedef {number | boolean | string} ScoreValue */
+
+/**
+ * @typedef {object} ModelCall
+ * @property {string} name The model's name.
+ * @property {number | null} first_chunk_ms
+ * @property {[label: string, text: string][]} facts
+ * @property {ModelContent} content Empty if the call's values were not saved.
+ */
+
+/**
+ * @typedef {object} ModelContent A model call's request and reply.
+ * @property {Value} [system]
+ * @property {Value} [messages] The request's messages.
+ * @property {Value} [context] With `content`, the request of a call that has no `messages`.
+ * @property {Value} [content]
+ * @property {Value} [tools]
+ * @property {Value} [settings]
+ * @property {Value} [response_format]
+ * @property {Value} [output] The reply's messages.
+ * @property {Value} [reply] The reply of a call that has no `output`.
+ */
+
+// Values, in which whatever repeats is sent once: see values.py.
+
+/** @typedef {string | number | Member[]} Value JSON text, an index into `parts`, or the members of an object. */
+/** @typedef {[name: string, value: Value]} Member */
+
+/**
+ * @typedef {object} ValuePart A long list, text or object that several values may share.
+ * @property {"[" | '"' | "{"} kind The first character of its JSON.
+ * @property {(OwnItems | SharedItems)[]} pieces Its items in order. A text's items are its lines.
+ */
+
+/** @typedef {{ count: number, items: Value[] }} OwnItems */
+/** @typedef {{ count: number, source: number, start: number }} SharedItems A range of another part's items. */
+
+// The server's responses: see server/app.py, server/opening.py and server/runs.py.
+
+/** @typedef {{ token: { token: string }, run: RunResponse, runs: ListResponse }} Responses By their path. */
+
+/**
+ * @typedef {object} RunResponse
+ * @property {string} version
+ * @property {TraceData} [trace] Left out if the page already has this version.
+ * @property {boolean} [is_partial] Whether `trace` has only the first calls of a large run.
+ */
+
+/** @typedef {Listing | SearchResults} ListResponse */
+
+/**
+ * @typedef {object} Listing The runs that pass the filters.
+ * @property {Group[]} groups
+ * @property {number} saved How many runs the folders have in all.
+ * @property {string[]} problems Why some files are left out.
+ * @property {Totals} totals
+ * @property {boolean} has_more
+ */
+
+/**
+ * @typedef {object} SearchResults The runs that one request has found. A search may take several requests.
+ * @property {Group[]} groups
+ * @property {number} saved
+ * @property {string[]} problems
+ * @property {number} searched How many runs have been searched so far.
+ * @property {number} to_search
+ * @property {number | null} before The search goes on with the runs that started before this time.
+ */
+
+/** @typedef {{ runs: Run[] } | Session} Group A single run, or a session. */
+/** @typedef {Totals & { session: string, runs: Run[] }} Session The totals of all its runs, and the latest runs. */
+/** @typedef {Totals & RunFields} Run */
+
+/**
+ * @typedef {object} Totals Sums over one or more runs.
+ * @property {number} count The number of runs.
+ * @property {number} failed
+ * @property {number} ms
+ * @property {number} calls
+ * @property {number} errors
+ * @property {number} tokens
+ * @property {number} cost The sum of the costs that are known.
+ * @property {boolean} has_unknown_cost
+ */
+
+/**
+ * @typedef {object} RunFields
+ * @property {string} id The trace's id, which the runs of several processes may share.
+ * @property {string} key Unique to this run.
+ * @property {string} name
+ * @property {Status} status
+ * @property {number} start_time In seconds since 1970, or 0 if unknown.
+ * @property {string} input The start of the root's arguments.
+ * @property {string[]} sessions
+ * @property {string[]} users
+ * @property {[name: string, value: ScoreValue][]} scores
+ * @property {Hit[]} hits
+ */
+
+/** @typedef {{ path: string, field: string, excerpt: string }} Hit A place in a run that has the searched text. */
+
+export {};

@@ -1,0 +1,131 @@
+// The table rows of the list of runs: a session, a run, and a search's hit in a run.
+
+import { listAddress, runAddress } from "#shared/addresses.js";
+import { button, escapeControls, findAll, icon, link, make, statusBadge, withTooltip } from "#shared/dom.js";
+import {
+  formatCount,
+  formatDollars,
+  formatDuration,
+  formatPartialCost,
+  formatPositive,
+  formatShortCount,
+  formatTime,
+  plural,
+} from "#shared/numbers.js";
+import { Search } from "#shared/search.js";
+
+/** @import { Hit, Run, Session, Totals } from "#data.js" */
+
+/**
+ * @param {Session} session
+ * @param {boolean} isExpanded
+ * @param {() => void} onToggle
+ */
+export function sessionRow(session, isExpanded, onToggle) {
+  const toggle = asRowAction(button("quiet", [icon("chevron"), "Session"], onToggle), `session ${session.session}`);
+  toggle.ariaExpanded = String(isExpanded);
+  toggle.ariaLabel = escapeControls(`Session ${session.session}`);
+  const name = make("b", "", filterLink("session", session.session, ""));
+  const facts = [
+    plural(session.count, "turn"),
+    session.failed > 0 && `${formatCount(session.failed)} failed`,
+    session.count > session.runs.length && `the last ${session.runs.length} are below`,
+  ];
+  const firstRun = session.runs[0];
+  return make(
+    "tr",
+    "session",
+    make("td", "status", toggle),
+    make("td", "run", name, make("span", "gist", facts.filter(Boolean).join(" · "))),
+    make("td", "marks", userLinks(firstRun)),
+    make("td", "started", formatTime(firstRun.start_time)),
+    totalsCells(session),
+  );
+}
+
+/**
+ * @param {Run} run
+ * @param {boolean} isInSession Whether it stands below a session's row, which shows the user and the session.
+ * @param {string} query
+ */
+export function runRow(run, isInSession, query) {
+  const firstHit = run.hits.at(0);
+  const address = firstHit ? runAddress(run.id, firstHit.path, query) : runAddress(run.id);
+  const name = asRowAction(link("", address, run.name || "(no name)"), run.key);
+  const marks = [
+    run.scores.map(([score, value]) => make("span", "tag model", `${score} ${value}`)),
+    !isInSession && userLinks(run),
+    !isInSession && run.sessions.map((session) => filterLink("session", session, "tag")),
+  ];
+  return make(
+    "tr",
+    isInSession ? "turn" : "",
+    make("td", "status", statusBadge(run.status)),
+    make("td", "run", name, make("span", "gist", run.input)),
+    make("td", "marks", marks),
+    make("td", "started", run.start_time > 0 && formatTime(run.start_time)),
+    totalsCells(run),
+  );
+}
+
+/**
+ * @param {Run} run
+ * @param {Hit} hit
+ * @param {string} query
+ */
+export function hitRow(run, hit, query) {
+  const excerpt = make("span", "gist", hit.excerpt);
+  new Search(query).highlight(excerpt);
+  const address = runAddress(run.id, hit.path, query);
+  const path = asRowAction(link("", address, hit.path), `${run.key} ${hit.path} ${hit.field}`);
+  const cell = make("td", "", path, hit.field, excerpt);
+  const visibleColumns = findAll("th").filter((heading) => heading.checkVisibility());
+  cell.colSpan = visibleColumns.length - 1;
+  return make("tr", "hit", make("td"), cell);
+}
+
+/**
+ * Writes the cost of some runs, or "" if they used no model.
+ * @param {Totals} totals
+ */
+export function formatTotalCost(totals) {
+  if (totals.has_unknown_cost) return formatPartialCost(totals.cost);
+  return totals.tokens || totals.cost ? formatDollars(totals.cost) : "";
+}
+
+/**
+ * Marks the link or button that a click on its row activates, and that the arrow keys focus.
+ * @param {HTMLElement} element
+ * @param {string} key Finds the element again after the list is redrawn.
+ */
+function asRowAction(element, key) {
+  element.classList.add("opener");
+  element.dataset.key = key;
+  return element;
+}
+
+/** @param {Totals} totals */
+function totalsCells(totals) {
+  return [
+    make("td", "figure", formatDuration(totals.ms)),
+    make("td", "figure calls", formatCount(totals.calls)),
+    make("td", "figure errors", formatPositive(totals.errors)),
+    make("td", "figure tokens", totals.tokens > 0 && formatShortCount(totals.tokens)),
+    make("td", "figure cost", formatTotalCost(totals)),
+  ];
+}
+
+/** @param {Run} run */
+function userLinks(run) {
+  return run.users.map((user) => filterLink("user", user, "tag user"));
+}
+
+/**
+ * Makes a link to the runs of one user or session.
+ * @param {"user" | "session"} filter
+ * @param {string} value
+ * @param {string} className
+ */
+function filterLink(filter, value, className) {
+  return withTooltip(link(className, listAddress({ [filter]: value }), value), `Runs of this ${filter}`);
+}

@@ -1,0 +1,14 @@
+// Starts the list of runs.
+
+import { ListPage } from "#list/page.js";
+import { poll, signIn } from "#shared/server.js";
+import { setUpTheme } from "#shared/theme.js";
+
+async function start() {
+  setUpTheme();
+  await signIn();
+  const page = new ListPage();
+  await poll(() => page.refresh());
+}
+
+start();
