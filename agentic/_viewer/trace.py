@@ -32,7 +32,7 @@ class Share:
 
 
 class Trace(msgspec.Struct):
-    """`scripts/trace.js` reads it."""
+    """`scripts/run/trace.js` reads it, and `scripts/data.js` has its types."""
 
     name: str
     status: str

@@ -1,4 +1,4 @@
-"""Snapshots as the page gets them. What they repeat is sent once, and `scripts/values.js` puts them together."""
+"""Snapshots as the page gets them. What they repeat is sent once, and `scripts/run/values.js` expands them."""
 
 from typing import Any, TypeAlias
 

@@ -154,7 +154,7 @@ def test_the_keyboard_keeps_its_place_after_fold_all_and_show_all(deep_run, open
 
 def test_the_mouse_folds_a_call_and_moves_the_divider(deep_run, open_report):
     page = open_report()
-    row(page, "level3").locator(".twist").click()
+    row(page, "level3").locator(".fold-toggle").click()
     expect(page.get_by_role("treeitem")).to_have_count(4)
     page.keyboard.press("ArrowRight")
     expect(page.get_by_role("treeitem")).to_have_count(10)

@@ -19,7 +19,7 @@ def record(name, question="Hi"):
 
 
 def names(page):
-    return page.locator("td.run .opener")
+    return page.locator("td.run .row-action")
 
 
 def test_a_sessions_turns_are_grouped_and_the_keyboard_opens_one(start_ui, page):

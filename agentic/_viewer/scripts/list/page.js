@@ -205,7 +205,7 @@ function formatTotals(totals) {
 
 /** Returns the main link or button of each row. */
 function rowActions() {
-  return findAll("#runs .opener");
+  return findAll("#runs .row-action");
 }
 
 /**
@@ -213,7 +213,7 @@ function rowActions() {
  * @param {Element} element
  */
 function rowActionAt(element) {
-  const action = element.closest("tr")?.querySelector(".opener");
+  const action = element.closest("tr")?.querySelector(".row-action");
   return action instanceof HTMLElement ? action : undefined;
 }
 

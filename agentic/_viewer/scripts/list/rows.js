@@ -36,7 +36,7 @@ export function sessionRow(session, isExpanded, onToggle) {
     "tr",
     "session",
     make("td", "status", toggle),
-    make("td", "run", name, make("span", "gist", facts.filter(Boolean).join(" · "))),
+    make("td", "run", name, make("span", "preview", facts.filter(Boolean).join(" · "))),
     make("td", "marks", userLinks(firstRun)),
     make("td", "started", formatTime(firstRun.start_time)),
     totalsCells(session),
@@ -61,7 +61,7 @@ export function runRow(run, isInSession, query) {
     "tr",
     isInSession ? "turn" : "",
     make("td", "status", statusBadge(run.status)),
-    make("td", "run", name, make("span", "gist", run.input)),
+    make("td", "run", name, make("span", "preview", run.input)),
     make("td", "marks", marks),
     make("td", "started", run.start_time > 0 && formatTime(run.start_time)),
     totalsCells(run),
@@ -74,7 +74,7 @@ export function runRow(run, isInSession, query) {
  * @param {string} query
  */
 export function hitRow(run, hit, query) {
-  const excerpt = make("span", "gist", hit.excerpt);
+  const excerpt = make("span", "preview", hit.excerpt);
   new Search(query).highlight(excerpt);
   const address = runAddress(run.id, hit.path, query);
   const path = asRowAction(link("", address, hit.path), `${run.key} ${hit.path} ${hit.field}`);
@@ -99,7 +99,7 @@ export function formatTotalCost(totals) {
  * @param {string} key Finds the element again after the list is redrawn.
  */
 function asRowAction(element, key) {
-  element.classList.add("opener");
+  element.classList.add("row-action");
   element.dataset.key = key;
   return element;
 }
@@ -107,11 +107,11 @@ function asRowAction(element, key) {
 /** @param {Totals} totals */
 function totalsCells(totals) {
   return [
-    make("td", "figure", formatDuration(totals.ms)),
-    make("td", "figure calls", formatCount(totals.calls)),
-    make("td", "figure errors", formatPositive(totals.errors)),
-    make("td", "figure tokens", totals.tokens > 0 && formatShortCount(totals.tokens)),
-    make("td", "figure cost", formatTotalCost(totals)),
+    make("td", "numeric", formatDuration(totals.ms)),
+    make("td", "numeric calls", formatCount(totals.calls)),
+    make("td", "numeric errors", formatPositive(totals.errors)),
+    make("td", "numeric tokens", totals.tokens > 0 && formatShortCount(totals.tokens)),
+    make("td", "numeric cost", formatTotalCost(totals)),
   ];
 }
 

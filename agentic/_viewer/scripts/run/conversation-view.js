@@ -177,7 +177,7 @@ export class ConversationView {
       this.#option("Settings", "settings", previous),
       this.#option("Response format", "response_format", previous),
     ];
-    return !isEmpty(options) && make("div", "standings", options);
+    return !isEmpty(options) && make("div", "request-fields", options);
   }
 
   /**
@@ -188,13 +188,13 @@ export class ConversationView {
   #option(title, name, previous) {
     const json = this.#values.json(this.#row.model.content[name]);
     const before = this.#values.json(previous?.model.content[name]);
-    const summary = [title, make("span", "gist", optionPreview(name, json))];
+    const summary = [title, make("span", "preview", optionPreview(name, json))];
     if (previous && json !== before) {
       const makeChanges = () => this.#widgets.changes(indented(before), indented(json));
-      return this.#widgets.fold("standing", [summary, tag("changed")], makeChanges, true);
+      return this.#widgets.fold("request-field", [summary, tag("changed")], makeChanges, true);
     }
     if (json === undefined) return undefined;
-    return this.#widgets.fold("standing", summary, () => this.#widgets.value(json), this.#search.isInJson(json));
+    return this.#widgets.fold("request-field", summary, () => this.#widgets.value(json), this.#search.isInJson(json));
   }
 
   /**
@@ -207,8 +207,8 @@ export class ConversationView {
     if (before && before.key !== prompt.key) return this.#message(prompt, { original: before });
     if (prompt.parts.length === 0) return undefined;
     if (!before) return this.#message(prompt);
-    const summary = ["System prompt", make("span", "gist", prompt.text.slice(0, MAX_PREVIEW_LENGTH))];
-    return this.#widgets.fold("standing", summary, () => this.#message(prompt), prompt.matches(this.#search));
+    const summary = ["System prompt", make("span", "preview", prompt.text.slice(0, MAX_PREVIEW_LENGTH))];
+    return this.#widgets.fold("request-field", summary, () => this.#message(prompt), prompt.matches(this.#search));
   }
 
   /**
@@ -253,7 +253,7 @@ export class ConversationView {
     const makeText = () => this.#widgets.text(part.text, "prose");
     if (part.type === "text") return makeText();
     if (part.type === "reasoning") {
-      const summary = ["Reasoning", make("span", "gist", plural(part.text.length, "character"))];
+      const summary = ["Reasoning", make("span", "preview", plural(part.text.length, "character"))];
       return this.#widgets.fold("reasoning", summary, makeText, this.#search.isIn(part.text));
     }
     if (part.type === "tool_call") return this.#toolCall(part, isReply);
@@ -285,7 +285,7 @@ export class ConversationView {
     const result = sentResult?.json ?? this.#values.json(toolRow?.output);
     if (result) columns.push(column("Result", this.#toolResult(result)));
     else if (toolRow?.error) columns.push(column("Error", this.#widgets.text(toolRow.error)));
-    return make("div", hasFailed ? "tool-call error" : "tool-call", heading, make("div", "halves", columns));
+    return make("div", hasFailed ? "tool-call error" : "tool-call", heading, make("div", "tool-columns", columns));
   }
 
   /**

@@ -144,7 +144,7 @@ export class Details {
       return { name: score.name, value: [make("b", "", String(score.value)), comment] };
     });
     const dropped = marks.dropped_logs;
-    const droppedNote = dropped > 0 && make("p", "aside", `${plural(dropped, "earlier line")} did not fit.`);
+    const droppedNote = dropped > 0 && make("p", "note", `${plural(dropped, "earlier line")} did not fit.`);
     return [
       section("Scores", table(scores)),
       section("Annotations", this.#widgets.members(marks.annotations)),
@@ -191,7 +191,7 @@ function head(row) {
   return make(
     "div",
     "head",
-    make("div", "heading", make("div", "name", name), make("span", "copiers", copyButtons)),
+    make("div", "heading", make("div", "name", name), make("span", "copy-buttons", copyButtons)),
     make("h2", "", row.path),
     make("dl", "figures", figures(row)),
   );
@@ -233,7 +233,7 @@ function hasContent(row) {
 }
 
 function withheldNote() {
-  return make("p", "aside", "This call was traced, but its values were not saved.");
+  return make("p", "note", "This call was traced, but its values were not saved.");
 }
 
 /**

@@ -58,7 +58,7 @@ export class Tree {
       const index = target.closest(".row")?.getAttribute("data-index");
       if (event.button !== 0 || !index) return;
       const row = this.#trace.rows[Number(index)];
-      if (target.closest(".twist")) this.toggle(row);
+      if (target.closest(".fold-toggle")) this.toggle(row);
       event.preventDefault(); // the row is about to be replaced, and the browser would then focus nothing
       this.element.focus();
       onSelect(row);
@@ -74,7 +74,7 @@ export class Tree {
     this.#conversations = conversations;
     const hasUsage = trace.roots.some((root) => totalTokens(root.usage) || root.knownCost);
     byId("calls").classList.toggle("no-usage", !hasUsage);
-    byId("calls").style.setProperty("--deepest", String(Math.max(trace.maxDepth, 1)));
+    byId("calls").style.setProperty("--max-depth", String(Math.max(trace.maxDepth, 1)));
     this.layOut();
   }
 
@@ -212,13 +212,13 @@ export class Tree {
     const label = make(
       "span",
       "label",
-      make("span", "twist", this.canFold(row) && icon("chevron")),
+      make("span", "fold-toggle", this.canFold(row) && icon("chevron")),
       kindIcon(row),
       make("span", "name", row.name.slice(0, MAX_LABEL_LENGTH)),
       showsProcess && make("span", "tag", row.process.label),
       row.isOpen && tag(row.status),
       row.isReused && tag("reused"),
-      make("span", "gist", this.order === "tree" ? this.#preview(row) : path),
+      make("span", "preview", this.order === "tree" ? this.#preview(row) : path),
     );
     this.search.highlight(label);
     return label;

@@ -121,7 +121,7 @@ export class Widgets {
   foldedList(items, label, render, hasHit) {
     /** @param {T[]} hidden */
     const fold = (hidden) =>
-      hidden.length > 0 && this.fold("rest", label(hidden.length), () => this.#paged(hidden, render));
+      hidden.length > 0 && this.fold("folded", label(hidden.length), () => this.#paged(hidden, render));
     const hit = items.findIndex(hasHit);
     if (hit < 0) return fold(items);
     return [fold(items.slice(0, hit)), render(items[hit]), fold(items.slice(hit + 1))];
@@ -146,7 +146,7 @@ export class Widgets {
     if (change === "added") return make("ins", "", render(lines.join("\n")));
     if (change === "removed") {
       const makeRemoved = () => make("del", "", render(lines.join("\n")));
-      return isShort ? makeRemoved() : this.fold("rest", plural(lines.length, "removed line"), makeRemoved);
+      return isShort ? makeRemoved() : this.fold("folded", plural(lines.length, "removed line"), makeRemoved);
     }
     if (isShort) return lines.map(render);
     return this.foldedList(lines, (count) => plural(count, "unchanged line"), render, this.search.isIn);

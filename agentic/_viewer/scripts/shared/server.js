@@ -61,7 +61,7 @@ export async function showingErrors(action) {
     if (!(error instanceof ServerError)) throw error;
     message = error.message;
   }
-  const notice = fill(byId("trouble"), message);
+  const notice = fill(byId("server-error"), message);
   notice.hidden = !message;
 }
 
