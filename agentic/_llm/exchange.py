@@ -21,13 +21,15 @@ from agentic._snapshot import Snapshotter, decode
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current, held, reference_to
+from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import ModelCall, current_model_call, recording
 from agentic._tracing.run import run_of
+from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
+from agentic_exporters.support.interruptions import raise_if_interruption
 
-MAX_REPLY = 64 << 20
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 
 
@@ -79,8 +81,8 @@ def is_from_sdk(headers: Mapping[str, str]) -> bool:
     return "x-stainless-lang" in headers or "google-genai-sdk" in headers.get("x-goog-api-client", "")
 
 
-def begin(sent: Sent) -> Exchange | None:
-    """None unless this request of an SDK's asks a model."""
+def begin(sent: Sent, begun: list[Scope] | None = None) -> Exchange | None:
+    """None unless this request of an SDK's asks a model. `Call` explains `begun`."""
     if (endpoint := _endpoint(sent.url)) is None:
         return None
     outer = current_model_call()
@@ -91,28 +93,31 @@ def begin(sent: Sent) -> Exchange | None:
     try:
         body = decode(sent.body)
     except (msgspec.DecodeError, UnicodeDecodeError):  # the program has compressed it, for one
-        return Exchange(endpoint, Prompt(), sent, outer)
+        return Exchange(endpoint, Prompt(), sent, outer, begun)
     try:
         prompt = endpoint.api.read_request(endpoint.path, body)
     except ValueError:  # another service with such a path, whose SDK has the same generator
+        raise_if_interruption()
         return None
-    return Exchange(endpoint, prompt, sent, outer)
+    return Exchange(endpoint, prompt, sent, outer, begun)
 
 
 class Exchange:
-    """The client's hook tells it what arrives, on any thread. None of its methods raises.
+    """The client's hook tells it what arrives, on any thread. Only interruptions leave its methods.
 
     Inside a `Runtime`'s call it only listens, until it is known whether it is that call or an earlier attempt.
     """
 
-    def __init__(self, endpoint: _Endpoint, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None) -> None:
+    def __init__(
+        self, endpoint: _Endpoint, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None, begun: list[Scope] | None
+    ) -> None:
+        self._begun = [] if begun is None else begun
         self._endpoint, self._api, self._prompt, self._headers = endpoint, endpoint.api, prompt, sent.headers
         self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider)
         self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
-        self._chunks: list[bytes] = []
-        self._size = self._status = 0
-        self._decompress: Callable[[bytes], bytes] = bytes
+        self._body = bodies.Body(endpoint.api)
+        self._status = 0
         self._ending: list[BaseException | None] = []  # empty until it has ended
         self._once = threading.Lock()
         self._is_complete = False
@@ -133,32 +138,33 @@ class Exchange:
         return Question(held(self.context, NODE), self._call, self._prompt)
 
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
-        self._status, self._decompress = status, decompress
+        self._status = status
+        self._body = bodies.Body(self._api, decompress, is_reply=status < 300)
 
     def received(self, chunk: bytes) -> None:
         call = self._call
         if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
             call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
-        if self._size < MAX_REPLY:
-            self._chunks.append(chunk)
-        self._size += len(chunk)
+        with recording:
+            self._body.add(chunk)
         if self._scope is not None and self._scope.is_durable and call.chunk_sizes is not None:
             # The program may act on a stream's last events before it closes the stream.
             with recording:
-                if bodies.may_end(self._chunks, self._decompress) and self._read().answer.finish_reason:
+                if self._body.may_end() and self._read().answer.finish_reason:
                     self._scope.commit_so_far()
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """Only the first ending counts. With no error and not complete, the program has stopped reading."""
-        if self._once.acquire(blocking=False):
-            self._is_complete, self._call.end_time = is_complete, max(clock.seconds(), self._call.start_time)
-            self._ending.append(None if isinstance(error, GeneratorExit) else error)
-            self._close()
+        with EndingOnError(self._begun):
+            if self._once.acquire(blocking=False):
+                self._is_complete, self._call.end_time = is_complete, max(clock.seconds(), self._call.start_time)
+                self._ending.append(None if isinstance(error, GeneratorExit) else error)
+                self._close()
 
     def record_apart(self) -> None:
         """Become a model call of the current node."""
         with recording:
-            scope = ModelCall(self._call, self._describe, self.context)
+            scope = ModelCall(self._call, self._describe, self.context, self._begun)
             scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
             self._scope, self.context = scope, scope.context
@@ -184,7 +190,7 @@ class Exchange:
         """A request that no running call is above is a run of its own."""
         node = current()
         if node is None or (run := run_of(node)) is None or run.parent_for(node) is None:
-            self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None)
+            self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None, begun=self._begun)
             self.context = self._root.context
         elif (parent := run.parent_for(node)) is not None and parent is not node:  # the node has left memory
             self.context = context.set_value(NODE, reference_to(parent))
@@ -208,8 +214,10 @@ class Exchange:
         if self._final is not None:
             return self._final
         reading = bodies.Reading(Answer())
-        if self._chunks and self._status < 300:
-            reading = bodies.read(self._api, self._chunks, self._decompress)
+        if self._ending:
+            self._body.close()
+        if self._status < 300:
+            reading = self._body.read()
         if self._ending:
             self._final = reading
         return reading
@@ -218,18 +226,16 @@ class Exchange:
         if self._ending[0] is not None:
             return self._ending[0]
         if self._status >= 300:
-            error = HTTPError(f"{self._status} {bodies.text(self._chunks, self._decompress)}".strip())
+            error = HTTPError(f"{self._status} {self._body.text()}".strip())
             error.status_code = self._status
             return error
         reading = self._read()
-        if self._size > MAX_REPLY:
-            return ReplyError(f"the reply is longer than {MAX_REPLY >> 20} MiB, and only its start is recorded")
+        if reading.is_cut:
+            return ReplyError("the reply is too long to keep, and only part of it is recorded")
         if reading.answer.error:
             return ReplyError(reading.answer.error)
         if self._is_complete and not reading.is_readable:
-            return ReplyError(
-                f"not a reply in the format {self._api.name}: {bodies.text(self._chunks, self._decompress)}"
-            )
+            return ReplyError(f"not a reply in the format {self._api.name}: {self._body.text()}")
         if self._is_complete and not reading.has_ended:
             return ReplyError("the stream ended before the reply was complete")
         return None
@@ -243,10 +249,12 @@ class Exchange:
                 if self._call.chunk_sizes is not None:
                     self._call.chunk_sizes = self._read().sizes
             scope.end(None, error)
-            self._scope, self._chunks = None, []
+            self._scope = None
+            self._body = bodies.Body(self._api)
             unfinished.discard(self)
         if self._root is not None:
             self._root.end(None if error else text, error)
+        self._begun.clear()
 
 
 @functools.cache

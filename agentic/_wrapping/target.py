@@ -10,10 +10,12 @@ from agentic._snapshot import encodable
 from agentic._tracing import registry
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
+from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tree.node import Code
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _beginning = Guard("trace a call")
 Binder = Callable[..., dict[str, Any]]
@@ -34,6 +36,7 @@ class Target:
         try:
             self._parameters = list(signature_of(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
+            raise_if_interruption()
             self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
         takes_any = any(parameter.kind is _P.VAR_KEYWORD for parameter in self._parameters)
         names = [parameter.name for parameter in self._parameters]
@@ -43,11 +46,11 @@ class Target:
         self._bindings = Bindings(fn)
         self.bind = _binder(self._parameters)
 
-    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        """None if the call can't be traced, in which case it just runs."""
+    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any], begun: list[Scope]) -> Call | None:
+        """None if the call can't be traced, in which case it just runs. `Call` explains `begun`."""
         with _beginning:
             owner = args[0] if args and self._is_method else None
-            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings)
+            return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings, begun)
         return None
 
     def _keep_run(self, root: Context) -> None:
@@ -57,6 +60,7 @@ class Target:
         try:
             return self.bind(*args, **kwargs)
         except Exception:
+            raise_if_interruption()
             # They don't fit the signature. Name what can be named, so that a password is still known as one.
             names = [parameter.name for parameter in self._parameters if parameter.kind in _POSITIONAL]
             params = {**dict(zip(names, args, strict=False)), **kwargs}

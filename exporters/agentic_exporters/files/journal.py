@@ -7,10 +7,10 @@ import threading
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import BinaryIO, Protocol
 
 from agentic_exporters.support import disk
+from agentic_exporters.support.interruptions import suppress
 
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
@@ -101,13 +101,14 @@ class RunFiles:
     @_exclusive
     def append(self, run: Savable) -> None:
         """Put on disk what has changed. A later line for a node replaces the earlier one."""
+        was_behind = self._behind
+        self._behind = True  # before the changes are taken, as an interruption would lose them
         changes = run.changes()
-        if self._behind or (self._file is None and not self._is_intact()):
+        if was_behind or (self._file is None and not self._is_intact()):
             self._mark_incomplete()
             self._rewrite(run)
             self._open()
         else:
-            self._behind = True
             try:
                 self._write(changes)
             except BaseException:
@@ -166,10 +167,6 @@ class RunFiles:
             self._file = disk.open_to_append(self._stem + ".jsonl")
             _open_files.add(self._file)
         return self._file
-
-    def __del__(self) -> None:
-        if self._file is not None:
-            self._file.close()
 
     def _close(self) -> None:
         file, self._file = self._file, None

@@ -1,12 +1,14 @@
 """Private, atomic files."""
 
+import io
 import itertools
 import os
 import shutil
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import BinaryIO
+
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 CHUNK = 1 << 18
@@ -49,6 +51,7 @@ def random_bytes(path: str) -> bytes:
         try:
             os.link(temporary, path)
         except OSError:
+            raise_if_interruption()
             if not os.path.exists(path):  # this file system has no links
                 os.replace(temporary, path)
         with suppress(FileNotFoundError):
@@ -77,9 +80,15 @@ def _move(temporary: str, path: str) -> None:
     return None
 
 
+class _SelfClosingFile(io.FileIO):
+    """Closes when it is collected. No Python code runs then, since a timeout that was raised in it would be dropped."""
+
+    __del__ = io.FileIO.close
+
+
 def open_to_append(path: str) -> BinaryIO:
     """An existing file. It is never created; and has no buffer, which a forked child would write out again."""
-    return _open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
+    return _SelfClosingFile(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 
 def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
