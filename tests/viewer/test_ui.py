@@ -181,12 +181,13 @@ def test_a_live_conversation_goes_on_in_the_details(start_ui, page):
 
 def test_a_recovered_run_links_to_the_one_that_it_goes_on_from(start_ui, page, logs):
     agentic.configure(durable=True)
-    job = agentic_function(lambda problem: 1 / problem.pop(), name="job")
+    divisors = iter([0, 1])
+    job = agentic_function(lambda: 1 / next(divisors), name="job")
     with pytest.raises(ZeroDivisionError):
-        job([0])
+        job()
     failed = job.context.trace_id
     with agentic.recover(saved(logs)[0]):
-        job([1])
+        job()
     page.goto(start_ui(job.context.trace_id).address)
     expect(page.locator("#status")).to_have_text("success")
     page.get_by_role("link", name=failed[:8]).click()

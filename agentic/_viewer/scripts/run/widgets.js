@@ -1,4 +1,4 @@
-// The building blocks of the details pane. Whatever is folded or cut short opens by itself if the search has a hit in it.
+// The building blocks of the details pane. Whatever is folded or cut short opens if the search has a hit in it.
 
 import { diff, splitLines } from "#run/diff.js";
 import { button, escapeControls, fill, icon, make } from "#shared/dom.js";
