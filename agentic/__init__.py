@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from agentic._integrations.instrument import instrument
 from agentic._runtime.tools import TurnLimitError
+from agentic._tracing.bind import bind
 from agentic._tracing.current import current
 from agentic._tracing.propagation import inject, resume, session
-from agentic._tracing.threads import bind
 from agentic._tracing.tracer import configure, flush
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply, Usage

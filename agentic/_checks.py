@@ -10,6 +10,8 @@ Test = Callable[[Any], bool]
 
 
 def one_of(valid: Sequence[str]) -> Check:
+    """Make a check that accepts only these texts."""
+
     def check(name: str, value: Any) -> Any:
         if not isinstance(value, str) or value not in valid:
             raise ValueError(f"{name} must be one of {', '.join(map(repr, valid))}, not {value!r}")
@@ -19,6 +21,8 @@ def one_of(valid: Sequence[str]) -> Check:
 
 
 def between(low: int, high: int) -> Check:
+    """Make a check that accepts a whole number in this range."""
+
     def check(name: str, value: Any) -> Any:
         if type(value) is not int or not low <= value <= high:
             raise ValueError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
@@ -28,12 +32,15 @@ def between(low: int, high: int) -> Check:
 
 
 def call_name(name: str, value: Any) -> Any:
+    """Check the decorator's `name` option."""
     if value is not None and not (_is_text(value) and len(value) <= 200 and value.isprintable() and "/" not in value):
         raise ValueError(f"{name} must be one line of 1 to 200 characters with no slash, not {value!r}")
     return value
 
 
 def _shape(description: str, accept: Test, convert: Callable[[Any], Any] = lambda value: value) -> Check:
+    """Make a check that raises `TypeError` unless `accept` passes, and returns the value through `convert`."""
+
     def check(name: str, value: Any) -> Any:
         if not accept(value):
             raise TypeError(f"{name} must be {description}")  # the value isn't quoted: it may be a key

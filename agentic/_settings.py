@@ -1,4 +1,4 @@
-"""Each setting, declared once with its default, its check and its variable; and the settings in force."""
+"""The settings of `configure()`, each declared once with its default, its check and its environment variable."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ Capture = Literal["all", "files", "none"]
 
 @dataclass(eq=False)
 class Setting(Generic[T]):
-    """The declaration of one argument of `configure()`. On a `Settings`, its value stands in its place."""
+    """The declaration of one argument of `configure()`. On a `Settings` object, the attribute is the value instead."""
 
     default: Any
     check: Callable[[str, Any], Any]
@@ -41,13 +41,15 @@ class Setting(Generic[T]):
 
 
 def _first(*variables: str) -> str:
+    """Return the first of these environment variables that is set, or an empty string."""
     return next(filter(None, (os.environ.get(name, "").strip() for name in variables)), "")
 
 
 def _variable(valid: Sequence[str], *variables: str) -> str | None:
-    """The first valid value of these variables. A bad one warns."""
+    """Return the first valid value among these environment variables. An invalid value is warned about."""
     for name in variables:
-        if (value := _first(name).lower()) in valid:
+        value = _first(name).lower()
+        if value in valid:
             return value
         if value:
             warn_once(name, f"ignoring {name}={value!r}: it must be one of {', '.join(valid)}")
@@ -55,7 +57,9 @@ def _variable(valid: Sequence[str], *variables: str) -> str | None:
 
 
 def _capture() -> str | None:
-    if own := _variable(get_args(Capture), "AGENTIC_CAPTURE"):
+    """Return `capture` as the environment gives it, by our variable or by OpenTelemetry's."""
+    own = _variable(get_args(Capture), "AGENTIC_CAPTURE")
+    if own:
         return own
     without = ("no_content", "event_only", "false")
     valid = (*without, "span_only", "span_and_event", "true")
@@ -77,8 +81,10 @@ def _console() -> SpanExporter:
 
 
 def _log_dir() -> str:
+    """Return the default log folder."""
     start = _first_working_directory()
-    if named := _first("AGENTIC_LOG_DIR"):
+    named = _first("AGENTIC_LOG_DIR")
+    if named:
         return str(start / os.path.expanduser(named))
     if {"site-packages", "dist-packages"}.isdisjoint(start.parts):
         return str(start / "agentic" / "logs")
@@ -89,7 +95,7 @@ def _log_dir() -> str:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Settings:
-    """What `configure()` was given, else what the environment says, else the defaults.
+    """The value of every setting: what `configure()` was given, or else the environment, or else the default.
 
     It never changes once it is made, and a run keeps the one that it started with.
     """
@@ -152,13 +158,14 @@ class Settings:
         self.rules = Rules(self.redact, self.redact_names, self.redact_patterns, self.allow_names)
         self.destination = self.span_exporter if self.span_exporter is not None else self._destination()
         self.names_destination = bool(self.endpoint) or self.span_exporter is not None
-        """By an argument, and so for the spans of the application's provider too."""
+        """Whether an argument gave the destination, which then gets the spans of the application's provider too."""
 
     def new_snapshotter(self) -> Snapshotter:
-        """One that has seen no secret yet."""
+        """Make a snapshotter for a new run, which has seen no secret yet."""
         return Snapshotter(self.limits, Redactor(self.rules))
 
     def _destination(self) -> Destination | SpanExporter | None:
+        """Work out where spans go, from the arguments and the `OTEL_*` variables."""
         variables = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
         if self.endpoint:
             is_http = self.endpoint.rstrip("/").endswith("/v1/traces")  # an argument beats a variable
@@ -190,11 +197,11 @@ class Configuration:
 
     @functools.cached_property
     def settings(self) -> Settings:
-        """They are read from the environment at first use, not at import."""
+        """The settings in force. The environment is read at first use, not at import."""
         return Settings()
 
     def given(self) -> dict[str, Any]:
-        """What `configure()` has been given so far."""
+        """Return the arguments that `configure()` has been given so far."""
         return self.settings.given if "settings" in vars(self) else {}
 
     def use(self, settings: Settings) -> None:

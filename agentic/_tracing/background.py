@@ -1,4 +1,4 @@
-"""The work that a call has handed to threads, pools and tasks."""
+"""Tracks the work that a call hands to threads, pools and tasks: which context it gets, and whether it is over."""
 
 import weakref
 from collections.abc import Callable
@@ -24,13 +24,14 @@ _FIRST_SWEEP = 64
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """One thread, task, timer or pool job."""
+    """One thread, task, timer or pool job that a tool has started."""
 
     is_running: Callable[[], bool]
     modules: list[str] | None = None
     """Those whose code started it or runs in it, if it may be a library's housekeeping."""
 
     def is_housekeeping(self, application: str) -> bool:
+        """Whether only libraries' code is involved, as in a connection pool's cleaner."""
         return self.modules is not None and all(is_library(module, application) for module in self.modules)
 
 
@@ -91,12 +92,13 @@ def running_tools() -> list[Node]:
 
 
 def add_job(tools: list[Node], job: Job) -> None:
+    """Note a job on each of these running tools."""
     for tool in tools:
         _work_of(tool).add(job)
 
 
 def until(work: T, is_done: Callable[[T], bool]) -> Callable[[], bool]:
-    """The `is_running` of a future, a task or a thread. It doesn't keep that object alive."""
+    """Make the `is_running` function of a future, a task or a thread. It holds that object weakly."""
     reference = weakref.ref(work)
 
     def is_running() -> bool:
@@ -107,7 +109,7 @@ def until(work: T, is_done: Callable[[T], bool]) -> Callable[[], bool]:
 
 
 def call_ended(node: Node, run: Run) -> None:
-    """The call is over, so the threads that it started stop being part of its run."""
+    """End the leases of the threads that a call started, so that they stop being part of its run."""
     work = run.tables.get(_WORK).get(node.number)
     if work is not None:
         work.lender.close()
@@ -138,7 +140,7 @@ def _has_open_call_below(node: Node) -> bool:
 
 
 def _call_of(ambient: Context) -> Node | None:
-    """None in a forked child too, where the call is the parent's and never ends."""
+    """Return the call that a context holds, or None. It is None in a forked child too, where the call never ends."""
     call: Node | None = held(ambient, NODE)
     return call if run_of(call) is not None else None
 

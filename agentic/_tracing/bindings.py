@@ -1,4 +1,7 @@
-"""The data that a callable carries with it, which decides its effect as much as its arguments do."""
+"""Finds the data that a callable carries with it: its `self`, its partial arguments and its closure.
+
+That data decides a tool's effect as much as its arguments do, so a rerun compares it too.
+"""
 
 import functools
 import inspect
@@ -11,7 +14,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption, suppr
 
 
 class Bindings:
-    """Finds a callable's owner, the arguments that `functools.partial` has filled in, and its closure."""
+    """The data that one callable is bound to. It is located at decoration, and read at each call."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fixed: dict[str, Any] = {}
@@ -37,7 +40,7 @@ class Bindings:
             self._cells.pop("__class__", None)  # `super()` makes this one
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
-        """By name. `owner` is the first argument of a call of a method, or None."""
+        """Return the bound data by name. `owner` is the first argument of a call of a method, or None."""
         values = dict(self._fixed)
         if owner is not None:
             values["self"] = owner
@@ -51,6 +54,7 @@ class Bindings:
 
 
 def _by_name(fn: Callable[..., Any], positional: tuple[Any, ...]) -> dict[str, Any]:
+    """Return a partial's positional arguments by the names of their parameters."""
     try:
         return dict(inspect.signature(fn).bind_partial(*positional).arguments)
     except (TypeError, ValueError, NameError):  # it has no signature, or one whose annotations can't be read

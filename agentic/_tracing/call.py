@@ -104,6 +104,7 @@ class Call(Scope):
     # 1. Make a node
 
     def _make_node(self, params: dict[str, Any], parent: Context | None, session: Session | None) -> Context:
+        """Make the call's node and record. The node isn't in the tree yet."""
         run = self._run
         spec = self._spec
         options = spec.options
@@ -128,6 +129,7 @@ class Call(Scope):
         return node
 
     def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
+        """Take the snapshot of the arguments, and show them to the call's observers."""
         node = self.node
         run = self._run
         snapshotter = node.live.snapshotter or run.snapshotter
@@ -169,6 +171,7 @@ class Call(Scope):
                 self._note_span_above_root(outer, parent_id)
 
     def _link_to_caller(self, outer: context.Context, caller: NodeRef | None) -> list[trace.Link]:
+        """Link a `root=True` call to the span or the call in which it was made."""
         above = trace.get_current_span(outer).get_span_context()
         if above.is_valid:
             self.node.record.link = (f"{above.trace_id:032x}", f"{above.span_id:016x}")
@@ -178,7 +181,7 @@ class Call(Scope):
         return []
 
     def _note_span_above_root(self, outer: context.Context, span_id: int) -> None:
-        """A root may start under another library's span, such as a server's."""
+        """Note the span of another library, such as a server's, under which a root starts."""
         tracer.other_spans.run_began(self._run, span_id)
         remote = getattr(trace.get_current_span(outer), "parent", None)
         if isinstance(remote, trace.SpanContext) and remote.is_remote:
@@ -201,7 +204,7 @@ class Call(Scope):
         return interception.function_to_run(self.node, self._run, fn, is_async)
 
     def has_returned(self, returns: Returns) -> None:
-        """The call goes on in what its function has returned. A generator's result is what it yields."""
+        """Note that the function has returned a coroutine or a generator, in which the call goes on."""
         self.node.record.returns = returns
         if returns != "coroutine":
             self.node.record.closed_early = True  # until it is seen to end
@@ -209,7 +212,7 @@ class Call(Scope):
                 self._outcome.expect_items()
 
     def has_returned_response(self) -> None:
-        """The call goes on in a streaming response. Its result is the body, from which no rerun can make a response."""
+        """Note that the call goes on in a streaming response. Its result is the body, so no rerun can restore it."""
         self.has_returned("async_generator")
         self._outcome.lose_return_value()
 
@@ -265,6 +268,7 @@ class Call(Scope):
             self._hand_over_run()
 
     def _hand_over_run(self) -> None:
+        """Give a saved run to those who wait for its root: `fn.context`, `testing.capture()` and the exporter."""
         run = self._run
         run.key.remove_if_succeeded()
         if self.node.parent is None:

@@ -1,4 +1,4 @@
-"""The time at which calls start and end."""
+"""The clock that gives calls their start and end times."""
 
 import time
 
@@ -16,20 +16,21 @@ class Clock:
         self._offset = 0
 
     def read(self) -> tuple[int, int]:
-        """The time, and the offset that gave it."""
-        wall, ticks = int(time.time() * 1e6), time.perf_counter_ns() // 1000
+        """Return the time in microseconds, and the offset from the monotonic clock that gave it."""
+        wall = int(time.time() * 1e6)
+        ticks = time.perf_counter_ns() // 1000
         offset = self._offset
         if not offset - _STEP < wall - ticks <= offset:
             offset = self._offset = wall - ticks
         return ticks + offset, offset
 
     def read_on(self, offset: int) -> int:
-        """The time, as if the system's clock had not been set since the reading that had this offset."""
+        """Return the time in microseconds, ignoring any setting of the system's clock since `read` gave this offset."""
         latest = self._offset
         return time.perf_counter_ns() // 1000 + (latest if offset < latest < offset + _STEP else offset)
 
     def seconds(self) -> float:
-        """In place of `time.time()`."""
+        """Return Unix time in seconds, like `time.time()`."""
         return self.read()[0] / 1e6
 
 

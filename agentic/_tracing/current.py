@@ -1,4 +1,7 @@
-"""What travels in the OpenTelemetry context beside the span, so that whatever carries one carries all."""
+"""The current call, session and model call. They are kept in the OpenTelemetry context, beside the span.
+
+So whatever carries a span to a task or a thread carries them too.
+"""
 
 import weakref
 from collections.abc import Iterator, Mapping
@@ -26,7 +29,7 @@ _lending = Guard("follow work into a thread or a task")
 
 @dataclass(frozen=True)
 class Session:
-    """An open `session()`: what it marks calls with, and the secrets that were among its arguments."""
+    """An open `session()` block. `marks` has its id, user and metadata; `redactor` knows the secrets among them."""
 
     marks: dict[str, Any]
     redactor: Redactor
@@ -34,16 +37,17 @@ class Session:
 
 @dataclass
 class AskedCall:
-    """A model's tool call that a `Runtime` is about to make. The first tool to start takes it."""
+    """A model's tool call that a `Runtime` is about to run. The first tool that starts takes its id."""
 
     id: str
     node: Context | None = None
 
 
 class NodeRef(weakref.ref[Context]):
-    """How a context holds its node: weakly, as a finished `Task` keeps its context and shouldn't keep the run.
+    """A weak reference to the current node, as a context holds it.
 
-    It has what a run that starts below the node needs, should the node be gone by then.
+    It is weak because a finished `Task` keeps its context, and shouldn't keep the run. Its attributes are what a new
+    run below the node needs, in case the node is gone by then.
     """
 
     __slots__ = ("above", "is_captured", "redactor", "span_id", "trace_id")
@@ -55,26 +59,32 @@ class NodeRef(weakref.ref[Context]):
 
 
 def reference_to(node: Context, above: NodeRef | None = None) -> NodeRef:
+    """Make the reference by which a context holds a node. `above` is the reference to the node's caller."""
     reference = NodeRef(node)
     reference.above = above if node.parent is not None else None
-    reference.trace_id, reference.span_id = node.trace_id, node.span_id
+    reference.trace_id = node.record.trace_id
+    reference.span_id = node.record.span_id
     reference.is_captured = node.capture != "none"
     reference.redactor = node.live.snapshotter.redactor if node.live.snapshotter else None
     return reference
 
 
 def held(ambient: Mapping[str, Any], key: str) -> Any:
-    """The node or the model call of a context. For a node that has left memory, the nearest one above it."""
+    """Return the node or the model call that a context holds under this key, or None.
+
+    For a node that has left memory, it returns the nearest node above.
+    """
     reference = ambient.get(key)
     while reference is not None:
-        if (found := reference()) is not None:
+        found = reference()
+        if found is not None:
             return found
         reference = getattr(reference, "above", None)
     return None
 
 
 def current_context() -> context.Context:
-    """The OpenTelemetry context as it is now, without what a call that has ended had lent to this thread."""
+    """Return the current OpenTelemetry context, without the values of a lease that has ended (see `leases.py`)."""
     ambient = context.get_current()
     if LEASE not in ambient:
         return ambient
@@ -90,7 +100,7 @@ def current_context() -> context.Context:
 
 
 def lasting_context() -> context.Context:
-    """The current context, for work that keeps it even after this thread's lease has ended."""
+    """Return the current context without its lease, for work that keeps the context after this thread's lease ends."""
     ambient = current_context()
     return ambient if ambient.get(LEASE) is None else context.set_value(LEASE, None, ambient)
 
@@ -107,12 +117,14 @@ def is_uncaptured() -> bool:
 
 
 def current_snapshotter() -> Snapshotter:
-    """The running call's; or, outside any, a new one that knows the secrets of the context's session and run."""
-    if (node := current()) is not None and node.live.snapshotter is not None:
+    """Return the running call's snapshotter. Outside any call, make one that knows the context's secrets."""
+    node = current()
+    if node is not None and node.live.snapshotter is not None:
         return node.live.snapshotter
     snapshotter = configuration.settings.new_snapshotter()
     for key in (SESSION, NODE):  # a task may outlive its run
-        if isinstance(known := context.get_value(key), Session | NodeRef) and known.redactor is not None:
+        known = context.get_value(key)
+        if isinstance(known, Session | NodeRef) and known.redactor is not None:
             snapshotter.redactor.inherit(known.redactor)
     return snapshotter
 
@@ -136,7 +148,7 @@ def attached(inner: context.Context) -> Iterator[None]:
 
 @contextmanager
 def attached_as_block(inner: context.Context) -> Iterator[None]:
-    """Like `attached`, and threads that start inside, but outside any call, have the context until the block ends."""
+    """Make a context current for a `with` block, and lend it to the threads that start there outside any call."""
     block = None
     with _lending:
         block = Lender(outer=context.get_current())

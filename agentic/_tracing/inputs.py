@@ -1,6 +1,6 @@
-"""What a tool or a root was given: its arguments, and the data that its callable is bound to.
+"""The digests of a tool's or a root's inputs: its arguments, and the data that its callable is bound to.
 
-A rerun compares these by their digests, and doesn't skip a tool that changed them.
+A rerun compares the digests, and doesn't skip a tool that changed its inputs.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,7 +18,10 @@ _MAX_BOUND_ITEMS = 20_000  # they are read twice for each call of a tool
 
 
 class Inputs:
-    """The inputs of one call. `application` is the top package of its function."""
+    """Makes the digests of one call's inputs, and later tells which inputs the call changed.
+
+    `application` is the top package of the call's function.
+    """
 
     __slots__ = ("_application", "_before", "_bound", "_is_json", "_params", "_snapshotter", "digests")
 
@@ -43,7 +46,9 @@ class Inputs:
             self.digests |= {name: Digest(hash, is_secret=True) for name, hash in self._hashes(self._params).items()}
 
     def read_bound_data(self, digester: Digester) -> None:
-        if self._bound is not None and (values := self._bound()):
+        """Make the digests of the callable's `self`, closure and partial arguments."""
+        values = {} if self._bound is None else self._bound()
+        if values:
             self.digests |= digester.digests(values, self._reader(_MAX_BOUND_ITEMS), self._snapshotter)
 
     def watch_arguments(self) -> None:

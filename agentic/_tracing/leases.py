@@ -1,4 +1,4 @@
-"""A thread's use of a context, which ends when the call or the block that started the thread does."""
+"""Leases: a thread borrows the context of the call or the block that started it, until that call or block ends."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ BLOCK = context.create_key("agentic.innermost_block")
 
 
 class Lender:
-    """A call, a `with` block or a pool job, as the owner of the context that its threads use.
+    """A call, a `with` block or a pool job that lends its context to the threads that it starts.
 
     It takes no lock, so it is safe across a fork.
     """
@@ -28,6 +28,7 @@ class Lender:
         self._leases: set[weakref.ref[Lease]] = set()
 
     def is_open(self) -> bool:
+        """Whether the call or the block is still running."""
         if self._is_closed:
             return False
         if self._call is None:
@@ -36,6 +37,7 @@ class Lender:
         return call is not None and call.status == "running"
 
     def lend(self, values: Context, thread_context: Context | None = None) -> Lease:
+        """Lend these context values to a thread. With `thread_context`, a running thread's context is reused."""
         lease = Lease(self, values, Context() if thread_context is None else thread_context)
         self._leases.add(weakref.ref(lease, self._leases.discard))
         if not self.is_open():
@@ -43,6 +45,7 @@ class Lender:
         return lease
 
     def close(self) -> None:
+        """End every lease."""
         self._is_closed = True
         for reference in self._leases.copy():
             lease = reference()
@@ -51,9 +54,9 @@ class Lender:
 
 
 class Lease:
-    """The values that one thread has been lent.
+    """One thread's borrowed context.
 
-    No thread can detach a context on another. So the thread gets a context of its own, which is changed in place.
+    No thread can detach a context on another thread. So the borrower gets its own, which is emptied in place.
     """
 
     def __init__(self, lender: Lender, values: Context, thread_context: Context) -> None:
@@ -74,7 +77,7 @@ class Lease:
             enclosing.lend(outer, self.context)
 
     def taken_back_from(self, derived: Context) -> Context:
-        """A context that the thread made from its own, without the lent values that it has kept."""
+        """End the lease. Return the context that the thread derived from it, without the borrowed values."""
         self.end()
         own = {key: value for key, value in derived.items() if key != LEASE and value is not self.lent.get(key)}
         return Context({**self.context, **own})
@@ -91,5 +94,5 @@ def open_block(ambient: Context) -> Lender | None:
 
 
 def _replace(target: Context, values: Mapping[str, object]) -> None:
-    """In one step, as another thread may be reading. To OpenTelemetry, a value of None is no value."""
+    """Replace all values of a context in one step, as another thread may be reading it. None counts as no value."""
     dict.update(target, {**dict.fromkeys(target), **values})

@@ -25,9 +25,11 @@ def annotate(**values: Any) -> None:
 
     It never raises, and does nothing outside a run.
     """
-    node = _marked()
-    if node is None or (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
+    node = _node_to_mark()
+    run = run_of(node)
+    if node is None or run is None:
         return
+    snapshotter = node.live.snapshotter or run.snapshotter
     with _annotating:
         snapshots = Snapshot(snapshotter.arguments(values)).members()
         plain = {snapshotter.label(name): decode(fit(each.json(), MAX_TEXT)) for name, each in snapshots.items()}
@@ -35,8 +37,11 @@ def annotate(**values: Any) -> None:
             warn_once("annotations", f"a call keeps {MAX_ANNOTATIONS} annotations; further names are left out")
 
 
-def _marked() -> Node | None:
-    """The current call. If that has left memory, the one above it, unless that would show what it withheld."""
+def _node_to_mark() -> Node | None:
+    """Return the node that takes an annotation or a log line: the current call, or its parent if it has left memory.
+
+    It returns None if the parent would show what the call withheld.
+    """
     node = current()
     return None if node is not None and node.capture != "none" and is_uncaptured() else node
 
@@ -45,18 +50,21 @@ class LogHandler(logging.Handler):
     """Keeps each `logging` record on the call that made it. Records from outside a run are passed over."""
 
     def handle(self, record: logging.LogRecord) -> bool:
-        """As the base class does, but without its lock: a thread that logs may be holding a run's."""
+        """Filter and emit a record, without the base class's lock: a thread that logs may be holding a run's lock."""
         passed: Any = self.filter(record)
         if passed:
             self.emit(passed if isinstance(passed, logging.LogRecord) else record)
         return bool(passed)
 
     def emit(self, record: logging.LogRecord) -> None:
-        node, is_ours = _marked(), str(record.name).partition(".")[0] == logger.name
-        if node is None or is_ours or _is_handling.get():  # formatting may log in turn
+        is_our_own = str(record.name).partition(".")[0] == logger.name
+        if is_our_own or _is_handling.get():  # formatting a record may log in turn
             return
-        if (run := run_of(node)) is None or (snapshotter := node.live.snapshotter) is None:
+        node = _node_to_mark()
+        run = run_of(node)
+        if node is None or run is None:
             return
+        snapshotter = node.live.snapshotter or run.snapshotter
         token = _is_handling.set(True)
         try:
             with _logging:
@@ -64,7 +72,8 @@ class LogHandler(logging.Handler):
                     snapshotter.value(record.args)  # to learn its secrets, whose names the message won't have
                 # A copy, since a formatter leaves its text of the exception on the record, for other handlers to use.
                 message = snapshotter.text(self.format(copy.copy(record)), MAX_TEXT)
-                level, name = snapshotter.label(record.levelname), snapshotter.label(record.name)
+                level = snapshotter.label(record.levelname)
+                name = snapshotter.label(record.name)
                 run.tree.log(node, LogLine(clock.seconds(), level, name, message))
         finally:
             _is_handling.reset(token)

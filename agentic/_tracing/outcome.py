@@ -1,4 +1,4 @@
-"""Records how a call ended: the snapshot of its result, or its exception, and what it takes to give that again."""
+"""Records how a call ended: the snapshot of its result or its exception, and the state that a rerun needs."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _NOT_CAPTURED = Snapshot.of("<not captured>")
 
 
 class Outcome:
-    """The outcome of one call. `result`, `snapshot` and `size` are final once the call has ended."""
+    """Records the result or the error of one call. `result`, `snapshot` and `size` are final once it has ended."""
 
     __slots__ = (
         "_has_return_value",
@@ -49,22 +49,24 @@ class Outcome:
         """Roughly the bytes of the real result."""
 
     def expect_items(self) -> None:
-        """The call has returned a generator, so its result is what that yields."""
+        """Note that the call has returned a generator, so that its result is the items that it yields."""
         self._yields = Yields(self._snapshotter, self._is_secret)
         if not self._is_secret:
             self._items = YieldedItems(self._judge())
 
     def add_item(self, item: Any) -> None:
+        """Add an item that the generator has yielded."""
         if self._yields is not None:
             self._yields.add(item)
         if self._items is not None:
             self._items.add(item)
 
     def lose_return_value(self) -> None:
-        """The generator has returned a value beside its items. That isn't recorded, so the outcome isn't exact."""
+        """Note that the call has a return value beside its items. That isn't recorded, so the outcome isn't exact."""
         self._has_return_value = True
 
     def record_result(self, result: Any, has_raised: bool) -> None:
+        """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""
         snapshotter = self._snapshotter
         walk = snapshotter.walk()
         self.result = result
@@ -89,7 +91,7 @@ class Outcome:
             self._record_state(EXACT)
 
     def record_error(self, error: BaseException, status: Status, owner: Any) -> None:
-        """`owner` is the `self` of a method, whose secrets the message may quote."""
+        """Record the call's exception. `owner` is the `self` of a method, whose secrets the message may quote."""
         node = self._node
         run = self._run
         snapshotter = self._snapshotter
@@ -118,6 +120,7 @@ class Outcome:
         return Judge(self._snapshotter, _tool_limits(self._run.settings) if self._node.live.is_tool else None)
 
     def _record_state(self, error: Judged) -> None:
+        """Store the fidelity of the outcome, and the state that a rerun needs to restore it."""
         node = self._node
         fidelity, state = state_of(self._judged, error, MAX_TOOL_BYTES)
         node.record.fidelity = fidelity
@@ -127,6 +130,7 @@ class Outcome:
 
 
 def _tool_limits(settings: Settings) -> Limits:
+    """Return the limits on a tool's restorable outcome, which are wider than those on a snapshot."""
     given = settings.given
     return Limits(
         size=given.get("max_value_bytes", MAX_TOOL_BYTES),

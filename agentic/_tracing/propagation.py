@@ -1,4 +1,4 @@
-"""Sessions, and traces that cross processes."""
+"""`session()`, which groups calls into a conversation, and `inject()` and `resume()`, for traces across processes."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

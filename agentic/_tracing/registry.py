@@ -22,7 +22,7 @@ class _Entry:
         self._is_shared: bool | None = None
 
     def is_shared(self) -> bool:
-        """Whether something else holds the bare function, as a framework does whose decorator is below ours."""
+        """Whether something else holds the undecorated function, as a framework does whose decorator is below ours."""
         if self._is_shared is None:
             bare = self._bare and self._bare()
             has_more = bare is not None and sys.getrefcount(bare) > _OWN_REFERENCES
@@ -40,6 +40,7 @@ def register(spec: CallSpec, bare: Callable[..., Any]) -> None:
 
 
 def named(name: str) -> Iterator[CallSpec]:
+    """Return the specs of the decorated functions that have this name."""
     return (spec for _, spec in _entries(name))
 
 
@@ -49,13 +50,14 @@ def is_decorated(name: str, argument_names: Collection[str] = ()) -> bool:
 
 
 def is_only_decorated(name: str, argument_names: Collection[str] = ()) -> bool:
-    """As `is_decorated`, and no framework has been given the function without the decorator."""
+    """Whether such a decorated function exists, and no framework holds its undecorated original."""
     return any(spec.takes(argument_names) and not entry.is_shared() for entry, spec in _entries(name))
 
 
 def _entries(name: str) -> Iterator[tuple[_Entry, CallSpec]]:
     for entry in list(_by_name.get(name, ())):
-        if (spec := entry.spec()) is not None:
+        spec = entry.spec()
+        if spec is not None:
             yield entry, spec
 
 

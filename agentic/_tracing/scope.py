@@ -1,12 +1,13 @@
-"""What a traced call and a model call have in common."""
+"""`Scope`: the base class of `Call` and `ModelCall`, which opens and ends their span."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic._otel.provider import ids
-from agentic._otel.to_spans import Writable, nanoseconds
+from agentic._otel.to_spans import Attributes, Writable, nanoseconds
 from agentic._tracing.clock import clock
 from agentic._tracing.run import Run
 from agentic._tracing.tracer import tracer
@@ -28,10 +29,11 @@ _finishing = Guard("record the end of a call")
 
 
 class Scope:
-    """Work in a run that has a span, a context to run in, and one ending. It may end on any thread.
+    """A piece of traced work, with a span and an OpenTelemetry context to run in. It ends once, on any thread.
 
-    An interruption, such as a timeout from a signal handler, can come at any step of the tracer's. So a scope ends
-    in two parts: `_record` reads the application's values and may be cut short, and `_settle` is safe to repeat.
+    An interruption, such as a timeout from a signal handler, can come at any step of the tracer's. So `end` has
+    three parts: `_record` reads the application's values and may be cut short, `_settle` is safe to repeat, and
+    `_report` may be skipped.
     """
 
     __slots__ = ("__weakref__", "_draft", "_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
@@ -40,62 +42,78 @@ class Scope:
         self._run = run
         self._draft: Draft | None = None
         self._pid: int | None = process.pid  # None once it has ended
-        self._handover = Handover(None)
+        self._handover: Handover | None = None  # until the span starts
         self.span: trace.Span = trace.INVALID_SPAN
         now, self._offset = clock.read()
         self._micros = int(start_time * 1e6) if start_time else now
 
     def _open(
-        self, outer: context.Context, name: str, kind: trace.SpanKind, attributes: Any, links: Any = ()
+        self,
+        outer: context.Context,
+        name: str,
+        kind: trace.SpanKind,
+        attributes: Attributes | None,
+        links: Sequence[trace.Link] = (),
     ) -> tuple[int, int, int]:
-        """Start the span. Returns the trace, span and parent ids; the first is 0 if it has to be made up."""
-        self.context = outer
-        run, handover = self._run, Handover(self._run.journal)
+        """Start the span. Returns the ids of the trace, the span and its parent. The first is 0 if there is no span."""
+        run = self._run
+        journal = run.journal
+        handover = Handover(journal)
         trace_id = span_id = parent_id = 0
+        self.context = outer
         with _starting:
             above = trace.get_current_span(outer).get_span_context()
-            offering = context.Context({**outer, HANDOVER: handover}) if run.journal.is_saved else outer
-            span = run.pipeline.tracer.start_span(name, offering, kind, attributes, links, self._micros * 1000)
-            own, trace_id, parent_id = span.get_span_context(), above.trace_id, above.span_id
+            parent_context = context.Context({**outer, HANDOVER: handover}) if journal.is_saved else outer
+            span = run.pipeline.tracer.start_span(name, parent_context, kind, attributes, links, self._micros * 1000)
+            own = span.get_span_context()
+            trace_id = above.trace_id
+            parent_id = above.span_id
             if own.span_id not in (0, parent_id):  # a tracer that does nothing hands back the parent
-                self.span, self.context = span, trace.set_span_in_context(span, outer)
-                trace_id, span_id = own.trace_id, own.span_id
-        self._handover, handover.run = handover, None
-        if run.journal.is_saved and not handover.is_taken:
-            tracer.saver.call_started(run.journal)
+                self.context = trace.set_span_in_context(span, outer)
+                self.span = span
+                trace_id = own.trace_id
+                span_id = own.span_id
+        handover.run = None
+        self._handover = handover
+        if journal.is_saved and not handover.is_taken:  # no processor has seen the span, as when it isn't sampled
+            tracer.saver.call_started(journal)
         return trace_id, span_id or ids.generate_span_id(), parent_id
 
     def _now(self) -> float:
+        """The time in seconds, by the clock that this scope started with."""
         return clock.read_on(self._offset) / 1e6
 
     def _writable(self) -> Writable | None:
-        """Where to describe the work, if anyone would read it. Only others' processors need the SDK's span."""
+        """The span to set attributes on, or None if nobody would read them.
+
+        If only our exporter reads the span, this is a cheaper `Draft` in place of the SDK's span.
+        """
         pipeline = self._run.pipeline
         if not pipeline.is_read_by_us_alone:
             return self.span if self.span.is_recording() else None
-        if (
-            pipeline.forwarder is not None
-            and pipeline.forwarder.queue is not None
-            and self.span is not trace.INVALID_SPAN
-        ):
-            self._draft = Draft() if self.span.get_span_context().trace_flags.sampled else None
+        is_exported = pipeline.forwarder is not None and pipeline.forwarder.queue is not None
+        if is_exported and self.span is not trace.INVALID_SPAN and self.span.get_span_context().trace_flags.sampled:
+            self._draft = Draft()
         return self._draft
 
     def _close(self, end_time: float, is_due: bool) -> None:
         """End the span, which makes the processor save the run if that is due."""
-        self._handover.run, is_heard = self._run.journal if is_due and self._run.journal.is_saved else None, False
+        run = self._run
+        handover = self._handover or Handover(None)
+        handover.run = run.journal if is_due and run.journal.is_saved else None
+        has_reached_processor = False
         with _ending:
             is_recording = self.span.is_recording()
-            if getattr(self.span, "end_time", None) is None:  # else an interrupted attempt has ended it
+            if getattr(self.span, "end_time", None) is None:  # otherwise an interrupted attempt has ended it
                 self.span.end(nanoseconds(end_time))
-            is_heard = is_recording and self._handover.is_taken
-        if (forwarder := self._run.pipeline.forwarder) is not None and hasattr(
-            self.span, "resource"
-        ):  # so it was recorded
-            forwarder.add_own(cast(ReadableSpan, self.span), self._draft, self._run.export_hold)
+            has_reached_processor = is_recording and handover.is_taken
+        forwarder = run.pipeline.forwarder
+        was_recorded = hasattr(self.span, "resource")
+        if forwarder is not None and was_recorded:
+            forwarder.add_own(cast(ReadableSpan, self.span), self._draft, run.export_hold)
         self._draft = None
-        if self._handover.run is not None and not is_heard:
-            tracer.saver.run_ended(self._run.journal)
+        if handover.run is not None and not has_reached_processor:
+            tracer.saver.run_ended(run.journal)
 
     def yielded(self, item: Any) -> None:
         """Record what a generator in this scope has yielded."""
@@ -105,8 +123,12 @@ class Scope:
         """Note that a generator in this scope has run to its own end, and whether it returned a value there."""
 
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
-        """Record the outcome. Only the first ending counts; and none in a forked child, as the call is its parent's."""
-        pid, self._pid = self._pid, None
+        """End the work with its result or its error.
+
+        Only the first call counts. In a forked child none does, since the work belongs to the parent process.
+        """
+        pid = self._pid
+        self._pid = None
         if pid != process.pid:
             return
         try:
@@ -123,6 +145,7 @@ class Scope:
 
     @property
     def is_open(self) -> bool:
+        """Whether the work has yet to end."""
         return self._pid is not None
 
     def _record(self, result: Any, error: BaseException | None) -> None:
@@ -138,6 +161,7 @@ class Scope:
         raise NotImplementedError
 
     def _status(self, error: BaseException | None) -> Status:
+        """The status that this exception, or None, gives the work."""
         if error is None:
             return "success"
         kind = type(error)

@@ -38,8 +38,8 @@ class _Refused(ValueError):
 
 
 @dataclass
-class _Rated:
-    """What is known here of the root that a later score is for."""
+class _RatedRun:
+    """The run that a later score is for, as far as this process knows its root."""
 
     trace_id: str
     span_id: str = ""
@@ -63,21 +63,23 @@ def score(name: str, value: float | bool | str, comment: str | None = None, trac
     with _scoring:
         node = current()
         try:
-            made, trace_id = _checked(name, value, comment, current_snapshotter()), _trace_id(trace_id)
+            rating = _checked(name, value, comment, current_snapshotter())
+            trace_id = _trace_id(trace_id)
         except _Refused as refusal:
             process.count_losses(1)
             warn_once(f"score {refusal}", f"a score was left out: {refusal}")
             return
         if is_uncaptured():
-            made = replace(made, comment="")
+            rating = replace(rating, comment="")
         if node is not None and node.trace_id == trace_id:
-            _rate_own_run(node, made)
+            _rate_own_run(node, rating)
         else:
             pipeline = tracer.pipeline()
-            _rate_later(_look_up(trace_id, pipeline), made, pipeline)
+            _rate_later(_look_up(trace_id, pipeline), rating, pipeline)
 
 
 def _checked(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> Score:
+    """Make a masked `Score` of the arguments of `score()`, or raise `_Refused`."""
     if not (isinstance(name, str) and name):
         raise _Refused("its name must be a string that isn't empty")
     text = "" if comment is None else snapshotter.text(str(comment), MAX_TEXT)
@@ -96,8 +98,10 @@ def _checked(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> S
 
 
 def _trace_id(given: object) -> str:
+    """Return the given trace id in lower case, or that of the current run if none is given."""
     if given is None:
-        if not isinstance(reference := context.get_value(NODE), NodeRef):  # which outlasts a run that has left memory
+        reference = context.get_value(NODE)  # it outlasts a run that has left memory
+        if not isinstance(reference, NodeRef):
             raise _Refused("no run is current, so it needs a trace_id")
         return reference.trace_id
     if not (isinstance(given, str) and _TRACE_ID.fullmatch(given.lower())):
@@ -105,52 +109,59 @@ def _trace_id(given: object) -> str:
     return given.lower()
 
 
-def _rate_own_run(node: Node, made: Score) -> None:
-    """The root takes it, unless that has ended, is full, or belongs to the process that this one was forked from."""
-    root, run = [node, *node.ancestors()][-1], run_of(node)
-    if run is None or not run.tree.score(made):
-        rated = _Rated(
+def _rate_own_run(node: Node, rating: Score) -> None:
+    """Add a score to the root of a live node's run. If the root can't take it any more, save it as a later score."""
+    root = [node, *node.ancestors()][-1]
+    run = run_of(node)
+    if run is None or not run.tree.score(rating):
+        rated = _RatedRun(
             root.trace_id, root.span_id, root.end_time, root.capture or "all", run.export_hold if run else None
         )
-        _rate_later(rated, made, run.pipeline if run else tracer.pipeline())
+        _rate_later(rated, rating, run.pipeline if run else tracer.pipeline())
 
 
-def _look_up(trace_id: str, pipeline: Pipeline) -> _Rated:
+def _look_up(trace_id: str, pipeline: Pipeline) -> _RatedRun:
+    """Find what the log folder says about the run with this trace id."""
     first = None if pipeline.on_root else log_folder.first_of_trace(os.fspath(pipeline.settings.log_dir), trace_id)
     if first is None or first.run is None:
-        return _Rated(trace_id)
-    capture: Capture = "none" if not first.captured else "all" if first.run.capture == "all" else "files"
-    return _Rated(trace_id, first.span_id, first.end_time, capture)
+        return _RatedRun(trace_id)
+    capture: Capture = "all" if first.run.capture == "all" else "files"
+    if not first.captured:
+        capture = "none"
+    return _RatedRun(trace_id, first.span_id, first.end_time, capture)
 
 
-def _rate_later(rated: _Rated, made: Score, pipeline: Pipeline) -> None:
-    settings, bare = pipeline.settings, replace(made, comment="")
+def _rate_later(rated: _RatedRun, rating: Score, pipeline: Pipeline) -> None:
+    """Save and export a score for a run that has ended."""
+    settings = pipeline.settings
+    without_comment = replace(rating, comment="")
     captures = {rated.capture, settings.capture}
     if settings.save != "never" and pipeline.on_root is None:
         is_saved = False
         with _saving:
             folder = os.fspath(settings.log_dir)
-            size = scores.append(folder, rated.trace_id, bare if "none" in captures else made)
+            size = scores.append(folder, rated.trace_id, without_comment if "none" in captures else rating)
             is_saved = True
             if settings.max_log_bytes is not None:
                 retention.saved(folder, size, settings.max_log_bytes)
         if not is_saved:
             process.count_losses(1)
-    _export(rated, made if captures == {"all"} else bare, pipeline)
+    _export(rated, rating if captures == {"all"} else without_comment, pipeline)
 
 
-def _export(rated: _Rated, made: Score, pipeline: Pipeline) -> None:
-    """As a span of no length in the run's trace, since the root's has gone, and many backends take nothing else."""
+def _export(rated: _RatedRun, rating: Score, pipeline: Pipeline) -> None:
+    """Export a later score as a span of no length in the run's trace. The root's span has gone by then."""
     parent_id = int(rated.span_id, 16) if rated.span_id else ids.generate_span_id()
     parent = trace.SpanContext(int(rated.trace_id, 16), parent_id, True, trace.TraceFlags(trace.TraceFlags.SAMPLED))
     above = trace.set_span_in_context(trace.NonRecordingSpan(parent), context.Context())
     # At the run's end if that is known, or a score of the next day would stretch the trace's timeline over a day.
-    moment = to_spans.nanoseconds(rated.end_time or made.time)
-    span = pipeline.tracer.start_span(f"score {made.name}", above, start_time=moment)
+    moment = to_spans.nanoseconds(rated.end_time or rating.time)
+    span = pipeline.tracer.start_span(f"score {rating.name}", above, start_time=moment)
     is_recording = span.is_recording()
-    to_spans.describe_later_score(span, made, pipeline.settings.max_attribute_bytes)
+    to_spans.describe_later_score(span, rating, pipeline.settings.max_attribute_bytes)
     span.end(moment)
-    if is_recording and (forwarder := pipeline.forwarder) is not None and forwarder.queue is not None:
+    forwarder = pipeline.forwarder
+    if is_recording and forwarder is not None and forwarder.queue is not None:
         forwarder.add_own(cast(ReadableSpan, span), None, rated.hold)
         forwarder.queue.send_soon()
     tracer.flush_if_due(pipeline)

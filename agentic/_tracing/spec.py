@@ -1,4 +1,4 @@
-"""The decorator's options, each declared once, and what they make of a call."""
+"""The decorator's options, and `CallSpec`, which holds them with the function's name and docstring."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, TypedDict, cast, get_args
@@ -11,7 +11,7 @@ from agentic._values.libraries import top_package
 
 
 class StepOptions(TypedDict, total=False):
-    """Each option with its type, its default and its check. `agentic_function` says what they mean."""
+    """The options of `step()`, each with its type, its default and its check. `agentic_function` explains them."""
 
     render: Annotated[Render, "summary", check.one_of(RENDERS)]
     summarize: Annotated[dict[str, Any] | None, None, check_summarize]
@@ -23,7 +23,7 @@ class StepOptions(TypedDict, total=False):
 
 
 class CallOptions(StepOptions, total=False):
-    """A function's name is an option too, where a step's is its first argument."""
+    """The options of `agentic_function`: those of a step, and `name`."""
 
     name: Annotated[str | None, None, check.call_name]
 
@@ -32,7 +32,7 @@ DECLARED = {name: hint.__metadata__ for name, hint in CallOptions.__annotations_
 
 
 def checked_options(given: Mapping[str, Any], taker: str = "agentic_function") -> CallOptions:
-    """All the options, with the defaults filled in."""
+    """Check the given options and fill in the defaults. `taker` names the function in an error."""
     for name in given.keys() - DECLARED:
         raise TypeError(f"{taker} has no option {name!r}. The options are {', '.join(DECLARED)}")
     options = {name: accept(name, given.get(name, default)) for name, (default, accept) in DECLARED.items()}
@@ -40,13 +40,16 @@ def checked_options(given: Mapping[str, Any], taker: str = "agentic_function") -
 
 
 class CallSpec:
-    """What is the same for every call of one function. It needs no callable, and never changes."""
+    """The facts that are the same for every call of one decorated function, worked out once at decoration."""
 
     def __init__(
         self, name: str, doc: str, code: Code | None, options: CallOptions, parameters: frozenset[str] | None = None
     ) -> None:
         self._parameters = parameters  # None if it takes any
-        self.name, self.doc, self.code, self.options = name, doc, code, options
+        self.name = name
+        self.doc = doc
+        self.code = code
+        self.options = options
         self.application = top_package(code[0]) if code else ""
         """The top package of the function's module."""
         self.query = Query(**(options["summarize"] or {}))
@@ -56,4 +59,5 @@ class CallSpec:
         self.attributes = to_spans.constants(options["kind"], code)
 
     def takes(self, argument_names: Collection[str]) -> bool:
+        """Whether the function accepts arguments of these names."""
         return self._parameters is None or self._parameters.issuperset(argument_names)

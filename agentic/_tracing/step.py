@@ -25,7 +25,7 @@ _beginning = Guard("trace a step")
 
 
 def block() -> None:
-    """What an interceptor is shown as a step's function. Nothing can stand in for it, as a block can't be skipped."""
+    """Stands for a step's function when a replay or a recovery is asked about the step. A block can't be skipped."""
 
 
 class step:
@@ -42,7 +42,9 @@ class step:
             raise TypeError(f"step takes a name, not a {type(name).__name__}. For a function, use agentic_function")
         if not isinstance(params, Mapping | None):
             raise TypeError(f"a step's params must be a dict, not a {type(params).__name__}")
-        self._name, self._params, self._options = name, params or {}, checked_options(options, "step")
+        self._name = name
+        self._params = params or {}
+        self._options = checked_options(options, "step")
         self._code = _location(sys._getframe(1))  # noqa: SLF001
         self._call: Call | None = None
 
@@ -59,7 +61,8 @@ class step:
         return await async_wait(self._begin(is_async=True))
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
-        call, self._call = self._call, None
+        call = self._call
+        self._call = None
         if call is not None:
             try:
                 _leave(call.context, self._outer, self._token)
@@ -74,6 +77,7 @@ class step:
         self.__exit__(kind, error, frames)
 
     def _begin(self, is_async: bool) -> Waiting[Context]:
+        """Start the call, make it current, and return its node."""
         if self._call is not None:
             raise RuntimeError("this step is open already. Call agentic.step() for each block")
         outer = context.get_current()
@@ -82,7 +86,8 @@ class step:
             call = None
             with _beginning:
                 params = {str(name): value for name, value in self._params.items()}
-                spec = CallSpec(_usable(self._name, params, self._options["redact"]), "", self._code, self._options)
+                name = _usable_name(self._name, params, self._options["redact"])
+                spec = CallSpec(name, "", self._code, self._options)
                 call = Call(spec, params, None, lambda root: None, begun=begun)
             if call is None:  # the block just runs
                 return Context(name=self._name)
@@ -100,23 +105,29 @@ class step:
         return call.node
 
 
-def _usable(name: str, params: dict[str, Any], redact: Sequence[str]) -> str:
-    """A step's name is often made from data, so it is masked and mended where a decorator's would be refused."""
+def _usable_name(name: str, params: dict[str, Any], redact: Sequence[str]) -> str:
+    """Return a step's name masked and made printable. Such a name often comes from data, so it isn't refused."""
     snapshotter = current_snapshotter().with_names(redact)
     # This teaches it any secret that the name has from the params.
     snapshotter.arguments({key: value for key, value in params.items() if type(value) is str and value in name})
     name = snapshotter.label(name).replace("/", "_")
-    return (name if name.isprintable() else "".join(each if each.isprintable() else " " for each in name)) or "step"
+    if not name.isprintable():
+        name = "".join(character if character.isprintable() else " " for character in name)
+    return name or "step"
 
 
 def _location(frame: FrameType) -> Code:
+    """Return the qualified function name, the file and the line of a frame."""
     function = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
     name = f"{frame.f_globals.get('__name__', '')}.{function}"
     return encodable(name), encodable(frame.f_code.co_filename), frame.f_lineno
 
 
 def _leave(inner: context.Context, outer: context.Context, token: Token[context.Context]) -> None:
-    """Stop being the current call. A generator may end its block in any task, and in the midst of any other code."""
+    """Make a step's context no longer current.
+
+    A generator may end its `with` block in any task, and in the middle of any other code.
+    """
     now = context.get_current()
     is_where_it_began = now is inner
     if now.get(NODE) is inner[NODE]:

@@ -1,4 +1,4 @@
-"""The state of this process's tracing, and the two public functions that act on it."""
+"""`Tracer`, which holds the state of tracing for the whole process, and the public `configure()` and `flush()`."""
 
 import time
 import weakref
@@ -30,7 +30,7 @@ P = ParamSpec("P")
 
 @dataclass(eq=False)
 class _Capture:
-    """One `capture()` block."""
+    """One open `testing.capture()` block: where its runs and spans go, and the settings to restore after it."""
 
     tracer: trace.Tracer
     on_root: Callable[[Context], None]
@@ -39,7 +39,7 @@ class _Capture:
 
 
 class _Tap(SpanProcessor):
-    """Hands each ended span to a function."""
+    """A span processor that passes each ended span to a function."""
 
     def __init__(self, take: Callable[[ReadableSpan], None]) -> None:
         self._take = take
@@ -52,7 +52,7 @@ class _Tap(SpanProcessor):
 
 
 class Tracer:
-    """There is one in a process. It owns the settings, the providers, and the open captures and replays."""
+    """The state of tracing in this process: providers, and open captures, replays and recoveries."""
 
     def __init__(self) -> None:
         self.saver = RunProcessor()
@@ -63,15 +63,16 @@ class Tracer:
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
     def pipeline(self) -> Pipeline:
-        """For a run that starts now."""
+        """Return the settings, the provider and the exporter for a run that starts now."""
         process.notice_fork()
         concurrency.install()
-        if self._captures.open and (captures := self._captures.candidates()):
+        captures = self._captures.candidates() if self._captures.open else []
+        if captures:
             return Pipeline(configuration.settings, captures[-1].tracer, on_root=captures[-1].on_root)
         return self._providers.pipeline(configuration.settings)
 
     def start_run(self, name: str, caller: NodeRef | None) -> Run:
-        """A new run for a root of this name. It knows the secrets of the run in which the root was called."""
+        """Make the run for a new root call. It knows the secrets of the run in which the root was called, if any."""
         run = Run(self.pipeline())
         for interceptor in self.interceptors_of(None):
             interceptor.run_begins(run, name)
@@ -80,12 +81,16 @@ class Tracer:
         return run
 
     def interceptors_of(self, run: Run | None) -> list[Any]:
-        """Those that may answer a call of this run, from here. If there are several, none knows whose it is."""
+        """Return the active replays or recoveries that may answer a call of this run.
+
+        If there are several, as on a thread outside all their blocks, the call can't be told to be any one's.
+        """
         if run is not None and run.interceptor is not None:
             return [run.interceptor]
         return self.interceptors.candidates() if self.interceptors.open else []
 
     def use(self, settings: Settings) -> None:
+        """Put these settings in force, from the next run on."""
         configuration.use(settings)
 
     @contextmanager
@@ -93,11 +98,11 @@ class Tracer:
         """Hand runs and spans to these functions in place of files and collectors; then restore the settings."""
         provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, id_generator=ids)
         provider.add_span_processor(_Tap(on_span))
-        theirs = configuration.settings.tracer_provider or trace.get_tracer_provider()
-        if isinstance(theirs, TracerProvider) and theirs not in self._tapped:
-            self._providers.observe(theirs)
-            theirs.add_span_processor(_Tap(self._capture_span))
-            self._tapped.add(theirs)
+        application_provider = configuration.settings.tracer_provider or trace.get_tracer_provider()
+        if isinstance(application_provider, TracerProvider) and application_provider not in self._tapped:
+            self._providers.observe(application_provider)
+            application_provider.add_span_processor(_Tap(self._capture_span))
+            self._tapped.add(application_provider)
         block = _Capture(provider.get_tracer(SCOPE), on_root, on_span, configuration.settings)
         with self._captures.enter(block):
             try:
@@ -114,20 +119,22 @@ class Tracer:
             block.on_span(span)
 
     def flush(self, timeout: float) -> bool:
+        """Wait for files and spans, as `agentic.flush()` describes."""
         deadline = time.monotonic() + timeout
         done = process.flush(timeout)
         lost = process.take_losses() or self._providers.failed_to_connect()
         return self._providers.flush_joined(deadline, wait_for_earlier=True) and done and not lost
 
     def flush_if_due(self, pipeline: Pipeline) -> None:
-        """After a run or a later score: flush if the settings ask for that, or if no exit hook will."""
-        if (is_last_chance := process.has_no_exit_hook()) or pipeline.settings.flush_on_root:
+        """Flush after a run or a later score, if `flush_on_root` is set or the process runs no exit hooks."""
+        is_last_chance = process.has_no_exit_hook()
+        if is_last_chance or pipeline.settings.flush_on_root:
             self.flush_healthy()
             if is_last_chance:
                 process.put_aside()
 
     def flush_healthy(self) -> None:
-        """A flush at the end of a run. A collector that is known to be failing isn't waited for."""
+        """Wait briefly for files and spans, but not for a collector that is known to be failing."""
         process.flush_healthy()
         self._providers.flush_joined(time.monotonic() + PATIENCE, wait_for_earlier=False)
 
@@ -151,6 +158,7 @@ class _Arguments(Settings):
 
 
 def _typed_as(model: Callable[P, object]) -> Callable[[Callable[..., None]], Callable[P, None]]:
+    """Return a decorator that gives a function the parameters of `model`, for type checkers only."""
     return lambda function: function
 
 

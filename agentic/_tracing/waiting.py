@@ -1,4 +1,4 @@
-"""Work that may have to wait, written once for threads and for event loops."""
+"""Runs work that may have to pause, on a thread or on an event loop, so that the work is written only once."""
 
 import time
 from collections.abc import AsyncGenerator, Generator, Iterable
@@ -12,6 +12,7 @@ _TRACER_FRAME = True
 
 
 def wait(work: Waiting[T]) -> T:
+    """Run the work on this thread, sleeping at each pause, and return its result."""
     with closing(work):
         while True:
             try:
@@ -22,6 +23,7 @@ def wait(work: Waiting[T]) -> T:
 
 
 async def async_wait(work: Waiting[T]) -> T:
+    """Run the work on the event loop, sleeping at each pause, and return its result."""
     import asyncio
 
     with closing(work):
@@ -34,7 +36,7 @@ async def async_wait(work: Waiting[T]) -> T:
 
 
 def paced(items: Iterable[T | float]) -> Generator[T, None, None]:
-    """The items, with a pause in the place of each number."""
+    """Yield the items. A float among them is no item, but the seconds to sleep."""
     for item in items:
         if isinstance(item, float):
             time.sleep(item)
@@ -43,6 +45,7 @@ def paced(items: Iterable[T | float]) -> Generator[T, None, None]:
 
 
 async def async_paced(items: Iterable[T | float]) -> AsyncGenerator[T, None]:
+    """Yield the items on the event loop. A float among them is no item, but the seconds to sleep."""
     import asyncio
 
     for item in items:

@@ -1,4 +1,4 @@
-"""What a run can be found by: the users and the metadata of its sessions, and its calls' annotations."""
+"""A run's labels, by which `agentic ls` filters: its sessions' users and metadata, and its calls' annotations."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ _MAX_TEXT = 200
 
 
 class Labels(msgspec.Struct, omit_defaults=True):
-    """Those of a whole run, with each name's distinct values."""
+    """The labels of a whole run, with the distinct values under each name."""
 
     users: list[str] = []
     metadata: dict[str, list[Label]] = {}
@@ -28,21 +28,27 @@ class LabelSet:
 
     def __init__(self, limit: float = MAX_LISTED) -> None:
         self._found: dict[tuple[str, str, type, Label], None] = {}  # the type is there since `True == 1`
-        self._limit, self._is_cut = limit, False
+        self._limit = limit
+        self._is_cut = False
         self._session: object = None
 
     def add_session(self, session: dict[str, Any]) -> None:
-        if session is not self._session:
-            self._session = session
-            if isinstance(user := session.get("user"), str):
-                self._add("users", "", user)
-            if isinstance(metadata := session.get("metadata"), dict):
-                self._add_all("metadata", metadata)
+        """Add a session's user and metadata."""
+        if session is self._session:
+            return
+        self._session = session
+        user = session.get("user")
+        if isinstance(user, str):
+            self._add("users", "", user)
+        metadata = session.get("metadata")
+        if isinstance(metadata, dict):
+            self._add_all("metadata", metadata)
 
     def add_annotations(self, annotations: Mapping[str, Any]) -> None:
         self._add_all("annotations", annotations)
 
     def labels(self) -> Labels:
+        """Return the labels that have been collected so far."""
         labels = Labels(is_cut=self._is_cut)
         for group, name, _, value in list(self._found):
             if group == "users":
@@ -52,9 +58,10 @@ class LabelSet:
         return labels
 
     def _add_all(self, group: str, values: Mapping[str, Any]) -> None:
-        """A list counts as each of its items. Objects and long texts are no labels."""
+        """Add named values to a group. A list counts as each of its items. Objects and long texts are left out."""
         for name, value in values.items():
-            for item in value if isinstance(value, list) else [value]:
+            items = value if isinstance(value, list) else [value]
+            for item in items:
                 is_long = isinstance(item, str) and len(item) > _MAX_TEXT
                 if not (is_long or isinstance(item, list | dict)):
                     self._add(group, name, item)

@@ -1,4 +1,4 @@
-"""What an application adds to a call by hand: annotations, log lines and scores."""
+"""Marks: the annotations, log lines and scores that an application adds to a call."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -8,7 +8,9 @@ import msgspec
 from agentic._values import Count, Snapshotter, decode, encode
 
 # With an exception's event and a session's attributes, these stay within the 128 of each that a span keeps.
-MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES = 32, 100, 25
+MAX_ANNOTATIONS = 32
+MAX_LOGS = 100
+MAX_SCORES = 25
 
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
 
@@ -22,6 +24,7 @@ class LogLine(msgspec.Struct, frozen=True):
     message: str
 
     def size(self) -> int:
+        """Return roughly how much memory the line takes."""
         return len(self.message) + 200
 
 
@@ -34,12 +37,16 @@ class Score(msgspec.Struct, frozen=True):
     time: Time
 
     def masked(self, mask: Callable[[str], str]) -> "Score":
+        """Return a copy with `mask` applied to each text."""
         value = mask(self.value) if isinstance(self.value, str) else self.value
         return Score(mask(self.name), value, mask(self.comment), self.time)
 
 
 class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Those of one call. A change makes a new one, so any thread may read it. Only a root has scores."""
+    """The annotations, log lines and scores of one call. Only a root has scores.
+
+    A change makes a new object, so any thread may read one.
+    """
 
     annotations: dict[str, Any] = {}
     logs: list[LogLine] = []
@@ -48,15 +55,15 @@ class Marks(msgspec.Struct, frozen=True, omit_defaults=True):
     """How many lines came before those in `logs`."""
 
     def log_bytes(self) -> int:
-        """Roughly what its lines take in memory."""
+        """Return roughly how much memory the log lines take."""
         return sum(line.size() for line in self.logs)
 
     def without_values(self) -> "Marks":
-        """What is left for those who get none of a call's values: the scores, without their comments."""
+        """Return the marks for an output that gets no values: only the scores, without their comments."""
         return Marks(scores=[msgspec.structs.replace(score, comment="") for score in self.scores])
 
     def masked(self, snapshotter: Snapshotter) -> "Marks":
-        """Less the secrets that have become known since they were made. Their names may be made from data too."""
+        """Return the marks without the secrets learnt since. Names are masked too, as they may be data."""
         mask = snapshotter.redactor.mask_known
         annotations = decode(snapshotter.remask(encode(self.annotations)))
         logs = [LogLine(line.time, line.level, mask(line.logger), mask(line.message)) for line in self.logs]
@@ -67,5 +74,5 @@ NO_MARKS = Marks()
 
 
 def latest(scores: list[Score]) -> dict[str, float | bool | str]:
-    """The value that counts for each name."""
+    """Return the latest value of each score, by name."""
     return {score.name: score.value for score in scores}

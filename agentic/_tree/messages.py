@@ -33,7 +33,7 @@ _digests: dict[tuple[int, int], tuple[int, str]] = {}  # a conversation sends it
 
 @dataclass(kw_only=True)
 class Prompt:
-    """What a model is asked, before it is masked."""
+    """A request to a model in the provider-neutral form, before it is masked."""
 
     model: str = ""
     system: list[Part] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Prompt:
 
 @dataclass(kw_only=True)
 class Answer:
-    """What a model has answered so far, before it is masked."""
+    """A model's answer so far in the provider-neutral form, before it is masked."""
 
     output: list[Message] = field(default_factory=list)
     """A message for each choice."""
@@ -66,6 +66,7 @@ class Answer:
 
     @property
     def text(self) -> str:
+        """The text of the first choice."""
         return text_of(self.output[0]["parts"]) if self.output else ""
 
 
@@ -77,6 +78,7 @@ class WholeReply(Reply):
 
 
 def whole_reply(text: str, answer: Answer) -> WholeReply:
+    """Make the `Reply` that a provider's `Runtime` returns for an answer."""
     message = answer.output[0] if answer.output else {}
     calls = [
         {name: part.get(name) for name in ("id", "name", "arguments")}
@@ -87,6 +89,7 @@ def whole_reply(text: str, answer: Answer) -> WholeReply:
 
 
 def message_of(reply: Reply) -> Message:
+    """Return a `Runtime`'s reply as an assistant's message."""
     if isinstance(reply, WholeReply) and reply.message:
         return reply.message
     parts = [text_part(reply.text)] if reply.text else []
@@ -100,16 +103,17 @@ def text_part(text: str) -> Part:
 
 
 def text_of(parts: list[Part]) -> str:
+    """Return the text parts joined together."""
     return "".join(str(part.get("content", "")) for part in parts if part.get("type") == "text")
 
 
 def tool_call_part(id: str | None, name: str | None, arguments: Any) -> Part:
-    """Arguments that come as JSON text are parsed, so that a secret among them is known by its name."""
+    """Make the part for a tool call. JSON text is parsed, so that a secret among the arguments is known by its name."""
     return {"type": "tool_call", "id": id, "name": name, "arguments": parsed_arguments(arguments)}
 
 
 def parsed_arguments(arguments: Any) -> Any:
-    """The value of a JSON text. Anything else, such as a text that was cut short, stays as it is."""
+    """Parse JSON text. Anything else, such as a text that was cut short, is returned as it is."""
     try:
         return msgspec.json.decode(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError, msgspec.DecodeError):
@@ -118,13 +122,15 @@ def parsed_arguments(arguments: Any) -> Any:
 
 
 def media_part(modality: str, mime_type: str | None, encoded: str) -> Part:
-    """Inline media, given in either alphabet of base64, as its type, size and hash."""
+    """Make the part for inline media in base64. It keeps only the type, the size and a hash."""
     key = (len(encoded), hash(encoded))
-    if (known := _digests.get(key)) is None:
+    known = _digests.get(key)
+    if known is None:
         if len(_digests) >= _MAX_DIGESTS:
             _digests.clear()
         known = _digests[key] = _size_and_digest(encoded)
-    return {"type": "media", "modality": modality, "mime_type": mime_type, "size": known[0], "sha256": known[1]}
+    size, digest = known
+    return {"type": "media", "modality": modality, "mime_type": mime_type, "size": size, "sha256": digest}
 
 
 def _size_and_digest(encoded: str) -> tuple[int, str]:
@@ -137,7 +143,7 @@ def _size_and_digest(encoded: str) -> tuple[int, str]:
 
 
 def url_part(modality: str, url: str) -> Part:
-    """A link; or, for a `data:` URL, the media in it."""
+    """Make the part for a link, or for the media in a `data:` URL."""
     if not url.startswith("data:"):
         return {"type": "uri", "modality": modality, "uri": url}
     head, _, encoded = url.partition(",")
@@ -149,4 +155,5 @@ def url_part(modality: str, url: str) -> Part:
 
 
 def with_more_extra(part: Part, extra: dict[str, Any]) -> Part:
+    """Return the part with these fields added to its `extra`."""
     return {**part, "extra": {**part.get("extra", {}), **extra}} if extra else part

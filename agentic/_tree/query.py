@@ -1,4 +1,4 @@
-"""Which nodes a summary is asked to show."""
+"""`Query`: the arguments of `summarize()`, which say which nodes a summary shows."""
 
 import fnmatch
 import re
@@ -25,6 +25,7 @@ class Patterns:
         self._starts = [pattern.partition("*")[:2] for pattern in patterns]
 
     def match(self, path: str) -> bool:
+        """Whether any of the patterns matches the path."""
         return self._match(path) is not None
 
     def reach_below(self, path: str) -> bool:
@@ -40,7 +41,7 @@ class Query:
     depth: int = -1
     siblings: int = -1
     level: str | None = None
-    include: Any = None
+    include: Any = None  # these three are lists of texts at first, and `Patterns` once checked
     exclude: Any = None
     branch: Any = None
     max_tokens: int | None = None
@@ -66,7 +67,7 @@ class Query:
 
 
 def check_summarize(name: str, option: Any) -> Any:
-    """The check of the decorator's `summarize`."""
+    """Check the decorator's `summarize` option, and return it."""
     keys = [field.name for field in fields(Query)]
     if not isinstance(option, dict | None):
         raise TypeError(f"{name} must be a dict with any of the keys {', '.join(keys)}")

@@ -36,7 +36,10 @@ class ToolCall:
         return all(is_alike(asked[name], given[name]) for name in asked.keys() & given)
 
     def dispatch_in(self, given: dict[str, Any]) -> Dispatch | None:
-        """How a function's arguments hold this call, if they do. A whole conversation doesn't count."""
+        """Return how a dispatching function's arguments hold this tool call, or None if they don't.
+
+        A whole conversation that contains the call doesn't count.
+        """
         values = list(given.values())
         if self._is_spelt_out(values, given):
             return "one"
@@ -49,7 +52,7 @@ class ToolCall:
         return None
 
     def _is_spelt_out(self, values: list[Any], given: dict[str, Any]) -> bool:
-        """As in `dispatch(name, arguments)` and `dispatch(name, **arguments)`."""
+        """Whether the arguments spell this call out, as in `dispatch(name, args)` or `dispatch(name, **args)`."""
         if self.name not in values:
             return False
         asked = self.named_arguments
@@ -83,7 +86,10 @@ def tool_calls_in(output: list[Any]) -> list[ToolCall]:
 
 
 class AskedTools:
-    """The latest tool calls of a live run's replies. A race between threads costs at most an id."""
+    """The tool calls that a live run's models have lately asked for, until a decorated function takes each.
+
+    It has no lock: a race between threads costs at most an id.
+    """
 
     __slots__ = ("_asked", "has_any")
 
@@ -104,7 +110,7 @@ class AskedTools:
         return calls
 
     def take(self, name: str, args: Snapshot) -> ToolCall | None:
-        """The earliest call with this name and these arguments. No later function gets it."""
+        """Take and return the earliest tool call with this name and these arguments, or None if there is none."""
         named = {key: call for key, call in list(self._asked.items()) if call is not None and call.name == name}
         given = args.value() if named else {}
         for exactly in (True, False):
@@ -115,7 +121,7 @@ class AskedTools:
         return None
 
     def may_be_answered_by(self, name: str, args: Snapshot) -> bool:
-        """Whether a function has the name of a call that none has taken, or is handed such a call."""
+        """Whether a function may be running a waiting tool call: it has the same name, or is handed the call."""
         waiting = [call for call in list(self._asked.values()) if call is not None]
         if not waiting:
             return False
@@ -130,7 +136,7 @@ class AskedTools:
 
 
 def without_histories(given: dict[str, Any]) -> dict[str, Any]:
-    """A function's arguments, less those that are a conversation. That is seen at its first message."""
+    """Return a function's arguments without those that are a conversation."""
     return {
         name: value
         for name, value in given.items()
@@ -139,10 +145,12 @@ def without_histories(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _objects_in(value: Any, levels: int) -> Iterator[dict[str, Any]]:
+    """Yield the dicts in a value, down to so many levels."""
     if isinstance(value, dict):
         yield value
     if levels and isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
+        members = value.values() if isinstance(value, dict) else value
+        for member in members:
             yield from _objects_in(member, levels - 1)
 
 
@@ -151,7 +159,7 @@ def _is_message_of_a_history(members: dict[str, Any]) -> bool:
 
 
 def _may_be_converted(asked: Any, given: Any) -> bool:
-    """A framework makes a number of "5", `Colour.RED` of "red", and a model with its defaults of an object."""
+    """Whether a framework may have made `given` of `asked`, as it makes 5 of "5" and `Colour.RED` of "red"."""
     if asked == given or isinstance(asked, dict | list):
         return True
     return str(given).lower().rpartition(".")[2] == str(asked).lower() or str(given).startswith(f"{asked}.")

@@ -1,4 +1,4 @@
-"""What a model call returns and costs."""
+"""`Usage`, the tokens and cost of model calls, and `Reply`, by which a `Runtime`'s function reports them."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Usage:
 
 
 def total(first: Usage | None, second: Usage | None) -> Usage | None:
-    """A sum in which None is no call at all, and so doesn't make the cost unknown."""
+    """Add two usages. None means that there was no call, and so doesn't make the cost unknown."""
     return first + second if first is not None and second is not None else first or second
 
 

@@ -14,7 +14,7 @@ _GO_BETWEENS = ("agentic._tracing.concurrency.", "asyncio.tasks", "asyncio.taskg
 
 
 def starting_module() -> str:
-    """The module whose code is starting a thread or a task right now."""
+    """Return the module whose code is starting a thread or a task right now."""
     frame: types.FrameType | None = sys._getframe()  # noqa: SLF001
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
@@ -37,7 +37,7 @@ def modules_of(code: object, arguments: Iterable[object] = ()) -> list[str]:
 
 
 def _module_of(value: Any) -> str | None:
-    """None for a value that is no function and no coroutine."""
+    """Return the module of a function or a coroutine, or None for any other value."""
     kind = type(value)
     if kind is functools.partial:
         return _module_of(value.func)

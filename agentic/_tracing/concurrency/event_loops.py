@@ -37,6 +37,7 @@ def _running_tools() -> list[Node]:
 
 
 def _create_task(create: Callable[..., Any], loop: AbstractEventLoop, /, *args: Any, **kwargs: Any) -> Any:
+    """Hook for `loop.create_task`: note the task on the running tools."""
     tools = _running_tools()
     if not tools:
         return create(*args, **kwargs)
@@ -50,7 +51,10 @@ def _create_task(create: Callable[..., Any], loop: AbstractEventLoop, /, *args: 
 
 
 def _call_from_thread(schedule: Callable[..., Any], loop: AbstractEventLoop, /, *args: Any, **kwargs: Any) -> Any:
-    """`run_coroutine_threadsafe` makes its task later, perhaps after the tool has ended. Its future stands for that."""
+    """Hook for `loop.call_soon_threadsafe`: note the future of a `run_coroutine_threadsafe` on the running tools.
+
+    Its task is made later, perhaps after the tool has ended.
+    """
     tools = _running_tools()
     if tools and args and authors.modules_of(args[0])[0] == "asyncio.tasks":
         with following:
@@ -79,6 +83,7 @@ class _Callback:
 
 
 def _set_timer(schedule: Callable[..., Any], loop: AbstractEventLoop, /, *args: Any, **kwargs: Any) -> Any:
+    """Hook for the loop's timers: note a timer that runs the application's code on the running tools."""
     tools = _running_tools()
     is_work = False
     if tools and len(args) >= 2:

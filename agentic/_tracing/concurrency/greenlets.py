@@ -25,7 +25,7 @@ def hook_thread_pool(pool_class: type) -> None:
 
 
 def _spawned(greenlet: Any) -> None:
-    """gevent calls this in the greenlet that is starting another."""
+    """Lend the context to a new greenlet, and note it on the running tools. It runs in the starting greenlet."""
     ambient = current_context()
     if not background.is_ours(ambient):
         return

@@ -52,18 +52,20 @@ def give_to_thread(give: Callable[..., Any], pool: object, /, *args: Any, **kwar
     if ambient is not None:
         if args:
             args = (functools.partial(_run_job, ambient, args[0]), *args[1:])
-        for name in _FUNCTION_ARGUMENTS if takes_options else ():
-            if kwargs.get(name) is not None:
+        for name in _FUNCTION_ARGUMENTS:
+            if takes_options and kwargs.get(name) is not None:
                 kwargs[name] = functools.partial(_run_job, ambient, kwargs[name])
     return give(*args, **kwargs)
 
 
 def _run_job(given: Context, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a pool's job in the context in which it was submitted."""
     with attached_as_block(given):
         return function(*args, **kwargs)
 
 
 def _submit_to_thread(submit: Callable[..., Future[Any]], executor: Executor, /, *args: Any, **kwargs: Any) -> Any:
+    """Hook for `ThreadPoolExecutor.submit`: carry the context to the job, and note the job on the running tools."""
     # An `InterpreterPoolExecutor` is a `ThreadPoolExecutor` that pickles its jobs.
     if not any(base.__module__ == "concurrent.futures.interpreter" for base in type(executor).__mro__):
         submit = functools.partial(give_to_thread, submit, executor)
@@ -71,6 +73,7 @@ def _submit_to_thread(submit: Callable[..., Future[Any]], executor: Executor, /,
 
 
 def _submit(submit: Callable[..., Future[Any]], executor: Executor, /, *args: Any, **kwargs: Any) -> Any:
+    """Hook for `Executor.submit`: note the job on the running tools."""
     future = submit(*args, **kwargs)
     with following:
         tools = background.running_tools()
@@ -80,6 +83,7 @@ def _submit(submit: Callable[..., Future[Any]], executor: Executor, /, *args: An
 
 
 def _make_result(initialize: Callable[..., None], result: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Hook for a `multiprocessing` pool's new result: note its job on the running tools."""
     initialize(*args, **kwargs)
     with following:
         ready = vars(result)["_event"]  # the result itself may be dropped while its job runs
@@ -87,6 +91,7 @@ def _make_result(initialize: Callable[..., None], result: Any, /, *args: Any, **
 
 
 def _make_iterator(initialize: Callable[..., None], iterator: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Hook for a `multiprocessing` pool's new iterator: note its jobs on the running tools."""
     initialize(*args, **kwargs)
     with following:
         unfinished = vars(iterator)["_cache"]

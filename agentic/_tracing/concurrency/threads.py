@@ -27,6 +27,7 @@ def hook_threads(thread_class: type) -> None:
 
 
 def _start(start: Callable[..., Any], thread: threading.Thread, /, *args: Any, **kwargs: Any) -> Any:
+    """Hook for `Thread.start`: lend the context to the new thread, and note the thread on the running tools."""
     is_ours = False
     with following:
         ambient = current_context()
@@ -90,7 +91,7 @@ def _has_ended(thread: threading.Thread) -> bool:
 
 
 def _serves_everyone(thread: threading.Thread) -> bool:
-    """Whether it is a pool's thread or our own, and so belongs to no call."""
+    """Whether a thread is a pool's worker or our own, and so belongs to no call."""
     target = getattr(thread, "_target", None)
     module = type(thread).__module__ if target is None else authors.modules_of(target)[0]
     is_our_own = module.startswith(("agentic.", "agentic_exporters.")) and thread.name.startswith("agentic-")
@@ -99,6 +100,7 @@ def _serves_everyone(thread: threading.Thread) -> bool:
 
 
 def _modules_of(thread: threading.Thread) -> list[str]:
+    """Return the modules whose code starts a thread or runs in it."""
     members = vars(thread)
     if isinstance(thread, threading.Timer):
         code = authors.modules_of(thread.function, _listed(thread.args))
@@ -108,5 +110,5 @@ def _modules_of(thread: threading.Thread) -> list[str]:
 
 
 def _listed(arguments: object) -> list[object]:
-    """Any iterable will do as a thread's arguments, and reading an iterator would use it up."""
+    """Return a thread's arguments if they are a tuple or a list. Reading any other iterable might use it up."""
     return list(arguments) if isinstance(arguments, tuple | list) else []
