@@ -6,7 +6,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import msgspec
@@ -20,16 +20,18 @@ from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current, held, reference_to
 from agentic._tracing.ending import EndingOnError
-from agentic._tracing.model_call import ModelCall, current_model_call, recording
+from agentic._tracing.model_call import RuntimeCall, WireCall, current_model_call, recording
+from agentic._tracing.reconcile import WireObservation
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
-from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter, decode
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
+"""The streams that are recorded as model calls and still open, so that they can be ended at exit."""
 
 
 class HTTPError(Exception):
@@ -47,7 +49,7 @@ class ReplyError(Exception):
 
 @dataclass
 class Sent:
-    """A POST, as its client describes it. The names of `headers` are in lower case."""
+    """A POST request, as its HTTP client describes it. The names of `headers` are in lower case."""
 
     url: str
     headers: Mapping[str, str]
@@ -56,7 +58,7 @@ class Sent:
 
 @dataclass(frozen=True)
 class _Endpoint:
-    """What a URL says of the model behind it. `keys` are those in its query."""
+    """What a URL says of the model API behind it."""
 
     api: Api
     path: str
@@ -64,83 +66,109 @@ class _Endpoint:
     host: str
     port: int | None
     keys: list[str]
+    """The API keys in the URL's query."""
+
+
+@dataclass(frozen=True)
+class _Ending:
+    """How an exchange ended: with an error, with the whole body read, or with neither."""
+
+    error: BaseException | None
+    is_complete: bool
 
 
 @functools.lru_cache(256)
 def _endpoint(url: str) -> _Endpoint | None:
+    """Return the model API that a URL belongs to, or None if it belongs to none that we can read."""
     parts = urlsplit(url)
-    path, host = unquote(parts.path), parts.hostname or ""
-    if (api := next((api for api in APIS if api.serves(path)), None)) is None:
+    path = unquote(parts.path)
+    host = parts.hostname or ""
+    api = next((api for api in APIS if api.serves(path)), None)
+    if api is None:
         return None
     port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
     return _Endpoint(api, path, provider_of(api, host), host, port, parse_qs(parts.query).get("key", []))
 
 
 def is_from_sdk(headers: Mapping[str, str]) -> bool:
+    """Whether a request has the headers that the model providers' SDKs add."""
     return "x-stainless-lang" in headers or "google-genai-sdk" in headers.get("x-goog-api-client", "")
 
 
 def begin(sent: Sent, begun: list[Scope] | None = None) -> Exchange | None:
-    """None unless this request of an SDK's asks a model. `Call` explains `begun`."""
-    if (endpoint := _endpoint(sent.url)) is None:
+    """Start to record an SDK's request, or return None if it doesn't ask a model. `Call` explains `begun`."""
+    endpoint = _endpoint(sent.url)
+    if endpoint is None:
         return None
+    runtime_call = None
     outer = current_model_call()
-    if outer is not None and not (outer.is_open and outer.caller is current()):
-        outer = None
-    if outer is not None and outer.call.source == "sdk":  # a transport may send through a client too
-        return None
+    if outer is not None and outer.is_open and outer.caller is current():
+        if not isinstance(outer, RuntimeCall):
+            return None  # the request is being recorded already: its transport sends through a client too
+        runtime_call = outer
     try:
         body = decode(sent.body)
-    except (msgspec.DecodeError, UnicodeDecodeError):  # the program has compressed it, for one
-        return Exchange(endpoint, Prompt(), sent, outer, begun)
+    except (msgspec.DecodeError, UnicodeDecodeError):  # such as a body that the program has compressed
+        return Exchange(endpoint, Prompt(), sent, runtime_call, begun)
     try:
         prompt = endpoint.api.read_request(endpoint.path, body)
     except ValueError:  # another service with such a path, whose SDK has the same generator
         raise_if_interruption()
         return None
-    return Exchange(endpoint, prompt, sent, outer, begun)
+    return Exchange(endpoint, prompt, sent, runtime_call, begun)
 
 
 class Exchange:
-    """The client's hook tells it what arrives, on any thread. Only interruptions leave its methods.
+    """One HTTP request to a model, and its response.
 
-    Inside a `Runtime`'s call it only listens, until it is known whether it is that call or an earlier attempt.
+    The client's hook reports what arrives, on any thread. Only interruptions leave these methods.
+    Inside a `Runtime`'s call the exchange is a `HeldRequest`: it only listens, until it is known to need a record.
     """
 
     def __init__(
-        self, endpoint: _Endpoint, prompt: Prompt, sent: Sent, runtime_call: ModelCall | None, begun: list[Scope] | None
+        self,
+        endpoint: _Endpoint,
+        prompt: Prompt,
+        sent: Sent,
+        runtime_call: RuntimeCall | None,
+        begun: list[Scope] | None,
     ) -> None:
         self._begun = [] if begun is None else begun
-        self._endpoint, self._api, self._prompt, self._headers = endpoint, endpoint.api, prompt, sent.headers
-        self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider)
-        self._call.model, self._call.chunk_sizes = prompt.model, [] if prompt.is_stream else None
+        self._endpoint = endpoint
+        self._api = endpoint.api
+        self._prompt = prompt
+        self._headers = sent.headers
+        self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider, model=prompt.model)
+        self._call.chunk_sizes = [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
         self._body = bodies.Body(endpoint.api)
         self._status = 0
-        self._ending: list[BaseException | None] = []  # empty until it has ended
-        self._once = threading.Lock()
-        self._is_complete = False
-        self._final: bodies.Reading | None = None
-        self._scope: ModelCall | None = None
+        self._first_ending = threading.Lock()  # the first `end()` takes it, and it is never released
+        self._ending: _Ending | None = None
+        self._final_reading: bodies.Reading | None = None
+        self._scope: WireCall | None = None
         self._root: Call | None = None
         self._hides_request = runtime_call is not None and runtime_call.hides_request
         self.context = context.get_current()
-        """What to send the request in."""
+        """The OpenTelemetry context in which to send the request."""
         if runtime_call is None:
-            self._begin_run()
-            self.record_apart()
+            self._find_or_start_run()
+            self.start_own_call()
         else:
             self._learn_keys(runtime_call.snapshotter)
-            runtime_call.adopt(self)
+            runtime_call.hold(self)
 
     def question(self) -> Question:
+        """Return the request in the form in which a replay or a recovery is asked to answer it."""
         return Question(held(self.context, NODE), self._call, self._prompt)
 
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
+        """Note the response's status, and how to decompress the body that will follow."""
         self._status = status
         self._body = bodies.Body(self._api, decompress, is_reply=status < 300)
 
     def received(self, chunk: bytes) -> None:
+        """Add a chunk of the response's body."""
         call = self._call
         if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
             call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
@@ -153,48 +181,51 @@ class Exchange:
                     self._scope.commit_so_far()
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
-        """Only the first ending counts. With no error and not complete, the program has stopped reading."""
+        """End the exchange, once. With no error and not complete, the program has stopped reading."""
         with EndingOnError(self._begun):
-            if self._once.acquire(blocking=False):
-                self._is_complete, self._call.end_time = is_complete, max(clock.seconds(), self._call.start_time)
-                self._ending.append(None if isinstance(error, GeneratorExit) else error)
-                self._close()
+            if self._first_ending.acquire(blocking=False):
+                self._call.end_time = max(clock.seconds(), self._call.start_time)
+                self._ending = _Ending(None if isinstance(error, GeneratorExit) else error, is_complete)
+                self._close(self._ending)
 
-    def record_apart(self) -> None:
-        """Become a model call of the current node."""
+    def start_own_call(self) -> None:
+        """Record the request as a model call of its own."""
         with recording:
-            scope = ModelCall(self._call, self._describe, self.context, self._begun)
+            scope = WireCall(self._call, self._describe, self.context, self._begun)
             scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
-            self._scope, self.context = scope, scope.context
+            self._scope = scope
+            self.context = scope.context
             if self._prompt.is_stream:
                 unfinished.add(self)
-        if self._ending:
-            self._close()
+        if self._ending is not None:
+            self._close(self._ending)
 
-    def merge_into(self, call: ModelCall) -> None:
-        """Tell a `Runtime`'s call, as it ends, what it came to on the wire."""
-        call.set_server(self._endpoint.host, self._endpoint.port)
-        call.follow(lambda: self._read().answer)
-        call.call.reused = self._call.reused
-        if not call.call.api:
-            call.call.api = self._api.name
-            call.call.provider = self._call.provider if call.call.provider == "custom" else call.call.provider
-            settings = self._prompt.settings
-            if options := call.call.settings:  # a replay sends no request, so it has only these to compare
-                settings = {**settings, RUNTIME_OPTIONS: options}
-            call.add_prompt(replace(self._prompt, settings=settings))
+    def observation(self) -> WireObservation:
+        """Return what has gone over the wire so far."""
+        return WireObservation(
+            api=self._api.name,
+            provider=self._endpoint.provider,
+            host=self._endpoint.host,
+            port=self._endpoint.port,
+            prompt=self._prompt,
+            answer=self._read().answer,
+            reused=self._call.reused,
+        )
 
-    def _begin_run(self) -> None:
-        """A request that no running call is above is a run of its own."""
+    def _find_or_start_run(self) -> None:
+        """Put the request below the running call. If there is none, the request is a run of its own."""
         node = current()
-        if node is None or (run := run_of(node)) is None or run.tree.parent_for(node) is None:
+        run = run_of(node)
+        parent = None if node is None or run is None else run.tree.parent_for(node)
+        if parent is None:
             self._root = Call(_root_spec(self._api.name), {}, None, lambda root: None, begun=self._begun)
             self.context = self._root.context
-        elif (parent := run.tree.parent_for(node)) is not None and parent is not node:  # the node has left memory
+        elif parent is not node:  # the node has left memory
             self.context = context.set_value(NODE, reference_to(parent))
 
     def _describe(self, snapshotter: Snapshotter) -> dict[str, str]:
+        """Take the snapshots of the request."""
         self._learn_keys(snapshotter)
         if self._hides_request:
             return {}
@@ -203,27 +234,29 @@ class Exchange:
         return description.snapshots
 
     def _learn_keys(self, snapshotter: Snapshotter) -> None:
-        """They aren't recorded, but a server's error may quote one. A local server's is often a plain word."""
+        """Teach the run the request's API keys. They aren't recorded, but a server's error may quote one."""
         keys = [value.removeprefix("Bearer ") for name, value in self._headers.items() if snapshotter.names[name]]
         for key in keys + self._endpoint.keys:
+            # A local server's key is often a plain word, which mustn't be masked wherever it occurs.
             if len(key) >= 20 or (len(key) >= 8 and any(map(str.isdigit, key))):
                 snapshotter.redactor.learn(key)
 
     def _read(self) -> bodies.Reading:
-        if self._final is not None:
-            return self._final
-        reading = bodies.Reading(Answer())
-        if self._ending:
+        """Parse the body so far. Once the exchange has ended, the result is kept."""
+        if self._final_reading is not None:
+            return self._final_reading
+        has_ended = self._ending is not None
+        if has_ended:
             self._body.close()
-        if self._status < 300:
-            reading = self._body.read()
-        if self._ending:
-            self._final = reading
+        reading = self._body.read() if self._status < 300 else bodies.Reading(Answer())
+        if has_ended:
+            self._final_reading = reading
         return reading
 
-    def _failure(self) -> BaseException | None:
-        if self._ending[0] is not None:
-            return self._ending[0]
+    def _failure(self, ending: _Ending) -> BaseException | None:
+        """Return the error to record, or None if the request succeeded."""
+        if ending.error is not None:
+            return ending.error
         if self._status >= 300:
             error = HTTPError(f"{self._status} {self._body.text()}".strip())
             error.status_code = self._status
@@ -233,23 +266,29 @@ class Exchange:
             return ReplyError("the reply is too long to keep, and only part of it is recorded")
         if reading.answer.error:
             return ReplyError(reading.answer.error)
-        if self._is_complete and not reading.is_readable:
+        if ending.is_complete and not reading.is_readable:
             return ReplyError(f"not a reply in the format {self._api.name}: {self._body.text()}")
-        if self._is_complete and not reading.has_ended:
+        if ending.is_complete and not reading.has_ended:
             return ReplyError("the stream ended before the reply was complete")
         return None
 
-    def _close(self) -> None:
-        scope, error, text = self._scope, self._ending[0], None
+    def _close(self, ending: _Ending) -> None:
+        """End the exchange's own model call and its own root, if it has them."""
+        scope = self._scope
+        error = ending.error
+        text = None
         if scope is not None:
             with recording:
-                error, text = self._failure(), self._read().answer.text
-                scope.is_drained = self._read().has_ended
+                error = self._failure(ending)
+                reading = self._read()
+                text = reading.answer.text
+                if reading.has_ended:
+                    scope.exhausted()
                 if self._call.chunk_sizes is not None:
-                    self._call.chunk_sizes = self._read().sizes
+                    self._call.chunk_sizes = reading.sizes
             scope.end(None, error)
             self._scope = None
-            self._body = bodies.Body(self._api)
+            self._body = bodies.Body(self._api)  # frees the bytes
             unfinished.discard(self)
         if self._root is not None:
             self._root.end(None if error else text, error)
@@ -258,4 +297,5 @@ class Exchange:
 
 @functools.cache
 def _root_spec(name: str) -> CallSpec:
+    """Return the spec of the root that stands above a request made outside any decorated function."""
     return CallSpec(name, "", None, checked_options({}))

@@ -12,7 +12,7 @@ from agentic._runtime.hidden import set_hidden_digest
 from agentic._runtime.intercept import Answering, Interceptor, Question
 from agentic._runtime.request import Request
 from agentic._tracing.ending import EndingOnError
-from agentic._tracing.model_call import ModelCall, recording
+from agentic._tracing.model_call import RuntimeCall, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
@@ -44,7 +44,7 @@ class Dispatch:
     def __init__(self, request: Request, provider: str, source: Source) -> None:
         self._request, self._provider, self._source = request, provider, source
         self._interceptors: list[Interceptor] = []
-        self._scope: ModelCall | None = None  # None if it can't be traced, in which case the model is just called
+        self._scope: RuntimeCall | None = None  # None if it can't be traced, in which case the model is just called
         self._begun: list[Scope] = []
         self.reply = _NO_REPLY
         """What has been said of the reply. A stream's text isn't in it."""
@@ -83,16 +83,16 @@ class Dispatch:
             scope, pieces = self._begin(is_stream=True), self._async_pieces()
             return pieces if scope is None else proxies.AsyncGenerator(pieces, scope)
 
-    def _begin(self, is_stream: bool = False) -> ModelCall | None:
+    def _begin(self, is_stream: bool = False) -> RuntimeCall | None:
         request = self._request
         with recording:
             self._interceptors = tracer.interceptors_of(run_of(request.node))
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.turn = request.turn
             call.chunk_sizes = [] if is_stream else None
-            self._scope = ModelCall(call, functools.partial(self._describe, call), get_current(), self._begun)
-            self._scope.hides_request = request.has_withheld_values()
-            self._scope.tool_secrets = request.tool_secrets
+            describe = functools.partial(self._describe, call)
+            hides_request = request.has_withheld_values()
+            self._scope = RuntimeCall(call, describe, get_current(), self._begun, hides_request, request.tool_secrets)
         return self._scope
 
     def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> dict[str, str]:
@@ -132,8 +132,6 @@ class Dispatch:
             for piece in pieces:
                 if text := self._take(piece):
                     yield text
-        if self._scope is not None:
-            self._scope.is_drained = True
 
     async def _async_pieces(self) -> AsyncGenerator[str, None]:
         answering = await async_wait(self._intercept()) if self._interceptors else None
@@ -142,8 +140,6 @@ class Dispatch:
             async for piece in Owned(source):
                 if text := self._take(piece):
                     yield text
-        if self._scope is not None:
-            self._scope.is_drained = True
 
     def _take(self, piece: str | Reply) -> str:
         if not isinstance(piece, Reply):

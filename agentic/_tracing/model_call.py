@@ -1,4 +1,8 @@
-"""One call of a model: its `chat` span, and its record on the calling node."""
+"""A model call in progress: its `chat` span, and its record on the calling node.
+
+A `RuntimeCall` is made by a `Runtime`, and a `WireCall` is an HTTP request that `instrument()` sees.
+Both collect observations while they run. When they end, they record what `reconcile()` decides.
+"""
 
 from __future__ import annotations
 
@@ -12,251 +16,207 @@ from opentelemetry import context, trace
 
 from agentic._otel import to_spans
 from agentic._tracing import conversation, registry
-from agentic._tracing.current import MODEL_CALL, NODE, SESSION, held
+from agentic._tracing.current import MODEL_CALL, NODE, SESSION, Session, held
 from agentic._tracing.prices import priced
+from agentic._tracing.reconcile import (
+    InnerRequest,
+    InnerRuntimeCall,
+    Inside,
+    TokensCountedInside,
+    WireObservation,
+    is_split,
+    model_names,
+    reconcile,
+)
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
-from agentic._tree.llm_call import MAX_CHUNKS, LLMCall
-from agentic._tree.messages import Answer, Prompt, message_of
+from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
+from agentic._tree.messages import Answer, Prompt
 from agentic._tree.node import Live, Node
 from agentic._tree.record import CallRecord
-from agentic._tree.usage import Reply, Usage, total
+from agentic._tree.usage import Reply, Usage
 from agentic._values import Snapshotter, Yields, decode, encode
 from agentic_exporters.support.guard import Guard
 
-_NOTHING = Usage(cost=0.0)
 recording = Guard("record a model call")
 Describe = Callable[[Snapshotter], dict[str, str]]
-"""Takes the snapshots of a request."""
+"""A function that takes the snapshots of a request: JSON, by the name of a field of `LLMCall`."""
 
-
-class InnerRequest(Protocol):
-    """A request that an SDK makes inside a `Runtime`'s call."""
-
-    def record_apart(self) -> None:
-        """Be a model call of your own."""
-
-    def merge_into(self, call: ModelCall) -> None:
-        """Tell the `Runtime`'s call what went over the wire."""
+_UNOBSERVED = reconcile()
 
 
 def current_model_call() -> ModelCall | None:
-    """The model call in progress, for a provider to tell it what won't be in the reply."""
+    """Return the model call in progress, or None outside one."""
     return cast("ModelCall | None", held(context.get_current(), MODEL_CALL))
 
 
 class ModelCall(Scope):
     """One call of a model that is in progress. It starts now, unless its record has a `start_time` already.
 
-    `ambient` is the OpenTelemetry context in which it is made. `begun` is as for a `Call`.
+    Args:
+        call: the record to fill in.
+        describe: takes the snapshots of the request.
+        ambient: the OpenTelemetry context in which the call is made.
+        begun: as for a `Call`. This constructor may end the call, so a subclass sets its own fields first.
     """
 
-    def __init__(self, call: LLMCall, describe: Describe, ambient: Any, begun: list[Scope] | None = None) -> None:
-        run = run_of(caller := held(ambient, NODE))
-        self.caller: Node | None = caller if run else None
-        super().__init__(run := run or Run(tracer.pipeline(), is_whole=False), call.start_time)
-        self._node = node = self.caller or _stand_in(run)
+    hides_request = False
+    """Whether the model is sent values that must stay out of files."""
+    _tool_secrets: conversation.ToolSecrets = {}  # noqa: RUF012
+    _enclosing_library = ""
+    _latest_reply: Reply | None = None
+
+    def __init__(self, call: LLMCall, describe: Describe, ambient: context.Context, begun: list[Scope]) -> None:
+        caller: Node | None = held(ambient, NODE)
+        run = run_of(caller)
+        if run is None:
+            caller = None
+            run = Run(tracer.pipeline(), is_whole=False)
+        super().__init__(run, call.start_time)
+        self.call = call
+        self.caller = caller
+        """The node of the decorated call that makes this call, if there is one."""
+        self._node = node = caller or _placeholder_node(run)
+        self._outer: ModelCall | None = held(ambient, MODEL_CALL)
+        self._session = cast("Session | None", ambient.get(SESSION))
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
-        self._session = ambient.get(SESSION)
         if self._session is not None and node.session is not self._session.marks:
             snapshotter.redactor.inherit(self._session.redactor)
-        self.outer: ModelCall | None = held(ambient, MODEL_CALL)
-        self._chunks = Yields(snapshotter) if call.chunk_sizes is not None and call.source == "runtime" else None
-        self._reply: Reply | None = None
-        self._has_reply = False
-        self._get_answer: Callable[[], Answer] | None = None
-        self._request: InnerRequest | None = None
-        self.is_counted_below = self.has_delegated = self.is_drained = False
-        self.has_inner_calls = False
-        """This `Runtime`'s call has made several requests that were answered, so each is a call of its own."""
-        self.hides_request = False
-        """What goes to the model has values in it that must stay out of files."""
-        self.tool_secrets: conversation.ToolSecrets = {}
-        self.observed: list[LLMCall] = []
-        """What other instrumentation reports from inside this call."""
-        self.spans_taken: dict[str, set[str]] = {}
 
-        self.call = call
-        call.model, call.start_time = snapshotter.label(call.model), self._micros / 1e6
-        if self.outer is not None and self.outer.caller is self.caller:
-            call.within = self.outer.call.within or self.outer.call.span_id
+        self._get_answer: Callable[[], Answer] | None = None
+        self._inside: list[Inside] = []
+        self._reconciled = _UNOBSERVED
+        self._is_exhausted = False
+        self._is_reply_recorded = False
+
+        call.model = snapshotter.label(call.model)
+        call.start_time = self._micros / 1e6
+        if self._outer is not None and self._outer.caller is caller:
+            call.within = self._outer.call.within or self._outer.call.span_id
         with recording:
             run.describe_model_call(node, call, describe(snapshotter))
-        self._enclosing = tracer.other_spans.cover(ambient, call) if call.source == "sdk" else None
         name, attributes = to_spans.chat_opening(call)
         _, span_id, parent_id = self._open(ambient, name, trace.SpanKind.CLIENT, attributes)
-        call.span_id, call.parent_span_id = f"{span_id:016x}", f"{parent_id:016x}" if parent_id else node.span_id
-        self.context = context.Context(
-            {**self.context, MODEL_CALL: weakref.ref(self), NODE: ambient.get(NODE) if self.caller else None}
-        )
+        call.span_id = f"{span_id:016x}"
+        call.parent_span_id = f"{parent_id:016x}" if parent_id else node.span_id
+        node_reference = ambient.get(NODE) if caller else None
+        self.context = context.Context({**self.context, MODEL_CALL: weakref.ref(self), NODE: node_reference})
         try:
             run.tree.add_model_call(node, call)
-            if begun is not None:
-                begun.append(self)
+            begun.append(self)
         except BaseException as error:
-            if any(each is call for each in node.llm_calls):
+            if any(added is call for added in node.llm_calls):
                 self.end(None, error)
             raise
 
-    def count_below(self) -> None:
-        """Something inside this call has counted its tokens on the tree already."""
-        each: ModelCall | None = self
-        while each is not None:
-            each.is_counted_below, each = True, each.outer
+    # While the call runs
 
-    def set_server(self, host: str, port: int | None) -> None:
-        self.call.server_address, self.call.server_port = self.snapshotter.label(host), port
-
-    def add_prompt(self, prompt: Prompt) -> None:
-        """Add the request as it was sent. A response format, messages and tools that the `Runtime` had stay."""
-        prompt = dataclasses.replace(prompt, response_format=None)
-        if self.call.turn:
-            prompt = dataclasses.replace(prompt, messages=[], tools=[])
-        if not self.hides_request:
-            self._run.describe_model_call(self._node, self.call, conversation.of_prompt(self.snapshotter, prompt))
+    def observe(self, observation: Inside) -> None:
+        """Keep something that was observed inside this call, for `reconcile()`. Any thread may call this."""
+        self._inside.append(observation)
 
     def follow(self, get_answer: Callable[[], Answer]) -> None:
-        """Take the answer from this function, however the call ends."""
+        """Take the provider's answer from this function, however the call ends."""
         self._get_answer = get_answer
         if self.call.chunk_sizes is not None:
             self._run.open_streams[self.call.span_id] = weakref.ref(self)
 
-    def adopt(self, request: InnerRequest) -> None:
-        """A request inside a `Runtime`'s call is that call, if any before it were failed attempts."""
-        earlier, self._request = self._request, request
-        if earlier is not None:
-            earlier.record_apart()
+    def set_server(self, host: str, port: int | None) -> None:
+        self.call.server_address = self.snapshotter.label(host)
+        self.call.server_port = port
 
-    def reported(self, reply: Reply) -> None:
-        """What a stream has said of itself so far. Its counts are cumulative."""
-        self._reply = reply
-        with recording:
-            self._note_chunk()
-
-    def yielded(self, item: Any) -> None:
-        sizes = self.call.chunk_sizes
-        with recording:
-            self._note_chunk()
-            if sizes is not None and len(sizes) < MAX_CHUNKS:
-                sizes.append(len(item))
-            if self._chunks is not None:
-                self._chunks.add(item)
+    def exhausted(self, has_value: bool = False) -> None:
+        """Note that the answer was read to its end, so that a stream doesn't count as abandoned."""
+        self._is_exhausted = True
 
     def record_so_far(self) -> None:
         """Record what has come of a stream that is still open."""
         if self.is_open and self._get_answer is not None:
             with recording:
-                content = conversation.of_answer(self.snapshotter, self._get_answer(), self.tool_secrets)
-                self._run.describe_model_call(self._node, self.call, content, is_lasting=False)
-                self._note_tool_calls(content.get("output", "[]"))
+                snapshots = conversation.of_answer(self.snapshotter, self._get_answer(), self._tool_secrets)
+                self._run.describe_model_call(self._node, self.call, snapshots, is_lasting=False)
+                self._note_tool_calls(snapshots.get("output", "[]"))
                 self._run.tree.touch(self._node)
 
-    @property
-    def is_durable(self) -> bool:
-        return self._run.journal.is_durable
+    # The ending. `Scope.end` calls `_record`, `_settle` and `_report` in order.
 
-    def commit_so_far(self) -> None:
-        """Put in the journal what has come of a stream that is still open."""
-        self.record_so_far()
-        self._run.journal.commit()
-
-    def _note_chunk(self) -> None:
-        call = self.call
-        if call.first_chunk_ms is None and call.chunk_sizes is not None:
-            call.first_chunk_ms = round((self._now() - call.start_time) * 1000, 3)
-
-    def _record(self, result: Any, error: BaseException | None) -> None:
+    def _record(self, result: object, error: BaseException | None) -> None:
         call = self.call
         call.end_time = call.end_time or self._now()
-        status, answer = self._status(error), Answer()
+        status = self._status(error)
+        wire = None
         with recording:
-            answer = self._answer(result if isinstance(result, Reply) else self._reply)
+            wire = self._take_wire_answer()
         with recording:
-            self._record_reply(result, answer, status == "success")
-        self._has_reply = True
+            reply = result if isinstance(result, Reply) else self._latest_reply
+            self._reconciled = reconcile(reply, wire, tuple(self._inside), self._enclosing_library, bool(call.reused))
+        with recording:
+            self._record_answer(result, status == "success")
+        self._is_reply_recorded = True
         if error is not None and status != "success":
             with recording:
                 call.error, call.error_type = self.snapshotter.error(error)
                 code = vars(error).get("status_code")
                 call.http_status = code if type(code) is int else None
         with recording:
-            self._record_usage(answer)
+            self._record_usage()
+            if self._outer is not None:
+                self._outer.observe(self._as_seen_from(self._outer))
+                if self._reconciled.has_tokens_inside:
+                    self._outer.observe(TokensCountedInside())
 
     def _settle(self, error: BaseException | None) -> None:
-        call, run = self.call, self._run
+        call = self.call
+        run = self._run
         call.end_time = call.end_time or self._now()
         # A reply whose recording was interrupted has reached neither the record nor the application.
-        status = self._status(error) if self._has_reply or error is not None else "cancelled"
+        status = self._status(error) if self._is_reply_recorded or error is not None else "cancelled"
         run.open_streams.pop(call.span_id, None)
         is_due = run.tree.finish_model_call(self._node, call, status, run.is_replay)
         if run.journal.is_durable:
             run.journal.commit(is_due)
         with recording:
-            if (span := self._writable()) is not None:
-                marks, limit = self._session and self._session.marks, run.settings.max_attribute_bytes
-                to_spans.describe_chat(span, self._node, call, marks, limit, self._is_ours() and not self._enclosing)
+            span = self._writable()
+            if span is not None:
+                marks = None if self._session is None else self._session.marks
+                limit = run.settings.max_attribute_bytes
+                to_spans.describe_chat(span, self._node, call, marks, limit, self._reconciled.reports_on_span)
         self._close(call.end_time, is_due)
 
     def _report(self) -> None:
-        call, run = self.call, self._run
+        run = self._run
         with recording:
-            run.memory.hold_model_call(self._node, call)
+            run.memory.hold_model_call(self._node, self.call)
             run.memory.limit_model_calls(self._node)
-        # OpenTelemetry's instrumentations measure what they trace. An SDK's own spans come with no metrics.
-        if run.meters is not None and self._is_ours() and not (self._enclosing or "").startswith("opentelemetry."):
-            run.meters.chat(call)
+        if run.meters is not None and self._reconciled.reports_metrics:
+            run.meters.chat(self.call)
 
-    def _is_ours(self) -> bool:
-        """Whether its tokens were spent now, and nothing else reports them."""
-        if self.is_counted_below or self.call.reused or self.call.usage is _NOTHING:
-            return False
-        return not any(each.usage for each in self.observed)
+    def _take_wire_answer(self) -> Answer | None:
+        """Return the answer that the call has followed, if any, and let go of the response that it came from."""
+        get_answer = self._get_answer
+        self._get_answer = None
+        return None if get_answer is None else get_answer()
 
-    def _answer(self, reply: Reply | None) -> Answer:
-        """What came over the wire, if that is known, with what the `Runtime` itself says of it."""
-        request, self._request = self._request, None
-        if request is not None and self.has_inner_calls:
-            request.record_apart()
-        elif request is not None and self._get_answer is None:
-            request.merge_into(self)
-        get_answer, self._get_answer = self._get_answer, None
-        answer = get_answer() if get_answer is not None and not self.has_inner_calls else Answer()
-        if reply is None:
-            return answer
-        return dataclasses.replace(
-            answer,
-            output=answer.output or ([message_of(reply)] if reply.tool_calls else []),
-            usage=reply.usage or answer.usage,
-            model=reply.model or answer.model,
-            id=reply.id or answer.id,
-            finish_reason=reply.finish_reason or answer.finish_reason,
-        )
-
-    def _record_reply(self, result: Any, answer: Answer, succeeded: bool) -> None:
-        call, snapshotter = self.call, self.snapshotter
-        content = conversation.of_answer(snapshotter, answer, self.tool_secrets)
+    def _record_answer(self, result: object, has_succeeded: bool) -> None:
+        call = self.call
+        run = self._run
+        snapshotter = self.snapshotter
+        answer = self._reconciled.answer
+        snapshots = conversation.of_answer(snapshotter, answer, self._tool_secrets)
         call.response_model = snapshotter.label(answer.model) or None
         call.response_id = snapshotter.label(answer.id) or None
         call.finish_reason = snapshotter.label(answer.finish_reason) or None
-        if call.source == "sdk":
-            text, json = answer.text if content else None, content.get("reply", "null")
-        elif self._chunks is not None:
-            text, json = self._chunks.result()
-            if not text:
-                text, json = ("", '""') if succeeded else (None, "null")
-        else:
-            text = result.text if isinstance(result, Reply) else result
-            json = snapshotter.value(text)
-        if succeeded and call.chunk_sizes is not None and not (call.finish_reason or self.is_drained):
+        text, json = self._reply_text(result, snapshots.pop("reply", None), has_succeeded)
+        is_stream = call.chunk_sizes is not None
+        if is_stream and has_succeeded and not call.finish_reason and not self._is_exhausted:
             call.finish_reason = "abandoned"
-        content.pop("reply", None)
         if isinstance(text, str):
-            content = {"reply": json, **content}
-        self._run.describe_model_call(self._node, call, content)
-        if isinstance(text, str):
-            self._run.tree.set_reply(self._node, text, self._run.keep(self._node, json, is_lasting=False))
-        self._note_tool_calls(content.get("output", "[]"))
+            run.describe_model_call(self._node, call, {"reply": json, **snapshots})
+            run.tree.set_reply(self._node, text, run.keep(self._node, json, is_lasting=False))
+        else:
+            run.describe_model_call(self._node, call, snapshots)
+        self._note_tool_calls(snapshots.get("output", "[]"))
 
     def _note_tool_calls(self, output: str) -> None:
         """Have the run expect the reply's tool calls, and record which of them a decorated function would take."""
@@ -265,39 +225,193 @@ class ModelCall(Scope):
         asked = self._run.asked_tools.add(self.call.span_id, decode(output))
         if self.call.turn:  # a `Runtime` decorates its tools itself
             return
-        decorated = {each.name for each in asked if registry.is_only_decorated(each.name, each.named_arguments)}
+        decorated = {tool.name for tool in asked if registry.is_only_decorated(tool.name, tool.named_arguments)}
         self.call.decorated_tools = sorted(decorated) or None
 
-    def _record_usage(self, answer: Answer) -> None:
-        call, outer = self.call, self.outer
-        if self.is_counted_below or (self.has_inner_calls and answer.usage is None):
-            call.usage = _NOTHING
-        elif answer.usage is not None:
-            call.usage = usage = _checked(answer.usage) if call.source == "runtime" else answer.usage
-            models = [model for model in (call.response_model, call.model) if model]
-            call.usage = priced(usage, call.provider, models, self._run.settings.prices, answer.billing)
-        else:
-            for each in self.observed:
-                call.usage = total(call.usage, each.usage)
-            call.usage = call.usage or (_NOTHING if self.has_delegated else None)
-        if outer is None:
+    def _record_usage(self) -> None:
+        call = self.call
+        reconciled = self._reconciled
+        usage = reconciled.usage
+        if usage is None or reconciled.usage_from != "answer":
+            call.usage = usage
             return
-        if call.source == "runtime":
-            outer.has_delegated = True  # a `Runtime` that hands on to another spends nothing itself
-            return
-        outer.has_inner_calls |= outer.caller is self.caller and not call.error
-        if call.usage is not None and (outer.has_inner_calls or outer.caller is not self.caller):
-            outer.count_below()
+        call.usage = usage = self._checked_usage(usage)  # the tokens stay, should pricing fail
+        prices = self._run.settings.prices
+        call.usage = priced(usage, call.provider, model_names(call), prices, reconciled.answer.billing)
+
+    # What differs between the two kinds
+
+    def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
+        """Return the reply as the application got it, and its snapshot. Only a string is recorded.
+
+        `answer_json` is the snapshot of the reconciled answer's text, if that answer has any message.
+        """
+        raise NotImplementedError
+
+    def _checked_usage(self, usage: Usage) -> Usage:
+        """Return the answer's usage in a form that is safe to save."""
+        raise NotImplementedError
+
+    def _as_seen_from(self, outer: ModelCall) -> Inside:
+        """Return this ended call as an observation for the model call around it."""
+        raise NotImplementedError
 
 
-def _stand_in(run: Run) -> Node:
-    """A node that nobody sees, for a call outside any decorated function: it has a span, but no file."""
+class WireCall(ModelCall):
+    """An HTTP request to a model that is recorded as a model call of its own."""
+
+    def __init__(self, call: LLMCall, describe: Describe, ambient: context.Context, begun: list[Scope]) -> None:
+        self._enclosing_library = tracer.other_spans.note_request(ambient, call)
+        super().__init__(call, describe, ambient, begun)
+
+    @property
+    def is_durable(self) -> bool:
+        """Whether the run commits each step to its journal."""
+        return self._run.journal.is_durable
+
+    def commit_so_far(self) -> None:
+        """Put in the journal what has come of a stream that is still open."""
+        self.record_so_far()
+        self._run.journal.commit()
+
+    def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
+        if answer_json is None:
+            return None, "null"
+        return self._reconciled.answer.text, answer_json
+
+    def _checked_usage(self, usage: Usage) -> Usage:
+        return usage  # the reader of its wire format has made it
+
+    def _as_seen_from(self, outer: ModelCall) -> Inside:
+        return InnerRequest(
+            is_same_caller=outer.caller is self.caller,
+            has_failed=bool(self.call.error),
+            has_usage=self.call.usage is not None,
+        )
+
+
+class HeldRequest(Protocol):
+    """The latest HTTP request inside a `Runtime`'s call. It has no record yet, as it may prove to be that call."""
+
+    def observation(self) -> WireObservation:
+        """Return what has gone over the wire so far."""
+
+    def start_own_call(self) -> None:
+        """Record the request as a model call of its own."""
+
+
+class RuntimeCall(ModelCall):
+    """One request of a `Runtime`'s. See `ModelCall` for the first four arguments.
+
+    Args:
+        hides_request: whether the model is sent values that must stay out of files.
+        tool_secrets: what is secret in the arguments of the tools that the model is offered.
+    """
+
+    def __init__(
+        self,
+        call: LLMCall,
+        describe: Describe,
+        ambient: context.Context,
+        begun: list[Scope],
+        hides_request: bool,
+        tool_secrets: conversation.ToolSecrets,
+    ) -> None:
+        self.hides_request = hides_request
+        self._tool_secrets = tool_secrets
+        self._chunks: Yields | None = None
+        self._held_request: HeldRequest | None = None
+        super().__init__(call, describe, ambient, begun)
+
+    def hold(self, request: HeldRequest) -> None:
+        """Hold an HTTP request that begins inside this call. The request before it gets a record of its own."""
+        earlier = self._held_request
+        self._held_request = request
+        if earlier is not None:
+            earlier.start_own_call()
+
+    def reported(self, reply: Reply) -> None:
+        """Keep what a stream has said of itself so far. Its counts are cumulative."""
+        self._latest_reply = reply
+        with recording:
+            self._note_first_chunk()
+
+    def yielded(self, item: Any) -> None:
+        sizes = self.call.chunk_sizes
+        if sizes is None:
+            return
+        with recording:
+            self._note_first_chunk()
+            if len(sizes) < MAX_CHUNKS:
+                sizes.append(len(item))
+            if self._chunks is None:
+                self._chunks = Yields(self.snapshotter)
+            self._chunks.add(item)
+
+    def _note_first_chunk(self) -> None:
+        call = self.call
+        if call.first_chunk_ms is None and call.chunk_sizes is not None:
+            call.first_chunk_ms = round((self._now() - call.start_time) * 1000, 3)
+
+    def _take_wire_answer(self) -> Answer | None:
+        """Settle what the held request is. A provider that reads its own answers needs nothing from that request."""
+        request = self._held_request
+        self._held_request = None
+        if request is not None and is_split(self._inside):
+            request.start_own_call()
+        elif request is not None and self._get_answer is None:
+            observation = request.observation()
+            self._record_request(observation)
+            return observation.answer
+        return super()._take_wire_answer()
+
+    def _record_request(self, wire: WireObservation) -> None:
+        """Add the HTTP request that this call came to."""
+        call = self.call
+        self.set_server(wire.host, wire.port)
+        call.reused = wire.reused
+        if call.api:  # the `Runtime` has described its request in full
+            return
+        call.api = wire.api
+        if call.provider == "custom":
+            call.provider = wire.provider
+        if not self.hides_request:
+            snapshots = conversation.of_prompt(self.snapshotter, self._additions(wire.prompt))
+            self._run.describe_model_call(self._node, call, snapshots)
+
+    def _additions(self, sent: Prompt) -> Prompt:
+        """Return what to record of the prompt that was sent. The `Runtime`'s response format and conversation stay."""
+        settings = sent.settings
+        options = self.call.settings
+        if options:  # a replay sends no request, so it has only these to compare
+            settings = {**settings, RUNTIME_OPTIONS: options}
+        additions = dataclasses.replace(sent, settings=settings, response_format=None)
+        if self.call.turn:
+            return dataclasses.replace(additions, messages=[], tools=[])
+        return additions
+
+    def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
+        if self.call.chunk_sizes is None:
+            text = result.text if isinstance(result, Reply) else result
+            return text, self.snapshotter.value(text)
+        if self._chunks is not None:
+            text, json = self._chunks.result()
+            if text:
+                return text, json
+        return ("", '""') if has_succeeded else (None, "null")
+
+    def _checked_usage(self, usage: Usage) -> Usage:
+        """The application made this usage. A count of the wrong type would be saved in a file that can't be loaded."""
+        known = {name: value for name, value in vars(usage).items() if value is not None}
+        decoded = msgspec.json.decode(encode(known), type=Usage)
+        return dataclasses.replace(decoded)  # which sets the defaults too
+
+    def _as_seen_from(self, outer: ModelCall) -> Inside:
+        return InnerRuntimeCall()
+
+
+def _placeholder_node(run: Run) -> Node:
+    """Make a node that nobody sees, for a call outside any decorated function. Such a call has a span, but no file."""
     node = Node.of_record(CallRecord(), None, run.settings.capture)
     node.live = Live(run=run)
     return node
-
-
-def _checked(usage: Usage) -> Usage:
-    """The application's own. A count of the wrong type would be saved in a file that can't be loaded."""
-    known = {name: value for name, value in vars(usage).items() if value is not None}
-    return dataclasses.replace(msgspec.json.decode(encode(known), type=Usage))  # which sets the defaults too

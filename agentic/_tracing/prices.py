@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -63,12 +62,6 @@ def _table() -> Any:
     return genai_prices
 
 
-@functools.cache
-def _has_variants() -> bool:
-    """Whether the table knows service tiers and one-hour cache writes, as its older releases don't."""
-    return "price_context" in inspect.signature(_table().calc_price).parameters
-
-
 def _by_table(usage: Usage, provider: str, models: list[str], billing: Mapping[str, Any]) -> float | None:
     table = _table()
     if table is None:
@@ -80,7 +73,7 @@ def _by_table(usage: Usage, provider: str, models: list[str], billing: Mapping[s
         "cache_write_tokens": usage.cache_write_tokens,
     }
     options: dict[str, Any] = {}
-    if billing and _has_variants():
+    if billing:
         options["price_context"] = {name: billing[name] for name in _VARIANTS if name in billing}
         if written := billing.get("cache_write_1h_tokens"):
             counts["cache_write_1h_tokens"] = min(written, usage.cache_write_tokens)

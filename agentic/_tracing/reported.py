@@ -1,45 +1,76 @@
-"""Model calls that other instrumentation reports. However many tools see one call, it is recorded once."""
+"""Reads the model call that another library's span reports, and puts it on the tree."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opentelemetry.sdk.trace import ReadableSpan
+from typing_extensions import Self
 
 from agentic._otel import from_spans, semconv
 from agentic._settings import Settings
 from agentic._tracing import conversation
 from agentic._tracing.prices import priced
+from agentic._tracing.reconcile import SpanObservation, find_same_call, model_names, takes_more_from_spans
+from agentic._tracing.run import Run
 from agentic._tree.llm_call import LLMCall
-from agentic._values import Snapshotter
+from agentic._tree.node import Node
+from agentic._tree.node_tables import TableKey
+from agentic._values import Snapshotter, decode
 
-_MAX_CONCURRENT = 512
+_LIBRARIES = TableKey[dict[str, set[str]]]()  # for each node: the libraries that reported a call, by its span id
 
 
-@dataclass
+@dataclass(frozen=True)
 class Report:
-    """What one span says of a model call. `tool` is its instrumentation scope."""
+    """All that one span says of a model call."""
 
     call: LLMCall
-    content: dict[str, str]
-    tool: str
+    """The record to add, should the call be a new one."""
+    snapshots: dict[str, str]
+    """The request and the answer: JSON, by the name of a field of `LLMCall`."""
+    library: str
+    inner: LLMCall | None
+    """A model call that was seen below the span. The span is then another report of that call."""
+
+    def without_request(self) -> Self:
+        answer = {name: json for name, json in self.snapshots.items() if name in ("reply", "output")}
+        return replace(self, snapshots=answer)
+
+    def observation(self) -> SpanObservation:
+        call = self.call
+        return SpanObservation(
+            library=self.library,
+            span_id=call.span_id,
+            start_time=call.start_time,
+            end_time=call.end_time,
+            status=call.status,
+            model=call.model,
+            response_model=call.response_model,
+            response_id=call.response_id,
+            usage=call.usage,
+            inner_span_id=None if self.inner is None else self.inner.span_id,
+        )
 
 
-def read(span: ReadableSpan, snapshotter: Snapshotter, settings: Settings) -> Report:
+def library_of(span: ReadableSpan) -> str:
+    """Return the name of the span's instrumentation scope."""
+    return span.instrumentation_scope.name if span.instrumentation_scope is not None else ""
+
+
+def read(span: ReadableSpan, inner: LLMCall | None, snapshotter: Snapshotter, settings: Settings) -> Report:
+    """Read a GenAI or OpenInference span that has ended, with its secrets masked and its usage priced."""
     attributes = span.attributes or {}
-    prompt, answer = from_spans.prompt(attributes), from_spans.answer(attributes)
-    content = conversation.of_prompt(snapshotter, prompt) | conversation.of_answer(snapshotter, answer, {})
-
-    def short(text: object) -> str | None:
-        return snapshotter.label(text) or None
-
+    prompt = from_spans.prompt(attributes)
+    answer = from_spans.answer(attributes)
+    snapshots = conversation.of_prompt(snapshotter, prompt) | conversation.of_answer(snapshotter, answer, {})
+    label = snapshotter.label
     call = LLMCall(
         source="span",
-        model=short(prompt.model) or "",
-        provider=short(from_spans.provider(attributes)) or "",
-        server_address=short(attributes.get(semconv.SERVER)) or "",
-        response_model=short(answer.model),
-        response_id=short(answer.id),
-        finish_reason=short(answer.finish_reason),
+        model=label(prompt.model),
+        provider=label(from_spans.provider(attributes)),
+        server_address=label(attributes.get(semconv.SERVER)),
+        response_model=label(answer.model) or None,
+        response_id=label(answer.id) or None,
+        finish_reason=label(answer.finish_reason) or None,
         status="success" if span.status.is_ok else "error",
         start_time=(span.start_time or 0) // 1000 / 1e6,
         end_time=(span.end_time or 0) // 1000 / 1e6,
@@ -47,42 +78,45 @@ def read(span: ReadableSpan, snapshotter: Snapshotter, settings: Settings) -> Re
         parent_span_id=f"{span.parent.span_id:016x}" if span.parent else "",
     )
     if not span.status.is_ok:
-        call.error_type = short(attributes.get(semconv.ERROR_TYPE)) or "Error"
+        call.error_type = label(attributes.get(semconv.ERROR_TYPE)) or "Error"
         call.error = snapshotter.text(span.status.description or call.error_type)
     if answer.usage is not None:
-        call.usage = priced(answer.usage, call.provider, _models(call), settings.prices)
-    content = {name: snapshotter.remask(json) for name, json in content.items()}
-    return Report(call, content, span.instrumentation_scope.name if span.instrumentation_scope else "")
+        call.usage = priced(answer.usage, call.provider, model_names(call), settings.prices)
+    # A later snapshot may have named a secret that an earlier one quotes.
+    snapshots = {name: snapshotter.remask(json) for name, json in snapshots.items()}
+    return Report(call, snapshots, library_of(span), inner)
 
 
-def same_call(report: Report, calls: Sequence[LLMCall], tools: dict[str, set[str]]) -> LLMCall | None:
-    """The one of a node's calls that the report is of. `tools` are those that have reported each, by its span id."""
-    new = report.call
-    overlapping = [
-        call
-        for call in calls[-_MAX_CONCURRENT:]
-        if call.source != "runtime" and call.start_time <= new.end_time and not 0 < call.end_time < new.start_time
-    ]
-    untold = [call for call in overlapping if report.tool not in tools.get(call.span_id, ())]  # a tool tells once
-    if named := [call for call in untold if call.response_id and call.response_id == new.response_id]:
-        return named[0]
-    possible = [call for call in untold if _may_be(call, new)]
-    return next((call for call in possible if call.usage and new.usage), possible[0] if possible else None)
+def record(run: Run, node: Node, report: Report) -> tuple[LLMCall, bool]:
+    """Add the report to the node, as a new model call or to a known one. Return that call, and if the run is due."""
+    libraries = run.tables.get(_LIBRARIES).setdefault(node.number, {})
+    call = report.inner or find_same_call(report.observation(), node.llm_calls, libraries)
+    if call is None:
+        call = report.call
+        is_due = _add_new_call(run, node, report)
+    else:
+        is_due = _fill_gaps(run, node, call.span_id, report)
+    libraries.setdefault(call.span_id, set()).add(report.library)
+    return call, is_due
 
 
-def _may_be(call: LLMCall, new: LLMCall) -> bool:
-    """Whether nothing that both say tells them apart."""
-    if (call.response_id and new.response_id) or (call.status == "error" and new.status != "error"):
+def _add_new_call(run: Run, node: Node, report: Report) -> bool:
+    call = report.call
+    run.describe_model_call(node, call, report.snapshots)
+    run.asked_tools.add(call.span_id, decode(report.snapshots.get("output", "[]")))
+    run.tree.add_model_call(node, call)
+    is_due = run.tree.finish_model_call(node, call)
+    run.memory.hold_model_call(node, call)
+    return is_due
+
+
+def _fill_gaps(run: Run, node: Node, span_id: str, report: Report) -> bool:
+    """Add to a known call of the node what a second library says and the first didn't. Return if the run is due."""
+    known = next((call for call in reversed(node.llm_calls) if call.span_id == span_id), None)
+    if known is None or not takes_more_from_spans(known):
         return False
-    if call.source == "sdk" and call.start_time < new.start_time:  # a span around a request starts before it
-        return False
-    # Tools disagree on whether the cache is part of the input, so only the output tells.
-    if call.usage and new.usage and call.usage.output_tokens != new.usage.output_tokens:
-        return False
-    # Names differ by a date or a prefix: `gpt-4o` and `gpt-4o-2024-08-06`, `models/gemini` and `gemini`.
-    pairs = [(one, other) for one in _models(call) for other in _models(new)]
-    return not pairs or any(one in other or other in one for one, other in pairs)
-
-
-def _models(call: LLMCall) -> list[str]:
-    return [model for model in (call.response_model, call.model) if model]
+    missing = {name: json for name, json in report.snapshots.items() if name not in known.snapshots}
+    run.describe_model_call(node, known, missing)
+    known.response_id = known.response_id or report.call.response_id
+    run.journal.rewrite_model_calls(node)
+    return run.tree.add_to_model_call(node, known, None if known.usage else report.call.usage)
