@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentic._checks import between
 from agentic._formats.media import Block
-from agentic._runtime.dispatch import USE_ASYNC, Dispatch, Source, as_pieces, in_thread, not_async
+from agentic._runtime.dispatch import USE_ASYNC, Dispatch, ModelMethods, as_pieces, in_thread, not_async
 from agentic._runtime.request import Request
 from agentic._tracing.model_call import recording
 from agentic._tree.messages import Prompt
@@ -23,7 +23,7 @@ _check_turns = between(1, 1_000_000)
 
 
 class Runtime:
-    """The way to a model.
+    """Calls a model, records the call, and sends the run so far as its context.
 
     Args:
         call: `call(blocks, model=…, response_format=…)`, sync or async, which returns a string or a `Reply`.
@@ -33,14 +33,15 @@ class Runtime:
     """
 
     provider = "custom"
-    """For `gen_ai.provider.name`, and for looking up prices."""
+    """The provider's name, for `gen_ai.provider.name` and for looking up prices."""
     model = "default"
     _function: ModelFunction | None = None
 
     def __init__(self, call: ModelFunction | None = None, model: str = "default") -> None:
         if call is not None and not callable(call):
             raise TypeError("call must be a function: call(blocks, model=…, response_format=…) -> str")
-        self._function, self.model = call, model
+        self._function = call
+        self.model = model
 
     def exec(
         self,
@@ -61,10 +62,10 @@ class Runtime:
             context: what goes before the content. Inside a decorated call it is that call's `summarize()` text
                 by default, and `""` leaves it out.
             response_format: a JSON schema or a pydantic model class.
-            model: in place of the runtime's.
+            model: the model to ask in place of the runtime's.
             tools: functions that the model may call.
             history: a list of the conversation's earlier messages, which this call extends.
-            max_turns: how many requests it may make before it raises `TurnLimitError`.
+            max_turns: how many requests the call may make before it raises `TurnLimitError`.
             options: more arguments for the provider, for this call.
         """
         return self._begin(content, context, response_format, model, tools, history, max_turns, options).exec()
@@ -81,10 +82,9 @@ class Runtime:
         max_turns: int = 20,
         options: Mapping[str, Any] | None = None,
     ) -> str:
-        """As `exec`, with one reply's tool calls run together. A `call` or a tool that isn't async gets a thread."""
-        return await self._begin(
-            content, context, response_format, model, tools, history, max_turns, options
-        ).async_exec()
+        """Like `exec`, but async. One reply's tool calls run together, and a sync `call` or tool gets a thread."""
+        call = self._begin(content, context, response_format, model, tools, history, max_turns, options)
+        return await call.async_exec()
 
     def stream(
         self,
@@ -98,7 +98,7 @@ class Runtime:
         max_turns: int = 20,
         options: Mapping[str, Any] | None = None,
     ) -> Generator[str, None, None]:
-        """As `exec`, with the text of each reply in pieces. A `Runtime` that can't stream gives it in one."""
+        """Like `exec`, but yield the text of each reply in pieces. A `Runtime` that can't stream yields one piece."""
         return self._begin(content, context, response_format, model, tools, history, max_turns, options).stream()
 
     def async_stream(
@@ -113,7 +113,7 @@ class Runtime:
         max_turns: int = 20,
         options: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[str, None]:
-        """As `stream`, for `async for`."""
+        """Like `stream`, but for `async for`."""
         return self._begin(content, context, response_format, model, tools, history, max_turns, options).async_stream()
 
     # What a subclass may define. `more` has `messages`, `tools` and `options`, each only where it is used.
@@ -139,7 +139,7 @@ class Runtime:
     def _stream(
         self, blocks: list[Block], model: str = "default", response_format: Any = None, **more: Any
     ) -> Generator[str | Reply, None, None]:
-        """Yields pieces of text; and, at any point, a `Reply` with what else is known so far."""
+        """Yield pieces of text; and, at any point, a `Reply` with what else is known so far, such as the usage."""
         reply = not_async(self._call(blocks, model=model, response_format=response_format, **more))
         yield from as_pieces(reply)
 
@@ -150,15 +150,17 @@ class Runtime:
             yield piece
 
     def _checked_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a copy of a call's options. Raises if they can't be used."""
         if not isinstance(options, Mapping):
             raise TypeError(f"options must be a dict, not a {type(options).__name__}")
         return dict(options)
 
     def _standing_prompt(self, model: str, options: Mapping[str, Any]) -> tuple[str, Prompt] | None:
-        """The name of its wire format, and what it adds to a request with these options, if that is known."""
+        """Return the name of the wire format and what this runtime adds to each request, or None if unknown."""
         return None
 
     def _overrides(self, method: str) -> bool:
+        """Whether a subclass defines the method of this name."""
         return getattr(type(self), method) is not getattr(Runtime, method)
 
     def _begin(
@@ -172,14 +174,17 @@ class Runtime:
         max_turns: int,
         options: Mapping[str, Any] | None,
     ) -> "Dispatch | ToolLoop":
+        """Check the arguments, and return the object that will make the call."""
         _check_turns("max_turns", max_turns)
         request = Request.make(content, context, model or self.model, response_format)
         request.options = None if options is None else self._checked_options(options)
         with recording:
-            request.api, request.standing = self._standing_prompt(request.model, options or {}) or ("", None)
-        source = Source(self._call, self._async_call, self._stream, self._async_stream)
+            standing = self._standing_prompt(request.model, options or {})
+            if standing is not None:
+                request.api, request.standing = standing
+        methods = ModelMethods(self._call, self._async_call, self._stream, self._async_stream)
         if not tools and history is None:
-            return Dispatch(request, self.provider, source)
+            return Dispatch(request, self.provider, methods)
         from agentic._runtime.tools.loop import ToolLoop
 
-        return ToolLoop(request, self.provider, source, tools or (), [] if history is None else history, max_turns)
+        return ToolLoop(request, self.provider, methods, tools or (), [] if history is None else history, max_turns)

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from opentelemetry.context import attach, get_current
 
@@ -29,8 +29,8 @@ _NO_REPLY = Reply("")
 _TRACER_FRAME = True
 
 
-class Source(NamedTuple):
-    """The four ways to reach a model. Each takes a request's blocks and its keywords."""
+class ModelMethods(NamedTuple):
+    """A `Runtime`'s four methods that reach the model. Each takes a request's blocks and its keywords."""
 
     call: Callable[..., str | Reply]
     async_call: Callable[..., Awaitable[str | Reply]]
@@ -39,17 +39,19 @@ class Source(NamedTuple):
 
 
 class Dispatch:
-    """One request on its way. Its four public methods are those of `Runtime`, and only one is called."""
+    """Sends one request to the model. It has the four public methods of `Runtime`, and only one of them is called."""
 
-    def __init__(self, request: Request, provider: str, source: Source) -> None:
-        self._request, self._provider, self._source = request, provider, source
+    def __init__(self, request: Request, provider: str, methods: ModelMethods) -> None:
+        self._request = request
+        self._provider = provider
+        self._methods = methods
         self._interceptors: list[Interceptor] = []
         self._scope: RuntimeCall | None = None  # None if it can't be traced, in which case the model is just called
         self._begun: list[Scope] = []
         self.reply = _NO_REPLY
-        """What has been said of the reply. A stream's text isn't in it."""
+        """The latest `Reply` that the model's function gave. A stream's text isn't in it."""
         self.is_replayed = False
-        """The reply is from a saved run."""
+        """Whether the reply is from a saved run."""
 
     def exec(self) -> str:
         outer = get_current()
@@ -70,20 +72,25 @@ class Dispatch:
 
     async def async_exec(self) -> str:
         with EndingOnError(self._begun):
-            scope, asking = self._begin(), self._async_reply()
-            return self._keep(await (asking if scope is None else proxies.Coroutine(asking, scope)))
+            scope = self._begin()
+            pending = self._async_reply()
+            reply = await (pending if scope is None else proxies.Coroutine(pending, scope))
+            return self._keep(reply)
 
     def stream(self) -> Generator[str, None, None]:
         with EndingOnError(self._begun):
-            scope, pieces = self._begin(is_stream=True), self._pieces()
+            scope = self._begin(is_stream=True)
+            pieces = self._pieces()
             return pieces if scope is None else proxies.Generator(pieces, scope)
 
     def async_stream(self) -> AsyncGenerator[str, None]:
         with EndingOnError(self._begun):
-            scope, pieces = self._begin(is_stream=True), self._async_pieces()
+            scope = self._begin(is_stream=True)
+            pieces = self._async_pieces()
             return pieces if scope is None else proxies.AsyncGenerator(pieces, scope)
 
     def _begin(self, is_stream: bool = False) -> RuntimeCall | None:
+        """Start the model call, or return None if that fails."""
         request = self._request
         with recording:
             self._interceptors = tracer.interceptors_of(run_of(request.node))
@@ -96,52 +103,61 @@ class Dispatch:
         return self._scope
 
     def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> dict[str, str]:
+        """Take the snapshots of the request, and give the call the digest of what they hide."""
         description = self._request.describe(snapshotter)
         set_hidden_digest(call, self._request.node, description, snapshotter)
         return description.snapshots
 
     def _intercept(self) -> Waiting[Answering | None]:
+        """Ask the active replay or recovery for the answer. Returns None if the model is to be asked."""
         question = Question(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)
         answering = yield from self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
         self.is_replayed = answering is not None
         return answering
 
-    def _ask(self, way: Callable[..., T]) -> T:
-        return way(self._request.blocks(), **self._request.keywords())
+    def _ask(self, method: Callable[..., T]) -> T:
+        return method(self._request.blocks(), **self._request.keywords())
 
     def _keep(self, reply: object) -> str:
+        """Keep a whole reply, and return its text."""
         if isinstance(reply, Reply):
             self.reply = reply
         return text_of(reply)
 
     def _reply(self) -> str | Reply:
-        if self._interceptors and (answering := wait(self._intercept())):
+        answering = wait(self._intercept()) if self._interceptors else None
+        if answering:
             return wait(answering.reply())
-        return not_async(self._ask(self._source.call))
+        return not_async(self._ask(self._methods.call))
 
     async def _async_reply(self) -> object:
-        if self._interceptors and (answering := await async_wait(self._intercept())):
+        answering = await async_wait(self._intercept()) if self._interceptors else None
+        if answering:
             return await async_wait(answering.reply())
-        reply = await self._ask(self._source.async_call)
+        reply = await self._ask(self._methods.async_call)
         text_of(reply)  # a reply of the wrong type fails the model call
         return reply
 
     def _pieces(self) -> Generator[str, None, None]:
         answering = wait(self._intercept()) if self._interceptors else None
-        with closing(paced(answering.pieces()) if answering else self._ask(self._source.stream)) as pieces:
+        pieces = paced(answering.pieces()) if answering else self._ask(self._methods.stream)
+        with closing(pieces):
             for piece in pieces:
-                if text := self._take(piece):
+                text = self._take(piece)
+                if text:
                     yield text
 
     async def _async_pieces(self) -> AsyncGenerator[str, None]:
         answering = await async_wait(self._intercept()) if self._interceptors else None
-        source = async_paced(answering.pieces()) if answering else self._ask(self._source.async_stream)
-        async with aclosing(source):
-            async for piece in Owned(source):
-                if text := self._take(piece):
+        pieces = async_paced(answering.pieces()) if answering else self._ask(self._methods.async_stream)
+        async with aclosing(pieces):
+            async for piece in OwnedIterator(pieces):
+                text = self._take(piece)
+                if text:
                     yield text
 
     def _take(self, piece: str | Reply) -> str:
+        """Return the text of a stream's piece. A `Reply` only reports on the stream, so it is kept and has none."""
         if not isinstance(piece, Reply):
             return text_of(piece)
         self.reply = piece
@@ -150,26 +166,29 @@ class Dispatch:
         return ""
 
 
-class Owned(AsyncIterator[T]):
-    """Iterates over an async generator that its reader will close, and so the event loop mustn't."""
+class OwnedIterator(AsyncIterator[T]):
+    """Iterates over an async generator that its reader will close, and keeps the event loop from closing it too."""
 
     def __init__(self, generator: AsyncGenerator[T, None]) -> None:
-        self._generator, self._has_begun = generator, False
+        self._generator = generator
+        self._has_begun = False
 
-    def __anext__(self) -> Any:
+    def __anext__(self) -> Awaitable[T]:
         if self._has_begun:
             return self._generator.__anext__()
         self._has_begun = True
-        return proxies.first_step(self._generator.__anext__)
+        first_item: Awaitable[T] = proxies.first_step(self._generator.__anext__)
+        return first_item
 
 
 async def in_thread(call: Callable[[], T]) -> T:
-    """Run a function off the loop. A future would swap a `TimeoutError` for a copy, and hang on
-    `StopIteration`, so errors are passed by hand.
+    """Run a function in a thread, off the event loop.
+
+    Its error is passed back as a value: a future would swap a `TimeoutError` for a copy, and hang on `StopIteration`.
     """
     import asyncio
 
-    def attempt() -> tuple[Any, Exception | None]:
+    def attempt() -> tuple[T | None, Exception | None]:
         try:
             return call(), None
         except Exception as error:
@@ -183,6 +202,7 @@ async def in_thread(call: Callable[[], T]) -> T:
 
 
 def not_async(reply: str | Reply) -> str | Reply:
+    """Return the reply. Raises `TypeError` if an async function has given an awaitable in its place."""
     if inspect.isawaitable(reply):
         if inspect.iscoroutine(reply):
             reply.close()
@@ -191,6 +211,7 @@ def not_async(reply: str | Reply) -> str | Reply:
 
 
 def text_of(reply: object) -> str:
+    """Return the text of a reply. Raises `TypeError` if the reply is of the wrong type."""
     text = reply.text if isinstance(reply, Reply) else reply
     if not isinstance(text, str):
         raise TypeError(f"a Runtime's call must return a string or an agentic.Reply, not a {type(text).__name__}")
@@ -198,4 +219,5 @@ def text_of(reply: object) -> str:
 
 
 def as_pieces(reply: str | Reply) -> list[str | Reply]:
+    """Return a whole reply as the pieces of a stream."""
     return [reply, text_of(reply)] if isinstance(reply, Reply) else [text_of(reply)]

@@ -1,7 +1,9 @@
 """Digests of what a request's snapshots cut or mask, by which a rerun compares the parts that the record doesn't show.
 
-`LLMCall.hidden_digest` has up to two. One is of the values that were cut, whole but with their secrets masked, so any
-rerun can compare it. The other is of the values that have a secret in them, as they were sent. It is sealed.
+`LLMCall.hidden_digest` holds up to two digests:
+
+- of the values that were cut, whole but with their secrets masked, so that any rerun can compare it;
+- of the values that have a secret in them, as they were sent. This digest is sealed with the run's key.
 """
 
 from __future__ import annotations
@@ -37,25 +39,26 @@ class Description:
 
     snapshots: dict[str, str]
     raw: dict[str, object]
-    """A None, at any depth, is left out of the digests."""
+    """The values before masking and cutting. A None, at any depth, is left out of the digests."""
     redacted: list[object] = field(default_factory=list)
     """The values that a tool's `redact` has changed, and that are therefore masked in `raw` already."""
 
     @classmethod
     def of_prompt(cls, snapshotter: Snapshotter, prompt: Prompt) -> Description:
+        """Describe a prompt that was read from the wire."""
         return cls(conversation.of_prompt(snapshotter, prompt), conversation.fields_of(prompt))
 
 
 @dataclass
 class _Scan:
-    """A value that was cut, read whole and masked."""
+    """The hash of a value that its snapshot had cut, taken of the whole value with its secrets masked."""
 
     hash: str
     has_mask: bool
     version: int
-    """The redactor's, when the value was last known to have no secret left in it."""
+    """The redactor's version when the value was last known to have no secret left in it."""
     json: str | None
-    """None if the run has no room for it."""
+    """The masked value, or None if the run already keeps too much text."""
 
     def may_cover_secret(self, redactor: Redactor) -> bool:
         """Whether a secret that the run has learnt since may be in what was hashed."""
@@ -68,20 +71,22 @@ class _Scan:
         return False
 
 
-class _Scans:
-    """Those of one run. A conversation sends its long texts again at each turn, and each is scanned once."""
+class _ScanCache:
+    """The scans of one run. A conversation sends its long texts again at each turn, and each is scanned once."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[int, object], _Scan] = {}
-        self._room = _MAX_KEPT_CHARS
+        self._scans: dict[tuple[int, object], _Scan] = {}
+        self._free_chars = _MAX_KEPT_CHARS
 
-    def of(self, value: object, snapshotter: Snapshotter) -> _Scan:
+    def get(self, value: object, snapshotter: Snapshotter) -> _Scan:
+        """Return the value's scan, which is made anew if the run has since learnt a secret that may be in it."""
         key = (id(snapshotter.names), hash(value) if isinstance(value, str) else hash_of(value))
-        scan = self._known.get(key)
+        scan = self._scans.get(key)
         if scan is None or scan.may_cover_secret(snapshotter.redactor):
-            if len(self._known) >= _MAX_SCANS:
-                self._known.clear()
-            scan = self._known[key] = self._scan(value, snapshotter)
+            if len(self._scans) >= _MAX_SCANS:
+                self._scans.clear()
+            scan = self._scan(value, snapshotter)
+            self._scans[key] = scan
         return scan
 
     def _scan(self, value: object, snapshotter: Snapshotter) -> _Scan:
@@ -90,13 +95,13 @@ class _Scans:
         # With a copy of the redactor: what the run learns changes its prompts, and digests must not.
         scanner = Snapshotter(unlimited, snapshotter.redactor.copy(), snapshotter.names).hiding(("headers",))
         json = scanner.value(value)
-        has_room = len(json) <= self._room
-        if has_room:
-            self._room -= len(json)
-        return _Scan(hash_of(json), MARK in json, version, json if has_room else None)
+        is_kept = len(json) <= self._free_chars
+        if is_kept:
+            self._free_chars -= len(json)
+        return _Scan(hash_of(json), MARK in json, version, json if is_kept else None)
 
 
-_scans: weakref.WeakKeyDictionary[LiveRun, _Scans] = weakref.WeakKeyDictionary()
+_scan_caches: weakref.WeakKeyDictionary[LiveRun, _ScanCache] = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -105,12 +110,12 @@ class Hidden:
 
     cut_values: list[object] = field(default_factory=list)
     scans: list[_Scan] = field(default_factory=list)
-    """One for each of `cut_values`."""
+    """The scan of each of `cut_values`."""
     secret_values: list[object] = field(default_factory=list)
 
     @classmethod
     def find(cls, description: Description, shown: Mapping[str, str], run: LiveRun, snapshotter: Snapshotter) -> Hidden:
-        """What the snapshots `shown` hide of the request."""
+        """Find the values of the request that the snapshots in `shown` cut or mask."""
         hidden = cls(secret_values=[_plain(value) for value in description.redacted])
         for name, raw in description.raw.items():
             json = shown.get(name, "")
@@ -119,7 +124,7 @@ class Hidden:
             for value, snapshot in _changed_values(_plain(raw), decode(json)):
                 is_secret = MARK in snapshot
                 if CUT in snapshot:
-                    scan = _scans.setdefault(run, _Scans()).of(value, snapshotter)
+                    scan = _scan_caches.setdefault(run, _ScanCache()).get(value, snapshotter)
                     hidden.cut_values.append(value)
                     hidden.scans.append(scan)
                     is_secret = is_secret or scan.has_mask
@@ -128,7 +133,10 @@ class Hidden:
         return hidden
 
     def hashes(self) -> tuple[str, str]:
-        """Of the cut values and of the secret ones. Each is empty if there are none. Never save the second bare."""
+        """Return the hash of the cut values and the hash of the secret ones, each empty if there are no such values.
+
+        Never save the second unsealed.
+        """
         cut = hash_of([scan.hash for scan in self.scans]) if self.scans else ""
         secret = hash_of(self.secret_values) if self.secret_values else ""
         return cut, secret
@@ -149,19 +157,19 @@ def set_hidden_digest(call: LLMCall, node: Node | None, description: Description
 
 
 def _current_digest(run: LiveRun, scans: list[_Scan], cut: str, sealed: str) -> str:
-    """The digest of the cut values is sealed too, once a secret turns out to be in one of them."""
+    """Return the digest to save now. Its cut part is sealed too, once a secret turns out to be in a cut value."""
     if any(scan.may_cover_secret(run.snapshotter.redactor) for scan in scans):
         cut = seal(cut, run.digest_key())
     return f"{cut} {sealed}".strip()
 
 
 def _plain(value: object) -> object:
-    """Lists, dicts and scalars. An object that JSON can't hold, as may be among options, counts as its type."""
-    return msgspec.to_builtins(value, builtin_types=(bytes,), str_keys=True, enc_hook=lambda each: type(each).__name__)
+    """Convert to lists, dicts and scalars. An object that JSON can't hold becomes the name of its type."""
+    return msgspec.to_builtins(value, builtin_types=(bytes,), str_keys=True, enc_hook=lambda item: type(item).__name__)
 
 
 def _changed_values(raw: object, shown: object) -> Iterator[tuple[object, str]]:
-    """The smallest values in `raw` that `shown` has in another form, each with that form as text."""
+    """Yield the smallest values in `raw` that `shown` has in another form, each with that form as text."""
     if raw is None or raw == shown:
         return
     if isinstance(raw, dict) and isinstance(shown, dict) and raw.keys() == shown.keys():

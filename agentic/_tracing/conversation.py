@@ -1,40 +1,45 @@
-"""The snapshots of a request to a model and of its answer, by the field of `LLMCall` that each is for."""
+"""Takes the snapshots of a request to a model and of its answer: JSON, by the name of a field of `LLMCall`."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from agentic._secrets import MARK
-from agentic._tree.messages import Answer, Message, Part, Prompt, url_part, with_more_extra
+from agentic._tree.messages import Answer, Message, Part, Prompt, text_of, url_part, with_more_extra
 from agentic._values import Snapshotter, decode
 
 Secret = Literal[True] | list[str]
 """What a tool's decorator keeps out of the record: a whole value, or what its `redact` option names."""
 ToolSecrets = Mapping[str, Secret]
-"""Those of their arguments, by the names of the tools that have any."""
+"""What is secret in a tool's arguments, by the name of each tool that has such secrets."""
 
 
 def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
-    def tool(offered: Any) -> str:
-        # A provider's own tool, such as an MCP server, may come with a key. A function has only a schema.
-        is_function = isinstance(offered, dict) and offered.get("type") == "function"
-        return snapshotter.schema(offered) if is_function else with_headers.value(offered)
+    """Take the snapshots of the prompt's fields that aren't empty."""
+    hiding_headers = snapshotter.hiding(("headers",))
 
-    content, with_headers = {}, snapshotter.hiding(("headers",))
-    if prompt.settings and (settings := with_headers.value(prompt.settings))[0] == "{":
-        content["settings"] = settings
+    def snapshot_of_tool(tool: object) -> str:
+        # A provider's own tool, such as an MCP server, may come with a key. A function has only a schema.
+        is_function = isinstance(tool, dict) and tool.get("type") == "function"
+        return snapshotter.schema(tool) if is_function else hiding_headers.value(tool)
+
+    snapshots = {}
+    if prompt.settings:
+        settings = hiding_headers.value(prompt.settings)
+        if settings.startswith("{"):  # and not a text that stands for the whole
+            snapshots["settings"] = settings
     if prompt.response_format is not None:
-        content["response_format"] = snapshotter.schema(prompt.response_format)
+        snapshots["response_format"] = snapshotter.schema(prompt.response_format)
     if prompt.tools:
-        content["tools"] = snapshotter.each(prompt.tools, tool)
+        snapshots["tools"] = snapshotter.each(prompt.tools, snapshot_of_tool)
     if prompt.system:
-        content["system"] = snapshotter.each(prompt.system, snapshotter.value)
+        snapshots["system"] = snapshotter.each(prompt.system, snapshotter.value)
     if prompt.messages:
-        content["messages"] = snapshotter.each(prompt.messages, snapshotter.value)
-    return content
+        snapshots["messages"] = snapshotter.each(prompt.messages, snapshotter.value)
+    return snapshots
 
 
 def fields_of(prompt: Prompt) -> dict[str, object]:
-    """What `of_prompt` takes its snapshots of."""
+    """Return the values that `of_prompt` takes its snapshots of, under the same names."""
     return {
         "settings": prompt.settings,
         "response_format": prompt.response_format,
@@ -45,47 +50,56 @@ def fields_of(prompt: Prompt) -> dict[str, object]:
 
 
 def of_answer(snapshotter: Snapshotter, answer: Answer, secrets: ToolSecrets) -> dict[str, str]:
-    def unfinished(part: Part) -> Part:
-        texts = {key: part[key] for key in ("content", "arguments") if isinstance(part.get(key), str)}
-        return part | {key: snapshotter.redactor.mask_unfinished(text) for key, text in texts.items()}
-
+    """Take the snapshots of the answer's text and of its messages, or none if it has no message."""
     if not answer.output:
         return {}
+    messages = answer.output
     if secrets:
-        messages = [recordable(snapshotter, with_secrets(message, secrets)) for message in answer.output]
-        answer = Answer(output=messages, finish_reason=answer.finish_reason)
-    if answer.finish_reason is None:  # it may break off inside a secret
-        answer = Answer(
-            output=[{**message, "parts": [*map(unfinished, message["parts"])]} for message in answer.output]
-        )
-    output = snapshotter.each(answer.output, snapshotter.value)  # first, as a tool call may name a secret
-    return {"reply": snapshotter.value(answer.text), "output": output}
+        messages = [recordable(snapshotter, with_secrets(message, secrets)) for message in messages]
+    if answer.finish_reason is None:
+        messages = [_mask_unfinished(snapshotter, message) for message in messages]
+    output = snapshotter.each(messages, snapshotter.value)  # first, as a tool call may name a secret
+    return {"reply": snapshotter.value(text_of(messages[0]["parts"])), "output": output}
+
+
+def _mask_unfinished(snapshotter: Snapshotter, message: Message) -> Message:
+    """Return a copy of an unfinished message that is safe to keep, even if it breaks off inside a secret."""
+    parts = [dict(part) for part in message["parts"]]
+    for part in parts:
+        for key in ("content", "arguments"):
+            if isinstance(part.get(key), str):
+                part[key] = snapshotter.redactor.mask_unfinished(part[key])
+    return {**message, "parts": parts}
 
 
 def with_secrets(message: Message, secrets: ToolSecrets) -> Message:
-    """A reply whose tool calls say, under `redact`, what is secret in them. A history then tells any later run."""
-    parts = [
-        {**part, "redact": secrets[part["name"]]} if part["type"] == "tool_call" and part["name"] in secrets else part
-        for part in message["parts"]
-    ]
+    """Return a copy of a reply in which each tool call lists its secrets under `redact`.
+
+    The marks stay in the caller's history, so a later run that is given that history masks the same values.
+    """
+    parts = []
+    for part in message["parts"]:
+        if part["type"] == "tool_call" and part["name"] in secrets:
+            part = {**part, "redact": secrets[part["name"]]}
+        parts.append(part)
     return {**message, "parts": parts}
 
 
 def recordable(snapshotter: Snapshotter, message: Message) -> Message:
-    """A message of a `Runtime`'s conversation, without its inline media and what its tools keep secret."""
+    """Return a copy of a conversation's message without its inline media and what its tools keep secret."""
     fields = {name: value for name, value in message.items() if name != "origin"}
     return {**fields, "parts": [_recordable_part(snapshotter, part) for part in message["parts"]]}
 
 
 def is_marked(part: Part) -> bool:
-    """Whether it says what is secret in it, under `redact`, or what to record in place of its result."""
+    """Whether the part lists its secrets under `redact`, or has a result to record in place of the real one."""
     return "redact" in part or "recorded" in part
 
 
 def redacted_values(messages: list[Message], recorded: list[Message]) -> list[object]:
-    """The arguments and results of tools that `recordable` has masked or cut in these messages.
+    """Return the arguments and results of tools that `recordable` has masked or cut in these messages.
 
-    Those of a tool with `capture=False` are left out, as nothing is kept of them, not even a digest.
+    The values of a tool with `capture=False` are left out, as nothing is kept of them, not even a digest.
     """
     values = []
     for message, recorded_message in zip(messages, recorded, strict=True):
@@ -104,7 +118,8 @@ def _recordable_part(snapshotter: Snapshotter, part: Part) -> Part:
         return with_more_extra(url_part(part["modality"], part["uri"]), {"file_name": part["name"]} if is_named else {})
     if not is_marked(part):
         return part
-    part, field = dict(part), "arguments" if part["type"] == "tool_call" else "response"
+    part = dict(part)
+    field = "arguments" if part["type"] == "tool_call" else "response"
     secret = part.pop("redact", [])
     if secret is True or (field == "arguments" and not isinstance(part[field], dict)):
         return {**part, field: MARK}

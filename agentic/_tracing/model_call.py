@@ -65,7 +65,9 @@ class ModelCall(Scope):
     """Whether the model is sent values that must stay out of files."""
     _tool_secrets: conversation.ToolSecrets = {}  # noqa: RUF012
     _enclosing_library = ""
+    """The name of another library that has a span open around the same request."""
     _latest_reply: Reply | None = None
+    """What a `Runtime`'s stream has last reported of itself."""
 
     def __init__(self, call: LLMCall, describe: Describe, ambient: context.Context, begun: list[Scope]) -> None:
         caller: Node | None = held(ambient, NODE)
@@ -301,7 +303,7 @@ class HeldRequest(Protocol):
 
 
 class RuntimeCall(ModelCall):
-    """One request of a `Runtime`'s. See `ModelCall` for the first four arguments.
+    """A model call that a `Runtime` makes. See `ModelCall` for the first four arguments.
 
     Args:
         hides_request: whether the model is sent values that must stay out of files.
@@ -354,7 +356,10 @@ class RuntimeCall(ModelCall):
             call.first_chunk_ms = round((self._now() - call.start_time) * 1000, 3)
 
     def _take_wire_answer(self) -> Answer | None:
-        """Settle what the held request is. A provider that reads its own answers needs nothing from that request."""
+        """Return the answer on the wire, after giving the held request its own record or making it this call's.
+
+        A `Runtime` that follows the provider's answer itself needs nothing from the held request.
+        """
         request = self._held_request
         self._held_request = None
         if request is not None and is_split(self._inside):
@@ -366,7 +371,7 @@ class RuntimeCall(ModelCall):
         return super()._take_wire_answer()
 
     def _record_request(self, wire: WireObservation) -> None:
-        """Add the HTTP request that this call came to."""
+        """Add to this call's record what its HTTP request shows: the server, the wire format and the prompt."""
         call = self.call
         self.set_server(wire.host, wire.port)
         call.reused = wire.reused
@@ -401,7 +406,7 @@ class RuntimeCall(ModelCall):
         return ("", '""') if has_succeeded else (None, "null")
 
     def _checked_usage(self, usage: Usage) -> Usage:
-        """The application made this usage. A count of the wrong type would be saved in a file that can't be loaded."""
+        """Validate the application's own usage. A count of the wrong type would make the saved file unreadable."""
         known = {name: value for name, value in vars(usage).items() if value is not None}
         decoded = msgspec.json.decode(encode(known), type=Usage)
         return dataclasses.replace(decoded)  # which sets the defaults too

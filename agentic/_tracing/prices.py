@@ -1,15 +1,16 @@
-"""From tokens to dollars: by the application's own prices, else by the table that `genai-prices` ships."""
+"""Works out what a model call cost: by the application's own prices, else by the table of `genai-prices`."""
 
 import dataclasses
 import functools
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from agentic._tree.usage import Usage
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
-# From the GenAI conventions' names to the table's. With None, it goes by the model's name.
-_IDS = {
+# The table's id for each provider that the GenAI conventions name otherwise. With None, the model's name decides.
+_PROVIDER_IDS = {
     "custom": None,
     "azure.ai.inference": "azure",
     "azure.ai.openai": "azure",
@@ -19,7 +20,7 @@ _IDS = {
     "gcp.vertex_ai": "google",
     "x_ai": "x-ai",
 }
-_VARIANTS = ("service_tier", "speed")
+_PRICE_VARIANTS = ("service_tier", "speed")  # the keys of `billing` that select another price
 
 
 def priced(
@@ -29,13 +30,17 @@ def priced(
     prices: Mapping[str, Mapping[str, float]],
     billing: Mapping[str, Any] | None = None,
 ) -> Usage:
-    """`models` are the names to try, the most exact first. `billing` is that of the `Answer`."""
+    """Return the usage with its cost, or unchanged if it has one or no price is known.
+
+    `models` are the names to try, the most exact first. `billing` is the `Answer`'s field of that name.
+    """
     if usage.cost is not None:
         return usage
     billing = billing or {}
     cost: float | None
-    if (own := next((prices[model] for model in models if model in prices), None)) is not None:
-        cost = _by_rates(usage, own)
+    rates = next((prices[model] for model in models if model in prices), None)
+    if rates is not None:
+        cost = _by_rates(usage, rates)
     elif "charged" in billing and f".{provider}".endswith(".openrouter.ai"):  # whose credits are dollars
         cost = float(billing["charged"])
     else:
@@ -44,9 +49,10 @@ def priced(
 
 
 def _by_rates(usage: Usage, rates: Mapping[str, float]) -> float:
-    fresh = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
+    """Return the cost at these rates, which are in dollars for a million tokens."""
+    uncached = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
     return (
-        fresh * rates["input"]
+        uncached * rates["input"]
         + usage.cache_read_tokens * rates.get("cache_read", rates["input"])
         + usage.cache_write_tokens * rates.get("cache_write", rates["input"])
         + usage.output_tokens * rates["output"]
@@ -54,7 +60,8 @@ def _by_rates(usage: Usage, rates: Mapping[str, float]) -> float:
 
 
 @functools.cache
-def _table() -> Any:
+def _table() -> ModuleType | None:
+    """Import `genai_prices`, which is slow to load. Returns None if the `[prices]` extra isn't installed."""
     try:
         import genai_prices
     except ImportError:
@@ -63,6 +70,7 @@ def _table() -> Any:
 
 
 def _by_table(usage: Usage, provider: str, models: list[str], billing: Mapping[str, Any]) -> float | None:
+    """Return the cost of the first of the models that the table lists, or None."""
     table = _table()
     if table is None:
         return None
@@ -72,35 +80,36 @@ def _by_table(usage: Usage, provider: str, models: list[str], billing: Mapping[s
         "cache_read_tokens": usage.cache_read_tokens,
         "cache_write_tokens": usage.cache_write_tokens,
     }
-    options: dict[str, Any] = {}
-    if billing:
-        options["price_context"] = {name: billing[name] for name in _VARIANTS if name in billing}
-        if written := billing.get("cache_write_1h_tokens"):
-            counts["cache_write_1h_tokens"] = min(written, usage.cache_write_tokens)
+    long_lived_writes = billing.get("cache_write_1h_tokens")
+    if long_lived_writes:
+        counts["cache_write_1h_tokens"] = min(long_lived_writes, usage.cache_write_tokens)
+    variant = {name: billing[name] for name in _PRICE_VARIANTS if name in billing} if billing else None
     edition = table.data_snapshot.get_snapshot().timestamp
     for model in models:
         with suppress(LookupError, ValueError):
-            if _is_listed(provider, model, edition):
-                price = table.calc_price(table.Usage(**counts), model, **_where(provider), **options)
+            if _is_listed(table, provider, model, edition):
+                price = table.calc_price(table.Usage(**counts), model, price_context=variant, **_lookup(provider))
                 # The table has models with no price listed, which come out as free.
                 return float(price.total_price) or None
     return None
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_listed(provider: str, model: str, edition: object) -> bool:
-    """The table remembers the models that it finds, but searches again for one that it lacks.
+def _is_listed(table: ModuleType, provider: str, model: str, edition: object) -> bool:
+    """Whether the table has the model. It is cached here, as the table searches again for a model that it lacks.
 
     `edition` changes when the application updates the table.
     """
     try:
-        _table().calc_price(_table().Usage(), model, **_where(provider))
+        table.calc_price(table.Usage(), model, **_lookup(provider))
     except LookupError:
         raise_if_interruption()
         return False
     return True
 
 
-def _where(provider: str) -> dict[str, str | None]:
-    is_host = "." in provider and provider not in _IDS
-    return {"provider_api_url": f"https://{provider}"} if is_host else {"provider_id": _IDS.get(provider, provider)}
+def _lookup(provider: str) -> dict[str, str | None]:
+    """Return the arguments that name a provider to the table: by its URL if it is a host, else by its id."""
+    if "." in provider and provider not in _PROVIDER_IDS:
+        return {"provider_api_url": f"https://{provider}"}
+    return {"provider_id": _PROVIDER_IDS.get(provider, provider)}

@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
 from dataclasses import replace
-from typing import Any
 
 from opentelemetry import context
 
-from agentic._runtime.dispatch import Dispatch, Owned, Source
+from agentic._runtime.dispatch import Dispatch, ModelMethods, OwnedIterator
 from agentic._runtime.request import Request
 from agentic._runtime.tools import TurnLimitError
 from agentic._runtime.tools.history import Conversation, ToolCall, set_error
@@ -22,15 +21,18 @@ _CUT_OFF = "This call was not run: the reply reached its token limit before the 
 
 
 class ToolLoop:
-    """One call with tools or a history. Its four public methods are those of `Runtime`, and only one is called.
+    """Makes a call with tools or a history. It has the four public methods of `Runtime`, and only one is called.
 
-    Each turn is a `Dispatch`. All of them, and the tools, belong to the call that was current when this was made.
+    Each turn is a `Dispatch`. The turns and the tools belong to the call that was current when the loop was made.
     """
 
     def __init__(
-        self, request: Request, provider: str, source: Source, tools: Any, history: Any, max_turns: int
+        self, request: Request, provider: str, methods: ModelMethods, tools: object, history: object, max_turns: int
     ) -> None:
-        self._request, self._provider, self._source, self._max_turns = request, provider, source, max_turns
+        self._request = request
+        self._provider = provider
+        self._methods = methods
+        self._max_turns = max_turns
         self._ambient = context.get_current()
         self._toolbox = Toolbox(tools, self._ambient)
         self._conversation = Conversation(history, request, f"{provider} {request.api}".strip())
@@ -41,7 +43,8 @@ class ToolLoop:
         while True:
             turn = self._next_turn()
             text = turn.exec()
-            if (calls := self._take(turn, text)) is None:
+            calls = self._add_reply(turn, text)
+            if calls is None:
                 return text
             self._run(calls)
 
@@ -49,7 +52,8 @@ class ToolLoop:
         while True:
             turn = self._next_turn()
             text = await turn.async_exec()
-            if (calls := self._take(turn, text)) is None:
+            calls = self._add_reply(turn, text)
+            if calls is None:
                 return text
             await self._run_together(calls)
 
@@ -62,12 +66,13 @@ class ToolLoop:
             with attached(self._ambient):
                 turn = self._next_turn()
                 pieces = turn.stream()
-            said = []
+            texts = []
             with closing(pieces):
                 for piece in pieces:
-                    said.append(piece)
+                    texts.append(piece)
                     yield piece
-            if (calls := self._take(turn, "".join(said))) is None:
+            calls = self._add_reply(turn, "".join(texts))
+            if calls is None:
                 return
             self._run(calls)
 
@@ -76,12 +81,13 @@ class ToolLoop:
             with attached(self._ambient):
                 turn = self._next_turn()
                 pieces = turn.async_stream()
-            said = []
+            texts = []
             async with aclosing(pieces):
-                async for piece in Owned(pieces):
-                    said.append(piece)
+                async for piece in OwnedIterator(pieces):
+                    texts.append(piece)
                     yield piece
-            if (calls := self._take(turn, "".join(said))) is None:
+            calls = self._add_reply(turn, "".join(texts))
+            if calls is None:
                 return
             await self._run_together(calls)
 
@@ -95,10 +101,10 @@ class ToolLoop:
             tools=self._toolbox.declarations,
             tool_secrets=self._toolbox.secrets,
         )
-        return Dispatch(request, self._provider, self._source)
+        return Dispatch(request, self._provider, self._methods)
 
-    def _take(self, turn: Dispatch, text: str) -> list[ToolCall] | None:
-        """Add a reply to the conversation. Returns the calls to run before the next turn, or None if there is none."""
+    def _add_reply(self, turn: Dispatch, text: str) -> list[ToolCall] | None:
+        """Add a reply to the conversation. Returns the tool calls to run next, or None if the reply is final."""
         reply = replace(turn.reply, text=text)
         message = message_of(reply)
         calls = self._conversation.add_reply(with_secrets(message, self._toolbox.secrets), turn.is_replayed)
@@ -116,7 +122,7 @@ class ToolLoop:
             self._toolbox.run(call)
 
     async def _run_together(self, calls: list[ToolCall]) -> None:
-        """A pause in one waits for the others, so that none is left half done."""
+        """Run tool calls concurrently. If one raises, as to pause the run, the others finish first."""
         running = [self._toolbox.async_run(call) for call in calls]
         for outcome in await asyncio.gather(*running, return_exceptions=True):
             if outcome is not None:

@@ -1,4 +1,4 @@
-"""The tools of one call, and the running of what a model asks of them."""
+"""The tools that one `Runtime` call offers to a model, and the running of the model's calls of them."""
 
 import inspect
 import re
@@ -11,9 +11,8 @@ from opentelemetry import context
 
 from agentic._runtime.dispatch import in_thread
 from agentic._runtime.intercept import InterceptorError
-from agentic._runtime.tools import schemas
 from agentic._runtime.tools.history import INTERRUPTED, NOT_RUN, ToolCall, set_error, set_result
-from agentic._runtime.tools.signature import Signature, as_json
+from agentic._runtime.tools.signature import Signature, as_json, offered_schema, secret_names
 from agentic._secrets import MARK
 from agentic._settings import configuration
 from agentic._tracing.conversation import Secret
@@ -39,11 +38,12 @@ class UnknownToolError(Exception):
 class Tool:
     """One function that a model may call."""
 
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., object]) -> None:
         if not callable(fn):
             raise TypeError(f"a tool must be a function, not a {type(fn).__name__}. A provider's own go in options")
         self.call, spec = as_tool(fn)
-        self.name, self.options = spec.name, spec.options
+        self.name = spec.name
+        self.options = spec.options
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ValueError(
                 f"a tool can't be called {self.name!r}: providers take up to 64 letters, digits, _ and -. "
@@ -51,11 +51,11 @@ class Tool:
             )
         inner = inspect.unwrap(unpartial(fn))
         bodies = (unpartial(fn), inner, type(inner).__call__)
-        if any(inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each) for each in bodies):
+        if any(inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body) for body in bodies):
             raise TypeError(f"the tool {self.name} is a generator: a tool must return its result")
         self.is_async = any(map(inspect.iscoroutinefunction, bodies))
         self.signature = Signature.of(fn, self.name, spec.doc)
-        names = [*spec.secret_names, *schemas.secret_names(self.signature.schema)]
+        names = [*spec.secret_names, *secret_names(self.signature.schema)]
         self.secret_arguments: Secret = names if self.options["capture"] else True
         self.secret_result: Secret = list(self.options["redact"]) if self.options["capture"] else True
         snapshotter = configuration.settings.new_snapshotter().with_names(names)
@@ -63,14 +63,14 @@ class Tool:
             "type": "function",
             "name": self.name,
             "description": self.signature.description,
-            "parameters": schemas.offered(self.signature.schema, snapshotter),
+            "parameters": offered_schema(self.signature.schema, snapshotter),
         }
 
 
 class Toolbox:
     """Runs tool calls in the OpenTelemetry context `ambient`, and writes each outcome into the call's `result`."""
 
-    def __init__(self, functions: Any, ambient: context.Context) -> None:
+    def __init__(self, functions: object, ambient: context.Context) -> None:
         if not isinstance(functions, list | tuple):
             raise TypeError(f"tools must be a list of functions, not a {type(functions).__name__}")
         self._ambient = ambient
@@ -82,11 +82,13 @@ class Toolbox:
         self.secrets = {name: tool.secret_arguments for name, tool in self._tools.items() if tool.secret_arguments}
 
     def require_sync(self) -> None:
+        """Raise `TypeError` if a tool is async."""
         for name, tool in self._tools.items():
             if tool.is_async:
                 raise TypeError(f"the tool {name} is async: use async_exec or async_stream")
 
     def run(self, call: ToolCall) -> None:
+        """Run one tool call on this thread."""
         value = None
         with self._running(call) as asked:
             value = self._prepared(call)()
@@ -97,9 +99,10 @@ class Toolbox:
             raise TypeError(f"the tool {call.name} returned a coroutine: use async_exec or async_stream")
 
     async def async_run(self, call: ToolCall) -> None:
-        """A tool that isn't async runs in a thread, so that it holds up neither the others nor the event loop."""
+        """Run one tool call. A sync tool gets a thread, so that it holds up neither other tools nor the event loop."""
         with self._running(call) as asked:
-            tool, run = self._tools.get(call.name), self._prepared(call)
+            tool = self._tools.get(call.name)
+            run = self._prepared(call)
             value = await in_thread(run) if tool is not None and not tool.is_async else run()
             if inspect.isawaitable(value):
                 value = await value
@@ -107,7 +110,7 @@ class Toolbox:
 
     @contextmanager
     def _running(self, call: ToolCall) -> Iterator[AskedCall]:
-        """A failure becomes the result. A pause, a cancellation and the errors of a replay pass."""
+        """Turn a tool's failure in the block into its result. Pauses, cancellations and a replay's errors pass."""
         asked = AskedCall(call.id)
         set_error(call.result, INTERRUPTED)
         try:
@@ -118,10 +121,11 @@ class Toolbox:
             raise
         except Exception as error:
             raise_if_interruption()
-            node, kind = asked.node, type(error).__name__
+            node = asked.node
+            kind = type(error).__name__
             if node is not None and node.status == "cancelled" and node.error_type.endswith(kind):
                 # An agent that serves as a tool may have run tools of its own before one of them paused it.
-                if not any(each.kind == "tool" and each.status != "cancelled" for each in node.walk()):
+                if not any(inner.kind == "tool" and inner.status != "cancelled" for inner in node.walk()):
                     set_error(call.result, NOT_RUN)
                 raise
             # Only the node's message is known to be masked.
@@ -130,9 +134,10 @@ class Toolbox:
             if self.secrets.get(call.name) is True:
                 call.result["redact"] = True
 
-    def _prepared(self, call: ToolCall) -> Callable[[], Any]:
-        """The call, ready to be made. One that can't be is a failed node too."""
-        if (tool := self._tools.get(call.name)) is None:
+    def _prepared(self, call: ToolCall) -> Callable[[], object]:
+        """Return a function that makes the call. For an invalid call it raises, and so leaves a failed node."""
+        tool = self._tools.get(call.name)
+        if tool is None:
             problem = UnknownToolError(f"there is no tool {call.name!r}. The tools are {', '.join(self._tools)}")
             return _failing(call, problem, {"name": "unknown_tool", "kind": "tool"})
         try:
@@ -140,12 +145,13 @@ class Toolbox:
         except Exception as problem:  # an application's validator may raise anything
             raise_if_interruption()
             names = [] if tool.secret_arguments is True else tool.secret_arguments
-            is_unreadable = names and not isinstance(call.arguments, dict)
-            redact = ["arguments"] if is_unreadable else names
+            # In arguments that aren't an object no secret can be found by its name, so all of them are masked.
+            redact = ["arguments"] if names and not isinstance(call.arguments, dict) else names
             return _failing(call, problem, {**tool.options, "name": tool.name, "redact": redact})
         return partial(tool.call, *positional, **named)
 
-    def _succeed(self, call: ToolCall, value: Any, node: Node | None) -> None:
+    def _succeed(self, call: ToolCall, value: object, node: Node | None) -> None:
+        """Write the tool's result into the history, marked with what must stay out of the record."""
         set_result(call.result, as_json(value))
         secret = self._tools[call.name].secret_result
         if secret:
@@ -157,8 +163,10 @@ class Toolbox:
                 call.result["recorded"] = decode(snapshot)
 
 
-def _failing(call: ToolCall, problem: Exception, options: dict[str, Any]) -> Callable[[], Any]:
-    def refuse(arguments: Any) -> None:
+def _failing(call: ToolCall, problem: Exception, options: dict[str, Any]) -> Callable[[], object]:
+    """Return a traced function that records the call's arguments and raises `problem`."""
+
+    def refuse(arguments: object) -> None:
         raise problem
 
     return partial(wrap(refuse, checked_options(options)), call.arguments)
