@@ -1,13 +1,8 @@
-"""The providers' wire formats, a file each. `instrument()` and our own runtimes both read through them."""
+"""The wire formats of model APIs, translated to and from the form of `agentic._tree.messages`.
 
-from agentic._formats.anthropic_messages import AnthropicMessages
-from agentic._formats.base import Api
-from agentic._formats.gemini import Gemini
-from agentic._formats.gemini_interactions import GeminiInteractions
-from agentic._formats.hosts import provider_of
-from agentic._formats.openai_chat import OpenAIChat
-from agentic._formats.openai_responses import OpenAIResponses
+Each format is one module, with its reader, its writer and, if a `Runtime` speaks it, its request builder.
+`registry` lists the formats, and `base` says what each provides.
+They share `reading`, `writing`, `building` and `fields`; OpenAI's two formats also share `openai_common`.
 
-__all__ = ["APIS", "Api", "provider_of"]
-
-APIS: tuple[Api, ...] = (OpenAIChat(), OpenAIResponses(), AnthropicMessages(), Gemini(), GeminiInteractions())
+This file imports nothing, so that `import agentic` loads no format.
+"""

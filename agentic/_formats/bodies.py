@@ -1,4 +1,4 @@
-"""From the bytes of a reply, whole or not, to what the model has answered."""
+"""Reads the model's answer from the bytes of an HTTP reply, streamed or not, complete or not."""
 
 import base64
 import re
@@ -18,29 +18,31 @@ from agentic_exporters.support.interruptions import suppress
 MAX_REPLY = 64 << 20
 MAX_STREAMED_TEXT = 16 << 20
 _PIECE_BYTES = 56  # what Python needs to keep a piece of text, beside its characters
-_BATCH = 1 << 18
+_BATCH = 1 << 18  # a long stream's events are read whenever this many bytes have arrived
 _LAST_EVENTS = 8
 _GZIP = b"\x1f\x8b"
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BEDROCK_EVENT = re.compile(rb'"bytes" ?: ?"([A-Za-z0-9+/=]+)"')
 _DONE = b"[DONE]"
-_ENDING = re.compile(rb'(?:(?:finish|stop)_reason|finishReason)" ?: ?"|\.(?:completed?|incomplete)"')
 
 
 @dataclass
 class Reading:
-    """An answer, whether the bytes were in its format at all, and whether they say that it is over."""
+    """The result of reading a reply's body."""
 
     answer: Answer
     is_readable: bool = False
+    """Whether any of the body was in the expected format."""
     has_ended: bool = False
+    """Whether the body says that the reply is over."""
     is_cut: bool = False
+    """Whether part of the body was dropped for being too long."""
     sizes: list[int] = field(default_factory=list)
-    """Of the pieces in which a stream brought the text."""
+    """The lengths of the pieces in which a stream delivered the text."""
 
 
 def read(api: Api, chunks: list[bytes], decompress: Callable[[bytes], bytes]) -> Reading:
-    """A server's reply is data from outside: whatever can't be read of it is left out."""
+    """Read a body that is all in memory. A server may send anything, so whatever can't be read is left out."""
     reading = Reading(Answer())
     with suppress(Exception):
         body = decompress(b"".join(chunks)).lstrip()
@@ -55,25 +57,26 @@ def read(api: Api, chunks: list[bytes], decompress: Callable[[bytes], bytes]) ->
 
 
 class _Stream:
-    """The events of a streamed reply. Past the limits it keeps only the last few, which have the usage."""
+    """Feeds a stream's events to its reader. Past the size limits it keeps only the last few, which have the usage."""
 
     def __init__(self, api: Api) -> None:
         self.reading = Reading(Answer())
         self._reader = api.stream_reader()
         self._text_bytes = 0
         self._other_bytes = 0
-        self._last: deque[bytes] = deque(maxlen=_LAST_EVENTS)
+        self._held_back: deque[bytes] = deque(maxlen=_LAST_EVENTS)
 
     def add(self, data: bytes) -> None:
         if self._text_bytes < MAX_STREAMED_TEXT and self._other_bytes < MAX_REPLY:
             self._feed(data)
         else:
-            self.reading.is_cut |= len(self._last) == _LAST_EVENTS
-            self._last.append(data)
+            self.reading.is_cut |= len(self._held_back) == _LAST_EVENTS
+            self._held_back.append(data)
 
     def read(self) -> Reading:
-        while self._last:
-            self._feed(self._last.popleft())
+        """Feed the events that were held back, and return the reading so far."""
+        while self._held_back:
+            self._feed(self._held_back.popleft())
         reading = self.reading
         reading.answer = self._reader.answer()
         reading.has_ended |= reading.answer.finish_reason is not None
@@ -94,7 +97,10 @@ class _Stream:
 
 
 class Body:
-    """A reply's body as it arrives. Long server-sent events are read in batches, so that their bytes needn't stay."""
+    """Collects a reply's body as it arrives. A long stream is read in batches, so that its bytes can be dropped.
+
+    `is_reply` is False for the body of an HTTP error, which is kept only for its text.
+    """
 
     def __init__(self, api: Api, decompress: Callable[[bytes], bytes] = bytes, is_reply: bool = True) -> None:
         self._api = api
@@ -104,12 +110,13 @@ class Body:
         self._chunks: list[bytes] = []
         self._size = 0
         self._is_cut = False
-        self._start = b""
-        self._latest = b""
+        self._first_batch = b""  # kept for `text()`
+        self._last_read = b""  # the end of the latest batch, kept for `may_end()`
         self._stream: _Stream | None = None
         self._gzip: zlib._Decompress | None = None
 
     def add(self, chunk: bytes) -> None:
+        """Add the next bytes. Gzip is decompressed as it arrives, and any other coding when the body is read."""
         with self._lock:
             if self._gzip is None and not self._size and self._decompress is not bytes and chunk.startswith(_GZIP):
                 self._gzip = zlib.decompressobj(16 + zlib.MAX_WBITS)
@@ -118,16 +125,20 @@ class Body:
                 self._keep(chunk)
                 return
             with suppress(zlib.error):
-                while plain := self._gzip.decompress(chunk, _BATCH):
+                plain = self._gzip.decompress(chunk, _BATCH)
+                while plain:
                     self._keep(plain)
-                    chunk = self._gzip.unconsumed_tail
+                    plain = self._gzip.decompress(self._gzip.unconsumed_tail, _BATCH)
 
     def may_end(self) -> bool:
-        """Whether the latest bytes have a finish reason, by a look that is cheap enough for every chunk."""
-        return self._decompress is bytes and _ENDING.search(self._latest + b"".join(self._chunks[-2:])) is not None
+        """Whether the latest bytes seem to have a finish reason. The test is cheap enough for every chunk."""
+        if self._decompress is not bytes:
+            return False
+        latest = self._last_read + b"".join(self._chunks[-2:])
+        return self._api.end_of_stream.search(latest) is not None
 
     def read(self) -> Reading:
-        """What has come so far."""
+        """Read what has arrived so far."""
         with self._lock:
             if self._stream is None:
                 reading = read(self._api, self._chunks, self._decompress) if self._chunks else Reading(Answer())
@@ -140,18 +151,19 @@ class Body:
             return reading
 
     def close(self) -> None:
-        """No more will come, so the last event is whole even with no blank line after it."""
+        """Note that no more bytes will come, so the last event is whole even with no blank line after it."""
         with self._lock:
             if self._stream is not None:
                 self._chunks.append(b"\n\n")
 
     def text(self) -> str:
-        """A body that is no answer, for an error's message."""
+        """Return the body, or the start of a long stream, as text for an error's message."""
         with suppress(Exception):
-            return self._decompress(self._start or b"".join(self._chunks)).decode(errors="replace")
+            return self._decompress(self._first_batch or b"".join(self._chunks)).decode(errors="replace")
         return ""
 
     def _keep(self, chunk: bytes) -> None:
+        """Store a chunk. If it completes a batch of server-sent events, read them."""
         if self._size >= MAX_REPLY:
             self._is_cut = True
             return
@@ -165,23 +177,25 @@ class Body:
             self._may_be_events = self._decompress is bytes and start.lstrip().startswith(_EVENT_STARTS)
             if not self._may_be_events:
                 return
-            self._start = start
+            self._first_batch = start
             self._stream = _Stream(self._api)
         self._read_whole_events()
 
     def _read_whole_events(self) -> None:
+        """Read the stored bytes up to the last blank line, and keep only the rest."""
         pending = b"".join(self._chunks)
-        end = max(pending.rfind(blank) + len(blank) if blank in pending else 0 for blank in (b"\n\n", b"\n\r\n"))
+        blank_lines = [blank for blank in (b"\n\n", b"\n\r\n") if blank in pending]
+        end = max((pending.rfind(blank) + len(blank) for blank in blank_lines), default=0)
         self._chunks = [pending[end:]]
         self._size = len(pending) - end
         if end and self._stream is not None:
-            self._latest = pending[max(end - 4096, 0) : end]
+            self._last_read = pending[max(end - 4096, 0) : end]
             for data in _events(pending[:end].lstrip()):
                 self._stream.add(data)
 
 
 def _events(body: bytes) -> Iterator[bytes]:
-    """The data of each server-sent event; or of each of Bedrock's frames, or each item of Gemini's JSON list."""
+    """Yield the JSON of each event in a stream: server-sent events, Bedrock's frames, or Gemini's JSON list."""
     if body.startswith(b"["):
         yield from map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw]))
     elif body.startswith(b"\0"):

@@ -1,4 +1,4 @@
-"""Who runs a server, as the GenAI conventions name them."""
+"""Finds the provider that runs a server, by its host. The names are those of the GenAI conventions."""
 
 import functools
 import re
@@ -24,12 +24,18 @@ _PROVIDERS = {
 
 
 def provider_of(api: Api, host: str) -> str:
-    """An unknown server that speaks one of OpenAI's formats goes by its host, since so many others speak them."""
-    return known_provider(host) or (host if host and api.provider == "openai" else api.provider)
+    """Return the provider to record for a request to this host in this format."""
+    provider = known_provider(host)
+    if provider is not None:
+        return provider
+    if host and api.provider == "openai":  # so many servers speak OpenAI's formats that the format says nothing
+        return host
+    return api.provider
 
 
 @functools.lru_cache(maxsize=256)
 def known_provider(host: str) -> str | None:
+    """Return the provider that runs this host, or None if the host is unknown."""
     for pattern, provider in _PROVIDERS.items():
         if re.search(rf"(^|\.){pattern}$", host, re.IGNORECASE):
             return provider

@@ -1,4 +1,4 @@
-"""The content that a `Runtime` is given: its blocks, and the files in them as parts of a message."""
+"""The content blocks that a program gives to a `Runtime`: how they are checked, sent and recorded."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ from agentic._tree.messages import Part, media_part, text_part, url_part, with_m
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 Block = dict[str, Any]
+"""A piece of content, such as `{"type": "image", "path": "chart.png"}`."""
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
+# For each type of block, the keys that may hold its content.
 _SOURCES = {"text": ("text",), "image": ("path", "data", "url"), "audio": ("path",), "file": ("path",)}
 _MAGIC = {
     rb"\x89PNG": "image/png",
@@ -32,7 +34,7 @@ _MAGIC = {
 
 @dataclass(frozen=True)
 class File:
-    """The content of a block that isn't text."""
+    """The name, bytes and type of an image, a sound or a document that is sent to a model."""
 
     name: str
     data: bytes
@@ -40,15 +42,15 @@ class File:
 
     @classmethod
     def of_block(cls, block: Block) -> File:
-        """The content decides the type before the name does: providers reject a JPEG that is called `.png`."""
+        """Read a block's file. Its bytes decide its type before its name does: a JPEG may be called `.png`."""
         path = Path(block.get("path", "the image"))
         data = path.read_bytes() if "path" in block else bytes(block["data"])
-        found = next((kind for magic, kind in _MAGIC.items() if re.match(magic, data)), None)
-        return cls(path.name, data, found or mimetypes.guess_type(path.name)[0] or "application/octet-stream")
+        media_type = next((kind for magic, kind in _MAGIC.items() if re.match(magic, data)), None)
+        return cls(path.name, data, media_type or mimetypes.guess_type(path.name)[0] or "application/octet-stream")
 
     @classmethod
     def of_part(cls, part: Part) -> File | None:
-        """None if the part only links to it."""
+        """Return the file in a part's `data:` URL, or None if the part only links to a file."""
         if not part["uri"].startswith("data:"):
             return None
         head, _, encoded = part["uri"].removeprefix("data:").partition(",")
@@ -63,17 +65,20 @@ class File:
         return f"data:{self.media_type};base64,{self.base64}"
 
     def require(self, media_types: Sequence[str], runtime: str) -> None:
+        """Raise `ValueError`, naming the runtime, unless the file has one of these types."""
         if self.media_type not in media_types:
             raise ValueError(f"{self.name} is {self.media_type}; {runtime} takes {', '.join(media_types)} here")
 
     def text(self, runtime: str) -> str:
+        """Return the file's text. Raise `ValueError`, naming the runtime, if it is not UTF-8."""
         try:
             return self.data.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise ValueError(f"{self.name} is neither a PDF nor UTF-8 text, the files that {runtime} takes") from None
 
 
-def checked_blocks(content: Any) -> list[Block]:
+def checked_blocks(content: object) -> list[Block]:
+    """Return a copy of a program's content as a list of blocks. Raise if it is not valid content."""
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     if not isinstance(content, list | tuple) or not all(isinstance(block, dict) for block in content):
@@ -93,7 +98,7 @@ def checked_blocks(content: Any) -> list[Block]:
 
 
 def part_of(block: Block) -> Part:
-    """A block as it goes to the model. A file is read, and becomes a `data:` URL, which JSON can hold."""
+    """Return the part to send for a block. A file is read, and becomes a `data:` URL, which JSON can hold."""
     if block["type"] == "text":
         return text_part(block["text"])
     modality = "document" if block["type"] == "file" else block["type"]
@@ -104,7 +109,7 @@ def part_of(block: Block) -> Part:
 
 
 def recorded_block(block: Block) -> Block:
-    """A file is recorded as its path and the hash that it has now; an image's bytes as their type, size and hash."""
+    """Return a block as it is recorded: a file as its path and current hash, bytes as their type, size and hash."""
     if block["type"] == "text":
         return block
     if "path" in block:
@@ -120,13 +125,13 @@ def recorded_block(block: Block) -> Block:
 
 
 def _file_digest(path: object) -> str | None:
-    """None unless it is a regular file that can be read. Reading a pipe would take its content from the model."""
+    """Return the SHA-256 of a readable, regular file, or else None. Reading a pipe would leave the model nothing."""
     if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
         return None
     digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
-            while chunk := file.read(1 << 20):
+            for chunk in iter(lambda: file.read(1 << 20), b""):
                 digest.update(chunk)
     except OSError:
         raise_if_interruption()

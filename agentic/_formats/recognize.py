@@ -1,4 +1,4 @@
-"""Tells a request to a model from other traffic, in any format, including those that `apis/` can't read.
+"""Tells a request to a model from other traffic, even in a wire format that has no reader here.
 
 Some paths are only ever a model's. Others, such as `/messages`, are ordinary services' too, and the body decides.
 """
@@ -10,7 +10,6 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
@@ -53,13 +52,13 @@ _WEBSOCKET_PATH = re.compile(r"(/(v1|openai)/(realtime|responses)|BidiGenerate\w
 _TOKEN_COUNT_PATH = re.compile(r"(count[-_]?tokens(:rawPredict)?|input_tokens|tokenize)$", re.IGNORECASE)
 _MODEL_CLIENT = re.compile(r"cohere|mistral|ollama|litellm|huggingface|hf_hub", re.IGNORECASE)
 
-_INPUTS = ("input", "inputs", "prompt", "contents", "texts", "documents", "document", "previous_response_id")
-_SETTINGS = (
+_INPUT_FIELDS = ("input", "inputs", "prompt", "contents", "texts", "documents", "document", "previous_response_id")
+_SETTING_FIELDS = (
     *("max_tokens", "max_new_tokens", "max_output_tokens", "max_completion_tokens", "n_predict"),
     *("temperature", "top_p", "top_k", "top_n", "input_type", "encoding_format"),
 )
 _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
-_TOOL_HOLDERS = (
+_TOOL_FIELDS = (
     *("tools", "functions", "function", "custom", "toolConfig", "toolSpec"),
     *("functionDeclarations", "function_declarations"),
 )
@@ -68,13 +67,13 @@ _PROVIDERS_OWN_TOOLS = ("web_search", "web_fetch", "code_execution", "tool_searc
 
 @dataclass
 class Outgoing:
-    """A request that is about to be sent, by any client."""
+    """An HTTP request that is about to be sent, in a form that is the same for every client."""
 
     method: str
     url: str
-    """It may be only a path."""
+    """The whole URL, or only its path."""
     headers: Mapping[str, str] = field(default_factory=dict)
-    """Their names are in lower case."""
+    """The headers, with their names in lower case."""
     body: object = None
     """Bytes, a text, or a JSON object that is yet to be encoded. A stream is never read, as that would use it up."""
 
@@ -96,7 +95,7 @@ class Outgoing:
 
     @functools.cached_property
     def json(self) -> Json | None:
-        """The fields of the body. None unless it is JSON that can be read."""
+        """The fields of the body, or None if the body is not readable JSON."""
         body = self.body.getvalue() if isinstance(self.body, io.BytesIO | io.StringIO) else self.body
         try:
             if isinstance(body, bytes) and self.headers.get("content-encoding") == "gzip":
@@ -109,8 +108,8 @@ class Outgoing:
         return body if isinstance(body, dict) else None
 
 
-def lowered(headers: Any) -> dict[str, str]:
-    """Headers as `Outgoing` has them, from a mapping or a list of pairs."""
+def lowercase_headers(headers: object) -> dict[str, str]:
+    """Return a client's headers, a mapping or a list of pairs, as strings with the names in lower case."""
     if hasattr(headers, "items"):
         headers = list(headers.items())
     if not isinstance(headers, list | tuple):
@@ -140,51 +139,53 @@ def asks_model(request: Outgoing) -> bool:
     names_model = bool(as_text(body.get("model")))
     if is_shared_path:
         return _has_input(body) and (names_model or _has_setting(body))
-    # A gateway may have any path. A transcript that is sent for keeping ends with the model's reply.
+    # A gateway may have any path. A transcript that is only being stored ends with the model's reply.
     roles = _roles(body)
     return names_model and bool(roles) and roles[-1] in ("user", "tool")
 
 
 def _is_for_a_provider(request: Outgoing) -> bool:
-    """Whether it goes to a model provider's host, or comes from a client that only speaks to models."""
+    """Whether a request goes to a model provider's host, or comes from a client that only speaks to models."""
     if known_provider(request.host) or "anthropic-version" in request.headers:
         return True
     return any(_MODEL_CLIENT.match(request.headers.get(name, "")) for name in ("user-agent", "x-fern-sdk-name"))
 
 
 def _has_input(body: Json) -> bool:
-    return bool(_roles(body)) or any(name in body for name in _INPUTS)
+    """Whether a body has a conversation, or a field in which models take their input."""
+    return bool(_roles(body)) or any(name in body for name in _INPUT_FIELDS)
 
 
 def _has_setting(body: Json) -> bool:
-    """Hugging Face's servers take theirs under `parameters`."""
+    """Whether a body has a model setting, such as `temperature`. Hugging Face nests them under `parameters`."""
     holders = [body, *as_objects([body.get("parameters")])]
-    return any(name in holder for holder in holders for name in _SETTINGS)
+    return any(name in holder for holder in holders for name in _SETTING_FIELDS)
 
 
 def _roles(body: Json) -> list[str]:
-    """The roles in its messages that a conversation with a model has."""
+    """Return the roles of a body's messages, leaving out any role that no model API has."""
     roles = (as_text(message.get("role")).lower() for message in as_objects(body.get("messages")))
     return [role for role in roles if role in _ROLES]
 
 
 def offered_tools(request: Outgoing) -> tuple[str, ...]:
-    """The names of the functions that a request offers to the model. Tools that the provider runs are left out."""
-    names = _tool_names(_held_tools(request.json or {}))
+    """Return the names of the functions that a request offers to the model, without tools that the provider runs."""
+    names = _tool_names(_nested_tools(request.json or {}))
     return tuple(dict.fromkeys(names))
 
 
-def _held_tools(holder: Json) -> list[Json]:
-    held: list[Json] = []
-    for name in _TOOL_HOLDERS:
+def _nested_tools(holder: Json) -> list[Json]:
+    """Return the objects in the fields in which any format nests its tools."""
+    tools: list[Json] = []
+    for name in _TOOL_FIELDS:
         value = holder.get(name)
-        held += as_objects(list(value) if isinstance(value, list | tuple) else [value])
-    return held
+        tools += as_objects(list(value) if isinstance(value, list | tuple) else [value])
+    return tools
 
 
 def _tool_names(tools: list[Json]) -> Iterator[str]:
     for tool in tools:
-        inner = _held_tools(tool)
+        inner = _nested_tools(tool)
         name = as_text(tool.get("name"))
         if inner:
             yield from _tool_names(inner)

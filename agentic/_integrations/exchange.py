@@ -12,8 +12,10 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import msgspec
 from opentelemetry import context
 
-from agentic._formats import APIS, bodies, provider_of
+from agentic._formats import bodies
 from agentic._formats.base import Api
+from agentic._formats.hosts import provider_of
+from agentic._formats.registry import APIS
 from agentic._runtime.hidden import Description, set_hidden_digest
 from agentic._runtime.intercept import Question
 from agentic._tracing.call import Call

@@ -1,14 +1,20 @@
-"""Stand-ins for `Client.send` and `AsyncClient.send`, of `httpx` and of `httpx2`."""
+"""The integrations for `httpx` and `httpx2`, which record the SDKs' model calls and watch for other requests.
+
+The two libraries have one interface, so each hook is given the module to use.
+"""
+
+from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.context import attach, get_current
 
-from agentic._formats.recognize import Outgoing, lowered
+from agentic._formats.recognize import Outgoing, lowercase_headers
+from agentic._integrations.base import Integration
 from agentic._integrations.exchange import Exchange, Sent, begin, is_from_sdk
 from agentic._integrations.intercepting import check_sdk_request, interceptors, response_to, watched
 from agentic._integrations.patching import Patch
@@ -21,12 +27,22 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.waiting import async_paced, async_wait, paced, wait
 from agentic_exporters.support.interruptions import suppress
 
+if TYPE_CHECKING:
+    from httpx import Request as HttpxRequest
+    from httpx import Response as HttpxResponse
+
 _TRACER_FRAME = True
 
 
 def send(
-    httpx: ModuleType, client: object, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any
-) -> Any:
+    httpx: ModuleType,
+    client: object,
+    original: Callable[..., HttpxResponse],
+    request: HttpxRequest,
+    *args: object,
+    **kwargs: object,
+) -> HttpxResponse:
+    """Replace `Client.send`. A model request is recorded, and a replay or a recovery may answer it."""
     outer = get_current()
     exchange = _begin(httpx, request)
     if exchange is None:
@@ -34,12 +50,15 @@ def send(
             return original(request, *args, **kwargs)
     try:
         attach(exchange.context)
-        if (active := interceptors()) and (given := wait(response_to(exchange, str(request.url), active))):
-            response = httpx.Response(given.status, headers=given.headers, content=_Given(given), request=request)
+        active = interceptors()
+        recorded = wait(response_to(exchange, str(request.url), active)) if active else None
+        if recorded is None:
+            response = original(request, *args, **kwargs)
+        else:
+            body = _RecordedBody(recorded)
+            response = httpx.Response(recorded.status, headers=recorded.headers, content=body, request=request)
             if not kwargs.get("stream"):
                 response.read()
-        else:
-            response = original(request, *args, **kwargs)
         attach(outer)
         _listen(httpx, response, exchange)
     except BaseException as error:
@@ -50,22 +69,29 @@ def send(
 
 
 async def async_send(
-    httpx: ModuleType, client: object, original: Callable[..., Any], request: Any, *args: Any, **kwargs: Any
-) -> Any:
-    if (exchange := _begin(httpx, request)) is None:
+    httpx: ModuleType,
+    client: object,
+    original: Callable[..., Awaitable[HttpxResponse]],
+    request: HttpxRequest,
+    *args: object,
+    **kwargs: object,
+) -> HttpxResponse:
+    """Replace `AsyncClient.send`, as `send` does for the sync client."""
+    exchange = _begin(httpx, request)
+    if exchange is None:
         with _watched(httpx, client, request):
             return await original(request, *args, **kwargs)
     try:
         with attached(exchange.context):
-            if (active := interceptors()) and (
-                given := await async_wait(response_to(exchange, str(request.url), active))
-            ):
-                content = _AsyncGiven(given)
-                response = httpx.Response(given.status, headers=given.headers, content=content, request=request)
+            active = interceptors()
+            recorded = await async_wait(response_to(exchange, str(request.url), active)) if active else None
+            if recorded is None:
+                response = await original(request, *args, **kwargs)
+            else:
+                body = _AsyncRecordedBody(recorded)
+                response = httpx.Response(recorded.status, headers=recorded.headers, content=body, request=request)
                 if not kwargs.get("stream"):
                     await response.aread()
-            else:
-                response = await original(request, *args, **kwargs)
         _listen(httpx, response, exchange)
     except BaseException as error:
         exchange.end(error)
@@ -73,7 +99,8 @@ async def async_send(
     return response
 
 
-def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
+def _begin(httpx: ModuleType, request: HttpxRequest) -> Exchange | None:
+    """Begin to record a request if it is an SDK's request to a model. Return None for any other."""
     begun: list[Scope] = []
     with EndingOnError(begun), recording:
         if request.method == "POST" and configuration.is_instrumented:
@@ -84,14 +111,16 @@ def _begin(httpx: ModuleType, request: Any) -> Exchange | None:
     return None
 
 
-def _body(httpx: ModuleType, request: Any) -> bytes:
-    """A body that is still to be streamed can't be read without using it up."""
+def _body(httpx: ModuleType, request: HttpxRequest) -> bytes:
+    """Return a request's body, or no bytes if the body is a stream: reading that would use it up."""
     return b"".join(request.stream) if isinstance(request.stream, httpx.ByteStream) else b""
 
 
-def _watched(httpx: ModuleType, client: object, request: Any) -> AbstractContextManager[None]:
+def _watched(httpx: ModuleType, client: object, request: HttpxRequest) -> AbstractContextManager[None]:
+    """Return the context manager in which to send a request that isn't recorded."""
+
     def describe() -> Outgoing:
-        return Outgoing(request.method, str(request.url), lowered(request.headers), _body(httpx, request))
+        return Outgoing(request.method, str(request.url), lowercase_headers(request.headers), _body(httpx, request))
 
     check_sdk_request(describe)
     # A test client hands the request to an ASGI or WSGI app in this process, which may be the agent itself.
@@ -99,7 +128,8 @@ def _watched(httpx: ModuleType, client: object, request: Any) -> AbstractContext
     return watched(lambda: None if is_in_process else describe())
 
 
-def _listen(httpx: ModuleType, response: Any, exchange: Exchange) -> None:
+def _listen(httpx: ModuleType, response: HttpxResponse, exchange: Exchange) -> None:
+    """Pass a response's body to the exchange: now if it has been read, or else as the program reads it."""
     with recording:
         if response.is_closed:  # it has been read
             exchange.responded(response.status_code)
@@ -110,33 +140,33 @@ def _listen(httpx: ModuleType, response: Any, exchange: Exchange) -> None:
             exchange.responded(response.status_code, functools.partial(_decompress, httpx, coding) if coding else bytes)
             response.stream = _tap_class(httpx)(response.stream, exchange)
         return
-    exchange.end()
+    exchange.end()  # reached only if the guard caught an error
 
 
 def _decompress(httpx: ModuleType, coding: str, raw: bytes) -> bytes:
-    """As much as can be read: an SDK stops at a stream's last event, before the compression's own ending."""
-    found = []
+    """Decompress as much as can be read. An SDK stops at a stream's last event, before the compression's own end."""
+    pieces = []
     with suppress(httpx.DecodingError):
         for piece in httpx.Response(200, headers={"content-encoding": coding}, content=iter([raw])).iter_bytes():
-            found.append(piece)
-    return b"".join(found)
+            pieces.append(piece)
+    return b"".join(pieces)
 
 
-class _Given:
+class _RecordedBody:
     """The body of a recorded response. As with a connection's, a second reading goes on where the first stopped."""
 
-    def __init__(self, given: Response) -> None:
-        self._chunks = given.chunks
+    def __init__(self, recorded: Response) -> None:
+        self._chunks = recorded.chunks
 
     def __iter__(self) -> Iterator[bytes]:
         return paced(self._chunks)
 
 
-class _AsyncGiven:
-    """As `_Given`, for an async client."""
+class _AsyncRecordedBody:
+    """The body of a recorded response, for an async client."""
 
-    def __init__(self, given: Response) -> None:
-        self._chunks = given.chunks
+    def __init__(self, recorded: Response) -> None:
+        self._chunks = recorded.chunks
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return async_paced(self._chunks)
@@ -144,15 +174,16 @@ class _AsyncGiven:
 
 @functools.cache
 def _tap_class(httpx: ModuleType) -> type:
-    """A response checks that its stream is of its own package's classes."""
+    """Return a `_Tap` that subclasses this module's stream classes, as its responses check."""
     return type("Tap", (_Tap, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
 
 class _Tap:
-    """A response's stream that shows each chunk to the exchange, and hands it on at once."""
+    """Wraps a response's stream. It passes each chunk to the exchange, and at once to the program."""
 
     def __init__(self, stream: Any, exchange: Exchange) -> None:
-        self._stream, self._exchange = stream, exchange
+        self._stream = stream
+        self._exchange = exchange
 
     def __iter__(self) -> Iterator[bytes]:
         try:
@@ -182,16 +213,17 @@ class _Tap:
         self._exchange.end()
         await self._stream.aclose()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(object.__getattribute__(self, "_stream"), name)
 
     def __del__(self) -> None:
         self._exchange.end()
 
 
-PATCHES = [
-    Patch("httpx", "Client", "send", send),
-    Patch("httpx", "AsyncClient", "send", async_send),
-    Patch("httpx2", "Client", "send", send),
-    Patch("httpx2", "AsyncClient", "send", async_send),
-]
+def _integration(module: str, tested_versions: tuple[str, ...]) -> Integration:
+    patches = [Patch(module, "Client", "send", send), Patch(module, "AsyncClient", "send", async_send)]
+    return Integration(module=module, tested_versions=tested_versions, patches={"record": patches, "watch": patches})
+
+
+HTTPX = _integration("httpx", tested_versions=("0.29",))
+HTTPX2 = _integration("httpx2", tested_versions=("2.14", "2.18"))

@@ -1,4 +1,7 @@
-"""Switches on and off the recording of the SDKs' model calls, and the watch for requests that aren't recorded."""
+"""Switches the integrations on and off: to record the SDKs' model calls, or to watch for unrecorded requests.
+
+The integrations are imported on first use, so that `import agentic` doesn't pay for them.
+"""
 
 import atexit
 import threading
@@ -11,34 +14,27 @@ from agentic._tracing.tracer import tracer
 from agentic_exporters.support.process import process
 
 if TYPE_CHECKING:
-    from agentic._integrations.patching import Patch
+    from agentic._integrations.base import Integration
 
 _TRACER_FRAME = True
 
 
-def _recording_patches() -> "list[Patch]":
-    from agentic._integrations import aiohttp, httpx
+def _integrations() -> "tuple[Integration, ...]":
+    from agentic._integrations.registry import INTEGRATIONS
 
-    return [*httpx.PATCHES, *aiohttp.RECORDING_PATCHES]
-
-
-def _watching_patches() -> "list[Patch]":
-    from agentic._integrations import aiohttp, botocore, grpc, http_client, httpx, urllib3, websockets
-
-    clients = (aiohttp, botocore, grpc, http_client, httpx, urllib3, websockets)
-    return [patch for client in clients for patch in client.PATCHES]
+    return INTEGRATIONS
 
 
-class Instrumentation:
-    """Recording is on for as long as any call of `instrument()` hasn't been undone."""
+class _Recording:
+    """Counts the calls of `instrument()` that haven't been undone. Recording is on while there are any."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._holds = 0
 
     def hold(self) -> None:
-        for patch in _recording_patches():
-            patch.hold()
+        for integration in _integrations():
+            integration.install("record")
         with self._lock:
             self._holds += 1
             configuration.is_instrumented = True
@@ -49,25 +45,28 @@ class Instrumentation:
         with self._lock:
             self._holds -= 1
             configuration.is_instrumented = self._holds > 0
-        for patch in _recording_patches():
-            patch.release()
+        for integration in _integrations():
+            integration.uninstall("record")
 
 
 def _end_open_streams() -> None:
+    """At exit, end and export the model calls whose streams the program left open."""
     from agentic._integrations.exchange import unfinished
 
-    if left := list(unfinished):
-        for exchange in left:
-            exchange.end()
-        tracer.flush_healthy()
-        process.put_aside()
+    exchanges = list(unfinished)
+    if not exchanges:
+        return
+    for exchange in exchanges:
+        exchange.end()
+    tracer.flush_healthy()
+    process.put_aside()
 
 
-_instrumentation = Instrumentation()
+_recording = _Recording()
 
 
 class _Undo:
-    """What `instrument()` returns: a `with` block around it undoes it."""
+    """The context manager that `instrument()` returns. Leaving it undoes that call."""
 
     _is_undone = False
 
@@ -77,16 +76,16 @@ class _Undo:
     def __exit__(self, *error: object) -> None:
         if not self._is_undone:
             self._is_undone = True
-            _instrumentation.release()
+            _recording.release()
 
 
 @contextmanager
 def watch_requests() -> Iterator[None]:
-    """For the length of a `with` block, show the active rerun each request to a model that isn't recorded."""
-    with ExitStack() as held:
-        for patch in _watching_patches():
-            patch.hold()
-            held.callback(patch.release)
+    """Inside a `with` block, show the active replay or recovery each request to a model that isn't recorded."""
+    with ExitStack() as installed:
+        for integration in _integrations():
+            integration.install("watch")
+            installed.callback(integration.uninstall, "watch")
         yield
 
 
@@ -96,5 +95,5 @@ def instrument() -> "AbstractContextManager[None, None]":
     Each becomes a model call of the current node and a `chat` span; outside any decorated call, a run of its own.
     It may be called again. As a `with` block, it is undone at the end.
     """
-    _instrumentation.hold()
+    _recording.hold()
     return _Undo()

@@ -1,4 +1,4 @@
-"""Offers a request to a replay or a recovery, before it is sent."""
+"""Shows a request to the active replay or recovery before it is sent, to be answered, allowed or refused."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +20,7 @@ _is_allowed = ContextVar("agentic.request_is_allowed", default=False)
 
 
 def interceptors() -> list[Interceptor]:
+    """Return the active replay or recovery handlers."""
     with recording:
         return tracer.interceptors_of(run_of(current()))
     return []
@@ -27,9 +28,9 @@ def interceptors() -> list[Interceptor]:
 
 @contextmanager
 def watched(describe: Callable[[], Outgoing | None]) -> Iterator[None]:
-    """Goes around the sending of a request that isn't recorded. Raises if it asks a model, and the rerun forbids that.
+    """Wrap the sending of an unrecorded request. Raise if it asks a model and a replay or recovery forbids that.
 
-    `describe` is called only inside a rerun. It returns None for a request that stays in the process.
+    `describe` is called only inside a replay or a recovery. It returns None for a request that stays in the process.
     """
     active = interceptors()
     request = describe() if active and not _is_accounted_for() else None
@@ -46,7 +47,7 @@ def watched(describe: Callable[[], Outgoing | None]) -> Iterator[None]:
 
 
 def check_sdk_request(describe: Callable[[], Outgoing]) -> None:
-    """Raise if a model's SDK is making a request that asks no model, such as an upload, and the rerun forbids that."""
+    """Raise if a replay or recovery forbids a model SDK's request that asks no model, such as an upload."""
     active = interceptors()
     if not active or not calling_sdk():
         return
@@ -62,6 +63,7 @@ def _is_accounted_for() -> bool:
 
 
 def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
+    """Ask the interceptor to allow a request. A refusal is raised in a form that the SDK won't catch and retry."""
     try:
         interceptor.allow(request)
     except AssertionError as error:
@@ -70,7 +72,7 @@ def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
 
 
 def response_to(exchange: Exchange, url: str, active: list[Interceptor]) -> Waiting[Response | None]:
-    """None if the request is to be sent."""
+    """Return the recorded response to a model request, or None if the request is to be sent."""
     question = exchange.question()
     try:
         answering = yield from active[-1].answer(question, is_ambiguous=len(active) > 1)

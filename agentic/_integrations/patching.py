@@ -1,4 +1,4 @@
-"""Puts a hook in the place of a client's method, without importing the client."""
+"""Replaces a method of a library's class with a hook, without importing the library."""
 
 import functools
 import inspect
@@ -18,9 +18,9 @@ _lock = threading.RLock()
 
 
 class Patch:
-    """One method of one client. It is replaced while the patch is held and the client's module is imported.
+    """A hook in place of one method of one class. It applies while the patch is held and the module is imported.
 
-    The hook is called as `hook(module, client, original, *args, **kwargs)`. `original` is bound to `client`.
+    The hook is called as `hook(module, instance, original, *args, **kwargs)`. `original` is bound to `instance`.
     """
 
     def __init__(self, module: str, class_name: str, method: str, hook: Callable[..., Any]) -> None:
@@ -30,11 +30,12 @@ class Patch:
         self._hook = hook
         self._holds = 0
         self._awaits_import = False
-        self._owner: type | None = None  # the class that has the stand-in
-        self._original: Any = None
-        self._stand_in: Any = None
+        self._owner: type | None = None  # the class that has the wrapper
+        self._original: object = None
+        self._wrapper: object = None
 
     def hold(self) -> None:
+        """Apply the patch now, or as soon as its module is imported."""
         with _lock:
             self._holds += 1
             if self._awaits_import and self._module_name not in sys.modules:
@@ -43,12 +44,13 @@ class Patch:
         wrapt.register_post_import_hook(self._install, self._module_name)
 
     def release(self) -> None:
+        """Undo one `hold`. The last release restores the original method."""
         with _lock:
             self._holds -= 1
             if self._holds or self._owner is None:
                 return
-            # If another library has wrapped the stand-in, it stays, idle.
-            if vars(self._owner).get(self._method) is self._stand_in:
+            # If another library has wrapped our wrapper, ours stays in place, and only calls the original.
+            if vars(self._owner).get(self._method) is self._wrapper:
                 setattr(self._owner, self._method, self._original)
                 self._owner = None
 
@@ -65,17 +67,19 @@ class Patch:
                     return
                 self._owner = owner
                 self._original = method
-                self._stand_in = self._stand_in_for(module, method)
-                setattr(owner, self._method, self._stand_in)
+                self._wrapper = self._wrap(module, method)
+                setattr(owner, self._method, self._wrapper)
 
-    def _stand_in_for(self, module: ModuleType, original: Any) -> Callable[..., Any]:
-        def stand_in(client: object, /, *args: Any, **kwargs: Any) -> Any:
-            method = original.__get__(client, type(client))  # another tracer's wrapper may need to be bound
+    def _wrap(self, module: ModuleType, original: Any) -> Callable[..., Any]:
+        """Return the function that takes the method's place. It is async if the hook is."""
+
+        def wrapper(instance: object, /, *args: Any, **kwargs: Any) -> Any:
+            method = original.__get__(instance, type(instance))  # another tracer's wrapper may need to be bound
             if not self._holds:
                 return method(*args, **kwargs)
-            return self._hook(module, client, method, *args, **kwargs)
+            return self._hook(module, instance, method, *args, **kwargs)
 
-        async def async_stand_in(*args: Any, **kwargs: Any) -> Any:
-            return await stand_in(*args, **kwargs)
+        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+            return await wrapper(*args, **kwargs)
 
-        return functools.wraps(original)(async_stand_in if inspect.iscoroutinefunction(self._hook) else stand_in)
+        return functools.wraps(original)(async_wrapper if inspect.iscoroutinefunction(self._hook) else wrapper)

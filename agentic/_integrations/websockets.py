@@ -1,21 +1,31 @@
-"""A stand-in for the opening handshake of `websockets`, which the SDKs' live sessions use."""
+"""The integration for `websockets`, which the SDKs' live sessions use. It watches for unrecorded sessions."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from agentic._formats.recognize import Outgoing
+from agentic._integrations.base import Integration
 from agentic._integrations.intercepting import watched
 from agentic._integrations.patching import Patch
+
+if TYPE_CHECKING:
+    from websockets.http11 import Request
 
 _TRACER_FRAME = True
 
 
-def connect(websockets: ModuleType, protocol: object, original: Callable[..., Any]) -> Any:
-    """The original only makes the handshake's request, which its caller then sends."""
+def connect(websockets: ModuleType, protocol: object, original: Callable[[], Request]) -> Request:
+    """Watch the opening handshake. The original method only makes the request, which its caller then sends."""
     request = original()
     with watched(lambda: Outgoing("GET", "/" + request.path.lstrip("/"), {"upgrade": "websocket"})):
         return request
 
 
-PATCHES = [Patch("websockets.client", "ClientProtocol", "connect", connect)]
+WEBSOCKETS = Integration(
+    module="websockets",
+    tested_versions=("16.1", "17.4"),
+    patches={"watch": [Patch("websockets.client", "ClientProtocol", "connect", connect)]},
+)

@@ -1,4 +1,4 @@
-"""Runtimes on the providers' official SDKs, which do the retrying. Each needs its extra."""
+"""Runtimes that call a model through its provider's official SDK, which does the retrying. Each needs its extra."""
 
 from agentic.providers.anthropic import AnthropicRuntime
 from agentic.providers.base import RefusalError, UnusableReplyError

@@ -1,22 +1,20 @@
-"""OpenAI's Chat Completions, which most other servers speak too, and its Responses API."""
+"""The `Runtime` on OpenAI's SDK, for Chat Completions and the Responses API."""
 
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agentic._checks import one_of
-from agentic._formats import Api, provider_of
+from agentic._formats.base import Json, ModelRequest, RuntimeApi
+from agentic._formats.hosts import provider_of
 from agentic._formats.openai_chat import OpenAIChat
 from agentic._formats.openai_responses import OpenAIResponses
 from agentic.providers.base import SdkRuntime
-from agentic.providers.caching import for_openai
-from agentic.providers.content import Asked
 from agentic.providers.objects import Shape
-from agentic.providers.openai_requests import chat_request, responses_request
 
+# The attributes to read from a mock of the SDK's reply or event: see `Shape`.
 _USAGE = {
     "prompt_tokens": None,
     "completion_tokens": None,
@@ -25,7 +23,7 @@ _USAGE = {
 }
 _MESSAGE = {"content": None, "refusal": None}
 _CHOICE = {"index": None, "finish_reason": None, "message": _MESSAGE, "delta": _MESSAGE}
-_SHAPE = {"id": None, "model": None, "usage": _USAGE, "choices": [_CHOICE]}
+_CHAT_SHAPE = {"id": None, "model": None, "usage": _USAGE, "choices": [_CHOICE]}
 _RESPONSE = {
     **dict.fromkeys(("id", "model", "status")),
     "usage": {"input_tokens": None, "output_tokens": None},
@@ -46,9 +44,10 @@ class OpenAIRuntime(SdkRuntime):
     """
 
     _package = "openai"
-    _classes = ("OpenAI", "AsyncOpenAI")
-    _api: Api = OpenAIChat()
-    _shape: Shape = _SHAPE
+    _client_class = "OpenAI"
+    _async_client_class = "AsyncOpenAI"
+    _api: RuntimeApi = OpenAIChat()
+    _shape: Shape = _CHAT_SHAPE
 
     def __init__(
         self,
@@ -56,15 +55,17 @@ class OpenAIRuntime(SdkRuntime):
         *,
         api_key: str | None = None,
         base_url: str | None = None,
-        client: Any = None,
-        async_client: Any = None,
+        client: object = None,
+        async_client: object = None,
         options: Mapping[str, Any] | None = None,
         provider: str | None = None,
         cache: bool | None = None,
         api: Literal["chat", "responses"] = "chat",
     ) -> None:
-        if one_of(("chat", "responses"))("api", api) == "responses":
-            self._api, self._shape = OpenAIResponses(), _RESPONSES_SHAPE
+        one_of(("chat", "responses"))("api", api)
+        if api == "responses":
+            self._api = OpenAIResponses()
+            self._shape = _RESPONSES_SHAPE
         super().__init__(model, client, async_client, {"api_key": api_key, "base_url": base_url}, options)
         url = getattr(client or async_client, "base_url", None) or base_url or os.environ.get("OPENAI_BASE_URL")
         host = urlsplit(str(url or "")).hostname or "api.openai.com"
@@ -72,24 +73,26 @@ class OpenAIRuntime(SdkRuntime):
         self.provider = provider or provider_of(self._api, host)
         self._cache = cache
 
-    def _new_client(self, make: Callable[..., Any]) -> Any:
+    def _new_client(self, client_class: Callable[..., Any]) -> object:
         if "api_key" in self._client_options or os.environ.get("OPENAI_API_KEY"):
-            return make(**self._client_options)
+            return client_class(**self._client_options)
         if self._is_openai:
             raise RuntimeError("OpenAIRuntime has no key: set OPENAI_API_KEY, or pass api_key= or client=")
-        return make(api_key="none", **self._client_options)  # a local server needs none, but the SDK does
+        return client_class(api_key="none", **self._client_options)  # a local server needs none, but the SDK does
 
-    def _create(self, client: Any) -> Callable[..., Any]:
+    def _create_method(self, client: Any) -> Callable[..., Any]:
         endpoint = client.responses if isinstance(self._api, OpenAIResponses) else client.chat.completions
         return endpoint.create  # type: ignore[no-any-return]
 
-    def _request(self, asked: Asked) -> dict[str, Any]:
-        if self.provider == "openai" and _needs_breakpoints(asked.model) if self._cache is None else self._cache:
-            asked = replace(asked, messages=for_openai(asked))
-        return responses_request(asked) if isinstance(self._api, OpenAIResponses) else chat_request(asked)
+    def _build(self, request: ModelRequest) -> Json:
+        if self._cache is None:
+            request.marks_cache = self.provider == "openai" and _needs_breakpoints(request.model)
+        else:
+            request.marks_cache = self._cache
+        return self._api.build_request(request)
 
 
 def _needs_breakpoints(model: str) -> bool:
-    """From gpt-5.6 on, the cache matches at breakpoints. Earlier models match any prefix, and take none."""
+    """Whether a model's cache needs breakpoints, as from gpt-5.6 on. Earlier models match any prefix, and take none."""
     version = re.match(r"gpt-(\d)(?:\.(\d+))?(?!\d)", model)
     return version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)

@@ -11,7 +11,7 @@ import pytest
 from google import genai
 
 from agentic import Usage
-from agentic._formats import APIS
+from agentic._formats.registry import APIS
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 
 CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own

@@ -7,7 +7,8 @@ import json
 
 import pytest
 
-from agentic._formats import APIS, provider_of
+from agentic._formats.hosts import provider_of
+from agentic._formats.registry import APIS
 
 CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own
 GENERATE = "/v1beta/models/m:generateContent"

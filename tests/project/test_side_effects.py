@@ -13,6 +13,13 @@ def test_importing_has_no_side_effects():
     assert done.stdout == "1 [] False\nProxyTracerProvider\n"
 
 
+def test_importing_loads_no_wire_format_and_no_integration():
+    done = run("""
+        print(sorted(m for m in sys.modules if m.startswith(("agentic._formats.", "agentic._integrations."))))
+    """)
+    assert done.stdout == "['agentic._formats.media', 'agentic._integrations.instrument']\n"
+
+
 def test_a_traced_program_imports_nothing_of_the_viewer_the_analysis_or_the_command():
     done = run("""
         agentic.configure(max_log_bytes=1)

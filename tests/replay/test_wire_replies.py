@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentic._formats import APIS, bodies
-from agentic._formats.writers import write_reply
+from agentic._formats import bodies
+from agentic._formats.registry import APIS, write_reply
 from agentic._tree.messages import Answer, media_part, text_part
 
 CHAT, RESPONSES, ANTHROPIC, GEMINI, INTERACTIONS = APIS

@@ -10,7 +10,7 @@ from google import genai
 from replay import test_wire_replies as replies
 from replay.test_wire_replies import ANTHROPIC, CHAT, GEMINI, INTERACTIONS, RESPONSES, RICH, TEXT, URL
 
-from agentic._formats.writers import write_reply
+from agentic._formats.registry import write_reply
 from agentic._tree.messages import Answer, text_part
 from support.scripted import Script, ScriptedServer
 

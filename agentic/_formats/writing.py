@@ -1,0 +1,91 @@
+"""What the writers of all wire formats share: taking an answer apart, cutting its text, and encoding events."""
+
+import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping
+from itertools import accumulate, pairwise
+
+from agentic._formats.base import Json, ReplyBytes
+from agentic._formats.fields import as_object
+from agentic._tree.messages import Answer, Message, Part, parsed_arguments
+
+DONE_EVENT = b"data: [DONE]\n\n"
+_CONTENT_PARTS = ("text", "media", "uri", "other")
+
+
+class TextCutter:
+    """Cuts a series of texts, taken as one text, into pieces of the given sizes. The last piece takes the rest."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        self._cuts = sorted(set(accumulate(sizes[:-1])))
+        self._position = 0
+
+    def cut(self, text: str) -> list[str]:
+        """Return the pieces of the next text. There is at least one."""
+        start = self._position
+        end = start + len(text)
+        self._position = end
+        cuts = self._cuts[bisect_right(self._cuts, start) : bisect_left(self._cuts, end)]
+        return [text[low - start : high - start] for low, high in pairwise([start, *cuts, end])]
+
+
+def first_message(answer: Answer) -> Message:
+    """Return the answer's first choice, or an empty message if it has none."""
+    if answer.output:
+        return answer.output[0]
+    return {"parts": [], "finish_reason": answer.finish_reason}
+
+
+def writable_parts(message: Message) -> list[Part]:
+    """Return a message's parts without its inline media, of which only a hash is recorded."""
+    return [part for part in message["parts"] if part["type"] != "media"]
+
+
+def extra_of(holder: Message | Part) -> Json:
+    """Return a copy of the `extra` fields of a message or a part."""
+    return dict(as_object(holder.get("extra")))
+
+
+def pop_fields(fields: Json, *names: str) -> Json:
+    """Remove the named fields, and return the ones that were present."""
+    return {name: fields.pop(name) for name in names if name in fields}
+
+
+def provider_finish_reason(message: Message, field: str, reasons: Mapping[str, str]) -> str | None:
+    """Return a message's finish reason in the provider's words. This reverses `set_finish_reason`."""
+    reason = message.get("finish_reason")
+    return extra_of(message).get(field) or next((word for word in reasons if reasons[word] == reason), reason)
+
+
+def arguments_text(arguments: object) -> str | None:
+    """Return a tool call's arguments as JSON text. This reverses `parsed_arguments`."""
+    if arguments is None:
+        return None
+    if isinstance(arguments, str) and parsed_arguments(arguments) == arguments:
+        return arguments
+    return json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+
+
+def result_of(part: Part, write_block: Callable[[Part], Json]) -> object:
+    """Return a tool's result, as a list of blocks if it was recorded as parts. This reverses `result_part`."""
+    result = part["response"]
+    if isinstance(result, list) and all(as_object(item).get("type") in _CONTENT_PARTS for item in result):
+        return [write_block(item) for item in writable_parts({"parts": result})]
+    return result
+
+
+def ascii_json(value: Json) -> bytes:
+    """Return compact JSON in ASCII, as some clients end a line at Unicode's own line breaks."""
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def server_sent_events(events: list[Json], last_chunk: bytes | None = None) -> ReplyBytes:
+    """Return a stream of server-sent events, each named after its type if it has one, and then `last_chunk`."""
+    chunks = []
+    for event in events:
+        name = event.get("type") or event.get("event_type")
+        name_line = f"event: {name}\n".encode() if name else b""
+        chunks.append(name_line + b"data: " + ascii_json(event) + b"\n\n")
+    if last_chunk is not None:
+        chunks.append(last_chunk)
+    return ReplyBytes("text/event-stream", chunks)

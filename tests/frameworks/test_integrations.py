@@ -1,0 +1,15 @@
+"""This environment has every library that the table of integrations calls tested."""
+
+import pytest
+
+from agentic._integrations.registry import INTEGRATIONS
+from support.integrations import installed_release, oldest_tested_release
+
+pytestmark = pytest.mark.frameworks
+
+TESTED = [integration for integration in INTEGRATIONS if integration.tested_versions]
+
+
+@pytest.mark.parametrize("integration", TESTED, ids=lambda integration: integration.module)
+def test_the_installed_library_is_a_tested_release_or_a_later_one(integration):
+    assert installed_release(integration) >= oldest_tested_release(integration)
