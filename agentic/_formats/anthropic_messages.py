@@ -60,7 +60,7 @@ _FINISH_REASONS = {
 
 
 class AnthropicMessages:
-    """The wire format of `/v1/messages`. `RuntimeApi` describes the methods."""
+    """The wire format of `/v1/messages`. `RuntimeFormat` describes the methods."""
 
     name = "anthropic.messages"
     provider = "anthropic"

@@ -27,7 +27,7 @@ class ReplyBytes(NamedTuple):
     chunks: list[bytes]
 
 
-class Api(Protocol):
+class WireFormat(Protocol):
     """One wire format: a reader of its requests and replies, and a writer of its replies for replay.
 
     No method changes its arguments.
@@ -83,7 +83,7 @@ class ModelRequest:
     """Whether to mark the prefixes that the provider should cache."""
 
 
-class RuntimeApi(Api, Protocol):
+class RuntimeFormat(WireFormat, Protocol):
     """A wire format in which a `Runtime` can send requests."""
 
     def build_request(self, request: ModelRequest) -> Json:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from agentic._formats.base import Api
+from agentic._formats.base import WireFormat
 from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
 from agentic_exporters.support.interruptions import suppress
@@ -41,7 +41,7 @@ class Reading:
     """The lengths of the pieces in which a stream delivered the text."""
 
 
-def read(api: Api, chunks: list[bytes], decompress: Callable[[bytes], bytes]) -> Reading:
+def read(api: WireFormat, chunks: list[bytes], decompress: Callable[[bytes], bytes]) -> Reading:
     """Read a body that is all in memory. A server may send anything, so whatever can't be read is left out."""
     reading = Reading(Answer())
     with suppress(Exception):
@@ -59,7 +59,7 @@ def read(api: Api, chunks: list[bytes], decompress: Callable[[bytes], bytes]) ->
 class _Stream:
     """Feeds a stream's events to its reader. Past the size limits it keeps only the last few, which have the usage."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: WireFormat) -> None:
         self.reading = Reading(Answer())
         self._reader = api.stream_reader()
         self._text_bytes = 0
@@ -102,7 +102,7 @@ class Body:
     `is_reply` is False for the body of an HTTP error, which is kept only for its text.
     """
 
-    def __init__(self, api: Api, decompress: Callable[[bytes], bytes] = bytes, is_reply: bool = True) -> None:
+    def __init__(self, api: WireFormat, decompress: Callable[[bytes], bytes] = bytes, is_reply: bool = True) -> None:
         self._api = api
         self._decompress = decompress
         self._may_be_events = is_reply

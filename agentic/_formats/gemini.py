@@ -61,7 +61,7 @@ _SERVICE_TIERS = {"ON_DEMAND_PRIORITY": "priority", "ON_DEMAND_FLEX": "flex"}
 
 
 class Gemini:
-    """The wire format of `:generateContent` and `:streamGenerateContent`. `Api` describes the methods."""
+    """The wire format of `:generateContent` and `:streamGenerateContent`. `WireFormat` describes the methods."""
 
     name = "gemini"
     provider = "gcp.gemini"

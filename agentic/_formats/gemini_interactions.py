@@ -59,7 +59,7 @@ _BLOCK_LISTS = {"model_output": "content", "thought": "summary"}  # by the type 
 
 
 class GeminiInteractions:
-    """The wire format of `/interactions`, on the Gemini API and on Vertex AI. `Api` describes the methods.
+    """The wire format of `/interactions`, on the Gemini API and on Vertex AI. `WireFormat` describes the methods.
 
     In a request to an agent, the agent's name is recorded as the model.
     """

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from agentic._formats.base import Api
+from agentic._formats.base import WireFormat
 
 # Each pattern matches a host, or a domain that the host is in.
 _PROVIDERS = {
@@ -23,7 +23,7 @@ _PROVIDERS = {
 }
 
 
-def provider_of(api: Api, host: str) -> str:
+def provider_of(api: WireFormat, host: str) -> str:
     """Return the provider to record for a request to this host in this format."""
     provider = known_provider(host)
     if provider is not None:

@@ -69,7 +69,7 @@ _PROVIDERS_WITH_CHOICES_IN_EVERY_CHUNK = ("deepseek", "groq", "mistral_ai", "per
 
 
 class OpenAIChat:
-    """The wire format of `/chat/completions`. `RuntimeApi` describes the methods."""
+    """The wire format of `/chat/completions`. `RuntimeFormat` describes the methods."""
 
     name = "openai.chat"
     provider = "openai"

@@ -54,7 +54,7 @@ _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
 class OpenAIResponses:
-    """The wire format of `/responses`. `RuntimeApi` describes the methods."""
+    """The wire format of `/responses`. `RuntimeFormat` describes the methods."""
 
     name = "openai.responses"
     provider = "openai"

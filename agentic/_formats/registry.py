@@ -5,11 +5,11 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from agentic._formats import anthropic_messages, gemini, gemini_interactions, openai_chat, openai_responses
-from agentic._formats.base import Api, Json, ReplyBytes
+from agentic._formats.base import Json, ReplyBytes, WireFormat
 from agentic._formats.writing import ascii_json
 from agentic._tree.messages import Answer
 
-APIS: tuple[Api, ...] = (
+WIRE_FORMATS: tuple[WireFormat, ...] = (
     openai_chat.OpenAIChat(),
     openai_responses.OpenAIResponses(),
     anthropic_messages.AnthropicMessages(),
@@ -25,7 +25,7 @@ def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None
 
     `sizes` are the lengths of a stream's pieces of text, or None for a reply that is not streamed.
     """
-    api = next(api for api in APIS if api.name == api_name)
+    api = next(api for api in WIRE_FORMATS if api.name == api_name)
     error = _reported_error(api, answer)
     answer = _with_finish_reason(answer, None if error else answer.finish_reason)
     if sizes is None:
@@ -33,7 +33,7 @@ def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None
     return api.write_stream(answer, error, sizes, urlsplit(url))
 
 
-def _reported_error(api: Api, answer: Answer) -> Json | None:
+def _reported_error(api: WireFormat, answer: Answer) -> Json | None:
     """Return the `code` and `message` of the error that the server sent beside its output, if it sent one.
 
     An error that shows only in the finish reason, such as a malformed tool call, doesn't count: no SDK raises at it.

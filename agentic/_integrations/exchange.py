@@ -13,9 +13,9 @@ import msgspec
 from opentelemetry import context
 
 from agentic._formats import bodies
-from agentic._formats.base import Api
+from agentic._formats.base import WireFormat
 from agentic._formats.hosts import provider_of
-from agentic._formats.registry import APIS
+from agentic._formats.registry import WIRE_FORMATS
 from agentic._runtime.hidden import Description, set_hidden_digest
 from agentic._runtime.intercept import Question
 from agentic._tracing.call import Call
@@ -62,7 +62,7 @@ class Sent:
 class _Endpoint:
     """What a URL says of the model API behind it."""
 
-    api: Api
+    api: WireFormat
     path: str
     provider: str
     host: str
@@ -85,7 +85,7 @@ def _endpoint(url: str) -> _Endpoint | None:
     parts = urlsplit(url)
     path = unquote(parts.path)
     host = parts.hostname or ""
-    api = next((api for api in APIS if api.serves(path)), None)
+    api = next((api for api in WIRE_FORMATS if api.serves(path)), None)
     if api is None:
         return None
     port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)

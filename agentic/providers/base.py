@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from agentic._formats.base import Api, Json, ModelRequest, RuntimeApi
+from agentic._formats.base import Json, ModelRequest, RuntimeFormat, WireFormat
 from agentic._formats.media import Block, part_of
 from agentic._runtime.dispatch import in_thread
 from agentic._tracing.model_call import current_model_call
@@ -39,7 +39,7 @@ class SdkRuntime(Runtime):
     """The name of the SDK's module, and of the extra that installs it."""
     _client_class: ClassVar[str]
     _async_client_class: ClassVar[str]
-    _api: RuntimeApi
+    _api: RuntimeFormat
     _shape: Shape
     """The fields to read from a reply or an event that isn't the SDK's own, such as a mock."""
 
@@ -247,7 +247,7 @@ class SdkRuntime(Runtime):
 class _SdkStream:
     """Reads one stream of an SDK's events, and lets the current model call see the answer so far."""
 
-    def __init__(self, api: Api, shape: Shape) -> None:
+    def __init__(self, api: WireFormat, shape: Shape) -> None:
         self._reader = api.stream_reader()
         self._shape = shape
         self._has_begun = False

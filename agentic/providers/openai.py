@@ -7,7 +7,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agentic._checks import one_of
-from agentic._formats.base import Json, ModelRequest, RuntimeApi
+from agentic._formats.base import Json, ModelRequest, RuntimeFormat
 from agentic._formats.hosts import provider_of
 from agentic._formats.openai_chat import OpenAIChat
 from agentic._formats.openai_responses import OpenAIResponses
@@ -46,7 +46,7 @@ class OpenAIRuntime(SdkRuntime):
     _package = "openai"
     _client_class = "OpenAI"
     _async_client_class = "AsyncOpenAI"
-    _api: RuntimeApi = OpenAIChat()
+    _api: RuntimeFormat = OpenAIChat()
     _shape: Shape = _CHAT_SHAPE
 
     def __init__(

@@ -11,10 +11,10 @@ import pytest
 from google import genai
 
 from agentic import Usage
-from agentic._formats.registry import APIS
+from agentic._formats.registry import WIRE_FORMATS
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own
+CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = WIRE_FORMATS[:4]  # Gemini's Interactions has a file of its own
 SIGNATURE = "+/+/c2ln"
 HI = {"role": "user", "content": "Hi"}
 

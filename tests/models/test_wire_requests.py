@@ -8,9 +8,9 @@ import json
 import pytest
 
 from agentic._formats.hosts import provider_of
-from agentic._formats.registry import APIS
+from agentic._formats.registry import WIRE_FORMATS
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = APIS[:4]  # Gemini's Interactions has a file of its own
+CHAT, RESPONSES, ANTHROPIC, GEMINI = FORMATS = WIRE_FORMATS[:4]  # Gemini's Interactions has a file of its own
 GENERATE = "/v1beta/models/m:generateContent"
 VERTEX = "/v1/projects/p/locations/global/publishers"
 BYTES = b"\x89PNG\xfb\xff\xfe" * 10
@@ -125,7 +125,7 @@ def test_a_body_of_some_other_service_is_no_request(api):
     ids=name_of,
 )
 def test_a_path_names_its_format_and_may_name_the_model(path, api, model, is_stream):
-    assert [each for each in APIS if each.serves(path)] == [api]
+    assert [each for each in WIRE_FORMATS if each.serves(path)] == [api]
     prompt = api.read_request(path, {"messages": [], "input": [], "contents": []})
     assert prompt.model == model
     assert prompt.is_stream == is_stream
@@ -148,7 +148,7 @@ def test_a_path_names_its_format_and_may_name_the_model(path, api, model, is_str
     ],
 )
 def test_a_path_that_asks_for_no_reply_is_not_served(path):
-    assert not [api for api in APIS if api.serves(path)]
+    assert not [api for api in WIRE_FORMATS if api.serves(path)]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ from outputs.transcript import (
 import agentic
 from support import REPO, finish, lines, saved
 from support.cli import in_process
-from support.tool_models import APIS, Said, ToolModel
+from support.tool_models import WIRE_FORMATS, Said, ToolModel
 
 SAMPLES = REPO / "tests" / "samples"
 SECONDS_BEFORE_THE_TIMER = 0.35
@@ -144,7 +144,7 @@ def with_openai_usage(answer):
 def test_sdks(server, outputs_of):
     asks = Said("Let me look.", calls=[("call_1", "find_order", {"number": 7})], reasoning="I need the order.")
     answers = Said("It has shipped.")
-    ToolModel(server, "chat").says(*[asks, answers] * 2 * len(APIS))
+    ToolModel(server, "chat").says(*[asks, answers] * 2 * len(WIRE_FORMATS))
     server.answer = with_openai_usage(server.answer)
     transcript = outputs_of("sdks", server.url)
     # Of each four requests, the first two are the program's own. The order of a request's keys is the SDK's.

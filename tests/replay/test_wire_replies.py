@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentic._formats import bodies
-from agentic._formats.registry import APIS, write_reply
+from agentic._formats.registry import WIRE_FORMATS, write_reply
 from agentic._tree.messages import Answer, media_part, text_part
 
-CHAT, RESPONSES, ANTHROPIC, GEMINI, INTERACTIONS = APIS
+CHAT, RESPONSES, ANTHROPIC, GEMINI, INTERACTIONS = WIRE_FORMATS
 URL = "http://127.0.0.1/v1?alt=sse"
 SIGNATURE = "+/+/c2ln"
 CITED = {"type": "url_citation", "url": "https://example.com", "title": "Shop", "start_index": 0, "end_index": 4}
@@ -155,7 +155,7 @@ REPLIES = [
     (INTERACTIONS, interaction(status="failed", errors=[_ERROR])),
     (INTERACTIONS, interaction(output(text("Hi")), status="failed", error=_ERROR)),
 ]
-every_api = pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
+every_api = pytest.mark.parametrize("api", WIRE_FORMATS, ids=lambda api: api.name)
 
 
 def read(api, chunks):

@@ -1,9 +1,9 @@
 import pytest
 
-from support.tool_models import APIS, WAYS, ToolModel
+from support.tool_models import WAYS, WIRE_FORMATS, ToolModel
 
 
-@pytest.fixture(params=APIS)
+@pytest.fixture(params=WIRE_FORMATS)
 def model(request, server):
     return ToolModel(server, request.param)
 

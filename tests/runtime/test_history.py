@@ -10,7 +10,7 @@ import agentic
 from agentic import agentic_function
 from support import saved
 from support.models import Turn, Verbatim, message
-from support.tool_models import APIS, Said, ToolModel, calls
+from support.tool_models import WIRE_FORMATS, Said, ToolModel, calls
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(64))
 
@@ -19,7 +19,7 @@ def add(a: int, b: int = 1):
     return a + b
 
 
-@pytest.mark.parametrize("other", APIS)
+@pytest.mark.parametrize("other", WIRE_FORMATS)
 def test_a_history_survives_json_and_goes_on_with_any_provider(model, other):
     model.says(Said("Adding.", [("a.b:0", "add", {"a": 1})], reasoning="Hm."), "Two.", "Yes.")
     history = [{"role": "system", "content": "Be brief."}]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from agentic.providers import AnthropicRuntime, OpenAIRuntime
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 
-APIS = ("chat", "responses", "anthropic")
+WIRE_FORMATS = ("chat", "responses", "anthropic")
 WAYS = ("exec", "async_exec", "stream", "async_stream")
 
 
