@@ -21,9 +21,9 @@ class SavedRun:
     """One run of a chain."""
 
     root: Node
-    key: bytes | None
+    key: bytes | None = None
     """The key that sealed its digests, if that is still there."""
-    gap: str
+    gap: str = ""
     """Why its file may lack calls. Empty if it has them all."""
 
     @property

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Hashable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,11 @@ class SavedInputs:
     def arguments(self) -> dict[str, str]:
         """The snapshots of its arguments by name, less what is to be ignored."""
         return self._comparer.arguments(self.node)
+
+    @cached_property
+    def signature(self) -> Hashable:
+        """A key that is equal for calls with the same name and the same `arguments`."""
+        return self.node.name, frozenset(self.arguments.items())
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -114,6 +119,13 @@ class Matcher:
             self._state[tool.name, qualified_name(tool)].update(state)
         self._all_state = set().union(*self._state.values())
         self._lost_changes: set[str] = set()
+        self._saved_inputs: dict[Node, SavedInputs] = {}
+
+    def saved_inputs(self, saved: Node, key: bytes | None) -> SavedInputs:
+        """Return what a saved call was given, which is read only once. `key` is that of the call's run."""
+        if saved not in self._saved_inputs:
+            self._saved_inputs[saved] = SavedInputs(saved, self.comparer, key)
+        return self._saved_inputs[saved]
 
     def changed_by(self, saved: Node) -> list[str]:
         """The names of the arguments and attributes that a saved tool changed, less those that are ignored."""

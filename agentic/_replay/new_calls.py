@@ -1,4 +1,4 @@
-"""Whether a call of a tool that the record doesn't have may run in a recovery.
+"""Decides whether a tool call that the record doesn't have may run in a recovery.
 
 It might be a recorded call in a changed form: with a new timestamp, under a new name, or as another tool that a new
 reply has picked. So it runs only once no recorded call is left that it could be.
@@ -10,36 +10,30 @@ from itertools import islice
 
 from agentic._replay import stops
 from agentic._replay.choices import Choices, Stopper
-from agentic._replay.history import Effect, HeldCall, History
-from agentic._replay.matching import LiveInputs
-from agentic._replay.order import PATIENCE, POLL, Progress, identity
+from agentic._replay.history import Effect, HeldCall
+from agentic._replay.index import Index
+from agentic._replay.matching import Difference, LiveInputs
+from agentic._replay.order import PATIENCE, POLL
+from agentic._replay.pairing import signature
 from agentic._replay.peers import are_peers
-from agentic._replay.unmatched import ToolsLeft
 from agentic._replay.unseen import UnseenTools
 from agentic._runtime.intercept import Question
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 
-_LONGEST_IDLE = 60.0
-_LONGEST_WAIT = 600.0  # the work that it waits for may in turn be waiting for it
+_LONGEST_IDLE = 60.0  # seconds of a recorded pause that a new call waits out
+_LONGEST_WAIT = 600.0  # seconds; the work that a new call waits for may in turn be waiting for that call
 
 
 class NewCalls:
-    """The new calls of one recovery. `lock` is the recovery's."""
+    """Checks the new tool calls of one recovery against the recorded calls that are left. `lock` is the recovery's."""
 
     def __init__(
-        self,
-        history: History,
-        tools: ToolsLeft,
-        unseen: UnseenTools,
-        progress: Progress,
-        choices: Choices,
-        stopper: Stopper,
-        lock: threading.RLock,
+        self, index: Index, unseen: UnseenTools, choices: Choices, stopper: Stopper, lock: threading.RLock
     ) -> None:
-        self._tools = tools
+        history = index.history
+        self._index = index
         self._unseen = unseen
-        self._progress = progress
         self._choices = choices
         self._stopper = stopper
         self._lock = lock
@@ -50,82 +44,120 @@ class NewCalls:
         self._running_requests: list[Question] = []
         self._has_asked_model = False
 
+        tools = history.tool_use.tools
+        nodes = [node for run in history.runs for node in run.root.walk()]
+        non_tools = [node for node in nodes if node not in tools and node.record.has_run]
+        self._tool_names = {node.name for node in tools}
+        self._non_tool_names = {node.name for node in non_tools}
+        self._non_tool_signatures = {
+            signature(node, index.matcher.comparer) for node in non_tools if node.name in self._tool_names
+        }
+
     def note_running_tool(self, node: Node) -> None:
+        """Note that a tool really runs."""
         with self._lock:
-            self._running_tools = [each for each in self._running_tools if each.status == "running"] + [node]
+            still_running = [tool for tool in self._running_tools if tool.status == "running"]
+            self._running_tools = [*still_running, node]
 
     def note_request(self, question: Question | None) -> None:
-        """A request really goes to a model. `question` is None if it isn't recorded."""
+        """Note that a request really goes to a model. `question` is None if the request isn't recorded."""
         with self._lock:
             self._has_asked_model = True
-            self._running_requests = [each for each in self._running_requests if each.call.status == "running"]
+            self._running_requests = [other for other in self._running_requests if other.call.status == "running"]
             if question is not None:
                 self._running_requests.append(question)
+
+    def only_looks_at_tool_call(self, node: Node) -> bool:
+        """Whether a call that is handed a model's tool call is known not to run it, as a guard or a router is."""
+        if node.kind == "tool" or node.record.tool_call_id:
+            return False
+        if node.name in self._tool_names:
+            return signature(node, self._index.matcher.comparer) in self._non_tool_signatures
+        return node.name in self._non_tool_names
 
     def claim_held(self, live: LiveInputs) -> HeldCall | None:
         """Take the call at which an earlier recovery stopped, if this is that call and the user has named it."""
         for held in self._held:
             is_named = held.label in self._choices.results or held.label in self._choices.rerun
-            if is_named and held.node.name == live.node.name and not self._tools.difference(held, live).changed:
+            if is_named and held.node.name == live.node.name and not self._difference(held, live).changed:
                 self._held.remove(held)
                 return held
         return None
 
-    def replace(self, node: Node) -> Waiting[Effect | None]:
-        """The recorded call that a tool in `rerun` runs in place of. A call with its own arguments may yet claim it."""
+    def replace_left_over(self, node: Node) -> Waiting[Effect | None]:
+        """Return the recorded call that a tool in `rerun` runs in place of, once no other call has come for it."""
         since = time.monotonic()
         while node.name not in self._drifted and self._first_owed(node.name) is not None:
             self._stopper.check()
-            if self._progress.has_stalled(since):
+            if self._index.progress.has_stalled(since):
                 self._drifted.add(node.name)
             yield POLL
         with self._lock:
-            return self._mark_replaced(self._first_owed(node.name), node)
+            effect = self._first_owed(node.name)
+            if effect is not None:
+                self._index.replace(effect, node)
+            return effect
 
     def replace_failed(self, node: Node) -> Effect | None:
-        """The recorded call in doubt that `rerun` names by its label, and to which a fix has given other arguments."""
+        """Return the recorded call in doubt that `rerun` names by its label, and that a fix has given other inputs."""
         if not self._choices.rerun:
             return None
         with self._lock:
-            named = (each for each in self._tools.owed() if each.doubt and each.label in self._choices.rerun)
-            return self._mark_replaced(next((each for each in named if each.node.name == node.name), None), node)
-
-    def blocking(self, limit: int | None = None) -> list[Effect]:
-        """The recorded calls that a new call might repeat: those that are owed, and that `rerun` doesn't name."""
-        with self._lock:
-            owed = (each for each in self._tools.owed() if not self._choices.lets_run(each.node.name, each.label))
-            return list(islice(owed, limit))
+            for effect in self._index.owed_tools():
+                if effect.doubt and effect.label in self._choices.rerun and effect.node.name == node.name:
+                    self._index.replace(effect, node)
+                    return effect
+        return None
 
     def wait_until_safe(self, live: LiveInputs) -> Waiting[str]:
-        """Wait for other threads and tasks to claim the recorded calls. Returns why that failed, if it did."""
+        """Wait for other threads and tasks to take the recorded calls. Return why that failed, or an empty string."""
+        progress = self._index.progress
         since = time.monotonic()
         with self._lock:
             if self._claim_not_run(live.node) or self._is_on_a_peer(live):
                 return ""
-        while (effects := self.blocking(limit=1)) or self._unseen.blocking():
+        while True:
+            blocking = self._blocking(limit=1)
+            if not blocking and not self._unseen.blocking():
+                return ""
             self._stopper.check()
             if self._is_other_work_running(live.node) and time.monotonic() - since < _LONGEST_WAIT:
-                self._progress.move()
-            if self._progress.has_stalled(since, PATIENCE + sum(_idle_before(each.node) for each in effects)):
+                progress.move()
+            idle = _idle_before(blocking[0].node) if blocking else 0.0
+            if progress.has_stalled(since, PATIENCE + idle):
                 return self._why_blocked(live)
             yield POLL
-        return ""
+
+    def describe_blocking(self) -> list[tuple[str, str]]:
+        """Return the label and the text of each recorded call, seen or unseen, that a new call might repeat."""
+        return self._describe_with_unseen(self._blocking())
+
+    def _blocking(self, limit: int | None = None) -> list[Effect]:
+        """Return the recorded calls that a new call might repeat: those that are owed, and that `rerun` lacks."""
+        with self._lock:
+            owed = self._index.owed_tools()
+            unnamed = (effect for effect in owed if not self._choices.lets_run(effect.node.name, effect.label))
+            return list(islice(unnamed, limit))
+
+    def _describe_with_unseen(self, effects: list[Effect]) -> list[tuple[str, str]]:
+        calls = [(effect.label, stops.call_text(effect.node)) for effect in effects]
+        calls += [(unseen.label, stops.asked_text(unseen.asked)) for unseen in self._unseen.blocking()]
+        return calls
 
     def _first_owed(self, name: str) -> Effect | None:
         with self._lock:
-            owed = (each for each in self._tools.owed() if each.label not in self._choices.results)
-            return next((each for each in owed if each.node.name == name), None)
+            for effect in self._index.owed_tools():
+                if effect.node.name == name and effect.label not in self._choices.results:
+                    return effect
+        return None
 
-    def _mark_replaced(self, effect: Effect | None, node: Node) -> Effect | None:
-        if effect is not None:
-            effect.replaced_by = node
-            self._progress.given_up.add(identity(effect.node))
-        return effect
+    def _difference(self, saved: Effect | HeldCall, live: LiveInputs) -> Difference:
+        return self._index.difference(saved.node, live, saved.run)
 
     def _claim_not_run(self, node: Node) -> bool:
         """Whether a reply from the record asks for this very call, and no run had started it."""
         for asked in self._not_run:
-            if identity(asked.model_call) in self._progress.taken and asked.is_answered_by(node):
+            if self._index.is_taken(asked.model_call) and asked.is_answered_by(node):
                 self._not_run.remove(asked)
                 return True
         return False
@@ -134,30 +166,34 @@ class NewCalls:
         """Whether the recorded calls of this name that are left are all those of other objects."""
         if self._has_asked_model:  # a new reply may have picked another way to do the same
             return False
-        namesakes = [effect for effect in self.blocking() if effect.node.name == live.node.name]
+        namesakes = [effect for effect in self._blocking() if effect.node.name == live.node.name]
         return bool(namesakes) and all(
-            are_peers(self._tools.inputs(effect), live, self._tools.difference(effect, live)) for effect in namesakes
+            are_peers(self._index.inputs(effect.node, effect.run), live, self._difference(effect, live))
+            for effect in namesakes
         )
 
     def _is_other_work_running(self, waiting: Node) -> bool:
         """Whether a tool or a model is really at work, after which its caller may come to a recorded call."""
-        above = set(waiting.ancestors())
+        ancestors = set(waiting.ancestors())
         for tool in self._running_tools:
-            if tool.status == "running" and tool not in above and not _has_running_child(tool):
+            if tool.status == "running" and tool not in ancestors and not _has_running_child(tool):
                 return True
-        requests = (each for each in self._running_requests if each.node not in above)
-        return any(each.call.status == "running" for each in requests)
+        requests = (request for request in self._running_requests if request.node not in ancestors)
+        return any(request.call.status == "running" for request in requests)
 
     def _why_blocked(self, live: LiveInputs) -> str:
-        effects = self.blocking()
+        """Return why a new call can't run. Empty if the last recorded call has just been taken."""
+        effects = self._blocking()
         for effect in effects:
             if effect.node.name == live.node.name:
                 with self._lock:
-                    difference = stops.difference_text(self._tools.difference(effect, live))
+                    difference = stops.difference_text(self._difference(effect, live))
                 return f"it may be a changed form of {effect.label}, which no call has come for: {difference}"
-        left = [f"{each.label} ({stops.call_text(each.node)})" for each in effects]
-        left += [f"{each.label} ({stops.asked_text(each.asked)})" for each in self._unseen.blocking()]
-        return f"it is new, and may take the place of {left[0]}, which no call has come for" if left else ""
+        calls = self._describe_with_unseen(effects)
+        if not calls:
+            return ""
+        label, text = calls[0]
+        return f"it is new, and may take the place of {label} ({text}), which no call has come for"
 
 
 def _has_running_child(node: Node) -> bool:
@@ -165,7 +201,7 @@ def _has_running_child(node: Node) -> bool:
 
 
 def _idle_before(saved: Node) -> float:
-    """The seconds that the program spent, with no traced call to show for it, before it made a recorded call."""
+    """Return the seconds that the program spent, with no traced call to show for it, before a recorded call."""
     parent = saved.parent
     if parent is None:
         return 0.0

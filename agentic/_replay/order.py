@@ -59,24 +59,9 @@ class Progress:
     def has_stalled(self, since: float, patience: float = PATIENCE) -> bool:
         return time.monotonic() - max(since, self._moved_at) > patience
 
-    def take(self, saved: Node | LLMCall, live: Node | LLMCall, caller: Node | None = None) -> None:
-        """A live call has a saved one's outcome, so what was called inside that won't be.
-
-        `caller` is the saved call that made a model call.
-        """
-        inside: list[Node] = list(saved.children) if isinstance(saved, Node) else []
-        calls = list(saved.llm_calls) if isinstance(saved, Node) else []
-        if caller is not None:
-            calls = [call for call in caller.llm_calls if call.within == saved.span_id]
-            spans = {saved.span_id, *(call.span_id for call in calls)}
-            inside = [child for child in caller.children if child.parent_span_id in spans]
-        inside = [node for top in inside for node in top.walk()]
-        calls += (call for node in inside for call in node.llm_calls)
-        skipped: list[Node | LLMCall] = [*inside, *calls]
-        for each in skipped:
-            self.taken.setdefault(identity(each), None)
-        self.taken[identity(saved)] = live
-        self.move()
+    def is_inside_skipped_call(self, saved: Node | LLMCall) -> bool:
+        key = identity(saved)
+        return key in self.taken and self.taken[key] is None
 
 
 @dataclass

@@ -3,9 +3,10 @@
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from agentic._replay.comparison import Comparer
+from agentic._replay.matching import SavedInputs
 from agentic._tree.node import Node
 
 
@@ -20,8 +21,9 @@ class _Children:
             self.by_arguments[signature(child, comparer)][child.path] = child
 
 
-def signature(node: Node, comparer: Comparer) -> object:
-    return node.name, frozenset(comparer.arguments(node).items())
+def signature(node: Node, comparer: Comparer) -> Hashable:
+    """Return a key that is equal for calls with the same name and the same recorded arguments."""
+    return SavedInputs(node, comparer).signature
 
 
 class Pairing:

@@ -72,7 +72,7 @@ def recover(
                 try:
                     yield
                 finally:
-                    _remove_keys_if_done(recovery, history, chain)
+                    _finish(recovery, history, chain)
         except BaseException as error:
             raise_if_interruption()
             if isinstance(error, NotRecorded):
@@ -99,9 +99,9 @@ def _checked_results(results: object) -> Mapping[str, Any]:
     return dict(results)
 
 
-def _remove_keys_if_done(recovery: Recovery, history: History, chain: Chain) -> None:
+def _finish(recovery: Recovery, history: History, chain: Chain) -> None:
     """Once the chain has succeeded, nothing needs the keys that let its secrets be compared."""
-    if recovery.has_succeeded() and recovery.run is not None:
+    if recovery.finish() and recovery.run is not None:
         recovery.run.key.retire()
         for run in history.runs:
             keys.remove(chain.folders, run.root)

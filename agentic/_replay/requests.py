@@ -35,7 +35,7 @@ class _SdkRequest:
     """By the format of the run that they are compared with."""
 
 
-def is_of_its_sort(question: Question, recorded: LLMCall) -> bool:
+def has_same_source(question: Question, recorded: LLMCall) -> bool:
     """Whether a recorded call could answer this one: a `Runtime`'s own a `Runtime`'s, and an SDK's an SDK's."""
     return recorded.source == question.call.source and (recorded.source == "sdk" or not recorded.within)
 

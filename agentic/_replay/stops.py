@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agentic._replay.history import Effect
 from agentic._replay.matching import Difference, shown
 from agentic._replay.tool_use import AskedTool
 from agentic._secrets.redactor import Redactor
@@ -51,6 +52,13 @@ def difference_text(difference: Difference) -> str:
     )
 
 
+def in_doubt(effect: Effect, why: str, rerun: Sequence[str]) -> str:
+    """Return the message for a recorded call whose outcome can't be given again."""
+    if effect.outcome.status == "success" and not effect.outcome.record.closed_early:
+        return _took_effect(effect.label, effect.node, why)
+    return unknown_outcome(effect.label, effect.node, why, rerun)
+
+
 def unknown_outcome(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
     return (
         f"{label} is in doubt: {why}. The call was {call_text(node)}. Find out whether it took effect. "
@@ -58,7 +66,7 @@ def unknown_outcome(label: str, node: Node, why: str, rerun: Sequence[str]) -> s
     )
 
 
-def took_effect(label: str, node: Node, why: str) -> str:
+def _took_effect(label: str, node: Node, why: str) -> str:
     return (
         f"{label} is in doubt: {why}. The call was {call_text(node)}. It did take effect, so it must not run again. "
         f"To go on without running it, pass {_results(label)}"
@@ -105,6 +113,15 @@ def no_longer_decorated(node: Node) -> str:
     return (
         f"{node.path} can't be answered: no decorated function is called {node.name} any more, so the tool would "
         f'really run. Put @agentic_function(kind="tool", name="{node.name}") on the function that runs it now'
+    )
+
+
+def stray_tool(node: Node, rerun: Sequence[str]) -> str:
+    """Return the message for a tool that is called on a thread which is in no run."""
+    return (
+        f"{node.path} is in doubt: it was called on a thread that is in no run, so no record can show "
+        f"whether it ran before. The call is {call_text(node)}. Give the thread its work with "
+        f"agentic.bind(). If the tool is safe to repeat, pass rerun={[*rerun, node.name]}"
     )
 
 

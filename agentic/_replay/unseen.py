@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from agentic._replay import stops
 from agentic._replay.choices import Choices, Stopper
-from agentic._replay.history import History, Unseen
-from agentic._replay.order import Progress, identity
+from agentic._replay.history import Unseen
+from agentic._replay.index import Index
+from agentic._replay.order import identity
 from agentic._replay.tool_use import is_output_tool
 from agentic._tracing import registry
 from agentic._tree.llm_call import LLMCall
@@ -15,12 +16,12 @@ from agentic._tree.node import Node
 class UnseenTools:
     """The unseen tool calls of a chain. Such a tool can't be skipped, so each check comes before its reply does."""
 
-    def __init__(self, history: History, progress: Progress, choices: Choices, stopper: Stopper) -> None:
-        self._history = history
-        self._progress = progress
+    def __init__(self, index: Index, choices: Choices, stopper: Stopper) -> None:
+        self._history = index.history
+        self._index = index
         self._choices = choices
         self._stopper = stopper
-        self._unclaimed = list(history.unseen)
+        self._unclaimed = list(index.history.unseen)
 
     def blocking(self) -> list[Unseen]:
         """Those that `rerun` doesn't name, and that aren't inside a call whose outcome has been given again."""
@@ -28,7 +29,7 @@ class UnseenTools:
             each
             for each in list(self._unclaimed)
             if not self._choices.lets_run(each.asked.call.name, each.label)
-            and self._progress.taken.get(identity(each.asked.model_call), True) is not None
+            and not self._index.is_inside_skipped_call(each.asked.model_call)
         ]
 
     def claim(self, node: Node) -> Unseen | None:

@@ -1,7 +1,6 @@
 """A request differs from the recorded one wherever the model would get something else, shown in the record or not."""
 
 import base64
-import functools
 import gzip
 import json
 import pickle
@@ -15,7 +14,7 @@ from google import genai
 
 import agentic
 from agentic import Runtime, agentic_function
-from agentic._replay import replay as replay_module
+from agentic._replay import index
 from agentic._replay.requests import Requests
 from agentic._store import keys
 from agentic.testing import ReplayError, replay
@@ -80,7 +79,8 @@ def say(request, client):
 def with_key(monkeypatch):
     """A replay compares requests as a recovery does, which has the saved run's key."""
     monkeypatch.setenv("AGENTIC_DIGEST_KEY", "the key of every run")
-    monkeypatch.setattr(replay_module, "Requests", functools.partial(Requests, key=keys.from_environment()))
+    key = keys.from_environment()
+    monkeypatch.setattr(index, "Requests", lambda pairing, comparer, _: Requests(pairing, comparer, key))
 
 
 @pytest.mark.parametrize("history", [None, []], ids=["alone", "in a conversation"])
