@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from agentic._render.request_diff import unified
 from agentic._secrets import CUT, MARK
 from agentic._tree.node import Node
 from agentic._tree.view import view
@@ -15,7 +14,6 @@ _IGNORED = "(ignored)"
 _NAME = re.compile(r"[A-Za-z_][\w-]*")
 # In JSON, in JSON that is itself inside a string, or in a `repr`.
 _VALUE = r"""\\"(?:(?!\\").)*\\"|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.+:-]+"""
-_UNSEEN = re.compile(rf'"?{re.escape(MARK)}"?|"<\w+>"')
 _NOT_WHOLE = re.compile(rf'{re.escape(MARK)}|{re.escape(CUT)}|"<\w+(?:: [^"]*| [\w.<>]+)?>"')
 
 
@@ -75,34 +73,6 @@ class Comparer:
 def is_whole(snapshot: str) -> bool:
     """Whether a snapshot has nothing masked, cut or only described."""
     return _NOT_WHOLE.search(snapshot) is None
-
-
-def is_same_request(then: list[str], now: list[str], format: int) -> bool:
-    return then == now or then == _with_recorded_lines(then, now, format)
-
-
-def difference(then: list[str], now: list[str], format: int) -> str:
-    """A diff of two requests' lines, of which the first were saved in this format. Empty if they are the same."""
-    return "\n".join(unified(then, _with_recorded_lines(then, now, format), ("recorded", "now")))
-
-
-def _with_recorded_lines(then: list[str], now: list[str], format: int) -> list[str]:
-    """The live lines, with the recorded one in place of each that only looks different."""
-    is_alike = _is_alike_by_other_rules if format == 1 else is_same_line
-    if format == 1 and len(now) > len(then):  # it didn't know the replies that `instrument()` sees
-        now = [line for line in now if not line.lstrip().startswith("LLM reply: ") or line in then]
-    if len(then) != len(now):
-        return now
-    return [old if is_alike(old, new) else new for old, new in zip(then, now, strict=True)]
-
-
-def _is_alike_by_other_rules(recorded: str, live: str) -> bool:
-    """An earlier version may have cut a line at another place, and masked or only named other values in it."""
-    if CUT in recorded and CUT in live:
-        shorter, longer = sorted((recorded.partition(CUT)[0], live.partition(CUT)[0]), key=len)
-        if longer.startswith(shorter):
-            return True
-    return between(_UNSEEN.split(recorded), live) is not None or between(_UNSEEN.split(live), recorded) is not None
 
 
 def between(pieces: list[str], line: str) -> list[str] | None:

@@ -1,14 +1,17 @@
 """Finds the class that a file names among those that the process has. A file never causes an import."""
 
+import enum
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Iterator
+import typing
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from agentic._replay.format2_results import annotated_classes
 from agentic._values.classes import full_name
+from agentic._values.readers import is_pydantic_model
+from agentic._wrapping.target import signature_of, unpartial
 from agentic_exporters.support.interruptions import suppress
 
 _SCRIPTS = ("__main__", "__mp_main__")
@@ -91,3 +94,45 @@ def _in_closures(fn: Callable[..., Any]) -> Iterator[type]:
                     pending.append(cell.cell_contents)
         else:
             yield value if issubclass(kind, type) else kind
+
+
+def annotated_classes(fn: Callable[..., Any]) -> dict[str, type]:
+    """By name: the classes in a function's return annotation, those in their fields, and their subclasses."""
+    found: dict[str, type] = {}
+    pending, seen = [_return_annotation(fn)], {}
+    while pending:
+        if id(hint := pending.pop(0)) in seen:
+            continue
+        seen[id(hint)] = hint
+        if isinstance(hint, enum.Enum):  # in a `Literal`
+            pending.append(type(hint))
+        elif (origin := typing.get_origin(hint)) is not None:
+            pending += (origin, *typing.get_args(hint))
+        elif type(hint).__name__ == "TypeAliasType":
+            pending.append(hint.__value__)
+        elif hint is tuple:
+            found["tuple"] = tuple
+        elif isinstance(hint, type) and hint.__module__.partition(".")[0] not in sys.stdlib_module_names:
+            found.setdefault(hint.__name__, hint)
+            pending += (*_field_annotations(hint), *type.__subclasses__(hint))
+    return found
+
+
+def _return_annotation(fn: Callable[..., Any]) -> Any:
+    """The others aren't evaluated, as they may name what is imported only for type checkers."""
+    inner = inspect.unwrap(unpartial(fn))
+    if inspect.isclass(inner):
+        return inner
+    body: Any = inner if inspect.isroutine(inner) else inner.__call__
+    with suppress(Exception):
+        holder = types.SimpleNamespace(__annotations__={"return": signature_of(fn).return_annotation})
+        return typing.get_type_hints(holder, body.__globals__, dict(inspect.getclosurevars(body).nonlocals))["return"]
+    return None
+
+
+def _field_annotations(kind: Any) -> Iterable[Any]:
+    with suppress(Exception):
+        if is_pydantic_model(kind):
+            return [field.annotation for field in kind.model_fields.values()]
+        return typing.get_type_hints(kind).values()
+    return ()

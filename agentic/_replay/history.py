@@ -8,6 +8,7 @@ from agentic._replay.order import assign_unique_ids, identity
 from agentic._replay.playback import finish_reason, what_is_missing
 from agentic._replay.tool_use import AskedTool, ToolUse
 from agentic._secrets import CUT, MARK
+from agentic._store.legacy import format_of
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
@@ -166,7 +167,7 @@ class _Outcome:
             return f"its failure ended the run ({tool.error_type})"
         if tool.status == "cancelled" and not (was_cancelled(tool) and self._went_on(tool, tool)):
             return f"it had started, and was stopped before its end ({tool.error_type})"
-        has_only_message = tool.record.format < 3  # a later file says how true the whole error is
+        has_only_message = not format_of(tool.record).has_state  # a `state` says how exact the whole error is
         is_inexact = has_only_message and (MARK in tool.error or CUT in tool.error)
         return "its error's message was masked or cut" if is_inexact else ""
 

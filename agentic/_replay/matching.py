@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from agentic._replay import format2_digests
+from agentic._replay import legacy
 from agentic._replay.comparison import Comparer, is_same_line, is_whole
 from agentic._secrets import MARK
+from agentic._store.legacy import format_of
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
@@ -66,7 +67,7 @@ class SavedInputs:
     def digests(self) -> dict[str, str]:
         """By name. Those of plain JSON arguments, which no file lists, are made from their snapshots."""
         recorded = self.node.record
-        if recorded.digests is None or recorded.format < 3:
+        if recorded.digests is None or not format_of(recorded).has_input_digests:
             return {}
         unlisted = {name: value for name, value in self.values.items() if name not in recorded.digests}
         plain = {name: value for name, value in unlisted.items() if is_whole(self.arguments.get(name, MARK))}
@@ -185,8 +186,8 @@ class Matcher:
     def _by_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
         """What the digests say of each argument, of `self`, and of each variable of a closure."""
         recorded = saved.node.record
-        if recorded.format < 3:
-            return self._by_format2_digest(saved, live)
+        if not format_of(recorded).has_input_digests:
+            return self._by_legacy_digest(saved, live)
         if recorded.digests is None:
             return {}
         now = live.digests if recorded.captured else by_top_name(live.digests)
@@ -211,12 +212,12 @@ class Matcher:
                 difference.changed.append(name)
         return found
 
-    def _by_format2_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
+    def _by_legacy_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
         then = saved.node.record.digests
         if not then or saved.key is None or not isinstance(live, LiveInputs):
             return {}
-        now = format2_digests.digests(live.node.params, saved.key)
-        return {name: Difference([] if then[name] == now[name] else [name]) for name in then.keys() & now}
+        verdicts = legacy.compare_digests(then, live.node.params, saved.key)
+        return {name: Difference([] if is_same else [name]) for name, is_same in verdicts.items()}
 
     def _is_ignored(self, name: str) -> bool:
         """By any part of the name, such as `id`, or by its start, such as `self.order`."""

@@ -53,6 +53,7 @@ from agentic._replay.unseen import UnseenTools
 from agentic._replay.unskippable import why_unskippable
 from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
 from agentic._store.chain import Chain
+from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.messages import Prompt
@@ -221,7 +222,7 @@ class Recovery:
         difference = self._matcher.difference(self._index.inputs(saved, number), live, with_function=False)
         own_state = [name for name in saved.record.changed or () if name.partition(".")[0] == "self"]
         difference.changed = [name for name in difference.changed if name not in own_state]
-        has_digests = saved.record.format >= 3
+        has_digests = format_of(saved.record).has_input_digests
         if not has_digests:
             difference.unreadable = []
         if not has_digests or self._history.has_succeeded_since(number):

@@ -26,6 +26,7 @@ from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._replay.unskippable import why_unskippable
 from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
+from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
@@ -130,7 +131,7 @@ class Replay:
                 f"pass ignore={arguments}\n" + "\n".join(unified(then, now, ("recorded", "now")))
             )
         # Without digests, the file has nothing more that could be compared.
-        has_digests = saved.record.format >= 3 and saved.record.digests is not None
+        has_digests = format_of(saved.record).has_input_digests and saved.record.digests is not None
         unreadable = difference.unreadable if has_digests and inputs.node.name not in self._rerun else []
         if difference.changed or unreadable:
             reason = stops.difference_text(Difference(difference.changed, unreadable))

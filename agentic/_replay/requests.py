@@ -5,14 +5,14 @@ import json
 from dataclasses import dataclass
 
 from agentic._render.entries import entry
-from agentic._render.request_diff import request_lines
+from agentic._render.request_diff import request_lines, unified
 from agentic._render.summary import summarize
-from agentic._replay import comparison
+from agentic._replay import comparison, legacy
 from agentic._replay.pairing import Pairing
 from agentic._runtime.hidden import Description, Hidden
 from agentic._runtime.intercept import Question
 from agentic._runtime.request import Request
-from agentic._store.legacy import own_part, without_media_details
+from agentic._store.legacy import Format, format_of, own_part, without_media_details
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
@@ -31,7 +31,7 @@ class _SdkRequest:
 
     call: LLMCall
     description: Description
-    lines: dict[int, Lines]
+    lines: dict[Format, Lines]
     """By the format of the run that they are compared with."""
 
 
@@ -40,11 +40,31 @@ def has_same_source(question: Question, recorded: LLMCall) -> bool:
     return recorded.source == question.call.source and (recorded.source == "sdk" or not recorded.within)
 
 
-def _as_saved(call: LLMCall, description: Description, format: int) -> LLMCall:
+def _as_saved(call: LLMCall, description: Description, format: Format) -> LLMCall:
     """A live call's request as a file of this format would have it."""
     live = LLMCall(model=call.model)
     live.snapshots = {name: Snapshot(json) for name, json in description.snapshots.items()}
-    return live if format > 2 else without_media_details(live)
+    return live if format.has_media_details else without_media_details(live)
+
+
+def _is_same(then: Lines, now: Lines, format: Format) -> bool:
+    """Whether a recorded request and a live one have the same lines. `format` is that of the recorded one."""
+    return then == now or then == _aligned(then, now, format)
+
+
+def _diff(then: Lines, now: Lines, format: Format) -> str:
+    """Return a diff of a recorded request's lines and a live one's. Empty if they are the same."""
+    return "\n".join(unified(then, _aligned(then, now, format), ("recorded", "now")))
+
+
+def _aligned(then: Lines, now: Lines, format: Format) -> Lines:
+    """Return the live lines, with the recorded line in place of each that only looks different."""
+    if not format.has_sdk_calls:
+        now = legacy.without_sdk_replies(then, now)
+    if len(then) != len(now):
+        return now
+    is_same_line = comparison.is_same_line if format.has_current_cuts else legacy.is_same_line
+    return [old if is_same_line(old, new) else new for old, new in zip(then, now, strict=True)]
 
 
 class Requests:
@@ -65,19 +85,19 @@ class Requests:
     def is_same(self, question: Question, saved: Node, recorded: LLMCall) -> bool:
         description = self._describe(question, saved, recorded)
         length = self._lengths.get(id(recorded))
-        if length is not None and length != len(self._sdk_lines(saved.record.format)):
+        if length is not None and length != len(self._sdk_lines(format_of(saved.record))):
             return False
         then, now = self._lines(question, description, saved, recorded)
         if recorded.source == "sdk":
             self._lengths[id(recorded)] = len(then)
-        if not comparison.is_same_request(then, now, saved.record.format):
+        if not _is_same(then, now, format_of(saved.record)):
             return False
         return not self._unseen_difference(question, description, saved, recorded)
 
     def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
         description = self._describe(question, saved, recorded)
         then, now = self._lines(question, description, saved, recorded)
-        seen = comparison.difference(then, now, saved.record.format)
+        seen = _diff(then, now, format_of(saved.record))
         return seen or self._unseen_difference(question, description, saved, recorded)
 
     def broken_assumption(self) -> str | None:
@@ -86,7 +106,7 @@ class Requests:
             live = self._pairing.live.get(sibling)
             texts = (entry(node, node.name, 0, level, 2000, "file") if node else "" for node in (sibling, live))
             then, now = (self._comparer.lines(request_lines(LLMCall(context=text))) for text in texts)
-            if not (live and live.record.reused) and (found := comparison.difference(then, now, sibling.record.format)):
+            if not (live and live.record.reused) and (found := _diff(then, now, format_of(sibling.record))):
                 return f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{found}"
         return None
 
@@ -106,7 +126,7 @@ class Requests:
 
     def _unseen_difference(self, question: Question, description: Description, saved: Node, recorded: LLMCall) -> str:
         """What differs though the lines are the same. Empty if nothing is known to."""
-        if question.asked == Prompt() and saved.record.format > 2:
+        if question.asked == Prompt() and format_of(saved.record).has_request_digests:
             return _UNREADABLE
         digests = recorded.hidden_digest.split()
         if not digests:
@@ -134,7 +154,7 @@ class Requests:
         lines = "\n".join(texts).split("\n")
         return self._key is None and self._comparer.lines(lines) != lines
 
-    def _sdk_lines(self, format: int) -> Lines:
+    def _sdk_lines(self, format: Format) -> Lines:
         """Of the latest live request of an SDK's."""
         latest = self._latest
         assert latest is not None
@@ -149,8 +169,8 @@ class Requests:
         """Of the recorded request, and of the live one."""
         asked = question.asked
         if not isinstance(asked, Request):
-            return [f"api: {recorded.api}", *self._of(recorded)], self._sdk_lines(saved.record.format)
-        live = _as_saved(question.call, description, saved.record.format)
+            return [f"api: {recorded.api}", *self._of(recorded)], self._sdk_lines(format_of(saved.record))
+        live = _as_saved(question.call, description, format_of(saved.record))
         live.turn = asked.turn
         # Only our providers say what they add to a request, and only where the recording has that too.
         if asked.standing is not None and recorded.api and (recorded.turn or "messages" not in recorded.snapshots):

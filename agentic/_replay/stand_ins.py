@@ -7,11 +7,11 @@ from typing import Any, cast
 import msgspec
 from typing_extensions import Self
 
-from agentic._replay import format2_results
+from agentic._replay import legacy
 from agentic._replay.errors import NotRestorable, rebuild, was_cancelled
-from agentic._replay.playback import pieces_of
 from agentic._replay.restore import Restorer
 from agentic._secrets import CUT, MARK
+from agentic._store.legacy import format_of
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node
@@ -22,7 +22,6 @@ from agentic._values.left_out import NotRecorded
 from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True
-_FIRST_FORMAT_WITH_STATE = 3
 LOSSES = {
     "cut": "its recorded result or error was cut (see max_value_bytes, max_value_items and max_value_depth)",
     "described": "its result or error is or has an object that was only described",
@@ -49,7 +48,7 @@ class StandIn:
         self._result: Any = None  # for a generator, its items
         self._error: BaseException | None = None
         self._is_pause = False
-        if recorded.format < _FIRST_FORMAT_WITH_STATE:
+        if not format_of(recorded).has_state:
             self._restore_without_state(saved, fn)
         elif was_cancelled(saved) and recorded.returns in ("value", "coroutine"):  # its event loop will do that again
             self.fidelity = "exact"
@@ -123,12 +122,9 @@ class StandIn:
         return cast(BaseException, error)
 
     def _restore_without_state(self, saved: Node, fn: Callable[..., Any]) -> None:
-        """Formats 1 and 2 have only the class and the message of an error."""
-        form = saved.record.form
-        self.fidelity = _usable(_fidelity_without_state(saved, fn))
-        self._result = format2_results.restore(saved.record.output.value(), form, fn)
-        if form is not None and form.type == "pieces" and isinstance(self._result, str):
-            self._result = list(pieces_of(self._result, form.sizes))
+        """Restore the outcome from an older file, which has only the class and the message of an error."""
+        self.fidelity = _usable(legacy.result_fidelity(saved.record, fn))
+        self._result = legacy.restore_result(saved.record, fn)
         if saved.status != "success":
             self._error = rebuild(saved)
 
@@ -164,16 +160,6 @@ def _usable(fidelity: Fidelity) -> Fidelity:
     if fidelity not in ("exact", "masked"):
         raise NotRestorable(LOSSES[fidelity])
     return fidelity
-
-
-def _fidelity_without_state(saved: Node, fn: Callable[..., Any]) -> Fidelity:
-    """A file that doesn't say is judged by its text, and is taken for JSON if the annotation allows."""
-    if saved.record.fidelity or saved.status != "success":
-        return saved.record.fidelity or "exact"
-    json = saved.record.output.json()
-    if CUT in json or '"<' in json or format2_results.annotated_classes(fn):
-        return "cut" if CUT in json else ""
-    return "masked" if MARK in json else "exact"
 
 
 def _has_message(error: BaseException, recorded: str) -> bool:

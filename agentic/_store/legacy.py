@@ -4,7 +4,7 @@ An older line decodes into today's `CallRecord` as it is, because each later fie
 up for is what the older version didn't record. Code that depends on that asks `format_of(record)`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agentic._tree.llm_call import LLMCall
@@ -17,6 +17,10 @@ class Format:
 
     has_sdk_calls: bool = True
     """Model calls that were made without a `Runtime`, and what a `Runtime` added to a request."""
+    has_current_cuts: bool = True
+    """Requests in which values are cut, masked and described by today's rules."""
+    has_request_digests: bool = True
+    """Digests of what is cut or masked in a request. Without them, a request is compared by its text alone."""
     has_media_details: bool = True
     """The digests and the names of the pictures and files in a request."""
     has_input_digests: bool = True
@@ -30,8 +34,16 @@ class Format:
 
 
 CURRENT = Format()
-_BEFORE_3 = dict.fromkeys(("has_media_details", "has_input_digests", "has_state", "has_own_key", "has_boot_id"), False)
-_OLDER = {1: Format(has_sdk_calls=False, **_BEFORE_3), 2: Format(**_BEFORE_3)}
+_FORMAT_2 = Format(
+    has_request_digests=False,
+    has_media_details=False,
+    has_input_digests=False,
+    has_state=False,
+    has_own_key=False,
+    has_boot_id=False,
+)
+_FORMAT_1 = replace(_FORMAT_2, has_sdk_calls=False, has_current_cuts=False)
+_OLDER = {1: _FORMAT_1, 2: _FORMAT_2}
 
 
 def format_of(record: CallRecord) -> Format:
