@@ -61,9 +61,10 @@ def replay(
         partial: the block may make fewer calls than the run has.
         rerun: the tools that may really run where the record can't answer them.
     """
-    tools = (
-        check.one_of(("live", "recorded"))("tools", tools) if isinstance(tools, str) else check.names("tools", tools)
-    )
+    if isinstance(tools, str):
+        tools = check.one_of(("live", "recorded"))("tools", tools)
+    else:
+        tools = check.names("tools", tools)
     active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
     try:
         with instrument(), watch_requests(), watch_processes(), tracer.interceptors.enter(active):

@@ -6,11 +6,17 @@ from contextvars import ContextVar
 
 from agentic._formats.recognize import Outgoing, asks_model, offered_tools
 from agentic._integrations.exchange import Exchange
-from agentic._runtime.intercept import Interceptor, Response, UnrecordedRequest, calling_sdk, past_the_sdk
+from agentic._runtime.intercept import (
+    Interceptor,
+    Response,
+    UnrecordedRequest,
+    calling_sdk,
+    interceptors_of,
+    past_the_sdk,
+)
 from agentic._tracing.current import current
 from agentic._tracing.model_call import current_model_call, recording
 from agentic._tracing.run import run_of
-from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -21,7 +27,7 @@ _is_allowed = ContextVar("agentic.request_is_allowed", default=False)
 
 def interceptors() -> list[Interceptor]:
     with recording:
-        return tracer.interceptors_of(run_of(current()))
+        return interceptors_of(run_of(current()))
     return []
 
 

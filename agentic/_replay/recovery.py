@@ -51,7 +51,7 @@ from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._replay.unseen import UnseenTools
 from agentic._replay.unskippable import why_unskippable
-from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
+from agentic._runtime.intercept import Answering, Interceptor, Question, UnrecordedRequest
 from agentic._store.chain import Chain
 from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
@@ -76,7 +76,7 @@ class _LiveCall:
     inputs: LiveInputs
 
 
-class Recovery:
+class Recovery(Interceptor):
     """The interceptor of one `recover()` block, which recovers one live run. Any thread may call it.
 
     `first` is the id of the chain's first run.

@@ -25,7 +25,7 @@ from agentic._replay.playback import Playback, await_cancelling, what_is_missing
 from agentic._replay.secrets import follow_masked_arguments
 from agentic._replay.stand_ins import LOSSES, StandIn
 from agentic._replay.unskippable import why_unskippable
-from agentic._runtime.intercept import Answering, Question, UnrecordedRequest
+from agentic._runtime.intercept import Answering, Interceptor, Question, UnrecordedRequest
 from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
@@ -49,7 +49,7 @@ class _LiveRun:
     """How the root's arguments differ from the recorded ones, which may be what decided a tool's result."""
 
 
-class Replay:
+class Replay(Interceptor):
     """The interceptor of one `replay()` block. Any thread may call it."""
 
     def __init__(self, recorded: Node, tools: Tools, comparer: Comparer, rerun: Sequence[str], partial: bool) -> None:

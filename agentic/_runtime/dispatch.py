@@ -9,13 +9,12 @@ from typing import Any, NamedTuple, TypeVar, cast
 from opentelemetry.context import attach, get_current
 
 from agentic._runtime.hidden import set_hidden_digest
-from agentic._runtime.intercept import Answering, Interceptor, Question
+from agentic._runtime.intercept import Answering, Interceptor, Question, interceptors_of
 from agentic._runtime.request import Request
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import ModelCall, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
-from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply
@@ -86,7 +85,7 @@ class Dispatch:
     def _begin(self, is_stream: bool = False) -> ModelCall | None:
         request = self._request
         with recording:
-            self._interceptors = tracer.interceptors_of(run_of(request.node))
+            self._interceptors = interceptors_of(run_of(request.node))
             call = LLMCall(model=request.model, provider=self._provider, ends_seen=request.ends_seen, api=request.api)
             call.turn = request.turn
             call.chunk_sizes = [] if is_stream else None

@@ -1,12 +1,14 @@
-"""What answers calls in place of models and tools, as a replay and a recovery do."""
+"""The protocol by which a replay or a recovery answers model calls, and the types that it is asked with."""
 
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from types import FrameType
+from typing import Protocol, cast
 
 from agentic._runtime.request import Request
-from agentic._tracing.run import Run
+from agentic._tracing.run import CallInterceptor, Run
+from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Prompt
@@ -18,7 +20,7 @@ _SDKS = {"openai": "OpenAIError", "anthropic": "AnthropicError", "google.genai":
 
 
 class InterceptorError(Exception):
-    """An interceptor stops the run. It is no failure of a tool's, so the tool loop doesn't hand it to the model."""
+    """The error by which an interceptor stops a run. The tool loop doesn't hand it to the model as a tool's failure."""
 
 
 @dataclass
@@ -27,7 +29,7 @@ class Question:
 
     node: Node | None
     call: LLMCall
-    """Its record in the live run."""
+    """The model call's record in the live run."""
     asked: Request | Prompt
 
 
@@ -38,10 +40,10 @@ class UnrecordedRequest:
     method: str
     path: str
     node: Node | None
-    """The call that makes it."""
+    """The decorated call that makes the request."""
     asks_model: bool = False
     tools: tuple[str, ...] = ()
-    """The names of the functions that it offers to the model."""
+    """The names of the functions that the request offers to the model."""
 
 
 @dataclass
@@ -57,59 +59,53 @@ class Answering(Protocol):
     """One model call that is answered without a model. Only one of the methods is called."""
 
     def reply(self) -> Waiting[Reply]:
-        """For a `Runtime`."""
+        """Return the reply to a `Runtime`'s request."""
 
     def pieces(self) -> Iterator[str | Reply | float]:
-        """For a `Runtime`'s stream. A number is a pause, in seconds."""
+        """Yield the pieces of a `Runtime`'s stream. A number is a pause, in seconds."""
 
     def response(self, url: str, is_stream: bool) -> Waiting[Response]:
-        """For an SDK."""
+        """Return the HTTP response to an SDK's request."""
 
 
-class Interceptor(Protocol):
-    """The `Tracer` lists those that are active. `is_ambiguous` says that a call could as well be another's."""
-
-    def run_begins(self, run: Run, name: str) -> None:
-        """A root of this name is about to start."""
-
-    def knows_as_tool(self, node: Node) -> bool:
-        """Whether the record has this call's function as a tool, whatever its kind."""
-
-    def allow_stray_tool(self, node: Node) -> None:
-        """Raise, unless this tool may run. It has no caller, and its thread is in no block."""
-
-    def allow_other_process(self, caller: Node | None, function: str) -> None:
-        """Raise, unless the function of this name may be handed to another process."""
-
-    def stand_in(
-        self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
-    ) -> Waiting[Callable[..., Any] | None]:
-        """What to call in place of a decorated function, or None if that is to run."""
+class Interceptor(CallInterceptor, Protocol):
+    """A replay or a recovery: a handler that may answer decorated calls and model calls from a saved run."""
 
     def answer(self, question: Question, is_ambiguous: bool) -> Waiting[Answering | None]:
-        """None if the model is to be asked."""
+        """Return the answer to a model call, or None if the model is to be asked.
+
+        `is_ambiguous` says that the call could as well belong to another open block.
+        """
 
     def allow(self, request: UnrecordedRequest) -> None:
         """Raise, unless this request may be sent."""
 
 
+interceptors_of = cast(Callable[[Run | None], list[Interceptor]], tracer.interceptors_of)
+"""`Tracer.interceptors_of` with the whole protocol as its type. The tracer's layer can name only `CallInterceptor`."""
+
+
 def calling_sdk() -> str | None:
-    """The package of the model SDK that is on this stack. Other services' SDKs send the same headers."""
-    frame: Any = sys._getframe()  # noqa: SLF001
+    """Return the package of the model SDK that is on this stack. Headers can't tell: other SDKs send the same."""
+    frame: FrameType | None = sys._getframe()  # noqa: SLF001
     while frame is not None:
         module = f"{frame.f_globals.get('__name__')}."
-        if package := next((package for package in _SDKS if module.startswith(f"{package}.")), None):
-            return package
+        for package in _SDKS:
+            if module.startswith(f"{package}."):
+                return package
         frame = frame.f_back
     return None
 
 
 def past_the_sdk(error: AssertionError) -> AssertionError:
-    """The same error, of a subclass that the calling SDK lets through. It takes any other for a lost connection."""
+    """Return the error as a subclass that the calling SDK lets through. An SDK takes others for a lost connection."""
     # LiteLLM wraps every error in one of its own, and goes by this status to decide whether to try again.
     vars(error)["status_code"] = 400
     package = calling_sdk()
-    if package is None or (name := _SDKS[package]) is None:
+    if package is None:
+        return error
+    name = _SDKS[package]
+    if name is None:
         return error
     kind = type(error)
     both = type(kind.__name__, (kind, getattr(sys.modules[package], name)), {"__module__": kind.__module__})

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from opentelemetry.trace import Link
@@ -14,6 +14,7 @@ from agentic._store.journal import Journal
 from agentic._tracing.blame import Blame
 from agentic._tracing.digest_key import DigestKey
 from agentic._tracing.memory import MemoryLimits
+from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.tool_calls import AskedTools
@@ -32,6 +33,33 @@ class OpenStream(Protocol):
 
     def record_so_far(self) -> None:
         """Record what has come of the answer."""
+
+
+class CallInterceptor(Protocol):
+    """A replay or a recovery, as the tracer sees it: a handler that may answer decorated calls in place of their code.
+
+    `agentic._runtime.intercept.Interceptor` adds the methods for model calls.
+    """
+
+    def run_begins(self, run: "Run", name: str) -> None:
+        """Note that a root of this name is about to start."""
+
+    def knows_as_tool(self, node: Node) -> bool:
+        """Whether the saved run has this call's function as a tool, whatever its kind."""
+
+    def allow_stray_tool(self, node: Node) -> None:
+        """Raise, unless this tool may run. The tool has no caller, and its thread is in no block."""
+
+    def allow_other_process(self, caller: Node | None, function: str) -> None:
+        """Raise, unless the function of this name may be handed to another process."""
+
+    def stand_in(
+        self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
+    ) -> Waiting[Callable[..., Any] | None]:
+        """Return what to call in place of a decorated function, or None if the function is to run.
+
+        `is_ambiguous` says that the call could as well belong to another open block.
+        """
 
 
 class Run:
@@ -62,7 +90,7 @@ class Run:
         self.export_hold = Hold() if is_whole and settings.export_if is not None else None
         """Where its spans wait for `export_if`."""
         self.meters = None if is_captured else application_meters()
-        self.interceptor: Any = None
+        self.interceptor: CallInterceptor | None = None
         """A recovery that answers this run's calls to the end, whether or not its block is still open."""
         self.is_replay = False
 

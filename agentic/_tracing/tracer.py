@@ -19,7 +19,7 @@ from agentic._tracing import concurrency
 from agentic._tracing.active_scopes import ActiveScopes
 from agentic._tracing.current import NodeRef
 from agentic._tracing.other_spans import OtherSpans
-from agentic._tracing.run import Run
+from agentic._tracing.run import CallInterceptor, Run
 from agentic.context import Context
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import forget_warnings
@@ -56,7 +56,7 @@ class Tracer:
 
     def __init__(self) -> None:
         self.saver = RunProcessor()
-        self.interceptors: ActiveScopes[Any] = ActiveScopes()  # `agentic._runtime.intercept.Interceptor`s
+        self.interceptors: ActiveScopes[CallInterceptor] = ActiveScopes()
         self.other_spans = OtherSpans(self.saver)
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
         self._captures: ActiveScopes[_Capture] = ActiveScopes()
@@ -79,7 +79,7 @@ class Tracer:
             run.snapshotter.redactor.inherit(caller.redactor)
         return run
 
-    def interceptors_of(self, run: Run | None) -> list[Any]:
+    def interceptors_of(self, run: Run | None) -> list[CallInterceptor]:
         """Those that may answer a call of this run, from here. If there are several, none knows whose it is."""
         if run is not None and run.interceptor is not None:
             return [run.interceptor]
