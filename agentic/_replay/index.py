@@ -17,8 +17,9 @@ from itertools import pairwise
 from typing import Generic, TypeVar
 
 from agentic._replay.history import Effect, History
-from agentic._replay.matching import Difference, LiveInputs, Matcher, SavedInputs
-from agentic._replay.order import Order, Progress, identity
+from agentic._replay.identity import identity
+from agentic._replay.inputs import Difference, LiveInputs, Matcher, SavedInputs
+from agentic._replay.order import Order, Progress
 from agentic._replay.pairing import Pairing, signature
 from agentic._replay.requests import Requests, has_same_source
 from agentic._runtime.intercept import Question

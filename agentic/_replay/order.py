@@ -1,12 +1,12 @@
 """Has concurrent calls finish in the order that was recorded."""
 
 import bisect
-import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from agentic._replay.identity import identity
 from agentic._replay.pairing import Pairing
 from agentic._tracing.clock import clock
 from agentic._tracing.waiting import Waiting
@@ -16,30 +16,6 @@ from agentic._tree.node import Node
 PATIENCE = 2.0
 POLL = 0.002
 _SETTLING = 0.02  # for the program to take one result before it gets the next
-
-
-def identity(saved: Node | LLMCall) -> str:
-    """The span id of the call that really ran, which all its repeats in later recoveries share."""
-    return (saved.reused if isinstance(saved, LLMCall) else saved.record.reused) or saved.span_id
-
-
-def assign_unique_ids(runs: list[Node]) -> None:
-    """Give each call of these loaded runs, oldest first, an `identity` of its own.
-
-    With a seeded `random`, an application's provider repeats its span ids. A call that has a used one is marked as
-    a repeat of a call whose id is made from that one and its start.
-    """
-    nodes = [node for root in runs for node in sorted(root.walk(), key=lambda node: node.number)]
-    calls: list[Node | LLMCall] = [*nodes, *(call for node in nodes for call in node.llm_calls)]
-    referred_to = {*map(identity, calls), *(node.record.replaces for node in nodes)}
-    used = set()
-    for call in calls:
-        marks = call if isinstance(call, LLMCall) else call.record
-        if not marks.reused and (isinstance(call, LLMCall) or call.record.has_run):
-            other = hashlib.blake2s(f"{call.span_id} {call.start_time}".encode(), digest_size=8).hexdigest()
-            if call.span_id in used or other in referred_to:  # the run that had the id first may be gone by now
-                marks.reused = other
-        used.add(identity(call))
 
 
 class Progress:

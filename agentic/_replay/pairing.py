@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from agentic._replay.comparison import Comparer
-from agentic._replay.matching import SavedInputs
+from agentic._replay.inputs import SavedInputs
 from agentic._tree.node import Node
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from agentic._formats.writers import write_reply
 from agentic._integrations.exchange import HTTPError, ReplyError
-from agentic._replay.errors import rebuild, was_cancelled
+from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._runtime.intercept import Response
 from agentic._secrets import CUT, MARK
 from agentic._tracing.waiting import Waiting

@@ -8,12 +8,12 @@ from typing import Any
 
 from agentic import _checks as check
 from agentic._integrations.instrument import instrument, watch_requests
-from agentic._replay.choices import Choices
 from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History, SavedRun
 from agentic._replay.processes import watch_processes
 from agentic._replay.recovery import Recovery
+from agentic._replay.stops import Choices
 from agentic._settings import configuration
 from agentic._store import keys
 from agentic._store.chain import Chain

@@ -37,20 +37,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentic._replay import stops
-from agentic._replay.choices import Choices, NewCallError, Stopper
 from agentic._replay.comparison import Comparer
-from agentic._replay.errors import NotRestorable, rebuild, was_cancelled
+from agentic._replay.errors import NewCallError, NotRestorable
 from agentic._replay.history import Effect, History
+from agentic._replay.identity import identity
 from agentic._replay.index import Index
-from agentic._replay.matching import LiveInputs, Matcher
+from agentic._replay.inputs import LiveInputs, Matcher
 from agentic._replay.new_calls import NewCalls
-from agentic._replay.order import POLL, identity
+from agentic._replay.order import POLL
 from agentic._replay.playback import Playback, await_cancelling
 from agentic._replay.recovery_file import RecoveryFile
-from agentic._replay.secrets import follow_masked_arguments
-from agentic._replay.stand_ins import LOSSES, StandIn
+from agentic._replay.saved_errors import rebuild, was_cancelled
+from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
+from agentic._replay.stops import Choices, Stopper
 from agentic._replay.unseen import UnseenTools
-from agentic._replay.unskippable import why_unskippable
 from agentic._runtime.intercept import Answering, Interceptor, Question, UnrecordedRequest
 from agentic._store.chain import Chain
 from agentic._store.legacy import format_of

@@ -3,9 +3,9 @@
 import threading
 from collections import deque
 
-from agentic._replay.choices import Stopper
 from agentic._replay.history import Effect
 from agentic._replay.index import Index
+from agentic._replay.stops import Stopper
 from agentic._replay.unseen import UnseenTools
 from agentic._store.chain import Chain
 from agentic._tracing.run import Run

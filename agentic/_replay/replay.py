@@ -16,15 +16,14 @@ from typing import Any, Literal
 from agentic._render.request_diff import unified
 from agentic._replay import stops
 from agentic._replay.comparison import Comparer
-from agentic._replay.errors import NotRestorable, ReplayError, was_cancelled
+from agentic._replay.errors import NotRestorable, ReplayError
 from agentic._replay.history import History, SavedRun
+from agentic._replay.identity import identity
 from agentic._replay.index import Index, SavedModelCall
-from agentic._replay.matching import Difference, LiveInputs, Matcher
-from agentic._replay.order import identity
+from agentic._replay.inputs import Difference, LiveInputs, Matcher
 from agentic._replay.playback import Playback, await_cancelling, what_is_missing
-from agentic._replay.secrets import follow_masked_arguments
-from agentic._replay.stand_ins import LOSSES, StandIn
-from agentic._replay.unskippable import why_unskippable
+from agentic._replay.saved_errors import was_cancelled
+from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._runtime.intercept import Answering, Interceptor, Question, UnrecordedRequest
 from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of

@@ -11,16 +11,15 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from agentic._replay.errors import NotRestorable, with_message
+from agentic._replay.errors import NotRestorable
 from agentic._replay.find_class import ClassFinder
+from agentic._replay.saved_errors import with_message
 from agentic._secrets import MARK
 from agentic._values import classes, forms, left_out
 from agentic._values.classes import ClassPlan
 from agentic._values.codecs import CODECS, codec_name
 from agentic._values.forms import Shape
 from agentic_exporters.support.interruptions import raise_if_interruption
-
-__all__ = ["NotRestorable", "Restorer"]
 
 _EMPTY_SLOTS: dict[str, Callable[[], Any]] = {"set": set, "dict": dict, "NoneType": lambda: None}
 _FLAGS_OF: Any = vars(enum.Flag)["_missing_"].__func__

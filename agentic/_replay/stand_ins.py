@@ -8,14 +8,18 @@ import msgspec
 from typing_extensions import Self
 
 from agentic._replay import legacy
-from agentic._replay.errors import NotRestorable, rebuild, was_cancelled
+from agentic._replay.comparison import Comparer, between
+from agentic._replay.errors import NotRestorable
+from agentic._replay.inputs import shown
 from agentic._replay.restore import Restorer
+from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._secrets import CUT, MARK
 from agentic._store.legacy import format_of
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node
 from agentic._tree.record import Returns
+from agentic._tree.view import view
 from agentic._values import Fidelity, decode, errors
 from agentic._values.forms import State
 from agentic._values.left_out import NotRecorded
@@ -185,3 +189,67 @@ def _how_it_returns(fn: Callable[..., Any]) -> Returns:
 def _after_others(turn: Waiting[None]) -> Waiting[None]:
     yield 0.0  # as a real call lets the other tasks start
     yield from turn
+
+
+# Whether a tool can be skipped
+
+
+def why_unskippable(saved: Node, changed: list[str]) -> str:
+    """What the tool did to the program beside returning, which giving its result wouldn't do. Empty if nothing.
+
+    `changed` are the names of the values that it changed.
+    """
+    if changed:
+        return (
+            f"it changed {', '.join(shown(changed))}, and its result alone wouldn't "
+            f"(if the program doesn't depend on that change, pass ignore={shown(changed)}; if it does, "
+            "make the change yourself before you give the result)"
+        )
+    outliving = [node.path for node in saved.walk() if _outlives(node, saved)]
+    if outliving:
+        return f"it left {', '.join(outliving[:5])} running, which wouldn't be started again"
+    if saved.record.left_running:
+        return "it left a thread or a task running, which wouldn't be started again"
+    return ""
+
+
+def _outlives(node: Node, tool: Node) -> bool:
+    if node is tool or not tool.record.end_order:
+        return False
+    return node.status == "running" or node.record.end_order > tool.record.end_order
+
+
+# The secrets that a skipped tool would have made known
+
+
+def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:
+    """Have the live run mask what stands where the arguments of a saved tool, or of a call above it, are masked.
+
+    Not before a tool that had a secret in it: the saved run may show it in earlier calls, which would no longer match.
+    """
+    if (run := live.live.run) is None or not any(map(_has_masked_argument, tool.walk())):
+        return
+    for then, now in zip((tool, *tool.ancestors()), (live, *live.ancestors()), strict=False):
+        if _has_masked_argument(then) and not comparer.changed_arguments(then, now):
+            for secret in _unmasked(decode(_arguments(then)), decode(_arguments(now))):
+                run.snapshotter.redactor.learn(secret)
+
+
+def _arguments(node: Node) -> str:
+    return view(node, "file").params.json()
+
+
+def _has_masked_argument(node: Node) -> bool:
+    return MARK in _arguments(node)
+
+
+def _unmasked(then: Any, now: Any) -> Iterator[str]:
+    if isinstance(then, dict) and isinstance(now, dict):
+        yield from _unmasked(list(then), list(now))
+        for key in then.keys() & now.keys():
+            yield from _unmasked(then[key], now[key])
+    elif isinstance(then, list) and isinstance(now, list):
+        for old, new in zip(then, now, strict=False):
+            yield from _unmasked(old, new)
+    elif isinstance(then, str) and isinstance(now, str):
+        yield from between(then.split(MARK), now) or ()

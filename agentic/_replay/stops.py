@@ -1,9 +1,12 @@
 """The messages with which a recovery stops. Each names the call, the reason and a way out that is safe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from agentic._replay.errors import RecoveryError
 from agentic._replay.history import Effect
-from agentic._replay.matching import Difference, shown
+from agentic._replay.inputs import Difference, shown
 from agentic._replay.tool_use import AskedTool
 from agentic._secrets.redactor import Redactor
 from agentic._tree.node import Node
@@ -13,6 +16,39 @@ from agentic._values.digests import FUNCTION, top_name
 
 _MAX_ARGUMENTS = 300
 _MAX_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The arguments `rerun` and `results` of `recover()`."""
+
+    rerun: Sequence[str]
+    results: Mapping[str, Any]
+
+    def lets_run(self, name: str, label: str = "") -> bool:
+        """Whether a call may run. A result that is given for it outweighs its tool's name in `rerun`."""
+        return label not in self.results and (name in self.rerun or label in self.rerun)
+
+
+class Stopper:
+    """Holds a recovery's first stop. After it, no tool runs and no model is asked."""
+
+    def __init__(self) -> None:
+        self.message: str | None = None
+        self.unsaved = ""
+        """The end of the message. Only the error that leaves the block has it, so the run doesn't save it."""
+
+    def check(self) -> None:
+        if self.message is not None:
+            raise RecoveryError(self.message)
+
+    def stop(self, message: str, kind: type[RecoveryError] = RecoveryError, unsaved: str = "") -> RecoveryError:
+        """Stop the recovery, and return the error to raise."""
+        if self.message is not None:
+            return RecoveryError(self.message)
+        self.message = message
+        self.unsaved = unsaved
+        return kind(message)
 
 
 def call_text(node: Node) -> str:

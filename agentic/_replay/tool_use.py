@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from agentic._replay.matching import is_same_qualified_name, qualified_name
-from agentic._replay.order import identity
+from agentic._replay.identity import identity
+from agentic._replay.inputs import is_same_qualified_name, qualified_name
 from agentic._tracing import registry
 from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.node import Node

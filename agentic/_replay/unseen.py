@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from agentic._replay import stops
-from agentic._replay.choices import Choices, Stopper
 from agentic._replay.history import Unseen
+from agentic._replay.identity import identity
 from agentic._replay.index import Index
-from agentic._replay.order import identity
+from agentic._replay.stops import Choices, Stopper
 from agentic._replay.tool_use import is_output_tool
 from agentic._tracing import registry
 from agentic._tree.llm_call import LLMCall
