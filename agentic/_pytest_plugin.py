@@ -9,6 +9,6 @@ from agentic.testing import Captured, capture
 
 @pytest.fixture
 def agentic_capture() -> Iterator[Captured]:
-    """Collects the test's runs and spans, as `agentic.testing.capture()` does."""
+    """Collect the test's runs and spans, as `agentic.testing.capture()` does."""
     with capture() as got:
         yield got

@@ -23,7 +23,7 @@ __all__ = ["Captured", "ReplayError", "capture", "replay"]
 
 @dataclass
 class Captured:
-    """What has ended inside `capture()`, in order of ending."""
+    """The runs and the spans that have ended inside `capture()`, in order of ending."""
 
     runs: list[Context] = field(default_factory=list)
     spans: list[ReadableSpan] = field(default_factory=list)

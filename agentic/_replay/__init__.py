@@ -1,1 +1,11 @@
-"""Answers the calls of a live run from a saved one: in a test, or to go on after a crash."""
+"""Answers the calls of a live run from a saved one: in a test, or to go on after a crash.
+
+Start with `index.py`, which finds the saved call that a live call repeats, and with the two policies that decide what
+then happens: `replay.py` and `recovery.py`. The other modules serve those three:
+
+- reading a saved run: `history`, `tool_use`, `identity`;
+- comparing calls: `pairing`, `inputs`, `requests`, `comparison`;
+- giving an outcome again: `stand_ins`, `playback`, `restore`, `find_class`, `saved_errors`, `order`;
+- parts of a recovery: `recover`, `new_calls`, `unseen`, `recovery_file`;
+- the rest: `stops`, `errors`, `processes`, and `legacy` for older files.
+"""

@@ -1,12 +1,10 @@
-"""The errors of a replay and of a recovery, and recorded exceptions made again."""
-
-from typing import Any
+"""The errors of a replay and of a recovery."""
 
 from agentic._runtime.intercept import InterceptorError
 
 
 class ReplayError(AssertionError, InterceptorError):
-    """A live run has left the saved one. The message has the node's path and the difference."""
+    """A replayed run differs from the saved one. The message has the call's path and the difference."""
 
 
 class RecoveryError(BaseException):
@@ -20,11 +18,12 @@ class RecoveryError(BaseException):
 
 
 class FinalRecoveryError(RecoveryError, Exception):
-    """The `RecoveryError` that leaves the block."""
+    """The `RecoveryError` that leaves the `recover()` block, and that is an `Exception` too."""
 
-    __module__, __qualname__ = "agentic", "RecoveryError"
+    __module__ = "agentic"
+    __qualname__ = "RecoveryError"
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _final, self.args
 
 
@@ -38,5 +37,6 @@ class NotRestorable(Exception):
     """A recorded outcome can't be given again. The message says why."""
 
 
-def _final(*args: Any) -> FinalRecoveryError:
+def _final(*args: object) -> FinalRecoveryError:
+    """Unpickle a `FinalRecoveryError`, whose public name leads to its base class."""
     return FinalRecoveryError(*args)

@@ -19,38 +19,46 @@ _MAX_NEARBY = 1000
 
 
 class ClassFinder:
-    """Looks for the classes of one function's outcome."""
+    """Finds the classes that are named in the recorded outcome of a call of `fn`."""
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._fn = fn
 
     def candidates(self, name: str) -> list[type]:
-        """The classes that `module:qualified.name` may mean, the likeliest first."""
+        """Return the classes that `module:qualified.name` may mean, the likeliest first."""
         module, _, qualified = name.partition(":")
         # A function that defines a class makes a new one at each call, so the tool's own comes first.
-        if found := [kind for kind in self._nearby if full_name(kind) == name]:
-            return found + [kind for kind in self._all if full_name(kind) == name] if "<locals>" in name else found
-        if (in_module := _in_module(module, qualified)) is not None:
+        nearby = [kind for kind in self._nearby if full_name(kind) == name]
+        if nearby:
+            return nearby + self._all_named(name) if "<locals>" in name else nearby
+        in_module = _in_module(module, qualified)
+        if in_module is not None:
             return [in_module]
-        if found := [kind for kind in self._all if full_name(kind) == name]:
-            return found
-        # It has moved to another module, as it does when a script is imported.
-        if found := [kind for kind in self._nearby if _qualified(kind) == qualified]:
-            return found
-        alike = [kind for kind in self._all if _qualified(kind) == qualified]
+        return self._all_named(name) or self._moved(module, qualified)
+
+    def _all_named(self, name: str) -> list[type]:
+        return [kind for kind in self._all if full_name(kind) == name]
+
+    def _moved(self, module: str, qualified: str) -> list[type]:
+        """Return the classes of this name in other modules, as a script's are once the script is imported."""
+        nearby = [kind for kind in self._nearby if _qualified(kind) == qualified]
+        if nearby:
+            return nearby
+        namesakes = [kind for kind in self._all if _qualified(kind) == qualified]
+        if module not in _SCRIPTS:
+            return [kind for kind in namesakes if kind.__module__ in _SCRIPTS]
         own_module = getattr(self._fn, "__module__", None)
-        if module in _SCRIPTS:
-            alike = [kind for kind in alike if kind.__module__ in (own_module, *_SCRIPTS)] or alike
-            return alike if len({kind.__module__ for kind in alike}) == 1 else []
-        return [kind for kind in alike if kind.__module__ in _SCRIPTS]
+        likeliest = [kind for kind in namesakes if kind.__module__ in (own_module, *_SCRIPTS)] or namesakes
+        return likeliest if len({kind.__module__ for kind in likeliest}) == 1 else []
 
     @functools.cached_property
     def _nearby(self) -> list[type]:
+        """The classes that the function's return annotation and its closure lead to."""
         return [*annotated_classes(self._fn).values(), *_in_closures(self._fn)]
 
     @functools.cached_property
     def _all(self) -> list[type]:
-        """Among the subclasses of one base, the latest comes first."""
+        """Every class of this process. Among the subclasses of one base, the latest comes first."""
         found: dict[int, type] = {}
         pending: list[type] = [object]
         while pending:
@@ -66,6 +74,7 @@ def _qualified(kind: type) -> str:
 
 
 def _in_module(module: str, qualified: str) -> type | None:
+    """Return the class with this qualified name, if a module that is already imported has it."""
     found: Any = sys.modules.get(module)
     for part in qualified.split("."):
         if not issubclass(type(found), type | types.ModuleType):
@@ -76,7 +85,7 @@ def _in_module(module: str, qualified: str) -> type | None:
 
 
 def _in_closures(fn: Callable[..., Any]) -> Iterator[type]:
-    """The classes that a function takes from the functions around it, and those of the objects that it takes."""
+    """Yield the classes in a function's closure and defaults, and the classes of the objects there."""
     pending: list[Any] = [fn]
     seen: set[int] = set()
     while pending and len(seen) < _MAX_NEARBY:
@@ -90,23 +99,26 @@ def _in_closures(fn: Callable[..., Any]) -> Iterator[type]:
         elif kind is types.FunctionType:
             pending += value.__defaults__ or ()
             for cell in value.__closure__ or ():
-                with suppress(ValueError):  # it is empty
+                with suppress(ValueError):  # the cell is empty
                     pending.append(cell.cell_contents)
         else:
             yield value if issubclass(kind, type) else kind
 
 
 def annotated_classes(fn: Callable[..., Any]) -> dict[str, type]:
-    """By name: the classes in a function's return annotation, those in their fields, and their subclasses."""
+    """Return, by name, the classes in a function's return annotation and their fields, with their subclasses."""
     found: dict[str, type] = {}
-    pending, seen = [_return_annotation(fn)], {}
+    pending = [_return_annotation(fn)]
+    seen: dict[int, object] = {}  # it keeps each hint alive, so that no id is used again
     while pending:
-        if id(hint := pending.pop(0)) in seen:
+        hint = pending.pop(0)
+        if id(hint) in seen:
             continue
         seen[id(hint)] = hint
+        origin = typing.get_origin(hint)
         if isinstance(hint, enum.Enum):  # in a `Literal`
             pending.append(type(hint))
-        elif (origin := typing.get_origin(hint)) is not None:
+        elif origin is not None:
             pending += (origin, *typing.get_args(hint))
         elif type(hint).__name__ == "TypeAliasType":
             pending.append(hint.__value__)
@@ -119,14 +131,15 @@ def annotated_classes(fn: Callable[..., Any]) -> dict[str, type]:
 
 
 def _return_annotation(fn: Callable[..., Any]) -> Any:
-    """The others aren't evaluated, as they may name what is imported only for type checkers."""
+    """Evaluate only a function's return annotation: the others may name what only type checkers import."""
     inner = inspect.unwrap(unpartial(fn))
     if inspect.isclass(inner):
         return inner
     body: Any = inner if inspect.isroutine(inner) else inner.__call__
     with suppress(Exception):
         holder = types.SimpleNamespace(__annotations__={"return": signature_of(fn).return_annotation})
-        return typing.get_type_hints(holder, body.__globals__, dict(inspect.getclosurevars(body).nonlocals))["return"]
+        nonlocals = dict(inspect.getclosurevars(body).nonlocals)
+        return typing.get_type_hints(holder, body.__globals__, nonlocals)["return"]
     return None
 
 

@@ -20,38 +20,38 @@ HELD_BACK = "agentic.NewCallError"
 
 @dataclass(eq=False)
 class SavedRun:
-    """One run of a chain."""
+    """One loaded run of a chain: a first run, or one of its recoveries."""
 
     root: Node
     key: bytes | None = None
-    """The key that sealed its digests, if that is still there."""
+    """The key that sealed the run's digests, if the key is still there."""
     gap: str = ""
-    """Why its file may lack calls. Empty if it has them all."""
+    """Why the run's file may lack calls. Empty if it has them all."""
 
     @property
-    def origin(self) -> RunHeader:
+    def header(self) -> RunHeader:
         return self.root.record.run or RunHeader()
 
 
 @dataclass(eq=False)
 class Effect:
-    """One call of a tool that really ran, or may have."""
+    """A saved call of a tool that really ran, or may have. Its repeats in later runs of the chain count as the same."""
 
     node: Node
-    """Its earliest record."""
+    """The call's earliest record."""
     run: int
-    """The number in the chain of the run which has that."""
+    """The number in the chain of the run that has `node`."""
     label: str
     outcome: Node
-    """The record of its outcome: `node`, or a later call that the user has given its result to."""
+    """The record of the call's outcome: `node`, or a later call that the user has given a result to."""
     doubt: str = ""
-    """Why its outcome can't be given again, as far as the record alone tells."""
+    """Why the outcome can't be given again, as far as the record alone tells."""
     may_rerun: bool = False
-    """It failed, and the run failed next: perhaps because of it."""
+    """The call failed, and the run failed next: perhaps because of that."""
     is_paused: bool = False
-    """It may have been ended by a pause that the run expected, such as LangGraph's `interrupt()`."""
+    """The call may have been ended by a pause that the run expected, such as LangGraph's `interrupt()`."""
     replaced_by: Node | None = None
-    """The call that a recovery has run in its place."""
+    """The call that a recovery has run in this one's place."""
 
 
 @dataclass(eq=False)
@@ -72,10 +72,11 @@ class Unseen:
 
 
 class Labels:
-    """A call's label is its path, such as `main/pay_1`.
+    """The names by which messages, `rerun` and `results` refer to the calls of a chain.
 
-    Calls may come in another order in each run of a chain, so one path can stand for several. The first keeps the
-    path, and a later one has the start of its id after it, as in `main/pay_1@3fa2c1`. A label never changes its call.
+    A call's label is its path, such as `main/pay_1`. Calls may come in another order in each run of a chain, so one
+    path can stand for several. The first keeps the path, and a later one has the start of its id after it, as in
+    `main/pay_1@3fa2c1`. A label never changes its call.
     """
 
     def __init__(self) -> None:
@@ -83,20 +84,21 @@ class Labels:
         self._used: set[str] = set()
 
     def assign(self, call_id: str, path: str) -> str:
-        """The label of a call, which gets one now if it has none."""
+        """Return a call's label, and give the call one now if it has none."""
         if call_id not in self._by_id:
-            label = self._by_id[call_id] = self.propose(call_id, path)
+            label = self.propose(call_id, path)
+            self._by_id[call_id] = label
             self._used.add(label)
         return self._by_id[call_id]
 
     def propose(self, call_id: str, path: str) -> str:
-        """The label that a call of the live run will have in the next recovery."""
+        """Return the label that a call of the live run will have in the next recovery."""
         return f"{path}@{call_id[:6]}" if path in self._used else path
 
     def assign_unseen(self, asked: AskedTool) -> str:
-        """A tool that wasn't traced gets the path that it would have had.
+        """Return the label of a tool call that wasn't traced: the path that the call would have had.
 
-        If a later run may have run it again, that is a call of its own, which the earlier label doesn't name.
+        If a later run may have run the tool again, that is a call of its own, which the earlier label doesn't name.
         """
         if asked.id in self._by_id:
             path = self._by_id[asked.id].partition("@")[0]
@@ -110,11 +112,15 @@ class Labels:
         return self.assign(asked.id, f"{prefix}_{number}")
 
     def unknown(self, names: Collection[str]) -> list[str]:
+        """Return the names that are no call's label."""
         return [name for name in names if name not in self._used]
 
 
 class History:
-    """The runs of a chain, oldest first, as one record."""
+    """The tool calls and the answered model calls of a chain of saved runs, which are given oldest first.
+
+    A replay's chain has one run. `Index` searches a history for the calls of a live run.
+    """
 
     def __init__(self, runs: list[SavedRun]) -> None:
         roots = [run.root for run in runs]
@@ -123,16 +129,16 @@ class History:
         self.tool_use = ToolUse(roots)
         self.labels = Labels()
         self.effects: dict[str, Effect] = {}
-        """By `identity`, in order of starting."""
+        """The tool calls by `identity`, in order of starting."""
         self.held: dict[str, HeldCall] = {}
-        """By `identity`: those that no later run has run or been given a result for."""
+        """By `identity`: the held calls that no later run has run or been given a result for."""
         self.unseen: list[Unseen] = []
         self.answers: dict[str, LLMCall] = {}
         """By `identity`: the earliest record of each model call whose outcome can be given again."""
         has_sdk_calls = any(call.source == "sdk" for node in roots[0].walk() for call in node.llm_calls)
-        self.was_instrumented = runs[0].origin.instrumented or has_sdk_calls
+        self.was_instrumented = runs[0].header.instrumented or has_sdk_calls
         for number, root in enumerate(roots):
-            self._read(number, _Outcome(root, self.tool_use.tools))
+            self._read(number, _RunOutcome(root, self.tool_use.tools))
             self._label_unseen(root)
 
     @property
@@ -141,14 +147,15 @@ class History:
         return next((f"the saved run {run.gap}" for run in self.runs if run.gap), "")
 
     def why_requests_are_missing(self) -> str:
-        """Why the record may lack requests that an SDK made to a model. Empty if it has them all."""
+        """Return why the record may lack requests that an SDK made to a model. Empty if it has them all."""
         return self.gap or ("" if self.was_instrumented else "the saved run was made without instrument()")
 
     def has_succeeded_since(self, number: int) -> bool:
-        """Whether this run or a later one has succeeded, and so has removed this run's key."""
+        """Whether the run with this number or a later one has succeeded, and so has removed that run's key."""
         return any(run.root.status == "success" for run in self.runs[number:])
 
-    def _read(self, number: int, outcome: "_Outcome") -> None:
+    def _read(self, number: int, outcome: "_RunOutcome") -> None:
+        """Add the tool calls, the held calls and the answered model calls of the run with this number."""
         for node in sorted(outcome.root.walk(), key=lambda node: node.number):
             if node.error_type == HELD_BACK and not node.record.has_run:
                 label = self.labels.assign(identity(node), node.path)
@@ -158,10 +165,14 @@ class History:
             for call in node.llm_calls:
                 if node.record.captured and outcome.can_repeat(call, node):
                     self.answers.setdefault(identity(call), call)
-                elif call.status == "error" == self.answers.get(identity(call), call).status:
-                    self.answers.pop(identity(call), None)
+                elif call.status == "error":
+                    # A failure that an earlier run survived has ended this one, so the model is asked again.
+                    earlier = self.answers.get(identity(call))
+                    if earlier is not None and earlier.status == "error":
+                        del self.answers[identity(call)]
 
-    def _read_tool(self, node: Node, number: int, outcome: "_Outcome") -> None:
+    def _read_tool(self, node: Node, number: int, outcome: "_RunOutcome") -> None:
+        """Add a saved tool call as an effect, or update the effect that it repeats."""
         key = identity(node)
         is_new = key not in self.effects
         if is_new:
@@ -176,12 +187,14 @@ class History:
             effect.may_rerun = outcome.is_last_before_failing(node)
             effect.is_paused = outcome.is_paused(node)
         effect.replaced_by = None  # a call with its own arguments has come for it after all
-        if (replaced := self.effects.get(node.record.replaces)) is not None:
+        replaced = self.effects.get(node.record.replaces)
+        if replaced is not None:
             replaced.replaced_by = node
         self.held.pop(key, None)
         self.held.pop(node.record.replaces, None)
 
     def _label_unseen(self, root: Node) -> None:
+        """Label the unseen tool calls of one run, and keep those for which no later run has had a call."""
         for asked in self.tool_use.ever_unseen:
             if root in (asked.caller, *asked.caller.ancestors()):
                 label = self.labels.assign_unseen(asked)
@@ -189,19 +202,20 @@ class History:
                     self.unseen.append(Unseen(asked, label))
 
 
-class _Outcome:
-    """How one run went: which of its failures it survived."""
+class _RunOutcome:
+    """Judges the calls of one saved run by how the run went on after them, such as which failures it survived."""
 
     def __init__(self, root: Node, tools: set[Node]) -> None:
         self.root = root
         nodes = list(root.walk())
-        sources = set((root.record.run or RunHeader()).failed_at)
-        self._sources = {node for node in nodes if node.span_id in sources}
-        self._fatal = {each for node in self._sources for each in (node, *node.ancestors())}
+        failed_at = set((root.record.run or RunHeader()).failed_at)
+        self._sources = {node for node in nodes if node.span_id in failed_at}  # where the root's exception arose
+        self._fatal = {node for source in self._sources for node in (source, *source.ancestors())}
         starts = [node.start_time for node in nodes if node in tools]
         self._last_start = max([0.0, *starts, *(call.start_time for node in nodes for call in node.llm_calls)])
 
     def doubt(self, tool: Node) -> str:
+        """Return why a saved tool call's outcome can't be trusted. Empty if it can."""
         if tool.status == "running":
             return "it had started and not ended"
         if tool.status == "success":
@@ -215,12 +229,15 @@ class _Outcome:
         return "its error's message was masked or cut" if is_inexact else ""
 
     def is_paused(self, tool: Node) -> bool:
+        """Whether a tool was stopped without ending the run, as by a framework's pause."""
         return tool.status == "cancelled" and tool not in self._fatal
 
     def is_last_before_failing(self, tool: Node) -> bool:
+        """Whether a tool failed, and the run then failed before it started another tool or model call."""
         return tool.status == "error" and self.root.status == "error" and not self._went_on(tool, tool)
 
     def can_repeat(self, call: LLMCall, node: Node) -> bool:
+        """Whether a saved model call's reply or failure can be given again. `node` made the call."""
         texts = (call.error, call.json_of("reply"), call.json_of("output"))
         if call.source == "span" or what_is_missing(call) or any(MARK in text or CUT in text for text in texts):
             return False
@@ -240,5 +257,6 @@ class _Outcome:
         return node not in self._sources and self._went_on(call, node)
 
     def _went_on(self, ended: Node | LLMCall, node: Node) -> bool:
-        has_returned = any(each.status == "success" for each in (node, *node.ancestors()))
+        """Whether the run carried on after a call had ended. `node` is that call, or the one that made it."""
+        has_returned = any(call.status == "success" for call in (node, *node.ancestors()))
         return has_returned or self._last_start > ended.end_time

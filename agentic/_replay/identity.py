@@ -7,8 +7,9 @@ from agentic._tree.node import Node
 
 
 def identity(saved: Node | LLMCall) -> str:
-    """The span id of the call that really ran, which all its repeats in later recoveries share."""
-    return (saved.reused if isinstance(saved, LLMCall) else saved.record.reused) or saved.span_id
+    """Return the span id of the call that really ran, which all its repeats in later recoveries share."""
+    reused = saved.reused if isinstance(saved, LLMCall) else saved.record.reused
+    return reused or saved.span_id
 
 
 def assign_unique_ids(runs: list[Node]) -> None:
@@ -22,9 +23,9 @@ def assign_unique_ids(runs: list[Node]) -> None:
     referred_to = {*map(identity, calls), *(node.record.replaces for node in nodes)}
     used = set()
     for call in calls:
-        marks = call if isinstance(call, LLMCall) else call.record
-        if not marks.reused and (isinstance(call, LLMCall) or call.record.has_run):
-            other = hashlib.blake2s(f"{call.span_id} {call.start_time}".encode(), digest_size=8).hexdigest()
-            if call.span_id in used or other in referred_to:  # the run that had the id first may be gone by now
-                marks.reused = other
+        record = call if isinstance(call, LLMCall) else call.record
+        if not record.reused and (isinstance(call, LLMCall) or call.record.has_run):
+            new_id = hashlib.blake2s(f"{call.span_id} {call.start_time}".encode(), digest_size=8).hexdigest()
+            if call.span_id in used or new_id in referred_to:  # the run that had the id first may be gone by now
+                record.reused = new_id
         used.add(identity(call))

@@ -1,4 +1,4 @@
-"""Whether a live call of a tool is the same call as a saved one: the same function, given the same things."""
+"""Compares the inputs of a live tool call with those of a saved one: the function, its arguments and its bound data."""
 
 import inspect
 from collections import defaultdict
@@ -31,16 +31,17 @@ class Difference:
 
     changed: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
-    """Those that nothing shows to be the same, as they can't be read whole."""
+    """The inputs that can't be compared, because they can't be read whole."""
     secret: list[str] = field(default_factory=list)
-    """Those that nothing shows to be the same, as they hold a secret and the saved run's key isn't at hand."""
+    """The inputs that can't be compared, because they hold a secret and the saved run's key isn't at hand."""
 
     def is_none(self) -> bool:
+        """Whether the two calls are shown to be the same."""
         return not (self.changed or self.unreadable or self.secret)
 
 
 class SavedInputs:
-    """What a saved call was given. `key` is the one that sealed its digests, if that is at hand."""
+    """The arguments and digests of a saved call. `key` is the key that sealed the digests, if that is at hand."""
 
     def __init__(self, node: Node, comparer: Comparer, key: bytes | None = None) -> None:
         self.node = node
@@ -49,7 +50,7 @@ class SavedInputs:
 
     @cached_property
     def arguments(self) -> dict[str, str]:
-        """The snapshots of its arguments by name, less what is to be ignored."""
+        """The snapshots of the call's arguments by name, without what is to be ignored."""
         return self._comparer.arguments(self.node)
 
     @cached_property
@@ -59,13 +60,13 @@ class SavedInputs:
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        """The snapshots of its arguments by name, decoded."""
+        """The snapshots of the call's arguments by name, decoded."""
         values: dict[str, Any] = view(self.node, "file").params.value()
         return values
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """By name. Those of plain JSON arguments, which no file lists, are made from their snapshots."""
+        """The digests of the call's inputs, by name. No file lists those of plain JSON, which are made here."""
         recorded = self.node.record
         if recorded.digests is None or not format_of(recorded).has_input_digests:
             return {}
@@ -75,7 +76,7 @@ class SavedInputs:
 
 
 class LiveInputs(SavedInputs):
-    """What a call is being given now. `fn` is its function."""
+    """The arguments and digests of a call that is being made now. `fn` is the call's function."""
 
     def __init__(self, node: Node, comparer: Comparer, fn: Callable[..., Any]) -> None:
         super().__init__(node, comparer)
@@ -104,9 +105,9 @@ class LiveInputs(SavedInputs):
 
 
 class Matcher:
-    """Compares calls with those of a record.
+    """Compares the inputs of live calls with those of saved calls.
 
-    `tools` are the record's calls of tools, and `dispatchers` those of them that were handed a model's tool call.
+    `tools` are the saved tool calls. `dispatchers` are the tool calls that were handed a model's tool call.
     """
 
     def __init__(self, comparer: Comparer, tools: Set[Node], dispatchers: Set[Node]) -> None:
@@ -129,20 +130,22 @@ class Matcher:
         return self._saved_inputs[saved]
 
     def changed_by(self, saved: Node) -> list[str]:
-        """The names of the arguments and attributes that a saved tool changed, less those that are ignored."""
+        """Return the names of the arguments and attributes that a saved tool changed, except the ignored ones."""
         names = saved.record.changed or ()
         return _outermost([name for name in names if not (name.startswith(CLOSURE) or self._is_ignored(name))])
 
     def lost_closure_changes(self, saved: SavedInputs, live: SavedInputs) -> list[str]:
-        """The variables of its closure that a saved tool changed, and that are seen to lack the change now."""
+        """Return the closure variables that a saved tool changed, and that are seen to lack the change now."""
         names = [name for name in saved.node.record.changed or () if name.startswith(CLOSURE)]
         for name in names:
-            then, now = saved.digests.get(name), live.digests.get(name)
+            then = saved.digests.get(name)
+            now = live.digests.get(name)
             if then is not None and now is not None and then in (now, seal(now, saved.key or b"")):
                 self._lost_changes.add(name)
         return _outermost([name for name in names if name in self._lost_changes and not self._is_ignored(name)])
 
     def difference(self, saved: SavedInputs, live: SavedInputs, with_function: bool = True) -> Difference:
+        """Return how a live call differs from a saved one. `with_function` also compares which function it calls."""
         found = Difference()
         if with_function and not self._is_ignored(FUNCTION) and not is_same_function(saved.node, live.node):
             found.changed.append(FUNCTION)
@@ -160,7 +163,7 @@ class Matcher:
     def _compare_argument(
         self, name: str, saved: SavedInputs, live: SavedInputs, by_digest: Difference | None, found: Difference
     ) -> None:
-        """An argument is judged by its digests if they tell, and otherwise by its snapshot."""
+        """Add an argument to `found` if it differs: by its digests if they tell, and otherwise by its snapshot."""
         if name not in saved.arguments:
             if not (isinstance(live, LiveInputs) and live.has_default(name)):  # a deploy may add a parameter
                 found.changed.append(name)
@@ -169,22 +172,32 @@ class Matcher:
             return
         then = saved.arguments[name]
         is_dispatched = saved.node in self._dispatchers and is_whole(then) and name in live.values
-        if is_dispatched and _essence(saved.values[name]) == _essence(live.values[name]) != live.values[name]:
+        if (
+            is_dispatched
+            and _normalized_tool_call(saved.values[name])
+            == _normalized_tool_call(live.values[name])
+            != live.values[name]
+        ):
             return
         if name not in live.arguments or not is_same_line(then, live.arguments[name]):
             found.changed.append(name)
         elif by_digest is None:
-            if not is_whole(then):
-                (found.secret if is_whole(then.replace(MARK, "")) else found.unreadable).append(name)
+            if is_whole(then):
+                return
+            if is_whole(then.replace(MARK, "")):
+                found.secret.append(name)
+            else:
+                found.unreadable.append(name)
         elif by_digest.changed:
-            # A digest knows nothing of `ignore`, which may be why the snapshots are alike.
+            # A digest knows nothing of `ignore`, which may be why the snapshots are equal.
             is_explained = is_whole(then) and saved.values[name] != live.values[name]
-            found.changed += [] if is_explained else by_digest.changed
+            if not is_explained:
+                found.changed += by_digest.changed
         elif not is_whole(then):
             _add(found, by_digest)
 
     def _by_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
-        """What the digests say of each argument, of `self`, and of each variable of a closure."""
+        """Return what the digests say of each argument, of `self`, and of each variable of a closure."""
         recorded = saved.node.record
         if not format_of(recorded).has_input_digests:
             return self._by_legacy_digest(saved, live)
@@ -208,11 +221,15 @@ class Matcher:
                 difference.unreadable.append(name)
             elif now[name].startswith(SEALED) or (then.startswith(SEALED) and saved.key is None):
                 difference.secret.append(name)
-            elif then != (seal(now[name], saved.key) if saved.key and then.startswith(SEALED) else now[name]):
+            elif saved.key and then.startswith(SEALED):
+                if then != seal(now[name], saved.key):
+                    difference.changed.append(name)
+            elif then != now[name]:
                 difference.changed.append(name)
         return found
 
     def _by_legacy_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
+        """Return what the digests of an older file say of each argument."""
         then = saved.node.record.digests
         if not then or saved.key is None or not isinstance(live, LiveInputs):
             return {}
@@ -220,21 +237,22 @@ class Matcher:
         return {name: Difference([] if is_same else [name]) for name, is_same in verdicts.items()}
 
     def _is_ignored(self, name: str) -> bool:
-        """By any part of the name, such as `id`, or by its start, such as `self.order`."""
+        """Whether `ignore` has a part of this dotted name, such as `id`, or its start, such as `self.order`."""
         parts = name.removeprefix(f"{CLOSURE}.").split(".")
         starts = (".".join(parts[:count]) for count in range(2, len(parts) + 1))
         return any(map(self.comparer.is_ignored, [*parts, *starts]))
 
 
-def _essence(value: Any) -> Any:
-    """A model's tool call without what differs between two replies that ask for the same: ids, spaces and blanks."""
+def _normalized_tool_call(value: object) -> object:
+    """Return a model's tool call without what differs between replies that ask for the same: ids, spaces and nulls."""
     if isinstance(value, list):
-        return [_essence(item) for item in value]
+        return [_normalized_tool_call(item) for item in value]
     if not isinstance(value, dict):
-        return {"arguments": parsed} if isinstance(parsed := parsed_arguments(value), dict) else value
+        parsed = parsed_arguments(value)
+        return {"arguments": parsed} if isinstance(parsed, dict) else value
     is_call = "arguments" in value or "function" in value or ("name" in value and ("input" in value or "args" in value))
     members = {key: item for key, item in value.items() if not (is_call and (key in _CALL_IDS or item is None))}
-    return {key: item if key in ("input", "args") else _essence(item) for key, item in members.items()}
+    return {key: item if key in ("input", "args") else _normalized_tool_call(item) for key, item in members.items()}
 
 
 def _add(found: Difference, more: Difference) -> None:
@@ -244,11 +262,12 @@ def _add(found: Difference, more: Difference) -> None:
 
 
 def _outermost(names: list[str]) -> list[str]:
-    """These names, less those of values inside another of them."""
+    """Return these dotted names, without the names of values inside another of them."""
     return [name for name in names if not any(name.startswith(f"{other}.") for other in names)]
 
 
 def qualified_name(node: Node) -> str:
+    """Return the module and qualified name of a call's function. Empty if the record has none."""
     return node.record.code[0] if node.record.code else ""
 
 
@@ -257,7 +276,7 @@ def is_same_function(one: Node, other: Node) -> bool:
 
 
 def is_same_qualified_name(one: str, other: str) -> bool:
-    """A script's functions have another module when it is imported, and so match those of any module."""
+    """Whether two qualified names may mean one function. A script's functions match those of any module."""
     if one == other or not (one and other):
         return True
     for script, imported in ((one, other), (other, one)):
@@ -267,5 +286,5 @@ def is_same_qualified_name(one: str, other: str) -> bool:
 
 
 def shown(names: list[str]) -> list[str]:
-    """Names as a message gives them."""
+    """Return the names of inputs as a message shows them."""
     return [name.removeprefix(f"{CLOSURE}.") for name in names]

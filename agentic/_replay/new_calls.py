@@ -221,7 +221,12 @@ def _idle_before(saved: Node) -> float:
 
 
 def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> bool:
-    """Whether two calls of one name are those of different objects, both of which the program has."""
+    """Whether two calls of one name are on different objects, both of which the program has.
+
+    `bob.pay(5)` may come before `alice.pay(5)` in a recovery, and must then run. But an object with a new timestamp or
+    id in it looks like another object too, and its call must not. So two objects count as *peers* only if the program
+    holds both side by side: in one list, tuple, set or dict, or as constants of one function.
+    """
     if FUNCTION in difference.changed:  # such as `Refund.run` and `Email.run`
         recorded = qualified_name(saved.node)
         if is_same_qualified_name(recorded, qualified_name(live.node)):  # a lambda that may have been edited
@@ -231,13 +236,13 @@ def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> 
     bound = [name for name in difference.changed if top_name(name) not in live.values]
     if not bound or not all(name in live.digests for name in bound):
         return False
-    wanted = {each.digests[name] for name in bound for each in (saved, live)}
+    wanted = {inputs.digests[name] for name in bound for inputs in (saved, live)}
     application = top_package(qualified_name(live.node))
     return any(wanted <= _hashes_in(group, application) for group in _groups(live, application))
 
 
-def _groups(live: SavedInputs, application: str) -> Iterator[list[Any]]:
-    """The members of each container that the application's running code can see."""
+def _groups(live: SavedInputs, application: str) -> Iterator[list[object]]:
+    """Yield the members of each container that the application's running code can see."""
     values: list[Any] = []
     for node in live.node.ancestors():
         values += node.params.values()
@@ -252,13 +257,13 @@ def _groups(live: SavedInputs, application: str) -> Iterator[list[Any]]:
 
 
 def _running_frames() -> Iterator[FrameType]:
-    """Those of every thread, since a pool's job has its caller on another."""
+    """Yield the frames of every thread, since a pool's job has its caller on another thread."""
     for innermost in sys._current_frames().values():  # noqa: SLF001
         yield from (frame for frame, _ in traceback.walk_stack(innermost))
 
 
-def _hashes_in(group: list[Any], application: str) -> set[str]:
-    """Those of the members, and of their attributes."""
+def _hashes_in(group: list[object], application: str) -> set[str]:
+    """Return the digests of a container's members, and of their attributes."""
     found: set[str] = set()
     reader = ContentReader(Readers({}), application)
     for member in group:

@@ -1,4 +1,4 @@
-"""Acts out one recorded model call."""
+"""Gives a recorded model call's reply or failure again: to a `Runtime`, or to an SDK as an HTTP response."""
 
 from collections.abc import Callable, Iterator
 
@@ -14,42 +14,54 @@ from agentic._tree.node import Node
 from agentic._tree.usage import Reply, total
 
 Fail = Callable[[str], BaseException]
-_GRACE = 5.0
+"""Makes the error with which a policy stops, from a description of the problem."""
+_GRACE = 5.0  # seconds to wait for a cancellation, beyond the recorded call's duration
 _TRACER_FRAME = True
 
 
 def await_cancelling(saved: Node | LLMCall) -> Waiting[None]:
-    """Give whatever cancelled a call then, a timeout for one, the time to do so again."""
+    """Wait long enough for whatever cancelled a saved call, such as a timeout, to cancel the live one."""
     yield saved.end_time - saved.start_time + _GRACE
 
 
 def finish_reason(call: LLMCall) -> str | None:
-    """None unless the whole reply came. A journal may have that of a stream which wasn't closed yet."""
+    """Return why the model ended a saved reply, or None unless the whole reply came.
+
+    A journal may have the whole reply of a stream that wasn't closed yet.
+    """
     if call.status == "running" and "output" in call.snapshots:
         return next((message.get("finish_reason") for message in call.output if isinstance(message, dict)), None)
     return None if call.finish_reason == "abandoned" else call.finish_reason
 
 
 def what_is_missing(call: LLMCall) -> str | None:
-    """Why a recorded reply can't stand for the real one, if it can't. A mask in it is for the caller to judge."""
+    """Return why a recorded reply can't stand for the real one, or None. The caller judges a mask in the reply."""
     for text in (call.reply or "", call.json_of("output")):
-        if (at := text.find(CUT)) >= 0:
+        at = text.find(CUT)
+        if at >= 0:
             return (
                 "the recorded reply was cut; record it again with a higher max_value_bytes\n"
                 f"-{text[max(at - 60, 0) : at + 60]}"
             )
-    if call.source == "sdk" and any(part.get("type") == "media" for each in call.output for part in parts_of(each)):
+    parts = [part for message in call.output for part in parts_of(message)]
+    if call.source == "sdk" and any(part.get("type") == "media" for part in parts):
         return "the reply had media in it, which isn't recorded"
-    if any(part.get("arguments") == MARK for each in call.output for part in parts_of(each)):
+    if any(part.get("arguments") == MARK for part in parts):
         return "it calls a tool whose arguments were left out of the record"
     return None
 
 
 class Playback:
-    """An `agentic._runtime.intercept.Answering`. `turn` waits until the call may end."""
+    """The `Answering` that gives a recorded model call's outcome again.
+
+    `caller` is the saved call that made it, `turn` waits until it may end, and `fail` makes the policy's error.
+    """
 
     def __init__(self, call: LLMCall, caller: Node, turn: Waiting[None], fail: Fail) -> None:
-        self._call, self._turn, self._fail, self._usage = call, turn, fail, call.usage
+        self._call = call
+        self._turn = turn
+        self._fail = fail
+        self._usage = call.usage
         for inner in caller.llm_calls:  # the calls that this one led to won't be made
             if inner.within == call.span_id:
                 self._usage = total(self._usage, inner.usage)
@@ -66,24 +78,27 @@ class Playback:
         self._raise_failure()
 
     def response(self, url: str, is_stream: bool) -> Waiting[Response]:
-        call, has_output = self._call, "output" in self._call.snapshots
+        call = self._call
+        has_output = "output" in self._call.snapshots
         if not (is_stream and has_output):
             yield from self._ending()
         if call.error_type == HTTPError.__name__ and call.http_status is not None:
-            return _plain(call.http_status, call.error.partition(" ")[2])
+            return _error_response(call.http_status, call.error.partition(" ")[2])
         if not has_output:
             if call.error_type == ReplyError.__name__:
-                return _plain(200, call.error.partition(": ")[2])
+                return _error_response(200, call.error.partition(": ")[2])
             self._raise_failure()
         reason = finish_reason(call)
         answer = Answer(output=call.output, usage=self._usage, model=call.response_model, id=call.response_id)
-        answer.finish_reason, answer.error = reason, call.error if reason == "error" else None
-        content_type, chunks = write_reply(call.api, url, answer, (call.chunk_sizes or []) if is_stream else None)
+        answer.finish_reason = reason
+        answer.error = call.error if reason == "error" else None
+        chunk_sizes = (call.chunk_sizes or []) if is_stream else None
+        content_type, chunks = write_reply(call.api, url, answer, chunk_sizes)
         body = self._stream(chunks, is_whole=reason is not None) if is_stream and has_output else iter(chunks)
         return Response(200, {"content-type": content_type}, body)
 
     def _stream(self, chunks: list[bytes], is_whole: bool) -> Iterator[bytes | float]:
-        """An SDK stops at the last event, so a whole stream takes its turn before that."""
+        """Yield a stream's chunks. An SDK stops at the last event, so a whole stream takes its turn before that."""
         if is_whole:
             yield from chunks[:-1]
             yield from self._turn
@@ -101,6 +116,7 @@ class Playback:
         return whole_reply(text, answer)
 
     def _ending(self) -> Waiting[None]:
+        """Wait until the call may end. Fail if the recorded call never came to an end."""
         call = self._call
         if was_cancelled(call):
             yield from await_cancelling(call)
@@ -118,14 +134,15 @@ class Playback:
 
 
 def pieces_of(text: str, sizes: list[int]) -> Iterator[str]:
-    """The last piece has the rest, as a mask may have changed the text's length."""
+    """Yield a text in pieces of these sizes. The last has the rest, as a mask may have changed the text's length."""
     at = 0
     for size in sizes[:-1]:
-        yield text[at : (at := at + size)]
+        yield text[at : at + size]
+        at += size
     yield text[at:]
 
 
-def _plain(status: int, text: str) -> Response:
-    """An SDK that retries it needn't wait."""
+def _error_response(status: int, text: str) -> Response:
+    """Return an error's HTTP response, with a header by which an SDK that retries it needn't wait."""
     content_type = "application/json" if text.startswith(("{", "[")) and text.endswith(("}", "]")) else "text/plain"
     return Response(status, {"content-type": content_type, "retry-after-ms": "1"}, iter([text.encode()]))

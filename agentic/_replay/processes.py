@@ -1,4 +1,4 @@
-"""Shows a rerun the work that the program hands to other processes. Their tools are in no record of this run."""
+"""Asks a replay or a recovery before the program hands work to another process, where no record can answer tools."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -17,8 +17,8 @@ _TRACER_FRAME = True
 _POOL_METHODS = ("apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered")
 
 
-def _show(function: object) -> None:
-    """Raises, unless the rerun lets this function go to another process. A library's own function has no tools."""
+def _check_allowed(function: object) -> None:
+    """Raise, unless the open replay or recovery lets this function go to another process. A library's has no tools."""
     node = current()
     interceptors = tracer.interceptors_of(run_of(node))
     if not interceptors or not callable(function):
@@ -31,7 +31,7 @@ def _show(function: object) -> None:
 
 def _give_to_pool(module: ModuleType, pool: object, give: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(pool, module.ThreadPool):
-        _show(args[0] if args else kwargs.get("func"))
+        _check_allowed(args[0] if args else kwargs.get("func"))
     return give(*args, **kwargs)
 
 
@@ -41,12 +41,12 @@ def _give_to_executor(
     function = args[0] if args else None
     if isinstance(function, functools.partial) and function.func.__module__ == module.__name__:  # as `map` submits
         function = function.args[0]
-    _show(function)
+    _check_allowed(function)
     return give(*args, **kwargs)
 
 
 def _start_process(module: ModuleType, process: object, start: Callable[[], Any], /) -> Any:
-    _show(vars(process).get("_target") or type(process))
+    _check_allowed(vars(process).get("_target") or type(process))
     return start()
 
 
@@ -59,8 +59,9 @@ _PATCHES = [
 
 @contextmanager
 def watch_processes() -> Iterator[None]:
-    with ExitStack() as held:
+    """Patch the standard library's process pools and `Process.start` for the length of a block."""
+    with ExitStack() as stack:
         for patch in _PATCHES:
             patch.hold()
-            held.callback(patch.release)
+            stack.callback(patch.release)
         yield

@@ -52,9 +52,9 @@ def recover(
     path = os.path.abspath(path)
     choices = Choices(check.names("rerun", rerun), _checked_results(results))
     comparer = Comparer(ignore)
-    process.flush(PATIENCE, [tracer.saver])  # it may have only just ended, in this process
+    process.flush(PATIENCE, [tracer.saver])  # the run may have only just ended, in this process
     given = load(path)
-    recovers = _origin(given).recovers
+    recovers = _header(given).recovers
     first = recovers.first if recovers else keys.run_key(given)
     if not re.fullmatch(r"[0-9a-f-]{1,40}", first):  # it becomes a file's name
         raise FinalRecoveryError(f"{path} is damaged: {first[:60]!r} is no id of a first run")
@@ -63,7 +63,7 @@ def recover(
     except BlockingIOError:
         raise FinalRecoveryError(f"{path} is being recovered by another worker") from None
     with closing(chain):
-        history = History(_runs(path, given, chain))
+        history = History(_load_chain(path, given, chain))
         recovery = Recovery(history, chain, first, choices, comparer)
         stopper = recovery.stopper
         hooks = instrument() if history.was_instrumented else nullcontext()
@@ -100,7 +100,7 @@ def _checked_results(results: object) -> Mapping[str, Any]:
 
 
 def _finish(recovery: Recovery, history: History, chain: Chain) -> None:
-    """Once the chain has succeeded, nothing needs the keys that let its secrets be compared."""
+    """End the recovery. If it has succeeded, remove the keys that let the chain's secrets be compared."""
     if recovery.finish() and recovery.run is not None:
         recovery.run.key.retire()
         for run in history.runs:
@@ -108,43 +108,45 @@ def _finish(recovery: Recovery, history: History, chain: Chain) -> None:
 
 
 def _with_unknown_results(message: str, history: History, choices: Choices) -> str:
+    """Return a stop's message, with a note on any name in `results` that is no call's label."""
     unknown = history.labels.unknown(choices.results)
     return f"{message}. Note that results names {unknown}, which no stop has named" if unknown else message
 
 
-def _origin(root: Node) -> RunHeader:
+def _header(root: Node) -> RunHeader:
     return root.record.run or RunHeader()
 
 
-def _runs(path: str, given: Node, chain: Chain) -> list[SavedRun]:
-    """The runs of the chain that are still there, oldest first. It raises if they don't tell all that has happened."""
+def _load_chain(path: str, given: Node, chain: Chain) -> list[SavedRun]:
+    """Return the chain's runs that are still there, oldest first. Raise if they don't tell all that has happened."""
     if not chain.runs():
         chain.add(path, *chain.find_recoveries(given.start_time))
     files = chain.runs()
-    runs = [_checked(file, chain) if os.path.exists(file) else None for file in files]
+    runs = [_load_run(file, chain) if os.path.exists(file) else None for file in files]
     if keys.run_key(given) not in {keys.run_key(run.root) for run in runs if run is not None}:
         if runs and runs[0] is None:  # the first run has been moved
             del files[0], runs[0]
         files.insert(0, path)
-        runs.insert(0, _checked(path, chain))
-    gone = "the run that it recovers" if runs[0] is not None and runs[0].origin.recovers else None
+        runs.insert(0, _load_run(path, chain))
+    gone = "the run that it recovers" if runs[0] is not None and runs[0].header.recovers else None
     for file, run in zip(files, runs, strict=True):
         if run is None:
             gone = file
-        elif run.origin.recovers is not None and run.origin.recovers.is_caught_up:
-            gone = None  # it has all that those before it knew of tools
+        elif run.header.recovers is not None and run.header.recovers.is_caught_up:
+            gone = None  # this run has all that the earlier ones knew of tools
     if gone:
         raise FinalRecoveryError(f"{path} can't be recovered: {gone} is gone, and may have run tools that no other has")
     return [run for run in runs if run is not None]
 
 
-def _checked(path: str, chain: Chain) -> SavedRun:
+def _load_run(path: str, chain: Chain) -> SavedRun:
+    """Load one run of the chain. Raise if it is still running, or has lost calls."""
     # Asked first: a run that dies while its file is being read may have gone on past what was read.
     was_live = is_live(first_record(path).run or RunHeader(), path)
     root = load(path)
-    origin = _origin(root)
+    header = _header(root)
     if was_live and any(node.status == "running" for node in root.walk()):
-        raise FinalRecoveryError(f"{path} is still running, in process {origin.pid} on {origin.host}")
-    if origin.lost:
-        raise FinalRecoveryError(f"{path} lacks {origin.lost} of its calls, which may have been tools")
+        raise FinalRecoveryError(f"{path} is still running, in process {header.pid} on {header.host}")
+    if header.lost:
+        raise FinalRecoveryError(f"{path} lacks {header.lost} of its calls, which may have been tools")
     return SavedRun(root, keys.read(chain.folders, root), gap_in(path, root))

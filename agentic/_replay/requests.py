@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from dataclasses import dataclass
 
 from agentic._render.entries import entry
@@ -32,16 +33,16 @@ class _SdkRequest:
     call: LLMCall
     description: Description
     lines: dict[Format, Lines]
-    """By the format of the run that they are compared with."""
+    """The request's lines, by the format of the run that they are compared with."""
 
 
 def has_same_source(question: Question, recorded: LLMCall) -> bool:
-    """Whether a recorded call could answer this one: a `Runtime`'s own a `Runtime`'s, and an SDK's an SDK's."""
+    """Whether a recorded call could answer this question: both are a `Runtime`'s own, or both are an SDK's."""
     return recorded.source == question.call.source and (recorded.source == "sdk" or not recorded.within)
 
 
 def _as_saved(call: LLMCall, description: Description, format: Format) -> LLMCall:
-    """A live call's request as a file of this format would have it."""
+    """Return a live call's request as a file of this format would have it."""
     live = LLMCall(model=call.model)
     live.snapshots = {name: Snapshot(json) for name, json in description.snapshots.items()}
     return live if format.has_media_details else without_media_details(live)
@@ -68,9 +69,9 @@ def _aligned(then: Lines, now: Lines, format: Format) -> Lines:
 
 
 class Requests:
-    """For one pairing of runs. Its user has the lock.
+    """Compares the requests of one live run with those of one saved run. The caller holds the policy's lock.
 
-    `key` is the one that sealed the saved run's digests. Only a recovery has it, and so only a recovery compares
+    `key` is the key that sealed the saved run's digests. Only a recovery has it, and so only a recovery compares
     secrets. With a key, `ignore` excuses no difference that can't be seen.
     """
 
@@ -78,16 +79,17 @@ class Requests:
         self._pairing = pairing
         self._comparer = comparer
         self._key = key
-        self._assumed: dict[Node, tuple[str, str]] = {}  # by saved sibling: who was told of it, and at what level
+        self._assumed: dict[Node, tuple[str, str]] = {}  # by saved sibling: the asker's path, and the render level
         self._latest: _SdkRequest | None = None
         self._lengths: dict[int, int] = {}  # in lines, by a recorded SDK request's id, so that few are read twice
 
     def is_same(self, question: Question, saved: Node, recorded: LLMCall) -> bool:
+        """Whether a live request is the `recorded` one, which the call `saved` made."""
         description = self._describe(question, saved, recorded)
         length = self._lengths.get(id(recorded))
         if length is not None and length != len(self._sdk_lines(format_of(saved.record))):
             return False
-        then, now = self._lines(question, description, saved, recorded)
+        then, now = self._both_lines(question, description, saved, recorded)
         if recorded.source == "sdk":
             self._lengths[id(recorded)] = len(then)
         if not _is_same(then, now, format_of(saved.record)):
@@ -95,24 +97,37 @@ class Requests:
         return not self._unseen_difference(question, description, saved, recorded)
 
     def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
+        """Return how a live request differs from the `recorded` one, usually as a diff."""
         description = self._describe(question, saved, recorded)
-        then, now = self._lines(question, description, saved, recorded)
+        then, now = self._both_lines(question, description, saved, recorded)
         seen = _diff(then, now, format_of(saved.record))
         return seen or self._unseen_difference(question, description, saved, recorded)
 
     def broken_assumption(self) -> str | None:
-        """Check the siblings that had ended in the recording but not yet in the live run, and were taken on trust."""
+        """Return a message if a sibling that a request's context took on trust has turned out to differ.
+
+        Such a sibling had ended in the saved run, but not yet in the live one.
+        """
         for sibling, (asker, level) in self._assumed.items():
             live = self._pairing.live.get(sibling)
-            texts = (entry(node, node.name, 0, level, 2000, "file") if node else "" for node in (sibling, live))
-            then, now = (self._comparer.lines(request_lines(LLMCall(context=text))) for text in texts)
-            if not (live and live.record.reused) and (found := _diff(then, now, format_of(sibling.record))):
-                return f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{found}"
+            then = self._entry_lines(sibling, level)
+            now = self._entry_lines(live, level)
+            if live is not None and live.record.reused:
+                continue
+            diff = _diff(then, now, format_of(sibling.record))
+            if diff:
+                return f"{asker}: its recorded context had {sibling.path}, which has changed or gone\n{diff}"
         return None
 
+    def _entry_lines(self, node: Node | None, level: str) -> Lines:
+        """Return the lines with which a request's context shows a finished call."""
+        text = "" if node is None else entry(node, node.name, 0, level, 2000, "file")
+        return self._lines_of(LLMCall(context=text))
+
     def _describe(self, question: Question, saved: Node, recorded: LLMCall) -> Description:
-        """The live request as it would have been saved."""
-        node, asked = question.node, question.asked
+        """Return the live request as it would have been saved."""
+        node = question.node
+        asked = question.asked
         assert node is not None and node.live.snapshotter is not None
         if isinstance(asked, Prompt):
             if self._latest is None or self._latest.call is not question.call:
@@ -125,7 +140,7 @@ class Requests:
         return asked.describe(node.live.snapshotter)
 
     def _unseen_difference(self, question: Question, description: Description, saved: Node, recorded: LLMCall) -> str:
-        """What differs though the lines are the same. Empty if nothing is known to."""
+        """Return what differs between two requests whose lines are the same. Empty if nothing is known to."""
         if question.asked == Prompt() and format_of(saved.record).has_request_digests:
             return _UNREADABLE
         digests = recorded.hidden_digest.split()
@@ -139,12 +154,12 @@ class Requests:
             Hidden.find(description, shown, node.live.run, node.live.snapshotter)
             for shown in (description.snapshots, as_saved)
         ]
-        hashes = {each for hidden in readings for each in hidden.hashes()}
+        hashes = {plain for hidden in readings for plain in hidden.hashes()}
         for digest in digests:
             is_sealed = digest.startswith(SEALED)
             if not is_sealed and digest not in hashes and not self._is_excused(readings[0]):
                 return _OTHER_CUT
-            if is_sealed and self._key is not None and digest not in {seal(each, self._key) for each in hashes}:
+            if is_sealed and self._key is not None and digest not in {seal(plain, self._key) for plain in hashes}:
                 return _OTHER_SECRET
         return ""
 
@@ -155,40 +170,43 @@ class Requests:
         return self._key is None and self._comparer.lines(lines) != lines
 
     def _sdk_lines(self, format: Format) -> Lines:
-        """Of the latest live request of an SDK's."""
+        """Return the lines of the latest live SDK request, as a file of this format would have them."""
         latest = self._latest
         assert latest is not None
         if format not in latest.lines:
             live = _as_saved(latest.call, latest.description, format)
-            latest.lines[format] = [f"api: {latest.call.api}", *self._of(live)]
+            latest.lines[format] = [f"api: {latest.call.api}", *self._lines_of(live)]
         return latest.lines[format]
 
-    def _lines(
+    def _both_lines(
         self, question: Question, description: Description, saved: Node, recorded: LLMCall
     ) -> tuple[Lines, Lines]:
-        """Of the recorded request, and of the live one."""
+        """Return the lines of the recorded request, and those of the live one."""
         asked = question.asked
         if not isinstance(asked, Request):
-            return [f"api: {recorded.api}", *self._of(recorded)], self._sdk_lines(format_of(saved.record))
+            return [f"api: {recorded.api}", *self._lines_of(recorded)], self._sdk_lines(format_of(saved.record))
         live = _as_saved(question.call, description, format_of(saved.record))
         live.turn = asked.turn
         # Only our providers say what they add to a request, and only where the recording has that too.
         if asked.standing is not None and recorded.api and (recorded.turn or "messages" not in recorded.snapshots):
-            return self._of(recorded), self._of(live)
-        more = ["tools"] if recorded.turn or live.turn else []
+            return self._lines_of(recorded), self._lines_of(live)
+        extra_fields = ["tools"] if recorded.turn or live.turn else []
         if asked.standing is None and not recorded.api:
-            more.append("settings")
+            extra_fields.append("settings")
         elif asked.standing is None and RUNTIME_OPTIONS in recorded.settings:
             recorded = copy.copy(recorded)
             recorded.settings = recorded.settings[RUNTIME_OPTIONS]
-            more.append("settings")
-        return self._of(own_part(recorded, *more)), self._of(own_part(live, *more))
+            extra_fields.append("settings")
+        return self._lines_of(own_part(recorded, *extra_fields)), self._lines_of(own_part(live, *extra_fields))
 
-    def _of(self, call: LLMCall) -> Lines:
+    def _lines_of(self, call: LLMCall) -> Lines:
         return self._comparer.lines(request_lines(call))
 
     def _finished_as_then(self, node: Node, saved: Node, ends_seen: int) -> tuple[list[Node], list[Node]]:
-        """The siblings, and the children. Which had finished is a matter of timing, so the recording decides it."""
+        """Return the siblings, and the children, that a live request's context should show as finished.
+
+        Which calls had finished is a matter of timing, so the saved run decides it.
+        """
         query = node.live.query
         assert query is not None
 
@@ -202,11 +220,13 @@ class Requests:
                 live = self._pairing.live.get(call)
                 if live is not None and live.status != "running" and not live.record.reused:
                     retimed = copy.copy(live)  # a duration's digits count towards `max_tokens`
-                    retimed.start_time, retimed.end_time = call.start_time, call.end_time
+                    retimed.start_time = call.start_time
+                    retimed.end_time = call.end_time
                     earlier.append(retimed)
                     continue
                 earlier.append(call)
-                if (level := query.level or call.render) != "silent" and call.parent_span_id not in answered:
+                level = query.level or call.render
+                if level != "silent" and call.parent_span_id not in answered:
                     self._assumed.setdefault(call, (node.path, level))
             new = [
                 child
@@ -218,4 +238,7 @@ class Requests:
         siblings = []
         if node.parent is not None and saved.parent is not None:
             siblings = finished(node.parent, saved.parent, node.number, saved.number)
-        return siblings, finished(node, saved, float("inf"), float("inf")) if query.children else []
+        children = []
+        if query.children:
+            children = finished(node, saved, math.inf, math.inf)
+        return siblings, children

@@ -26,7 +26,7 @@ _FLAGS_OF: Any = vars(enum.Flag)["_missing_"].__func__
 
 
 class Restorer:
-    """Restores the outcome of one call of `fn`. If that `is_masked`, a mark may stand where an object stood."""
+    """Restores the result or the error of one call of `fn`. If `is_masked`, a mask may stand where an object stood."""
 
     def __init__(self, fn: Callable[..., Any], is_masked: bool) -> None:
         self._finder = ClassFinder(fn)
@@ -34,10 +34,10 @@ class Restorer:
         self._shared: dict[int, Any] = {}
         self._classes: dict[tuple[str, str], type] = {}
         self.has_left_out = False
-        """A `LeftOut` stands for one of its objects."""
+        """Whether a `LeftOut` stands for one of the outcome's objects."""
 
     def restore(self, data: Any, shape: Shape | None) -> Any:
-        """Raises `NotRestorable`."""
+        """Return the value with this data and this shape. Raise `NotRestorable` if it can't be made."""
         try:
             return self._value(data, shape)
         except NotRestorable:
@@ -56,7 +56,7 @@ class Restorer:
             case "same":
                 return self._shared[shape.id]
             case "list":
-                made = self._note([], shape)
+                made = self._share([], shape)
                 made += self._members(data, shape)
                 return made
             case "dict" | "dict_by_int" | "pairs":
@@ -64,7 +64,7 @@ class Restorer:
             case "tuple":
                 return tuple(self._members(data, shape))
             case "set":
-                made = self._note(set(), shape)
+                made = self._share(set(), shape)
                 made.update(map(_as_key, self._members(data, shape)))
                 return made
             case "frozenset":
@@ -76,9 +76,10 @@ class Restorer:
             case "object":
                 return self._object(data, shape)
             case _:
-                return self._note(self._from_parts(self._value(data, shape.member(0)), shape), shape)
+                return self._share(self._from_parts(self._value(data, shape.member(0)), shape), shape)
 
     def _from_parts(self, parts: Any, shape: Shape) -> Any:
+        """Return a value that is saved as plain parts, such as a date, a path or an HTTP response."""
         if not all(map(_is_inert, _parts_in_use(parts, shape))):
             raise TypeError(f"a {shape.type} is made from plain data")
         match shape.type:
@@ -96,7 +97,8 @@ class Restorer:
             case _:
                 return CODECS[shape.type].join(parts, shape.detail)
 
-    def _note(self, made: Any, shape: Shape) -> Any:
+    def _share(self, made: Any, shape: Shape) -> Any:
+        """Remember a value that the outcome holds more than once, and return it."""
         if shape.id:
             self._shared[shape.id] = made
         return made
@@ -107,7 +109,7 @@ class Restorer:
         return [self._value(item, shape.member(position)) for position, item in enumerate(data)]
 
     def _dict(self, data: Any, shape: Shape) -> Any:
-        made = self._note({}, shape)
+        made = self._share({}, shape)
         if shape.type == "pairs":
             for key, item in map(tuple.__iter__, self._members(data, shape)):
                 made[_as_key(key)] = item
@@ -123,6 +125,7 @@ class Restorer:
         return self._classes[key]
 
     def _find(self, shape: Shape) -> type:
+        """Return the class that a shape names, if this process has it with the same fields."""
         module, _, name = shape.name[:200].partition(":")
         candidates = self._finder.candidates(shape.name)
         if not candidates:
@@ -149,6 +152,7 @@ class Restorer:
         return known[value] if value in known else _FLAGS_OF(kind, value)
 
     def _constant(self, name: str, shape: Shape) -> Any:
+        """Return a module's marker object, such as a sentinel for "not given"."""
         kind = self._class(shape)
         marker = vars(sys.modules[kind.__module__])[name]
         if type(marker) is not kind or not classes.has_identity_only(marker):
@@ -164,7 +168,7 @@ class Restorer:
         attributes = list(zip(data, places, data.values(), strict=True))
         count = places.count(forms.AS_CONTENT) + places.count(forms.AS_FIELD)
         content = self._members([item for _, _, item in attributes[:count]], shape)
-        made = self._note(_new(kind, plan, content, shape), shape)
+        made = self._share(_new_object(kind, plan, content, shape), shape)
         if plan.is_model:
             _prepare_model(made, plan, shape, list(data))
         for position, (name, place, item) in enumerate(attributes[count:], count):
@@ -172,23 +176,23 @@ class Restorer:
                 value = self._cause(item, shape.member(position))
             else:
                 value = self._value(item, shape.member(position))
-            _put(made, plan, name, place, value)
+            _set_attribute(made, plan, name, place, value)
         return made
 
     def _cause(self, data: Any, shape: Shape | None) -> Any:
-        """Its class may be of a library that only the tool imports, and then no handler can be asking for it."""
+        """Restore an exception's cause. Its class may be missing, if only the skipped tool imports that library."""
         if shape is not None and shape.type == "object" and not self._finder.candidates(shape.name):
             return with_message(shape.name.replace(":", "."), ", ".join(map(str, data["<args>"])))
         return self._value(data, shape)
 
 
 def _is_text(shape: Shape) -> bool:
-    """Whether a value of this shape can hold a mark."""
+    """Whether a value of this shape can hold a mask."""
     return shape.type in ("pieces", "message", "builtins.bytes", "builtins.bytearray")
 
 
 def _parts_in_use(parts: Any, shape: Shape) -> list[Any]:
-    """Those that are looked into while a value is put together. The others are only stored in it."""
+    """Return the parts that are looked into while a value is put together. The others are only stored in it."""
     match shape.type:
         case "datetime.datetime" | "datetime.time" if type(parts) is list:
             return parts[:1]
@@ -207,7 +211,7 @@ def _parts_in_use(parts: Any, shape: Shape) -> list[Any]:
 
 
 def _is_inert(value: Any) -> bool:
-    """Whether using it runs no method of a class that a file has chosen."""
+    """Whether using a value runs no method of a class that a file has chosen."""
     kind = type(value)
     if kind is list or kind is tuple:
         return all(map(_is_inert, value))
@@ -217,13 +221,14 @@ def _is_inert(value: Any) -> bool:
 
 
 def _as_key(value: Any) -> Any:
+    """Return a value for use as a key or a set's member. Raise if hashing it could run a class's own code."""
     if not classes.is_plain_key(value):
         raise TypeError(f"a {type(value).__name__} is never made a key from a file")
     return value
 
 
-def _new(kind: type, plan: ClassPlan, content: list[Any], shape: Shape) -> Any:
-    """An object with its content and no attributes. Only methods of its built-in base are called."""
+def _new_object(kind: type, plan: ClassPlan, content: list[Any], shape: Shape) -> Any:
+    """Make an object with its content and no attributes. Only methods of its built-in base are called."""
     base: Any = plan.base
     if base is tuple and plan.fields:
         if len(content) != len(plan.fields):
@@ -253,6 +258,7 @@ def _new(kind: type, plan: ClassPlan, content: list[Any], shape: Shape) -> Any:
 
 
 def _is_content_of(base: type, held: object) -> bool:
+    """Whether a value has exactly the type in which the content of this built-in base is saved."""
     if issubclass(base, dict):
         return type(held) is dict
     if base is collections.deque or classes.is_exception_group(base):
@@ -266,11 +272,12 @@ def _prepare_model(made: Any, plan: ClassPlan, shape: Shape, names: list[str]) -
         if held != "unset":
             plan.slots[slot].__set__(made, _EMPTY_SLOTS[held]())
     unset = set(shape.unset)
-    if given := [name for position, name in enumerate(names) if position not in unset]:
+    given = [name for position, name in enumerate(names) if position not in unset]
+    if given:
         plan.slots["__pydantic_fields_set__"].__get__(made).update(given)
 
 
-def _put(made: Any, plan: ClassPlan, name: str, place: str, value: Any) -> None:
+def _set_attribute(made: Any, plan: ClassPlan, name: str, place: str, value: Any) -> None:
     """Store an attribute where it was, past any `__setattr__` or property."""
     match place:
         case forms.IN_DICT if type(made).__dictoffset__:

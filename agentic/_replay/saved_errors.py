@@ -3,7 +3,6 @@
 import ast
 import sys
 from types import SimpleNamespace
-from typing import Any
 
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -12,29 +11,32 @@ from agentic_exporters.support.interruptions import suppress
 
 
 def was_cancelled(saved: Node | LLMCall) -> bool:
-    """By its event loop, as at a timeout; which will happen again, if it is waited for."""
+    """Whether a saved call was cancelled by its event loop, as at a timeout. A rerun waits for that to recur."""
     return saved.status == "cancelled" and saved.error_type.endswith("CancelledError")
 
 
 def rebuild(saved: Node | LLMCall) -> BaseException:
-    """The recorded exception, with its class and its message only. A `StandIn` gives a call's with its attributes."""
-    return with_message(saved.error_type, saved.error, saved.http_status if isinstance(saved, LLMCall) else None)
+    """Return a saved call's exception, with its class and its message only. A `StandIn` restores attributes too."""
+    status = saved.http_status if isinstance(saved, LLMCall) else None
+    return with_message(saved.error_type, saved.error, status)
 
 
 def with_message(error_type: str, message: str, status: int | None = None) -> BaseException:
-    """An exception of this class, which is looked for among those that exist: a file never causes an import."""
+    """Return an exception of the named class, or of a new class of that name. A file never causes an import."""
     kind = _in_modules(error_type) or _among_subclasses(error_type)
     if kind is not None and class_member(kind, "__del__") is None:
         with suppress(Exception):
             return _instance(kind, message, status)
     module, _, name = error_type.rpartition(".")
-    return _instance(type(name or "Error", (Exception,), {"__module__": module or "builtins"}), message, status)
+    substitute = type(name or "Error", (Exception,), {"__module__": module or "builtins"})
+    return _instance(substitute, message, status)
 
 
 def _in_modules(name: str) -> type[BaseException] | None:
+    """Return the exception class with this dotted name, if a module that is already imported has it."""
     parts = name.split(".") if "." in name else ["builtins", name]
     for split in range(len(parts) - 1, 0, -1):
-        found: Any = sys.modules.get(".".join(parts[:split]))
+        found: object = sys.modules.get(".".join(parts[:split]))
         for part in parts[split:]:
             found = getattr(found, "__dict__", {}).get(part)
         if isinstance(found, type) and issubclass(found, BaseException):
@@ -43,7 +45,7 @@ def _in_modules(name: str) -> type[BaseException] | None:
 
 
 def _among_subclasses(name: str) -> type[BaseException] | None:
-    """For a class that was defined in a function, or in a script that is now imported. The latest one wins."""
+    """Return the latest exception class of this name, such as one defined in a function or in a script."""
     pending: list[type[BaseException]] = [BaseException]
     while pending:
         kind = pending.pop()
@@ -54,7 +56,7 @@ def _among_subclasses(name: str) -> type[BaseException] | None:
 
 
 def _instance(kind: type[BaseException], message: str, status: int | None) -> BaseException:
-    """Made without its own `__new__` and `__init__`, whose arguments are unknown."""
+    """Make an exception without its class's own `__new__` and `__init__`, whose arguments are unknown."""
     if kind is KeyError:  # its message is its key's `repr`
         with suppress(ValueError, SyntaxError):
             return KeyError(ast.literal_eval(message))

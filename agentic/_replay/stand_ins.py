@@ -1,4 +1,4 @@
-"""Acts out one recorded call of a decorated function."""
+"""Skips a call of a decorated function: checks that it can be skipped, and gives its recorded outcome in its place."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -32,13 +32,14 @@ LOSSES = {
     "masked": "its recorded result has a secret masked in it",
     "": "it was saved by an earlier version, which didn't mark whether a result is exact",
 }
+"""Why an outcome can't be given again exactly, by its fidelity."""
 
 
 class StandIn:
-    """What a function gave, ready to be given again. Making it raises `NotRestorable` if it can't be."""
+    """A saved call's result or error, ready to be given again. Making one raises `NotRestorable` if it can't be."""
 
     fidelity: Fidelity
-    """Of its result and its error together: "exact" or "masked"."""
+    """How exactly the result and the error are restored: "exact" or "masked"."""
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
         recorded = saved.record
@@ -61,8 +62,11 @@ class StandIn:
             self._restore(saved, fn)
 
     @classmethod
-    def of_result(cls, value: Any, fn: Callable[..., Any]) -> Self:
-        """One that delivers `value` as `fn` would. An exception is raised, and a generator yields the value's items."""
+    def of_result(cls, value: object, fn: Callable[..., Any]) -> Self:
+        """Return a stand-in that delivers `value` as `fn` would.
+
+        An exception is raised, and a generator yields the value's items.
+        """
         stand_in = cls.__new__(cls)
         stand_in.fidelity = "exact"
         stand_in._is_pause = False  # noqa: SLF001
@@ -75,16 +79,17 @@ class StandIn:
         return self._is_pause
 
     def function(self, turn: Waiting[None], is_async: bool) -> Callable[..., Any]:
-        """One that delivers it as the real function would. `turn` waits until the call may end."""
-        way = {
+        """Return a function that delivers the outcome as the real one would. `turn` waits until the call may end."""
+        ways = {
             "value": self._value,
             "coroutine": self._coroutine,
             "generator": self._generator,
             "async_generator": self._async_generator,
-        }["coroutine" if is_async else self._returns]
-        return lambda *args, **kwargs: way(turn)
+        }
+        deliver = ways["coroutine" if is_async else self._returns]
+        return lambda *args, **kwargs: deliver(turn)
 
-    def _give(self, value: Any, returns: Returns) -> None:
+    def _give(self, value: object, returns: Returns) -> None:
         self._returns = returns
         self._error = value if isinstance(value, BaseException) else None
         self._result = value if self._error is None else None
@@ -92,6 +97,7 @@ class StandIn:
             raise TypeError(f"the result of a generator is a list of its items, not {type(value).__name__}")
 
     def _restore(self, saved: Node, fn: Callable[..., Any]) -> None:
+        """Restore the outcome from the record's `state`."""
         recorded = saved.record
         self.fidelity = _usable(recorded.fidelity or "described")
         json = "{}" if recorded.state is None else recorded.state.json()
@@ -161,12 +167,14 @@ class StandIn:
 
 
 def _usable(fidelity: Fidelity) -> Fidelity:
+    """Return a fidelity that is good enough to give an outcome again. Raise `NotRestorable` for any other."""
     if fidelity not in ("exact", "masked"):
         raise NotRestorable(LOSSES[fidelity])
     return fidelity
 
 
 def _has_message(error: BaseException, recorded: str) -> bool:
+    """Whether a restored exception has the recorded message, up to any cut in that."""
     try:
         return errors.message(error).startswith(recorded.partition(CUT)[0])
     except NotRecorded:
@@ -174,20 +182,21 @@ def _has_message(error: BaseException, recorded: str) -> bool:
 
 
 def _how_it_returns(fn: Callable[..., Any]) -> Returns:
-    """By the function itself, and else by the one that it wraps or by its `__call__`."""
+    """Return how a function delivers its result, judged by itself, by the one it wraps, or by its `__call__`."""
     inner = unpartial(fn)
-    for each in (inner, inspect.unwrap(inner), type(inner).__call__):
-        if inspect.isasyncgenfunction(each):
+    for function in (inner, inspect.unwrap(inner), type(inner).__call__):
+        if inspect.isasyncgenfunction(function):
             return "async_generator"
-        if inspect.isgeneratorfunction(each):
+        if inspect.isgeneratorfunction(function):
             return "generator"
-        if inspect.iscoroutinefunction(each):
+        if inspect.iscoroutinefunction(function):
             return "coroutine"
     return "value"
 
 
 def _after_others(turn: Waiting[None]) -> Waiting[None]:
-    yield 0.0  # as a real call lets the other tasks start
+    """Let the other tasks start, as a real call would, and then wait for the turn."""
+    yield 0.0
     yield from turn
 
 
@@ -195,9 +204,9 @@ def _after_others(turn: Waiting[None]) -> Waiting[None]:
 
 
 def why_unskippable(saved: Node, changed: list[str]) -> str:
-    """What the tool did to the program beside returning, which giving its result wouldn't do. Empty if nothing.
+    """Return what a saved tool did to the program that giving its result wouldn't do. Empty if nothing.
 
-    `changed` are the names of the values that it changed.
+    `changed` has the names of the values that the tool changed.
     """
     if changed:
         return (
@@ -214,6 +223,7 @@ def why_unskippable(saved: Node, changed: list[str]) -> str:
 
 
 def _outlives(node: Node, tool: Node) -> bool:
+    """Whether a call below a saved tool was still running when the tool ended."""
     if node is tool or not tool.record.end_order:
         return False
     return node.status == "running" or node.record.end_order > tool.record.end_order
@@ -223,11 +233,16 @@ def _outlives(node: Node, tool: Node) -> bool:
 
 
 def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:
-    """Have the live run mask what stands where the arguments of a saved tool, or of a call above it, are masked.
+    """Make the live run mask the values that are masked in the arguments of a saved tool, or of its callers.
 
-    Not before a tool that had a secret in it: the saved run may show it in earlier calls, which would no longer match.
+    An argument may have been known for a secret only because of what the tool did with it. A skipped tool does
+    nothing, so the mask in the saved call is all that tells.
+
+    Nothing is learnt before a tool that had a secret in it: the saved run may show the secret in earlier calls, which
+    would then no longer match.
     """
-    if (run := live.live.run) is None or not any(map(_has_masked_argument, tool.walk())):
+    run = live.live.run
+    if run is None or not any(map(_has_masked_argument, tool.walk())):
         return
     for then, now in zip((tool, *tool.ancestors()), (live, *live.ancestors()), strict=False):
         if _has_masked_argument(then) and not comparer.changed_arguments(then, now):
@@ -243,7 +258,8 @@ def _has_masked_argument(node: Node) -> bool:
     return MARK in _arguments(node)
 
 
-def _unmasked(then: Any, now: Any) -> Iterator[str]:
+def _unmasked(then: object, now: object) -> Iterator[str]:
+    """Yield the texts that a live value has where the saved value has a mask."""
     if isinstance(then, dict) and isinstance(now, dict):
         yield from _unmasked(list(then), list(now))
         for key in then.keys() & now.keys():

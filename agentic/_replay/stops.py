@@ -1,4 +1,7 @@
-"""The messages with which a recovery stops. Each names the call, the reason and a way out that is safe."""
+"""How a rerun stops at a call in doubt: the user's ways out, the stop itself, and its messages.
+
+Each message names the call, the reason and a way out that is safe. A replay uses some of them too.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ _MAX_LISTED = 5
 
 @dataclass(frozen=True)
 class Choices:
-    """The arguments `rerun` and `results` of `recover()`."""
+    """What the user has said of the calls in doubt: the arguments `rerun` and `results` of `recover()`."""
 
     rerun: Sequence[str]
     results: Mapping[str, Any]
@@ -39,6 +42,7 @@ class Stopper:
         """The end of the message. Only the error that leaves the block has it, so the run doesn't save it."""
 
     def check(self) -> None:
+        """Raise if the recovery has stopped."""
         if self.message is not None:
             raise RecoveryError(self.message)
 
@@ -52,12 +56,12 @@ class Stopper:
 
 
 def call_text(node: Node) -> str:
-    """Such as `pay {"invoice":2}`, masked."""
+    """Return a call's name and masked arguments, such as `pay {"invoice":2}`."""
     return f"{node.name} {one_line(view(node, 'file').params.json(), _MAX_ARGUMENTS)}"
 
 
 def bound_data(live: Node, redactor: Redactor) -> str:
-    """What tells a call from one with the same arguments on another object. It leaves out each value with a secret."""
+    """Return a sentence on the object that a call is bound to, without any value that holds a secret."""
     if live.capture == "none":
         return ""
     digests = live.live.digests or {}
@@ -72,14 +76,16 @@ def bound_data(live: Node, redactor: Redactor) -> str:
 
 
 def asked_text(asked: AskedTool) -> str:
+    """Return the name and arguments of a model's tool call."""
     return f"{asked.call.name} {one_line(encode(asked.call.arguments), _MAX_ARGUMENTS)}"
 
 
 def difference_text(difference: Difference) -> str:
-    """What is wrong with a call's inputs, and what to ignore if that doesn't matter."""
+    """Return what is wrong with a call's inputs, and what to ignore if that doesn't matter."""
     if FUNCTION in difference.changed:
         return f"it is of another function (if that has only moved, pass ignore={[FUNCTION]})"
-    if names := difference.changed:
+    if difference.changed:
+        names = difference.changed
         return f"it has other values for {shown(names)} (if they change by themselves, pass ignore={shown(names)})"
     names = [*difference.unreadable, *difference.secret]
     return (
@@ -96,6 +102,7 @@ def in_doubt(effect: Effect, why: str, rerun: Sequence[str]) -> str:
 
 
 def unknown_outcome(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
+    """Return the message for a call that may or may not have taken effect."""
     return (
         f"{label} is in doubt: {why}. The call was {call_text(node)}. Find out whether it took effect. "
         f"If it did, pass {_results(label)}. If it didn't, pass rerun={[*rerun, label]}"
@@ -103,6 +110,7 @@ def unknown_outcome(label: str, node: Node, why: str, rerun: Sequence[str]) -> s
 
 
 def _took_effect(label: str, node: Node, why: str) -> str:
+    """Return the message for a call that succeeded, but whose result can't be given again."""
     return (
         f"{label} is in doubt: {why}. The call was {call_text(node)}. It did take effect, so it must not run again. "
         f"To go on without running it, pass {_results(label)}"
@@ -110,6 +118,7 @@ def _took_effect(label: str, node: Node, why: str) -> str:
 
 
 def new_call(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
+    """Return the message for a call that the record doesn't have, and that might repeat an effect."""
     return (
         f"{label} is in doubt: {why}. The call is {call_text(node)}. Find out whether it would repeat an effect. "
         f"If it would, pass {_results(label)}. If it is a call of its own, pass rerun={[*rerun, label]}"
@@ -117,7 +126,7 @@ def new_call(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
 
 
 def unclaimed(calls: Sequence[tuple[str, str]]) -> str:
-    """Each of `calls` is a label and a call's text."""
+    """Return the message for the recorded calls that a recovery never came to. Each is a label and a call's text."""
     label = calls[0][0]
     return (
         f"{label} is in doubt: the recovery has ended without coming to it, though it ran before, or may have. "
@@ -127,17 +136,19 @@ def unclaimed(calls: Sequence[tuple[str, str]]) -> str:
 
 
 def unseen(calls: Sequence[tuple[str, AskedTool]], rerun: Sequence[str]) -> str:
-    """Each of `calls` is a label and a model's tool call."""
+    """Return the message for a model's tool calls that no decorated function stands for. Each has its label."""
     label, asked = calls[0]
+    texts = [(name, asked_text(call)) for name, call in calls]
     return (
         f"{label} is in doubt: the model asked for this tool and no decorated function stands for it, so the record "
-        f"can't answer it. Such calls are {_listed([(each, asked_text(call)) for each, call in calls])}. "
+        f"can't answer it. Such calls are {_listed(texts)}. "
         f'Find out whether each took effect. If it did, put @agentic_function(kind="tool") on {asked.call.name} and '
         f"pass {_results(label)}. If it didn't, or is safe to repeat, pass rerun={[*rerun, label]}"
     )
 
 
 def unrecorded_tools(path: str, names: Sequence[str], why: str, rerun: Sequence[str]) -> str:
+    """Return the message for a request that offers undecorated tools, and that the record may lack."""
     return (
         f"{path} is in doubt: it offers a model the tools {list(names)}, which no decorated function stands for, and "
         f"{why}. So they may have run already. Find out whether they did. If they didn't, or are safe to repeat, "
@@ -146,6 +157,7 @@ def unrecorded_tools(path: str, names: Sequence[str], why: str, rerun: Sequence[
 
 
 def no_longer_decorated(node: Node) -> str:
+    """Return the message for a saved tool whose function has lost its decorator."""
     return (
         f"{node.path} can't be answered: no decorated function is called {node.name} any more, so the tool would "
         f'really run. Put @agentic_function(kind="tool", name="{node.name}") on the function that runs it now'
@@ -162,6 +174,7 @@ def stray_tool(node: Node, rerun: Sequence[str]) -> str:
 
 
 def other_process(caller: Node | None, function: str, rerun: Sequence[str]) -> str:
+    """Return the message for a function that is handed to another process."""
     return (
         f"{caller.path if caller else 'the block'} hands {function} to another process, where no record can answer "
         f'its tools. Do that inside a function of kind="tool", or on a thread. If {function} has no effect, or one '
@@ -170,6 +183,7 @@ def other_process(caller: Node | None, function: str, rerun: Sequence[str]) -> s
 
 
 def other_root(name: str, difference: Difference) -> str:
+    """Return the message for a root that is called with other inputs than the saved one was."""
     return (
         f"{name} isn't the call that the saved run was: {difference_text(difference)}. "
         "Call it with the arguments that it had then, or outside recover() for a new run"

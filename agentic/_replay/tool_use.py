@@ -1,4 +1,4 @@
-"""Which saved calls ran the tools that a model asked for, and which of those tools ran out of the record's sight.
+"""Finds which saved calls ran the tools that a model asked for, and which of those tools ran without a record.
 
 A decorated function stands for a model's tool call if it has the tool's name, or is a dispatcher that was handed the
 call. A tool call that no function stands for is *unseen*, unless the record shows that it had no effect.
@@ -20,7 +20,7 @@ from agentic._tree.node import Node
 from agentic._tree.tool_calls import ToolCall, tool_calls_in, without_histories
 from agentic._values import encode
 
-_MAX_OPEN = 256
+_MAX_OPEN = 256  # of the unanswered tool calls, the latest that a call is compared with
 _WORD = re.compile(r"\w+")
 _ESCAPE = re.compile(r"\\+[nrt]")
 _OUTPUT_TOOLS = re.compile(r"final_result(_\w+)?|json_tool_call|set_model_response")  # pydantic-ai, LiteLLM, ADK
@@ -29,57 +29,57 @@ _HANDOFF = "Handoff to the "  # how the OpenAI Agents SDK describes one
 
 @dataclass(eq=False)
 class AskedTool:
-    """One tool call in a saved reply."""
+    """A tool call that a model asked for in a saved reply."""
 
     call: ToolCall
     model_call: LLMCall
     caller: Node
     """The call that asked the model."""
     place: int
-    """Its index among the reply's tool calls."""
+    """The tool call's index among the reply's tool calls."""
     answerer: Node | None = None
-    """The decorated call that stands for it."""
+    """The decorated call that stands for the tool call."""
     dispatchers: list[Node] = field(default_factory=list)
-    """The calls that were handed it, each of which may have run it."""
+    """The calls that were handed the tool call, each of which may have run it."""
 
     @cached_property
     def id(self) -> str:
-        """It has the form of a span id, and is the same in each run of a chain that has this reply."""
+        """An id in the form of a span id, which is the same in each run of a chain that has this reply."""
         return hashlib.blake2s(f"{identity(self.model_call)} {self.place}".encode(), digest_size=8).hexdigest()
 
     def is_answered_by(self, node: Node) -> bool:
-        """Whether a call of another run is one for this tool call."""
+        """Whether a decorated call of another run stands for this tool call."""
         given = _arguments(node)
         is_by_name = node.name == self.call.name and self.call.agrees_with(given)
         return is_by_name or self.call.dispatch_in(given) == "one"
 
 
 class ToolUse:
-    """The tools of the saved runs of one chain, oldest first."""
+    """Which calls of a chain of saved runs are tools, and which tool calls are unseen. `runs` is oldest first."""
 
     def __init__(self, runs: list[Node]) -> None:
         self.tools: set[Node] = set()
         """The calls that count as tools: those of that kind, and those that stand for a model's tool call."""
         self.dispatchers: set[Node] = set()
-        """Those of them that were handed a model's tool call."""
+        """The tools that were handed a model's tool call."""
         self.unseen: dict[str, AskedTool] = {}
         """By id: the tool calls that ran, or may have, with no call to stand for them."""
         self.ever_unseen: list[AskedTool] = []
-        """Those, and the ones that a later run has had a call for."""
+        """The unseen tool calls, and also those for which a later run has had a call."""
         self.not_run: dict[str, AskedTool] = {}
         """By id: the tool calls of decorated functions that no run had started."""
         self.tool_names: set[str] = set()
-        """Those of the model's tools that a decorated call has stood for."""
+        """The names of the model's tools that a decorated call has stood for."""
         self._answered: set[str] = set()
         self._answerers: dict[str, list[Node]] = defaultdict(list)  # by the `identity` of the model call
         self._dispatching_functions: set[str] = set()  # by qualified name
-        readings = [_Reading(root) for root in runs]
-        for reading in readings:
-            self._learn_dispatchers(reading)
-        for reading in readings:
-            self._find_answerers(reading)
-        for reading in readings:
-            self._judge(reading)
+        by_run = [_RunToolCalls(root) for root in runs]
+        for run in by_run:
+            self._learn_dispatchers(run)
+        for run in by_run:
+            self._find_answerers(run)
+        for run in by_run:
+            self._judge(run)
         self._functions: dict[str, set[str]] = defaultdict(set)  # the tools' qualified names, by their names
         for node in self.tools:
             self._functions[node.name].add(qualified_name(node))
@@ -87,71 +87,76 @@ class ToolUse:
     def has_function_of(self, live: Node) -> bool:
         """Whether a live call below a root is of a function that the record has as a tool."""
         functions = self._functions.get(live.name, ())
-        return live.parent is not None and any(is_same_qualified_name(qualified_name(live), each) for each in functions)
+        return live.parent is not None and any(is_same_qualified_name(qualified_name(live), name) for name in functions)
 
     def no_longer_decorated(self, model_call: LLMCall) -> list[Node]:
-        """The calls that ran a reply's tools, and whose names no decorated function of this process has."""
+        """Return the saved calls that ran a reply's tools, and whose names no decorated function has now."""
         answerers = self._answerers.get(identity(model_call), [])
-        is_runtimes = model_call.source == "runtime" and model_call.turn > 0  # it decorates its tools itself
-        return [] if is_runtimes else [node for node in answerers if not registry.is_decorated(node.name)]
+        is_in_tool_loop = model_call.source == "runtime" and model_call.turn > 0  # a `Runtime` decorates its own tools
+        return [] if is_in_tool_loop else [node for node in answerers if not registry.is_decorated(node.name)]
 
-    def _learn_dispatchers(self, reading: "_Reading") -> None:
-        """A function is a dispatcher if what it returned is what the model was told."""
-        for asked in reading.asked:
-            for node in asked.dispatchers if asked.answerer is None else ():
-                if node.kind == "tool" or node.record.reused or reading.has_told_outcome(asked, node):
+    def _learn_dispatchers(self, run: "_RunToolCalls") -> None:
+        """Note the functions that run a model's tool calls: what they returned is what the model was told."""
+        for asked in run.asked:
+            if asked.answerer is not None:
+                continue
+            for node in asked.dispatchers:
+                if node.kind == "tool" or node.record.reused or run.has_reported_outcome(asked, node):
                     self._dispatching_functions.add(qualified_name(node))
 
-    def _find_answerers(self, reading: "_Reading") -> None:
-        self.tools.update(node for node in reading.nodes if node.kind == "tool" or node.record.reused)
-        for asked in reading.asked:
-            asked.answerer = asked.answerer or self._dispatcher_of(asked, reading) or reading.renamed_tool(asked)
+    def _find_answerers(self, run: "_RunToolCalls") -> None:
+        """Find the decorated call that stands for each tool call of one run, and count it as a tool."""
+        self.tools.update(node for node in run.nodes if node.kind == "tool" or node.record.reused)
+        for asked in run.asked:
+            asked.answerer = asked.answerer or self._dispatcher_of(asked, run) or run.renamed_tool(asked)
             if asked.answerer is not None:
                 self.tools.add(asked.answerer)
                 if asked.answerer in asked.dispatchers:
                     self.dispatchers.add(asked.answerer)
                 self._answerers[identity(asked.model_call)].append(asked.answerer)
-                reading.tool_names.add(asked.call.name)
-        self.tool_names |= reading.tool_names
+                run.tool_names.add(asked.call.name)
+        self.tool_names |= run.tool_names
 
-    def _dispatcher_of(self, asked: AskedTool, reading: "_Reading") -> Node | None:
+    def _dispatcher_of(self, asked: AskedTool, run: "_RunToolCalls") -> Node | None:
+        """Return the call that ran a tool call, among the calls that were handed it."""
         latest_first = asked.dispatchers[::-1]  # a guard or a parser comes before the function that runs the tool
         for node in latest_first:
             if qualified_name(node) in self._dispatching_functions:
                 return node
-        if reading.response_to(asked) is not None:
+        if run.response_to(asked) is not None:
             return None
         # The run ended before the model was told, so only the look of the call can tell.
         return next((node for node in latest_first if _looks_like_dispatcher(asked, node)), None)
 
-    def _judge(self, reading: "_Reading") -> None:
-        for asked in reading.asked:
+    def _judge(self, run: "_RunToolCalls") -> None:
+        """Sort the tool calls of one run into answered, not run and unseen."""
+        for asked in run.asked:
             if asked.answerer is not None:
                 if asked.answerer.record.has_run or asked.answerer.record.reused:
                     self._answered.add(asked.id)
                     self.unseen.pop(asked.id, None)
                     self.not_run.pop(asked.id, None)
-            elif reading.is_without_effect(asked):
+            elif run.is_without_effect(asked):
                 continue
-            elif self._would_be_seen(asked, reading):
+            elif self._would_be_seen(asked, run):
                 if asked.id not in self._answered and asked.id not in self.unseen:
                     self.not_run[asked.id] = asked
-            elif asked.id not in self._answered or asked.id in self.unseen or reading.response_to(asked):
+            elif asked.id not in self._answered or asked.id in self.unseen or run.response_to(asked):
                 # Each run that was handed the reply may have run the tool once more.
                 self.unseen[asked.id] = asked
                 self.ever_unseen.append(asked)
 
-    def _would_be_seen(self, asked: AskedTool, reading: "_Reading") -> bool:
+    def _would_be_seen(self, asked: AskedTool, run: "_RunToolCalls") -> bool:
         """Whether the record would have a call for this tool call, had the program run it."""
         model_call = asked.model_call
-        if asked.call.name in reading.tool_names or (model_call.source == "runtime" and model_call.turn > 0):
+        if asked.call.name in run.tool_names or (model_call.source == "runtime" and model_call.turn > 0):
             return True
-        if reading.nodes[0].status == "success" or reading.response_to(asked) is not None:
+        if run.nodes[0].status == "success" or run.response_to(asked) is not None:
             return False  # the program dealt with it somehow; a decorated function may merely share the name
         return asked.call.name in (model_call.decorated_tools or ())
 
 
-class _Reading:
+class _RunToolCalls:
     """The tool calls of one saved run, each with the calls that may stand for it."""
 
     def __init__(self, root: Node) -> None:
@@ -159,7 +164,7 @@ class _Reading:
         callers = [(call, node) for node in self.nodes for call in node.llm_calls]
         callers.sort(key=lambda pair: pair[0].start_time)
         self._model_calls = [call for call, _ in callers]
-        self._told: dict[int, list[dict[str, Any]]] = {}
+        self._responses: dict[int, list[dict[str, Any]]] = {}
         self.asked = [
             AskedTool(tool_call, call, caller, place)
             for call, caller in callers
@@ -167,14 +172,14 @@ class _Reading:
             for place, tool_call in enumerate(tool_calls_in(call.output))
         ]
         self.tool_names: set[str] = set()
-        """Those of the model's tools that a decorated call has stood for in this run."""
+        """The names of the model's tools that a decorated call has stood for in this run."""
         self._taken: set[Node] = set()
         if self.asked:
             self._pair_by_name()
             self._list_dispatchers()
 
     def _pair_by_name(self) -> None:
-        """By the id that the run noted; else by name and arguments; else by name alone."""
+        """Pair calls with tool calls: by the id that the run noted, else by name and arguments, else by name."""
         waiting: dict[str, list[AskedTool]] = defaultdict(list)
         for asked in self.asked:
             waiting[asked.call.name].append(asked)
@@ -187,26 +192,34 @@ class _Reading:
         for with_arguments in (True, False):
             for node in self.nodes:
                 if node not in self._taken and waiting.get(node.name):
-                    candidates = waiting[node.name] = [each for each in waiting[node.name] if each.answerer is None]
+                    candidates = [asked for asked in waiting[node.name] if asked.answerer is None]
+                    waiting[node.name] = candidates
                     given = _arguments(node) if with_arguments else {}
-                    self._pair(node, [each for each in candidates if each.call.agrees_with(given)])
+                    self._pair(node, [asked for asked in candidates if asked.call.agrees_with(given)])
 
     def _pair(self, node: Node, candidates: list[AskedTool]) -> None:
-        """With the earliest tool call of the latest reply that came before it."""
-        earlier = [each for each in candidates if each.answerer is None and _may_answer(node, each)]
+        """Pair a call with the first unanswered candidate of the latest reply that came before the call."""
+        earlier = [asked for asked in candidates if asked.answerer is None and _may_answer(node, asked)]
         if earlier:
             latest = earlier[-1].model_call
-            asked = next(each for each in earlier if each.model_call is latest)
+            asked = next(candidate for candidate in earlier if candidate.model_call is latest)
             if node.record.tool_call_id or self._is_open_at(asked, node):
                 asked.answerer = node
                 self._taken.add(node)
 
     def _list_dispatchers(self) -> None:
+        """Note, for each unanswered tool call, the decorated calls that were handed it."""
         unanswered = [asked for asked in self.asked if asked.answerer is None]
-        for node in self.nodes if unanswered else ():
+        if not unanswered:
+            return
+        for node in self.nodes:
             earlier = [asked for asked in unanswered if _may_answer(node, asked)][-_MAX_OPEN:]
-            given = without_histories(_arguments(node)) if earlier and node not in self._taken else {}
-            for asked in earlier if given else ():
+            if not earlier or node in self._taken:
+                continue
+            given = without_histories(_arguments(node))
+            if not given:
+                continue
+            for asked in earlier:
                 if asked.call.dispatch_in(given) and self._is_open_at(asked, node):
                     asked.dispatchers.append(node)
 
@@ -216,9 +229,11 @@ class _Reading:
         return found is None or node.start_time <= found[0].start_time
 
     def renamed_tool(self, asked: AskedTool) -> Node | None:
-        """A tool that the model knows by another name: it got the same arguments, and the model its very result."""
+        """Return a tool that the model knows by another name: it got these arguments, and the model its result."""
         response = self.response_to(asked)
-        for node in self.nodes if response is not None else ():
+        if response is None:
+            return None
+        for node in self.nodes:
             if node.kind != "tool" or node in self._taken or not _may_answer(node, asked):
                 continue
             given = _arguments(node)
@@ -228,23 +243,25 @@ class _Reading:
                 return node
         return None
 
-    def has_told_outcome(self, asked: AskedTool, node: Node) -> bool:
+    def has_reported_outcome(self, asked: AskedTool, node: Node) -> bool:
         """Whether the model was told this call's outcome as the tool's result, perhaps in part or with more."""
         response = self.response_to(asked)
         if response is None or node.status == "running":
             return False
-        told, outcome = _words(response), _outcome_words(node)
-        if told == outcome:
+        reported = _words(response)
+        outcome = _outcome_words(node)
+        if reported == outcome:
             return node.output is not None
-        is_part = bool(told) and (told <= outcome or outcome <= told)
-        return is_part and bool((told & outcome) - _words(_arguments(node))) and not _is_verdict(node)
+        is_part = bool(reported) and (reported <= outcome or outcome <= reported)
+        return is_part and bool((reported & outcome) - _words(_arguments(node))) and not _is_verdict(node)
 
-    def response_to(self, asked: AskedTool) -> Any:
-        """What a later request gave the model as this tool's result. None if none did."""
+    def response_to(self, asked: AskedTool) -> object:
+        """Return what a later request gave the model as this tool's result. None if no request did."""
         found = self._response(asked)
         return None if found is None else found[1]
 
-    def _response(self, asked: AskedTool) -> tuple[LLMCall, Any] | None:
+    def _response(self, asked: AskedTool) -> tuple[LLMCall, object] | None:
+        """Return the first later request that has this tool call's result, with that result."""
         for call in self._later_model_calls(asked):
             responses = self._responses_in(call)
             if not asked.call.id:  # they are told in the order of asking
@@ -258,19 +275,19 @@ class _Reading:
         return (call for call in self._model_calls if call.start_time > asked.model_call.start_time)
 
     def _responses_in(self, call: LLMCall) -> list[dict[str, Any]]:
-        """The tools' results that a request brings, which are those after its last reply."""
-        if id(call) not in self._told:
+        """Return the tool results that a request brings, which are those after its last reply."""
+        if id(call) not in self._responses:
             messages = call.messages if "messages" in call.snapshots else []
             found: list[dict[str, Any]] = []
             for message in reversed(messages):
                 if isinstance(message, dict) and message.get("role") == "assistant" and found:
                     break
                 found[:0] = filter(None, map(_as_response, parts_of(message)))
-            self._told[id(call)] = found
-        return self._told[id(call)]
+            self._responses[id(call)] = found
+        return self._responses[id(call)]
 
     def is_without_effect(self, asked: AskedTool) -> bool:
-        """Whether it is only structured output, or hands the conversation to another agent."""
+        """Whether a tool call is only structured output, or hands the conversation to another agent."""
         name = asked.call.name
         offered = [tool for tool in asked.model_call.tools if isinstance(tool, dict)]
         is_handoff = any(tool.get("name") == name and _HANDOFF in str(tool.get("description")) for tool in offered)
@@ -291,6 +308,7 @@ class _Reading:
         return following is not None and asked.call.name.lower() in _words(following.messages[-1:])
 
     def _has_gone_on(self, asked: AskedTool) -> bool:
+        """Whether the run carried on after the reply that has this tool call."""
         since = asked.model_call.start_time
         has_later_call = any(node.start_time > since for node in self.nodes) or any(self._later_model_calls(asked))
         return asked.caller.status == "success" or has_later_call
@@ -302,6 +320,7 @@ def is_output_tool(name: str) -> bool:
 
 
 def _may_answer(node: Node, asked: AskedTool) -> bool:
+    """Whether a call started late enough to stand for this tool call."""
     return node.start_time > asked.model_call.start_time
 
 
@@ -311,6 +330,7 @@ def _arguments(node: Node) -> dict[str, Any]:
 
 
 def _as_response(part: dict[str, Any]) -> dict[str, Any] | None:
+    """Return a message's part as a tool result, or None if it is something else."""
     if part.get("type") == "tool_call_response":
         return part
     item = part.get("value")
@@ -320,13 +340,16 @@ def _as_response(part: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _tool_choice(call: LLMCall) -> str:
-    """As JSON, the settings with which a request tells the model what tool to call."""
+    """Return, as JSON, the settings with which a request tells the model what tool to call."""
     names = re.compile(r"tool_?(choice|config)|function_call", re.IGNORECASE)
     return encode([value for name, value in call.settings.items() if names.fullmatch(name)])
 
 
 def _looks_like_dispatcher(asked: AskedTool, node: Node) -> bool:
-    """A function that checks, logs or parses a tool call returns nothing that the call doesn't have itself."""
+    """Whether a call that was handed a tool call seems to have run it.
+
+    A function that checks, logs or parses a tool call returns nothing that the tool call doesn't have itself.
+    """
     given = _arguments(node)
     if asked.call.dispatch_in(given) != "one":
         return False
@@ -336,6 +359,7 @@ def _looks_like_dispatcher(asked: AskedTool, node: Node) -> bool:
 
 
 def _is_verdict(node: Node) -> bool:
+    """Whether a call returned only None or a bool, as a check does."""
     return node.status == "success" and (node.output is None or isinstance(node.output, bool))
 
 
@@ -343,8 +367,8 @@ def _outcome_words(node: Node) -> set[str]:
     return _words(node.output if node.status == "success" else node.error)
 
 
-def _words(value: Any) -> set[str]:
-    """Each framework writes a result in its own way, as JSON or as a `repr`, but keeps its words."""
+def _words(value: object) -> set[str]:
+    """Return the words in a value. Each framework writes a result in its own way, but keeps its words."""
     text = value if isinstance(value, str) else encode(value)
     text = re.sub(r"\\+u([0-9a-fA-F]{4})", lambda match: chr(int(match[1], 16)), _ESCAPE.sub(" ", text))
     return set(_WORD.findall(text.lower())) - {"null", "none"}

@@ -14,7 +14,10 @@ from agentic._tree.node import Node
 
 
 class UnseenTools:
-    """The unseen tool calls of a chain. Such a tool can't be skipped, so each check comes before its reply does."""
+    """Stops a recovery before it could repeat an *unseen* tool call: one that no decorated function stands for.
+
+    Such a tool can't be skipped, so each check comes before the reply that asks for the tool.
+    """
 
     def __init__(self, index: Index, choices: Choices, stopper: Stopper) -> None:
         self._history = index.history
@@ -24,41 +27,42 @@ class UnseenTools:
         self._unclaimed = list(index.history.unseen)
 
     def blocking(self) -> list[Unseen]:
-        """Those that `rerun` doesn't name, and that aren't inside a call whose outcome has been given again."""
+        """Return the unseen tool calls that `rerun` doesn't name, and that aren't inside a skipped call."""
         return [
-            each
-            for each in list(self._unclaimed)
-            if not self._choices.lets_run(each.asked.call.name, each.label)
-            and not self._index.is_inside_skipped_call(each.asked.model_call)
+            unseen
+            for unseen in list(self._unclaimed)
+            if not self._choices.lets_run(unseen.asked.call.name, unseen.label)
+            and not self._index.is_inside_skipped_call(unseen.asked.model_call)
         ]
 
     def claim(self, node: Node) -> Unseen | None:
-        """Take the one that this call stands for, now that its tool is decorated, if the user has named it."""
-        for each in self._unclaimed:
-            is_named = each.label in self._choices.results or each.label in self._choices.rerun
-            if is_named and each.asked.is_answered_by(node):
-                self._unclaimed.remove(each)
-                return each
+        """Take the unseen call that a live one stands for, now that its tool is decorated, if the user has named it."""
+        for unseen in self._unclaimed:
+            is_named = unseen.label in self._choices.results or unseen.label in self._choices.rerun
+            if is_named and unseen.asked.is_answered_by(node):
+                self._unclaimed.remove(unseen)
+                return unseen
         return None
 
     def check_before_running(self, tool: Node | None) -> None:
-        """Stop before the code that ran them runs again: that of this recorded tool, or with None the root's."""
-        wanted = tool and identity(tool)
+        """Stop before this recorded tool runs again, or with None the root, if its code ran unseen tools."""
+        wanted = None if tool is None else identity(tool)
         found = []
-        for each in self.blocking():
-            around = self._tool_around(each)
-            if (around and identity(around)) == wanted and not self._is_inside_answered_runtime(each):
-                found.append(each)
+        for unseen in self.blocking():
+            around = self._tool_around(unseen)
+            around_id = None if around is None else identity(around)
+            if around_id == wanted and not self._is_inside_answered_runtime(unseen):
+                found.append(unseen)
         self._stop_unless_given(found)
 
     def check_before_runtime(self, callers: Sequence[Node]) -> None:
         """Stop before the code of a `Runtime` runs again, if it ran tools in these recorded calls."""
-        self._stop_unless_given([each for each in self.blocking() if each.asked.caller in callers])
+        self._stop_unless_given([unseen for unseen in self.blocking() if unseen.asked.caller in callers])
 
     def check_are_decorated(self) -> None:
-        """A result can be given only to a decorated function. Without one, the next reply would run the tool."""
-        given = [each for each in list(self._unclaimed) if each.label in self._choices.results]
-        self._stop_at([each for each in given if not _is_decorated(each)])
+        """Stop if `results` names an unseen call whose tool is still undecorated, and so would run anyway."""
+        given = [unseen for unseen in list(self._unclaimed) if unseen.label in self._choices.results]
+        self._stop_at([unseen for unseen in given if not _is_decorated(unseen)])
 
     def check_before_reply(self, recorded: LLMCall) -> None:
         """Stop if a tool that this reply led to has lost its decorator since."""
@@ -69,27 +73,29 @@ class UnseenTools:
     def check_offered(self, path: str, names: Sequence[str], why: str) -> None:
         """Stop before a request that an earlier run may have made unrecorded, if its tools would be unseen too."""
         known = {*self._history.tool_use.tool_names, *self._choices.rerun}
-        bare = [
+        undecorated = [
             name for name in names if not (name in known or registry.is_only_decorated(name) or is_output_tool(name))
         ]
-        if bare:
-            raise self._stopper.stop(stops.unrecorded_tools(path, bare, why, self._choices.rerun))
+        if undecorated:
+            raise self._stopper.stop(stops.unrecorded_tools(path, undecorated, why, self._choices.rerun))
 
     def _tool_around(self, unseen: Unseen) -> Node | None:
+        """Return the innermost saved tool in which an unseen call was asked for."""
         caller = unseen.asked.caller
         return next((node for node in (caller, *caller.ancestors()) if node in self._history.tool_use.tools), None)
 
     def _is_inside_answered_runtime(self, unseen: Unseen) -> bool:
+        """Whether an unseen call was asked for inside a `Runtime` call that the record will answer."""
         within = unseen.asked.model_call.within
         outer = (call for call in unseen.asked.caller.llm_calls if call.span_id == within)
         return any(identity(call) in self._history.answers for call in outer)
 
     def _stop_unless_given(self, found: list[Unseen]) -> None:
-        self._stop_at([each for each in found if each.label not in self._choices.results])
+        self._stop_at([unseen for unseen in found if unseen.label not in self._choices.results])
 
     def _stop_at(self, found: list[Unseen]) -> None:
         if found:
-            calls = [(each.label, each.asked) for each in found]
+            calls = [(unseen.label, unseen.asked) for unseen in found]
             raise self._stopper.stop(stops.unseen(calls, self._choices.rerun))
 
 

@@ -13,7 +13,7 @@ from agentic._tree.record import CallRecord
 
 @dataclass(frozen=True)
 class Format:
-    """What the runs of one format have recorded."""
+    """What the files of one format version have recorded, as named abilities."""
 
     has_sdk_calls: bool = True
     """Model calls that were made without a `Runtime`, and what a `Runtime` added to a request."""
@@ -47,14 +47,14 @@ _OLDER = {1: _FORMAT_1, 2: _FORMAT_2}
 
 
 def format_of(record: CallRecord) -> Format:
-    """The format of the file that a record was loaded from. A live record has the current one."""
+    """Return the format of the file that a record was loaded from. A live record has the current one."""
     return _OLDER.get(record.format, CURRENT)
 
 
 def comparable_calls(
     first: list[LLMCall], first_format: Format, second: list[LLMCall], second_format: Format
 ) -> list[list[LLMCall]]:
-    """Two lists of model calls, each without what the other's format didn't record."""
+    """Return two lists of model calls, each without what the other's format didn't record."""
     lists = [first, second]
     if not (first_format.has_sdk_calls and second_format.has_sdk_calls):
         lists = [[own_part(call) for call in calls if call.source == "runtime"] for calls in lists]
@@ -64,7 +64,10 @@ def comparable_calls(
 
 
 def own_part(call: LLMCall, *more: str) -> LLMCall:
-    """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
+    """Return a copy of a model call with only what a `Runtime` was given and gave back, as format 1 has it.
+
+    `more` names other fields to keep.
+    """
     names = ["context", "content", "response_format", "reply", *more]
     if call.turn:
         names.append("messages")
@@ -72,7 +75,7 @@ def own_part(call: LLMCall, *more: str) -> LLMCall:
 
 
 def without_media_details(call: LLMCall) -> LLMCall:
-    """A copy without what formats 1 and 2 didn't record of a request's media."""
+    """Return a copy of a model call without what formats 1 and 2 didn't record of a request's media."""
     older = call.with_snapshots(call.snapshots)
     if "content" in call.snapshots:
         older.content = [_block_without_details(block) for block in call.content]
@@ -82,6 +85,7 @@ def without_media_details(call: LLMCall) -> LLMCall:
 
 
 def _block_without_details(block: dict[str, Any]) -> dict[str, Any]:
+    """Return a `Runtime`'s content block without its file's digest or its extra fields."""
     if block.get("type") == "text":
         return block
     added = "sha256" if "path" in block else "extra"
@@ -89,12 +93,13 @@ def _block_without_details(block: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_new_extras(value: Any) -> Any:
+    """Return messages without the file names and the URL digests of their media."""
     if isinstance(value, list):
-        return [_without_new_extras(each) for each in value]
+        return [_without_new_extras(item) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get("type") not in ("media", "uri") or not isinstance(value.get("extra"), dict):
-        return {name: _without_new_extras(each) for name, each in value.items()}
+        return {name: _without_new_extras(item) for name, item in value.items()}
     part = dict(value)
-    extra = {name: each for name, each in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
+    extra = {name: item for name, item in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
     return {**part, "extra": extra} if extra else part

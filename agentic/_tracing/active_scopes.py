@@ -1,4 +1,4 @@
-"""The `with` blocks of one sort that are open, such as those of `replay()`."""
+"""Tracks the open `with` blocks of one kind, such as those of `replay()`, and which of them the running code is in."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class ActiveScopes(Generic[T]):
-    """Blocks may nest, and overlap on different threads. Each removes its own entry."""
+    """The open `with` blocks of one kind. They may nest, and may overlap on different threads."""
 
     def __init__(self) -> None:
         self._key = context.create_key("agentic.block")
@@ -23,7 +23,7 @@ class ActiveScopes(Generic[T]):
 
     @contextmanager
     def enter(self, block: T, is_private: bool = False) -> Iterator[None]:
-        """A private block is no candidate for code outside it."""
+        """Keep a block open for the length of a `with`. A private block is no candidate for code outside it."""
         concurrency.install()
         if is_private:
             self._private.add(block)
@@ -36,12 +36,14 @@ class ActiveScopes(Generic[T]):
             self._private.discard(block)
 
     def candidates(self) -> list[T]:
-        """The block that the running code is in; or, if it is in none, the innermost ones of the other threads."""
-        if (own := self._own()) is not None:
+        """Return the block that the running code is in; or, if it is in none, the innermost ones of other threads."""
+        own = self._own()
+        if own is not None:
             return [own]
         blocks = self.open.copy()
         return [block for block in blocks if block not in blocks.values() and block not in self._private]
 
     def _own(self) -> T | None:
+        """Return the block that the running code is in, if that is still open."""
         block: Any = current_context().get(self._key)
         return block if block in self.open else None

@@ -18,9 +18,10 @@ def runs_at_once(node: Node, run: Run) -> bool:
 
 
 def function_to_run(node: Node, run: Run, fn: Callable[..., Any], is_async: bool) -> Waiting[Callable[..., Any]]:
-    """The function itself, or what a replay or a recovery has to stand in for it. This may raise their errors.
+    """Return the function itself, or the stand-in that a replay or a recovery has for it.
 
-    A durable tool that is going to run has its start in the journal when this returns.
+    This may raise a `ReplayError` or a `RecoveryError`. A durable tool that is going to run has its start in the
+    journal when this returns.
     """
     stand_in = None
     interceptors = tracer.interceptors_of(run)
