@@ -1,4 +1,4 @@
-"""Acts out one recorded call of a decorated function."""
+"""Skips a call of a decorated function: checks that it can be skipped, and gives its recorded outcome in its place."""
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -7,35 +7,39 @@ from typing import Any, cast
 import msgspec
 from typing_extensions import Self
 
-from agentic._replay import format2_results
-from agentic._replay.errors import NotRestorable, rebuild, was_cancelled
-from agentic._replay.playback import pieces_of
+from agentic._replay import legacy
+from agentic._replay.comparison import Comparer, between
+from agentic._replay.errors import NotRestorable
+from agentic._replay.inputs import shown
 from agentic._replay.restore import Restorer
+from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._secrets import CUT, MARK
+from agentic._store.legacy import format_of
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node
 from agentic._tree.record import Returns
+from agentic._tree.view import view
 from agentic._values import Fidelity, decode, errors
 from agentic._values.forms import State
 from agentic._values.left_out import NotRecorded
 from agentic._wrapping.target import unpartial
 
 _TRACER_FRAME = True
-_FIRST_FORMAT_WITH_STATE = 3
 LOSSES = {
     "cut": "its recorded result or error was cut (see max_value_bytes, max_value_items and max_value_depth)",
     "described": "its result or error is or has an object that was only described",
     "masked": "its recorded result has a secret masked in it",
     "": "it was saved by an earlier version, which didn't mark whether a result is exact",
 }
+"""Why an outcome can't be given again exactly, by its fidelity."""
 
 
 class StandIn:
-    """What a function gave, ready to be given again. Making it raises `NotRestorable` if it can't be."""
+    """A saved call's result or error, ready to be given again. Making one raises `NotRestorable` if it can't be."""
 
     fidelity: Fidelity
-    """Of its result and its error together: "exact" or "masked"."""
+    """How exactly the result and the error are restored: "exact" or "masked"."""
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
         recorded = saved.record
@@ -49,7 +53,7 @@ class StandIn:
         self._result: Any = None  # for a generator, its items
         self._error: BaseException | None = None
         self._is_pause = False
-        if recorded.format < _FIRST_FORMAT_WITH_STATE:
+        if not format_of(recorded).has_state:
             self._restore_without_state(saved, fn)
         elif was_cancelled(saved) and recorded.returns in ("value", "coroutine"):  # its event loop will do that again
             self.fidelity = "exact"
@@ -58,8 +62,11 @@ class StandIn:
             self._restore(saved, fn)
 
     @classmethod
-    def of_result(cls, value: Any, fn: Callable[..., Any]) -> Self:
-        """One that delivers `value` as `fn` would. An exception is raised, and a generator yields the value's items."""
+    def of_result(cls, value: object, fn: Callable[..., Any]) -> Self:
+        """Return a stand-in that delivers `value` as `fn` would.
+
+        An exception is raised, and a generator yields the value's items.
+        """
         stand_in = cls.__new__(cls)
         stand_in.fidelity = "exact"
         stand_in._is_pause = False  # noqa: SLF001
@@ -72,16 +79,17 @@ class StandIn:
         return self._is_pause
 
     def function(self, turn: Waiting[None], is_async: bool) -> Callable[..., Any]:
-        """One that delivers it as the real function would. `turn` waits until the call may end."""
-        way = {
+        """Return a function that delivers the outcome as the real one would. `turn` waits until the call may end."""
+        ways = {
             "value": self._value,
             "coroutine": self._coroutine,
             "generator": self._generator,
             "async_generator": self._async_generator,
-        }["coroutine" if is_async else self._returns]
-        return lambda *args, **kwargs: way(turn)
+        }
+        deliver = ways["coroutine" if is_async else self._returns]
+        return lambda *args, **kwargs: deliver(turn)
 
-    def _give(self, value: Any, returns: Returns) -> None:
+    def _give(self, value: object, returns: Returns) -> None:
         self._returns = returns
         self._error = value if isinstance(value, BaseException) else None
         self._result = value if self._error is None else None
@@ -89,6 +97,7 @@ class StandIn:
             raise TypeError(f"the result of a generator is a list of its items, not {type(value).__name__}")
 
     def _restore(self, saved: Node, fn: Callable[..., Any]) -> None:
+        """Restore the outcome from the record's `state`."""
         recorded = saved.record
         self.fidelity = _usable(recorded.fidelity or "described")
         json = "{}" if recorded.state is None else recorded.state.json()
@@ -123,12 +132,9 @@ class StandIn:
         return cast(BaseException, error)
 
     def _restore_without_state(self, saved: Node, fn: Callable[..., Any]) -> None:
-        """Formats 1 and 2 have only the class and the message of an error."""
-        form = saved.record.form
-        self.fidelity = _usable(_fidelity_without_state(saved, fn))
-        self._result = format2_results.restore(saved.record.output.value(), form, fn)
-        if form is not None and form.type == "pieces" and isinstance(self._result, str):
-            self._result = list(pieces_of(self._result, form.sizes))
+        """Restore the outcome from an older file, which has only the class and the message of an error."""
+        self.fidelity = _usable(legacy.result_fidelity(saved.record, fn))
+        self._result = legacy.restore_result(saved.record, fn)
         if saved.status != "success":
             self._error = rebuild(saved)
 
@@ -161,22 +167,14 @@ class StandIn:
 
 
 def _usable(fidelity: Fidelity) -> Fidelity:
+    """Return a fidelity that is good enough to give an outcome again. Raise `NotRestorable` for any other."""
     if fidelity not in ("exact", "masked"):
         raise NotRestorable(LOSSES[fidelity])
     return fidelity
 
 
-def _fidelity_without_state(saved: Node, fn: Callable[..., Any]) -> Fidelity:
-    """A file that doesn't say is judged by its text, and is taken for JSON if the annotation allows."""
-    if saved.record.fidelity or saved.status != "success":
-        return saved.record.fidelity or "exact"
-    json = saved.record.output.json()
-    if CUT in json or '"<' in json or format2_results.annotated_classes(fn):
-        return "cut" if CUT in json else ""
-    return "masked" if MARK in json else "exact"
-
-
 def _has_message(error: BaseException, recorded: str) -> bool:
+    """Whether a restored exception has the recorded message, up to any cut in that."""
     try:
         return errors.message(error).startswith(recorded.partition(CUT)[0])
     except NotRecorded:
@@ -184,18 +182,90 @@ def _has_message(error: BaseException, recorded: str) -> bool:
 
 
 def _how_it_returns(fn: Callable[..., Any]) -> Returns:
-    """By the function itself, and else by the one that it wraps or by its `__call__`."""
+    """Return how a function delivers its result, judged by itself, by the one it wraps, or by its `__call__`."""
     inner = unpartial(fn)
-    for each in (inner, inspect.unwrap(inner), type(inner).__call__):
-        if inspect.isasyncgenfunction(each):
+    for function in (inner, inspect.unwrap(inner), type(inner).__call__):
+        if inspect.isasyncgenfunction(function):
             return "async_generator"
-        if inspect.isgeneratorfunction(each):
+        if inspect.isgeneratorfunction(function):
             return "generator"
-        if inspect.iscoroutinefunction(each):
+        if inspect.iscoroutinefunction(function):
             return "coroutine"
     return "value"
 
 
 def _after_others(turn: Waiting[None]) -> Waiting[None]:
-    yield 0.0  # as a real call lets the other tasks start
+    """Let the other tasks start, as a real call would, and then wait for the turn."""
+    yield 0.0
     yield from turn
+
+
+# Whether a tool can be skipped
+
+
+def why_unskippable(saved: Node, changed: list[str]) -> str:
+    """Return what a saved tool did to the program that giving its result wouldn't do. Empty if nothing.
+
+    `changed` has the names of the values that the tool changed.
+    """
+    if changed:
+        return (
+            f"it changed {', '.join(shown(changed))}, and its result alone wouldn't "
+            f"(if the program doesn't depend on that change, pass ignore={shown(changed)}; if it does, "
+            "make the change yourself before you give the result)"
+        )
+    outliving = [node.path for node in saved.walk() if _outlives(node, saved)]
+    if outliving:
+        return f"it left {', '.join(outliving[:5])} running, which wouldn't be started again"
+    if saved.record.left_running:
+        return "it left a thread or a task running, which wouldn't be started again"
+    return ""
+
+
+def _outlives(node: Node, tool: Node) -> bool:
+    """Whether a call below a saved tool was still running when the tool ended."""
+    if node is tool or not tool.record.end_order:
+        return False
+    return node.status == "running" or node.record.end_order > tool.record.end_order
+
+
+# The secrets that a skipped tool would have made known
+
+
+def follow_masked_arguments(tool: Node, live: Node, comparer: Comparer) -> None:
+    """Make the live run mask the values that are masked in the arguments of a saved tool, or of its callers.
+
+    An argument may have been known for a secret only because of what the tool did with it. A skipped tool does
+    nothing, so the mask in the saved call is all that tells.
+
+    Nothing is learnt before a tool that had a secret in it: the saved run may show the secret in earlier calls, which
+    would then no longer match.
+    """
+    run = live.live.run
+    if run is None or not any(map(_has_masked_argument, tool.walk())):
+        return
+    for then, now in zip((tool, *tool.ancestors()), (live, *live.ancestors()), strict=False):
+        if _has_masked_argument(then) and not comparer.changed_arguments(then, now):
+            for secret in _unmasked(decode(_arguments(then)), decode(_arguments(now))):
+                run.snapshotter.redactor.learn(secret)
+
+
+def _arguments(node: Node) -> str:
+    return view(node, "file").params.json()
+
+
+def _has_masked_argument(node: Node) -> bool:
+    return MARK in _arguments(node)
+
+
+def _unmasked(then: object, now: object) -> Iterator[str]:
+    """Yield the texts that a live value has where the saved value has a mask."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        yield from _unmasked(list(then), list(now))
+        for key in then.keys() & now.keys():
+            yield from _unmasked(then[key], now[key])
+    elif isinstance(then, list) and isinstance(now, list):
+        for old, new in zip(then, now, strict=False):
+            yield from _unmasked(old, new)
+    elif isinstance(then, str) and isinstance(now, str):
+        yield from between(then.split(MARK), now) or ()

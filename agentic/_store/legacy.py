@@ -4,7 +4,7 @@ An older line decodes into today's `CallRecord` as it is, because each later fie
 up for is what the older version didn't record. Code that depends on that asks `format_of(record)`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agentic._tree.llm_call import LLMCall
@@ -13,10 +13,14 @@ from agentic._tree.record import CallRecord
 
 @dataclass(frozen=True)
 class Format:
-    """What the runs of one format have recorded."""
+    """What the files of one format version have recorded, as named abilities."""
 
     has_sdk_calls: bool = True
     """Model calls that were made without a `Runtime`, and what a `Runtime` added to a request."""
+    has_current_cuts: bool = True
+    """Requests in which values are cut, masked and described by today's rules."""
+    has_request_digests: bool = True
+    """Digests of what is cut or masked in a request. Without them, a request is compared by its text alone."""
     has_media_details: bool = True
     """The digests and the names of the pictures and files in a request."""
     has_input_digests: bool = True
@@ -30,19 +34,27 @@ class Format:
 
 
 CURRENT = Format()
-_BEFORE_3 = dict.fromkeys(("has_media_details", "has_input_digests", "has_state", "has_own_key", "has_boot_id"), False)
-_OLDER = {1: Format(has_sdk_calls=False, **_BEFORE_3), 2: Format(**_BEFORE_3)}
+_FORMAT_2 = Format(
+    has_request_digests=False,
+    has_media_details=False,
+    has_input_digests=False,
+    has_state=False,
+    has_own_key=False,
+    has_boot_id=False,
+)
+_FORMAT_1 = replace(_FORMAT_2, has_sdk_calls=False, has_current_cuts=False)
+_OLDER = {1: _FORMAT_1, 2: _FORMAT_2}
 
 
 def format_of(record: CallRecord) -> Format:
-    """The format of the file that a record was loaded from. A live record has the current one."""
+    """Return the format of the file that a record was loaded from. A live record has the current one."""
     return _OLDER.get(record.format, CURRENT)
 
 
 def comparable_calls(
     first: list[LLMCall], first_format: Format, second: list[LLMCall], second_format: Format
 ) -> list[list[LLMCall]]:
-    """Two lists of model calls, each without what the other's format didn't record."""
+    """Return two lists of model calls, each without what the other's format didn't record."""
     lists = [first, second]
     if not (first_format.has_sdk_calls and second_format.has_sdk_calls):
         lists = [[own_part(call) for call in calls if call.source == "runtime"] for calls in lists]
@@ -52,7 +64,10 @@ def comparable_calls(
 
 
 def own_part(call: LLMCall, *more: str) -> LLMCall:
-    """What a `Runtime` was given and gave back, without what it added. Format 1 has no more than that."""
+    """Return a copy of a model call with only what a `Runtime` was given and gave back, as format 1 has it.
+
+    `more` names other fields to keep.
+    """
     names = ["context", "content", "response_format", "reply", *more]
     if call.turn:
         names.append("messages")
@@ -60,7 +75,7 @@ def own_part(call: LLMCall, *more: str) -> LLMCall:
 
 
 def without_media_details(call: LLMCall) -> LLMCall:
-    """A copy without what formats 1 and 2 didn't record of a request's media."""
+    """Return a copy of a model call without what formats 1 and 2 didn't record of a request's media."""
     older = call.with_snapshots(call.snapshots)
     if "content" in call.snapshots:
         older.content = [_block_without_details(block) for block in call.content]
@@ -70,6 +85,7 @@ def without_media_details(call: LLMCall) -> LLMCall:
 
 
 def _block_without_details(block: dict[str, Any]) -> dict[str, Any]:
+    """Return a `Runtime`'s content block without its file's digest or its extra fields."""
     if block.get("type") == "text":
         return block
     added = "sha256" if "path" in block else "extra"
@@ -77,12 +93,13 @@ def _block_without_details(block: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_new_extras(value: Any) -> Any:
+    """Return messages without the file names and the URL digests of their media."""
     if isinstance(value, list):
-        return [_without_new_extras(each) for each in value]
+        return [_without_new_extras(item) for item in value]
     if not isinstance(value, dict):
         return value
     if value.get("type") not in ("media", "uri") or not isinstance(value.get("extra"), dict):
-        return {name: _without_new_extras(each) for name, each in value.items()}
+        return {name: _without_new_extras(item) for name, item in value.items()}
     part = dict(value)
-    extra = {name: each for name, each in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
+    extra = {name: item for name, item in part.pop("extra").items() if name not in ("file_name", "url_sha256")}
     return {**part, "extra": extra} if extra else part
