@@ -1,11 +1,20 @@
 """Where a long run's snapshots go when they leave memory."""
 
+import io
 import os
 import tempfile
 import threading
-import weakref
 
 from agentic_exporters.support import disk
+
+
+class _SelfClosingFile(io.FileIO):
+    """A file that closes when it is collected, with no `ResourceWarning`.
+
+    The finalizer is a built-in, because Python would drop an exception that a signal handler raised in Python code.
+    """
+
+    __del__ = io.FileIO.close
 
 
 class SpillFile:
@@ -16,8 +25,8 @@ class SpillFile:
 
     def __init__(self, folder: str) -> None:
         disk.prepare_folder(folder)
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close).atexit = False  # runs are still saved at exit
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            self._file = _SelfClosingFile(os.dup(file.fileno()), "r+")
         self._lock = threading.RLock()
         self._size = 0
 

@@ -19,6 +19,8 @@ _TRACER_FRAME = True
 _hooking = Guard("prepare for exit")
 _alive: dict[weakref.ref[Any], None] = {}
 """The stand-ins that own a scope, oldest first."""
+set_class = vars(object)["__class__"].__set__
+"""Assigns an object's class, even if that has a `__class__` property, as every stand-in's does."""
 
 
 def _end_scopes() -> None:
@@ -68,6 +70,11 @@ class _Proxy(ClosesItself):
         """End the scope: as a success for a generator that waits at a `yield`, and otherwise as cancelled."""
         is_running = getattr(self._inner, "gi_running", getattr(self._inner, "ag_running", True))
         self._scope.end(None, GeneratorExit() if is_running else None)
+        drop_finalizer(self)
+
+    def _must_end_scope(self) -> bool:
+        """Whether the finalizer has work to do. The scope is unset if an interruption cut `__init__` short."""
+        return hasattr(self, "_scope") and self._scope.is_open
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -155,9 +162,10 @@ class Generator(_Iterator):
             if not isinstance(error, GeneratorExit):
                 self._scope.exhausted(has_value=isinstance(error, StopIteration) and error.value is not None)
             self._scope.end(None, None if isinstance(error, StopIteration | GeneratorExit) else error)
+            drop_finalizer(self)
 
     def __del__(self) -> None:
-        if self._scope.is_open:
+        if self._must_end_scope():
             try:
                 self.close()
             finally:
@@ -186,11 +194,14 @@ class Coroutine(_Resumable):
     def _stopped(self, error: BaseException) -> None:
         if isinstance(error, StopIteration):
             self._scope.end(error.value)
+            drop_finalizer(self)
         elif self._inner.cr_frame is None:
             self._scope.end(None, error)
+            drop_finalizer(self)
 
     def __del__(self) -> None:
-        self._scope.end(None, GeneratorExit())
+        if self._must_end_scope():
+            self._scope.end(None, GeneratorExit())
 
 
 class _Awaiting:
@@ -214,9 +225,9 @@ class AsyncGenerator(_Proxy):
     __slots__ = ("_finalizer", "_hooked")
 
     def __init__(self, inner: Any, scope: Scope, is_hooked: bool = False) -> None:
-        super().__init__(inner, scope)
         self._finalizer: Any = None
         self._hooked = is_hooked
+        super().__init__(inner, scope)
 
     def __aiter__(self) -> Any:
         return self
@@ -246,9 +257,9 @@ class AsyncGenerator(_Proxy):
         return awaitable
 
     def __del__(self) -> None:
-        scope = self._scope
-        if not scope.is_open:
+        if not self._must_end_scope():
             return
+        scope = self._scope
         if self._finalizer is not None and self._inner.ag_frame is not None:
             # The heir ends the scope by its own death, if the loop is gone.
             self._finalizer(AsyncGenerator(self._inner, scope, is_hooked=True))
@@ -276,9 +287,11 @@ class AsyncIterator(_Proxy):
         except StopAsyncIteration:
             self._scope.exhausted()
             self._scope.end()
+            drop_finalizer(self)
             raise
         except BaseException as error:
             self._scope.end(None, error)
+            drop_finalizer(self)
             raise
         self._scope.yielded(item)
         return item
@@ -294,9 +307,34 @@ class AsyncIterator(_Proxy):
                     await each.aclose()
         finally:
             self._scope.end()
+            drop_finalizer(self)
 
     def __del__(self) -> None:
-        self._scope.end()
+        if self._must_end_scope():
+            self._scope.end()
+
+
+def _ended_class(kind: type[_Proxy]) -> type[_Proxy]:
+    """Return a subclass whose finalizer runs no Python code.
+
+    A subclass can't remove `__del__`, so it gets a built-in that takes no argument and has no effect.
+    """
+    return type(kind.__name__, (kind,), {"__slots__": (), "__del__": tuple})
+
+
+_ENDED_CLASSES: dict[type[_Proxy], type[_Proxy]] = {
+    kind: _ended_class(kind) for kind in (Generator, GeneratorCoroutine, Coroutine, AsyncGenerator, AsyncIterator)
+}
+
+
+def drop_finalizer(proxy: _Proxy) -> None:
+    """Make a proxy whose scope has ended run no Python code when it is collected.
+
+    A signal handler can run in any Python code, and Python drops an exception that is raised in a finalizer.
+    """
+    ended_class = _ENDED_CLASSES.get(type(proxy))
+    if ended_class is not None:
+        set_class(proxy, ended_class)
 
 
 async def _next_item(iterator: Any) -> Any:
@@ -349,5 +387,6 @@ class _AsyncStep(_Iterator):
                 self._scope.exhausted()
             is_over = isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
             self._scope.end(None, None if is_over else error)
+            drop_finalizer(self._owner)
         elif isinstance(error, StopIteration):
             self._scope.yielded(error.value)

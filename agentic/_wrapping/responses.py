@@ -10,7 +10,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable
 from typing import Any
 
 from agentic._tracing.call import Call
-from agentic._wrapping.proxies import AsyncGenerator, AsyncIterator
+from agentic._wrapping.proxies import AsyncGenerator, AsyncIterator, drop_finalizer
 from agentic_exporters.support.guard import Guard
 
 _TRACER_FRAME = True
@@ -41,11 +41,12 @@ def follow_body(result: Any, call: Call) -> bool:
 class _Sending:
     """Stands in for `stream_response`. When a client leaves, Starlette drops the body without closing it.
 
-    It holds the response and the call weakly, so that a response which is never sent is freed at once.
+    It holds the response, its body and the call weakly, so that a response which is never sent is freed at once.
     """
 
     def __init__(self, response: Any, call: Call) -> None:
         self._response = weakref.ref(response)
+        self._body = weakref.ref(response.body_iterator)
         self._call = weakref.ref(call)
         self._earlier: Callable[..., Awaitable[None]] | None = vars(response).get("stream_response")
 
@@ -58,3 +59,6 @@ class _Sending:
             call = self._call()
             if call is not None:
                 call.end(None, GeneratorExit())  # as cancelled, unless the body has ended it already
+            body = self._body()
+            if body is not None:
+                drop_finalizer(body)

@@ -26,7 +26,7 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tracing.waiting import async_wait, wait
 from agentic._wrapping import pickling, reloading
-from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine
+from agentic._wrapping.proxies import AsyncGenerator, Coroutine, Generator, GeneratorCoroutine, set_class
 from agentic._wrapping.responses import follow_body
 from agentic._wrapping.target import Target, unpartial
 from agentic._wrapping.tasks import warn_if_task
@@ -36,7 +36,6 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 _TRACER_FRAME = True
 _NO_RESULT: Any = object()
 _OWN = ("_agentic_fn", "_agentic_target", "_agentic_binds")
-_set_class = vars(object)["__class__"].__set__  # `Function.__class__` hides the usual way
 
 
 def wrap(fn: Callable[..., Any], options: CallOptions) -> Any:
@@ -151,7 +150,7 @@ class Function:
         target.last_run = self.context
         self._agentic_fn, self._agentic_target = fn, target
         self.__dict__.update({"__wrapped__": fn, reloading.OPTIONS: options})
-        _set_class(self, _kind(fn))
+        set_class(self, _kind(fn))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         fn, options = self._agentic_fn, self._agentic_target.spec.options
@@ -167,7 +166,7 @@ class Function:
         fn, options, attributes = state
         Function.__init__(self, fn, Target(fn, options))
         self.__dict__.update(attributes)
-        _set_class(self, _kind(fn))
+        set_class(self, _kind(fn))
 
     def __repr__(self) -> str:
         return repr(self._agentic_fn)

@@ -4,19 +4,24 @@ import ast
 import asyncio
 import ctypes
 import functools
+import gc
 import os
 import random
 import runpy
 import signal
 import sys
 import threading
+import types
+import weakref
 from pathlib import Path
 
 import pytest
 from opentelemetry import context
+from starlette.responses import StreamingResponse
 
 import agentic
 from agentic import Runtime, agentic_function
+from agentic._wrapping import proxies
 from support import run, saved
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGUSR1")
@@ -207,6 +212,166 @@ def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, 
     everywhere = os.environ.get("HYPOTHESIS_PROFILE") == "long"
     for chosen in chance.sample(range(1, count + 1), count if everywhere else min(count, 120)):
         trial(chosen)
+
+
+def python_calls_while_collecting(holder):
+    """The Python functions that run while the only item of a list is freed. A handler could run in any of them."""
+    reference = weakref.ref(holder[0])
+    calls = []
+
+    def note(frame, event, _):
+        if event == "call":
+            calls.append(f"{frame.f_code.co_filename}: {frame.f_code.co_name}")
+
+    gc.collect()
+    sys.setprofile(note)
+    try:
+        holder.clear()
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    assert reference() is None
+    return calls
+
+
+def drive(awaitable):
+    for _ in awaitable.__await__():
+        pass
+
+
+async def read_all(iterable):
+    async for _ in iterable:
+        pass
+
+
+async def async_pieces():
+    yield "a"
+    yield "b"
+
+
+class Pieces:
+    """An async iterable that is no generator."""
+
+    def __aiter__(self):
+        return async_pieces()
+
+
+@types.coroutine
+def pause():
+    yield
+
+
+@agentic_function
+def response_with(body):
+    return StreamingResponse(body())
+
+
+def unsent_body(body):
+    return response_with(body).body_iterator
+
+
+def started(generator):
+    next(generator)
+    return generator
+
+
+def throw_into(proxy):
+    with pytest.raises(LookupError):
+        proxy.throw(LookupError)
+
+
+def throw_into_async(proxy):
+    with pytest.raises(LookupError):
+        drive(proxy.athrow(LookupError))
+
+
+returning_coroutine = agentic_function(lambda: asyncio.sleep(0))
+traced_async_pieces = agentic_function(async_pieces)
+traced_pause = agentic_function(pause)
+ENDINGS = {
+    "generator exhausted": (pieces, list),
+    "generator closed": (lambda: started(pieces()), lambda proxy: proxy.close()),
+    "generator failed": (lambda: started(pieces()), throw_into),
+    "generator coroutine awaited": (traced_pause, drive),
+    "coroutine awaited": (returning_coroutine, drive),
+    "coroutine closed": (returning_coroutine, lambda proxy: proxy.close()),
+    "coroutine failed": (returning_coroutine, throw_into),
+    "async generator exhausted": (traced_async_pieces, lambda proxy: drive(read_all(proxy))),
+    "async generator closed": (traced_async_pieces, lambda proxy: drive(proxy.aclose())),
+    "async generator failed": (traced_async_pieces, throw_into_async),
+    "async iterator exhausted": (lambda: unsent_body(Pieces), lambda proxy: drive(read_all(proxy))),
+    "model stream exhausted": (lambda: runtime.stream("go"), list),
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_no_python_code_runs_when_an_ended_generator_or_coroutine_is_collected(ending):
+    make, end = ENDINGS[ending]
+
+    @agentic_function
+    def main():
+        holder = [make()]
+        assert type(holder[0]).__module__.startswith("agentic.")
+        end(holder[0])
+        return python_calls_while_collecting(holder)
+
+    assert main() == []
+
+
+@pytest.mark.parametrize("body", [async_pieces, Pieces])
+def test_no_python_code_runs_when_the_body_of_a_response_whose_client_left_is_collected(body):
+    async def send(message):
+        if message.get("body"):
+            raise OSError("gone")
+
+    @agentic_function
+    def main():
+        response = response_with(body)
+        with pytest.raises(OSError, match="gone"):
+            drive(response.stream_response(send))
+        holder = [response.body_iterator]
+        del response
+        return python_calls_while_collecting(holder)
+
+    # Python itself resumes the application's unfinished generator, to close it.
+    assert [call for call in main() if not call.endswith(": async_pieces")] == []
+
+
+@pytest.mark.parametrize("max_run_bytes", [1 << 20, 1], ids=["in memory", "spilled"])
+def test_no_python_code_runs_when_a_finished_run_is_collected(max_run_bytes):
+    agentic.configure(max_run_bytes=max_run_bytes)
+
+    @agentic_function
+    def main():
+        list(pieces())
+        runtime.exec("go")
+        for number in range(3):
+            pay([f"row {number}" * 1000])
+
+    main()
+    holder = [main.context]
+    main()  # the function keeps only its last run
+    assert python_calls_while_collecting(holder) == []
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize("make", [pieces, returning_coroutine, traced_async_pieces, lambda: unsent_body(Pieces)])
+def test_an_interruption_while_a_generator_or_coroutine_is_wrapped_prints_no_error(make, monkeypatch):
+    def signal_at_wrapping(frame, event, _):
+        if event == "call" and frame.f_code is proxies.Generator.__init__.__code__:
+            signal.raise_signal(signal.SIGUSR1)
+
+    printed = []
+    monkeypatch.setattr(sys, "unraisablehook", printed.append)
+    signal.signal(signal.SIGUSR1, function(TimeoutError))
+    sys.setprofile(signal_at_wrapping)
+    try:
+        with pytest.raises(TimeoutError):
+            make()
+    finally:
+        sys.setprofile(None)
+    gc.collect()
+    assert printed == []
 
 
 def test_no_timeout_is_swallowed_while_calls_take_a_large_argument():
