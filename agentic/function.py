@@ -1,10 +1,10 @@
-"""The decorator."""
+"""`agentic_function`, the decorator that traces a function's calls."""
 
 from __future__ import annotations
 
-import inspect
 import types
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any, ParamSpec, TypeVar, overload
 
 from typing_extensions import Unpack
@@ -22,7 +22,7 @@ C = TypeVar("C", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
 
 
 class _Decorator(type):
-    """Makes what the decorator returns, and a method bound from that, count as its instances."""
+    """The metaclass that makes `isinstance(f, agentic_function)` true for decorated functions and methods."""
 
     def __instancecheck__(cls, instance: object) -> bool:
         if type(instance) in (types.MethodType, classmethod, staticmethod):
@@ -84,9 +84,15 @@ class agentic_function(metaclass=_Decorator):
         return wrap(fn, self._options)
 
 
-# So that `help()` and `inspect` list the options.
-_P = inspect.Parameter
-agentic_function.__new__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [_P("cls", _P.POSITIONAL_ONLY), _P("fn", _P.POSITIONAL_OR_KEYWORD, default=None)]
-    + [_P(name, _P.KEYWORD_ONLY, default=default) for name, (default, _) in DECLARED.items()]
-)
+def _signature() -> Signature:
+    """Return the decorator's signature with each option spelled out, for `help()` and `inspect`."""
+    parameters = [
+        Parameter("cls", Parameter.POSITIONAL_ONLY),
+        Parameter("fn", Parameter.POSITIONAL_OR_KEYWORD, default=None),
+    ]
+    for name, (default, _) in DECLARED.items():
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
+    return Signature(parameters)
+
+
+agentic_function.__new__.__signature__ = _signature()  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""The finished calls under one parent, as a summary lists them: a call's earlier siblings, or its children."""
+"""Lists the finished calls under one parent for a summary: a call's earlier siblings, or its children."""
 
 import sys
 from bisect import bisect_left
@@ -30,60 +30,73 @@ _NOT_CACHED = _CachedEntry("", None, 0)
 
 
 class Style:
-    """What all the entries of one summary have in common."""
+    """The settings that all the entries of one summary share: its query, audience, run and length limit."""
 
     __slots__ = ("audience", "limit", "query", "run")
 
     def __init__(self, query: Query, audience: Audience, run: LiveRun | None, limit: int) -> None:
-        self.query, self.audience, self.run, self.limit = query, audience, run, limit
+        self.query = query
+        self.audience = audience
+        self.run = run
+        self.limit = limit  # the most characters of one value
 
-    def bars(self, node: Node) -> bool:
-        """Whether the node is neither shown nor expanded."""
+    def hides(self, node: Node) -> bool:
+        """Whether the node and its subtree are left out, because the node is silent or excluded."""
+        level = self.query.level or node.record.render
+        if level == "silent":
+            return True
         exclude = self.query.exclude
-        return (self.query.level or node.record.render) == "silent" or (
-            exclude is not None and exclude.match(node.path)
-        )
+        return exclude is not None and exclude.match(node.path)
 
     def includes(self, node: Node) -> bool:
+        """Whether the node passes the query's `include` filter."""
         return self.query.include is None or self.query.include.match(node.path)
 
     def entry(self, node: Node, label: str, indent: int, is_brief: bool = False) -> str:
+        """Return the text of one node at the query's level, or else at the node's own."""
         write = entries.brief_entry if is_brief else entries.entry
         return write(node, label, indent, self.query.level or node.record.render, self.limit, self.audience)
 
 
 class CallList:
-    """One list of one summary. It is used under the run's lock.
+    """The siblings or the children in one summary. It is used under the run's lock.
 
     A block is the text of one of its calls, with whatever shows of that call's subtree.
     """
 
     def __init__(self, style: Style, label: str, indent: int, window: int) -> None:
-        """`label` is the parent's, and `window` is the query's `siblings` or `children`."""
-        self._style, self._label, self._indent, self._window = style, label, indent, window
+        """Make an empty list. `label` is the parent's, and `window` is the query's `siblings` or `children`."""
+        self._style = style
+        self._label = label
+        self._indent = indent
+        self._window = window
         self._redactor = None if style.run is None else style.run.snapshotter.redactor
         self._version = 0 if self._redactor is None else self._redactor.version
-        self._key = self._brief_key = sys.intern(f"{style.query.level} {indent} {style.limit}")
+        self._key = sys.intern(f"{style.query.level} {indent} {style.limit}")  # interned, to be compared with `is`
+        self._brief_key = self._key
         if style.query.results != -1:
             self._brief_key = sys.intern(f"{self._key} brief")
         self._cache = {} if style.run is None else style.run.tables.get(_ENTRIES)
         self._pool: list[Node] = []
-        self._end = 0  # the calls are the first so many of the pool
+        self._end = 0  # the listed calls are `_pool[:_end]`
         self._is_all_visible = False
-        self._forgotten = 0  # how many visible calls came before the pool, and have left memory
+        self._evicted = 0  # how many visible calls came before the pool, and have left memory
 
     def take(self, calls: list[Node]) -> None:
         """List these calls, in place of a parent's own."""
-        self._pool, self._end = calls, len(calls)
+        self._pool = calls
+        self._end = len(calls)
 
     def take_children(self, parent: Node, before: Node | None = None) -> None:
-        """List the parent's children; or only those that began before one of them."""
-        query, pool = self._style.query, parent.children
-        if self._style.run is not None and (index := parent.live.children) is not None:
+        """List the parent's children, or only the children that began before the child `before`."""
+        query = self._style.query
+        pool = parent.children
+        index = None if self._style.run is None else parent.live.children
+        if index is not None:
             pool = index.finished if index.not_silent is None or query.level else index.not_silent
             if not query.filtered:
                 self._is_all_visible = True
-                self._forgotten = index.forgotten - (0 if query.level else index.forgotten_silent)
+                self._evicted = index.forgotten - (0 if query.level else index.forgotten_silent)
         self._pool = pool
         if before is None:
             self._end = len(pool)
@@ -93,89 +106,102 @@ class CallList:
             self._end = bisect_left(pool, before.number, key=_number)
 
     def blocks(self) -> list[str]:
-        """All that the query allows, from the oldest."""
+        """Return all the blocks that the query allows, oldest first."""
         if self._window != -1 or not self._is_all_visible or self._style.audience != "prompt":
             return list(self.newest_first())[::-1]
         calls = self._pool[: self._end]
         if self._version:
             cached = [self._cache.get(call.number, _NOT_CACHED) for call in calls]
             self._drop_outdated([entry for entry in cached if entry.version != self._version])
-        if (results := self._style.query.results) == -1:
-            return self._kept_entries(calls, is_brief=False)
-        older = max(len(calls) - self.in_strides(results), 0)
-        return self._kept_entries(calls[:older], is_brief=True) + self._kept_entries(calls[older:], is_brief=False)
+        results = self._style.query.results
+        if results == -1:
+            return self._cached_entries(calls, is_brief=False)
+        older = max(len(calls) - self.round_to_stride(results), 0)
+        return self._cached_entries(calls[:older], is_brief=True) + self._cached_entries(calls[older:], is_brief=False)
 
     def newest_first(self) -> Iterator[str]:
-        """The same blocks, each made only when it is asked for."""
+        """Yield the blocks that the query allows, newest first. Each is rendered only when it is asked for."""
         results = self._style.query.results
-        with_results = self._end if results == -1 else self.in_strides(results)
-        for age, node in enumerate(islice(self._visible(), self._most())):
+        with_results = self._end if results == -1 else self.round_to_stride(results)
+        for age, node in enumerate(islice(self._visible(), self._max_blocks())):
             yield self._block(node, is_brief=age >= with_results)
 
     def count(self) -> int:
-        """How many blocks there are."""
-        return self._count_visible(self._most())
+        """Return the number of blocks that the query allows."""
+        return self._count_visible(self._max_blocks())
 
-    def in_strides(self, allowed: int) -> int:
-        """How many of the latest calls to keep of those allowed, so that whole strides go, but not the last call."""
+    def round_to_stride(self, allowed: int) -> int:
+        """Return how many of the latest calls to keep: at most `allowed`, and at least one unless that is 0.
+
+        Calls are dropped `stride` at a time, so that the start of the prompt changes seldom.
+        """
         stride = self._style.query.stride
         if stride == 1 or allowed == 0:
             return allowed
-        dropped = max(self._forgotten + self._count_visible(self._end) - allowed, 0)
+        dropped = max(self._evicted + self._count_visible(self._end) - allowed, 0)
         return max(allowed - (-dropped % stride), 1)
 
-    def _most(self) -> int:
-        return self._end if self._window == -1 else min(self.in_strides(self._window), self._end)
+    def _max_blocks(self) -> int:
+        return self._end if self._window == -1 else min(self.round_to_stride(self._window), self._end)
 
     def _count_visible(self, at_most: int) -> int:
         return at_most if self._is_all_visible else sum(1 for _ in islice(self._visible(), at_most))
 
     def _visible(self) -> Iterator[Node]:
-        """The calls of which something shows, newest first."""
+        """Return the calls that show in the summary, themselves or through a descendant, newest first."""
         calls = map(self._pool.__getitem__, range(self._end - 1, -1, -1))
         return calls if self._is_all_visible else filter(self._shows, calls)
 
     def _shows(self, node: Node) -> bool:
-        if node.record.status == "running" or self._style.bars(node):
+        if node.record.status == "running" or self._style.hides(node):
             return False
-        return self._style.includes(node) or any(self._below(node, self._indent, whole=False))
+        return self._style.includes(node) or any(self._shown_descendants(node, self._indent, whole=False))
 
     def _block(self, node: Node, is_brief: bool) -> str:
         style = self._style
         if not style.query.filtered:
-            return self._own(node, is_brief)
-        shown, branch = style.includes(node), style.query.branch
-        whole = shown and branch is not None and (branch.match(node.name) or branch.match(node.path))
-        below = [style.entry(*each, is_brief) for each in self._below(node, self._indent + shown, whole)]
-        return "\n".join([self._own(node, is_brief), *below] if shown else below)
+            return self._own_entry(node, is_brief)
+        is_shown = style.includes(node)
+        branch = style.query.branch
+        whole = is_shown and branch is not None and (branch.match(node.name) or branch.match(node.path))
+        indent_below = self._indent + 1 if is_shown else self._indent
+        texts = [
+            style.entry(descendant, label, indent, is_brief)
+            for descendant, label, indent in self._shown_descendants(node, indent_below, whole)
+        ]
+        if is_shown:
+            texts.insert(0, self._own_entry(node, is_brief))
+        return "\n".join(texts)
 
-    def _below(self, top: Node, indent: int, whole: bool) -> Iterator[tuple[Node, str, int]]:
-        """What shows of a call's subtree, each node with its label and indent."""
+    def _shown_descendants(self, top: Node, indent: int, whole: bool) -> Iterator[tuple[Node, str, int]]:
+        """Yield each descendant that shows, with its label and indent. With `whole`, `include` doesn't filter them."""
         include = self._style.query.include
         stack = [(top, self._label, indent)]
         while stack:
             node, label, indent = stack.pop()
             label = entries.label_below(label, node)
             if node is not top:
-                if self._style.bars(node):
+                if self._style.hides(node):
                     continue
                 if whole or (include is not None and include.match(node.path)):
                     yield node, label, indent
                     indent += 1
-            if not is_sealed(node) and (whole or (include is not None and include.reach_below(node.path))):
+            if is_compressed(node):
+                continue
+            if whole or (include is not None and include.reach_below(node.path)):
                 stack += ((child, label, indent) for child in reversed(node.children))
 
-    def _kept_entries(self, calls: list[Node], is_brief: bool) -> list[str]:
-        """The entries of live calls, after the outdated ones have been dropped from the cache."""
+    def _cached_entries(self, calls: list[Node], is_brief: bool) -> list[str]:
+        """Return the entries of live calls, from the cache where possible. Drop outdated entries first."""
         key = self._brief_key if is_brief else self._key
         cached = map(self._cache.get, map(_number, calls), repeat(_NOT_CACHED))
         return [
-            entry.text if entry.key is key else self._own(call, is_brief)
+            entry.text if entry.key is key else self._own_entry(call, is_brief)
             for call, entry in zip(calls, cached, strict=True)
         ]
 
-    def _own(self, node: Node, is_brief: bool) -> str:
-        """A call's own entry. That of a live call is cached for the next summary."""
+    def _own_entry(self, node: Node, is_brief: bool) -> str:
+        """Return a call's entry without its subtree. A live call's entry is cached for the next summary."""
         style = self._style
         key = self._brief_key if is_brief else self._key
         run = node.live.run
@@ -204,6 +230,6 @@ class CallList:
             entry.version = self._version
 
 
-def is_sealed(node: Node) -> bool:
+def is_compressed(node: Node) -> bool:
     """Whether `compress` hides all that is below the node."""
     return node.record.compress and node.record.status != "running"

@@ -1,4 +1,4 @@
-"""How one node reads in a model's context."""
+"""Renders one node as an entry of a summary, the text that tells a model about the run so far."""
 
 import re
 
@@ -11,12 +11,13 @@ from agentic._values import cut_text, encode, one_line
 HEADER = "Execution Context (most recent call last):"
 CURRENT = "  <-- Current Call"
 LEFT_OUT = " left out to fit the budget)"
-STEP = "    "
+INDENT = "    "
 _ENTRY = re.compile(r"(?<=\n)(?= *(?:- |\(\d+ \w+ call))")
 _ENTRY_WITH_ITS_BREAK = re.compile(r"(?=\n *(?:- |\(\d+ \w+ call))")
 
 
 def entry(node: Node, label: str, indent: int, level: str, limit: int, audience: Audience) -> str:
+    """Return a call's entry: as `level` asks, its arguments, docstring, result or error, status and model reply."""
     shown = view(node, audience)
     if level == "result":
         lines = [f"- {label}"]
@@ -36,7 +37,7 @@ def entry(node: Node, label: str, indent: int, level: str, limit: int, audience:
 
 
 def brief_entry(node: Node, label: str, indent: int, level: str, limit: int, audience: Audience) -> str:
-    """The entry of a call whose result is no longer shown: only the call, its error and its status."""
+    """Return the entry of a call whose result is no longer shown: only the call, its error and its status."""
     shown = view(node, audience)
     lines = [f"- {label}" if level == "result" else f"- {label}({_arguments(shown, limit)})"]
     if shown.error:
@@ -47,21 +48,29 @@ def brief_entry(node: Node, label: str, indent: int, level: str, limit: int, aud
 
 
 def current_entry(node: Node, label: str, indent: int, limit: int, audience: Audience) -> str:
+    """Return the entry of the call that the summary is made for."""
     shown = view(node, audience)
     return _indent([f"- {label}({_arguments(shown, limit)}){CURRENT}", *_docstring(shown.prompt)], indent)
 
 
 def left_out(siblings: int, ancestors: int, indent: int) -> str:
-    counts = ((siblings, "earlier call"), (ancestors, "outer call"))
-    parts = [f"{count} {what}{'' if count == 1 else 's'}" for count, what in counts if count]
-    return f"{STEP * indent}({' and '.join(parts)}{LEFT_OUT}"
+    """Return the line that says how many calls were left out to fit the token budget."""
+    parts = []
+    for count, noun in ((siblings, "earlier call"), (ancestors, "outer call")):
+        if count:
+            parts.append(f"1 {noun}" if count == 1 else f"{count} {noun}s")
+    return f"{INDENT * indent}({' and '.join(parts)}{LEFT_OUT}"
 
 
 def split_stable(context: str) -> tuple[list[str], str]:
-    """The entries of a summary that the next one will repeat, and the rest. An application may pass any text."""
+    """Split a summary into the entries that the next summary will repeat, and the rest, for prompt caching.
+
+    A text that is no summary comes back whole as the rest.
+    """
     pieces = _ENTRY.split(context) if context.startswith(HEADER) else [context]
-    ends = [n for n, piece in enumerate(pieces) if _first_line(piece).endswith((CURRENT, LEFT_OUT))]
-    current = next((n for n in ends if _first_line(pieces[n]).endswith(CURRENT)), None)
+    # The entries that change from one summary to the next.
+    ends = [index for index, piece in enumerate(pieces) if _first_line(piece).endswith((CURRENT, LEFT_OUT))]
+    current = next((index for index in ends if _first_line(pieces[index]).endswith(CURRENT)), None)
     if current is None or not any(_is_below(pieces[current], piece) for piece in pieces[current + 1 :]):
         stable = ends[0] if ends else 0
         return pieces[:stable], "".join(pieces[stable:])
@@ -76,18 +85,21 @@ def _first_line(piece: str) -> str:
 
 
 def shared_length(first: str, second: str) -> int:
-    """How many characters at the start of two texts are the same."""
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((at for at, (one, other) in pairs if one != other), min(len(first), len(second)))
+    """Return the length of the common prefix of two texts."""
+    for index, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return index
+    return min(len(first), len(second))
 
 
 def _is_below(current: str, piece: str) -> bool:
-    """Whether the piece's label goes on from the current call's, as an item of a list in its docstring doesn't."""
-    label = piece[: shared_length(STEP + current, piece)]
-    return (STEP + current).startswith(f"{label}(") and piece.startswith(f"{label}.")
+    """Whether a piece is the entry of a child of the current call, and not a list item in that call's docstring."""
+    label = piece[: shared_length(INDENT + current, piece)]
+    return (INDENT + current).startswith(f"{label}(") and piece.startswith(f"{label}.")
 
 
 def label_below(label: str, node: Node) -> str:
+    """Return a node's dotted label, given its parent's."""
     return f"{label}.{plain(node.name)}" if label else plain(node.name)
 
 
@@ -108,7 +120,8 @@ def _docstring(doc: str) -> list[str]:
 
 
 def _indent(lines: list[str], indent: int) -> str:
-    inner = STEP * (indent + 1)
-    indented = [line and inner + line for line in lines]
-    indented[0] = STEP * indent + lines[0]
+    """Join an entry's lines, with the first at this indent and the others one level deeper."""
+    inner = INDENT * (indent + 1)
+    indented = [inner + line if line else "" for line in lines]
+    indented[0] = INDENT * indent + lines[0]
     return "\n".join(indented)

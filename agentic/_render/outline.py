@@ -1,10 +1,9 @@
-"""A tree as text for people: `tree()`, `traceback()` and the `.md` file."""
+"""Renders a tree as text for people: `tree()`, `traceback()` and the `.md` file."""
 
 import heapq
 import re
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import Any
 
 from agentic._secrets import MARK
 from agentic._tree.llm_call import LLMCall
@@ -21,13 +20,14 @@ _BACKTICKS = re.compile("`{3,}")
 
 
 def plain(text: str, limit: int = _ERROR_CHARS) -> str:
-    """Text on one line, with nothing in it that a terminal would act on."""
+    """Return a text as one line of about `limit` characters, with nothing in it that a terminal would act on."""
     if len(text) <= limit and text.isprintable():
         return text
     return _unquote(encode(text.encode(errors="backslashreplace").decode()), limit)
 
 
 def _unquote(json: str, limit: int) -> str:
+    """Return JSON as one line, without the quotes if it is a non-empty string."""
     line = one_line(json, limit)
     if line[0] != '"' or line == '""':
         return line
@@ -41,6 +41,7 @@ def milliseconds(node: Node) -> str:
 
 
 def arguments(json: str | None, limit: int, redacted: bool = True) -> str:
+    """Return a JSON object as `name=value, …`, or "…" for None. `redacted=False` leaves out masked arguments."""
     if json is None:
         return "…"
     pairs = decode(json).items()
@@ -50,7 +51,7 @@ def arguments(json: str | None, limit: int, redacted: bool = True) -> str:
 
 
 def outline(root: Node) -> Iterator[tuple[Node, int]]:
-    """The nodes in order, each with its depth below `root`."""
+    """Yield the nodes of a tree depth first, each with its depth below `root`."""
     stack = [(iter((root,)), 0)]
     while stack:
         nodes, depth = stack[-1]
@@ -64,18 +65,19 @@ def outline(root: Node) -> Iterator[tuple[Node, int]]:
 
 
 def with_model_calls(root: Node) -> Iterator[tuple[Node | LLMCall, int]]:
-    """As `outline`, with each node's model calls among its children, in order of starting."""
+    """Yield the nodes as `outline` does, with each node's model calls among its children in order of starting."""
     stack: list[tuple[Node | LLMCall, int]] = [(root, 0)]
     while stack:
-        yield (each := stack.pop())
-        if isinstance(node := each[0], Node) and (node.children or node.llm_calls):
-            calls = sorted(node.llm_calls, key=_start)
-            below: Iterable[Any] = heapq.merge(node.children, calls, key=_start)
-            stack += [(inner, each[1] + 1) for inner in below][::-1]
+        item, depth = stack.pop()
+        yield item, depth
+        if isinstance(item, Node) and (item.children or item.llm_calls):
+            calls = sorted(item.llm_calls, key=_start)
+            below: Iterable[Node | LLMCall] = heapq.merge(item.children, calls, key=_start)
+            stack += reversed([(inner, depth + 1) for inner in below])
 
 
 def outcome(node: Node, audience: Audience = "person") -> str:
-    """Its error or its result, in short; or nothing."""
+    """Return a call's error or result as one short line, or "" if it has neither."""
     shown = view(node, audience)
     if shown.error:
         return plain(view_error(node, audience))
@@ -84,32 +86,35 @@ def outcome(node: Node, audience: Audience = "person") -> str:
 
 
 def _start_of(node: Node, snapshot: Snapshot) -> str:
-    """Enough of a snapshot for one line. A small file's references may expand to gigabytes."""
+    """Return enough of a snapshot's JSON for one line. A small file's references may expand to gigabytes."""
     return snapshot.preview() if node.live.run is None else snapshot.json()
 
 
 def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> Iterator[str]:
+    """Yield the lines of `tree()`: one for each call, and more for its marks and for calls that are missing."""
     for node, depth in outline(root):
         record = node.record
-        line = f"{'  ' * (indent + depth)}{plain(record.name)} {SIGNS[record.status]}"
+        margin = "  " * (indent + depth)
+        line = f"{margin}{plain(record.name)} {SIGNS[record.status]}"
         if record.status != "running":
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
-        yield f"{line} (reused)" if node.record.reused else line
-        if node.record.marks is not None:
-            yield from ("  " * (indent + depth + 1) + each for each in mark_lines(node, audience))
-        if (index := node.live.children) is not None and index.names is not None:
-            gone = len(index.names) - len(node.children)
-            where = (
-                "the .jsonl lacks some" if node.live.run and node.live.run.has_lost_calls() else "the .jsonl has them"
-            )
-            yield f"{'  ' * (indent + depth + 1)}({gone} earlier calls have left memory; {where})"
-        elif (origin := node.record.run) is not None and origin.lost:
-            yield f"{'  ' * (indent + depth + 1)}{lost_calls(origin.lost)}"
+        yield f"{line} (reused)" if record.reused else line
+        if record.marks is not None:
+            for mark_line in mark_lines(node, audience):
+                yield f"{margin}  {mark_line}"
+        index = node.live.children
+        if index is not None and index.names is not None:
+            evicted = len(index.names) - len(node.children)
+            run = node.live.run
+            where = "the .jsonl lacks some" if run and run.has_lost_calls() else "the .jsonl has them"
+            yield f"{margin}  ({evicted} earlier calls have left memory; {where})"
+        elif record.run is not None and record.run.lost:
+            yield f"{margin}  {lost_calls(record.run.lost)}"
 
 
 def mark_lines(node: Node, audience: Audience = "person", max_logs: int = MAX_LOGS) -> Iterator[str]:
-    """Its annotations, its scores and its latest log lines, in short."""
+    """Yield short lines for a call's annotations, its scores and its latest log lines."""
     marks = view_marks(node, audience)
     if marks.annotations:
         yield f"· {arguments(encode(marks.annotations), _VALUE_CHARS)}"
@@ -117,7 +122,8 @@ def mark_lines(node: Node, audience: Audience = "person", max_logs: int = MAX_LO
         comment = f": {plain(score.comment)}" if score.comment else ""
         yield f"· score {rating(score.name, score.value)}{comment}"
     logs = marks.logs[-max_logs:]
-    if earlier := marks.dropped_logs + len(marks.logs) - len(logs):
+    earlier = marks.dropped_logs + len(marks.logs) - len(logs)
+    if earlier:
         yield f"· ({earlier} earlier log lines)"
     for line in logs:
         first, *rest = line.message.rstrip().split("\n")
@@ -126,7 +132,13 @@ def mark_lines(node: Node, audience: Audience = "person", max_logs: int = MAX_LO
 
 
 def rating(name: str, value: float | bool | str) -> str:
-    shown = value if isinstance(value, str) else encode(value) if isinstance(value, bool) else f"{value:g}"
+    """Return a score as `name=value`."""
+    if isinstance(value, str):
+        shown = value
+    elif isinstance(value, bool):
+        shown = encode(value)
+    else:
+        shown = f"{value:g}"
     return f"{plain(name)}={plain(shown)}"
 
 
@@ -135,6 +147,7 @@ def lost_calls(count: int) -> str:
 
 
 def call_line(node: Node, label: str) -> str:
+    """Return a call's line in `traceback()`: its arguments, status and duration."""
     shown = view(node, "person")
     args = _start_of(node, shown.params) if shown.captured else None
     line = f"{plain(label)}({arguments(args, _VALUE_CHARS, redacted=False)}) → {node.status}"
@@ -142,7 +155,7 @@ def call_line(node: Node, label: str) -> str:
 
 
 def is_origin(node: Node) -> bool:
-    """Whether an error arose or changed here, and didn't just pass through."""
+    """Whether the node's error arose or changed in this call, and didn't just pass through from a child."""
     error = view(node, "person").error
     return bool(error) and not any(
         child.error and child.error_type == node.error_type and view(child, "person").error == error
@@ -151,6 +164,7 @@ def is_origin(node: Node) -> bool:
 
 
 def traceback_lines(root: Node) -> Iterator[str]:
+    """Yield the lines of `traceback()`."""
     yield "Agentic Traceback:"
     for node, depth in outline(root):
         margin = "  " * (depth + 1)
@@ -160,9 +174,11 @@ def traceback_lines(root: Node) -> Iterator[str]:
 
 
 def markdown(root: Node) -> Iterator[bytes]:
+    """Yield the content of a run's `.md` file in chunks: the tree in a code fence."""
     lines = list(tree_lines(root, audience="file"))
-    runs = [len(run) for line in lines if "```" in line for run in _BACKTICKS.findall(line)]
-    fence = "`" * (max(runs, default=2) + 1)
+    # The fence must be longer than any run of backticks inside it.
+    lengths = [len(backticks) for line in lines if "```" in line for backticks in _BACKTICKS.findall(line)]
+    fence = "`" * (max(lengths, default=2) + 1)
     yield f"{fence}text\n".encode()
     for start in range(0, len(lines), 1000):
         yield "\n".join(lines[start : start + 1000]).encode() + b"\n"
@@ -170,12 +186,17 @@ def markdown(root: Node) -> Iterator[bytes]:
 
 
 def culprit(top: Node) -> Node | None:
-    """Where the root's error arose; or, if the root didn't fail, the last error that something recovered from."""
+    """Return the call in which the root's error arose. If the root didn't fail, return the last that raised one."""
     if top.status != "error":
-        return next((node for node in reversed(list(top.walk())) if node.status == "error" and is_origin(node)), None)
+        for node in reversed(list(top.walk())):
+            if node.status == "error" and is_origin(node):
+                return node
+        return None
     node = top
-    while same := [
-        child for child in node.children if (child.error, child.error_type) == (node.error, node.error_type)
-    ]:
-        node = same[-1]
-    return node
+    while True:
+        same_error = [
+            child for child in node.children if (child.error, child.error_type) == (node.error, node.error_type)
+        ]
+        if not same_error:
+            return node
+        node = same_error[-1]

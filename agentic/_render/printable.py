@@ -1,4 +1,4 @@
-"""Text that `print` can write to a stream of any encoding, such as a cp1252 pipe on Windows."""
+"""Makes text safe to `print` to a stream of any encoding, such as a cp1252 pipe on Windows."""
 
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -6,7 +6,7 @@ _PLAIN = str.maketrans({"✓": "ok", "✗": "FAILED", "⊘": "cancelled", "→":
 
 
 class _Printable(str):
-    """Equal to the text. Only `str()` of it, which `print` takes, keeps to the encoding."""
+    """A string whose `str()`, which `print` calls, replaces the characters that `encoding` lacks."""
 
     encoding = "ascii"
 
@@ -15,7 +15,7 @@ class _Printable(str):
 
 
 def printable(text: str, encoding: object) -> str:
-    """The text itself, if the encoding has all its characters or isn't known."""
+    """Return a string that equals the text and can be printed in this encoding. An unknown encoding is ignored."""
     try:
         text.encode(str(encoding))
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""A request to a model as lines of text, and the difference between two such texts."""
+"""Renders a request to a model as lines of text, and shows the difference between two requests."""
 
 import difflib
 import json
@@ -17,7 +17,7 @@ _SET_ON_REPLIES = ("name", "prefix", "partial")
 
 
 def request_lines(call: LLMCall) -> list[str]:
-    """The ids of tool calls are left out, as a model makes new ones each time."""
+    """Return a request as lines to compare. Durations and tool calls' ids are left out, as they differ in each run."""
     parts = [f"model: {call.model}"]
     if "messages" in call.snapshots:
         parts += _conversation_texts(call.messages)
@@ -32,6 +32,7 @@ def request_lines(call: LLMCall) -> list[str]:
 
 
 def _conversation_texts(messages: list[Any]) -> Iterator[str]:
+    """Yield the text of each message, with notes on its `extra` fields and on tool results that are out of order."""
     unanswered: list[tuple[object, int]] = []  # the id and the number of each call in the latest reply that has any
     for message in messages:
         yield message_text(message, with_ids=False)
@@ -48,7 +49,7 @@ def _conversation_texts(messages: list[Any]) -> Iterator[str]:
 
 
 def _out_of_order(id: object, unanswered: list[tuple[object, int]]) -> Iterator[str]:
-    """Take a result's call off the list. With no ids shown, a result must say which it is, unless it is the first."""
+    """Remove a result's tool call from `unanswered`. Unless it was the first there, yield a line that names it."""
     for place, (call_id, number) in enumerate(unanswered):
         if call_id == id:
             del unanswered[place]
@@ -58,7 +59,7 @@ def _out_of_order(id: object, unanswered: list[tuple[object, int]]) -> Iterator[
 
 
 def _extra_lines(holders: list[dict[str, Any]], is_reply: bool) -> Iterator[str]:
-    """The `extra` fields of a message and its parts, less those that a provider makes anew for each reply."""
+    """Yield a line for each `extra` field of a message and its parts, except fields that are new in each reply."""
     for holder in holders:
         extra = holder.get("extra")
         if not isinstance(extra, dict):
@@ -70,10 +71,17 @@ def _extra_lines(holders: list[dict[str, Any]], is_reply: bool) -> Iterator[str]
 
 
 def unified(old: list[str], new: list[str], names: tuple[str, str]) -> list[str]:
-    diff = [] if old == new else list(difflib.unified_diff(old, new, *names, lineterm="", n=2))
-    shown, counts = [], Counter[str]()
-    for line in diff:  # each side has its share, or a long removal would hide what replaced it
-        counts[line[0]] += 1
-        if counts[line[0]] <= _MAX_LINES + 1:
-            shown.append(line if counts[line[0]] <= _MAX_LINES else f"{line[0]}…")
+    """Return the lines of a unified diff of two texts, cut to a limited number of each kind."""
+    if old == new:
+        return []
+    shown = []
+    counts: Counter[str] = Counter()
+    # Each sign has its own limit, or a long removal would hide what replaced it.
+    for line in difflib.unified_diff(old, new, *names, lineterm="", n=2):
+        sign = line[0]
+        counts[sign] += 1
+        if counts[sign] <= _MAX_LINES:
+            shown.append(line)
+        elif counts[sign] == _MAX_LINES + 1:
+            shown.append(f"{sign}…")
     return shown

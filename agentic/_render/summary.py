@@ -1,11 +1,11 @@
-"""Picks the nodes that a model is told about, and fits them into a budget."""
+"""Makes a summary: picks the calls that a model is told about, and fits their text into a token budget."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from agentic._render import entries
-from agentic._render.call_list import CallList, Style, is_sealed
+from agentic._render.call_list import CallList, Style, is_compressed
 from agentic._settings import configuration
 from agentic._tree.node import Node
 from agentic._tree.query import Query
@@ -15,36 +15,43 @@ from agentic_exporters.support.guard import Guard
 _counting = Guard("count tokens with token_counter")
 
 Earlier = tuple[list[Node], list[Node]]
-"""The siblings and the children that had finished at some time."""
+"""A node's finished siblings and finished children at an earlier moment."""
 
 
 def summarize(node: Node, query: Query, audience: Audience = "prompt", earlier: Earlier | None = None) -> str:
-    """The text for a model; or, for the audience "file", as it is recorded. `earlier` stands in for the tree's."""
-    with node.live.run.lock if node.live.run is not None else nullcontext():
+    """Return the summary of the run for this node: the text for a model, or for the audience "file" its record.
+
+    If `earlier` is given, its siblings and children are listed in place of those in the tree.
+    """
+    run = node.live.run
+    lock = nullcontext() if run is None else run.lock
+    with lock:
         return _Summary(node, query, audience, earlier).text()
 
 
 class _Summary:
-    """The making of one summary. It runs under the run's lock."""
+    """Builds the text of one summary. It is used under the run's lock."""
 
     def __init__(self, node: Node, query: Query, audience: Audience, earlier: Earlier | None) -> None:
         self.settings = (node.live.run or configuration).settings
-        self.node, self.style = node, Style(query, audience, node.live.run, self.settings.max_prompt_chars)
-        style = self.style
+        self.node = node
+        style = Style(query, audience, node.live.run, self.settings.max_prompt_chars)
+        self.style = style
 
-        self.ancestors: list[tuple[Node, str]] = []
-        label, sealed = "", False
+        self.ancestors: list[tuple[Node, str]] = []  # the ancestors that are shown, each with its label
+        label = ""
+        is_inside_compressed = False
         for distance, ancestor in reversed(list(enumerate(node.ancestors()))):
             label = entries.label_below(label, ancestor)
-            near = query.depth == -1 or distance < query.depth
-            if near and not sealed and not style.bars(ancestor) and style.includes(ancestor):
+            is_near = query.depth == -1 or distance < query.depth
+            if is_near and not is_inside_compressed and not style.hides(ancestor) and style.includes(ancestor):
                 self.ancestors.append((ancestor, label))
-            sealed = sealed or is_sealed(ancestor)
+            is_inside_compressed = is_inside_compressed or is_compressed(ancestor)
         self.label = entries.label_below(label, node)
 
         self.siblings: CallList | None = None
         self.children: CallList | None = None
-        if sealed or query.level == "silent":
+        if is_inside_compressed or query.level == "silent":
             return
         indent = len(self.ancestors)
         if query.siblings and node.parent is not None:
@@ -53,7 +60,7 @@ class _Summary:
                 self.siblings.take_children(node.parent, before=node)
             else:
                 self.siblings.take(earlier[0])
-        if query.children and not is_sealed(node):
+        if query.children and not is_compressed(node):
             self.children = CallList(style, self.label, indent + 1, query.children)
             if earlier is None:
                 self.children.take_children(node)
@@ -61,11 +68,12 @@ class _Summary:
                 self.children.take(earlier[1])
 
     def text(self) -> str:
-        if (budget := self.style.query.max_tokens) is not None:
-            return self._within(budget)
-        return self._join(
-            self.siblings.blocks() if self.siblings else (), self.children.blocks() if self.children else ()
-        )
+        budget = self.style.query.max_tokens
+        if budget is not None:
+            return self._text_within(budget)
+        siblings = self.siblings.blocks() if self.siblings else ()
+        children = self.children.blocks() if self.children else ()
+        return self._join(siblings, children)
 
     def _join(
         self,
@@ -75,8 +83,11 @@ class _Summary:
         children_dropped: int = 0,
         outer_dropped: int = 0,
     ) -> str:
-        style, shown = self.style, self.ancestors[outer_dropped:]
-        lines = [entries.HEADER, *[style.entry(node, label, at) for at, (node, label) in enumerate(shown)]]
+        """Return the summary that has these blocks, with lines that count the dropped calls."""
+        style = self.style
+        shown = self.ancestors[outer_dropped:]
+        lines = [entries.HEADER]
+        lines += [style.entry(node, label, indent) for indent, (node, label) in enumerate(shown)]
         lines += siblings
         if outer_dropped or siblings_dropped:
             lines.append(entries.left_out(siblings_dropped, outer_dropped, len(shown)))
@@ -86,13 +97,13 @@ class _Summary:
             lines.append(entries.left_out(children_dropped, 0, len(shown) + 1))
         return "\n".join(lines)
 
-    def _within(self, budget: int) -> str:
-        """The text without the oldest siblings; or, if that isn't enough, children; or else ancestors."""
-        count = _counter(self.settings.token_counter)
-        # Counts needn't add up exactly, so a sum picks the candidates, and the whole text has the last word.
-        room = (budget - count(self._join((), ()))) * 1.1 + 16
-        children = _Candidates(self.children, room, count)
-        siblings = _Candidates(self.siblings, children.room_left, count)
+    def _text_within(self, budget: int) -> str:
+        """Return the summary cut to a token budget. The oldest siblings go first, then children, then ancestors."""
+        count = _token_counter(self.settings.token_counter)
+        # Blocks' token counts needn't add up to the text's. So their sum, with some slack, only picks the candidates.
+        available_tokens = (budget - count(self._join((), ()))) * 1.1 + 16
+        children = _Candidates(self.children, available_tokens, count)
+        siblings = _Candidates(self.siblings, children.remaining_tokens, count)
 
         def keeping(sibling_count: int, child_count: int, outer_dropped: int = 0) -> str:
             return self._join(
@@ -106,27 +117,36 @@ class _Summary:
         def fits(text: str) -> bool:
             return count(text) <= budget
 
-        if children.has_all() and (text := siblings.fit(lambda size: keeping(size, children.total), fits)):
-            return text
-        if children.total and (text := children.fit(lambda size: keeping(0, size), fits)):
-            return text
+        if children.has_all():
+            text = siblings.fit(lambda size: keeping(size, children.total), fits)
+            if text:
+                return text
+        if children.total:
+            text = children.fit(lambda size: keeping(0, size), fits)
+            if text:
+                return text
         outer = range(1, len(self.ancestors))
         enough = bisect_left(outer, True, key=lambda dropped: fits(keeping(0, 0, dropped)))
         return keeping(0, 0, min(enough + 1, len(self.ancestors)))
 
 
 class _Candidates:
-    """The latest blocks of a list, up to the first for which there is no room."""
+    """The latest blocks of a `CallList` that may fit into `tokens`, up to and including the first that doesn't."""
 
-    def __init__(self, calls: CallList | None, room: float, count: Callable[[str], float]) -> None:
-        self._calls, self._blocks = calls, []
-        for block in calls.newest_first() if calls else ():
+    def __init__(self, calls: CallList | None, tokens: float, count: Callable[[str], float]) -> None:
+        self._calls = calls
+        self._blocks: list[str] = []  # newest first
+        self.remaining_tokens = tokens
+        self.total = 0
+        """The number of blocks in the whole list."""
+        if calls is None:
+            return
+        for block in calls.newest_first():
             self._blocks.append(block)
-            room -= count(block)
-            if room < 0:
+            self.remaining_tokens -= count(block)
+            if self.remaining_tokens < 0:
                 break
-        self.room_left = room
-        self.total = calls.count() if calls and room < 0 else len(self._blocks)
+        self.total = calls.count() if self.remaining_tokens < 0 else len(self._blocks)
 
     def has_all(self) -> bool:
         return len(self._blocks) == self.total
@@ -135,16 +155,24 @@ class _Candidates:
         return self._blocks[:size][::-1]
 
     def fit(self, keeping: Callable[[int], str], fits: Callable[[str], bool]) -> str | None:
-        """The text that keeps as many as fit, in whole strides. None if it is too long even with none of them."""
+        """Return the text that keeps as many blocks as fit, in whole strides, or None if no number of them fits.
+
+        `keeping(n)` renders the summary with the latest n blocks.
+        """
         size = len(self._blocks)
-        if not fits(text := keeping(size)):
+        text = keeping(size)
+        if not fits(text):
             size = bisect_left(range(size), True, key=lambda fewer: not fits(keeping(fewer))) - 1
         if size < 0:
             return None
-        return keeping(self._calls.in_strides(size)) if self._calls and size < self.total else text
+        if self._calls is not None and size < self.total:
+            return keeping(self._calls.round_to_stride(size))
+        return text
 
 
-def _counter(custom: Callable[[str], int] | None) -> Callable[[str], float]:
+def _token_counter(custom: Callable[[str], int] | None) -> Callable[[str], float]:
+    """Return a function that counts tokens with the application's counter. If none works, it estimates them."""
+
     def count(text: str) -> float:
         if custom is not None:
             with _counting:

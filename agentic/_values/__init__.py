@@ -1,4 +1,4 @@
-"""The one door for the application's values: they come out as bounded, redacted JSON text."""
+"""Turns the application's values into bounded, masked JSON text. No other package reads those values."""
 
 from .bounds import cut_text, escape_unsafe, fit, items_mark, one_line, shorten
 from .folding import MIN_PART

@@ -1,4 +1,4 @@
-"""Remembers facts about classes. `functools.cache` would run the `__hash__` and `__eq__` of their metaclasses."""
+"""A cache for functions of a class. `functools.cache` would run the `__hash__` and `__eq__` of its metaclass."""
 
 import functools
 from collections.abc import Callable
@@ -20,7 +20,8 @@ def cached_by_class(function: Callable[Concatenate[type, P], T]) -> Callable[Con
         if entry is None:
             if len(known) >= _MAX_CLASSES:
                 known.clear()
-            entry = known[key] = (kind, function(kind, *args, **kwargs))
+            entry = (kind, function(kind, *args, **kwargs))
+            known[key] = entry
         return entry[1]
 
     return cached

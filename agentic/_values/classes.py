@@ -1,4 +1,4 @@
-"""Which classes have objects that can be made again from their attributes, with none of their code run.
+"""Decides which classes' objects can be rebuilt from their attributes without running any of the class's code.
 
 Recording and restoring ask the same questions here, so a file can't have an object built that no run would record.
 """
@@ -10,7 +10,7 @@ import struct
 import types
 import zlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from agentic._secrets.names import table
 from agentic._values.class_cache import cached_by_class
@@ -26,7 +26,7 @@ FACTORIES: dict[str, Any] = {
     factory.__name__: factory
     for factory in (list, dict, set, tuple, int, float, str, bool, collections.Counter, collections.deque)
 }
-"""What a `defaultdict` may call. Any other callable would be code that a file chooses."""
+"""The factories that a restored `defaultdict` may have. Any other callable would be code that a file chooses."""
 PYDANTIC_SLOTS = ("__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
 
 _BASES = (object, types.SimpleNamespace, datetime.tzinfo, *CONTAINERS, *IMMUTABLES)
@@ -43,36 +43,43 @@ _MAX_KEY_DEPTH = 32
 
 @dataclass(frozen=True, slots=True)
 class ClassPlan:
-    """Where the objects of one class keep their state."""
+    """Describes where the objects of one class keep their state, so that they can be recorded and rebuilt."""
 
     name: str
+    """The class's name, as `module:qualified.name`."""
     layout: str
+    """A checksum of the fields and slots that the class declares."""
     base: Any
-    """The built-in class whose `__new__` makes them."""
+    """The built-in class whose `__new__` makes the objects."""
     slots: dict[str, Any]
     """The descriptor of each slot, by name."""
     fields: tuple[str, ...]
-    """Those that it declares as a dataclass, a model, an attrs class or a named tuple."""
+    """The fields that the class declares as a dataclass, a pydantic model, an attrs class or a named tuple."""
     is_model: bool
+    """Whether the class is a pydantic model."""
 
 
 def full_name(kind: type) -> str:
+    """Return a class's name as `module:qualified.name`."""
     return f"{kind.__module__}:{type.__dict__['__qualname__'].__get__(kind)}"
 
 
 def class_member(kind: type, name: str) -> Any:
-    """What a class or its bases define under this name, with no descriptor run. None if they don't."""
+    """Return what a class or its bases define under this name, or None. No descriptor runs."""
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
 def is_exception_group(kind: type) -> bool:
-    """Whether it is a built-in one. The backport for Python 3.10 is an ordinary class."""
+    """Whether the class is a built-in exception group. The backport for Python 3.10 counts as an ordinary class."""
     return any(full_name(base) == "builtins:BaseExceptionGroup" for base in kind.__mro__)
 
 
 @cached_by_class
 def plan_of(kind: type) -> ClassPlan | None:
-    """None if its objects have state that can't be read, stand for something outside, or act when they are freed."""
+    """Return the `ClassPlan` of a class, or None if its objects can't be rebuilt.
+
+    They can't if they have unreadable state, stand for an outside resource, or have a finalizer.
+    """
     if kind is object or issubclass(kind, enum.Enum) or class_member(kind, "__del__") is not None:
         return None
     base = compiled_base(kind)
@@ -81,12 +88,14 @@ def plan_of(kind: type) -> ClassPlan | None:
         return None
     is_model = is_pydantic_model(kind)
     fields = tuple(class_member(kind, "__pydantic_fields__") or ()) if is_model else declared_fields(kind)
-    if is_framework_context(kind) or (not (is_error or fields) and _is_handle(kind)):
+    if is_framework_context(kind):
+        return None
+    if not is_error and not fields and _is_handle(kind):
         return None
     slots = _slots(kind, base)
     if slots is None or _has_hidden_state(kind, base) or not _can_be_made(kind, base):
         return None
-    # Those of libraries' bases differ between versions, as do those of built-in exceptions.
+    # The layout leaves out the slots of libraries' base classes and built-in exceptions, which differ between versions.
     own_slots = [name for name, slot in slots.items() if not is_library(slot.__objclass__.__module__, "")]
     declared = " ".join([*fields, *sorted(own_slots)])
     layout = f"{zlib.crc32(declared.encode(errors='replace')):08x}" if declared else ""
@@ -94,17 +103,17 @@ def plan_of(kind: type) -> ClassPlan | None:
 
 
 def compiled_base(kind: type) -> Any:
-    """The nearest base with a `__new__` that isn't written in Python."""
+    """Return the class's nearest base whose `__new__` isn't written in Python."""
     base: Any = kind
     while type(vars(base).get("__new__")) is not types.BuiltinFunctionType:
-        if base is collections.OrderedDict or base is collections.defaultdict:  # they use that of `dict`
+        if base is collections.OrderedDict or base is collections.defaultdict:  # they inherit `dict.__new__`
             break
         base = base.__base__
     return base
 
 
 def _is_handle(kind: type) -> bool:
-    """Whether its objects are ways to reach something, as a library's clients, files and locks are."""
+    """Whether the class's objects stand for an outside resource, as a library's clients, files and locks do."""
     if class_member(kind, "__fspath__") is not None:
         return False
     for base in kind.__mro__:
@@ -116,7 +125,7 @@ def _is_handle(kind: type) -> bool:
 
 
 def _slots(kind: type, base: type) -> dict[str, Any] | None:
-    """None if two of them have one name."""
+    """Return the descriptors of a class's slots by name, or None if two slots have the same name."""
     slots: dict[str, Any] = {}
     for owner in kind.__mro__:
         is_builtin_error = owner.__module__ == "builtins" and issubclass(owner, BaseException)
@@ -131,10 +140,10 @@ def _slots(kind: type, base: type) -> dict[str, Any] | None:
 
 
 def _has_hidden_state(kind: type, base: type) -> bool:
-    """Whether its objects are larger than their base, their slots and their `__dict__` account for."""
+    """Whether the class's objects are larger than their base, their slots and their `__dict__` account for."""
     if issubclass(kind, BaseException):
-        builtin = [each for each in kind.__mro__ if each.__module__ == "builtins"]
-        base = max(builtin, key=lambda each: each.__basicsize__)
+        builtin_bases = [owner for owner in kind.__mro__ if owner.__module__ == "builtins"]
+        base = max(builtin_bases, key=lambda owner: owner.__basicsize__)
     pointers = 0
     for owner in kind.__mro__:
         if "__slots__" in vars(owner):
@@ -145,6 +154,7 @@ def _has_hidden_state(kind: type, base: type) -> bool:
 
 
 def _can_be_made(kind: type, base: Any) -> bool:
+    """Whether the built-in base's `__new__` can make an empty object of the class."""
     if is_exception_group(base):
         return True
     try:
@@ -156,7 +166,7 @@ def _can_be_made(kind: type, base: Any) -> bool:
 
 
 def instance_dict(value: Any) -> dict[Any, Any]:
-    """An object's own `__dict__`, past any property of that name. It is a new, empty one if the object has none."""
+    """Return an object's real `__dict__`, bypassing any property of that name, or a new dict if it has none."""
     for base in type(value).__mro__:
         member = vars(base).get("__dict__")
         if type(member) in (types.GetSetDescriptorType, types.MemberDescriptorType):
@@ -166,7 +176,7 @@ def instance_dict(value: Any) -> dict[Any, Any]:
 
 
 def slot_values(value: Any, plan: ClassPlan) -> dict[str, Any]:
-    """The slots that have been set."""
+    """Return the values of an object's slots by name, leaving out unset slots."""
     found = {}
     for name, slot in plan.slots.items():
         try:
@@ -180,7 +190,7 @@ def slot_values(value: Any, plan: ClassPlan) -> dict[str, Any]:
 
 
 def is_plain_key(value: Any, depth: int = 0) -> bool:
-    """Whether it can be put in a set or be a dict's key without running code that its class's author wrote."""
+    """Whether the value can be hashed and compared without running code that its class's author wrote."""
     kind = type(value)
     if kind is str or kind is int:
         return True
@@ -197,13 +207,13 @@ def is_plain_key(value: Any, depth: int = 0) -> bool:
         if plan is None:
             return False
         parts += (*instance_dict(value).values(), *slot_values(value, plan).values())
-    return hashing != "own" and all(is_plain_key(part, depth + 1) for part in parts)
+    return hashing != "custom" and all(is_plain_key(part, depth + 1) for part in parts)
 
 
 @cached_by_class
-def _hashing(kind: type) -> str:
-    """Who wrote its `__hash__` and `__eq__`: "python", "generated" as for a dataclass, or its "own" author."""
-    found = "python"
+def _hashing(kind: type) -> Literal["standard", "generated", "custom"]:
+    """Return who wrote a class's `__hash__` and `__eq__`: Python, a tool such as `dataclass`, or the class's author."""
+    found: Literal["standard", "generated"] = "standard"
     for name in ("__hash__", "__eq__"):
         method = class_member(kind, name)
         if type(method) is not types.FunctionType:
@@ -211,12 +221,12 @@ def _hashing(kind: type) -> str:
         if declared_fields(kind) and method.__code__.co_filename.startswith(("<string>", "<attrs generated")):
             found = "generated"
         elif top_package(method.__module__) not in _PLAIN_HASHES:
-            return "own"
+            return "custom"
     return found
 
 
 def has_identity_only(value: Any) -> bool:
-    """Whether nothing but its identity tells it from others of its class, as with a `MISSING` marker."""
+    """Whether the value is a sentinel, such as `MISSING`: an object with no state that is compared by identity."""
     plan = plan_of(type(value))
     if plan is None or plan.base is not object or class_member(type(value), "__eq__") is not object.__eq__:
         return False
@@ -224,7 +234,7 @@ def has_identity_only(value: Any) -> bool:
 
 
 def is_connection(kind: type) -> bool:
-    """Whether its name says that it is a client or a request, and it declares no fields as a record of one would."""
+    """Whether the class is named like a client, a connection or a request, and declares no fields."""
     plan = plan_of(kind)
     is_record = plan is not None and bool(plan.fields)
     endings = ("Client", "Connection", "Session", "Pool", "Request")

@@ -1,6 +1,6 @@
-"""The types that are taken apart and put together by code of ours, as their state isn't in plain attributes.
+"""Codecs that record and rebuild types whose state isn't in plain attributes, such as bytes, dates and paths.
 
-Each is known by its exact class. A file picks among these functions, and can name no other.
+A codec applies to one exact class. A saved file can only pick among these codecs, and can name no other function.
 """
 
 import contextlib
@@ -23,24 +23,27 @@ from agentic._values.readers import type_name
 from agentic_exporters.support.interruptions import suppress
 
 Parts = tuple[Any, str]
-"""A simpler value that says all, and a detail that holds none of the application's text."""
+"""A value in simpler types, and a detail for decoding it. The detail isn't masked, so it holds no user's text."""
 
 
 @dataclass(frozen=True, slots=True)
 class Codec:
-    """`split` returns None for a value that `join` wouldn't give back as it is."""
+    """The two functions that take a value of one type apart, and put it together again.
+
+    `split` returns None for a value that `join` wouldn't give back unchanged.
+    """
 
     split: Callable[[Any], Parts | None]
     join: Callable[[Any, str], Any]
 
 
 def codec_name(kind: type) -> str:
-    """The key in `CODECS` that this class would have."""
+    """Return the key that this class would have in `CODECS`."""
     return f"{top_package(kind.__module__)}.{type_name(kind)}"
 
 
 def imported(module: str) -> Any:
-    """A library that the program has imported. A file never causes its import."""
+    """Return a module that the program has already imported. Reading a file never imports one."""
     if module not in sys.modules:
         raise LookupError(f"{module} has not been imported")
     return sys.modules[module]
@@ -56,31 +59,33 @@ _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 def _split_bytes(value: bytes | bytearray) -> Parts:
-    for encoding in _WIDE_ENCODINGS if b"\0" in value else ():
-        with suppress(UnicodeDecodeError):
-            text = value.decode(encoding)
-            if "\0" not in text and 4 * len(text.encode("ascii", "ignore")) > len(text):
-                return text, encoding
+    """Return bytes as text, and the encoding: a wide one, "" for UTF-8, or "binary" for escaped bytes."""
+    if b"\0" in value:
+        for encoding in _WIDE_ENCODINGS:
+            with suppress(UnicodeDecodeError):
+                text = value.decode(encoding)
+                if "\0" not in text and 4 * len(text.encode("ascii", "ignore")) > len(text):
+                    return text, encoding
     with suppress(UnicodeDecodeError):
         return value.decode(), ""
     data = value.decode(errors="surrogateescape").encode(errors="surrogatepass")
     data = _PRIVATE_USE.sub(lambda own: own[0].decode("ascii", "surrogateescape").encode(errors="surrogatepass"), data)
-    for pythons, ours in _ESCAPE_STARTS:
-        data = data.replace(pythons, ours)
+    for python_start, our_start in _ESCAPE_STARTS:
+        data = data.replace(python_start, our_start)
     return data.decode(), "binary"
 
 
 def _join_bytes(text: str, detail: str) -> bytes:
     if detail == "binary":
         data = text.encode(errors="surrogatepass")
-        for pythons, ours in _ESCAPE_STARTS:
-            data = data.replace(ours, pythons)
+        for python_start, our_start in _ESCAPE_STARTS:
+            data = data.replace(our_start, python_start)
         return data.decode(errors="surrogatepass").encode(errors="surrogateescape")
     return text.encode(detail if detail in _WIDE_ENCODINGS else "utf-8")
 
 
 def _split_float(value: float) -> Parts:
-    """One that JSON has no number for."""
+    """Split an infinity or a NaN, for which JSON has no number."""
     if not math.isnan(value):
         return "Infinity" if value > 0 else "-Infinity", ""
     bits = struct.pack(">d", value)
@@ -91,8 +96,8 @@ def _join_float(text: str, bits: str) -> float:
     return float(struct.unpack(">d", bytes.fromhex(bits))[0] if bits else text)
 
 
-def _split_moment(value: datetime.datetime | datetime.time) -> Parts | None:
-    """A datetime or a time. The detail has its fold, and then its zone unless the offset says all."""
+def _split_datetime_or_time(value: datetime.datetime | datetime.time) -> Parts | None:
+    """Split a datetime or a time. The detail has its `fold`, and then its zone's name unless the offset is enough."""
     zone: Any = value.tzinfo
     zone_type = codec_name(type(zone))
     fold = "fold" if value.fold else ""
@@ -105,7 +110,7 @@ def _split_moment(value: datetime.datetime | datetime.time) -> Parts | None:
     return [value.replace(tzinfo=None).isoformat(), zone], fold
 
 
-def _join_moment(kind: Any, parts: Any, detail: str) -> Any:
+def _join_datetime_or_time(kind: Any, parts: Any, detail: str) -> Any:
     fold, _, zone_name = detail.partition(" ")
     if type(parts) is list:
         return kind.fromisoformat(parts[0]).replace(tzinfo=parts[1], fold=int(bool(fold)))
@@ -123,7 +128,7 @@ def _join_moment(kind: Any, parts: Any, detail: str) -> Any:
 
 
 def _split_zone(zone: Any) -> Parts | None:
-    """Not one that was read from a file of its own."""
+    """Split a `ZoneInfo` into its key. Return None for a zone that was read from a custom file."""
     return (zone.key, "") if repr(zone) == f"zoneinfo.ZoneInfo(key={zone.key!r})" else None
 
 
@@ -135,7 +140,10 @@ def _join_zone(key: str, detail: str) -> datetime.tzinfo:
 
 def _split_row(row: Any) -> Parts:
     pairs = list(zip(row.keys(), row, strict=True))
-    return (by_name if len(by_name := dict(pairs)) == len(pairs) else pairs), ""
+    by_name = dict(pairs)
+    if len(by_name) < len(pairs):  # two columns have the same name
+        return pairs, ""
+    return by_name, ""
 
 
 def _join_row(columns: Any, detail: str) -> Any:
@@ -148,7 +156,7 @@ def _join_row(columns: Any, detail: str) -> Any:
 
 @functools.lru_cache(32)
 def _cursor_with(names: tuple[str, ...]) -> Any:
-    """A row takes the names of its columns from a cursor. This one is of an empty database that is closed at once."""
+    """Return a cursor with these column names, which a `sqlite3.Row` needs. Its empty database is closed at once."""
     import sqlite3
 
     quoted = (name.replace('"', '""') for name in names)
@@ -171,14 +179,17 @@ def _join_validation_error(parts: dict[str, Any], detail: str) -> Any:
 
 
 def _as_text(read: Callable[[str], Any]) -> Codec:
+    """Return a codec that keeps `str(value)`, and rebuilds the value with `read`."""
     return Codec(lambda value: (str(value), ""), lambda text, _: read(text))
 
 
 def _as_list(make: Callable[..., Any], *names: str) -> Codec:
+    """Return a codec that keeps the named attributes, and rebuilds the value by passing them to `make`."""
     return Codec(lambda value: ([getattr(value, name) for name in names], ""), lambda parts, _: make(*parts))
 
 
 def _of_library(module: str, name: str) -> Codec:
+    """Return a text codec for a class of a library that the program may not have imported."""
     return _as_text(lambda text: getattr(imported(module), name)(text))
 
 
@@ -194,8 +205,8 @@ CODECS: dict[str, Codec] = {
     "builtins.complex": _as_list(complex, "real", "imag"),
     "builtins.range": _as_list(range, "start", "stop", "step"),
     "datetime.date": _as_text(datetime.date.fromisoformat),
-    "datetime.datetime": Codec(_split_moment, functools.partial(_join_moment, datetime.datetime)),
-    "datetime.time": Codec(_split_moment, functools.partial(_join_moment, datetime.time)),
+    "datetime.datetime": Codec(_split_datetime_or_time, functools.partial(_join_datetime_or_time, datetime.datetime)),
+    "datetime.time": Codec(_split_datetime_or_time, functools.partial(_join_datetime_or_time, datetime.time)),
     "datetime.timedelta": _as_list(datetime.timedelta, "days", "seconds", "microseconds"),
     "datetime.timezone": Codec(lambda zone: (zone.__getinitargs__(), ""), lambda parts, _: datetime.timezone(*parts)),
     "zoneinfo.ZoneInfo": Codec(_split_zone, _join_zone),

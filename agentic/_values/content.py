@@ -1,7 +1,7 @@
-"""The whole content of a value as plain data, so that it can be hashed and compared with another run's.
+"""Reads the whole content of a value as plain data, so that it can be hashed and compared with another run's.
 
-Unlike a snapshot it is never masked or cut, and it reads the attributes of any object. It is never stored.
-Clients, connections and frameworks' contexts stand for themselves by their type alone.
+Unlike a snapshot, the content is never masked, cut or stored, and it has the attributes of any object.
+Clients, connections and frameworks' contexts are represented by their type alone.
 """
 
 import collections
@@ -75,7 +75,9 @@ _BOOKKEEPING = table(
     """__dict__ __weakref__ __orig_class__ __pydantic_fields_set__ __pydantic_private__ __pydantic_extra__
     _sa_instance_state _request_id"""
 )
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+# Bits of a class's `__flags__`.
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
 
 
 class Unreadable(Exception):
@@ -88,18 +90,18 @@ class ContentReader:
     def __init__(self, readers: Readers, application: str, max_items: int = MAX_ITEMS) -> None:
         self._readers = readers
         self._application = application
-        self._items_left = max_items
-        self._bytes_left = MAX_BYTES
+        self._remaining_items = max_items
+        self._remaining_bytes = MAX_BYTES
         self._ancestors: list[int] = []
         self.is_bound_data = False
-        """Only plain data counts. An object that hides its content, or a library's machinery, counts by its type."""
+        """Set while reading `self` or a closure, where an unreadable or large library object counts by its type."""
         self.expects_json = False
-        """The values are known to be plain JSON of a bounded size, and so need no reading."""
+        """Set if the values are known to be plain JSON of a bounded size, which `read` returns as it is."""
         self.saw_secret = False
-        """A value's class has marked it as secret. The user of this reader resets it."""
+        """Set by `read` on meeting a value whose class marks it as secret. The caller resets it."""
 
     def members(self, value: Any, is_owner: bool = False) -> dict[str, Any] | None:
-        """The parts of a value, if each can be compared under a name of its own.
+        """Return a value's members by name, or None if the value can only be compared as a whole.
 
         They are an object's attributes, a dict's entries, or the variables that a function has captured. The owner
         of a method has its attributes read even if it is a client.
@@ -117,14 +119,14 @@ class ContentReader:
         return _attributes(value)
 
     def read(self, value: Any) -> Any:
-        """The value as lists, dicts and scalars. No method of the value's own class runs."""
+        """Return the value as lists, dicts and scalars. No method of the value's own class runs."""
         kind = type(value)
         if self.expects_json or value is None or kind is bool or kind is float:
             return value
         if kind is str or kind is bytes:
-            if len(value) > self._bytes_left:
+            if len(value) > self._remaining_bytes:
                 raise Unreadable
-            self._bytes_left -= len(value)
+            self._remaining_bytes -= len(value)
             return _without_spacing(value) if kind is str and self.is_bound_data else value
         if kind is int:
             return value if -(1 << 63) < value < 1 << 63 else _tagged("int", hex(value))
@@ -144,7 +146,8 @@ class ContentReader:
         if kind is dict:
             return _tagged("RunnableConfig", None) if _is_runnable_config(value) else self._read_pairs(value.items())
         name = class_name(kind)
-        if encoder := self._readers.encoder_of(kind):
+        encoder = self._readers.encoder_of(kind)
+        if encoder:
             return _tagged(name, self.read(encoder(value)))
         if issubclass(kind, enum.Enum):
             return _tagged(name, self.read(stored_attribute(value, "_value_")))
@@ -166,19 +169,19 @@ class ContentReader:
         return _tagged(name, self._read_state(kind, value))
 
     def _read_if_small(self, kind: type, value: Any) -> Any:
-        """A library's object may be data, as a parsed command line is. A large one is machinery, such as a graph."""
-        allowed = min(self._items_left, _MAX_LIBRARY_ITEMS)
-        reserve = self._items_left - allowed
-        self._items_left = allowed
+        """Read a library's object if it is small, as a parsed command line is. Return None for a large one."""
+        allowed = min(self._remaining_items, _MAX_LIBRARY_ITEMS)
+        reserve = self._remaining_items - allowed
+        self._remaining_items = allowed
         try:
             return self._read_state(kind, value)
         except Unreadable:
             return None
         finally:
-            self._items_left += reserve
+            self._remaining_items += reserve
 
     def _read_state(self, kind: type, value: Any) -> Any:
-        """What an object holds beside its class."""
+        """Return an object's content, without its class."""
         if kind is types.MethodType:
             return self._read_items([value.__func__, value.__self__])
         if kind is functools.partial:
@@ -210,19 +213,21 @@ class ContentReader:
         return self._opaque()
 
     def _read_array(self, kind: type, value: Any) -> Any:
+        """Return the content of a pandas or NumPy array. Any other library's array or iterator is opaque."""
         package = top_package(kind.__module__)
         if package == "pandas" and type_name(kind) in ("DataFrame", "Series"):
-            if value.size > self._items_left:
+            if value.size > self._remaining_items:
                 raise Unreadable
-            return self._read_items([list(axis) for axis in value.axes] + [value.to_numpy().tolist()])
+            axes = [list(axis) for axis in value.axes]
+            return self._read_items([*axes, value.to_numpy().tolist()])
         if package == "numpy" and not value.dtype.hasobject:
-            if value.nbytes > self._bytes_left:
+            if value.nbytes > self._remaining_bytes:
                 raise Unreadable
             return [str(value.dtype), list(value.shape), self.read(value.tobytes())]
         return self._opaque()
 
     def _captured_by(self, function: Any) -> dict[str, Any]:
-        """The variables and the defaults of a function of the application's, as in `lambda: pay(account)`."""
+        """Return the closure variables and defaults of an application's function, as in `lambda: pay(account)`."""
         if type(function) is not types.FunctionType or is_library(function.__module__, self._application):
             return {}
         code = function.__code__
@@ -235,6 +240,7 @@ class ContentReader:
         return captured
 
     def _opaque(self) -> None:
+        """Handle an object whose content is hidden: it reads as None in bound data, and is `Unreadable` elsewhere."""
         if not self.is_bound_data:
             raise Unreadable
 
@@ -250,13 +256,16 @@ class ContentReader:
         return _tagged("pairs", sorted(map(list, read), key=lambda pair: repr(pair[0])))
 
     def _spend(self, count: int) -> None:
-        if count > self._items_left:
+        if count > self._remaining_items:
             raise Unreadable
-        self._items_left -= count
+        self._remaining_items -= count
 
 
 def _without_spacing(text: str) -> Any:
-    """A JSON object counts by its value. An agent keeps a model's tool calls, whose spaces no record has."""
+    """Return a text that is a JSON object in compact form, and any other text unchanged.
+
+    An agent keeps a model's tool calls as such texts, and no record has their original spacing.
+    """
     if text.startswith('{"') and len(text) < _MAX_JSON_TEXT:
         with suppress(msgspec.DecodeError, ValueError, RecursionError):
             return msgspec.json.format(text, indent=-1)
@@ -264,26 +273,28 @@ def _without_spacing(text: str) -> Any:
 
 
 def class_name(kind: type) -> str:
-    """Its name without its module, which differs when a script is imported."""
+    """Return a class's name without its module, since a script's module name changes when the script is imported."""
     return str(type.__dict__["__qualname__"].__get__(kind)).rpartition("<locals>.")[2]
 
 
 def _tagged(tag: str, content: Any) -> dict[str, Any]:
+    """Return plain data that is labelled with its type."""
     return {"<type>": tag, "<content>": content}
 
 
 def _is_runnable_config(members: dict[Any, Any]) -> bool:
-    """Whether it is the `config` that LangChain hands to a tool, which is a plain dict."""
+    """Whether a dict is the `config` that LangChain passes to a tool."""
     return "configurable" in members and "callbacks" in members and members.keys() <= _RUNNABLE_CONFIG_KEYS
 
 
 def _defines(kind: type, names: frozenset[str]) -> bool:
+    """Whether a class or one of its bases defines any of these names."""
     return any(not names.isdisjoint(vars(base)) for base in kind.__mro__)
 
 
 @cached_by_class
 def _is_handle(kind: type, application: str) -> bool:
-    """Whether its objects are ways to reach something, such as clients and locks, and no data themselves."""
+    """Whether the class's objects stand for a resource, as clients and locks do, and are no data themselves."""
     if is_framework_context(kind) or kind is types.ModuleType:
         return True
     name = type_name(kind)
@@ -305,18 +316,19 @@ def _is_handle(kind: type, application: str) -> bool:
 
 @cached_by_class
 def _is_of_library(kind: type, application: str) -> bool:
-    """Whether it is a library's class that declares no fields, and is no container or number."""
+    """Whether the class is a library's, declares no fields, and is no container or number."""
     is_plain = kind is types.SimpleNamespace or _is_record(kind) or type_name(kind) in _SECRET_TYPES
     return not is_plain and is_library(kind.__module__, application) and _has_only_attributes(kind)
 
 
 def _is_record(kind: type) -> bool:
+    """Whether the class is a pydantic model, a dataclass or an attrs class."""
     return is_pydantic_model(kind) or _defines(kind, table("__dataclass_fields__ __attrs_attrs__"))
 
 
 @cached_by_class
 def _has_only_attributes(kind: type) -> bool:
-    """Whether all the state of its objects is in their attributes, as it is for a class written in Python."""
+    """Whether all the state of the class's objects is in their attributes, as for a class written in Python."""
     if kind is types.SimpleNamespace:
         return True
     if kind is object or issubclass(kind, (enum.Enum, type, *_PRINTABLE)):
@@ -333,7 +345,7 @@ def _is_written_in_python(kind: type) -> bool:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """An object's attributes as they are stored. No property runs, and a property's cached value is left out."""
+    """Return an object's stored attributes. No property runs, and a property's cached value is left out."""
     kind = type(value)
     found = dict(_slots(value))
     if kind.__dictoffset__:

@@ -1,4 +1,4 @@
-"""Digests of what a call was given, by which a rerun compares values that the record masks, cuts or doesn't hold.
+"""Hashes of a call's inputs, by which a rerun compares values that the record masks, cuts or doesn't hold.
 
 Each value has a name, and so has each attribute of an object and each entry of a dict in it: `self`, `self.owner`,
 `self.owner.id`. That lets a message say what differs, and `ignore=` leave out just that.
@@ -24,14 +24,13 @@ from agentic._values.snapshotter import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 UNREADABLE = "?"
-"""In place of the digest of a value that can't be read whole."""
+"""Stands for the digest of a value that can't be read whole."""
 SEALED = "sealed:"
-"""What a sealed digest starts with."""
+"""The prefix of a sealed digest."""
 CLOSURE = "<closure>"
-"""The first part of the name of a variable that a function takes from the function around it."""
-
+"""The prefix of a closure variable's name, as in `<closure>.account`."""
 FUNCTION = "__qualname__"
-"""Stands among the names of values for the function itself, so that `ignore` can name it too."""
+"""The name under which the function itself is compared, so that `ignore=` can leave it out too."""
 
 _MAX_LEVELS = 3
 _MAX_MEMBERS = 32
@@ -45,16 +44,17 @@ _pack = msgspec.msgpack.Encoder(order="sorted").encode
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """The hash of one value, in the process that made it."""
+    """The unsealed hash of one value, and what is known of secrets in the value."""
 
     hash: str
     is_secret: bool = False
     text: str = ""
     """The snapshot of a short value, in which the run may later find a secret."""
     unchecked_since: int | None = None
-    """For a longer value: the redactor's version then. Any secret that is learnt later may be in it."""
+    """For a longer value, the redactor's version at the scan. The value may hold any secret that is learnt later."""
 
     def needs_seal(self, redactor: Redactor) -> bool:
+        """Whether the value may hold a secret, so that its hash may only be saved sealed."""
         may_hold_later_secret = self.unchecked_since not in (None, redactor.version) or redactor.may_be_in(self.text)
         return self.hash != UNREADABLE and (self.is_secret or may_hold_later_secret)
 
@@ -63,11 +63,12 @@ Digests = dict[str, Digest]
 
 
 def seal(digest: str, key: bytes) -> str:
+    """Return a digest hashed again with a run's key, so that nobody without the key can test guesses against it."""
     return SEALED + hashlib.blake2s(digest.encode(), digest_size=12, key=key).hexdigest()
 
 
 def hash_of(content: Any) -> str:
-    """The hash of plain data."""
+    """Return the hash of plain data."""
     try:
         packed = _pack(content)
     except UnicodeEncodeError:  # a text has half of a surrogate pair
@@ -76,21 +77,24 @@ def hash_of(content: Any) -> str:
 
 
 def by_top_name(hashes: Mapping[str, str]) -> dict[str, str]:
-    """One hash for each argument, for a call whose record may not even have the keys in its values."""
+    """Combine the hashes into one for each argument, for a call whose record must not show even a dict's keys."""
     grouped: dict[str, dict[str, str]] = {}
     for name, hash in hashes.items():
         grouped.setdefault(top_name(name), {})[name] = hash
-    return {name: UNREADABLE if UNREADABLE in group.values() else hash_of(group) for name, group in grouped.items()}
+    combined = {}
+    for name, group in grouped.items():
+        combined[name] = UNREADABLE if UNREADABLE in group.values() else hash_of(group)
+    return combined
 
 
 def top_name(name: str) -> str:
-    """The argument or the variable that a digest's name starts with."""
+    """Return the argument or closure variable that a digest's name starts with: `self` for `self.owner.id`."""
     parts = name.split(".")
-    return ".".join(parts[: 2 if parts[0] == CLOSURE else 1])
+    return ".".join(parts[:2]) if parts[0] == CLOSURE else parts[0]
 
 
 def hashes(values: Mapping[str, Any], reader: ContentReader) -> dict[str, str]:
-    """The hashes alone, which is enough to tell whether a call has changed its values."""
+    """Return the values' hashes by name, with no scan for secrets. They tell whether a call has changed its values."""
     return {entry.name: entry.hash for entry in _entries(values, reader)}
 
 
@@ -101,6 +105,7 @@ class Digester:
         self._scanned: Digests = {}
 
     def digests(self, values: Mapping[str, Any], reader: ContentReader, snapshotter: Snapshotter) -> Digests:
+        """Return the digest of each value and of each of its members, by dotted name."""
         found = {}
         for entry in _entries(values, reader):
             has_secret_name = any(snapshotter.names[part] for part in entry.name.split("."))
@@ -111,12 +116,14 @@ class Digester:
         return found
 
     def _scan(self, entry: "_Entry", snapshotter: Snapshotter) -> Digest:
+        """Search an entry's content for secrets, and return its digest."""
         key = f"{id(snapshotter.names)} {entry.hash}"
-        if (known := self._scanned.get(key)) is not None:
+        known = self._scanned.get(key)
+        if known is not None:
             return known
         if len(self._scanned) >= _MAX_SCANNED:
             self._scanned.clear()
-        # With a copy of the redactor: what the run learns changes its prompts, and digests must not.
+        # The scan uses a copy of the redactor: a secret that the run's own learnt here would change its prompts.
         scanner = Snapshotter(snapshotter.limits, snapshotter.redactor.copy(), snapshotter.names)
         text = scanner.value(_as_text(entry.content))
         if len(text) <= _MAX_KEPT_TEXT:
@@ -139,21 +146,22 @@ class _Entry:
 
 def _entries(values: Mapping[str, Any], reader: ContentReader) -> Iterator[_Entry]:
     for name, value in values.items():
-        is_bound = name == "self" or name.startswith(CLOSURE)
-        reader.is_bound_data = is_bound
+        reader.is_bound_data = name == "self" or name.startswith(CLOSURE)
         yield from _entries_of(name, value, reader, level=0, is_secret=False)
 
 
 def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_secret: bool) -> Iterator[_Entry]:
+    """Yield the entry of one value, and then the entries of its members."""
     is_owner = name == "self"
     members = None
     if level < _MAX_LEVELS and (type(value) is not dict or len(value) <= _MAX_MEMBERS):
         members = reader.members(value, is_owner)
-    if members is None or len(members) > (_MAX_OWNER_MEMBERS if is_owner else _MAX_MEMBERS):
+    max_members = _MAX_OWNER_MEMBERS if is_owner else _MAX_MEMBERS
+    if members is None or len(members) > max_members:
         yield _leaf(name, value, reader, is_secret)
         return
     # A later version of a class may have more attributes, so those that only one side has are no difference.
-    outline: Any = class_name(type(value))
+    outline: str | list[str] = class_name(type(value))
     if type(value) is dict:
         outline = sorted(members)
     elif type(value) is types.FunctionType:
@@ -165,8 +173,11 @@ def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_sec
 
 
 def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Entry:
-    if reader.is_bound_data and (large := _hash_if_large(value)):
-        return _Entry(name, None, large, is_secret=True)  # searching it for secrets at each call would take too long
+    """Return the entry of a value that is hashed as a whole."""
+    large_hash = _hash_if_large(value) if reader.is_bound_data else ""
+    if large_hash:
+        # It counts as secret, since searching it for secrets at each call would take too long.
+        return _Entry(name, None, large_hash, is_secret=True)
     reader.saw_secret = False
     try:
         content = reader.read(value)
@@ -177,7 +188,7 @@ def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Ent
 
 
 class _PlainSize(pickle.Pickler):
-    """Measures a value that has only built-in types, at the speed of C. It raises for any other, and past the limit."""
+    """A pickler that only measures a value, at the speed of C. It raises for a non-built-in type, and past a limit."""
 
     def __init__(self) -> None:
         super().__init__(self, protocol=5)
@@ -194,7 +205,7 @@ class _PlainSize(pickle.Pickler):
 
 
 def _hash_if_large(value: Any) -> str:
-    """The hash of a large store of plain data, such as an agent's documents. Empty for any other value."""
+    """Return the hash of a large collection of plain data, such as an agent's documents, and otherwise ""."""
     if type(value) in (list, dict, tuple):
         with suppress(TypeError, ValueError, RecursionError, OverflowError):
             measure = _PlainSize()
@@ -204,7 +215,7 @@ def _hash_if_large(value: Any) -> str:
 
 
 def _as_text(content: Any) -> Any:
-    """Plain data with its bytes decoded where they are text, so that a secret in them is found."""
+    """Return plain data with its bytes decoded where they are text, so that a secret in them is found."""
     if type(content) is bytes:
         with suppress(UnicodeDecodeError):
             return content.decode()

@@ -1,4 +1,4 @@
-"""Exceptions as text. Nothing here trusts an exception to behave."""
+"""Formats exceptions as text, even those whose `__str__` fails or whose causes form a cycle."""
 
 import linecache
 import traceback
@@ -9,10 +9,13 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 
 _MAX_FRAMES = 40
 _MAX_CHAIN = 12
-_MAX_MEMBERS, _MAX_CAUSES, _MAX_CAUSE = 1000, 5, 500
+_MAX_GROUP_MEMBERS = 1000
+_MAX_CAUSES = 5
+_MAX_CAUSE_CHARS = 500
 
 
 def message(error: BaseException) -> str:
+    """Return an exception's message, or its class's name if the message is empty or can't be read."""
     try:
         return str.__str__(str(error)) or type_name(type(error))
     except Exception:
@@ -21,12 +24,13 @@ def message(error: BaseException) -> str:
 
 
 def qualified_type(error: BaseException) -> str:
+    """Return the name of an exception's class, with its module unless it is built in."""
     kind = type(error)
     return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def stack(error: BaseException, clean: Callable[[str], str]) -> str:
-    """As Python prints it, with causes first, and without the tracer's own frames."""
+    """Return the traceback as Python prints it, without the tracer's own frames. `clean` masks each piece."""
     blocks: list[str] = []
     seen: set[int] = set()
     pending = [(error, "")]
@@ -35,9 +39,10 @@ def stack(error: BaseException, clean: Callable[[str], str]) -> str:
         if id(error) in seen:
             continue
         seen.add(id(error))
-        blocks.append(
-            f"{clean(_frames(error))}{qualified_type(error)}: {clean(message(error))}\n{clean(_notes(error))}{link}"
-        )
+        frames = clean(_frames(error))
+        headline = f"{qualified_type(error)}: {clean(message(error))}"
+        notes = clean(_notes(error))
+        blocks.append(f"{frames}{headline}\n{notes}{link}")
         members = members_of(error)[:_MAX_CHAIN]
         pending += ((member, "\nThe above exception is part of the following group:\n\n") for member in members)
         if error.__cause__ is not None:
@@ -48,34 +53,47 @@ def stack(error: BaseException, clean: Callable[[str], str]) -> str:
 
 
 def causes(error: BaseException, clean: Callable[[str, int], str]) -> str:
-    """What failed inside an exception group, whose own message only counts them. Empty for any other exception."""
+    """Return a line that lists the errors in an exception group, or "" for any other exception.
+
+    A group's own message only counts its errors. `clean` masks a message and cuts it to a length.
+    """
     found: list[BaseException] = []
     pending = members_of(error)[::-1]
-    for _ in range(_MAX_MEMBERS):
-        if pending:
-            inner = members_of(member := pending.pop())
-            pending += inner[::-1]
-            found += [] if inner else [member]
-    shown = [f"{type_name(type(member))}: {clean(message(member), _MAX_CAUSE)}" for member in found[:_MAX_CAUSES]]
+    for _ in range(_MAX_GROUP_MEMBERS):
+        if not pending:
+            break
+        member = pending.pop()
+        nested = members_of(member)
+        if nested:
+            pending += reversed(nested)
+        else:
+            found.append(member)
+    shown = [f"{type_name(type(member))}: {clean(message(member), _MAX_CAUSE_CHARS)}" for member in found[:_MAX_CAUSES]]
     more = len(found) + len(pending) - len(shown)
-    return "; ".join(shown + [f"and {more} more"] * bool(more))
+    if more:
+        shown.append(f"and {more} more")
+    return "; ".join(shown)
 
 
 def members_of(error: BaseException) -> list[BaseException]:
-    """The exceptions of a group. It is known by its class's name, to cover the backport for Python 3.10 too."""
+    """Return the exceptions in a group. A group is known by its class's name, to cover Python 3.10's backport too."""
     is_group = any(type_name(base) == "BaseExceptionGroup" for base in type(error).__mro__)
     return list(getattr(error, "exceptions", ())) if is_group else []
 
 
 def _notes(error: BaseException) -> str:
-    """What Python prints beside the message: the line that didn't compile, and the notes that were added."""
-    lines = [f"    {error.text.strip()}"] if isinstance(error, SyntaxError) and isinstance(error.text, str) else []
+    """Return the lines that Python prints beside a message: the source that didn't compile, and added notes."""
+    lines = []
+    if isinstance(error, SyntaxError) and isinstance(error.text, str):
+        lines.append(f"    {error.text.strip()}")
     notes = vars(error).get("__notes__")
-    lines += [note for note in notes[:_MAX_CHAIN] if type(note) is str] if isinstance(notes, list | tuple) else []
+    if isinstance(notes, list | tuple):
+        lines += [note for note in notes[:_MAX_CHAIN] if type(note) is str]
     return "".join(f"{line}\n" for line in lines)
 
 
 def _frames(error: BaseException) -> str:
+    """Return the "Traceback" block of one exception, or "" if it has only the tracer's frames."""
     frames = [
         (frame.f_code, number)
         for frame, number in traceback.walk_tb(error.__traceback__)
@@ -86,6 +104,7 @@ def _frames(error: BaseException) -> str:
         lines.append(f"  ({len(frames) - _MAX_FRAMES} earlier frames)\n")
     for code, number in frames[-_MAX_FRAMES:]:
         lines.append(f'  File "{code.co_filename}", line {number}, in {code.co_name}\n')
-        if source := linecache.getline(code.co_filename, number or 0).strip():
+        source = linecache.getline(code.co_filename, number or 0).strip()
+        if source:
             lines.append(f"    {source}\n")
     return "".join(lines)

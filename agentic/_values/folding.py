@@ -1,4 +1,7 @@
-"""Finds what a run's long snapshots repeat of its earlier ones, so that it is kept once."""
+"""Folding: replaces what a long snapshot repeats of an earlier one with a reference, so that it is kept once.
+
+A conversation that grows by a message a turn is the usual case. `parts.py` describes the form that comes out.
+"""
 
 import itertools
 import operator
@@ -8,107 +11,140 @@ from collections.abc import Iterator
 from agentic._values.parts import Ref, SharedPart, Stored, items_of, join, members, size_of, split, stretches
 
 MIN_PART = 1024
+"""JSON that is shorter than this is kept as plain text."""
 _MIN_INNER = 4096  # a list's shorter items are shared whole or not at all, which spares looking into each message
 _MIN_REPEAT = 256  # a shorter stretch is cheaper to write again
 _MAX_NESTING = 12
-# Past this, a value is written whole again, and the earlier ones can leave memory. It is at most 2,048 links.
-_MAX_CHAIN, _MIN_LINK = 32 << 20, 16 << 10
-_ANCHORS = 32  # the items of a part by which it can be found again
+# Once a chain of references holds this many bytes, a value is kept whole again, so earlier ones can leave memory.
+_MAX_CHAIN_BYTES = 32 << 20
+_MIN_LINK_BYTES = 16 << 10  # the least that a part counts for, so a chain has at most 2,048 links
+_ANCHORS_PER_PART = 32
+_MIN_ANCHOR_CHARS = 16
 _MAX_ANCHORS = 20_000
-_MAX_MISSES, _MAX_SOURCES = 16, 8  # these bound the work on one value
+# These two bound the work on one value.
+_MAX_MISSES = 16
+_MAX_SOURCES = 8
 
 
-class Folder:
-    """Knows the parts of one run by a few items of each. It keeps none of them alive, and any thread may use it."""
+class Deduplicator:
+    """Folds the snapshots of one run. It keeps none of them alive, and any thread may use it.
+
+    It finds an earlier part by its anchors: a few evenly spaced items, whose hashes it remembers.
+    """
 
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._anchors: dict[int, tuple[weakref.ref[SharedPart], int]] = {}  # by the item's hash: its part and its index
-        self._recent: dict[int, list[str]] = {}
+        self._recent: dict[int, list[str]] = {}  # see `SharedPart.recent`
 
     def fold(self, json: str, is_lasting: bool, nesting: int = 0) -> Stored:
-        """The form in which to keep a snapshot. Later ones refer to it only if it `is_lasting`."""
+        """Return the form in which to keep a snapshot. Later snapshots may refer to it only if it `is_lasting`."""
         if len(json) < MIN_PART or nesting > _MAX_NESTING or json[0] not in '"[{':
             return json
         kind = json[0]
-        found = members(json) if kind == "{" else {}
-        if any(len(member) >= MIN_PART for member in found.values()):
-            return {key: self.fold(member, is_lasting, nesting + 1) for key, member in found.items()}
+        if kind == "{":
+            by_key = members(json)
+            if any(len(member) >= MIN_PART for member in by_key.values()):
+                return {key: self.fold(member, is_lasting, nesting + 1) for key, member in by_key.items()}
+
         items = split(json)
-        own: list[Stored] = []
-        refs, sources, done = [], {}, 0
-        for first, source, start, count in self._repeats(kind, items):
-            own += self._own(kind, items[done:first], is_lasting, nesting)
+        own: list[Stored] = []  # the new items, and a placeholder for each repeated stretch
+        refs = []
+        sources = {}
+        done = 0
+        for first, source, start, count in self._find_repeats(kind, items):
+            own += self._fold_items(kind, items[done:first], is_lasting, nesting)
             refs.append(Ref(len(own), source.id, start, count))
             own.append(f"…[repeated: {count} lines]" if kind == '"' else f'{{"repeated":{count}}}')
-            sources[source.id], done = source, first + count
-        own += self._own(kind, items[done:], is_lasting, nesting)
-        inner = {at: item for at, item in enumerate(own) if not isinstance(item, str)} if kind == "[" else {}
+            sources[source.id] = source
+            done = first + count
+        own += self._fold_items(kind, items[done:], is_lasting, nesting)
+
+        inner: dict[int, Stored] = {}
+        if kind == "[":
+            inner = {index: item for index, item in enumerate(own) if not isinstance(item, str)}
         if refs or inner:
             json = join(kind, [item if isinstance(item, str) else "null" for item in own])
-        part = SharedPart(next(self._ids), kind, json, {**inner}, len(items), refs, sources, self._recent)
-        part.chain = max(size_of(part), _MIN_LINK) + max((source.chain for source in sources.values()), default=0)
-        part.remember(items)
+        part = SharedPart(next(self._ids), kind, json, inner, len(items), refs, sources, self._recent)
+        longest_chain = max((source.chain_bytes for source in sources.values()), default=0)
+        part.chain_bytes = max(size_of(part), _MIN_LINK_BYTES) + longest_chain
+        part.cache_items(items)
         if is_lasting:
-            self._anchor(part, items)
+            self._add_anchors(part, items)
         return part
 
-    def forget(self) -> None:
-        """Let no later snapshot refer to an earlier one. The ids go on counting."""
+    def reset(self) -> None:
+        """Let no later snapshot refer to an earlier one. The parts' ids go on counting."""
         self._anchors = {}
         self._recent.clear()
 
-    def rest(self) -> None:
-        """Free what only speeds up the next turn."""
+    def drop_cache(self) -> None:
+        """Free the expanded items of the latest parts, which only speed up the next turn."""
         self._recent.clear()
 
-    def _own(self, kind: str, items: list[str], is_lasting: bool, nesting: int) -> list[Stored]:
+    def _fold_items(self, kind: str, items: list[str], is_lasting: bool, nesting: int) -> list[Stored]:
+        """Return items that repeat nothing as a whole, with each long item of a list folded in turn."""
         if kind != "[" or max(map(len, items), default=0) < _MIN_INNER:
             return [*items]
         return [item if len(item) < _MIN_INNER else self.fold(item, is_lasting, nesting + 1) for item in items]
 
-    def _anchor(self, part: SharedPart, items: list[str]) -> None:
+    def _add_anchors(self, part: SharedPart, items: list[str]) -> None:
+        """Remember a few of a part's items, by which later snapshots can find the part."""
         if len(self._anchors) > _MAX_ANCHORS:
-            self._anchors = dict(list(self._anchors.items())[-_MAX_ANCHORS // 2 :])
+            newest = list(self._anchors.items())[-_MAX_ANCHORS // 2 :]
+            self._anchors = dict(newest)
         reference = weakref.ref(part)
-        for index in reversed(range(0, len(items), len(items) // _ANCHORS + 1)):
-            if index == 0 or len(items[index]) >= 16:
-                self._anchors.pop(key := hash(items[index]), None)  # so that the newest are last
+        spacing = len(items) // _ANCHORS_PER_PART + 1
+        for index in reversed(range(0, len(items), spacing)):
+            if index == 0 or len(items[index]) >= _MIN_ANCHOR_CHARS:
+                key = hash(items[index])
+                self._anchors.pop(key, None)  # so that the newest are last
                 self._anchors[key] = (reference, index)
 
-    def _repeats(self, kind: str, items: list[str]) -> Iterator[tuple[int, SharedPart, int, int]]:
-        """Each stretch that an earlier part has too: where it starts, that part, where it starts there, its length."""
-        anchors, opened = self._anchors, dict[SharedPart, list[str]]()
-        done = misses = 0
-        for index, anchor in enumerate(map(anchors.get, map(hash, items))):
+    def _find_repeats(self, kind: str, items: list[str]) -> Iterator[tuple[int, SharedPart, int, int]]:
+        """Yield each stretch of items that an earlier part has too.
+
+        Each is a tuple of its start in `items`, the earlier part, its start in that part, and its length.
+        """
+        expanded: dict[SharedPart, list[str]] = {}
+        done = 0
+        misses = 0
+        for index, anchor in enumerate(map(self._anchors.get, map(hash, items))):
             if anchor is None or index < done:
                 continue
-            source, at = anchor[0](), anchor[1]
-            if source is None or source.kind != kind or source.chain >= _MAX_CHAIN:
+            reference, source_index = anchor
+            source = reference()
+            if source is None or source.kind != kind or source.chain_bytes >= _MAX_CHAIN_BYTES:
                 continue
-            theirs = opened[source] = opened.get(source) or items_of(source)
-            before = _common(items[done:index][::-1], theirs[:at][::-1])
-            first, count = index - before, before + _common(items[index:], theirs[at:])
+            source_items = expanded.get(source) or items_of(source)
+            expanded[source] = source_items
+            # Extend the match in both directions from the anchor.
+            before = _common_prefix_length(items[done:index][::-1], source_items[:source_index][::-1])
+            count = before + _common_prefix_length(items[index:], source_items[source_index:])
+            first = index - before
             if sum(map(len, items[first : first + count])) + count >= _MIN_REPEAT:
-                yield first, *_origin(source, at - before, count), count
+                original, start = _original_source(source, source_index - before, count)
+                yield first, original, start, count
                 done = first + count
             else:
                 misses += 1
-            if done == len(items) or misses == _MAX_MISSES or len(opened) == _MAX_SOURCES:
+            if done == len(items) or misses == _MAX_MISSES or len(expanded) == _MAX_SOURCES:
                 return
 
 
-def _common(ours: list[str], theirs: list[str]) -> int:
-    """How many items two lists start with in common."""
-    return operator.indexOf(itertools.chain(map(operator.eq, ours, theirs), [False]), False)
+def _common_prefix_length(first: list[str], second: list[str]) -> int:
+    """Return how many items at the start of two lists are equal."""
+    comparisons = itertools.chain(map(operator.eq, first, second), [False])
+    return operator.indexOf(comparisons, False)
 
 
-def _origin(source: SharedPart, start: int, count: int) -> tuple[SharedPart, int]:
-    """If the source only refers to all these items itself, what it refers to. That keeps chains short."""
+def _original_source(source: SharedPart, start: int, count: int) -> tuple[SharedPart, int]:
+    """Return the earliest part that has this whole stretch, and its start there. Referring to it keeps chains short."""
     while True:
         for position, _, length, ref in stretches(source):
             if ref is not None and position <= start and start + count <= position + length:
-                source, start = source.sources[ref.source], ref.start + start - position
+                source = source.sources[ref.source]
+                start = ref.start + start - position
                 break
         else:
             return source, start

@@ -1,7 +1,7 @@
-"""What a recorded error keeps of the clients, requests and responses that it holds.
+"""Records the clients, requests and responses that an exception holds, in part or as placeholders.
 
-Such an object can't be made again, and often has credentials in it. The error is still worth having, since a program
-mostly looks at its class, its status and its body.
+Such an object can't be rebuilt, and often has credentials in it. The exception is still worth rebuilding, since a
+program mostly looks at its class, its status and its body.
 """
 
 from typing import Any, NoReturn
@@ -12,21 +12,21 @@ from agentic._values.codecs import codec_name, imported
 from agentic._values.readers import type_name
 
 _SCALARS = (str, int, float, bool, type(None))
-_OF_REQUESTS_RESPONSE = ("status_code", "_content", "url", "reason", "encoding", "elapsed", "request")
-_OF_HTTPX_RESPONSE = ("status_code", "_content", "_request", "_elapsed", "_encoding")
-_KEPT_OF_RESPONSE = {
-    "requests.Response": _OF_REQUESTS_RESPONSE,
-    "httpx.Response": _OF_HTTPX_RESPONSE,
-    "httpx2.Response": _OF_HTTPX_RESPONSE,
+_REQUESTS_ATTRIBUTES = ("status_code", "_content", "url", "reason", "encoding", "elapsed", "request")
+_HTTPX_ATTRIBUTES = ("status_code", "_content", "_request", "_elapsed", "_encoding")
+_RESPONSE_ATTRIBUTES = {
+    "requests.Response": _REQUESTS_ATTRIBUTES,
+    "httpx.Response": _HTTPX_ATTRIBUTES,
+    "httpx2.Response": _HTTPX_ATTRIBUTES,
 }
 
 
 class NotRecorded(BaseException):
-    """A rerun has used an object that the record doesn't have. It is no `Exception`, so that nothing goes on."""
+    """Raised when a rerun uses an object that the record doesn't have. `except Exception` doesn't catch it."""
 
 
 class LeftOut:
-    """Stands for an object of a recorded error. It has the attributes that were kept, and any other use raises."""
+    """A placeholder for an object in a recorded error. It has the attributes that were kept; any other use raises."""
 
     __slots__ = ("__dict__", "_class_name", "_is_true")
 
@@ -61,8 +61,8 @@ class LeftOut:
     __hash__ = object.__hash__
 
 
-def what_is_kept(value: Any, names: SecretNames) -> tuple[str, bool, dict[str, Any]]:
-    """The arguments of the `LeftOut` for this object."""
+def placeholder_arguments(value: Any, names: SecretNames) -> tuple[str, bool, dict[str, Any]]:
+    """Return the arguments of an object's `LeftOut`: its class's name, whether it is always true, and what is kept."""
     kind = type(value)
     attributes = dict(instance_dict(value))
     if kind is LeftOut:
@@ -81,8 +81,8 @@ def what_is_kept(value: Any, names: SecretNames) -> tuple[str, bool, dict[str, A
 
 
 def split_response(response: Any, names: SecretNames) -> dict[str, Any] | None:
-    """The plain data of a response of httpx or requests whose body has been read. None for any other object."""
-    kept = _KEPT_OF_RESPONSE.get(codec_name(type(response)))
+    """Return the plain data of an httpx or requests response whose body has been read, and otherwise None."""
+    kept = _RESPONSE_ATTRIBUTES.get(codec_name(type(response)))
     if kept is None or type(vars(response).get("_content")) is not bytes:
         return None
     parts = {name: vars(response)[name] for name in kept if name in vars(response)}
@@ -91,7 +91,7 @@ def split_response(response: Any, names: SecretNames) -> dict[str, Any] | None:
 
 
 def without_credentials(value: Any, names: SecretNames) -> Any:
-    """The headers of an error of urllib, less those with secret names, as `split_response` has them. Else the value."""
+    """Return a copy of urllib's headers without those that have secret names. Return any other value unchanged."""
     if codec_name(type(value)) != "http.HTTPMessage":
         return value
     headers = type(value)()
@@ -102,8 +102,8 @@ def without_credentials(value: Any, names: SecretNames) -> Any:
 
 
 def join_response(name: str, parts: dict[str, Any]) -> Any:
-    """The reverse of `split_response`. `name` is the class's `codec_name`."""
-    kept = _KEPT_OF_RESPONSE[name]
+    """Rebuild a response from what `split_response` returned. `name` is the `codec_name` of its class."""
+    kept = _RESPONSE_ATTRIBUTES[name]
     library = imported(name.partition(".")[0])
     response = library.Response() if name == "requests.Response" else library.Response(parts["status_code"])
     response.headers = type(response.headers)(parts["headers"])

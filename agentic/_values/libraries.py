@@ -7,7 +7,7 @@ _INSTALLED = ("site-packages", "dist-packages")
 
 
 def top_package(module: object) -> str:
-    """`"shop"` for the module name `"shop.billing"`."""
+    """Return the top-level package of a module's name: `"shop"` for `"shop.billing"`."""
     return str(module).partition(".")[0]
 
 
@@ -22,6 +22,7 @@ def is_library(module: object, application: str) -> bool:
 
 @functools.lru_cache(1024)
 def _is_installed(package: str) -> bool:
+    """Whether a package belongs to the standard library or to this project, or is in `site-packages`."""
     if package in sys.stdlib_module_names or package in ("agentic", "agentic_exporters"):
         return True
     members = getattr(sys.modules.get(package), "__dict__", {})

@@ -1,8 +1,8 @@
-"""Snapshots as the page gets them. What they repeat is sent once, and `scripts/run/values.js` expands them."""
+"""Prepares snapshots for the viewer's page. Repeated items are sent once, and the page's script expands them."""
 
 from typing import Any, TypeAlias
 
-from agentic._values.folding import Folder
+from agentic._values.folding import Deduplicator
 from agentic._values.parts import SharedPart, Stored, split, stretches, whole
 from agentic._values.snapshot import Snapshot
 
@@ -11,22 +11,22 @@ Value: TypeAlias = "str | int | list[tuple[str, Value]]"
 
 
 class TooLargeError(Exception):
-    """The values don't fit in the room that the page has."""
+    """The values are larger than a page may hold."""
 
 
 class PartTable:
-    """Collects the parts that one page's values refer to. It is for loaded runs that are shown whole."""
+    """Collects the shared parts that one page's values refer to, for loaded runs that are shown whole."""
 
     def __init__(self) -> None:
         self._numbers: dict[SharedPart, int] = {}
         self._parts: list[SharedPart] = []
 
     def add(self, snapshot: Snapshot) -> Value:
-        """The form in which the page gets a snapshot."""
+        """Add a snapshot's parts to the table, and return the form in which the page gets the snapshot."""
         return self._value(snapshot.stored())
 
     def parts(self) -> list[dict[str, Any]]:
-        """Each part by its number. Describing one may bring in its sources, so the list grows meanwhile."""
+        """Return the description of each part, in order. Describing a part may add its sources to the table."""
         return [{"kind": part.kind, "pieces": self._pieces(part)} for part in self._parts]
 
     def _value(self, stored: Stored) -> Value:
@@ -37,14 +37,16 @@ class PartTable:
         return whole(stored)
 
     def _number(self, part: SharedPart) -> int:
+        """Return a part's number in the table, adding the part if it is new."""
         if part not in self._numbers:
             self._numbers[part] = len(self._parts)
             self._parts.append(part)
         return self._numbers[part]
 
     def _pieces(self, part: SharedPart) -> list[dict[str, Any]]:
+        """Return a part as a list of pieces, each of which has items or refers to a range of another part."""
         own = split(whole(part.own))
-        items = [self._value(part.inner[at]) if at in part.inner else item for at, item in enumerate(own)]
+        items = [self._value(part.inner[index]) if index in part.inner else item for index, item in enumerate(own)]
         pieces: list[dict[str, Any]] = []
         for _, at, count, ref in stretches(part):
             if ref is None:
@@ -57,18 +59,19 @@ class PartTable:
 
 
 class FreshPartTable(PartTable):
-    """Finds anew what values repeat, within a limit on their size.
+    """A `PartTable` that folds the values anew, and raises `TooLargeError` past `max_chars`.
 
-    A live run's own parts are unmasked, and any tree's may belong to calls that the page doesn't show.
+    The values' own parts won't do: a live run's are unmasked, and some may belong to calls that the page doesn't show.
     """
 
-    def __init__(self, room: int) -> None:
+    def __init__(self, max_chars: int) -> None:
         super().__init__()
-        self._folder, self._room = Folder(), room
+        self._deduplicator = Deduplicator()
+        self._remaining_chars = max_chars
 
     def add(self, snapshot: Snapshot) -> Value:
         json = snapshot.json()
-        self._room -= len(json)
-        if self._room < 0:
+        self._remaining_chars -= len(json)
+        if self._remaining_chars < 0:
             raise TooLargeError
-        return self._value(self._folder.fold(json, is_lasting=True))
+        return self._value(self._deduplicator.fold(json, is_lasting=True))

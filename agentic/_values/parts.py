@@ -1,4 +1,4 @@
-"""A snapshot as a run keeps it: JSON text, in which long parts may refer to earlier ones for what they repeat.
+"""The stored form of a snapshot: JSON text, in which a long part may refer to an earlier part for repeated items.
 
 A `SharedPart` is a long list, text or object. Its items are the list's items, the text's lines, or the whole object.
 Where some of them are an earlier part's, it holds one placeholder in their place and a `Ref` beside it. A file
@@ -23,17 +23,18 @@ from agentic_exporters.support.interruptions import suppress
 Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]
 Path = list[str | int]
 MAX_EXPANDED = 128 << 20
-_STEP = 64  # what following one reference costs, in bytes of that limit
+_REFERENCE_COST = 64  # the bytes of that limit that following one reference uses up
 _MAX_RECENT = 32
-_MIN_SPILLED = 256  # the note of where a text went takes about half of that
+_MIN_SPILLED = 256  # a `Spilled` itself takes about half of that
+# A preview shows a value whole if it is within these two limits.
 _SHORT_ITEMS = 2000
 _SHORT_BYTES = 64 << 10
-_PREVIEW_ITEMS = (1, 100)  # one long item is enough
+# Otherwise it shows the first item, or the first hundred if one gives fewer than `_ENOUGH_BYTES`.
+_PREVIEW_ITEMS = (1, 100)
 _ENOUGH_BYTES = 1000
 _PREVIEW_BYTES = 512 << 10
-_previewed: weakref.WeakKeyDictionary[SharedPart, list[Any]] = (
-    weakref.WeakKeyDictionary()
-)  # the latest parts' own items
+# The parsed own items of the parts that were previewed last.
+_previewed: weakref.WeakKeyDictionary[SharedPart, list[Any]] = weakref.WeakKeyDictionary()
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -52,7 +53,7 @@ class Ref(msgspec.Struct, array_like=True, gc=False):
 
 
 class Repeat(msgspec.Struct, omit_defaults=True, gc=False):
-    """A part as a file lists it. `path` leads to it from the top of the line."""
+    """The entry of one `SharedPart` in a saved line's `repeats`. `path` leads to the part from the top of the line."""
 
     id: Count
     path: Path
@@ -83,18 +84,21 @@ class SharedPart:
     inner: dict[int, Stored]
     """The items of a list that have parts of their own, by their index in `own`."""
     length: int
-    """In items, with the references followed."""
+    """The number of its items, with the references followed."""
     refs: list[Ref]
     sources: Mapping[int, SharedPart] = field(repr=False)
+    """The parts that `refs` lead to, by id."""
     recent: dict[int, list[str]] = field(repr=False)
     """The items of the run's latest parts, by id, so that a growing value isn't put together anew at each turn."""
-    chain: int = 0
+    chain_bytes: int = 0
     """Roughly the bytes that it keeps in memory through its longest chain of references."""
 
-    def remember(self, items: list[str]) -> None:
-        """Put its items in `recent`, in place of those of the parts that it continues."""
+    def cache_items(self, items: list[str]) -> None:
+        """Put the part's expanded items in `recent`, in place of the items of the parts that it refers to."""
         if self.refs and len(items) == self.length:
-            for stale in [ref.source for ref in self.refs] + list(self.recent)[:-_MAX_RECENT]:
+            continued = [ref.source for ref in self.refs]
+            oldest = list(self.recent)[:-_MAX_RECENT]
+            for stale in continued + oldest:
                 self.recent.pop(stale, None)
             self.recent[self.id] = items
 
@@ -104,7 +108,7 @@ class SharedPart:
 
 @dataclass(slots=True)
 class Masked:
-    """A snapshot with parts, which loses the secrets that its run has learnt since as it is read."""
+    """A stored snapshot that is masked again whenever it is read, to hide the secrets that its run learnt later."""
 
     stored: Stored
     snapshotter: Snapshotter
@@ -119,32 +123,35 @@ Stored: TypeAlias = "str | Spilled | SharedPart | Masked | dict[str, Stored]"
 
 
 def split(json: str) -> list[str]:
-    """The items of a list, a text or an object."""
+    """Return the items of JSON: a list's items, a text's lines, or an object as one item."""
     if json[0] == "[":
         return [str(item, "utf-8") for item in _raw_items(json)]
     return decode(json).split("\n") if json[0] == '"' else [json]
 
 
 def join(kind: str, items: list[str]) -> str:
-    """The reverse of `split`."""
+    """Return the JSON that has these items: the reverse of `split`."""
     if kind == "[":
         return f"[{','.join(items)}]"
-    return encode("\n".join(items)) if kind == '"' else "".join(items[:1]) or "{}"
+    if kind == '"':
+        return encode("\n".join(items))
+    return "".join(items[:1]) or "{}"
 
 
 def members(json: str) -> dict[str, str]:
+    """Return the JSON of each member of a JSON object, by key."""
     return {key: str(value, "utf-8") for key, value in _raw_members(json).items()}
 
 
 def masked(stored: Stored, snapshotter: Snapshotter, keep_names: bool = False) -> Stored:
-    """A snapshot, less the secrets that have become known since it was taken."""
+    """Return a stored snapshot without the secrets that have become known since it was taken."""
     if isinstance(stored, str):
         return snapshotter.remask(stored, keep_names)
     return stored if isinstance(stored, Masked) else Masked(stored, snapshotter, keep_names)
 
 
 def whole(stored: Stored) -> str:
-    """The JSON, with every reference followed."""
+    """Return a stored snapshot's JSON, with every reference followed."""
     if isinstance(stored, str):
         return stored
     if isinstance(stored, Spilled):
@@ -157,12 +164,12 @@ def whole(stored: Stored) -> str:
 
 
 def preview(stored: Stored) -> str:
-    """JSON that starts as the whole does, for a view that shows only the start. It costs little, however long that is.
+    """Return JSON that starts as the whole value does. It is cheap to make, however long the value is.
 
     A value that is short, or that has no references, comes whole.
     """
     if isinstance(stored, dict):
-        return _object({key: preview(member) for key, member in stored.items()})
+        return _json_object({key: preview(member) for key, member in stored.items()})
     if not isinstance(stored, SharedPart) or not (stored.refs or stored.inner):
         return whole(stored)
     with suppress(LoadError, RecursionError):
@@ -181,47 +188,52 @@ def preview(stored: Stored) -> str:
 
 
 def items_of(part: SharedPart) -> list[str]:
+    """Return all the items of a part, with its references followed."""
     return _Expansion().items(part)
 
 
 def in_file(stored: Stored, path: Path, repeats: list[Repeat], mask: Masked | None = None) -> str:
-    """The JSON with its placeholders. Its parts are added to `repeats`, the inner ones first."""
+    """Return the JSON to save, with its placeholders. Its parts are added to `repeats`, the inner ones first."""
     if isinstance(stored, Masked):
         return in_file(stored.stored, path, repeats, stored)
     if isinstance(stored, str | Spilled):
         json = whole(stored)
         return json if mask is None else mask.snapshotter.remask(json, mask.keep_names, keep_lines=True)
-    inner = mask and Masked(stored, mask.snapshotter, keep_names=False)
+    inner_mask = None if mask is None else Masked(stored, mask.snapshotter, keep_names=False)
     if isinstance(stored, dict):
         shown: dict[str, str] = {}
         for key, member in stored.items():
             if mask is not None and not mask.keep_names:
                 key = mask.snapshotter.redactor.mask_known(key)
-                key = f"{key} ({len(shown)})" if key in shown else key
-            shown[key] = in_file(member, [*path, key], repeats, inner)
-        return _object(shown)
+                if key in shown:  # two keys have been masked to the same text
+                    key = f"{key} ({len(shown)})"
+            shown[key] = in_file(member, [*path, key], repeats, inner_mask)
+        return _json_object(shown)
     json = in_file(stored.own, path, repeats, mask)
     if stored.inner:
-        filled = {at: in_file(item, [*path, at], repeats, inner) for at, item in stored.inner.items()}
-        json = join("[", [filled.get(at, item) for at, item in enumerate(split(json))])
+        filled = {index: in_file(item, [*path, index], repeats, inner_mask) for index, item in stored.inner.items()}
+        json = join("[", [filled.get(index, item) for index, item in enumerate(split(json))])
     repeats.append(Repeat(stored.id, path, stored.refs))
     return json
 
 
-def _object(members: dict[str, str]) -> str:
-    return f"{{{','.join(f'{encode(key)}:{json}' for key, json in members.items())}}}"
+def _json_object(members: dict[str, str]) -> str:
+    pairs = ",".join(f"{encode(key)}:{json}" for key, json in members.items())
+    return f"{{{pairs}}}"
 
 
 class _Expansion:
-    """The following of one value's references. A file is data from outside, so the work is bounded."""
+    """Expands the references of one value. A file is untrusted, so this raises `LoadError` past `max_bytes`."""
 
-    def __init__(self, room: int = MAX_EXPANDED, opened: MutableMapping[SharedPart, list[Any]] | None = None) -> None:
-        self._room = room
-        self._opened = {} if opened is None else opened
+    def __init__(
+        self, max_bytes: int = MAX_EXPANDED, parsed: MutableMapping[SharedPart, list[Any]] | None = None
+    ) -> None:
+        self._remaining_bytes = max_bytes
+        self._parsed = {} if parsed is None else parsed  # a cache of parts' own items
 
     def json(self, stored: Stored) -> str:
         if isinstance(stored, dict):
-            return _object({key: self.json(member) for key, member in stored.items()})
+            return _json_object({key: self.json(member) for key, member in stored.items()})
         if isinstance(stored, SharedPart) and (stored.refs or stored.inner):
             return join(stored.kind, self.items(stored))
         json = whole(stored.own if isinstance(stored, SharedPart) else stored)
@@ -231,10 +243,11 @@ class _Expansion:
     def items(self, top: SharedPart) -> list[str]:
         found: list[str] = []
         self.add_first_items(top, top.length, found)
-        top.remember(found)
+        top.cache_items(found)
         return found
 
     def add_first_items(self, top: SharedPart, count: int, found: list[str]) -> None:
+        """Append a part's first `count` items to `found`. It doesn't recurse, since chains of references are long."""
         pending = [self._pieces(top, 0, min(count, top.length))]
         while pending:
             piece = next(pending[-1], None)
@@ -246,13 +259,15 @@ class _Expansion:
                 pending.append(self._pieces(*piece))
 
     def _pieces(self, part: SharedPart, start: int, stop: int) -> Iterator[list[str] | tuple[SharedPart, int, int]]:
-        """A range of a part, as lists of items and ranges of other parts."""
-        self._spend(_STEP * (1 + len(part.refs)))
-        if (known := part.recent.get(part.id)) is not None:
-            yield self._spent(known[start:stop])
+        """Yield a range of a part's items in pieces: each is a list of items, or a range of another part."""
+        self._spend(_REFERENCE_COST * (1 + len(part.refs)))
+        cached = part.recent.get(part.id)
+        if cached is not None:
+            yield self._spend_on(cached[start:stop])
             return
         for position, at, count, ref in stretches(part):
-            first, last = max(start - position, 0), min(stop - position, count)
+            first = max(start - position, 0)
+            last = min(stop - position, count)
             if first >= last:
                 continue
             if ref is not None and ref.source in part.sources:
@@ -260,45 +275,53 @@ class _Expansion:
                 continue
             # If the source never reached the file, its placeholder says what is missing.
             taken = range(at + first, at + last) if ref is None else range(at, at + 1)
-            items = self._spent(self._own(part, taken))
-            for index in filter(part.inner.__contains__, taken) if part.inner else ():
-                items[index - taken.start] = self.json(part.inner[index])
+            items = self._spend_on(self._own_items(part, taken))
+            if part.inner:
+                for index in filter(part.inner.__contains__, taken):
+                    items[index - taken.start] = self.json(part.inner[index])
             yield items
 
-    def _own(self, part: SharedPart, taken: range) -> list[str]:
-        """Some of a part's own items. A value may come back to one part many times, for a few items each."""
-        opened = self._opened.get(part)
-        if opened is None:
-            self._spend(len(json := whole(part.own)) // 8)
-            for oldest in list(self._opened)[:-_MAX_RECENT]:
-                self._opened.pop(oldest, None)
-            opened = self._opened[part] = _raw_items(json) if json[0] == "[" else split(json)
-        items: list[Any] = opened[taken.start : taken.stop]
+    def _own_items(self, part: SharedPart, taken: range) -> list[str]:
+        """Return a range of a part's own items. They are parsed once, as a value may refer to one part many times."""
+        parsed = self._parsed.get(part)
+        if parsed is None:
+            json = whole(part.own)
+            self._spend(len(json) // 8)
+            for oldest in list(self._parsed)[:-_MAX_RECENT]:
+                self._parsed.pop(oldest, None)
+            parsed = _raw_items(json) if json[0] == "[" else split(json)
+            self._parsed[part] = parsed
+        items: list[Any] = parsed[taken.start : taken.stop]
         return items if items and type(items[0]) is str else [str(item, "utf-8") for item in items]
 
-    def _spent(self, items: list[str]) -> list[str]:
+    def _spend_on(self, items: list[str]) -> list[str]:
         self._spend(sum(map(len, items)) + len(items))
         return items
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self._remaining_bytes -= size
+        if self._remaining_bytes < 0:
             raise LoadError(f"a saved value's references expand to more than {MAX_EXPANDED >> 20} MiB")
 
 
 def stretches(part: SharedPart) -> Iterator[tuple[int, int, int, Ref | None]]:
-    """Each run of own items, and each reference: its place in the whole, its place in `own`, and its length."""
-    position = at = 0
+    """Yield each run of a part's own items, and each of its references, in order.
+
+    Each is a tuple of its index in the expanded part, its index in `own`, its length, and its `Ref` or None.
+    """
+    position = 0
+    at = 0
     for ref in part.refs:
         yield position, at, ref.at - at, None
         position += ref.at - at
         yield position, ref.at, ref.count, ref
-        position, at = position + ref.count, ref.at + 1
+        position += ref.count
+        at = ref.at + 1
     yield position, at, part.length - position, None
 
 
 def size_of(stored: Stored | None) -> int:
-    """The bytes that a snapshot itself has in memory, without those that it refers to."""
+    """Return the bytes that a stored snapshot takes in memory, without the parts that it refers to."""
     if isinstance(stored, SharedPart):
         return size_of(stored.own) + sum(map(size_of, stored.inner.values()))
     if isinstance(stored, dict):
@@ -307,7 +330,7 @@ def size_of(stored: Stored | None) -> int:
 
 
 def spill(stored: Stored, file: SpillFile) -> None:
-    """Move the text of a snapshot's parts out of memory, in place. It reads as before."""
+    """Move the text of a snapshot's parts from memory to the file, in place. The snapshot reads as before."""
     if isinstance(stored, SharedPart):
         if isinstance(stored.own, str):
             stored.own = Spilled(file, *file.put(stored.own))
@@ -325,13 +348,13 @@ def has_gaps(stored: Stored) -> bool:
     pending = [stored]
     seen = set()
     while pending:
-        each = pending.pop()
-        if isinstance(each, dict):
-            pending += each.values()
-        elif isinstance(each, SharedPart) and each not in seen:
-            seen.add(each)
-            if any(ref.source not in each.sources for ref in each.refs):
+        current = pending.pop()
+        if isinstance(current, dict):
+            pending += current.values()
+        elif isinstance(current, SharedPart) and current not in seen:
+            seen.add(current)
+            if any(ref.source not in current.sources for ref in current.refs):
                 return True
-            pending += each.inner.values()
-            pending += (each.sources[ref.source] for ref in each.refs)
+            pending += current.inner.values()
+            pending += (current.sources[ref.source] for ref in current.refs)
     return False

@@ -1,4 +1,4 @@
-"""How each kind of value is read.
+"""Readers: for each type, the function that turns a value into the plain data of its snapshot.
 
 An object of an unknown class is only named. Its `repr` is not called: that may query a database, take
 unbounded time or print a key.
@@ -31,26 +31,30 @@ class Walker(Protocol):
 
 
 Reader = Callable[[Any, Walker], Any]
+"""A function that turns a value of one type into plain data."""
+_MAX_CACHED_TYPES = 2000
 _MISSING = object()
 
 
 class Readers:
-    """Finds the reader for a type, once."""
+    """Finds and caches the reader for each type. The application's own encoders come first."""
 
     def __init__(self, encoders: Mapping[type, Callable[[Any], Any]]) -> None:
         self._encoders = dict(encoders)
         self._found: dict[int, tuple[type, Reader]] = {}  # by id, since a metaclass may define equality
 
     def read(self, kind: type, value: Any, walk: Walker) -> Any:
+        """Return a value of this type as plain data."""
         found = self._found.get(id(kind))
         if found is None:
-            if len(self._found) > 2_000:
+            if len(self._found) > _MAX_CACHED_TYPES:
                 self._found.clear()
-            found = self._found[id(kind)] = (kind, self._find(kind))
+            found = (kind, self._find(kind))
+            self._found[id(kind)] = found
         return found[1](value, walk)
 
     def encoder_of(self, kind: type) -> Callable[[Any], Any] | None:
-        """The application's own encoder for this type, or for its nearest base that has one."""
+        """Return the application's encoder for this type or for its nearest base that has one, or None."""
         for base in kind.__mro__:
             for known, encoder in self._encoders.items():
                 if known is base:
@@ -62,26 +66,29 @@ class Readers:
         return any(_short_name(base) in _BY_NAME or _short_name(base) in _PRINTABLE for base in kind.__mro__)
 
     def _find(self, kind: type) -> Reader:
-        if (encoder := self.encoder_of(kind)) is not None:
+        encoder = self.encoder_of(kind)
+        if encoder is not None:
             return lambda value, walk: walk.value(encoder(value))
         if issubclass(kind, enum.Enum):
             return lambda value, walk: walk.value(f"{type_name(kind)}.{value._name_ or value._value_}")
         if is_framework_context(kind):
             return describe
-        if fields := _fields(kind):
+        fields = _fields(kind)
+        if fields:
             return lambda value, walk: _record(value, fields, walk)
         for base in kind.__mro__:
             name = _short_name(base)
-            if reader := _BY_NAME.get(name):
-                return reader
+            if name in _BY_NAME:
+                return _BY_NAME[name]
             if name in _PRINTABLE:
                 return _printer(base)
         return describe
 
 
 def _short_name(kind: type) -> str:
-    """Its top package and its own name, which stay the same when a library moves it between modules."""
-    return f"{str(kind.__module__).partition('.')[0].lstrip('_')}.{kind.__name__}"
+    """Return a class's name as `package.Name`, which stays the same when a library moves it between modules."""
+    package = str(kind.__module__).partition(".")[0].lstrip("_")
+    return f"{package}.{kind.__name__}"
 
 
 def is_pydantic_model(kind: type) -> bool:
@@ -94,33 +101,36 @@ def is_pydantic_secret(kind: type) -> bool:
 
 
 def declared_fields(kind: type) -> tuple[str, ...]:
-    """The fields of a dataclass, an attrs class or a named tuple."""
+    """Return the names of the fields of a dataclass, an attrs class or a named tuple."""
     return tuple(name for name, _ in _fields(kind))
 
 
 def is_framework_context(kind: type) -> bool:
+    """Whether the class is the context object that an agent framework passes to a tool."""
     return any(_short_name(base) in _FRAMEWORK_CONTEXTS for base in kind.__mro__)
 
 
 @cached_by_class
 def hidden_fields(kind: type) -> frozenset[str]:
-    """The fields that a class keeps out of its `repr` or its dumps, which are most often keys."""
+    """Return the fields that a class keeps out of its `repr` or its dumps. They most often hold secrets."""
     declared = vars(kind).get("__pydantic_fields__") or {}
     hidden = [name for name in declared if not _is_dumped(declared, name)]
     return frozenset(hidden + [name for name, is_shown in _fields(kind) if not is_shown])
 
 
 def type_name(kind: type) -> str:
+    """Return a class's `__name__`, without running any code of its metaclass."""
     return str(type.__dict__["__name__"].__get__(kind))
 
 
 def describe(value: Any, walk: Walker) -> str:
+    """Return `<ClassName>` for a value whose content isn't read."""
     walk.weight += 1024
     return f"<{type_name(type(value))}>"
 
 
 def _fields(kind: type) -> list[tuple[str, bool]]:
-    """The declared fields of a class, each with whether its `repr` shows it."""
+    """Return the declared fields of a class, each with whether its `repr` shows the field."""
     members = collections.ChainMap(*(dict(vars(base)) for base in kind.__mro__))
     if "__dataclass_fields__" in members and members["__module__"] != "agentic.context":
         declared = members.get("__pydantic_fields__") or {}
@@ -139,7 +149,7 @@ def _is_dumped(declared: Mapping[str, Any], name: str) -> bool:
 
 
 def stored_attribute(value: Any, name: str) -> Any:
-    """An attribute as it is stored, with no property or `__getattr__` run."""
+    """Return an attribute as it is stored, or `_MISSING`. No property or `__getattr__` runs."""
     for base in type(value).__mro__:
         member = vars(base).get(name)
         if type(member) is types.MemberDescriptorType or type_name(type(member)) == "_tuplegetter":
@@ -151,13 +161,16 @@ def stored_attribute(value: Any, name: str) -> Any:
 
 
 def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walker) -> Any:
+    """Read an object's declared fields as a dict."""
     # A field that its class keeps out of `repr` is most often a key, so it stays out here too.
     pairs = []
-    for name, shown in fields:
-        if (item := stored_attribute(value, name)) is not _MISSING:
-            if not shown and type(item) is str:
-                walk.named(name, item[:16_384])
-            pairs.append((name, item if shown else MARK))
+    for name, is_shown in fields:
+        item = stored_attribute(value, name)
+        if item is _MISSING:
+            continue
+        if not is_shown and type(item) is str:
+            walk.named(name, item[:16_384])  # so that the redactor learns it, if it is a secret
+        pairs.append((name, item if is_shown else MARK))
     return walk.pairs(pairs, len(pairs))
 
 
@@ -188,7 +201,7 @@ def _set(base: Any) -> Reader:
     def read(value: Any, walk: Walker) -> Any:
         plain = _sequence(base)(value, walk)
         if len(plain) == base.__len__(value) and len({type(item) for item in plain}) == 1:
-            # The same text in every process, for prompt caches and replay.
+            # Sorted, so that every process makes the same text, as prompt caches and replay need.
             plain.sort(key=None if type(plain[0]) in (str, int, float) else repr)
         return plain
 
@@ -200,7 +213,7 @@ def _mapping(base: Any) -> Reader:
 
 
 def _mapping_proxy(value: Any, walk: Walker) -> Any:
-    """The mapping behind it is read as itself: asking the proxy would run that mapping's own code."""
+    """Read the mapping behind a `MappingProxyType` directly. Going through the proxy would run the mapping's code."""
     return walk.value(gc.get_referents(value)[0])
 
 
@@ -212,7 +225,7 @@ def _chain_map(value: Any, walk: Walker) -> Any:
 
 
 def _listed(members: Callable[[Any], Iterable[tuple[Any, Any]]]) -> Reader:
-    """The reader of a library's container, which holds all its members in memory."""
+    """Return a reader for a library's container, whose keys and values `members` lists."""
 
     def read(value: Any, walk: Walker) -> Any:
         pairs = list(members(value))
@@ -222,6 +235,7 @@ def _listed(members: Callable[[Any], Iterable[tuple[Any, Any]]]) -> Reader:
 
 
 def _printer(base: Any) -> Reader:
+    """Return a reader that shows a value as this base class prints it."""
     show = getattr(base, "isoformat", base.__str__)
     return lambda value, walk: walk.value(show(value))
 
@@ -235,7 +249,9 @@ def _float(value: Any, walk: Walker) -> Any:
     number = float.__mul__(value, 1.0)
     if math.isfinite(number):
         return number
-    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    if math.isnan(number):
+        return "NaN"
+    return "Infinity" if number > 0 else "-Infinity"
 
 
 def _bytes(value: Any, walk: Walker) -> str:
@@ -259,7 +275,7 @@ def _exception(value: Any, walk: Walker) -> Any:
     return {"exception": type_name(type(value)), "args": walk.value(list(value.args))}
 
 
-# What a framework hands to a tool. It leads to the application's dependencies and to the whole conversation.
+# The context objects that frameworks pass to a tool. They hold the application's dependencies and the conversation.
 _FRAMEWORK_CONTEXTS = table(
     """pydantic_ai.RunContext agents.RunContextWrapper langgraph.Runtime langgraph.ToolRuntime langchain.ToolRuntime
     mcp.Context mcp.RequestContext fastmcp.Context strands.ToolContext agno.RunContext"""
@@ -299,7 +315,7 @@ _BY_NAME: dict[str, Reader] = {
         for view in ("keys", "values", "items")
     },
     **{
-        f"collections.{name}": lambda v, walk: walk.value(stored_attribute(v, "data"))
+        f"collections.{name}": lambda value, walk: walk.value(stored_attribute(value, "data"))
         for name in ("UserDict", "UserList")
     },
     **dict.fromkeys(_PYDANTIC_SECRETS, lambda value, walk: walk.secret(stored_attribute(value, "_secret_value"))),

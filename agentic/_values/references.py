@@ -1,4 +1,4 @@
-"""Puts the parts that a line lists back into its snapshots. A file is data from outside, so each is checked."""
+"""Restores the references in a saved file's snapshots from each line's `repeats`, and checks that they are valid."""
 
 from collections import defaultdict
 from collections.abc import Container, Mapping
@@ -14,14 +14,14 @@ _MAX_PATH = 40
 
 
 class References:
-    """The parts of one file, by id. A line may refer to one on a later line."""
+    """The shared parts of one file that is being read, by id. A line may refer to a part on a later line."""
 
     def __init__(self) -> None:
         self._by_id: dict[int, SharedPart] = {}
         self._recent: dict[int, list[str]] = {}
 
     def restore(self, snapshots: Mapping[Place, Snapshot], repeats: list[Repeat]) -> dict[Place, Snapshot]:
-        """New snapshots for those of one line that its `repeats` lead into. They read whole."""
+        """Return new snapshots, with their references restored, for the places that one line's `repeats` lead into."""
         if any(not 0 < len(repeat.path) <= _MAX_PATH for repeat in repeats):
             raise LoadError(f"a path in `repeats` is empty, or longer than {_MAX_PATH}")
         depths = sorted(set(map(len, snapshots)))
@@ -30,7 +30,7 @@ class References:
             starts = (tuple(repeat.path[:depth]) for depth in depths)
             place = next((start for start in starts if start in snapshots), None)
             if place is None:
-                raise _astray(repeat)
+                raise _bad_path_error(repeat)
             by_place[place].append(repeat)
         return {
             place: Snapshot(self._restore(snapshots[place].json(), inside, len(place)))
@@ -38,7 +38,7 @@ class References:
         }
 
     def check(self) -> None:
-        """Once all lines are read: that each reference is to items that exist."""
+        """Raise `LoadError` if a reference is to items that don't exist. Call this once all lines are read."""
         for part in self._by_id.values():
             for ref in part.refs:
                 source = self._by_id.get(ref.source)
@@ -46,21 +46,28 @@ class References:
                     raise LoadError(f"part {part.id} of `repeats` refers to items that part {source.id} doesn't have")
 
     def _restore(self, json: str, repeats: list[Repeat], depth: int) -> Stored:
+        """Return the stored form of the JSON that is `depth` steps along the paths of these repeats."""
         here = [repeat for repeat in repeats if len(repeat.path) == depth]
         below = [repeat for repeat in repeats if len(repeat.path) > depth]
         if not here and json[0] == "{":
-            inside: dict[str, Stored] = {**(found := members(json))}
-            for key, inner in _by_step(below, depth, found).items():
-                inside[str(key)] = self._restore(found[str(key)], inner, depth + 1)
-            return inside
+            by_key = members(json)
+            restored: dict[str, Stored] = dict(by_key)
+            for key, inner in _by_step(below, depth, by_key).items():
+                restored[str(key)] = self._restore(by_key[str(key)], inner, depth + 1)
+            return restored
         if len(here) != 1 or json[0] not in '"[{':
-            raise _astray(repeats[0])
-        items, repeat = split(json), here[0]
+            raise _bad_path_error(repeats[0])
+        repeat = here[0]
+        items = split(json)
+        indexes = range(len(items) if json[0] == "[" else 0)  # only a list's items can have parts of their own
         nested: dict[int, Stored] = {}
-        for at, inner in _by_step(below, depth, range(len(items) if json[0] == "[" else 0)).items():
-            nested[int(at)], items[int(at)] = self._restore(items[int(at)], inner, depth + 1), "null"
+        for step, inner in _by_step(below, depth, indexes).items():
+            index = int(step)
+            nested[index] = self._restore(items[index], inner, depth + 1)
+            items[index] = "null"
         places = [ref.at for ref in repeat.refs]
-        if places != sorted(set(places)) or any(ref.at >= len(items) or ref.source >= repeat.id for ref in repeat.refs):
+        is_in_range = all(ref.at < len(items) and ref.source < repeat.id for ref in repeat.refs)
+        if places != sorted(set(places)) or not is_in_range:
             raise LoadError(f"part {repeat.id} of `repeats` has references out of order")
         length = len(items) + sum(ref.count - 1 for ref in repeat.refs)
         if length > MAX_ITEMS:
@@ -72,14 +79,14 @@ class References:
 
 
 def _by_step(repeats: list[Repeat], depth: int, steps: Container[object]) -> dict[str | int, list[Repeat]]:
-    """The repeats by the next step of their paths, which must be one of `steps`."""
+    """Group the repeats by the next step of their paths, which must be one of `steps`."""
     groups = defaultdict(list)
     for repeat in repeats:
         if len(repeat.path) <= depth or repeat.path[depth] not in steps:
-            raise _astray(repeat)
+            raise _bad_path_error(repeat)
         groups[repeat.path[depth]].append(repeat)
     return groups
 
 
-def _astray(repeat: Repeat) -> LoadError:
+def _bad_path_error(repeat: Repeat) -> LoadError:
     return LoadError(f"the path of part {repeat.id} in `repeats` leads to no list, text or object of its own")

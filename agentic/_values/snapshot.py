@@ -16,7 +16,7 @@ import msgspec
 
 from agentic._values import parts
 from agentic._values.bounds import shorten
-from agentic._values.folding import MIN_PART, Folder
+from agentic._values.folding import MIN_PART, Deduplicator
 from agentic._values.parts import Path, Repeat, SharedPart, Spilled, Stored
 from agentic._values.snapshotter import Snapshotter, decode, encode
 from agentic._values.spill_file import SpillFile
@@ -33,32 +33,32 @@ class Snapshot:
 
     @classmethod
     def of(cls, plain: object) -> Snapshot:
-        """The snapshot of plain data, as it is. An application's value goes through a `Snapshotter` instead."""
+        """Return the snapshot of plain data, unmasked. An application's value goes through a `Snapshotter` instead."""
         return cls(encode(plain))
 
     def json(self) -> str:
-        """The whole value as compact JSON."""
+        """Return the whole value as compact JSON."""
         content = self._content
         return content if type(content) is str else parts.whole(self.stored())
 
     def value(self) -> Any:
-        """The value as new lists, dicts and scalars."""
+        """Return the value as new lists, dicts and scalars."""
         content = self._content
         return msgspec.json.decode(content) if isinstance(content, msgspec.Raw) else decode(self.json())
 
     def parse(self) -> Any:
-        """As `value()`, for a reader that checks a file. The snapshot then lets go of the file's bytes."""
+        """Return `value()`, and release the raw bytes of the file that the snapshot was read from."""
         value = self.value()
         if isinstance(self._content, msgspec.Raw):
             self._content = encode(value)  # another program may have saved it with spaces or escapes
         return value
 
     def preview(self) -> str:
-        """JSON that starts as the value does. It is cheap even if the whole value would expand to gigabytes."""
+        """Return JSON that starts as the value does. It is cheap even if the whole would expand to gigabytes."""
         return parts.preview(self.stored())
 
     def members(self) -> dict[str, Snapshot]:
-        """The members of a snapshot that is a JSON object."""
+        """Return the members of a snapshot that is a JSON object."""
         content = self._content
         found: Mapping[str, Stored | msgspec.Raw]
         if isinstance(content, dict):
@@ -70,11 +70,11 @@ class Snapshot:
         return {name: Snapshot(member) for name, member in found.items()}
 
     def items(self) -> list[str]:
-        """The JSON of each item, of a snapshot that is a list."""
+        """Return the JSON of each item of a snapshot that is a list."""
         return parts.split(self.json())
 
     def fragments(self) -> Iterator[str]:
-        """JSON texts that together hold all of the value: a long list comes item by item.
+        """Yield JSON texts that together hold all of the value: a long list comes item by item.
 
         An item that several snapshots share is the same text in each, so a search needs to read it only once.
         """
@@ -97,11 +97,11 @@ class Snapshot:
         return parts.has_gaps(self.stored())
 
     def size(self) -> int:
-        """The bytes that it takes in memory, without what it shares with earlier snapshots."""
+        """Return the bytes that the snapshot takes in memory, without what it shares with earlier snapshots."""
         return parts.size_of(self.stored())
 
     def masked(self, snapshotter: Snapshotter, keep_names: bool = False) -> Snapshot:
-        """The snapshot without the secrets that were learnt after it was taken.
+        """Return the snapshot without the secrets that were learnt after it was taken.
 
         `keep_names` leaves the top-level keys alone, for an object whose keys are the names of parameters.
         """
@@ -110,16 +110,16 @@ class Snapshot:
         return self if masked is stored else Snapshot(masked)
 
     def shortened(self, keep: int) -> Snapshot:
-        """The snapshot cut to about its first `keep` characters. A short one stays as it is."""
+        """Return the snapshot cut to about its first `keep` characters. A short snapshot stays as it is."""
         return Snapshot(shorten(self.json(), keep)) if self.is_long() else self
 
     def for_file(self, path: Path, repeats: list[Repeat]) -> str:
-        """The JSON with a placeholder for each repeated stretch. It adds to `repeats` what those stand for."""
+        """Return the JSON with a placeholder for each repeated stretch, and add what those stand for to `repeats`."""
         content = self._content
         return content if type(content) is str else parts.in_file(self.stored(), path, repeats)
 
     def stored(self) -> Stored:
-        """The internal form, which only this package may look into."""
+        """Return the internal form, which only this package may look into."""
         if isinstance(self._content, msgspec.Raw):
             self._content = encode(self.value())
         return self._content
@@ -145,12 +145,12 @@ EMPTY_OBJECT = Snapshot("{}")
 class ValueStore:
     """Keeps the snapshots of one run, with each repeated stretch only once. Any thread may use it."""
 
-    __slots__ = ("_folders", "_spill_file", "size")
+    __slots__ = ("_deduplicators", "_spill_file", "size")
 
     def __init__(self) -> None:
         self.size = 0
         """Roughly the bytes of all snapshots so far."""
-        self._folders: dict[bool, Folder] = {}  # by `is_withheld`
+        self._deduplicators: dict[bool, Deduplicator] = {}  # by `is_withheld`
         self._spill_file: SpillFile | None = None
 
     def add(self, json: str, is_withheld: bool = False, is_lasting: bool = True) -> Snapshot:
@@ -164,27 +164,29 @@ class ValueStore:
         if len(json) < MIN_PART:
             self.size += len(json)
             return NULL if json == "null" else Snapshot(json)
-        folder = self._folders.get(is_withheld) or self._folders.setdefault(is_withheld, Folder())
-        snapshot = Snapshot(folder.fold(json, is_lasting))
+        deduplicator = self._deduplicators.get(is_withheld)
+        if deduplicator is None:
+            deduplicator = self._deduplicators.setdefault(is_withheld, Deduplicator())
+        snapshot = Snapshot(deduplicator.fold(json, is_lasting))
         self.size += MIN_PART + snapshot.size()
         return snapshot
 
     def forget_earlier(self) -> None:
         """Let no later snapshot refer to an earlier one."""
-        for folder in list(self._folders.values()):
-            folder.forget()
+        for deduplicator in list(self._deduplicators.values()):
+            deduplicator.reset()
 
     def drop_caches(self) -> None:
         """Free the memory that only speeds up the next turn of a conversation."""
-        for folder in list(self._folders.values()):
-            folder.rest()
+        for deduplicator in list(self._deduplicators.values()):
+            deduplicator.drop_cache()
 
     def spill(self, snapshot: Snapshot, folder: str) -> None:
         """Move the long texts of a snapshot to a temporary file in `folder`. The snapshot reads as before."""
         parts.spill(snapshot.stored(), self._file_in(folder))
 
     def spilled(self, json: str, folder: str) -> Snapshot:
-        """A snapshot of this text that is in the temporary file from the start."""
+        """Return a snapshot of this text that is in the temporary file from the start."""
         file = self._file_in(folder)
         return Snapshot(Spilled(file, *file.put(json)))
 

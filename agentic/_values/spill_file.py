@@ -1,4 +1,4 @@
-"""Where a long run's snapshots go when they leave memory."""
+"""The temporary file that holds a long run's snapshots once they leave memory."""
 
 import io
 import os
@@ -31,7 +31,7 @@ class SpillFile:
         self._size = 0
 
     def put(self, json: str) -> tuple[int, int]:
-        """Add a text. Returns its start and its size, by which to read it."""
+        """Append a text, and return its start and its size in bytes."""
         data = json.encode()
         with self._lock:
             self._file.seek(self._size)
@@ -41,6 +41,7 @@ class SpillFile:
             return self._size - len(data), len(data)
 
     def read(self, start: int, size: int) -> str:
+        """Return the text that `put` has stored at this place."""
         if hasattr(os, "pread"):  # it leaves alone the position, which a forked child shares
             return os.pread(self._file.fileno(), size, start).decode()
         with self._lock:

@@ -26,6 +26,7 @@ from agentic._values.walk import MAX_KEY, Limits
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 Split = tuple[Any, Shape | None]
+"""A value's plain data, and its shape unless the data stands for itself."""
 _MAX_INT_BITS = 1024
 _MAX_CAUSES = 12
 _LIST = Shape("list")
@@ -42,6 +43,8 @@ class NotSplittable(Exception):
 
 
 class _Attribute(NamedTuple):
+    """One attribute of an object. `place` is the letter from `forms` that says where the object keeps it."""
+
     name: str
     place: str
     value: Any
@@ -49,12 +52,12 @@ class _Attribute(NamedTuple):
 
 @dataclass(slots=True)
 class _Visit:
-    """A mutable object that has been met. Holding the object keeps its id from being used again."""
+    """The record of a mutable object that has been visited. Holding the object keeps its id from being reused."""
 
     value: Any
     data: Any = None
     is_done: bool = False
-    items: int = 0  # what it took of the limits
+    items: int = 0  # how much of each limit it has used
     chars: int = 0
 
 
@@ -69,26 +72,27 @@ class Splitter:
         self._limits = limits
         self._is_tool = is_tool
         self._is_error = is_error
-        self._items_left = limits.items
-        self._chars_left = limits.size
+        self._remaining_items = limits.items
+        self._remaining_chars = limits.size
         self._depth = 0
         self._causes = 0
         self._visits: dict[int, _Visit] = {}
         self._earlier: dict[int, _Visit] = {}  # of a generator's earlier items
         self._shared: dict[int, int] = {}  # by the id of an object that is held twice: its `Shape.id`
-        self._unmade: set[int] = set()  # the ids of the objects that can't exist until their content does
+        # The ids of the objects in progress that are built from their content, and so can't be part of a cycle.
+        self._being_built: set[int] = set()
         self._classes: dict[tuple[str, str], type] = {}
         self._scanner: Snapshotter | None = None
         self.is_masked = False
-        """It has put a mark in place of something that a class declares as secret."""
+        """Whether the data has a mark in place of something that a class declares as secret."""
         self.unhidden = 0
-        """How many fields it has kept that a snapshot masks only because their class keeps them out of its `repr`."""
+        """The number of fields in the data that a snapshot masks only because their class's `repr` omits them."""
         self.has_shared_items = False
-        """Two of the values that it has split hold the same object, which their shapes don't say."""
+        """Whether two of the values that were split hold the same object, which their shapes don't say."""
 
     @property
     def scanner(self) -> Snapshotter:
-        """For masking the data. The run doesn't learn what this one does, as that would change its prompts."""
+        """The snapshotter that masks the data. Its redactor is a copy, so that the run's prompts don't change."""
         if self._scanner is None:
             own = self._snapshotter
             # The data is within the limits already, though it may be nested deeper than its value.
@@ -97,12 +101,12 @@ class Splitter:
         return self._scanner
 
     def split(self, value: Any) -> Split:
-        """Raises `TooLarge` or `NotSplittable`."""
-        room = (self._items_left, self._chars_left, self._causes, self.unhidden)
+        """Return a value's plain data and its shape. Raise `TooLarge` or `NotSplittable` if that can't be done."""
+        counters = (self._remaining_items, self._remaining_chars, self._causes, self.unhidden)
         try:
             split = self._value(value)
             if self._shared:  # only now is it known which objects need an id
-                self._items_left, self._chars_left, self._causes, self.unhidden = room
+                self._remaining_items, self._remaining_chars, self._causes, self.unhidden = counters
                 self._visits = {}
                 split = self._value(value)
         except RecursionError:
@@ -117,9 +121,10 @@ class Splitter:
         return split
 
     def spend(self, items: int, chars: int) -> None:
-        self._items_left -= items
-        self._chars_left -= chars
-        if self._items_left < 0 or self._chars_left < 0:
+        """Count items and characters against the limits, and raise `TooLarge` past them."""
+        self._remaining_items -= items
+        self._remaining_chars -= chars
+        if self._remaining_items < 0 or self._remaining_chars < 0:
             raise TooLarge
 
     def _value(self, value: Any) -> Split:
@@ -131,10 +136,10 @@ class Splitter:
             return value, None
         if (kind is int and value.bit_length() <= _MAX_INT_BITS) or (kind is float and math.isfinite(value)):
             return value, None
-        if id(value) in self._unmade:
+        if id(value) in self._being_built:
             raise NotSplittable
         if id(value) in self._visits:
-            return self._again(self._visits[id(value)])
+            return self._seen_before(self._visits[id(value)])
         if self._depth >= self._limits.depth:
             raise TooLarge
         self._depth += 1
@@ -148,15 +153,16 @@ class Splitter:
         if self._limits.reader.encoder_of(kind):  # the application has said what may be recorded of it
             return self._opaque(value)
         if kind is tuple or kind is frozenset:
-            self._unmade.add(id(value))
+            self._being_built.add(id(value))
             split = self._tuple(value) if kind is tuple else self._set(value)
-            self._unmade.remove(id(value))
+            self._being_built.remove(id(value))
             return split
         if kind is bytearray:
             return self._mutable(value, None)
         if issubclass(kind, enum.Enum):
             return self._enum(value)
-        if (coded := self._coded(value)) is not None:
+        coded = self._with_codec(value)
+        if coded is not None:
             return coded
         if is_pydantic_secret(kind):
             self.scanner.value(value)
@@ -175,8 +181,9 @@ class Splitter:
         return self._mutable(value, plan)
 
     def _mutable(self, value: Any, plan: ClassPlan | None) -> Split:
-        """An object whose identity matters, since a change to it shows wherever the value holds it."""
-        visit = self._visits[id(value)] = _Visit(value, items=self._items_left, chars=self._chars_left)
+        """Split a mutable object, and note its identity in case the value holds it more than once."""
+        visit = _Visit(value, items=self._remaining_items, chars=self._remaining_chars)
+        self._visits[id(value)] = visit
         if plan is not None:
             data, shape = self._object(value, plan)
         elif type(value) is dict:
@@ -186,17 +193,19 @@ class Splitter:
         elif type(value) is set:
             data, shape = self._set(value)
         else:
-            data, shape = self._coded(value) or self._opaque(value)
+            data, shape = self._with_codec(value) or self._opaque(value)
         visit.data = data
         visit.is_done = True
-        visit.items -= self._items_left
-        visit.chars -= self._chars_left
+        visit.items -= self._remaining_items
+        visit.chars -= self._remaining_chars
         if shape is not None and id(value) in self._shared:
             return data, replace(shape, id=self._shared[id(value)])
-        return data, None if shape is _LIST or shape is _DICT else shape
+        if shape is _LIST or shape is _DICT:  # plain JSON needs no shape
+            return data, None
+        return data, shape
 
-    def _again(self, visit: _Visit) -> Split:
-        """Its data is there a second time, as in a snapshot, but only its id is read."""
+    def _seen_before(self, visit: _Visit) -> Split:
+        """Split an object that was visited before. The data repeats as in a snapshot, but a rerun reads only the id."""
         shape = Shape("same", id=self._shared.setdefault(id(visit.value), len(self._shared) + 1))
         if not visit.is_done:
             return f"<cycle: {type_name(type(visit.value))}>", shape
@@ -206,14 +215,15 @@ class Splitter:
     def _members(self, shape: Shape, members: Collection[Any]) -> tuple[list[Any], Shape]:
         self.spend(len(members), 0)
         splits = [self._value(member) for member in tuple(members)]
-        return [data for data, _ in splits], with_members(shape, [each for _, each in splits])
+        shapes = [member_shape for _, member_shape in splits]
+        return [data for data, _ in splits], with_members(shape, shapes)
 
     def _tuple(self, value: tuple[Any, ...]) -> Split:
         data, shape = self._members(_TUPLE, value)
         return tuple(data), shape  # a walk takes a tuple of two for a name and its value
 
     def _set(self, value: set[Any] | frozenset[Any]) -> Split:
-        if len(value) > self._items_left:
+        if len(value) > self._remaining_items:
             raise TooLarge
         members = list(value)
         if not all(map(classes.is_plain_key, members)):
@@ -223,7 +233,7 @@ class Splitter:
         return self._members(Shape(type(value).__name__), members)
 
     def _dict(self, value: dict[Any, Any]) -> Split:
-        if len(value) > self._items_left:
+        if len(value) > self._remaining_items:
             raise TooLarge
         value = value.copy()
         if all(type(key) is str and len(key) <= MAX_KEY for key in value):
@@ -246,26 +256,27 @@ class Splitter:
             return data, Shape("flags", classes.full_name(kind), detail=str(value._value_))
         return self._opaque(value)
 
-    def _coded(self, value: Any) -> Split | None:
+    def _with_codec(self, value: Any) -> Split | None:
+        """Split a value with its type's codec. Return None if there is none, or if the codec refuses the value."""
         name = codec_name(type(value))
         if name not in CODECS:
             return None
-        if name.startswith("builtins.byte") and len(value) > self._chars_left:
+        if name.startswith("builtins.byte") and len(value) > self._remaining_chars:
             raise TooLarge
         parts = CODECS[name].split(value)
         if parts is None:
             return None
-        return self._through(value, parts[0], Shape(name, detail=parts[1]))
+        return self._via_simpler_value(value, parts[0], Shape(name, detail=parts[1]))
 
-    def _through(self, value: Any, parts: Any, shape: Shape) -> Split:
-        """A value that is made from a simpler one."""
-        self._unmade.add(id(value))
+    def _via_simpler_value(self, value: Any, parts: Any, shape: Shape) -> Split:
+        """Split a value that is rebuilt from the simpler value `parts`."""
+        self._being_built.add(id(value))
         data, inner = self._value(parts)
-        self._unmade.remove(id(value))
+        self._being_built.remove(id(value))
         return data, with_members(shape, [inner])
 
     def _constant(self, value: Any, plan: ClassPlan) -> Split:
-        """A marker is compared with `is`, so it has to come back as the one that its module has."""
+        """Split a sentinel into its name in its module. It is compared with `is`, so a copy wouldn't do."""
         module = getattr(sys.modules.get(type(value).__module__), "__dict__", {})
         for name, member in list(module.items()):
             if member is value:
@@ -273,25 +284,27 @@ class Splitter:
         return self._opaque(value)
 
     def _opaque(self, value: Any) -> Split:
-        """An object that can't be made again. An error does without it, unless it is the error itself."""
+        """Split an object that can't be rebuilt. Inside an error it becomes a placeholder; elsewhere this raises."""
         if not self._is_error or self._depth == 1:
             raise NotSplittable
         names = self._snapshotter.names
         is_encoded = self._limits.reader.encoder_of(type(value)) is not None
-        if not is_encoded and (parts := left_out.split_response(value, names)) is not None:
-            return self._through(value, parts, Shape("response", codec_name(type(value))))
-        name, is_true, kept = left_out.what_is_kept(value, names)
+        parts = None if is_encoded else left_out.split_response(value, names)
+        if parts is not None:
+            return self._via_simpler_value(value, parts, Shape("response", codec_name(type(value))))
+        name, is_true, kept = left_out.placeholder_arguments(value, names)
         shape = Shape("left_out", name, detail="true" if is_true else "")
-        return self._through(value, {} if is_encoded else kept, shape)
+        return self._via_simpler_value(value, {} if is_encoded else kept, shape)
 
     def _mark(self) -> Split:
         self.is_masked = True
         return MARK, None
 
     def _object(self, value: Any, plan: ClassPlan) -> Split:
+        """Split an object into a dict of its attributes."""
         attributes = _content(value, plan) + _attributes(value, plan)
         if issubclass(type(value), BaseException):
-            attributes = self._of_error(value, attributes)
+            attributes = self._error_attributes(value, attributes)
         names = [attribute.name for attribute in attributes]
         if not all(type(name) is str and len(name) <= MAX_KEY for name in names) or len(set(names)) < len(names):
             raise NotSplittable
@@ -310,12 +323,12 @@ class Splitter:
             unset=_unset(value, plan, names),
         )
         data = {name: data for name, (data, _) in zip(names, splits, strict=True)}
-        return data, with_members(shape, [each for _, each in splits])
+        return data, with_members(shape, [member_shape for _, member_shape in splits])
 
     def _attribute(self, owner: Any, attribute: _Attribute, is_hidden: bool) -> Split:
         name, place, value = attribute
         if is_hidden:
-            if not (self._is_tool and _is_no_secret(owner, value)):
+            if not (self._is_tool and _is_harmless_hidden_field(owner, value)):
                 self.scanner.walk().named(name, value)
                 return self._mark()
             self.unhidden += 1
@@ -323,13 +336,13 @@ class Splitter:
             return self._cause(value)
         if place not in (forms.AS_CONTENT, forms.AS_FIELD):
             return self._value(value)
-        self._unmade.add(id(owner))
+        self._being_built.add(id(owner))
         split = self._value(value)
-        self._unmade.remove(id(owner))
+        self._being_built.remove(id(owner))
         return split
 
     def _wraps_secret(self, value: Any, attributes: list[_Attribute]) -> bool:
-        """Whether it has a secret that its attributes' names don't give away, as `Password` and headers do."""
+        """Whether an object holds a secret that its attributes' names don't reveal, as a `Password` or headers do."""
         kind = type(value)
         if issubclass(kind, BaseException):
             return False
@@ -338,15 +351,15 @@ class Splitter:
         secrecy = self._snapshotter.names[type_name(kind)]
         if secrecy is Secrecy.NONE:
             return False
-        texts = [each.value for each in attributes if type(each.value) in (str, bytes)]
+        texts = [attribute.value for attribute in attributes if type(attribute.value) in (str, bytes)]
         readable = [text if type(text) is str else text.decode(errors="replace") for text in texts]
         secrets = [text for text in readable if heuristics.is_secret(text, secrecy)]
         for secret in secrets:
             self.scanner.redactor.learn(secret)
         return bool(secrets) or secrecy >= Secrecy.SURE
 
-    def _of_error(self, error: BaseException, attributes: list[_Attribute]) -> list[_Attribute]:
-        """The attributes of an exception, with those that it has as one."""
+    def _error_attributes(self, error: BaseException, attributes: list[_Attribute]) -> list[_Attribute]:
+        """Return an exception's attributes, with its `args` and its cause added."""
         found = []
         for attribute in attributes:
             if attribute.name == "obj" and attribute.place == forms.IN_SLOT and issubclass(type(error), AttributeError):
@@ -363,9 +376,11 @@ class Splitter:
         return found
 
     def _cause(self, cause: BaseException) -> Split:
-        """One whose state is hidden keeps its class and its message."""
+        """Split an exception's cause. If the cause can't be rebuilt, only its class and its message are kept."""
         if self._is_error and classes.plan_of(type(cause)) is None:
-            return self._through(cause, errors.message(cause), Shape("message", classes.full_name(type(cause))))
+            return self._via_simpler_value(
+                cause, errors.message(cause), Shape("message", classes.full_name(type(cause)))
+            )
         return self._value(cause)
 
 
@@ -373,15 +388,17 @@ _ARGS: Any = vars(BaseException)["args"]
 _CAUSE: Any = vars(BaseException)["__cause__"]
 
 
-def _is_no_secret(owner: Any, hidden: Any) -> bool:
+def _is_harmless_hidden_field(owner: Any, hidden: Any) -> bool:
     """Whether a field that its class hides is empty, or is one of those that LangChain's messages hide for brevity."""
-    if hidden is None or (any(type(hidden) is kind for kind in (str, list, dict, tuple, set)) and not hidden):
+    if hidden is None:
+        return True
+    if any(type(hidden) is kind for kind in (str, list, dict, tuple, set)) and not hidden:
         return True
     return type(owner).__module__.startswith("langchain_core.messages.")
 
 
 def _content(value: Any, plan: ClassPlan) -> list[_Attribute]:
-    """What an object holds as an instance of its built-in base."""
+    """Return what an object holds as an instance of its built-in base, such as a list subclass's items."""
     base = plan.base
     content: Any
     if base is tuple and plan.fields:
@@ -405,6 +422,7 @@ def _content(value: Any, plan: ClassPlan) -> list[_Attribute]:
 
 
 def _attributes(value: Any, plan: ClassPlan) -> list[_Attribute]:
+    """Return the attributes in an object's `__dict__` and slots, and a pydantic model's extra and private ones."""
     stored = classes.instance_dict(value).copy()
     stored.pop("__orig_class__", None)  # `typing` notes the `[int]` of `Box[int]()` here
     found = [_Attribute(name, forms.IN_DICT, item) for name, item in stored.items()]
@@ -412,15 +430,23 @@ def _attributes(value: Any, plan: ClassPlan) -> list[_Attribute]:
     if plan.is_model:
         slots.pop("__pydantic_fields_set__", None)
         for slot, place in (("__pydantic_extra__", forms.IN_EXTRA), ("__pydantic_private__", forms.IN_PRIVATE)):
-            found += [_Attribute(name, place, item) for name, item in (slots.pop(slot, None) or {}).items()]
+            members = slots.pop(slot, None) or {}
+            found += [_Attribute(name, place, item) for name, item in members.items()]
     found += [_Attribute(name, forms.IN_SLOT, item) for name, item in slots.items()]
     if plan.fields and not plan.is_model and slots:  # a snapshot has them in the order of the fields
-        position = {name: index for index, name in enumerate(plan.fields)}
-        found.sort(key=lambda each: position.get(each.name, len(position)) if each.place == forms.IN_SLOT else -1)
+        positions = {name: index for index, name in enumerate(plan.fields)}
+
+        def position(attribute: _Attribute) -> int:
+            if attribute.place != forms.IN_SLOT:
+                return -1
+            return positions.get(attribute.name, len(positions))
+
+        found.sort(key=position)
     return found
 
 
 def _detail(value: Any, plan: ClassPlan) -> str:
+    """Return an object's `Shape.detail`: a deque's `maxlen`, a defaultdict's factory, or a model's slot types."""
     if plan.base is collections.deque:
         maxlen = plan.base.maxlen.__get__(value)
         return "" if maxlen is None else str(maxlen)
@@ -438,6 +464,7 @@ def _detail(value: Any, plan: ClassPlan) -> str:
 
 
 def _unset(value: Any, plan: ClassPlan, names: list[str]) -> tuple[int, ...]:
+    """Return the positions of a pydantic model's attributes that aren't in its `fields_set`."""
     if not plan.is_model:
         return ()
     given = classes.slot_values(value, plan).get("__pydantic_fields_set__", set())

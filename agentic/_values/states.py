@@ -1,4 +1,4 @@
-"""Takes the `State` of a call's outcome, and judges whether the outcome would come back as it was."""
+"""Judges whether a rerun could rebuild a call's result or error exactly, and makes the `State` for doing so."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,12 +18,12 @@ _BEST_FIRST: tuple[Fidelity, ...] = ("exact", "masked", "cut", "described")
 
 @dataclass(frozen=True, slots=True)
 class Judged:
-    """How true a result or an error would come back, and what that takes."""
+    """The verdict on one result or error: how faithfully it can be rebuilt, and the shape and data for that."""
 
     fidelity: Fidelity
     shape: Shape | None = None
     json: str | None = None
-    """Its masked data. None if the result's snapshot is that."""
+    """The masked data, or None if the result's snapshot is the same."""
     marks: int = 0
     """How many of the marks in its data are the application's own text."""
 
@@ -32,7 +32,7 @@ EXACT = Judged("exact")
 
 
 def state_of(result: Judged, error: Judged, limit: int) -> tuple[Fidelity, str | None]:
-    """The fidelity of a whole outcome, and its `State` as JSON unless it needs none."""
+    """Return the fidelity of a whole outcome, and its `State` as JSON, or None if it needs no state."""
     if result is EXACT and error is EXACT:
         return "exact", None
     fidelity = max(result.fidelity, error.fidelity, key=_BEST_FIRST.index)
@@ -50,9 +50,9 @@ def state_of(result: Judged, error: Judged, limit: int) -> tuple[Fidelity, str |
 
 
 class Judge:
-    """Judges the outcome of one call. `tool_limits` is None for a call that is no tool.
+    """Decides how faithfully one call's outcome can be rebuilt. `tool_limits` is None for a call that is no tool.
 
-    A tool's result may have data beside its snapshot. That of another call has at most a shape.
+    A tool's result may be saved with data beside its snapshot. Any other call's result gets at most a shape.
     """
 
     __slots__ = ("_is_tool", "_limits", "_snapshotter")
@@ -66,7 +66,7 @@ class Judge:
         return Splitter(self._snapshotter, self._limits, self._is_tool, is_error)
 
     def result(self, value: Any, snapshot: str, walk: Walk) -> Judged:
-        """`walk` is the one that took the snapshot."""
+        """Judge a returned value. `walk` is the walk that took its snapshot."""
         if walk.is_json and not walk.has_shared:
             is_cut = CUT in snapshot
             if not (is_cut or MARK in snapshot or _ESCAPED_SURROGATE in snapshot):
@@ -82,7 +82,7 @@ class Judge:
         return self._split_and_judge(value, self.splitter(), snapshot)
 
     def error(self, error: BaseException, only_message: bool) -> Judged:
-        """With `only_message`, nothing of it may be saved that its message doesn't show."""
+        """Judge a raised exception. With `only_message`, nothing may be saved that its message doesn't show."""
         judged = self._split_and_judge(error, self.splitter(is_error=True), None)
         if only_message and judged.json is not None:
             message = self._snapshotter.text(errors.message(error))
@@ -99,7 +99,7 @@ class Judge:
             return Judged("described")
 
     def data(self, split: Split, splitter: Splitter, snapshot: str | None) -> Judged:
-        """Mask what a splitter has returned. An error has no `snapshot`."""
+        """Mask and judge what a splitter has returned. `snapshot` is None for an error."""
         data, shape = split
         try:
             unmasked = encode(data)
@@ -121,7 +121,7 @@ class Judge:
 
 
 class YieldedItems:
-    """What a generator has yielded. Each item is split at once, as the caller may change it afterwards.
+    """Collects a generator's items for judging. Each is split at once, as the caller may change it afterwards.
 
     Texts and bytes are joined, so that a secret is found even if it comes in two pieces.
     """
@@ -130,9 +130,9 @@ class YieldedItems:
         self._judge = judge
         self._splitter = judge.splitter()
         self._pieces: list[Any] = []  # while all the items are texts, or all are bytes
-        self._items: list[Any] = []  # otherwise
+        self._items: list[object] = []  # the items, once they are of any other type or of mixed types
         self._splits: list[Split] = []
-        self._loss: Fidelity = ""
+        self._loss: Fidelity = ""  # "cut" or "described", once an item couldn't be split
 
     def add(self, item: Any) -> None:
         if self._loss:
@@ -146,7 +146,7 @@ class YieldedItems:
                 self._pieces.append(item)
                 return
             self._splitter.spend(len(self._pieces) + 1, 0)
-            self._splits += [self._splitter.split(each) for each in (*self._pieces, item)]
+            self._splits += [self._splitter.split(value) for value in (*self._pieces, item)]
             self._items += [*self._pieces, item]
             self._pieces = []
         except TooLarge:
@@ -162,11 +162,13 @@ class YieldedItems:
         self._splits = []
 
     def judged(self, snapshot: str) -> Judged:
+        """Judge all the items so far as the generator's result."""
         if self._loss:
             return Judged(self._loss)
         if self._pieces:
             splitter = self._judge.splitter()
-            data, joined = splitter.split(self._pieces[0][:0].join(self._pieces))
+            empty = self._pieces[0][:0]  # "" or b""
+            data, joined = splitter.split(empty.join(self._pieces))
             shape = with_members(Shape("pieces", sizes=tuple(map(len, self._pieces))), [joined])
             return self._judge.data((data, shape), splitter, snapshot)
         if self._splitter.has_shared_items:
@@ -177,7 +179,7 @@ class YieldedItems:
         return self._judge.data((items, of_list), self._splitter, snapshot)
 
     def _judged_together(self, snapshot: str) -> Judged:
-        """Items that share an object can be given again as one list, unless one has changed since it was yielded."""
+        """Judge items that share an object as one list. That fails if an item has changed since it was yielded."""
         splitter = self._judge.splitter()
         try:
             is_unchanged = _are_same([self._judge.splitter().split(item) for item in self._items], self._splits)

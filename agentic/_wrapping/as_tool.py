@@ -12,7 +12,7 @@ from agentic._wrapping.wrappers import Function, wrap
 
 
 def as_tool(fn: Callable[..., Any]) -> tuple[Callable[..., Any], CallSpec]:
-    """What to call, and what its calls are. A decorated function keeps its options, but for its kind."""
+    """Return `fn` traced as a tool, and its `CallSpec`. A decorated function keeps all its options except `kind`."""
     if type(fn) is types.MethodType and _is_decorated(fn.__func__):
         tool, spec = as_tool(fn.__func__)
         return types.MethodType(tool, fn.__self__), spec
@@ -25,10 +25,11 @@ def as_tool(fn: Callable[..., Any]) -> tuple[Callable[..., Any], CallSpec]:
             return fn, spec
         options = spec.options
     else:  # another decorator may stand above ours, and has copied its attributes
-        bare, options = fn, getattr(unpartial(fn), "__dict__", {}).get(reloading.OPTIONS, {})
+        bare = fn
+        options = getattr(unpartial(fn), "__dict__", {}).get(reloading.OPTIONS, {})
     wrapped: Function = wrap(bare, checked_options({**options, "kind": "tool"}))
     return wrapped, wrapped.agentic_parts()[1]
 
 
-def _is_decorated(fn: Any) -> bool:
+def _is_decorated(fn: object) -> bool:
     return isinstance(fn.__func__ if type(fn) is types.MethodType else fn, Function)

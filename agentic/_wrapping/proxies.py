@@ -1,4 +1,4 @@
-"""Stand-ins for generators and coroutines, which make a scope current for each step and no longer.
+"""Proxies for generators and coroutines. A proxy makes its call's scope current during each step, and no longer.
 
 Every operation goes to the real object, so results and errors are Python's own, even for misuse.
 """
@@ -17,10 +17,10 @@ from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
 _hooking = Guard("prepare for exit")
-_alive: dict[weakref.ref[Any], None] = {}
-"""The stand-ins that own a scope, oldest first."""
+_alive: dict["weakref.ref[_Proxy]", None] = {}
+"""The proxies that own a scope, oldest first."""
 set_class = vars(object)["__class__"].__set__
-"""Assigns an object's class, even if that has a `__class__` property, as every stand-in's does."""
+"""Assigns an object's class. Plain assignment can't, since proxies and wrappers have a `__class__` property."""
 
 
 def _end_scopes() -> None:
@@ -29,14 +29,16 @@ def _end_scopes() -> None:
     The objects themselves are left for Python to close, as it would the bare ones.
     """
     for reference in reversed(_alive.copy()):
-        if (proxy := reference()) is not None:
+        proxy = reference()
+        if proxy is not None:
             proxy.agentic_abandon()
 
 
 process.before_exit(_end_scopes)
 
 
-def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
+def _run_in_scope(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
+    """Call `step(*args)` with the scope's OpenTelemetry context current, then restore the caller's context."""
     outer = get_current()
     is_inside = False
     try:
@@ -56,12 +58,13 @@ def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
 
 
 class _Proxy(ClosesItself):
-    """Passes for the object that it holds."""
+    """The base of all proxies: it forwards attributes, `repr` and `isinstance` to the real object in `_inner`."""
 
     __slots__ = ("__weakref__", "_inner", "_scope")
 
     def __init__(self, inner: Any, scope: Scope) -> None:
-        self._inner, self._scope = inner, scope
+        self._inner = inner
+        self._scope = scope
         _alive[weakref.ref(self, _alive.pop)] = None
         with _hooking:
             process.drain_at_exit()
@@ -93,7 +96,7 @@ class _Proxy(ClosesItself):
 
 
 class _Resumable(_Proxy):
-    """A proxy that is driven by `send`, `throw` and `close`. A subclass hears of each pause, and of the end."""
+    """A proxy that is driven by `send`, `throw` and `close`. Subclasses override `_paused` and `_stopped`."""
 
     __slots__ = ()
 
@@ -107,8 +110,9 @@ class _Resumable(_Proxy):
             del error
 
     def _step(self, step: Callable[..., Any], *args: Any) -> Any:
+        """Resume the real object in the scope, and report whether it paused or stopped."""
         try:
-            item = _within(self._scope, step, *args)
+            item = _run_in_scope(self._scope, step, *args)
         except BaseException as error:
             try:
                 self._stopped(error)
@@ -123,7 +127,7 @@ class _Resumable(_Proxy):
 
     def close(self) -> Any:
         try:
-            result = _within(self._scope, self._inner.close)
+            result = _run_in_scope(self._scope, self._inner.close)
         except BaseException as error:
             self._stopped(error)
             raise
@@ -131,14 +135,15 @@ class _Resumable(_Proxy):
         return result
 
     def _paused(self, item: Any) -> None:
-        pass
+        """Handle a step that has yielded `item`."""
 
     def _stopped(self, error: BaseException) -> None:
+        """Handle a step that has raised `error`, which is `StopIteration` for a normal return."""
         raise NotImplementedError
 
 
 class _Iterator(_Resumable):
-    """A resumable proxy that `for` and `yield from` take too."""
+    """A resumable proxy that also works with `for` and `yield from`."""
 
     __slots__ = ()
 
@@ -150,7 +155,7 @@ class _Iterator(_Resumable):
 
 
 class Generator(_Iterator):
-    """A generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
+    """The proxy for a generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
 
     __slots__ = ()
 
@@ -173,7 +178,7 @@ class Generator(_Iterator):
 
 
 class GeneratorCoroutine(Generator):
-    """A generator that can be awaited, from `types.coroutine`."""
+    """The proxy for a generator that can be awaited, as `types.coroutine` makes."""
 
     __slots__ = ()
 
@@ -182,14 +187,14 @@ class GeneratorCoroutine(Generator):
 
 
 class Coroutine(_Resumable):
-    """A coroutine that a plain function has returned."""
+    """The proxy for a coroutine that a plain function has returned. Its scope ends when the coroutine does."""
 
     __slots__ = ()
 
     def __await__(self) -> Any:
         if self._inner.cr_await is not None:  # `await` checks this only of a real coroutine
             raise RuntimeError("coroutine is being awaited already")
-        return _Awaiting(self)
+        return _CoroutineIterator(self)
 
     def _stopped(self, error: BaseException) -> None:
         if isinstance(error, StopIteration):
@@ -204,13 +209,15 @@ class Coroutine(_Resumable):
             self._scope.end(None, GeneratorExit())
 
 
-class _Awaiting:
-    """The iterator of a `Coroutine`: `await` refuses one that claims to be a coroutine itself."""
+class _CoroutineIterator:
+    """The iterator of an awaited `Coroutine`. `await` would refuse the proxy itself, which claims to be a coroutine."""
 
     __slots__ = ("close", "send", "throw")
 
     def __init__(self, coroutine: Coroutine) -> None:
-        self.send, self.throw, self.close = coroutine.send, coroutine.throw, coroutine.close
+        self.send = coroutine.send
+        self.throw = coroutine.throw
+        self.close = coroutine.close
 
     def __iter__(self) -> Any:
         return self
@@ -220,13 +227,16 @@ class _Awaiting:
 
 
 class AsyncGenerator(_Proxy):
-    """An async generator. The event loop is shown this in place of the real one, so clean-up runs in the scope."""
+    """The proxy for an async generator.
 
-    __slots__ = ("_finalizer", "_hooked")
+    The event loop is given the proxy in place of the real generator, so that clean-up runs in the scope.
+    """
+
+    __slots__ = ("_finalizer", "_is_hooked")
 
     def __init__(self, inner: Any, scope: Scope, is_hooked: bool = False) -> None:
-        self._finalizer: Any = None
-        self._hooked = is_hooked
+        self._finalizer: Callable[[Any], object] | None = None  # the event loop's hook
+        self._is_hooked = is_hooked
         super().__init__(inner, scope)
 
     def __aiter__(self) -> Any:
@@ -245,10 +255,12 @@ class AsyncGenerator(_Proxy):
         return self._step(self._inner.aclose)
 
     def _step(self, operation: Callable[..., Any], *args: Any) -> Any:
-        return _AsyncStep(operation(*args) if self._hooked else self._first(operation, *args), self._scope, self)
+        awaitable = operation(*args) if self._is_hooked else self._register_and_start(operation, *args)
+        return _AsyncStep(awaitable, self._scope, self)
 
-    def _first(self, operation: Callable[..., Any], *args: Any) -> Any:
-        self._hooked = True
+    def _register_and_start(self, operation: Callable[..., Any], *args: Any) -> Any:
+        """Begin the first operation, and register the proxy with the event loop's async generator hooks."""
+        self._is_hooked = True
         hooks = sys.get_asyncgen_hooks()
         awaitable = first_step(operation, *args)
         self._finalizer = hooks.finalizer
@@ -261,15 +273,18 @@ class AsyncGenerator(_Proxy):
             return
         scope = self._scope
         if self._finalizer is not None and self._inner.ag_frame is not None:
-            # The heir ends the scope by its own death, if the loop is gone.
+            # The loop closes a new proxy. If the loop is gone, that proxy's own finalizer ends the scope.
             self._finalizer(AsyncGenerator(self._inner, scope, is_hooked=True))
             return
-        _within(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
+        _run_in_scope(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
         scope.end()
 
 
 class AsyncIterator(_Proxy):
-    """An async iterable that is no generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
+    """The proxy for an async iterable that is no generator.
+
+    Its scope ends when it is exhausted, fails, is closed or is collected.
+    """
 
     __slots__ = ("_iterator",)
 
@@ -278,12 +293,12 @@ class AsyncIterator(_Proxy):
         super().__init__(inner, scope)
 
     def __aiter__(self) -> Any:
-        self._iterator = _within(self._scope, aiter, self._inner)
+        self._iterator = _run_in_scope(self._scope, aiter, self._inner)
         return self
 
     async def __anext__(self) -> Any:
         try:
-            item = await _Scoped(_next_item(self._iterator), self._scope)
+            item = await _ScopedCoroutine(_next_item(self._iterator), self._scope)
         except StopAsyncIteration:
             self._scope.exhausted()
             self._scope.end()
@@ -302,9 +317,10 @@ class AsyncIterator(_Proxy):
 
     async def _aclose(self) -> None:
         try:
-            for each in [self._inner] if self._iterator is self._inner else [self._iterator, self._inner]:
-                if hasattr(each, "aclose"):
-                    await each.aclose()
+            if self._iterator is not self._inner and hasattr(self._iterator, "aclose"):
+                await self._iterator.aclose()
+            if hasattr(self._inner, "aclose"):
+                await self._inner.aclose()
         finally:
             self._scope.end()
             drop_finalizer(self)
@@ -341,8 +357,8 @@ async def _next_item(iterator: Any) -> Any:
     return await anext(iterator)
 
 
-class _Scoped(_Iterator):
-    """Runs a coroutine in a scope that something else ends."""
+class _ScopedCoroutine(_Iterator):
+    """An awaitable that runs a coroutine in a scope, and leaves the scope open."""
 
     __slots__ = ()
 
@@ -358,12 +374,13 @@ class _Scoped(_Iterator):
 
 
 def first_step(operation: Callable[..., Any], *args: Any) -> Any:
-    """Begin an async generator that its owner will close, unseen by the event loop.
+    """Begin an async generator's first operation without registering the generator with the event loop.
 
     At shutdown the loop closes all that it knows of at once, and would collide with the owner.
     """
     hooks = sys.get_asyncgen_hooks()
-    sys.set_asyncgen_hooks(None, hooks.finalizer and (lambda generator: None))
+    finalizer = None if hooks.finalizer is None else lambda generator: None
+    sys.set_asyncgen_hooks(None, finalizer)
     try:
         return operation(*args)
     finally:
@@ -371,12 +388,14 @@ def first_step(operation: Callable[..., Any], *args: Any) -> Any:
 
 
 class _AsyncStep(_Iterator):
-    """One `anext`, `asend`, `athrow` or `aclose`. It keeps its generator alive, as the real one does."""
+    """The awaitable of one `anext`, `asend`, `athrow` or `aclose`. Like the real one, it keeps its generator alive."""
 
     __slots__ = ("_owner",)
 
     def __init__(self, inner: Any, scope: Scope, owner: AsyncGenerator) -> None:
-        self._inner, self._scope, self._owner = inner, scope, owner
+        self._inner = inner
+        self._scope = scope
+        self._owner = owner
 
     def __await__(self) -> Any:
         return self

@@ -1,6 +1,6 @@
 """Makes a call that returns a Starlette streaming response last until the body ends.
 
-The response stays the same object. Its `body_iterator` becomes a stand-in, as a returned generator does.
+The response stays the same object. Its `body_iterator` becomes a proxy, as a returned generator does.
 """
 
 import sys
@@ -25,21 +25,23 @@ def follow_body(result: Any, call: Call) -> bool:
     with _following:
         if not issubclass(type(result), getattr(responses, "Response", ())):  # the module may be half imported
             return False
-        # By this attribute, since sse-starlette's response is no `StreamingResponse`.
+        # A streaming response is known by this attribute, since sse-starlette's is no `StreamingResponse`.
         body = vars(result).get("body_iterator")
         if not isinstance(body, AsyncIterable):
             return False
         call.has_returned_response()
-        stand_in = AsyncGenerator if isinstance(body, types.AsyncGeneratorType) else AsyncIterator
-        result.body_iterator = stand_in(body, call)
+        proxy_class = AsyncGenerator if isinstance(body, types.AsyncGeneratorType) else AsyncIterator
+        result.body_iterator = proxy_class(body, call)
         if issubclass(type(result), responses.StreamingResponse):
-            result.stream_response = _Sending(result, call)
+            result.stream_response = _StreamResponseWrapper(result, call)
         return True
     return False
 
 
-class _Sending:
-    """Stands in for `stream_response`. When a client leaves, Starlette drops the body without closing it.
+class _StreamResponseWrapper:
+    """Replaces a response's `stream_response`, to end the call when sending stops.
+
+    When a client leaves, Starlette drops the body without closing it.
 
     It holds the response, its body and the call weakly, so that a response which is never sent is freed at once.
     """
@@ -48,11 +50,11 @@ class _Sending:
         self._response = weakref.ref(response)
         self._body = weakref.ref(response.body_iterator)
         self._call = weakref.ref(call)
-        self._earlier: Callable[..., Awaitable[None]] | None = vars(response).get("stream_response")
+        self._previous: Callable[..., Awaitable[None]] | None = vars(response).get("stream_response")
 
     async def __call__(self, *args: Any, **kwargs: Any) -> None:
         response: Any = self._response()
-        stream = self._earlier or types.MethodType(type(response).stream_response, response)
+        stream = self._previous or types.MethodType(type(response).stream_response, response)
         try:
             await stream(*args, **kwargs)
         finally:

@@ -1,4 +1,4 @@
-"""What a type checker takes a decorated function for. Nothing here is used when the program runs.
+"""The types that a type checker sees for a decorated function. Nothing here is used when the program runs.
 
 Python's types can't say "this function, with one more attribute". So a function is an object whose `__call__` has
 the function's exact type, and a method is a descriptor that drops the first parameter.
@@ -48,7 +48,7 @@ class AnyMethod(Protocol[S_contra, P, R_co]):
 
 
 class _Traced:
-    """What a function has, and `context`."""
+    """The attributes of every decorated function: a plain function's, and `context`."""
 
     __name__: str
     __qualname__: str
@@ -88,7 +88,7 @@ class TracedFunction(_Traced, Generic[F_co]):
 
 
 class BoundMethod(_Traced, Generic[P, R_co]):
-    """A decorated method, as an instance has it."""
+    """A decorated method that is accessed on an instance."""
 
     if TYPE_CHECKING:
 
@@ -96,7 +96,7 @@ class BoundMethod(_Traced, Generic[P, R_co]):
 
 
 class TracedMethod(_Traced, Generic[S_contra, P, R_co]):
-    """A decorated method, as its class has it."""
+    """A decorated method that is accessed on its class."""
 
     if TYPE_CHECKING:
         # mypy takes any function without annotations for a method. The two overloads for `object` are for those.

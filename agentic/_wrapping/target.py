@@ -1,9 +1,10 @@
-"""What is worked out once, at decoration, about a callable."""
+"""`Target`: the facts about a decorated callable that are worked out once, at decoration."""
 
 import functools
 import inspect
 import sys
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Any
 
 from agentic._secrets import encodable
@@ -19,8 +20,8 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 
 _beginning = Guard("trace a call")
 Binder = Callable[..., dict[str, Any]]
-_P = inspect.Parameter
-_POSITIONAL = (_P.POSITIONAL_ONLY, _P.POSITIONAL_OR_KEYWORD)
+"""A function that takes a call's arguments, and returns them by name."""
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 
 
 class Target:
@@ -37,17 +38,18 @@ class Target:
             self._parameters = list(signature_of(fn).parameters.values())
         except (TypeError, ValueError):  # some builtins have no signature
             raise_if_interruption()
-            self._parameters = [_P("args", _P.VAR_POSITIONAL), _P("kwargs", _P.VAR_KEYWORD)]
-        takes_any = any(parameter.kind is _P.VAR_KEYWORD for parameter in self._parameters)
+            self._parameters = [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
+        takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in self._parameters)
         names = [parameter.name for parameter in self._parameters]
-        self.spec = CallSpec(name, doc, _location(body), options, None if takes_any else frozenset(names))
+        accepted_names = None if takes_any else frozenset(names)
+        self.spec = CallSpec(name, doc, _location(body), options, accepted_names)
         registry.register(self.spec, fn)
         self._is_method = names[:1] in (["self"], ["cls"])
         self._bindings = Bindings(fn)
         self.bind = _binder(self._parameters)
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any], begun: list[Scope]) -> Call | None:
-        """None if the call can't be traced, in which case it just runs. `Call` explains `begun`."""
+        """Start tracing a call. Return None if that fails; the function then runs untraced. `Call` explains `begun`."""
         with _beginning:
             owner = args[0] if args and self._is_method else None
             return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings, begun)
@@ -57,11 +59,12 @@ class Target:
         self.last_run = root
 
     def _params(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return a call's arguments by parameter name."""
         try:
             return self.bind(*args, **kwargs)
         except Exception:
             raise_if_interruption()
-            # They don't fit the signature. Name what can be named, so that a password is still known as one.
+            # The arguments don't fit the signature. Name as many as possible, so that a password is still masked.
             names = [parameter.name for parameter in self._parameters if parameter.kind in _POSITIONAL]
             params = {**dict(zip(names, args, strict=False)), **kwargs}
             if len(args) > len(names):
@@ -70,7 +73,10 @@ class Target:
 
 
 def signature_of(fn: Callable[..., Any]) -> inspect.Signature:
-    """From Python 3.14 on, an annotation may name what isn't defined yet, or is imported only for type checkers."""
+    """Return a callable's signature, even if its annotations can't be evaluated.
+
+    From Python 3.14 on, an annotation may name what isn't defined yet, or is imported only for type checkers.
+    """
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -79,12 +85,14 @@ def signature_of(fn: Callable[..., Any]) -> inspect.Signature:
 
 
 def unpartial(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Return the callable inside any layers of `functools.partial`."""
     while isinstance(fn, functools.partial):
         fn = fn.func
     return fn
 
 
 def _location(fn: Any) -> Code | None:
+    """Return a function's full name, file and first line, or None if it has no Python code."""
     fn = inspect.unwrap(fn)
     code = getattr(fn, "__code__", None)
     if not inspect.iscode(code):
@@ -93,20 +101,22 @@ def _location(fn: Any) -> Code | None:
     return encodable(name), encodable(code.co_filename), code.co_firstlineno
 
 
-def _binder(parameters: list[inspect.Parameter]) -> Binder:
-    """A function with this signature that returns its arguments by name.
+def _binder(parameters: list[Parameter]) -> Binder:
+    """Build a function with these parameters that returns its arguments by name.
 
     It is compiled, as `dataclasses` does it, because `Signature.bind` takes twenty times as long. Only
     parameter names go into the source, and `inspect` has checked that those are identifiers.
     """
-    bare = inspect.Signature([_P(parameter.name, parameter.kind) for parameter in parameters])
+    bare = inspect.Signature([Parameter(parameter.name, parameter.kind) for parameter in parameters])
     names = [parameter.name for parameter in parameters]
     if names and names[0] in ("self", "cls"):
         del names[0]
     namespace: dict[str, Any] = {}
-    exec(f"def bind{bare}: return {{{', '.join(f'{name!r}: {name}' for name in names)}}}", namespace)
+    entries = ", ".join(f"{name!r}: {name}" for name in names)
+    exec(f"def bind{bare}: return {{{entries}}}", namespace)
     bind = namespace["bind"]
-    optional = [parameter for parameter in parameters if parameter.default is not _P.empty]
+    optional = [parameter for parameter in parameters if parameter.default is not Parameter.empty]
     bind.__defaults__ = tuple(parameter.default for parameter in optional if parameter.kind in _POSITIONAL)
-    bind.__kwdefaults__ = {each.name: each.default for each in optional if each.kind is _P.KEYWORD_ONLY}
+    keyword_only = [parameter for parameter in optional if parameter.kind is Parameter.KEYWORD_ONLY]
+    bind.__kwdefaults__ = {parameter.name: parameter.default for parameter in keyword_only}
     return bind  # type: ignore[no-any-return]

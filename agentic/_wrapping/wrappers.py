@@ -1,9 +1,9 @@
-"""What stands in for a decorated callable: one class for each way of running.
+"""The wrappers that `@agentic_function` returns: one class for each way in which a callable runs.
 
 They are objects, not functions, because a generator has to take its parent when it is called, and a real
 generator function runs no code then. They pass for the function to `inspect`, `pickle` and frameworks.
 
-An interruption can come at any step, also while a call is being ended. So each stand-in has an outer `try` around
+An interruption can come at any step, also while a call is being ended. So each wrapper has an outer `try` around
 all that it does, which ends the call if nothing else has. The context is put back with `attach`, as OpenTelemetry's
 `detach` swallows exceptions.
 """
@@ -35,39 +35,45 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _NO_RESULT: Any = object()
-_OWN = ("_agentic_fn", "_agentic_target", "_agentic_binds")
+_OWN_ATTRIBUTES = ("_agentic_fn", "_agentic_target", "_agentic_binds")
 
 
 def wrap(fn: Callable[..., Any], options: CallOptions) -> Any:
-    """The stand-in for a callable."""
-    inner, target = unpartial(fn), Target(fn, options)
+    """Return the wrapper that traces each call of `fn`."""
+    inner = unpartial(fn)
+    target = Target(fn, options)
     warn_if_task(fn, target.spec.name)
     is_object = not (inspect.isroutine(inner) or inspect.isclass(inner))
     body = inner.__call__ if is_object else inner  # type: ignore[operator]
-    kind = _kind(body)
-    if is_object and kind is not Function and fn is inner:
+    wrapper_class = _wrapper_class(body)
+    if is_object and wrapper_class is not Function and fn is inner:
         # Frameworks look at an object's `__call__` to tell whether it is async.
-        members = {"__call__": staticmethod(kind(body, target)), "__slots__": ()}
-        kind = type(kind.__name__, (Function,), members)
-    return kind(fn, target)
+        members = {"__call__": staticmethod(wrapper_class(body, target)), "__slots__": ()}
+        wrapper_class = type(wrapper_class.__name__, (Function,), members)
+    return wrapper_class(fn, target)
 
 
-def _kind(fn: Any) -> type[Function]:
+def _wrapper_class(fn: Any) -> type[Function]:
+    """Return the wrapper class that suits the way in which `fn` runs."""
     flags = getattr(getattr(fn, "__code__", None), "co_flags", 0)
     if type(flags) is int and flags & inspect.CO_COROUTINE:
         return CoroutineFunction
     # A plain wrapper from another decorator may hand on the coroutine or generator of what it wraps.
     tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    return LastingFunction if any(test(each) for each in (fn, inspect.unwrap(fn)) for test in tests) else Function
+    for candidate in (fn, inspect.unwrap(fn)):
+        if any(test(candidate) for test in tests):
+            return ResumableFunction
+    return Function
 
 
 class Function:
-    """Stands in for a plain callable. Its own attributes have a prefix, since all others are the callable's."""
+    """The wrapper for a plain callable. Its own attributes have a prefix, since all others are the callable's."""
 
-    __slots__ = ("__dict__", "__weakref__", *_OWN)
+    __slots__ = ("__dict__", "__weakref__", *_OWN_ATTRIBUTES)
 
     def __init__(self, fn: Callable[..., Any], target: Target) -> None:
-        self._agentic_fn, self._agentic_target = fn, target
+        self._agentic_fn = fn
+        self._agentic_target = target
         is_bound = inspect.ismethod(fn) or (isinstance(fn, functools.partial) and sys.version_info < (3, 14))
         self._agentic_binds = hasattr(type(fn), "__get__") and not is_bound
         functools.update_wrapper(self, fn, updated=("__dict__",) if inspect.isfunction(fn) else ())
@@ -95,7 +101,7 @@ class Function:
                 raise
             attach(outer)
             if type(result) is types.CoroutineType or type(result) is Coroutine:
-                # One that the program holds elsewhere too is only being passed around, and must stay the same object.
+                # A coroutine that the program also holds elsewhere is only passed on, and must stay the same object.
                 unshared = object()
                 if sys.getrefcount(result) <= sys.getrefcount(unshared):
                     call.has_returned("coroutine")
@@ -113,14 +119,17 @@ class Function:
         return self._agentic_target.last_run
 
     def agentic_parts(self) -> tuple[Callable[..., Any], CallSpec]:
-        """The bare callable, and what its calls are."""
+        """Return the undecorated callable and its `CallSpec`."""
         return self._agentic_fn, self._agentic_target.spec
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         fn = self._agentic_fn
-        is_undisguised = inspect.ismethod(fn) or inspect.isclass(fn) or pickling.is_asking(sys._getframe().f_back)  # noqa: SLF001
-        return type(self) if is_undisguised else fn.__class__
+        if inspect.ismethod(fn) or inspect.isclass(fn):
+            return type(self)
+        if pickling.is_choosing_reducer(sys._getframe().f_back):  # noqa: SLF001
+            return type(self)
+        return fn.__class__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if self._agentic_target.spec.name in ("__init_subclass__", "__class_getitem__"):
@@ -128,52 +137,55 @@ class Function:
         return types.MethodType(self, instance) if instance is not None and self._agentic_binds else self
 
     def __getattr__(self, name: str) -> Any:
-        if name in _OWN or name in ("__deepcopy__", "__copy__"):
+        if name in _OWN_ATTRIBUTES or name in ("__deepcopy__", "__copy__"):
             raise AttributeError(name)
         return getattr(self._agentic_fn, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in reloading.PARTS and inspect.isfunction(self._agentic_fn):
-            fn, options = self._agentic_fn, self._agentic_target.spec.options
+            fn = self._agentic_fn
+            options = self._agentic_target.spec.options
             if name == "__dict__":
                 options = value.get(reloading.OPTIONS, options)
-                object.__setattr__(self, name, reloading.attributes(self.__dict__, value))
+                object.__setattr__(self, name, reloading.merged_attributes(self.__dict__, value))
             self._agentic_retarget(reloading.assign(fn, name, value), options)
-        elif name in _OWN or name.startswith("__") or inspect.isroutine(self._agentic_fn):
+        elif name in _OWN_ATTRIBUTES or name.startswith("__") or inspect.isroutine(self._agentic_fn):
             object.__setattr__(self, name, value)
         else:  # a callable object keeps its own state
             setattr(self._agentic_fn, name, value)
 
     def _agentic_retarget(self, fn: Callable[..., Any], options: CallOptions) -> None:
-        """Stand in for a function that has been edited, and may now even run in another way."""
+        """Wrap the edited function that a reloader has made, which may need another wrapper class."""
         target = Target(fn, options)
         target.last_run = self.context
-        self._agentic_fn, self._agentic_target = fn, target
+        self._agentic_fn = fn
+        self._agentic_target = target
         self.__dict__.update({"__wrapped__": fn, reloading.OPTIONS: options})
-        set_class(self, _kind(fn))
+        set_class(self, _wrapper_class(fn))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        fn, options = self._agentic_fn, self._agentic_target.spec.options
+        fn = self._agentic_fn
+        options = self._agentic_target.spec.options
         caller = sys._getframe().f_back  # noqa: SLF001
         if pickling.is_found_by_name(self) and not pickling.wants_code(caller, self.__module__):
             return self.__qualname__
         if inspect.isfunction(fn) and pickling.is_cloudpickle(caller):
             # Made empty and filled in later, since the function's globals may lead back to this.
-            return _empty, (), (fn, options, pickling.attributes(self.__dict__))
+            return _empty_wrapper, (), (fn, options, pickling.picklable_attributes(self.__dict__))
         return wrap, (fn, options)
 
     def __setstate__(self, state: tuple[Callable[..., Any], CallOptions, dict[str, Any]]) -> None:
         fn, options, attributes = state
         Function.__init__(self, fn, Target(fn, options))
         self.__dict__.update(attributes)
-        set_class(self, _kind(fn))
+        set_class(self, _wrapper_class(fn))
 
     def __repr__(self) -> str:
         return repr(self._agentic_fn)
 
 
 def _end_if_open(begun: list[Scope], outer: Ambient, result: Any, error: BaseException) -> None:
-    """End a call whose stand-in was interrupted. A function that has returned has had its effects, so it succeeded."""
+    """End a call whose wrapper was interrupted. A function that has returned has had its effects, so it succeeded."""
     for call in begun:
         if not call.is_open:
             continue
@@ -184,17 +196,19 @@ def _end_if_open(begun: list[Scope], outer: Ambient, result: Any, error: BaseExc
             call.end(result)
 
 
-def _empty() -> Function:
+def _empty_wrapper() -> Function:
+    """Return an uninitialized wrapper, for unpickling to fill in through `__setstate__`."""
     return Function.__new__(Function)
 
 
 class CoroutineFunction(Function):
-    """Stands in for an `async def`. The call begins when its coroutine first runs; if it never does, there is none."""
+    """The wrapper for an `async def`. A call is traced from when its coroutine first runs, if it ever does."""
 
     __slots__ = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        fn, target = self._agentic_fn, self._agentic_target
+        fn = self._agentic_fn
+        target = self._agentic_target
         try:
             fits = target.bind(*args, **kwargs) is not None
         except TypeError:
@@ -209,6 +223,7 @@ class CoroutineFunction(Function):
 
 
 async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run and trace one call of an `async def`."""
     outer = get_current()
     begun: list[Scope] = []
     result = _NO_RESULT
@@ -235,8 +250,11 @@ async def _run(fn: Callable[..., Any], target: Target, args: tuple[Any, ...], kw
         raise
 
 
-class LastingFunction(Function):
-    """Stands in for what returns a generator or a coroutine. The call begins at once, and lasts as long as that."""
+class ResumableFunction(Function):
+    """The wrapper for a function that returns a generator, an async generator or a coroutine.
+
+    The call begins at once, and lasts until the returned object ends.
+    """
 
     __slots__ = ()
 
@@ -257,18 +275,19 @@ class LastingFunction(Function):
                 call.end(None, error)
                 raise
             attach(outer)
-            return _lasting(result, call)
+            return _proxy_or_end(result, call)
         except BaseException as error:
             _end_if_open(begun, outer, result, error)
             raise
 
 
-def _lasting(result: Any, call: Call) -> Any:
-    """What the program gets for a result: a stand-in that ends the call later, or else the result itself."""
+def _proxy_or_end(result: Any, call: Call) -> Any:
+    """Return a proxy for the result that ends the call later. If it needs none, end the call and return the result."""
     if isinstance(result, types.GeneratorType):
         call.has_returned("generator")
-        awaitable = result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE
-        return (GeneratorCoroutine if awaitable else Generator)(result, call)
+        if result.gi_code.co_flags & inspect.CO_ITERABLE_COROUTINE:
+            return GeneratorCoroutine(result, call)
+        return Generator(result, call)
     if isinstance(result, types.AsyncGeneratorType):
         call.has_returned("async_generator")
         return AsyncGenerator(result, call)
