@@ -74,13 +74,13 @@ class Spilled:
 
 @dataclass(eq=False)
 class SharedPart:
-    """A long value that later ones may refer to. Its content never changes, so any thread may read it."""
+    """A long list, text or object that later values may refer to. Its content is fixed, so any thread may read it."""
 
     id: int
     kind: str
     """The first character of its JSON."""
     own: str | Spilled
-    """Its JSON with the placeholders, and with `null` for the items that are in `inner`."""
+    """The part's JSON with the placeholders, and with `null` for the items that are in `inner`."""
     inner: dict[int, Stored]
     """The items of a list that have parts of their own, by their index in `own`."""
     length: int

@@ -131,7 +131,7 @@ class Snapshot:
         return hash(self.json())
 
     def __reduce__(self) -> tuple[type[Snapshot], tuple[str]]:
-        """A copy or a pickle is whole, and has no tie to the run."""
+        """Copy or pickle the whole value, with no tie to the run."""
         return Snapshot, (self.json(),)
 
     def __repr__(self) -> str:

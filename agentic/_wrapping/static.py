@@ -32,7 +32,7 @@ class AnyFunction(Protocol):
 
 
 class NoMethod(Protocol):
-    """A function that needs no argument. One that takes `*args, **kwargs` would otherwise pass for a method."""
+    """A function that can be called with no argument, and so isn't typed as a method even if it takes `*args`."""
 
     @property
     def __code__(self) -> CodeType: ...
