@@ -1,11 +1,20 @@
-"""Where a long run's snapshots go when they leave memory."""
+"""The temporary file that holds a long run's snapshots once they leave memory."""
 
+import io
 import os
 import tempfile
 import threading
-import weakref
 
 from agentic_exporters.support import disk
+
+
+class _SelfClosingFile(io.FileIO):
+    """A file that closes when it is collected, with no `ResourceWarning`.
+
+    The finalizer is a built-in, because Python would drop an exception that a signal handler raised in Python code.
+    """
+
+    __del__ = io.FileIO.close
 
 
 class SpillFile:
@@ -16,13 +25,13 @@ class SpillFile:
 
     def __init__(self, folder: str) -> None:
         disk.prepare_folder(folder)
-        self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close).atexit = False  # runs are still saved at exit
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+            self._file = _SelfClosingFile(os.dup(file.fileno()), "r+")
         self._lock = threading.RLock()
         self._size = 0
 
     def put(self, json: str) -> tuple[int, int]:
-        """Add a text. Returns its start and its size, by which to read it."""
+        """Append a text, and return its start and its size in bytes."""
         data = json.encode()
         with self._lock:
             self._file.seek(self._size)
@@ -32,6 +41,7 @@ class SpillFile:
             return self._size - len(data), len(data)
 
     def read(self, start: int, size: int) -> str:
+        """Return the text that `put` has stored at this place."""
         if hasattr(os, "pread"):  # it leaves alone the position, which a forked child shares
             return os.pread(self._file.fileno(), size, start).decode()
         with self._lock:

@@ -1,4 +1,4 @@
-"""Stand-ins for generators and coroutines, which make a scope current for each step and no longer.
+"""Proxies for generators and coroutines. A proxy makes its call's scope current during each step, and no longer.
 
 Every operation goes to the real object, so results and errors are Python's own, even for misuse.
 """
@@ -17,8 +17,10 @@ from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
 _hooking = Guard("prepare for exit")
-_alive: dict[weakref.ref[Any], None] = {}
-"""The stand-ins that own a scope, oldest first."""
+_alive: dict["weakref.ref[_Proxy]", None] = {}
+"""The proxies that own a scope, oldest first."""
+set_class = vars(object)["__class__"].__set__
+"""Assigns an object's class. Plain assignment can't, since proxies and wrappers have a `__class__` property."""
 
 
 def _end_scopes() -> None:
@@ -27,14 +29,16 @@ def _end_scopes() -> None:
     The objects themselves are left for Python to close, as it would the bare ones.
     """
     for reference in reversed(_alive.copy()):
-        if (proxy := reference()) is not None:
+        proxy = reference()
+        if proxy is not None:
             proxy.agentic_abandon()
 
 
 process.before_exit(_end_scopes)
 
 
-def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
+def _run_in_scope(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
+    """Call `step(*args)` with the scope's OpenTelemetry context current, then restore the caller's context."""
     outer = get_current()
     is_inside = False
     try:
@@ -54,12 +58,13 @@ def _within(scope: Scope, step: Callable[..., Any], *args: Any) -> Any:
 
 
 class _Proxy(ClosesItself):
-    """Passes for the object that it holds."""
+    """The base of all proxies: it forwards attributes, `repr` and `isinstance` to the real object in `_inner`."""
 
     __slots__ = ("__weakref__", "_inner", "_scope")
 
     def __init__(self, inner: Any, scope: Scope) -> None:
-        self._inner, self._scope = inner, scope
+        self._inner = inner
+        self._scope = scope
         _alive[weakref.ref(self, _alive.pop)] = None
         with _hooking:
             process.drain_at_exit()
@@ -68,6 +73,11 @@ class _Proxy(ClosesItself):
         """End the scope: as a success for a generator that waits at a `yield`, and otherwise as cancelled."""
         is_running = getattr(self._inner, "gi_running", getattr(self._inner, "ag_running", True))
         self._scope.end(None, GeneratorExit() if is_running else None)
+        drop_finalizer(self)
+
+    def _must_end_scope(self) -> bool:
+        """Whether the finalizer has work to do. The scope is unset if an interruption cut `__init__` short."""
+        return hasattr(self, "_scope") and self._scope.is_open
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -86,7 +96,7 @@ class _Proxy(ClosesItself):
 
 
 class _Resumable(_Proxy):
-    """A proxy that is driven by `send`, `throw` and `close`. A subclass hears of each pause, and of the end."""
+    """A proxy that is driven by `send`, `throw` and `close`. Subclasses override `_paused` and `_stopped`."""
 
     __slots__ = ()
 
@@ -100,8 +110,9 @@ class _Resumable(_Proxy):
             del error
 
     def _step(self, step: Callable[..., Any], *args: Any) -> Any:
+        """Resume the real object in the scope, and report whether it paused or stopped."""
         try:
-            item = _within(self._scope, step, *args)
+            item = _run_in_scope(self._scope, step, *args)
         except BaseException as error:
             try:
                 self._stopped(error)
@@ -116,7 +127,7 @@ class _Resumable(_Proxy):
 
     def close(self) -> Any:
         try:
-            result = _within(self._scope, self._inner.close)
+            result = _run_in_scope(self._scope, self._inner.close)
         except BaseException as error:
             self._stopped(error)
             raise
@@ -124,14 +135,15 @@ class _Resumable(_Proxy):
         return result
 
     def _paused(self, item: Any) -> None:
-        pass
+        """Handle a step that has yielded `item`."""
 
     def _stopped(self, error: BaseException) -> None:
+        """Handle a step that has raised `error`, which is `StopIteration` for a normal return."""
         raise NotImplementedError
 
 
 class _Iterator(_Resumable):
-    """A resumable proxy that `for` and `yield from` take too."""
+    """A resumable proxy that also works with `for` and `yield from`."""
 
     __slots__ = ()
 
@@ -143,7 +155,7 @@ class _Iterator(_Resumable):
 
 
 class Generator(_Iterator):
-    """A generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
+    """The proxy for a generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
 
     __slots__ = ()
 
@@ -155,9 +167,10 @@ class Generator(_Iterator):
             if not isinstance(error, GeneratorExit):
                 self._scope.exhausted(has_value=isinstance(error, StopIteration) and error.value is not None)
             self._scope.end(None, None if isinstance(error, StopIteration | GeneratorExit) else error)
+            drop_finalizer(self)
 
     def __del__(self) -> None:
-        if self._scope.is_open:
+        if self._must_end_scope():
             try:
                 self.close()
             finally:
@@ -165,7 +178,7 @@ class Generator(_Iterator):
 
 
 class GeneratorCoroutine(Generator):
-    """A generator that can be awaited, from `types.coroutine`."""
+    """The proxy for a generator that can be awaited, as `types.coroutine` makes."""
 
     __slots__ = ()
 
@@ -174,32 +187,37 @@ class GeneratorCoroutine(Generator):
 
 
 class Coroutine(_Resumable):
-    """A coroutine that a plain function has returned."""
+    """The proxy for a coroutine that a plain function has returned. Its scope ends when the coroutine does."""
 
     __slots__ = ()
 
     def __await__(self) -> Any:
         if self._inner.cr_await is not None:  # `await` checks this only of a real coroutine
             raise RuntimeError("coroutine is being awaited already")
-        return _Awaiting(self)
+        return _CoroutineIterator(self)
 
     def _stopped(self, error: BaseException) -> None:
         if isinstance(error, StopIteration):
             self._scope.end(error.value)
+            drop_finalizer(self)
         elif self._inner.cr_frame is None:
             self._scope.end(None, error)
+            drop_finalizer(self)
 
     def __del__(self) -> None:
-        self._scope.end(None, GeneratorExit())
+        if self._must_end_scope():
+            self._scope.end(None, GeneratorExit())
 
 
-class _Awaiting:
-    """The iterator of a `Coroutine`: `await` refuses one that claims to be a coroutine itself."""
+class _CoroutineIterator:
+    """The iterator of an awaited `Coroutine`. `await` would refuse the proxy itself, which claims to be a coroutine."""
 
     __slots__ = ("close", "send", "throw")
 
     def __init__(self, coroutine: Coroutine) -> None:
-        self.send, self.throw, self.close = coroutine.send, coroutine.throw, coroutine.close
+        self.send = coroutine.send
+        self.throw = coroutine.throw
+        self.close = coroutine.close
 
     def __iter__(self) -> Any:
         return self
@@ -209,14 +227,17 @@ class _Awaiting:
 
 
 class AsyncGenerator(_Proxy):
-    """An async generator. The event loop is shown this in place of the real one, so clean-up runs in the scope."""
+    """The proxy for an async generator.
 
-    __slots__ = ("_finalizer", "_hooked")
+    The event loop is given the proxy in place of the real generator, so that clean-up runs in the scope.
+    """
+
+    __slots__ = ("_finalizer", "_is_hooked")
 
     def __init__(self, inner: Any, scope: Scope, is_hooked: bool = False) -> None:
+        self._finalizer: Callable[[Any], object] | None = None  # the event loop's hook
+        self._is_hooked = is_hooked
         super().__init__(inner, scope)
-        self._finalizer: Any = None
-        self._hooked = is_hooked
 
     def __aiter__(self) -> Any:
         return self
@@ -234,10 +255,12 @@ class AsyncGenerator(_Proxy):
         return self._step(self._inner.aclose)
 
     def _step(self, operation: Callable[..., Any], *args: Any) -> Any:
-        return _AsyncStep(operation(*args) if self._hooked else self._first(operation, *args), self._scope, self)
+        awaitable = operation(*args) if self._is_hooked else self._register_and_start(operation, *args)
+        return _AsyncStep(awaitable, self._scope, self)
 
-    def _first(self, operation: Callable[..., Any], *args: Any) -> Any:
-        self._hooked = True
+    def _register_and_start(self, operation: Callable[..., Any], *args: Any) -> Any:
+        """Begin the first operation, and register the proxy with the event loop's async generator hooks."""
+        self._is_hooked = True
         hooks = sys.get_asyncgen_hooks()
         awaitable = first_step(operation, *args)
         self._finalizer = hooks.finalizer
@@ -246,19 +269,22 @@ class AsyncGenerator(_Proxy):
         return awaitable
 
     def __del__(self) -> None:
-        scope = self._scope
-        if not scope.is_open:
+        if not self._must_end_scope():
             return
+        scope = self._scope
         if self._finalizer is not None and self._inner.ag_frame is not None:
-            # The heir ends the scope by its own death, if the loop is gone.
+            # The loop closes a new proxy. If the loop is gone, that proxy's own finalizer ends the scope.
             self._finalizer(AsyncGenerator(self._inner, scope, is_hooked=True))
             return
-        _within(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
+        _run_in_scope(scope, delattr, self, "_inner")  # Python closes it as the last reference goes
         scope.end()
 
 
 class AsyncIterator(_Proxy):
-    """An async iterable that is no generator. Its scope ends when it is exhausted, fails, is closed or is collected."""
+    """The proxy for an async iterable that is no generator.
+
+    Its scope ends when it is exhausted, fails, is closed or is collected.
+    """
 
     __slots__ = ("_iterator",)
 
@@ -267,18 +293,20 @@ class AsyncIterator(_Proxy):
         super().__init__(inner, scope)
 
     def __aiter__(self) -> Any:
-        self._iterator = _within(self._scope, aiter, self._inner)
+        self._iterator = _run_in_scope(self._scope, aiter, self._inner)
         return self
 
     async def __anext__(self) -> Any:
         try:
-            item = await _Scoped(_next_item(self._iterator), self._scope)
+            item = await _ScopedCoroutine(_next_item(self._iterator), self._scope)
         except StopAsyncIteration:
             self._scope.exhausted()
             self._scope.end()
+            drop_finalizer(self)
             raise
         except BaseException as error:
             self._scope.end(None, error)
+            drop_finalizer(self)
             raise
         self._scope.yielded(item)
         return item
@@ -289,22 +317,48 @@ class AsyncIterator(_Proxy):
 
     async def _aclose(self) -> None:
         try:
-            for each in [self._inner] if self._iterator is self._inner else [self._iterator, self._inner]:
-                if hasattr(each, "aclose"):
-                    await each.aclose()
+            if self._iterator is not self._inner and hasattr(self._iterator, "aclose"):
+                await self._iterator.aclose()
+            if hasattr(self._inner, "aclose"):
+                await self._inner.aclose()
         finally:
             self._scope.end()
+            drop_finalizer(self)
 
     def __del__(self) -> None:
-        self._scope.end()
+        if self._must_end_scope():
+            self._scope.end()
+
+
+def _ended_class(kind: type[_Proxy]) -> type[_Proxy]:
+    """Return a subclass whose finalizer runs no Python code.
+
+    A subclass can't remove `__del__`, so it gets a built-in that takes no argument and has no effect.
+    """
+    return type(kind.__name__, (kind,), {"__slots__": (), "__del__": tuple})
+
+
+_ENDED_CLASSES: dict[type[_Proxy], type[_Proxy]] = {
+    kind: _ended_class(kind) for kind in (Generator, GeneratorCoroutine, Coroutine, AsyncGenerator, AsyncIterator)
+}
+
+
+def drop_finalizer(proxy: _Proxy) -> None:
+    """Make a proxy whose scope has ended run no Python code when it is collected.
+
+    A signal handler can run in any Python code, and Python drops an exception that is raised in a finalizer.
+    """
+    ended_class = _ENDED_CLASSES.get(type(proxy))
+    if ended_class is not None:
+        set_class(proxy, ended_class)
 
 
 async def _next_item(iterator: Any) -> Any:
     return await anext(iterator)
 
 
-class _Scoped(_Iterator):
-    """Runs a coroutine in a scope that something else ends."""
+class _ScopedCoroutine(_Iterator):
+    """An awaitable that runs a coroutine in a scope, and leaves the scope open."""
 
     __slots__ = ()
 
@@ -320,12 +374,13 @@ class _Scoped(_Iterator):
 
 
 def first_step(operation: Callable[..., Any], *args: Any) -> Any:
-    """Begin an async generator that its owner will close, unseen by the event loop.
+    """Begin an async generator's first operation without registering the generator with the event loop.
 
     At shutdown the loop closes all that it knows of at once, and would collide with the owner.
     """
     hooks = sys.get_asyncgen_hooks()
-    sys.set_asyncgen_hooks(None, hooks.finalizer and (lambda generator: None))
+    finalizer = None if hooks.finalizer is None else lambda generator: None
+    sys.set_asyncgen_hooks(None, finalizer)
     try:
         return operation(*args)
     finally:
@@ -333,12 +388,14 @@ def first_step(operation: Callable[..., Any], *args: Any) -> Any:
 
 
 class _AsyncStep(_Iterator):
-    """One `anext`, `asend`, `athrow` or `aclose`. It keeps its generator alive, as the real one does."""
+    """The awaitable of one `anext`, `asend`, `athrow` or `aclose`. Like the real one, it keeps its generator alive."""
 
     __slots__ = ("_owner",)
 
     def __init__(self, inner: Any, scope: Scope, owner: AsyncGenerator) -> None:
-        self._inner, self._scope, self._owner = inner, scope, owner
+        self._inner = inner
+        self._scope = scope
+        self._owner = owner
 
     def __await__(self) -> Any:
         return self
@@ -349,5 +406,6 @@ class _AsyncStep(_Iterator):
                 self._scope.exhausted()
             is_over = isinstance(error, StopIteration | StopAsyncIteration | GeneratorExit)
             self._scope.end(None, None if is_over else error)
+            drop_finalizer(self._owner)
         elif isinstance(error, StopIteration):
             self._scope.yielded(error.value)
