@@ -1,4 +1,4 @@
-"""The runs in a log folder, as far as their first lines tell."""
+"""The listing of saved runs: a summary of each run, and the filters that pick among them."""
 
 import fnmatch
 import math
@@ -11,9 +11,7 @@ from msgspec.structs import replace
 
 from agentic._analysis.where import Term
 from agentic._store.liveness import is_live
-from agentic._store.log_folder import (
-    peek,
-)
+from agentic._store.log_folder import peek
 from agentic._store.read import read
 from agentic._store.scores import with_later
 from agentic._tree.labels import MAX_SESSIONS, Label, Labels, LabelSet
@@ -32,7 +30,7 @@ _NO_USAGE = Usage()
 
 @dataclass
 class Entry:
-    """One run in a listing."""
+    """The summary of one saved run, as a listing shows it."""
 
     file: str
     trace_id: str
@@ -44,73 +42,132 @@ class Entry:
     calls: int
     errors: int
     usage: Usage
-    origin: RunHeader
+    header: RunHeader
     labels: Labels
     scores: list[Score]
     caller_trace_id: str
-    """Of the call inside which a `root=True` call started it. Otherwise empty."""
+    """The trace in which a `root=True` call started this run. Empty for any other run."""
+    caller_span_ids: tuple[str, ...]
+    """The ids by which the run names the span that started it. Some may be empty."""
 
     @property
     def users(self) -> list[str]:
+        """The users of the run's sessions."""
         return self.labels.users
 
     @property
     def metadata(self) -> dict[str, list[Label]]:
-        """Of its sessions, with each name's distinct values."""
+        """The metadata of the run's sessions, with each name's distinct values."""
         return self.labels.metadata
 
     @property
     def annotations(self) -> dict[str, list[Label]]:
-        """Of all its calls, with each name's distinct values."""
+        """The annotations of all the run's calls, with each name's distinct values."""
         return self.labels.annotations
+
+    def values_of(self, name: str) -> list[Label]:
+        """Return the values that `--where` sees under a name: metadata, annotations and the latest score."""
+        values = [*self.metadata.get(name, ()), *self.annotations.get(name, ())]
+        scores = latest(self.scores)
+        if name in scores:
+            values.append(scores[name])
+        return values
+
+    def complete_labels(self) -> None:
+        """Read the whole file for the run's labels, if its first line lists only some of them."""
+        if self.labels.is_cut:
+            with suppress(OSError, LoadError):  # then the first line is all there is to go by
+                self.labels = labels_of(read(self.file, Node).walk(), math.inf)
+
+    def all_sessions(self) -> list[str]:
+        """Return the ids of the run's sessions. The whole file is read if its first line may not list them all."""
+        if len(self.header.sessions) >= MAX_SESSIONS:
+            with suppress(OSError, LoadError):
+                return _sessions_in(read(self.file, Node))
+        return self.header.sessions
 
 
 def entry(file: str) -> Entry:
-    """A finished run's first line has all that is needed, so only a journal is read whole."""
-    first, is_whole = peek(file)
-    origin = first.run or RunHeader()
-    caller = first.link[0] if first.link else ""
-    if is_whole:
-        usage = first.usage or _NO_USAGE
-        totals = (first.status, first.start_time, first.duration_ms, origin.calls, origin.errors, usage)
-        scores = with_later((first.marks or NO_MARKS).scores, file, first.trace_id)
-        return Entry(
-            file, first.trace_id, first.span_id, first.name, *totals, origin, _labels(first, origin), scores, caller
-        )
-    root = read(file, Node)
+    """Return the summary of a saved run. Only a journal is read whole: a finished run's first line says enough."""
+    first, is_finished = peek(file)
+    summary = entry_of_first_line(file, first)
+    if not is_finished:
+        _update_from_tree(summary, read(file, Node))
+    return summary
+
+
+def entry_of_first_line(file: str, first: CallRecord) -> Entry:
+    """Return the summary of a run as its first line gives it, whatever the rest of the file holds."""
+    header = first.run or RunHeader()
+    caller_trace_id, caller_span_id = first.link or ("", "")
+    return Entry(
+        file=file,
+        trace_id=first.trace_id,
+        span_id=first.span_id,
+        name=first.name,
+        status=status(first, file),
+        start_time=first.start_time,
+        duration_ms=first.duration_ms,
+        calls=header.calls,
+        errors=header.errors,
+        usage=first.usage or _NO_USAGE,
+        header=header,
+        labels=_listed_labels(first, header),
+        scores=with_later((first.marks or NO_MARKS).scores, file, first.trace_id),
+        caller_trace_id=caller_trace_id,
+        caller_span_ids=(first.parent_span_id, first.remote_parent, caller_span_id),
+    )
+
+
+def _update_from_tree(summary: Entry, root: Node) -> None:
+    """Replace what a journal's first line said with what the whole journal says."""
     statuses = [node.status for node in root.walk()]
-    sessions = [str(node.session.get("id")) for node in root.walk() if node.session]
-    origin.sessions = list(dict.fromkeys(origin.sessions + sessions))
-    lasted = root.duration_ms or (last_seen(root, file) - root.start_time) * 1000
-    so_far = (status(root, file), root.start_time, lasted, len(statuses), statuses.count("error"), root.usage)
-    labels, scores = labels_of(root.walk(), math.inf), (root.record.marks or NO_MARKS).scores
-    return Entry(file, root.trace_id, root.span_id, root.name, *so_far, origin, labels, scores, caller)
+    summary.status = status(root.record, summary.file)
+    summary.duration_ms = root.duration_ms or (last_seen(root, summary.file) - root.start_time) * 1000
+    summary.calls = len(statuses)
+    summary.errors = statuses.count("error")
+    summary.usage = root.usage
+    summary.header.sessions = list(dict.fromkeys(summary.header.sessions + _sessions_in(root)))
+    summary.labels = labels_of(root.walk(), math.inf)
+    summary.scores = (root.record.marks or NO_MARKS).scores
 
 
-def _labels(first: CallRecord, origin: RunHeader) -> Labels:
-    if origin.labels is not None or not (origin.sessions or first.session):
-        return origin.labels or Labels()
+def _sessions_in(root: Node) -> list[str]:
+    """Return the distinct session ids of a tree's calls."""
+    return list(dict.fromkeys(str(node.session.get("id")) for node in root.walk() if node.session))
+
+
+def _listed_labels(first: CallRecord, header: RunHeader) -> Labels:
+    """Return the labels that a run's first line has."""
+    if header.labels is not None:
+        return header.labels
+    if not (header.sessions or first.session):
+        return Labels()
     found = LabelSet()  # an earlier version listed none, so only the root's are known
     found.add_session(first.session or {})
     return replace(found.labels(), is_cut=True)
 
 
-def status(root: Node, file: str) -> str:
-    is_dead = root.status == "running" and not is_live(root.record.run or RunHeader(), file)
-    return "killed" if is_dead else root.status
+def status(root: CallRecord, file: str) -> str:
+    """Return a run's status, which is "killed" if its root is still running and its process is gone."""
+    if root.status == "running" and not is_live(root.run or RunHeader(), file):
+        return "killed"
+    return root.status
 
 
 def last_seen(root: Node, file: str) -> float:
-    """The run's latest known moment. An open run's journal is touched for as long as its process lives."""
-    if root.status == "running":
+    """Return the latest time at which a run is known to have been running."""
+    if root.status == "running":  # a journal is touched for as long as its process lives
         return max(os.path.getmtime(file), root.start_time)
-    timed: list[Node | LLMCall] = [*root.walk(), *(call for node in root.walk() for call in node.llm_calls)]
-    return max(max(each.start_time, each.end_time) for each in timed)
+    calls: list[Node | LLMCall] = []
+    for node in root.walk():
+        calls += [node, *node.llm_calls]
+    return max(max(call.start_time, call.end_time) for call in calls)
 
 
 @dataclass
 class Filter:
-    """Which runs are wanted. Ages are in seconds."""
+    """The conditions that a run must meet to be picked. Ages are in seconds."""
 
     statuses: Sequence[str] = ()
     name: str | None = None
@@ -119,50 +176,40 @@ class Filter:
     older_than: float | None = None
     user: str | None = None
     where: Sequence[Term] = ()
-    """All must hold. `parse_term` makes one."""
 
     def newest_first(self, entries: Iterable[Entry]) -> list[Entry]:
-        # A copy that `save()` made under another name is the same run.
-        runs = {each.span_id or each.file: each for each in entries if self.picks(each)}
-        return sorted(runs.values(), key=lambda each: (each.start_time, each.file), reverse=True)
+        """Return the picked runs, newest first. A run and a copy that `save()` made of it count once."""
+        runs = {run.span_id or run.file: run for run in entries if self.picks(run)}
+        return sorted(runs.values(), key=lambda run: (run.start_time, run.file), reverse=True)
 
     def narrows(self) -> bool:
-        """Whether it has any condition."""
+        """Whether the filter has any condition."""
         has_age = self.since is not None or self.older_than is not None
         return has_age or bool(self.statuses) or self.name is not None or self.is_about_owner()
 
     def is_about_owner(self) -> bool:
-        """Whether it picks runs by whose they are."""
+        """Whether the filter picks runs by their user, session or labels."""
         return self.user is not None or self.session is not None or bool(self.where)
 
     def picks(self, run: Entry) -> bool:
+        """Whether a run meets every condition."""
         age = time.time() - run.start_time
         return (
             (not self.statuses or run.status in self.statuses)
             and (self.name is None or fnmatch.fnmatchcase(run.name, self.name))
-            and (self.session is None or self._has_session(run))
             and (self.since is None or age <= self.since)
             and (self.older_than is None or age > self.older_than)
-            and ((self.user is None and not self.where) or self._picks_by_labels(run))
+            and self._picks_by_session(run)
+            and self._picks_by_labels(run)
         )
 
-    def _has_session(self, run: Entry) -> bool:
-        listed = run.origin.sessions
-        if self.session in listed or len(listed) < MAX_SESSIONS:
-            return self.session in listed
-        with suppress(OSError, LoadError):  # the first line lists only so many
-            return any(node.session and node.session.get("id") == self.session for node in read(run.file, Node).walk())
-        return False
+    def _picks_by_session(self, run: Entry) -> bool:
+        return self.session is None or self.session in run.header.sessions or self.session in run.all_sessions()
 
     def _picks_by_labels(self, run: Entry) -> bool:
-        if run.labels.is_cut:
-            with suppress(OSError, LoadError):  # then its first line is all there is to go by
-                run.labels = labels_of(read(run.file, Node).walk(), math.inf)
-        scores = latest(run.scores)
-
-        def values(name: str) -> list[Label]:
-            scored = [scores[name]] if name in scores else []
-            return [*run.metadata.get(name, ()), *run.annotations.get(name, ()), *scored]
-
-        is_users = self.user is None or self.user in run.users
-        return is_users and all(term.holds(values(term.name)) for term in self.where)
+        if self.user is None and not self.where:
+            return True
+        run.complete_labels()
+        if self.user is not None and self.user not in run.users:
+            return False
+        return all(term.holds(run.values_of(term.name)) for term in self.where)

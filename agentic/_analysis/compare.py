@@ -1,10 +1,9 @@
-"""Differences between two runs. Times are no difference."""
+"""Finds the differences between two runs, for `agentic diff`. Times aren't compared."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any
 
 from agentic._render.model_calls import reply_text
 from agentic._render.request_diff import request_lines
@@ -13,80 +12,136 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._values import encode
 
+_AFTER_EVERYTHING = 1e11  # a time, in seconds
+
 
 @dataclass
 class Change:
-    """One difference between two runs."""
+    """One difference between an old run and a new one."""
 
     when: float
-    """On A's clock, so that a cause comes before its effects."""
+    """The time on the old run's clock. Sorting by it puts a cause before its effects."""
     path: str
     what: str
-    old: Any
-    new: Any
+    """What differs, such as "arguments" or "prompt 2"; or "added", "gone" or "order" for the call as a whole."""
+    old: object
+    new: object
 
 
-def changes(old_tops: list[Node], new_tops: list[Node]) -> Iterator[Change]:
-    """Calls are matched by path."""
-    pending = [(Node(children=old_tops), Node(children=new_tops))]
+@dataclass
+class Comparison:
+    """The result of comparing two runs."""
+
+    changes: list[Change] = field(default_factory=list)
+    """The differences, with the first divergence first."""
+    withheld: list[str] = field(default_factory=list)
+    """The paths of the calls whose values weren't compared, because one of the runs didn't save them."""
+
+
+def compare(old_roots: list[Node], new_roots: list[Node]) -> Comparison:
+    """Compare two runs call by call. Calls are matched by path."""
+    comparison = Comparison()
+    pending = [(Node(children=old_roots), Node(children=new_roots))]
     while pending:
         old_parent, new_parent = pending.pop()
-        by_path = {node.path: node for node in old_parent.children}
-        when, previous = old_parent.start_time, None
-        for new in new_parent.children:
-            old = by_path.pop(new.path, None)
-            if old is None:
-                # It comes after the replies that may have caused it.
-                replies = zip(old_parent.llm_calls, new_parent.llm_calls, strict=False)
-                when = max([when, *(a.end_time + 1e-6 for a, b in replies if b.end_time <= new.start_time)])
-                yield Change(when, new.path, "added", None, _size(new))
-                continue
-            if previous and 0 < old.end_time <= previous[0].start_time and 0 < previous[1].end_time <= new.start_time:
-                yield Change(
-                    old.start_time, old.path, "order", f"before {previous[0].path}", f"after {previous[0].path}"
-                )
-            yield from _compare(old, new)
+        for old, new in _match_children(old_parent, new_parent, comparison.changes):
+            comparison.changes += filter(_is_difference, _aspects(old, new))
+            if not _have_values(old, new):
+                comparison.withheld.append(old.path)
             if old.children or new.children:
                 pending.append((old, new))
-            when, previous = old.end_time or old.start_time, (old, new)
-        yield from (Change(old.start_time, old.path, "gone", _size(old), None) for old in by_path.values())
+    comparison.changes.sort(key=lambda change: change.when)
+    return comparison
 
 
-def _size(node: Node) -> dict[str, Any]:
+def _match_children(old_parent: Node, new_parent: Node, changes: list[Change]) -> Iterator[tuple[Node, Node]]:
+    """Yield the pairs of children that have one path. Added, gone and reordered children go to `changes`."""
+    unmatched = {node.path: node for node in old_parent.children}
+    when = old_parent.start_time
+    previous: tuple[Node, Node] | None = None
+    for new in new_parent.children:
+        old = unmatched.pop(new.path, None)
+        if old is None:
+            # An added call comes after the replies that may have caused it.
+            for old_call, new_call in zip(old_parent.llm_calls, new_parent.llm_calls, strict=False):
+                if new_call.end_time <= new.start_time:
+                    when = max(when, old_call.end_time + 1e-6)
+            changes.append(Change(when, new.path, "added", None, _summary(new)))
+            continue
+        if previous is not None:
+            previous_old, previous_new = previous
+            if _ended_before(old, previous_old) and _ended_before(previous_new, new):
+                other = previous_old.path
+                changes.append(Change(old.start_time, old.path, "order", f"before {other}", f"after {other}"))
+        yield old, new
+        when = old.end_time or old.start_time
+        previous = (old, new)
+    changes += [Change(old.start_time, old.path, "gone", _summary(old), None) for old in unmatched.values()]
+
+
+def _ended_before(first: Node, second: Node) -> bool:
+    """Whether the first call ended before the second one started."""
+    return 0 < first.end_time <= second.start_time
+
+
+def _summary(node: Node) -> dict[str, object]:
+    """Return what is reported of a call that only one of the runs has."""
     return {"calls": sum(1 for _ in node.walk()), "status": node.status, "params": node.params}
 
 
-def _compare(old: Node, new: Node) -> Iterator[Change]:
-    for when, what, before, after in _aspects(old, new):
-        # Python takes 1, 1.0 and True for equal; JSON doesn't. The order of keys counts in neither.
-        if before != after or (encode(before) != encode(after) and json_lines(before) != json_lines(after)):
-            yield Change(when, old.path, what, before, after)
+def _have_values(old: Node, new: Node) -> bool:
+    return old.record.captured and new.record.captured
 
 
-def _aspects(old: Node, new: Node) -> Iterator[tuple[float, str, Any, Any]]:
-    """All that is compared of two calls: when it happened, what it is, and its value in each."""
-    end = old.end_time or 1e11 - old.record.depth  # a call that never ended: after everything, the inmost first
-    yield old.start_time, "docstring", old.prompt, new.prompt
-    has_values = old.record.captured and new.record.captured
+def _is_difference(aspect: Change) -> bool:
+    """Whether the two values differ as JSON. Python takes 1, 1.0 and True for equal, and JSON doesn't."""
+    if aspect.old != aspect.new:
+        return True
+    return encode(aspect.old) != encode(aspect.new) and json_lines(aspect.old) != json_lines(aspect.new)
+
+
+def _aspects(old: Node, new: Node) -> Iterator[Change]:
+    """Yield everything that is compared of two calls, whether or not it differs."""
+    path = old.path
+    end = old.end_time or _AFTER_EVERYTHING - old.record.depth  # of the calls that never ended, the inmost is first
+    has_values = _have_values(old, new)
+    yield Change(old.start_time, path, "docstring", old.prompt, new.prompt)
     if has_values:
-        yield old.start_time, "arguments", old.params, new.params
+        yield Change(old.start_time, path, "arguments", old.params, new.params)
         calls = comparable_calls(old.llm_calls, format_of(old.record), new.llm_calls, format_of(new.record))
-        for number, (first, second) in enumerate(zip_longest(*calls), 1):
-            prompts = (call and "\n".join(request_lines(call)) for call in (first, second))
-            replies = (call and (call.error or _reply(call)) for call in (first, second))
-            yield first.start_time if first else end, f"prompt {number}", next(prompts), next(prompts)
-            yield (first and first.end_time) or end, f"reply {number}", next(replies), next(replies)
-    yield end, "status", old.status, new.status
-    errors = (f"{node.error_type}: {node.error}" if has_values else node.error_type for node in (old, new))
+        for number, (old_call, new_call) in enumerate(zip_longest(*calls), 1):
+            asked_at = answered_at = end
+            if old_call is not None:
+                asked_at = old_call.start_time
+                answered_at = old_call.end_time or end
+            yield Change(asked_at, path, f"prompt {number}", _prompt(old_call), _prompt(new_call))
+            yield Change(answered_at, path, f"reply {number}", _reply(old_call), _reply(new_call))
+    yield Change(end, path, "status", old.status, new.status)
     if old.error or new.error:
-        yield end, "error", next(errors).removeprefix(": ") or None, next(errors).removeprefix(": ") or None
+        yield Change(end, path, "error", _error(old, has_values), _error(new, has_values))
     if has_values and old.status == new.status:
-        yield end, "output", old.output, new.output
+        yield Change(end, path, "output", old.output, new.output)
 
 
-def _reply(call: LLMCall) -> str | None:
-    return text if (text := reply_text(call, with_ids=False)) not in ("", '""') else call.reply
+def _prompt(call: LLMCall | None) -> str | None:
+    return None if call is None else "\n".join(request_lines(call))
 
 
-def json_lines(value: Any) -> list[str]:
+def _reply(call: LLMCall | None) -> str | None:
+    """Return a model call's error, or else its reply as text."""
+    if call is None:
+        return None
+    if call.error:
+        return call.error
+    text = reply_text(call, with_ids=False)
+    return call.reply if text in ("", '""') else text
+
+
+def _error(node: Node, with_message: bool) -> str | None:
+    text = f"{node.error_type}: {node.error}" if with_message else node.error_type
+    return text.removeprefix(": ") or None
+
+
+def json_lines(value: object) -> list[str]:
+    """Return a value as the lines of indented JSON, with its keys sorted."""
     return json.dumps(value, indent=1, ensure_ascii=False, sort_keys=True).split("\n")

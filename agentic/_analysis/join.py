@@ -1,7 +1,8 @@
-"""From a RUN on the command line to its files, and from those to one tree."""
+"""Finds the files of the RUN on a command line, and joins the parts of a trace into one tree."""
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ from agentic._tree.usage import total
 
 @dataclass
 class TraceFile:
-    """One file's share of a trace."""
+    """One part of a trace: the run that one file holds, loaded."""
 
     file: str
     root: Node
@@ -28,21 +29,24 @@ class TraceFile:
 
     @property
     def last_seen(self) -> float:
+        """The latest time at which the run is known to have been running."""
         return catalog.last_seen(self.root, self.file)
 
     @property
     def origin(self) -> RunHeader:
+        """The run's header, which names its service, host and process."""
         return self.root.record.run or RunHeader()
 
 
 def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> list[str]:
-    """The files that RUN names, the named one first."""
+    """Return the files of a RUN, which is a file, the start of a trace id, or None for the latest run.
+
+    With `whole_trace`, a named file is followed by the files of its trace's other parts.
+    """
     if run is None:
         named = _latest(folders)
     elif os.path.isfile(run):
-        named = os.path.realpath(
-            run[:-3] + ".jsonl" if run.endswith(".md") and os.path.isfile(run[:-3] + ".jsonl") else run
-        )
+        named = os.path.realpath(_data_file(run))
         folders = [os.path.dirname(named), *folders]
     elif re.fullmatch("[0-9a-fA-F]{1,32}", run):
         return _by_prefix(run.lower(), folders)
@@ -55,111 +59,138 @@ def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> l
     return [named, *sorted(others)]
 
 
+def _data_file(file: str) -> str:
+    """Return the `.jsonl` beside a run's `.md`. Any other file stands for itself."""
+    beside = file.removesuffix(".md") + ".jsonl"
+    return beside if file.endswith(".md") and os.path.isfile(beside) else file
+
+
 def _is_other_part(file: str, root: CallRecord) -> bool:
-    """Whether a file has another run of this root's trace. A copy of the same run, perhaps damaged, isn't read."""
-    if own := log_folder.OWN_NAME.fullmatch(os.path.basename(file)):
-        return own["trace"] == root.trace_id
+    """Whether a file has another run of this root's trace. A copy of the same run, perhaps damaged, doesn't count."""
+    if log_folder.has_own_name(file):
+        return log_folder.trace_id_of(file) == root.trace_id
     ids = log_folder.ids_of(file)
-    return ids.trace_id == root.trace_id != "" and ids.span_id != root.span_id
+    return root.trace_id != "" and ids.trace_id == root.trace_id and ids.span_id != root.span_id
 
 
 def _latest(folders: Sequence[str]) -> str:
+    """Return the file of the run that started last."""
     files = log_folder.files(folders)
-    own = [file for file in files if log_folder.OWN_NAME.fullmatch(os.path.basename(file))]
     if not files:
         raise NotFoundError("no runs have been saved in that folder")
-    return max(own, key=os.path.basename) if own else max(files, key=os.path.getmtime)
+    own_files = list(filter(log_folder.has_own_name, files))
+    if own_files:
+        return max(own_files, key=os.path.basename)  # such a name starts with the time
+    return max(files, key=os.path.getmtime)
 
 
 def _by_prefix(prefix: str, folders: Sequence[str]) -> list[str]:
-    found = {
-        file: trace for file in log_folder.files(folders) if (trace := log_folder.trace_id_of(file)).startswith(prefix)
-    }
-    traces = sorted(set(found.values()))
-    if not traces:
+    """Return the files of the one trace whose id starts with `prefix`."""
+    files_by_trace: dict[str, list[str]] = {}
+    for file in log_folder.files(folders):
+        trace_id = log_folder.trace_id_of(file)
+        if trace_id.startswith(prefix):
+            files_by_trace.setdefault(trace_id, []).append(file)
+    trace_ids = sorted(files_by_trace)
+    if not trace_ids:
         raise NotFoundError(f"no saved run has a trace id that starts with {prefix}")
-    if len(traces) > 1:
-        some = ", ".join(trace[: len(prefix) + 6] for trace in traces[:4])
-        raise NotFoundError(f"{prefix} is ambiguous: {len(traces)} traces start with it, such as {some}")
-    return sorted(found)
+    if len(trace_ids) > 1:
+        examples = ", ".join(trace_id[: len(prefix) + 6] for trace_id in trace_ids[:4])
+        raise NotFoundError(f"{prefix} is ambiguous: {len(trace_ids)} traces start with it, such as {examples}")
+    return sorted(files_by_trace[trace_ids[0]])
 
 
 def is_live(file: str) -> bool:
+    """Whether the run in a file is still running."""
     return liveness.is_live(first_record(file).run or RunHeader(), file)
 
 
 def read_part(file: str) -> TraceFile:
-    live = is_live(file)  # asked first: the run may end while it is read
+    """Load the run in a file."""
+    was_live = is_live(file)  # asked first: the run may end while it is read
     root = read(file, Node)
-    return TraceFile(file, root, catalog.status(root, file), live)
+    return TraceFile(file, root, catalog.status(root.record, file), was_live)
 
 
 def join(parts: list[TraceFile]) -> list[Node]:
-    """Hang each part under the call that caused it. Returns the roots that are left."""
+    """Hang each part's root under the call that caused it, and return the roots whose caller wasn't found."""
     if len(parts) == 1:
         return [parts[0].root]
-    own = {node.span_id for part in parts for node in part.root.walk() if node is not part.root}
-    parts = [part for part in parts if part.root.span_id not in own]  # a saved subtree of another part
-    anchors = {
-        span_id: node
-        for part in parts
-        for node in part.root.walk()
-        for span_id in (node.span_id, *(node.record.outgoing or ()), *(call.span_id for call in node.llm_calls))
-        if span_id
-    }
-    tops: list[Node] = []
+    inner_span_ids = {node.span_id for part in parts for node in part.root.walk() if node is not part.root}
+    parts = [part for part in parts if part.root.span_id not in inner_span_ids]  # not a saved subtree of another
+    calls: dict[str, Node] = {}
+    for part in parts:
+        calls.update(calls_by_span_id(part.root))
+
+    roots: list[Node] = []
     for part in parts:
         root = part.root
-        caller = anchors.get(root.parent_span_id) or anchors.get(root.record.remote_parent) or _around(root, parts)
-        if caller is None or _top(caller) is root:
-            tops.append(root)
+        caller = calls.get(root.parent_span_id) or calls.get(root.record.remote_parent) or _caller_by_time(part, parts)
+        if caller is None or _root_of(caller) is root:
+            roots.append(root)
         else:
-            _graft(root, caller)
-    names = [top.name for top in tops]
-    for number, top in enumerate(tops):
-        earlier = names[:number].count(top.name)
-        _repath(top, f"{top.name}#{earlier + 1}" if earlier else top.name)
-    return tops
+            _attach(root, caller)
+
+    names = Counter[str]()
+    for root in roots:
+        names[root.name] += 1
+        number = names[root.name]
+        _assign_paths(root, root.name if number == 1 else f"{root.name}#{number}")
+    return roots
 
 
-def _around(root: Node, parts: list[TraceFile]) -> Node | None:
-    """For want of ids: the one call of another process that had a request out while this part ran."""
-    callers = [
-        node
-        for part in parts
-        if (part.origin.host, part.origin.pid) != ((origin := root.record.run or RunHeader()).host, origin.pid)
-        for node in part.root.walk()
-        if node.record.outgoing and node.start_time <= root.start_time <= (node.end_time or root.start_time)
-    ]
+def calls_by_span_id(root: Node) -> dict[str, Node]:
+    """Return a tree's calls by each span id that another run may name as its parent.
+
+    Those are the ids of the call itself, of its outgoing requests and of its model calls.
+    """
+    calls = {}
+    for node in root.walk():
+        for span_id in (node.span_id, *(node.record.outgoing or ()), *(call.span_id for call in node.llm_calls)):
+            if span_id:
+                calls[span_id] = node
+    return calls
+
+
+def _caller_by_time(called: TraceFile, parts: list[TraceFile]) -> Node | None:
+    """Return the call in another process that had a request out when a part started, if there is exactly one."""
+    start = called.root.start_time
+    callers = []
+    for part in parts:
+        if (part.origin.host, part.origin.pid) == (called.origin.host, called.origin.pid):
+            continue
+        for node in part.root.walk():
+            if node.record.outgoing and node.start_time <= start <= (node.end_time or start):
+                callers.append(node)
     return callers[0] if len(callers) == 1 else None
 
 
-def _top(node: Node) -> Node:
+def _root_of(node: Node) -> Node:
     while node.parent is not None:
         node = node.parent
     return node
 
 
-def _graft(root: Node, caller: Node) -> None:
+def _attach(root: Node, caller: Node) -> None:
+    """Make a part's root a child of its caller, and add its usage to the calls above it."""
     if root.record.marks is not None:  # a later score is for the whole trace, so each part has it
-        shown = (_top(caller).record.marks or NO_MARKS).scores
-        own = [score for score in root.record.marks.scores if score not in shown]
+        shown_above = (_root_of(caller).record.marks or NO_MARKS).scores
+        own = [score for score in root.record.marks.scores if score not in shown_above]
         root.record.marks = replace(root.record.marks, scores=own)
     root.parent = caller
     caller.children.append(root)
     caller.children.sort(key=lambda child: child.start_time)
-    above: Node | None = caller
-    while above is not None:
-        above.record.usage, above = total(above.record.usage, root.record.usage), above.parent
+    for ancestor in root.ancestors():
+        ancestor.record.usage = total(ancestor.record.usage, root.record.usage)
 
 
-def _repath(top: Node, path: str) -> None:
-    top.record.path, top.record.depth = path, 0
-    for node in top.walk():
-        counts: dict[str, int] = {}
+def _assign_paths(root: Node, path: str) -> None:
+    """Give each call of a joined tree its path and depth in that tree."""
+    root.record.path = path
+    root.record.depth = 0
+    for node in root.walk():
+        earlier = Counter[str]()
         for child in node.children:
-            counts[child.name] = (index := counts.get(child.name, 0)) + 1
-            child.record.path, child.record.depth = (
-                f"{node.record.path}/{child.name}_{index}",
-                node.record.depth + 1,
-            )
+            child.record.path = f"{node.record.path}/{child.name}_{earlier[child.name]}"
+            child.record.depth = node.record.depth + 1
+            earlier[child.name] += 1

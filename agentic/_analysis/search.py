@@ -1,11 +1,13 @@
-"""Finds a text in saved runs: in what was recorded, not in how JSON spells it."""
+"""Finds a text in saved runs. It matches the values as they were recorded, not as JSON spells them.
+
+For speed, a search first picks the lines of a file whose bytes may hold the text, and decodes only those.
+"""
 
 import itertools
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -13,20 +15,32 @@ from agentic._secrets import encodable
 from agentic._store.read import first_record, located, numbered_lines, read, restore_values
 from agentic._store.schema import Line, decode_line
 from agentic._store.scores import with_later
-from agentic._tree.llm_call import CONTENT_FIELDS, MODEL_CALL_POLICIES
+from agentic._tree.llm_call import CONTENT_FIELDS, MODEL_CALL_POLICIES, LLMCall
 from agentic._tree.marks import Marks, Score
 from agentic._tree.node import Node
 from agentic._tree.record import POLICIES
 from agentic._values import LoadError, References, Snapshot, decode, encode
 
-_BEFORE, _AFTER = 30, 60  # characters of an excerpt around the match
+_CHARACTERS_BEFORE = 30  # of the match, in an excerpt
+_CHARACTERS_AFTER = 60
 _MAY_BE_ESCAPED = re.compile(r'[\x00-\x1f"\\/]')
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 _.,:@-]*")
 _ASCII = bytes(range(128))
-_SEARCHED = {name: policy.searched_as for name, policy in POLICIES.items() if policy.searched_as}
-_SEARCHED_IN_CALLS = {name: policy.searched_as for name, policy in MODEL_CALL_POLICIES.items() if policy.searched_as}
-_MAX_REMEMBERED = 100_000
-_ENVELOPE = ("role", "type", "finish_reason")  # of a message and its parts
+# The label of each searched field, by the field's name.
+_LABELS = {name: policy.searched_as for name, policy in POLICIES.items() if policy.searched_as}
+_MODEL_CALL_LABELS = {name: policy.searched_as for name, policy in MODEL_CALL_POLICIES.items() if policy.searched_as}
+_MODEL_CALL_FIELDS_BY_LABEL = {
+    label: [name for name in _MODEL_CALL_LABELS if _MODEL_CALL_LABELS[name] == label]
+    for label in _MODEL_CALL_LABELS.values()
+}
+_MAX_CACHED_FRAGMENT = 100_000  # characters
+_RECENT_SESSIONS = 8
+_STRUCTURAL_KEYS = ("role", "type", "finish_reason")  # every message or part has these, so they aren't searched
+
+_Field = tuple[str, object]
+"""A field's label, and a value of it to search: plain data, a `Snapshot` or a `_Conversation`."""
+_FragmentCache = dict[tuple[bool, str], str]
+"""The excerpt of each fragment that was searched, by whether it is a conversation's and by its JSON."""
 
 
 @dataclass(slots=True)
@@ -37,12 +51,19 @@ class Hit:
     trace_id: str
     path: str
     field: str
-    """name, docstring, params, output, error, prompt, reply, annotation, log, score or session."""
+    """One of name, docstring, params, output, error, prompt, reply, annotation, log, score and session."""
     excerpt: str
 
 
+@dataclass(slots=True)
+class _Conversation:
+    """A model call's messages or blocks, in which structural words such as the roles aren't searched."""
+
+    snapshot: Snapshot
+
+
 class Search:
-    """A search for one plain text. Making it raises `ValueError` if that is empty."""
+    """A search for one plain text. An empty text raises `ValueError`."""
 
     def __init__(self, text: str, ignore_case: bool = False) -> None:
         if not text:
@@ -52,49 +73,47 @@ class Search:
         # A file that holds the text has this piece of it as it is, even where the text runs across a reference.
         piece = max(_MAY_BE_ESCAPED.split(self._text), key=len)
         self._piece = piece.encode()
-        # Another writer may have spelt it with \u, or a letter such as ß that folds to a part of it.
-        self._may_be_spelt = ignore_case or not _NEVER_ESCAPED.fullmatch(piece)
+        # Another writer may have spelt the piece with \u, or with a letter such as ß that folds to a part of it.
+        self._may_be_escaped = ignore_case or not _NEVER_ESCAPED.fullmatch(piece)
 
     def hits(self, file: str, trace_id: str) -> Iterator[Hit]:
-        """Those in one run, in its order. `trace_id` is that of its `catalog.Entry`."""
-        found: dict[tuple[str, str], str] = {}  # a journal has several lines for a call
-        misses: set[tuple[bool, str]] = set()
+        """Yield the hits in one run, in the order of its calls. `trace_id` is the run's."""
         try:
-            lines = self._candidates(file)
+            lines = self._candidate_lines(file)
             with located(file):
-                for path, field, value in _fields_of_all(lines):
-                    if (path, field) not in found and (excerpt := self._excerpt_of_field(value, misses)):
-                        found[path, field] = excerpt
+                excerpts = self._excerpts_in(lines)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-            read(file, Node)  # it says what is wrong
+            read(file, Node)  # raises an error that says what is wrong
             raise LoadError(f"{file}: a saved value's references lead in a circle") from None
-        if excerpt := self._excerpt(_scores(with_later([], file, trace_id))):
-            found.setdefault((first_record(file).path, "score"), excerpt)
-        for (path, field), excerpt in found.items():
-            yield Hit(file, trace_id, path, field, excerpt)
+        excerpt = self._excerpt_of_data(_score_values(with_later([], file, trace_id)))
+        if excerpt:
+            excerpts.setdefault((first_record(file).path, "score"), excerpt)
+        for (path, label), excerpt in excerpts.items():
+            yield Hit(file, trace_id, path, label, excerpt)
 
     def _folded(self, text: str) -> str:
         return text.casefold() if self._ignore_case else text
 
     def _may_be_in(self, json: bytes) -> bool:
-        return self._piece in (_casefold(json) if self._ignore_case else json) or (
-            self._may_be_spelt and b"\\u" in json
-        )
+        """Whether a line may hold the text, going by its bytes alone."""
+        if self._piece in (_casefold(json) if self._ignore_case else json):
+            return True
+        return self._may_be_escaped and b"\\u" in json
 
-    def _candidates(self, file: str) -> list[Line]:
-        """The lines that may hold the text. If one has parts, so may any other line with parts, by referring to it."""
+    def _candidate_lines(self, file: str) -> list[Line]:
+        """Return the lines that may hold the text, either themselves or through a reference to another line."""
         with open(file, "rb", buffering=1 << 16) as opened:
             raw_lines = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
-            if any(map(_has_parts, raw_lines.values())):
+            if any(map(_has_repeats, raw_lines.values())):
                 opened.seek(0)
-                raw_lines |= {number: raw for number, raw in numbered_lines(opened, file) if _has_parts(raw)}
+                raw_lines |= {number: raw for number, raw in numbered_lines(opened, file) if _has_repeats(raw)}
         lines = []
         references = References()
         for number, raw in sorted(raw_lines.items()):
             try:
                 line = decode_line(raw, file)
             except LoadError:
-                read(file, Node)  # it says what is wrong, unless that is only a journal's torn last line
+                read(file, Node)  # raises an error that says what is wrong, unless it is a journal's torn last line
                 continue
             restore_values(line, references, f"{file}, line {number}")
             lines.append(line)
@@ -102,108 +121,126 @@ class Search:
             references.check()
         return lines
 
-    def _excerpt_of_field(self, value: Any, misses: set[tuple[bool, str]]) -> str:
-        """Around the first match in a field's value. `misses` has the long values' fragments that lack the text.
+    def _excerpts_in(self, lines: list[Line]) -> dict[tuple[str, str], str]:
+        """Return the first excerpt for each call's path and field's label. A journal has several lines for a call."""
+        excerpts: dict[tuple[str, str], str] = {}
+        cache: _FragmentCache = {}
+        sessions: list[object] = []
+        for line in lines:
+            path = line.record.path
+            for label, value in _fields_of(line, sessions):
+                if (path, label) not in excerpts:
+                    excerpt = self._excerpt_of_field(value, cache)
+                    if excerpt:
+                        excerpts[path, label] = excerpt
+        return excerpts
 
-        A conversation has each message again at every turn, and so that is searched only once.
-        """
-        is_conversation = isinstance(value, _Conversation)
-        snapshot = value.snapshot if is_conversation else value
-        if not isinstance(snapshot, Snapshot):
-            return self._excerpt(value)
+    def _excerpt_of_field(self, value: object, cache: _FragmentCache) -> str:
+        """Return the excerpt around the first match in a field's value, or an empty text."""
+        if isinstance(value, _Conversation):
+            snapshot = value.snapshot
+        elif isinstance(value, Snapshot):
+            snapshot = value
+        else:
+            return self._excerpt_of_data(value)
+        is_conversation = snapshot is not value
         if not snapshot.is_long():
-            return self._excerpt(_said(snapshot.value()) if is_conversation else snapshot.value())
+            return self._excerpt_of_content(snapshot.value(), is_conversation)
+        # A conversation has each message again at every turn. The cache lets a message be searched only once.
         for fragment in snapshot.fragments():
-            if (is_conversation, fragment) in misses:
-                continue
-            if excerpt := self._excerpt(_said(decode(fragment)) if is_conversation else decode(fragment)):
+            excerpt = cache.get((is_conversation, fragment))
+            if excerpt is None:
+                excerpt = self._excerpt_of_content(decode(fragment), is_conversation)
+                if len(fragment) < _MAX_CACHED_FRAGMENT:
+                    cache[is_conversation, fragment] = excerpt
+            if excerpt:
                 return excerpt
-            if len(fragment) < _MAX_REMEMBERED:
-                misses.add((is_conversation, fragment))
         return ""
 
-    def _excerpt(self, value: Any) -> str:
-        """Around the first match among the texts, the keys and the numbers in a value; or nothing."""
-        kind = type(value)
-        if kind is str:
-            return self._around(value) if self._ignore_case or self._text in value else ""
-        if value is None or kind is bool:
+    def _excerpt_of_content(self, data: object, is_conversation: bool) -> str:
+        return self._excerpt_of_data(_without_structure(data) if is_conversation else data)
+
+    def _excerpt_of_data(self, data: object) -> str:
+        """Return the excerpt around the first match among the texts, keys and numbers in plain data."""
+        if isinstance(data, str):
+            return self._excerpt_of_text(data) if self._ignore_case or self._text in data else ""
+        if isinstance(data, dict):
+            data = list(itertools.chain.from_iterable(data.items()))
+        if isinstance(data, (list, tuple)):
+            for item in data:
+                excerpt = self._excerpt_of_data(item)
+                if excerpt:
+                    return excerpt
             return ""
-        if kind is int or kind is float:
-            return self._excerpt(encode(value))
-        for item in itertools.chain(*value.items()) if kind is dict else value:
-            if excerpt := self._excerpt(item):
-                return excerpt
-        return ""
+        if data is None or isinstance(data, bool):
+            return ""
+        return self._excerpt_of_text(encode(data))
 
-    def _index(self, text: str) -> int:
-        """Where the first match starts, or -1."""
+    def _excerpt_of_text(self, text: str) -> str:
+        """Return the first match in a text with some characters around it, or an empty text."""
+        index = self._index_in(text)
+        if index < 0:
+            return ""
+        start = max(index - _CHARACTERS_BEFORE, 0)
+        end = index + len(self._text) + _CHARACTERS_AFTER
+        opening = "…" if start else ""
+        closing = "…" if end < len(text) else ""
+        return opening + text[start:end] + closing
+
+    def _index_in(self, text: str) -> int:
+        """Return where the first match in a text starts, or -1."""
         folded = self._folded(text)
-        at = folded.find(self._text)
-        if at > 0 and len(folded) != len(text):  # as ß has become ss
-            return bisect_right(list(itertools.accumulate(len(each.casefold()) for each in text[: at + 1])), at)
-        return at
-
-    def _around(self, text: str) -> str:
-        if (at := self._index(text)) < 0:
-            return ""
-        start, end = max(at - _BEFORE, 0), at + len(self._text) + _AFTER
-        return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
+        index = folded.find(self._text)
+        if index > 0 and len(folded) != len(text):  # folding has changed the length, as ß becomes ss
+            folded_ends = itertools.accumulate(len(character.casefold()) for character in text[: index + 1])
+            return bisect_right(list(folded_ends), index)
+        return index
 
 
 def _casefold(json: bytes) -> bytes:
-    """Most lines have capitals only in ASCII, and then folding their bytes is ten times as quick."""
-    others = "" if json.isascii() else json.translate(None, _ASCII).decode(errors="replace")
-    return json.lower() if others == others.casefold() else json.decode(errors="replace").casefold().encode()
+    """Fold the case of a line. Most lines have capitals only in ASCII, and folding bytes is ten times as quick."""
+    non_ascii = "" if json.isascii() else json.translate(None, _ASCII).decode(errors="replace")
+    if non_ascii == non_ascii.casefold():
+        return json.lower()
+    return json.decode(errors="replace").casefold().encode()
 
 
-def _has_parts(line: bytes) -> bool:
-    return line.rfind(b'"repeats"') >= 0  # which is near the end
+def _has_repeats(line: bytes) -> bool:
+    """Whether a line has long values, which may refer to those of other lines or be referred to."""
+    return line.rfind(b'"repeats"') >= 0  # the key is near the end
 
 
-@dataclass(slots=True)
-class _Conversation:
-    """A model call's messages or blocks. Words such as their roles aren't searched."""
+def _fields_of(line: Line, sessions: list[object]) -> list[_Field]:
+    """Return what is searched of one call. The names of arguments, annotations and metadata are left out.
 
-    snapshot: Snapshot
-
-
-def _fields_of_all(lines: list[Line]) -> Iterator[tuple[str, str, Any]]:
-    """Each call's path, with the label of a field and a value to look through."""
-    sessions: list[object] = [None]  # each is looked at once, and not for every call in it
-    for line in lines:
-        record = line.record
-        for name, label in _SEARCHED.items():
-            value = getattr(record, name)
-            if name == "raw_reply":  # it repeats the last model call's reply
-                yield from ((record.path, *each) for each in _fields_of_model_calls(line))
-            if name == "session":
-                if value in sessions[-8:]:
-                    continue
+    `sessions` collects the sessions that were searched, so that one is searched once and not for each call in it.
+    """
+    fields: list[_Field] = []
+    for name, label in _LABELS.items():
+        if name == "raw_reply" and line.llm_calls:  # the model calls come first, as this repeats the last reply
+            fields += _fields_of_model_calls(line.llm_calls)
+        value = getattr(line.record, name)
+        if not value:
+            continue
+        if name == "params":
+            fields += [(label, argument) for argument in value.members().values()]
+        elif name == "session":
+            if value not in sessions[-_RECENT_SESSIONS:]:
                 sessions.append(value)
-            if value:
-                yield from ((record.path, *each) for each in _pieces(name, label, value))
+                fields.append((label, _session_values(value)))
+        elif isinstance(value, Marks):
+            fields.append(("annotation", list(value.annotations.values())))
+            fields.append(("log", [log.message for log in value.logs]))
+            fields.append(("score", _score_values(value.scores)))
+        else:
+            fields.append((label, value))
+    return fields
 
 
-def _pieces(name: str, label: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """What is searched of one field, with its labels. The names of arguments, annotations and metadata aren't."""
-    if name == "params":
-        yield from ((label, argument) for argument in value.members().values())
-    elif name == "session":
-        metadata = value.get("metadata")
-        yield label, [value.get("id"), value.get("user"), list(metadata.values()) if type(metadata) is dict else None]
-    elif isinstance(value, Marks):
-        yield "annotation", list(value.annotations.values())
-        yield "log", [line.message for line in value.logs]
-        yield "score", _scores(value.scores)
-    else:
-        yield label, value
-
-
-def _fields_of_model_calls(line: Line) -> Iterator[tuple[str, Any]]:
-    for label in dict.fromkeys(_SEARCHED_IN_CALLS.values()) if line.llm_calls else ():
-        names = [name for name, its_label in _SEARCHED_IN_CALLS.items() if its_label == label]
-        for call in line.llm_calls:
+def _fields_of_model_calls(calls: list[LLMCall]) -> Iterator[_Field]:
+    """Yield what is searched of a call's model calls, label by label."""
+    for label, names in _MODEL_CALL_FIELDS_BY_LABEL.items():
+        for call in calls:
             for name in names:
                 if name in call.snapshots:
                     yield label, _Conversation(call.snapshots[name])
@@ -211,14 +248,28 @@ def _fields_of_model_calls(line: Line) -> Iterator[tuple[str, Any]]:
                     yield label, getattr(call, name)
 
 
-def _said(content: Any) -> Any:
-    """The values in messages, blocks or parts, without the words that each of them has."""
+def _without_structure(content: object) -> object:
+    """Return the values in messages, blocks or parts, without their keys, roles and types."""
     if isinstance(content, list):
-        return [_said(each) for each in content]
-    if isinstance(content, dict):
-        return [_said(value) if key == "parts" else value for key, value in content.items() if key not in _ENVELOPE]
-    return content
+        return [_without_structure(item) for item in content]
+    if not isinstance(content, dict):
+        return content
+    values = []
+    for key, value in content.items():
+        if key == "parts":
+            values.append(_without_structure(value))
+        elif key not in _STRUCTURAL_KEYS:
+            values.append(value)
+    return values
 
 
-def _scores(scores: list[Score]) -> list[Any]:
+def _session_values(session: dict[str, object]) -> list[object]:
+    values = [session.get("id"), session.get("user")]
+    metadata = session.get("metadata")
+    if isinstance(metadata, dict):
+        values += metadata.values()
+    return values
+
+
+def _score_values(scores: list[Score]) -> list[object]:
     return [[score.name, score.value, score.comment] for score in scores]

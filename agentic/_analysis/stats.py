@@ -1,11 +1,12 @@
-"""Totals over saved runs."""
+"""Totals over saved runs, by function and by model, for `agentic stats`."""
 
+import itertools
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 from agentic._store.schema import Line
 from agentic._tree.llm_call import LLMCall
@@ -13,10 +14,43 @@ from agentic._tree.record import CallRecord
 from agentic._tree.usage import Usage, total
 
 UNNAMED = "(unnamed)"
+"""The row for tokens that were reported without a model's name."""
 
 
-def by_function(runs: Iterable[list[Line]]) -> list[dict[str, Any]]:
-    """A row for each function, those with the most time of their own first. A reused call didn't run."""
+class Outcomes(TypedDict):
+    """How often a function or a model was called, how often it failed, and how long it took."""
+
+    calls: int
+    errors: int
+    error_rate: float
+    median_ms: float | None
+    p95_ms: float | None
+
+
+class FunctionRow(Outcomes):
+    """The totals of one function. Its own time, tokens and cost leave out those of its children."""
+
+    function: str
+    own_ms: float
+    tokens: int
+    cost: float | None
+
+
+class ModelRow(Outcomes):
+    """The totals of one model."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+    cost: float | None
+    tokens: int
+
+
+def by_function(runs: Iterable[list[Line]]) -> list[FunctionRow]:
+    """Return a row for each function, the one with the most time of its own first. Reused calls aren't counted."""
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
     for lines in runs:
         children = defaultdict(list)
@@ -27,40 +61,38 @@ def by_function(runs: Iterable[list[Line]]) -> list[dict[str, Any]]:
             if record.reused:
                 continue
             tally = tallies[record.name]
-            tally.count(record.status, record.duration_ms)
+            duration_ms = record.duration_ms
+            tally.count(record.status, duration_ms)
             if record.status != "running":
-                tally.own_ms += _own_ms(record, children.get(record.path, []))
-            tally.usage = total(tally.usage, record.observed_usage)
+                if record.path in children:
+                    duration_ms = max(duration_ms - _children_ms(record, children[record.path]), 0.0)
+                tally.own_ms += duration_ms
+            if record.observed_usage is not None:
+                tally.usage = total(tally.usage, record.observed_usage)
             for call in line.llm_calls:
                 tally.usage = total(tally.usage, call.counted())
-    rows = [
-        {"function": name, **tally.outcomes(), "own_ms": round(tally.own_ms, 3), **tally.spending()}
-        for name, tally in tallies.items()
-    ]
+    rows = [tally.function_row(name) for name, tally in tallies.items()]
     return sorted(rows, key=lambda row: -row["own_ms"])
 
 
-def by_model(runs: Iterable[list[Line]]) -> list[dict[str, Any]]:
-    """A row for each model, the costliest first. A call that a recovery answered from the record isn't counted."""
+def by_model(runs: Iterable[list[Line]]) -> list[ModelRow]:
+    """Return a row for each model, the costliest first. Model calls that a recovery reused aren't counted."""
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
-    for line in (line for lines in runs for line in lines):
+    for line in itertools.chain.from_iterable(runs):
         if line.record.observed_usage is not None:
             tallies[UNNAMED].usage = total(tallies[UNNAMED].usage, line.record.observed_usage)
-        for asked in line.llm_calls:
-            if not asked.reused:
-                tally = tallies[_model(asked)]
-                tally.count(asked.status, round(max(asked.end_time - asked.start_time, 0) * 1000, 3))
-                tally.usage = total(tally.usage, asked.counted())
-    rows = [
-        {"model": name, **tally.outcomes(), **vars(tally.usage or Usage()), **tally.spending()}
-        for name, tally in tallies.items()
-    ]
+        for call in line.llm_calls:
+            if not call.reused:
+                tally = tallies[_model_name(call)]
+                tally.count(call.status, round(max(call.end_time - call.start_time, 0) * 1000, 3))
+                tally.usage = total(tally.usage, call.counted())
+    rows = [tally.model_row(name) for name, tally in tallies.items()]
     return sorted(rows, key=lambda row: (-(row["cost"] or 0), -row["tokens"]))
 
 
 @dataclass
 class _Tally:
-    """The calls of one function or one model so far."""
+    """The running totals of one function or one model."""
 
     calls: int = 0
     errors: int = 0
@@ -74,7 +106,7 @@ class _Tally:
         if status != "running":
             self.durations.append(duration_ms)
 
-    def outcomes(self) -> dict[str, Any]:
+    def outcomes(self) -> Outcomes:
         durations = sorted(self.durations)
         return {
             "calls": self.calls,
@@ -84,21 +116,46 @@ class _Tally:
             "p95_ms": durations[math.ceil(0.95 * len(durations)) - 1] if durations else None,
         }
 
-    def spending(self) -> dict[str, Any]:
+    def function_row(self, name: str) -> FunctionRow:
         usage = self.usage or Usage()
-        return {"tokens": usage.total_tokens, "cost": usage.cost}
+        return {
+            "function": name,
+            **self.outcomes(),
+            "own_ms": round(self.own_ms, 3),
+            "tokens": usage.total_tokens,
+            "cost": usage.cost,
+        }
+
+    def model_row(self, name: str) -> ModelRow:
+        usage = self.usage or Usage()
+        return {
+            "model": name,
+            **self.outcomes(),
+            "input_tokens": usage.input_tokens,
+            "output_tokens": usage.output_tokens,
+            "cache_read_tokens": usage.cache_read_tokens,
+            "cache_write_tokens": usage.cache_write_tokens,
+            "reasoning_tokens": usage.reasoning_tokens,
+            "cost": usage.cost,
+            "tokens": usage.total_tokens,
+        }
 
 
-def _model(call: LLMCall) -> str:
-    """The one that was asked for, as a failed call has no other; unless that is a `Runtime`'s placeholder."""
-    return (call.response_model if call.model in ("", "default") else None) or call.model or UNNAMED
+def _model_name(call: LLMCall) -> str:
+    """Return the model that was asked for, which a failed call has too. If none was named, the one that answered."""
+    if call.model in ("", "default") and call.response_model:
+        return call.response_model
+    return call.model or UNNAMED
 
 
-def _own_ms(call: CallRecord, children: list[CallRecord]) -> float:
-    """Its time while no child ran. Concurrent children's time counts once."""
-    covered, reached = 0.0, call.start_time
+def _children_ms(call: CallRecord, children: list[CallRecord]) -> float:
+    """Return for how much of a call's time a child was running. Concurrent children's time counts once."""
+    seconds = 0.0
+    counted_until = call.start_time
     for child in sorted(children, key=lambda child: child.start_time):
+        start = max(child.start_time, counted_until)
         end = min(child.end_time or call.end_time, call.end_time)
-        covered += max(end - max(child.start_time, reached), 0)
-        reached = max(reached, end)
-    return max(call.duration_ms - covered * 1000, 0.0)
+        if end > start:
+            seconds += end - start
+            counted_until = end
+    return seconds * 1000

@@ -10,14 +10,14 @@ from agentic._tree.labels import Label
 from agentic_exporters.support.interruptions import suppress
 
 _TERM = re.compile(r"(?P<name>[^=!<>]*)(?P<sign>[=!<>]+)(?P<text>.*)", re.DOTALL)
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {True: ("true",), False: ("false",), None: ("null", "none")}
-_HOW = "write it like tenant=acme or 'helpful<0.5', with =, !=, <, <=, > or >=. A shell needs quotes around < and >"
+_SYNTAX = "write it like tenant=acme or 'helpful<0.5', with =, !=, <, <=, > or >=. A shell needs quotes around < and >"
 
 
 @dataclass(frozen=True)
 class Term:
-    """One condition. `number` is its `text` as a number, if that is one."""
+    """One condition of `--where`: a name, a sign and a value. `number` is the value's `text` as a number, or None."""
 
     name: str
     sign: str
@@ -25,13 +25,18 @@ class Term:
     number: float | None
 
     def holds(self, values: Sequence[Label]) -> bool:
-        """For a run with these values under the name. One is enough, but for `!=`; a run with none never matches."""
-        if self.sign in _ORDERS:
-            compare = _ORDERS[self.sign]
+        """Whether the condition holds for a run that has these values under the name.
+
+        One matching value is enough, except that `!=` needs all of them to differ. With no values, nothing holds.
+        """
+        if self.sign in _COMPARISONS:
+            compare = _COMPARISONS[self.sign]
             numbers = (_number(value) if isinstance(value, str) else value for value in values)  # a Decimal is a text
             return any(number is not None and compare(number, self.number or 0) for number in numbers)
         is_among = any(map(self._equals, values))
-        return is_among if self.sign == "=" else bool(values) and not is_among
+        if self.sign == "=":
+            return is_among
+        return bool(values) and not is_among
 
     def _equals(self, value: Label) -> bool:
         if isinstance(value, str):
@@ -42,19 +47,23 @@ class Term:
 
 
 def parse_term(written: str) -> Term:
-    """Raises `ValueError`, with a message for the person who wrote it."""
+    """Parse a condition such as `tenant=acme`. A malformed one raises `ValueError`, with a message for the user."""
     match = _TERM.fullmatch(written)
-    if match is None or not match["name"].strip() or match["sign"] not in ("=", "==", "!=", *_ORDERS):
-        raise ValueError(f"{written!r} is no condition: {_HOW}")
-    sign, text = match["sign"].replace("==", "="), match["text"].strip()
-    if (number := _number(text)) is None and sign in _ORDERS:
+    if match is None or not match["name"].strip() or match["sign"] not in ("=", "==", "!=", *_COMPARISONS):
+        raise ValueError(f"{written!r} is no condition: {_SYNTAX}")
+    sign = match["sign"].replace("==", "=")
+    text = match["text"].strip()
+    number = _number(text)
+    if number is None and sign in _COMPARISONS:
         raise ValueError(f"{written!r} is no condition: {sign} compares numbers such as 0.5, and {text!r} is none")
     return Term(match["name"].strip(), sign, text, number)
 
 
 def _number(text: str) -> float | None:
+    """Return the finite number that a text spells, or None."""
     with suppress(ValueError):
         return int(text)  # a float would round a long id
     with suppress(ValueError):
-        return number if math.isfinite(number := float(text)) else None
+        number = float(text)
+        return number if math.isfinite(number) else None
     return None

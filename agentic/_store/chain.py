@@ -1,4 +1,7 @@
-"""A run and its recoveries. A list of them, which is also their lock, lies in `recovery/` beside the runs."""
+"""The chain of a run and its recoveries.
+
+A file in `recovery/` lists the chain's runs, one path a line. A recovery locks that file, so only one runs at a time.
+"""
 
 import errno
 import os
@@ -15,12 +18,12 @@ from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
 
-_COARSE = 2.0  # a file's time may be off by so many seconds
+_FILE_TIME_ERROR = 2.0  # seconds by which a file's modification time may be off
 _locked: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
 def _close_inherited() -> None:
-    """A forked child shares its parent's locks, and would keep them after the parent's death."""
+    """Close the locked files in a forked child, which would otherwise keep the locks after its parent's death."""
     for file in list(_locked):
         file.close()
 
@@ -28,11 +31,24 @@ def _close_inherited() -> None:
 process.after_fork(_close_inherited)
 
 
-class Chain:
-    """The lists of one chain, locked until `close()` or the end of the process.
+def list_file(folder: str | Path, first: str) -> Path:
+    """Return the path of a chain's list in a log folder. `first` is the `run_key` of the chain's first run."""
+    return Path(folder, FOLDER, f"{os.path.basename(first)}.txt")
 
-    There is one in the log folder, one beside the given run, and one wherever a listed run was recovered: workers
-    may share any. `first` is the `run_key` of the first run. Making it raises `BlockingIOError` if another has a lock.
+
+def parse_list(content: bytes) -> list[Path]:
+    """Return the paths in a chain's list. A last line that was cut short is left out."""
+    return [Path(os.fsdecode(line)) for line in content.split(b"\n")[:-1]]
+
+
+class Chain:
+    """The files that list the runs of one chain, locked until `close()` or the end of the process.
+
+    Workers may share any folder, so there is a list in the log folder, one beside the given run, and one wherever a
+    listed run was recovered. `first` is the `run_key` of the first run.
+
+    Raises:
+        BlockingIOError: another recovery has locked one of the lists.
     """
 
     def __init__(self, first: str, run_folder: str, log_dir: str) -> None:
@@ -40,28 +56,27 @@ class Chain:
         self._lists: dict[Path, BinaryIO] = {}
         disk.prepare_folder(log_dir)
         own = Path(log_dir).resolve()
-        folders, seen = {own, Path(run_folder).resolve()}, set[Path]()
+        folders = {own, Path(run_folder).resolve()}
+        seen: set[Path] = set()
         try:
             while folders:
                 for folder in sorted(folders):
                     self._open(folder, may_be_read_only=folder != own)
                 seen |= folders
                 named = {path.parent.resolve() for path in self._listed()} - seen
-                folders = {folder for folder in named if os.path.exists(self._list_in(folder))}
+                folders = {folder for folder in named if os.path.exists(list_file(folder, first))}
         except BaseException:
             self.close()
             raise
 
     @property
     def folders(self) -> list[str]:
-        """Those that have a list of this chain, and so may have its runs and their keys."""
+        """The folders that have a list of this chain, and so may have its runs and their keys."""
         return [str(folder) for folder in self._lists]
 
-    def _list_in(self, folder: Path) -> Path:
-        return folder / FOLDER / f"{self._first}.txt"
-
     def _open(self, folder: Path, may_be_read_only: bool) -> None:
-        path = self._list_in(folder)
+        """Open and lock the list in a folder. A read-only folder that has no list is passed over."""
+        path = list_file(folder, self._first)
         try:
             disk.prepare_folder(str(path.parent))
             self._lists[folder] = _lock(path, "a+b")
@@ -73,12 +88,12 @@ class Chain:
                 self._lists[folder] = _lock(path, "rb")
 
     def _listed(self) -> list[Path]:
-        """Oldest first. Each addition fills up all the lists in reach, so the longest has the order."""
+        """Return the listed paths, oldest first. `add` fills up every list, so the longest one has the order."""
         lists = sorted(map(_read, self._lists.values()), key=len, reverse=True)
         return list({path.name: path for paths in lists for path in paths}.values())
 
     def runs(self) -> list[str]:
-        """The paths of their files, oldest first. A folder may have been moved, or be mounted elsewhere."""
+        """Return the files of the chain's runs, oldest first. A folder may have been moved, or be mounted elsewhere."""
         found = []
         for listed in self._listed():
             places = [*(folder / listed.name for folder in self._lists), listed]
@@ -86,17 +101,18 @@ class Chain:
         return found
 
     def find_recoveries(self, since: float) -> list[str]:
-        """The files of those that started after a time, oldest first. It is for runs that have lost their list."""
+        """Search the folders for the chain's recoveries that started after a time, in case its list was lost."""
         found = {}
         for path in log_folder.files(self.folders):
             with suppress(FileNotFoundError, PermissionError, LoadError):
-                if os.path.getmtime(path) >= since - _COARSE:
+                if os.path.getmtime(path) >= since - _FILE_TIME_ERROR:
                     root = first_record(path)
                     if root.run and root.run.recovers and root.run.recovers.first == self._first:
                         found[root.start_time] = path
         return [found[start_time] for start_time in sorted(found) if start_time > since]
 
     def add(self, *paths: str) -> None:
+        """Add runs to every writable list, with any earlier runs that a list lacks."""
         wanted = {path.name: path for path in [*self._listed(), *map(Path, paths)]}
         for file in self._lists.values():
             if file.writable():
@@ -105,6 +121,7 @@ class Chain:
                 disk.write_out(file.fileno(), bytearray().join(lines))
 
     def close(self) -> None:
+        """Release the locks."""
         for file in self._lists.values():
             with suppress(OSError):
                 file.close()
@@ -112,10 +129,11 @@ class Chain:
 
 def _read(file: BinaryIO) -> list[Path]:
     file.seek(0)
-    return [Path(os.fsdecode(line)) for line in file.read().split(b"\n")[:-1]]
+    return parse_list(file.read())
 
 
 def _lock(path: Path, mode: Literal["a+b", "rb"]) -> BinaryIO:
+    """Open a file with an exclusive lock. Raises `BlockingIOError` if the file is locked already."""
     file = open(path, mode, buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     _locked.add(file)
     try:
@@ -128,7 +146,7 @@ def _lock(path: Path, mode: Literal["a+b", "rb"]) -> BinaryIO:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):  # the latter is Windows' word for it
+    except (BlockingIOError, PermissionError):  # Windows raises the latter
         file.close()
         raise BlockingIOError from None
     return file

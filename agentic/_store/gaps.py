@@ -11,19 +11,19 @@ from agentic._store.liveness import host, own_identity
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 
-_BOOT = re.compile(r"[0-9a-f]{8}(?=-)")
+_BOOT_ID = re.compile(r"[0-9a-f]{8}(?=-)")
 
 
 def gap_in(path: str, root: Node) -> str:
-    """Why the file may lack calls, as a sentence about the run. Empty if it has them all."""
-    origin = root.record.run or RunHeader()
-    if not origin.open or not any(_is_running(node) for node in root.walk()):
+    """Return why a run's file may lack calls, as the end of a sentence about the run. Empty if it has them all."""
+    header = root.record.run or RunHeader()
+    if not header.open or not any(_is_running(node) for node in root.walk()):
         return ""
-    if not origin.durable:
+    if not header.durable:
         return "was killed without durable=True, so its last second is unknown"
     if _has_missed_a_write(path):
         return "was killed after its journal had missed a write"
-    if format_of(root.record).has_boot_id and _has_restarted(origin):
+    if format_of(root.record).has_boot_id and _has_restarted(header):
         return "was stopped by a restart of the machine, which may have lost the end of its journal"
     return ""
 
@@ -33,7 +33,10 @@ def _is_running(node: Node) -> bool:
 
 
 def _has_missed_a_write(path: str) -> bool:
-    """A journal that can't be written takes the line break off its last line, which needs no room on the disk."""
+    """Whether a journal ends in a whole line with no line break.
+
+    That is how a journal marks a failed write, since removing a byte needs no free space on the disk.
+    """
     with open(path, "rb") as file:
         file.seek(-1, os.SEEK_END)
         if file.read(1) != b"}":
@@ -42,12 +45,13 @@ def _has_missed_a_write(path: str) -> bool:
         (last_line,) = deque(file, maxlen=1)
     try:
         msgspec.json.decode(last_line, type=msgspec.Raw)
-    except msgspec.DecodeError:  # a kill has torn it, before the program could go on
+    except msgspec.DecodeError:  # a kill tore the line, so the program never went past it
         return False
     return True
 
 
-def _has_restarted(origin: RunHeader) -> bool:
-    then = _BOOT.match(origin.process)
-    now = _BOOT.match(own_identity(os.getpid()))
-    return origin.host == host() and then is not None and now is not None and then[0] != now[0]
+def _has_restarted(header: RunHeader) -> bool:
+    """Whether a run was on this machine, and the machine has been restarted since."""
+    then = _BOOT_ID.match(header.process)
+    now = _BOOT_ID.match(own_identity(os.getpid()))
+    return header.host == host() and then is not None and now is not None and then[0] != now[0]

@@ -1,4 +1,4 @@
-"""Which saved runs may be removed."""
+"""Chooses the saved runs to remove, for `agentic prune` and for `max_log_bytes`."""
 
 import os
 import time
@@ -13,74 +13,91 @@ from agentic._store.unrecovered import needed_since
 from agentic._tree.node import Node
 from agentic_exporters.support.interruptions import suppress
 
-_WAIT_FOR_RUN = 3600.0
-_WAIT_FOR_RECOVERY = 7 * 86_400.0
+_WAIT_FOR_RUN = 3600.0  # seconds for which scores are kept without their run
+_WAIT_FOR_RECOVERY = 7 * 86_400.0  # seconds for which a killed run is kept, whatever the folder's size
 
 
 @dataclass
-class Saved:
-    """The files of one run."""
+class RunFiles:
+    """The files of one saved run, with the facts that decide whether they may be removed."""
 
     files: list[str]
+    """The paths in the order of removal: the key, the `.md`, and the `.jsonl` last."""
     size: int
     ended: float
     may_be_live: bool
     is_just_killed: bool = False
-    """Its process seems gone, and it stays only until its heartbeat is too. No newer run should go in its place."""
+    """Whether the process is gone but the heartbeat hasn't run out. No newer run should go in this one's place."""
     needed_since: float | None = None
-    """If the recovery of a killed run may need it: when that run, or a recovery of it, was last at work."""
+    """When the run's chain was last active, if the recovery of a killed run may need this run. Otherwise None."""
+
+    @property
+    def main_file(self) -> str:
+        """The run's `.jsonl` file."""
+        return self.files[-1]
 
 
 @dataclass
 class Choice:
-    """What becomes of the runs that are due to go."""
+    """The runs that are due to go, split into those that are removed now and those that must wait."""
 
-    removed: list[Saved] = field(default_factory=list)
-    just_killed: list[Saved] = field(default_factory=list)
-    """They go once their heartbeat has run out."""
-    kept_for_recovery: list[Saved] = field(default_factory=list)
+    removed: list[RunFiles] = field(default_factory=list)
+    just_killed: list[RunFiles] = field(default_factory=list)
+    """The runs that can go once their heartbeat has run out."""
+    kept_for_recovery: list[RunFiles] = field(default_factory=list)
 
 
-def examine(file: str) -> Saved | None:
-    """None for a file that we didn't save under this name."""
+def examine(file: str, may_be_damaged: bool = False) -> RunFiles | None:
+    """Return the files of a run, or None if agentic didn't save the run under this name.
+
+    A file that is cut short raises `LoadError`, unless `may_be_damaged`: then a readable first line is enough.
+    """
     first, is_whole = log_folder.peek(file)
-    if not is_whole:
+    if not (is_whole or may_be_damaged):
         read(file, Node)  # raises if it has been cut short
     if os.path.islink(file) or first.run is None or f"_{first.trace_id}_{first.span_id[:8]}." not in file:
         return None
-    files, view = [file], file.removesuffix(".jsonl") + ".md"
-    if os.path.isfile(view) and not os.path.islink(view):
-        with open(view, "rb") as opened:
-            if opened.read(3) == b"```":
-                files.insert(0, view)
+    files = [file]
+    markdown = file.removesuffix(".jsonl") + ".md"
+    if _is_own_markdown(markdown):
+        files.insert(0, markdown)
     size = sum(map(os.path.getsize, files))
-    key = run_key(Node(span_id=first.span_id, start_time=first.start_time))
+    key = run_key(first)
     key_file = os.path.join(os.path.dirname(file), FOLDER, f"{key}.key")
     if os.path.isfile(key_file):
         files.insert(0, key_file)
-    run = Saved(files, size, first.end_time, may_be_live=False, needed_since=needed_since(file, first.run, key))
+    run = RunFiles(files, size, first.end_time, may_be_live=False, needed_since=needed_since(file, first.run, key))
     if first.run.open:
         # Either sign of life will do: a paused process has no heartbeat, and a container's has another id.
-        beats = has_heartbeat(file)
+        is_beating = has_heartbeat(file)
         exists = has_process(first.run, file)
         run.ended = os.path.getmtime(file)
-        run.may_be_live = beats or bool(exists)
-        run.is_just_killed = beats and exists is False
+        run.may_be_live = is_beating or bool(exists)
+        run.is_just_killed = is_beating and exists is False
     return run
 
 
-def add_scores(runs: list[Saved]) -> None:
-    """Count each trace's later scores in the size of the run that they will go with, which is its last."""
+def _is_own_markdown(path: str) -> bool:
+    """Whether a file starts as the `.md` that agentic writes beside a run does."""
+    if not os.path.isfile(path) or os.path.islink(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(3) == b"```"
+
+
+def add_scores(runs: list[RunFiles]) -> None:
+    """Add the size of each trace's later scores to the trace's last run, with which they will be removed."""
     last = {}
     for run in sorted(runs, key=lambda run: run.ended):
-        last[scores.file_of(os.path.dirname(run.files[-1]), log_folder.trace_id_of(run.files[-1]))] = run
+        file = scores.file_of(os.path.dirname(run.main_file), log_folder.trace_id_of(run.main_file))
+        last[file] = run
     for file, run in last.items():
         with suppress(FileNotFoundError, NotADirectoryError):
             run.size += os.path.getsize(file)
 
 
-def choose(oldest_first: Iterable[Saved], excess: float, older_than: float | None = None) -> Choice:
-    """The runs that ended too long ago, and then the oldest, until `excess` bytes are free. Live runs stay.
+def choose(oldest_first: Iterable[RunFiles], excess: float, older_than: float | None = None) -> Choice:
+    """Choose the runs that ended too long ago, and then the oldest, until `excess` bytes are free. Live runs stay.
 
     By size, a run that a recovery may need goes last, and not within a week. `oldest_first` is read no further
     than necessary.
@@ -112,11 +129,12 @@ def choose(oldest_first: Iterable[Saved], excess: float, older_than: float | Non
 
 
 def unused_scores(folder: str, removed: Collection[str]) -> list[str]:
-    """The files of later scores that no run in the folder needs, once the files `removed` have gone.
+    """Return the files of later scores that no run in the folder needs, once the files `removed` have gone.
 
     A score may come before its run's file, so one that never had a run here is given some time.
     """
-    if not (scored := scores.listing(folder)):
+    scored = scores.listing(folder)
+    if not scored:
         return []
     kept = {log_folder.trace_id_of(file) for file in log_folder.files([folder]) if file not in removed}
     gone = {log_folder.trace_id_of(file) for file in removed if file.endswith(".jsonl")}

@@ -12,12 +12,12 @@ from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
 from agentic_exporters.support.worker import Worker
 
-_LOOK_AGAIN = 30.0  # other processes may save there too
+_RECOUNT_AFTER = 30.0  # seconds. Other processes may save in the folder too
 _pruning = Guard("remove old runs")
 
 
 class Retention:
-    """Looks through a folder on a background thread, once it may have outgrown its limit. Exit waits for that."""
+    """Removes old runs on a background thread when a folder may have outgrown its limit. Exit waits for it."""
 
     last_error = ""
 
@@ -27,21 +27,21 @@ class Retention:
         process.after_fork(self._reset)
 
     def _reset(self) -> None:
-        self._known: dict[str, tuple[int, float]] = {}  # by folder: its bytes, and when they were counted
+        self._sizes: dict[str, tuple[int, float]] = {}  # by folder: its bytes, and when they were counted
         self._due: dict[str, int] = {}  # by folder: its limit
         self._is_working = False
         self._steps = 0  # runs examined and files removed
         self._worker = Worker("agentic-prune", self._work)
 
     def saved(self, folder: str, size: int, limit: int) -> None:
-        """A run or a score of about this size has been saved."""
-        total, counted_at = self._known.get(folder, (limit, 0.0))
-        self._known[folder] = (total + size, counted_at)
-        if total + size > limit or time.monotonic() - counted_at > _LOOK_AGAIN:
+        """Count a saved run or score of about `size` bytes, and prune its folder if that is due."""
+        total, counted_at = self._sizes.get(folder, (limit, 0.0))
+        self._sizes[folder] = (total + size, counted_at)
+        if total + size > limit or time.monotonic() - counted_at > _RECOUNT_AFTER:
             self._due[folder] = limit
             self._worker.start()
 
-    # What `process` asks of a queue.
+    # The next five methods are the interface through which `process` waits for background work at exit.
 
     def is_busy(self) -> bool:
         return bool(self._due) or self._is_working
@@ -54,25 +54,25 @@ class Retention:
             self._work()
 
     def warn_of_leftovers(self) -> None:
-        """The next process will remove them."""
+        """Do nothing: the next process removes the runs that this one didn't get to."""
 
     def put_aside(self) -> None:
-        """The folder itself says what is left to do."""
+        """Do nothing: there is no pending work to save, as the next process counts the folder again."""
 
     def _work(self) -> None:
         self._is_working = True
         while self._due:
             folder, limit = self._due.popitem()
-            self._known[folder] = (0, time.monotonic())
+            self._sizes[folder] = (0, time.monotonic())
             with _pruning, suppress(FileNotFoundError):
-                left = self._prune(folder, limit)
-                self._known[folder] = (self._known[folder][0] + left, time.monotonic())
+                remaining = self._prune(folder, limit)
+                self._sizes[folder] = (self._sizes[folder][0] + remaining, time.monotonic())
         self._is_working = False
 
     def _prune(self, folder: str, limit: int) -> int:
-        """Remove the oldest runs until a tenth is free, but never the latest. Returns the bytes that are left."""
+        """Remove the oldest runs until a tenth of the limit is free, and return the bytes that remain."""
         stored = _oldest_first(folder)
-        total = sum(each.size for each in stored)
+        total = sum(item.size for item in stored)
         excess = total - limit * 0.9 if total > limit else 0
         choice = prune.choose(self._examined(stored), excess)
         removed = [file for run in choice.removed for file in run.files]
@@ -80,12 +80,12 @@ class Retention:
         self._remove(prune.unused_scores(folder, set(removed)))
         return total - sum(run.size for run in choice.removed + choice.just_killed)
 
-    def _examined(self, stored: list["_Stored"]) -> Iterator[prune.Saved]:
-        """All but the latest run. Each file is opened only when its turn comes."""
-        latest = next((each for each in reversed(stored) if each.is_run), None)
-        for each in stored:
+    def _examined(self, stored: list["_FolderItem"]) -> Iterator[prune.RunFiles]:
+        """Yield what may be removed, which is never the latest run. Each file is opened only when its turn comes."""
+        latest = next((item for item in reversed(stored) if item.is_run), None)
+        for item in stored:
             self._steps += 1
-            run = None if each is latest else _examine(each)
+            run = None if item is latest else _examine(item)
             if run is not None:
                 yield run
 
@@ -96,8 +96,8 @@ class Retention:
                 os.unlink(file)
 
 
-class _Stored(NamedTuple):
-    """A run with its `.md` and its later scores; or scores that have no run here, as most do under `save="errors"`."""
+class _FolderItem(NamedTuple):
+    """What is removed as one: a run with its `.md` and its later scores, or the scores of a trace with no run here."""
 
     changed: float
     path: str
@@ -105,30 +105,34 @@ class _Stored(NamedTuple):
     is_run: bool
 
 
-def _oldest_first(folder: str) -> list[_Stored]:
-    found, scored = [], scores.listing(folder)
+def _oldest_first(folder: str) -> list[_FolderItem]:
+    """Return the items in a log folder, by the time of their last change. No file is opened."""
+    found = []
+    scored = scores.listing(folder)
     for name in sorted(filter(log_folder.OWN_NAME.fullmatch, os.listdir(folder)), reverse=True):
         with suppress(FileNotFoundError):
-            facts = os.stat(path := os.path.join(folder, name))
-            size = facts.st_size
+            path = os.path.join(folder, name)
+            stat = os.stat(path)
+            size = stat.st_size
             with suppress(FileNotFoundError):
                 size += os.path.getsize(path.removesuffix(".jsonl") + ".md")
-            if later := scored.pop(log_folder.trace_id_of(path), None):  # they go with the trace's last run
-                size += later.st_size
-            found.append(_Stored(facts.st_mtime, path, size, is_run=True))
-    for trace_id, facts in scored.items():
-        found.append(_Stored(facts.st_mtime, scores.file_of(folder, trace_id), facts.st_size, is_run=False))
+            later_scores = scored.pop(log_folder.trace_id_of(path), None)  # they go with the trace's last run
+            if later_scores is not None:
+                size += later_scores.st_size
+            found.append(_FolderItem(stat.st_mtime, path, size, is_run=True))
+    for trace_id, stat in scored.items():
+        found.append(_FolderItem(stat.st_mtime, scores.file_of(folder, trace_id), stat.st_size, is_run=False))
     return sorted(found)
 
 
-def _examine(stored: _Stored) -> prune.Saved | None:
-    """None for a file that stays whatever its age."""
+def _examine(stored: _FolderItem) -> prune.RunFiles | None:
+    """Return an item's files, or None if they stay whatever their age."""
     if not stored.is_run:
-        return prune.Saved([stored.path], stored.size, stored.changed, may_be_live=False)
+        return prune.RunFiles([stored.path], stored.size, stored.changed, may_be_live=False)
     try:
         run = prune.examine(stored.path)
     except FileNotFoundError:  # another process was quicker
-        return prune.Saved([stored.path], stored.size, stored.changed, may_be_live=False)
+        return prune.RunFiles([stored.path], stored.size, stored.changed, may_be_live=False)
     except LoadError:  # a damaged file is for a person to look at
         return None
     if run is not None:

@@ -1,6 +1,6 @@
 """Scores that come after their run. They lie beside it, in `scores/<trace id>.jsonl`, which is only appended to.
 
-So a score needs no lock, never touches the run's own file, and may even be written before that is.
+So a score needs no lock and never touches the run's own file. It may even be written before that file exists.
 """
 
 import codecs
@@ -22,11 +22,12 @@ _decode = msgspec.json.Decoder(Score).decode
 
 
 def file_of(folder: str, trace_id: str) -> str:
+    """Return the path of a trace's later scores in a log folder."""
     return os.path.join(folder, FOLDER, f"{trace_id}.jsonl")
 
 
 def listing(folder: str) -> dict[str, os.stat_result]:
-    """The files of a log folder's later scores, by trace id."""
+    """Return the `stat` of each file of later scores in a log folder, by trace id."""
     found = {}
     with suppress(FileNotFoundError, NotADirectoryError):
         for name in filter(_NAME.fullmatch, os.listdir(os.path.join(folder, FOLDER))):
@@ -36,12 +37,14 @@ def listing(folder: str) -> dict[str, os.stat_result]:
 
 
 def append(folder: str, trace_id: str, score: Score) -> int:
-    """Returns the bytes that it takes."""
-    path, line = file_of(folder, trace_id), msgspec.json.encode(score) + b"\n"
+    """Save a later score, and return its size in bytes."""
+    path = file_of(folder, trace_id)
+    line = msgspec.json.encode(score) + b"\n"
     disk.prepare_folder(folder)
     disk.prepare_folder(os.path.dirname(path))
     with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        if (size := file.seek(0, os.SEEK_END)) + len(line) >= _MAX_BYTES:
+        size = file.seek(0, os.SEEK_END)
+        if size + len(line) >= _MAX_BYTES:
             raise OSError(errno.EFBIG, f"a run's scores may take {_MAX_BYTES >> 20} MiB", path)
         file.seek(max(size - 1, 0))
         is_torn = file.read(1) not in (b"", b"\n")  # by a writer that was killed, or met a full disk
@@ -50,13 +53,13 @@ def append(folder: str, trace_id: str, score: Score) -> int:
 
 
 def with_later(scores: list[Score], run_file: str, trace_id: str) -> list[Score]:
-    """The scores in a run's file and those beside it, oldest first. A copy of a loaded run has both already."""
+    """Return a run's own scores and its later ones, oldest first. Each counts once, as a saved copy has both."""
     later = _read(file_of(os.path.dirname(run_file), trace_id))
     return sorted(dict.fromkeys(scores + later), key=lambda score: score.time) if later else scores
 
 
 def _read(path: str) -> list[Score]:
-    """Whatever is wrong with this file, the run still opens."""
+    """Return the scores in a file. What can't be read is left out with a warning, so that the run still opens."""
     try:
         with open(path, "rb") as file:
             content = file.read(2 * _MAX_BYTES)
@@ -66,10 +69,13 @@ def _read(path: str) -> list[Score]:
         raise_if_interruption()
         logger.warning("agentic: %s: %s. Its scores were left out.", path, error.strerror)
         return []
-    scores, damaged = [], []
+    scores = []
+    damaged = []
     for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        if not line.strip():
+            continue
         try:
-            scores += [_decode(line)] if line.strip() else []
+            scores.append(_decode(line))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             damaged.append(f"line {number}: not a score ({error})")
     if damaged:

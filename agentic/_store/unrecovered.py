@@ -3,9 +3,8 @@
 import functools
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
-from agentic._store.keys import FOLDER
+from agentic._store.chain import list_file, parse_list
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record, read
 from agentic._tree.llm_call import parts_of
@@ -17,7 +16,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 
 @dataclass(frozen=True)
 class _Attempt:
-    """One run of a chain."""
+    """One run in a chain of recoveries, as its first line describes it."""
 
     file: str
     changed: float
@@ -28,25 +27,25 @@ class _Attempt:
 
 @dataclass(frozen=True)
 class _Content:
-    """What only the whole file of a run tells."""
+    """The facts about a run for which its whole file must be read."""
 
     has_tool_calls: bool
     is_caught_up: bool
 
 
-def needed_since(file: str, origin: RunHeader, key: str) -> float | None:
-    """When the run's chain was last at work, if a recovery may need this file. `key` is the run's `run_key`."""
+def needed_since(file: str, header: RunHeader, key: str) -> float | None:
+    """Return when a run's chain was last active, or None if no recovery needs the run. `key` is its `run_key`."""
     try:
-        listed = _listed(os.path.dirname(file), origin.recovers.first if origin.recovers else key)
+        listed = _listed(os.path.dirname(file), header.recovers.first if header.recovers else key)
     except PermissionError:  # on Windows, a recovery's lock keeps readers out
         return os.path.getmtime(file)
-    if not (listed or origin.open or origin.recovers):
+    if not (listed or header.open or header.recovers):
         return None
     files = listed if file in listed else [file, *listed]
     attempts = _unsettled([attempt for attempt in map(_attempt, files) if attempt is not None])
     if not any(attempt.file == file for attempt in attempts):
         return None
-    has_lost_list = origin.recovers is not None and not listed  # so it may be the recovery of a killed run
+    has_lost_list = header.recovers is not None and not listed  # so it may be the recovery of a killed run
     if not (has_lost_list or any(attempt.is_open for attempt in attempts)):
         return None
     if not any(_content(attempt).has_tool_calls for attempt in attempts):
@@ -55,7 +54,7 @@ def needed_since(file: str, origin: RunHeader, key: str) -> float | None:
 
 
 def _unsettled(attempts: list[_Attempt]) -> list[_Attempt]:
-    """The end of a chain that the next recovery would have to read. It refuses to start if one of these is gone."""
+    """Return the runs at the end of a chain that the next recovery must read. It won't start if one is gone."""
     for index, attempt in reversed(list(enumerate(attempts))):
         if attempt.has_succeeded:
             return attempts[index + 1 :]
@@ -66,28 +65,29 @@ def _unsettled(attempts: list[_Attempt]) -> list[_Attempt]:
 
 
 def _listed(folder: str, first: str) -> list[str]:
-    """The files in a chain's list, oldest first. It isn't locked, as that would turn a recovery away."""
+    """Return the files in a chain's list, oldest first. No lock is taken, as that would turn a recovery away."""
     try:
-        lines = Path(folder, FOLDER, f"{os.path.basename(first)}.txt").read_bytes().split(b"\n")[:-1]
+        paths = parse_list(list_file(folder, first).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return []
     files = []
-    for path in map(os.fsdecode, lines):
-        here = os.path.join(folder, os.path.basename(path))  # the folder may have been moved
-        files.append(here if os.path.exists(here) else path)
+    for path in paths:
+        here = os.path.join(folder, path.name)  # the folder may have been moved
+        files.append(here if os.path.exists(here) else str(path))
     return files
 
 
 def _attempt(file: str) -> _Attempt | None:
+    """Return what a run's first line says, or None if the line can't be read."""
     try:
         first = first_record(file)
-        origin = first.run or RunHeader()
+        header = first.run or RunHeader()
         return _Attempt(
             file,
             changed=os.path.getmtime(file),
-            is_open=origin.open > 0,
-            is_killed=origin.open > 0 and not is_live(origin, file),
-            has_succeeded=origin.open == 0 and first.status == "success",
+            is_open=header.open > 0,
+            is_killed=header.open > 0 and not is_live(header, file),
+            has_succeeded=header.open == 0 and first.status == "success",
         )
     except (OSError, LoadError):
         raise_if_interruption()
@@ -100,12 +100,13 @@ def _content(attempt: _Attempt) -> _Content:
         root = read(attempt.file, Node)
         recovers = (root.record.run or RunHeader()).recovers
         return _Content(any(map(_has_tool_call, root.walk())), recovers is not None and recovers.is_caught_up)
-    except (OSError, LoadError):  # it can't be shown to have none
+    except (OSError, LoadError):  # an unreadable run may have tool calls
         raise_if_interruption()
         return _Content(has_tool_calls=True, is_caught_up=False)
 
 
 def _has_tool_call(node: Node) -> bool:
+    """Whether a call is a tool's, or has a model call whose reply asks for a tool."""
     if node.kind == "tool":
         return True
     for call in node.llm_calls:

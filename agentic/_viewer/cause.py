@@ -1,4 +1,4 @@
-"""Where a tree's failure began, which is where its page opens."""
+"""Finds the call in which a tree's failure began. The tree's page opens at that call."""
 
 from collections.abc import Container
 
@@ -8,8 +8,9 @@ from agentic._tree.record import RunHeader
 
 
 def cause(top: Node) -> Node | LLMCall:
-    """Follows the failure down, through `raise … from`, exception groups and other processes."""
-    node, blamed = top, set[str]()
+    """Return the call in which a failure began, following `raise … from`, exception groups and other processes."""
+    node = top
+    blamed: set[str] = set()  # the span ids that the runs' headers name as the failure's origin
     while True:
         blamed.update((node.record.run or RunHeader()).failed_at)
         child = _failed_child(node, blamed)
@@ -19,8 +20,11 @@ def cause(top: Node) -> Node | LLMCall:
 
 
 def failed_model_call(node: Node) -> LLMCall | None:
-    """The node's last model call, if the node failed with that call's error."""
-    if node.status == "success" or not node.llm_calls or (call := node.llm_calls[-1]).status == "success":
+    """Return the node's last model call, if the node failed with that call's error."""
+    if node.status == "success" or not node.llm_calls:
+        return None
+    call = node.llm_calls[-1]
+    if call.status == "success":
         return None
     # An SDK makes an exception of its own from the response that was recorded.
     is_quoted = call.http_status is not None and str(call.http_status) in node.error
@@ -28,14 +32,22 @@ def failed_model_call(node: Node) -> LLMCall | None:
 
 
 def _failed_child(node: Node, blamed: Container[str]) -> Node | None:
+    """Return the child whose failure made a node fail, or None if the failure began in the node itself."""
     failed = [child for child in node.children if child.status in ("error", "cancelled")]
-    if same := [child for child in failed if (child.error_type, child.error) == (node.error_type, node.error)]:
-        return same[-1]
-    if sources := [child for child in failed if any(each.span_id in blamed for each in child.walk())]:
-        return min(sources, key=lambda child: child.end_time)
+    if not failed:
+        return None
+    with_same_error = [child for child in failed if (child.error_type, child.error) == (node.error_type, node.error)]
+    if with_same_error:
+        return with_same_error[-1]
+    with_blame = [child for child in failed if any(below.span_id in blamed for below in child.walk())]
+    if with_blame:
+        return min(with_blame, key=lambda child: child.end_time)
     # A tree that wasn't loaded from a file, or is from an old one, has only the stack trace to go by.
-    if quoted := [child for child in failed if f"{child.error_type}: {child.error}\n" in node.record.stacktrace]:
+    quoted = [child for child in failed if f"{child.error_type}: {child.error}\n" in node.record.stacktrace]
+    if quoted:
         return quoted[-1]
-    last = node.children[-1] if node.children else None
-    is_remote = last is not None and last.record.run is not None
-    return last if last in failed and (is_remote or node.status == "cancelled") else None
+    last = node.children[-1]
+    is_remote = last.record.run is not None
+    if last in failed and (is_remote or node.status == "cancelled"):
+        return last
+    return None

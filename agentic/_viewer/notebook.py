@@ -1,4 +1,4 @@
-"""A tree as the output of a notebook's cell."""
+"""Shows a tree as the output of a notebook's cell."""
 
 import html
 import itertools
@@ -7,18 +7,20 @@ import time
 from agentic._tree.node import Node
 from agentic._values.part_table import FreshPartTable, TooLargeError
 from agentic._viewer import page
-from agentic._viewer.trace import Share, of_trees
+from agentic._viewer.trace import Process, of_trees
 from agentic_exporters.support.interruptions import suppress
 
 # A notebook keeps each output in its file, and sends it again at each save.
 _MAX_CALLS = 20_000
 _MAX_PAGE = 8 << 20
-_MAX_VALUES = 256 << 20  # before what they repeat is left out
-_ROW_HEIGHT, _MIN_HEIGHT, _MAX_HEIGHT = 30, 480, 680
+_MAX_VALUES = 256 << 20  # bytes, counted before repeats are left out
+_ROW_HEIGHT = 30  # pixels
+_MIN_HEIGHT = 480
+_MAX_HEIGHT = 680
 
 
 def frame(top: Node) -> str:
-    """The page in a sandbox, where it can't reach the notebook. A tree that is too large gets a line of advice."""
+    """Return the HTML of a sandboxed frame with a tree's page, or a line of advice if the tree is too large."""
     nodes = list(itertools.islice(top.walk(), _MAX_CALLS + 1))
     if len(nodes) <= _MAX_CALLS:
         with suppress(TooLargeError):
@@ -30,7 +32,7 @@ def frame(top: Node) -> str:
 
 
 def _frame(top: Node, nodes: list[Node]) -> str:
-    trace = of_trees([top], [_share(top, nodes)], FreshPartTable(_MAX_VALUES))
+    trace = of_trees([top], [_process(top, nodes)], FreshPartTable(_MAX_VALUES))
     document = page.of_trace(trace, "notebook").html
     if len(document) > _MAX_PAGE:
         raise TooLargeError
@@ -43,9 +45,10 @@ def _frame(top: Node, nodes: list[Node]) -> str:
     )
 
 
-def _share(top: Node, nodes: list[Node]) -> Share:
+def _process(top: Node, nodes: list[Node]) -> Process:
+    """Describe the process of a tree that is in memory."""
     if top.live.run is None:
-        return Share(top, "unfinished", max(max(node.start_time, node.end_time) for node in nodes))
+        return Process(top, "unfinished", max(max(node.start_time, node.end_time) for node in nodes))
     has_forgotten = any(node.live.children is not None and node.live.children.names is not None for node in nodes)
     notice = "Earlier calls have left memory, and are only in the saved run." if has_forgotten else ""
-    return Share(top, "running", time.time(), notice=notice)
+    return Process(top, "running", time.time(), notice=notice)

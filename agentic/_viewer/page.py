@@ -27,7 +27,7 @@ _STYLES: dict[_PageName, list[str]] = {
     "list": ["base", "header", "list"],
 }
 # Leaving most characters as they are keeps the page small. `%`, `#` and `?` mean something in a URL,
-# `<` could end the script element, and `"` takes more room once a notebook has escaped it.
+# `<` could end the script element, and `"` takes more bytes once a notebook has escaped it.
 _PLAIN_IN_URL = " " + "".join(character for character in string.punctuation if character not in '%#?<"')
 
 
@@ -58,6 +58,7 @@ def of_served_list() -> Page:
 
 
 def _page(name: _PageName, place: Place, data: str = "") -> Page:
+    """Fill a template with its scripts, its styles and `data`, which is JSON."""
     import jinja2
 
     import_map = _import_map(name)

@@ -1,7 +1,5 @@
 """The rows of the page's tree: one for each call, and one for each model call. Times are in milliseconds."""
 
-from typing import Any
-
 import msgspec
 
 from agentic._render import outline
@@ -21,7 +19,7 @@ Function = tuple[str, str, str, Code | None]
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
-    """Empty fields are left out, as a page may hold 100,000 of these."""
+    """One call or model call, as the page gets it. Empty fields are left out, as a page may hold 100,000 rows."""
 
     step: str  # the end of its path; for a root, all of it
     depth: int
@@ -36,36 +34,43 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     error: str = ""
     stack: str = ""
     is_origin: bool = False  # its error arose here, and didn't just pass through
-    usage: Usage | None = None  # with all below it
+    usage: Usage | None = None  # of the call and all below it
     own_usage: Usage | None = None
     session: str = ""
-    marks: dict[str, Any] | None = None
+    marks: dict[str, object] | None = None
     tool_call_id: str = ""
     is_reused: bool = False
-    model: dict[str, Any] | None = None
+    model: dict[str, object] | None = None
 
 
 class RowMaker:
     """Makes the rows of one page. As a page is kept and passed on, it shows what a file would."""
 
     def __init__(self, start: float, values: PartTable) -> None:
-        self._start, self._values = start, values
+        self._start = start
+        self._values = values
         self.functions: dict[Function, int] = {}
+        """The index of each function that the rows so far refer to."""
 
     def of_call(self, node: Node, depth: int) -> Row:
-        shown, recorded = view(node, "file"), node.record
+        """Return the row of a call."""
+        shown = view(node, "file")
+        recorded = node.record
         step = node.path.rpartition("/")[2] if depth else node.path
         row = Row(encodable(step), depth, self.offset(node.start_time), node.duration_ms, node.span_id, node.status)
         function = (encodable(node.name), node.kind, shown.prompt, recorded.code)
         row.function = self.functions.setdefault(function, len(self.functions))
-        row.usage, row.own_usage = recorded.usage, recorded.observed_usage
-        row.tool_call_id, row.is_reused = recorded.tool_call_id, bool(recorded.reused)
+        row.usage = recorded.usage
+        row.own_usage = recorded.observed_usage
+        row.tool_call_id = recorded.tool_call_id
+        row.is_reused = bool(recorded.reused)
         if shown.captured:
             row.args = self._values.add(shown.params)
             if node.status == "success" or shown.output.is_long() or shown.output.json() != "null":
                 row.output = self._values.add(shown.output)
         if shown.error:
-            row.error, row.stack = _error(node.error_type, view_error(node, "file")), shown.stacktrace
+            row.error = _error(node.error_type, view_error(node, "file"))
+            row.stack = shown.stacktrace
             row.is_origin = node.status == "error" and outline.is_origin(node) and not failed_model_call(node)
         if shown.session and (depth == 0 or node.parent is None or node.session != node.parent.session):
             row.session = encode(shown.session)
@@ -74,13 +79,14 @@ class RowMaker:
         return row
 
     def of_model_call(self, node: Node, call: LLMCall, number: int, depth: int) -> Row:
-        """`number` counts the node's earlier model calls."""
+        """Return the row of a model call. `number` counts the node's earlier model calls."""
         call = view_model_call(node, call, "file")
         took = round(max(call.end_time - call.start_time, 0) * 1000, 3)
         status = call.status if call.status in outline.SIGNS else "error"
         row = Row(f"chat:{number}", depth, self.offset(call.start_time), took, call.span_id, status)
         row.usage = row.own_usage = call.counted()
-        row.error, row.is_origin = _error(call.error_type, call.error), status == "error"
+        row.error = _error(call.error_type, call.error)
+        row.is_origin = status == "error"
         row.is_reused = bool(call.reused)
         facts = {
             "Provider": call.provider,
@@ -99,15 +105,19 @@ class RowMaker:
         return row
 
     def offset(self, time: float) -> float:
+        """Return a time in milliseconds since the trace's start. An unknown time stays 0."""
         return round((time - self._start) * 1e6) / 1000 if time else 0.0
 
     def _content(self, call: LLMCall) -> dict[str, Value]:
-        """Where a call has both forms of its request or its answer, the page needs only the fuller."""
-        content = call.snapshots
-        needless = [*(["context", "content"] * ("messages" in content)), *(["reply"] * ("output" in content))]
-        return {name: self._values.add(stored) for name, stored in content.items() if name not in needless}
+        """Return a model call's request and answer. Where the call has two forms of one, only the fuller is kept."""
+        needless = []
+        if "messages" in call.snapshots:
+            needless += ["context", "content"]
+        if "output" in call.snapshots:
+            needless.append("reply")
+        return {name: self._values.add(snapshot) for name, snapshot in call.snapshots.items() if name not in needless}
 
-    def _marks(self, marks: Marks) -> dict[str, Any]:
+    def _marks(self, marks: Marks) -> dict[str, object]:
         return {
             "annotations": encode(marks.annotations),
             "logs": [{**msgspec.structs.asdict(line), "time": self.offset(line.time)} for line in marks.logs],
@@ -117,4 +127,7 @@ class RowMaker:
 
 
 def _error(kind: str, message: str) -> str:
-    return f"{kind}: {message}" if kind and message not in ("", kind) else message or kind
+    """Return an error's type and message as one text, without saying the type twice."""
+    if kind and message not in ("", kind):
+        return f"{kind}: {message}"
+    return message or kind

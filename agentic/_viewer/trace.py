@@ -1,9 +1,8 @@
-"""All that the page is told of a trace."""
+"""Builds the data that a run's page shows, from saved files or from a tree in memory."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -20,64 +19,66 @@ _WORST_FIRST = ("killed", "error", "running", "unfinished", "cancelled", "succes
 
 
 @dataclass
-class Share:
-    """One process's share of a trace."""
+class Process:
+    """One process's part of a trace, and what is known of the calls in it that haven't ended."""
 
     root: Node
     open_status: str
-    """What a call that hasn't ended is: `running`, `killed`, or `unfinished` if that can't be told."""
+    """The status to show for a call that hasn't ended: `running`, `killed`, or `unfinished` if that can't be told."""
     last_seen: float
-    """Until when such a call is known to have run."""
+    """The latest time at which such a call is known to have been running."""
     label: str = ""
     notice: str = ""
 
 
 class Trace(msgspec.Struct):
-    """`scripts/run/trace.js` reads it, and `scripts/data.js` has its types."""
+    """The data of a run's page. `scripts/run/trace.js` reads it, and `scripts/data.js` has its types."""
 
     name: str
     status: str
     trace_id: str
     start_time: float
     opening: int | None  # the row at which a failure began
-    recovers: str  # the id of the trace that it goes on from
+    recovers: str  # the id of the failed trace that this one recovers
     notices: list[str]
-    processes: list[dict[str, Any]]
+    processes: list[dict[str, object]]
     functions: list[Function]
     rows: list[Row]
-    parts: list[dict[str, Any]]
+    parts: list[dict[str, object]]
 
 
 def of_files(parts: list[TraceFile]) -> Trace:
-    """The trace that these files hold, joined."""
-    shares = [_share(part, label) for part, label in zip(parts, _labels([part.origin for part in parts]), strict=True)]
-    return of_trees(join(parts), shares, PartTable())
+    """Return the page's data for the trace that these files hold."""
+    labels = _labels([part.origin for part in parts])
+    processes = [_process(part, label) for part, label in zip(parts, labels, strict=True)]
+    return of_trees(join(parts), processes, PartTable())
 
 
-def of_trees(tops: list[Node], shares: list[Share], values: PartTable) -> Trace:
-    start = min(share.root.start_time for share in shares)
+def of_trees(tops: list[Node], processes: list[Process], values: PartTable) -> Trace:
+    """Return the page's data for joined trees. `values` collects the calls' values, with each repeat once."""
+    start = min(process.root.start_time for process in processes)
     maker = RowMaker(start, values)
-    numbers = {share.root: number for number, share in enumerate(shares)}
-    began = next((cause(top) for top in tops if top.status in ("error", "cancelled")), None)
+    numbers = {process.root: number for number, process in enumerate(processes)}
+    failure = next((cause(top) for top in tops if top.status in ("error", "cancelled")), None)
     rows: list[Row] = []
     opening = None
-    callers: dict[int, Node] = {}  # the latest at each depth
+    callers: dict[int, Node] = {}  # the latest call at each depth
     model_calls = Counter[Node]()
     for top in tops:
-        for each, depth in outline.with_model_calls(top):
-            if isinstance(each, Node):
-                callers[depth] = each
-                row = maker.of_call(each, depth)
-                row.process = numbers.get(each)
+        for call, depth in outline.with_model_calls(top):
+            if isinstance(call, Node):
+                callers[depth] = call
+                row = maker.of_call(call, depth)
+                row.process = numbers.get(call)
             else:
                 caller = callers[depth - 1]
-                row = maker.of_model_call(caller, each, model_calls[caller], depth)
+                row = maker.of_model_call(caller, call, model_calls[caller], depth)
                 model_calls[caller] += 1
-            if each is began:
+            if call is failure:
                 opening = len(rows)
             rows.append(row)
     statuses: set[str] = {top.status for top in tops if top.status != "running"}
-    statuses |= {share.open_status for share in shares if share.root.status == "running"}
+    statuses |= {process.open_status for process in processes if process.root.status == "running"}
     return Trace(
         name=encodable(tops[0].name),
         status=min(statuses, key=_WORST_FIRST.index),
@@ -85,10 +86,10 @@ def of_trees(tops: list[Node], shares: list[Share], values: PartTable) -> Trace:
         start_time=start,
         opening=opening,
         recovers=_recovered_id(tops[0]),
-        notices=[share.notice for share in shares if share.notice],
+        notices=[process.notice for process in processes if process.notice],
         processes=[
-            {"label": share.label, "open_status": share.open_status, "last_seen": maker.offset(share.last_seen)}
-            for share in shares
+            {"label": process.label, "open_status": process.open_status, "last_seen": maker.offset(process.last_seen)}
+            for process in processes
         ],
         functions=list(maker.functions),
         rows=rows,
@@ -101,24 +102,24 @@ def _recovered_id(top: Node) -> str:
     return recovers.trace_id if recovers else ""
 
 
-def _share(part: TraceFile, label: str) -> Share:
+def _process(part: TraceFile, label: str) -> Process:
     notice = f"{part.origin.lost:,} calls of this run never reached its file." if part.origin.lost else ""
     if part.is_live:
-        return Share(part.root, "running", time.time(), label, notice)
+        return Process(part.root, "running", time.time(), label, notice)
     is_open = part.origin.open or part.root.status == "running"
-    return Share(part.root, "killed", part.last_seen if is_open else part.root.end_time, label, notice)
+    return Process(part.root, "killed", part.last_seen if is_open else part.root.end_time, label, notice)
 
 
-def _labels(origins: list[RunHeader]) -> list[str]:
-    """Each one's service, with its host and its pid where the service doesn't tell the processes apart."""
-    processes = {(origin.service, origin.host, origin.pid) for origin in origins}
-    in_service = Counter(service for service, _, _ in processes)
-    has_hosts = len({origin.host for origin in origins}) > 1
+def _labels(headers: list[RunHeader]) -> list[str]:
+    """Return a label for each run's process: its service, with the host and pid if the service isn't enough."""
+    distinct = {(header.service, header.host, header.pid) for header in headers}
+    in_service = Counter(service for service, _, _ in distinct)
+    has_hosts = len({header.host for header in headers}) > 1
 
-    def label(origin: RunHeader) -> str:
-        if origin.service and in_service[origin.service] == 1:
-            return origin.service
-        words = [origin.service, origin.host if has_hosts else "", f"pid {origin.pid}" if origin.pid else ""]
+    def label(header: RunHeader) -> str:
+        if header.service and in_service[header.service] == 1:
+            return header.service
+        words = [header.service, header.host if has_hosts else "", f"pid {header.pid}" if header.pid else ""]
         return " · ".join(filter(None, words))
 
-    return list(map(label, origins))
+    return list(map(label, headers))

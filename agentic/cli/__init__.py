@@ -26,7 +26,7 @@ from agentic.cli.ui import ui
 
 
 class _Group(click.Group):
-    """Turns what the store raises into one line, and on Windows expands paths as a shell would."""
+    """The group of commands. It reports a file's error in one line, and on Windows expands paths as a shell would."""
 
     def main(self, args: Sequence[str] | None = None, *rest: Any, **options: Any) -> Any:
         if args is None and os.name == "nt":  # click would expand every argument, `--name "plan*"` too
@@ -34,7 +34,8 @@ class _Group(click.Group):
         return super().main(args, *rest, **options)
 
     def _expanded(self, args: list[str]) -> Iterator[str]:
-        before_text = {
+        """Yield the arguments with `~`, variables and wildcards expanded in those that name files."""
+        text_options = {
             flag
             for command in self.commands.values()
             for option in command.params
@@ -43,7 +44,7 @@ class _Group(click.Group):
         }
         for previous, arg in zip(["", *args], args, strict=False):
             is_searched_for = args[0] == "grep" and previous not in ("--dir", "-d")
-            if previous in before_text or arg.startswith("-") or is_searched_for:
+            if previous in text_options or arg.startswith("-") or is_searched_for:
                 yield arg
             else:
                 path = os.path.expandvars(os.path.expanduser(arg))

@@ -1,4 +1,4 @@
-"""`agentic demo`"""
+"""`agentic demo`, which runs a small agent and shows what was recorded."""
 
 import importlib.util
 import os
@@ -47,15 +47,18 @@ def demo(folder: Path | None, endpoint: str | None, model: str | None, base_url:
     click.echo(run.tree())
     if run.usage.total_tokens:
         click.echo(f"\nTokens: {run.usage.input_tokens} in, {run.usage.output_tokens} out")
-    for node in [node for node in run.walk() if node.llm_calls][-1:]:
+    model_callers = [node for node in run.walk() if node.llm_calls]
+    if model_callers:
+        node = model_callers[-1]
         _heading(f"What the model was given at {node.path}")
         click.echo(f"{node.llm_calls[0].context}\n\n{node.llm_calls[0].content[0]['text']}")
-    _show_whereabouts(run)
+    _show_locations(run)
     if failure is not None:
         raise click.ClickException(f"the agent failed: {run.error}")
 
 
 def _runtime(model: str | None, base_url: str | None) -> agentic.Runtime:
+    """Return the runtime of the named model, or of the scripted stand-in if none was named."""
     from agentic.cli.demo_agent import stand_in
 
     if model is None:
@@ -67,7 +70,8 @@ def _runtime(model: str | None, base_url: str | None) -> agentic.Runtime:
     return OpenAIRuntime(model, base_url=base_url, options=limit)
 
 
-def _show_whereabouts(run: agentic.Context) -> None:
+def _show_locations(run: agentic.Context) -> None:
+    """Print where the run was saved and exported, and how to open it."""
     delivered = agentic.flush()
     settings = configuration.settings
     _heading("Where it is")
@@ -80,7 +84,9 @@ def _show_whereabouts(run: agentic.Context) -> None:
         click.echo("Not exported. To see it in Jaeger: docker compose up -d, then --endpoint http://127.0.0.1:4318")
     elif delivered and isinstance(settings.destination, Destination):
         host = urlsplit(settings.destination.url).hostname or ""
-        click.echo(f"In Jaeger: http://{f'[{host}]' if ':' in host else host}:16686/trace/{run.trace_id}")
+        if ":" in host:  # an IPv6 address
+            host = f"[{host}]"
+        click.echo(f"In Jaeger: http://{host}:16686/trace/{run.trace_id}")
     elif files and not delivered:
         raise click.ClickException(f"the trace didn't reach {settings.destination}")
     if files:
@@ -91,7 +97,7 @@ def _show_whereabouts(run: agentic.Context) -> None:
 
 
 def _own_command() -> str:
-    """As it was started, since `make demo` runs it from an environment that isn't on the PATH."""
+    """Return the command by which this program was started. Under `make demo`, `agentic` isn't on the PATH."""
     program = sys.argv[0]
     if program.endswith("__main__.py"):
         return f"{shlex.quote(sys.executable)} -m agentic"

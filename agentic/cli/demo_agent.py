@@ -18,7 +18,8 @@ class Surveyor:
     """Reads a folder with tools, and asks a model where to start."""
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
-        self.folder, self.runtime = folder, runtime
+        self.folder = folder
+        self.runtime = runtime
 
     @agentic_function(kind="agent")
     async def survey(self, project: str) -> str:
@@ -37,9 +38,10 @@ class Surveyor:
     def largest_files(self) -> list[str]:
         """List the largest source files."""
         found = []
-        for folder, below, names in os.walk(self.folder):
-            below[:] = [name for name in below if not name.startswith(".") and name != "node_modules"]
-            found += [path for name in names if name.endswith(_SOURCE) and (path := Path(folder, name)).is_file()]
+        for folder, subfolders, names in os.walk(self.folder):
+            subfolders[:] = [name for name in subfolders if not name.startswith(".") and name != "node_modules"]
+            paths = [Path(folder, name) for name in names if name.endswith(_SOURCE)]
+            found += [path for path in paths if path.is_file()]
         found.sort(key=lambda path: (-path.stat().st_size, path))
         return [path.relative_to(self.folder).as_posix() for path in found[:_MAX_FILES]]
 
@@ -91,13 +93,15 @@ class Surveyor:
         return (self.folder / file).read_text(encoding="utf-8", errors="replace")
 
 
-async def stand_in(blocks: list[dict[str, Any]], model: str, response_format: Any, **more: Any) -> str | Reply:
-    """A script in a model's place. It answers from the prompt alone, as a model would have to."""
+async def stand_in(blocks: list[dict[str, Any]], model: str, response_format: object, **more: Any) -> str | Reply:
+    """Answer in a model's place, by a script. Like a model, the script sees only the prompt."""
     await asyncio.sleep(0.01)
-    context, question = blocks[0]["text"], blocks[-1]["text"]
+    context = blocks[0]["text"]
+    question = blocks[-1]["text"]
     file, found, excerpt = question.partition(" starts like this:\n")
     if found:
-        first = next((line.strip("\"'#/* ") for line in excerpt.splitlines() if line.strip("\"'#/* ")), "empty")
+        lines = (line.strip("\"'#/* ") for line in excerpt.splitlines())
+        first = next(filter(None, lines), "empty")
         return f"{file}: {first}"
     reviewed = re.findall(r'review\(file="([^"]+)"\)', context)
     if not reviewed:

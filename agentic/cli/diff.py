@@ -1,18 +1,21 @@
-"""`agentic diff`"""
+"""`agentic diff`, which prints the differences between two runs."""
 
 from collections.abc import Iterator, Sequence
 
 import click
 
-from agentic._analysis.compare import Change, changes, json_lines
+from agentic._analysis.compare import Change, compare, json_lines
 from agentic._analysis.join import find, join
 from agentic._render.entries import shared_length
 from agentic._render.outline import plain
 from agentic._render.request_diff import unified
+from agentic._tree.node import Node
 from agentic.cli.selection import dir_option, read_parts
-from agentic.cli.terminal import block, emit, emit_json, json_option, style
+from agentic.cli.terminal import block, emit, emit_json, first_few, json_option, style, warn
 
 _MAX_LINE = 240
+_LEAD_IN = 40  # characters of a long line that are shown before its first difference
+_COLOURS = {"+": "green", "-": "red"}
 
 
 @click.command(epilog="Example: agentic diff worked.jsonl 3a39")
@@ -25,38 +28,56 @@ def diff(a: str, b: str, folders: Sequence[str], as_json: bool) -> None:
 
     Exits with 0 if they are the same, 1 if they differ, and 2 on trouble.
     """
-    old, new = (join(read_parts(find(run, folders, whole_trace=False))) for run in (a, b))
-    found = sorted(changes(old, new), key=lambda change: change.when)
+    comparison = compare(_load(a, folders), _load(b, folders))
+    changes = comparison.changes
     if as_json:
-        emit_json([{"path": each.path, "change": each.what, "a": each.old, "b": each.new} for each in found])
+        emit_json(
+            [{"path": change.path, "change": change.what, "a": change.old, "b": change.new} for change in changes]
+        )
     else:
-        emit(line for change in found for line in _lines(change))
-    raise SystemExit(1 if found else 0)
+        emit(line for change in changes for line in _lines(change))
+    if comparison.withheld:
+        warn(f"values that a run didn't capture weren't compared, in {first_few(comparison.withheld)}")
+    raise SystemExit(1 if changes else 0)
+
+
+def _load(run: str, folders: Sequence[str]) -> list[Node]:
+    return join(read_parts(find(run, folders, whole_trace=False)))
 
 
 def _lines(change: Change) -> Iterator[str]:
-    path = plain(change.path, 2000)
-    if change.what in ("added", "gone"):
-        size = change.old or change.new
-        below = f", with {size['calls'] - 1} below it" if size["calls"] > 1 else ""
-        yield style(f"{path}: {change.what} ({size['status']}{below})", bold=True)
+    """Yield the lines that show one change."""
+    heading = f"{plain(change.path, 2000)}: {change.what}"
+    summary = change.old or change.new
+    if change.what in ("added", "gone") and isinstance(summary, dict):
+        below = f", with {summary['calls'] - 1} below it" if summary["calls"] > 1 else ""
+        yield style(f"{heading} ({summary['status']}{below})", bold=True)
         return
-    yield style(f"{path}: {change.what}", bold=True)
-    are_texts = all(isinstance(value, str | None) for value in (change.old, change.new)) and change.old != ""
-    old, new = (
-        ([] if value is None else value.split("\n")) if are_texts else json_lines(value)
-        for value in (change.old, change.new)
-    )
-    lines = [line for line in unified(old, new, ("a", "b"))[2:] if not line.startswith("@@")]
-    removed, added = ([line for line in lines if line[0] == sign] for sign in "-+")
-    starts = {line: _first_difference(*pair) for pair in zip(removed, added, strict=False) for line in pair}
+    yield style(heading, bold=True)
+
+    lines = _diff_lines(change.old, change.new)
+    removed = [line for line in lines if line[0] == "-"]
+    added = [line for line in lines if line[0] == "+"]
+    starts = {}
+    for old_line, new_line in zip(removed, added, strict=False):
+        starts[old_line] = starts[new_line] = max(shared_length(old_line[1:], new_line[1:]) - _LEAD_IN, 0)
     for line in lines:
-        skip = starts.get(line, 0) if len(line) > _MAX_LINE else 0
-        text = line[0] + ("…" if skip else "") + line[1 + skip :]
-        text = block(text[:_MAX_LINE] + "…" * (len(text) > _MAX_LINE))
-        yield style(text, fg={"+": "green", "-": "red"}.get(line[0]))
+        yield style(block(_shortened(line, starts.get(line, 0))), fg=_COLOURS.get(line[0]))
 
 
-def _first_difference(removed: str, added: str) -> int:
-    """Where to start showing two long lines, so that what differs is in view."""
-    return max(shared_length(removed[1:], added[1:]) - 40, 0)
+def _diff_lines(old: object, new: object) -> list[str]:
+    """Return the lines of a unified diff, without its headers. Texts are compared as they are, the rest as JSON."""
+    if isinstance(old, str | None) and isinstance(new, str | None) and old != "":
+        old_lines = [] if old is None else old.split("\n")
+        new_lines = [] if new is None else new.split("\n")
+    else:
+        old_lines = json_lines(old)
+        new_lines = json_lines(new)
+    return [line for line in unified(old_lines, new_lines, ("a", "b"))[2:] if not line.startswith("@@")]
+
+
+def _shortened(line: str, start: int) -> str:
+    """Cut a long line of a diff to its sign and the stretch from `start` on."""
+    if len(line) > _MAX_LINE and start:
+        line = f"{line[0]}…{line[1 + start :]}"
+    return f"{line[:_MAX_LINE]}…" if len(line) > _MAX_LINE else line

@@ -1,10 +1,10 @@
-"""`agentic grep`"""
+"""`agentic grep`, which finds a text in saved runs."""
 
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import TypeVar
 
 import click
 import msgspec
@@ -13,6 +13,8 @@ from agentic._analysis.search import Hit, Search
 from agentic._render.outline import plain
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import emit, emit_json, json_option, style
+
+T = TypeVar("T")
 
 
 @click.command(epilog='Example: agentic grep "order 4711" --since 7d')
@@ -45,8 +47,8 @@ def grep(selection: Selection, text: str, ignore_case: bool, limit: int | None, 
         raise SystemExit(1)
 
 
-def _find(search: Search, present: Callable[[Hit], Any], run: tuple[str, str]) -> list[Any]:
-    """The hits in one run as they are printed. This may be in another process."""
+def _find(search: Search, present: Callable[[Hit], T], run: tuple[str, str]) -> list[T]:
+    """Return the hits in a run, ready to print. `run` is its file and trace id. This may run in another process."""
     return [present(hit) for hit in search.hits(*run)]
 
 

@@ -1,4 +1,6 @@
-"""`agentic ls`"""
+"""`agentic ls`, which lists saved runs."""
+
+from collections.abc import Iterator
 
 import click
 
@@ -22,22 +24,37 @@ def ls(selection: Selection, limit: int | None, as_json: bool) -> None:
     if as_json:
         emit_json([_data(run) for run in runs])
     elif runs:
-        expendable = ["ERRORS", "COST", "TOKENS", "CALLS", "STARTED", "TOOK"]
-        header, rows = list(_HEADER), [_row(run) for run in runs]
-        if any(run.scores for run in runs):
-            header.append("SCORES")
-            expendable.insert(4, "SCORES")
-            rows = [[*row, _scores(run)] for row, run in zip(rows, runs, strict=True)]
-        emit(table(header, rows, header.index("NAME"), expendable))
+        emit(_table(runs))
     else:
         click.echo("No runs.", err=True)
 
 
+def _table(runs: list[Entry]) -> Iterator[str]:
+    """Return the lines of the listing. It has a column of scores only if a run has any."""
+    header = list(_HEADER)
+    rows = [_row(run) for run in runs]
+    expendable = ["ERRORS", "COST", "TOKENS", "CALLS", "STARTED", "TOOK"]
+    if any(run.scores for run in runs):
+        header.append("SCORES")
+        expendable.insert(expendable.index("STARTED"), "SCORES")
+        for row, run in zip(rows, runs, strict=True):
+            row.append(_scores(run))
+    return table(header, rows, header.index("NAME"), expendable)
+
+
 def _row(run: Entry) -> list[str]:
     tokens = run.usage.total_tokens
-    counts = [str(count or "-") for count in (run.calls, run.errors, tokens)]
-    named = [run.trace_id[:8], clock(run.start_time), run.status, plain(run.name, 60)]
-    return [*named, duration(run.duration_ms), *counts, dollars(run.usage.cost, tokens)]
+    return [
+        run.trace_id[:8],
+        clock(run.start_time),
+        run.status,
+        plain(run.name, 60),
+        duration(run.duration_ms),
+        str(run.calls or "-"),
+        str(run.errors or "-"),
+        str(tokens or "-"),
+        dollars(run.usage.cost, tokens),
+    ]
 
 
 def _scores(run: Entry) -> str:
@@ -45,8 +62,23 @@ def _scores(run: Entry) -> str:
 
 
 def _data(run: Entry) -> dict[str, object]:
-    left_out = ("usage", "origin", "labels", "scores", "caller_trace_id")
-    data = {name: value for name, value in vars(run).items() if name not in left_out}
-    more = {"service": run.origin.service, "sessions": run.origin.sessions}
-    marks = {"users": run.users, "metadata": run.metadata, "annotations": run.annotations, "scores": latest(run.scores)}
-    return {**data, "tokens": run.usage.total_tokens, "cost": run.usage.cost, **more, **marks}
+    """Return what `--json` prints of a run."""
+    return {
+        "file": run.file,
+        "trace_id": run.trace_id,
+        "span_id": run.span_id,
+        "name": run.name,
+        "status": run.status,
+        "start_time": run.start_time,
+        "duration_ms": run.duration_ms,
+        "calls": run.calls,
+        "errors": run.errors,
+        "tokens": run.usage.total_tokens,
+        "cost": run.usage.cost,
+        "service": run.header.service,
+        "sessions": run.header.sessions,
+        "users": run.users,
+        "metadata": run.metadata,
+        "annotations": run.annotations,
+        "scores": latest(run.scores),
+    }

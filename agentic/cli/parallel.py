@@ -20,13 +20,18 @@ _MAX_PROCESSES = 4  # a container may see far more cores than it is allowed
 
 @contextmanager
 def outcomes(read: Callable[[S], T], files: Sequence[S], in_parallel: bool) -> Iterator[Iterator[T | Exception]]:
-    """What `read` gives for each file in order, or why that can't be read. In parallel, it has to be picklable."""
-    attempt, pool = functools.partial(_attempt, read), None
-    if in_parallel and len(files) >= _MANY and (count := min(_cores(), _MAX_PROCESSES)) > 1:
+    """Give an iterator of `read(file)` for each file in order, with the error in place of an unreadable file's result.
+
+    With `in_parallel`, many files are read in several processes, so `read` and its results must be picklable.
+    """
+    attempt = functools.partial(_attempt, read)
+    processes = min(_cores(), _MAX_PROCESSES)
+    pool = None
+    if in_parallel and len(files) >= _MANY and processes > 1:
         from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
         with suppress(OSError, NotImplementedError):  # some hosts have no semaphores
-            pool = ProcessPoolExecutor(count, initializer=_follow_parent)
+            pool = ProcessPoolExecutor(processes, initializer=_follow_parent)
     if pool is None:
         yield map(attempt, files)
         return
@@ -50,11 +55,12 @@ def _cores() -> int:
 
 
 def _follow_parent() -> None:
-    """Leave Ctrl-C to the command's own process, and end with it even if it is killed."""
+    """Set up a worker process to ignore Ctrl-C, and to end when the command's own process ends or is killed."""
     import multiprocessing
 
     def end_with_parent() -> None:
-        if (parent := multiprocessing.parent_process()) is not None:
+        parent = multiprocessing.parent_process()
+        if parent is not None:
             parent.join()
             os._exit(1)
 

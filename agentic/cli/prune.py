@@ -1,4 +1,4 @@
-"""`agentic prune`"""
+"""`agentic prune`, which removes saved runs by age, by size or by owner."""
 
 import dataclasses
 import os
@@ -9,20 +9,32 @@ from dataclasses import dataclass, field
 import click
 
 from agentic._analysis import catalog, erase
-from agentic._analysis.catalog import Entry, Filter
+from agentic._analysis.catalog import Entry
 from agentic._render.outline import plain
 from agentic._store import log_folder
-from agentic._store.prune import Saved, add_scores, choose, examine, unused_scores
+from agentic._store.prune import RunFiles, add_scores, choose, examine, unused_scores
+from agentic._store.read import first_record
+from agentic._values import LoadError
 from agentic.cli.selection import Amount, Selection, with_selection
 from agentic.cli.terminal import counting, emit, emit_json, json_option
 
 _SIZE = Amount("size", "500MB", {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9})
 _MAX_PATH = 4096
+_TITLES = {
+    "kept_for_recovery": "Kept for the recovery of a killed run that has tool calls (--older-than removes these too):",
+    "live": "Not removed, as they are live or were killed in the last 30 seconds. Run this again later:",
+    "copies": "Not removed, as agentic didn't save them under these names. Delete them yourself:",
+    "of_others": "Not removed, as they are someone else's, though they share a trace with what was:",
+    "undecided": "Not removed, as they may be someone else's, though they share a trace or a session. Check them:",
+    "shared_scores": "Not removed: scores and comments of traces in which other runs stay. Check them:",
+    "unsent": "Not removed: unsent spans of these runs, in files that hold other runs' spans too:",
+    "trace_ids": "Spans that were exported are out of reach. Delete these traces in your backend:",
+}
 
 
 @dataclass
 class _Report:
-    """What the command has removed, and what it has left. `--json` prints it."""
+    """What the command removes, and what it leaves. `--json` prints it, and `_TITLES` explains the lists."""
 
     dry_run: bool
     runs: int = 0
@@ -32,8 +44,14 @@ class _Report:
     live: list[str] = field(default_factory=list)
     copies: list[str] = field(default_factory=list)
     of_others: list[str] = field(default_factory=list)
+    undecided: list[str] = field(default_factory=list)
+    shared_scores: list[str] = field(default_factory=list)
     unsent: list[str] = field(default_factory=list)
     trace_ids: list[str] = field(default_factory=list)
+
+    def may_leave_data(self) -> bool:
+        """Whether a file that stays on this machine may hold data of the erased runs' owner."""
+        return bool(self.live or self.copies or self.undecided or self.shared_scores or self.unsent)
 
 
 @click.command(epilog="Example: agentic prune --older-than 30d --max-size 2GB; agentic prune --user ann --dry-run")
@@ -45,96 +63,137 @@ def prune(selection: Selection, max_size: float | None, dry_run: bool, as_json: 
     """Remove the runs that the filters pick. Live runs, and files that agentic didn't save and name by itself, stay.
 
     --user, --session and --where also remove what belongs to those runs: the other parts of their traces, their
-    recoveries and their scores. --older-than counts from a run's end. By size, a killed run that has tool calls and
-    hasn't been recovered goes last, and not within a week.
+    recoveries and their scores. What may be someone else's stays, and is listed. --older-than counts from a run's
+    end. By size, a killed run that has tool calls and hasn't been recovered goes last, and not within a week.
     """
-    older_than = selection.wanted.older_than
-    wanted = dataclasses.replace(selection.wanted, older_than=None)
-    if not wanted.narrows() and older_than is None and max_size is None:
+    if not selection.wanted.narrows() and max_size is None:
         raise click.UsageError("give --older-than, --max-size, or a filter such as --user")
-    files = log_folder.files(selection.folders)
-    files = files if wanted.narrows() else list(filter(_is_own, files))
-    entries = list(selection.each(files, catalog.entry))
-    picked = [entry for entry in entries if wanted.picks(entry)]
-    runs = _examined(selection, picked)
-    before = sum(run.size for run in runs)
-    report = _Report(dry_run)
-    kept_bytes = 0
-    if older_than is None and max_size is None:
-        doomed = runs
-    else:
-        excess = 0 if max_size is None else before - max_size
-        choice = choose(sorted(runs, key=lambda run: run.ended), excess, older_than)
-        doomed = choice.removed
-        report.kept_for_recovery = [run.files[-1] for run in choice.kept_for_recovery]
-        chosen = {run.files[-1] for run in doomed}
-        picked = [entry for entry in picked if entry.file in chosen]
-        kept_bytes = sum(run.size for run in choice.kept_for_recovery)
-    if wanted.is_about_owner():
-        picked, others = erase.with_related(picked, entries, wanted)
-        report.of_others = [entry.file for entry in others]
-        doomed = _examined(selection, picked)
-    _plan(report, doomed, picked, entries, wanted, log_folder.named_folders(selection.folders))
-    for file in counting([] if dry_run else report.files, "Removing"):
-        with suppress(FileNotFoundError):
-            os.unlink(file)
+    plan = _Plan(selection, max_size, dry_run)
+    if not dry_run:
+        for file in counting(plan.report.files, "Removing"):
+            with suppress(FileNotFoundError):
+                os.unlink(file)
     if as_json:
-        emit_json(dataclasses.asdict(report))
+        emit_json(dataclasses.asdict(plan.report))
     else:
-        emit(_lines(report, sum(map(_is_own, files)), max(before, report.bytes)))
-        if max_size is not None and before - report.bytes - kept_bytes > max_size:
-            click.echo("The rest don't fit yet: a run stays while it is live, and for 30 seconds after a kill.")
-    if wanted.is_about_owner() and (report.live or report.copies or report.unsent):
+        emit(plan.lines())
+    if selection.wanted.is_about_owner() and plan.report.may_leave_data():
         raise SystemExit(1)  # a script that erases must not take it for done
 
 
-def _is_own(file: str) -> bool:
-    return log_folder.OWN_NAME.fullmatch(os.path.basename(file)) is not None
+class _Plan:
+    """Works out what one `agentic prune` removes and what it leaves, and puts that in `report`. It removes nothing."""
 
+    def __init__(self, selection: Selection, max_size: float | None, dry_run: bool) -> None:
+        self.report = _Report(dry_run)
+        self._selection = selection
+        self._folders = log_folder.named_folders(selection.folders)
+        self._max_size = max_size
+        self._older_than = selection.wanted.older_than  # here it counts from a run's end, so the filter can't apply it
+        self._wanted = dataclasses.replace(selection.wanted, older_than=None)
+        self._damaged: dict[str, LoadError] = {}  # by file, where the first line can still be read
+        self._picked_bytes = 0
+        self._bytes_kept_for_recovery = 0
 
-def _examined(selection: Selection, entries: list[Entry]) -> list[Saved]:
-    own = [entry.file for entry in entries if _is_own(entry.file)]
-    runs = list(filter(None, selection.each(own, examine)))
-    add_scores(runs)
-    return runs
+        files = log_folder.files(selection.folders)
+        own_files = list(filter(log_folder.has_own_name, files))
+        self._saved_runs = len(own_files)
+        self._entries = list(selection.each(files if self._wanted.narrows() else own_files, self._entry))
+        picked = [entry for entry in self._entries if self._wanted.picks(entry)]
+        if self._wanted.is_about_owner():
+            self._erase(picked)
+        else:
+            self._remove(self._due(picked))
 
+    def lines(self) -> Iterator[str]:
+        """Yield the report as text."""
+        report = self.report
+        if report.dry_run:
+            yield from (plain(file, _MAX_PATH) for file in report.files)
+        verb = "Would remove" if report.dry_run else "Removed"
+        size = max(self._picked_bytes, report.bytes)
+        yield f"{verb} {report.runs} of {self._saved_runs} runs: {report.bytes / 1e6:.2f} of {size / 1e6:.2f} MB."
+        for name, title in _TITLES.items():
+            items = getattr(report, name)
+            if items:
+                yield title
+                yield from (f"  {plain(item, _MAX_PATH)}" for item in items)
+        remaining_bytes = self._picked_bytes - report.bytes - self._bytes_kept_for_recovery
+        if self._max_size is not None and remaining_bytes > self._max_size:
+            yield "The rest don't fit yet: a run stays while it is live, and for 30 seconds after a kill."
 
-def _plan(
-    report: _Report, doomed: list[Saved], picked: list[Entry], entries: list[Entry], wanted: Filter, folders: list[str]
-) -> None:
-    """List the files to remove, and what is out of reach."""
-    removable = [run for run in doomed if not run.may_be_live]
-    report.runs = len(removable)
-    report.bytes = sum(run.size for run in removable)
-    report.live = [run.files[-1] for run in doomed if run.may_be_live]
-    report.files = [file for run in removable for file in run.files]
-    removed = set(report.files)
-    report.files += [file for folder in folders for file in unused_scores(folder, removed)]
-    if not wanted.is_about_owner():
-        return
-    erased = [entry for entry in picked if entry.file in removed]
-    report.files += erase.leftovers(erased, (entry for entry in entries if entry.file not in removed), folders)
-    report.copies = [entry.file for entry in picked if entry.file not in removed and entry.file not in report.live]
-    report.trace_ids = sorted({entry.trace_id for entry in picked})
-    report.unsent = erase.unsent_files(folders, set(report.trace_ids))
+    def _entry(self, file: str) -> Entry:
+        """Return a file's entry. When erasing, a damaged file's first line is enough to show whose it is."""
+        try:
+            return catalog.entry(file)
+        except LoadError as error:
+            if not self._wanted.is_about_owner():
+                raise
+            entry = catalog.entry_of_first_line(file, first_record(file))
+            self._damaged[file] = error
+            return entry
 
+    def _examine(self, entries: list[Entry]) -> list[RunFiles]:
+        """Return the files of each of these runs that agentic saved and named by itself."""
+        own_files = [entry.file for entry in entries if log_folder.has_own_name(entry.file)]
+        examined = self._selection.each(own_files, lambda file: examine(file, may_be_damaged=file in self._damaged))
+        runs = [run for run in examined if run is not None]
+        add_scores(runs)
+        return runs
 
-def _lines(report: _Report, runs: int, size: int) -> Iterator[str]:
-    if report.dry_run:
-        yield from (plain(file, _MAX_PATH) for file in report.files)
-    verb = "Would remove" if report.dry_run else "Removed"
-    yield f"{verb} {report.runs} of {runs} runs: {report.bytes / 1e6:.2f} of {size / 1e6:.2f} MB."
-    left = {
-        "Kept for the recovery of a killed run that has tool calls (--older-than removes these too):": (
-            report.kept_for_recovery
-        ),
-        "Not removed, as they are live or were killed in the last 30 seconds. Run this again later:": report.live,
-        "Not removed, as agentic didn't save them under these names. Delete them yourself:": report.copies,
-        "Not removed, as they are someone else's, though they share a trace with what was:": report.of_others,
-        "Not removed: unsent spans of these runs, in files that hold other runs' spans too:": report.unsent,
-        "Spans that were exported are out of reach. Delete these traces in your backend:": report.trace_ids,
-    }
-    for title, items in left.items():
-        if items:
-            yield title
-            yield from (f"  {plain(item, _MAX_PATH)}" for item in items)
+    def _has_limit(self) -> bool:
+        return self._older_than is not None or self._max_size is not None
+
+    def _due(self, picked: list[Entry]) -> list[RunFiles]:
+        """Return the picked runs that are past the limit on age or size, or all of them if there is no limit."""
+        runs = self._examine(picked)
+        self._picked_bytes = sum(run.size for run in runs)
+        if not self._has_limit():
+            return runs
+        excess = 0 if self._max_size is None else self._picked_bytes - self._max_size
+        choice = choose(sorted(runs, key=lambda run: run.ended), excess, self._older_than)
+        self.report.kept_for_recovery = [run.main_file for run in choice.kept_for_recovery]
+        self._bytes_kept_for_recovery = sum(run.size for run in choice.kept_for_recovery)
+        return choice.removed
+
+    def _remove(self, runs: list[RunFiles]) -> None:
+        """Put the files of these runs in the report, with the scores that no other run needs. Live runs stay."""
+        report = self.report
+        for run in runs:
+            if run.may_be_live:
+                report.live.append(run.main_file)
+            else:
+                report.runs += 1
+                report.bytes += run.size
+                report.files += run.files
+        removed = set(report.files)
+        for folder in self._folders:
+            report.files += unused_scores(folder, removed)
+
+    def _erase(self, picked: list[Entry]) -> None:
+        """Put the picked runs in the report with all that belongs to them, and list what stays."""
+        erasure = erase.Erasure(self._entries, self._wanted, self._damaged)
+        picked = picked + erasure.anonymous_runs()
+        due = {run.main_file for run in self._due(picked)}
+        if self._has_limit():
+            picked = [entry for entry in picked if entry.file in due]
+        picked = erasure.with_related(picked)
+        self._remove(self._examine(picked))
+
+        report = self.report
+        removed = set(report.files)
+        erased = [entry for entry in picked if entry.file in removed]
+        remaining = [entry for entry in self._entries if entry.file not in removed]
+        trace_ids = {entry.trace_id for entry in picked}
+        shared_trace_ids = trace_ids.intersection(entry.trace_id for entry in remaining)
+        report.shared_scores = erase.score_files(self._folders, shared_trace_ids)
+        report.files = [file for file in report.files if file not in report.shared_scores]
+        report.files += erase.leftovers(erased, remaining, self._folders)
+        report.copies = [entry.file for entry in picked if entry.file not in removed and entry.file not in report.live]
+        report.of_others = erasure.of_others()
+        report.undecided = erasure.undecided()
+        report.trace_ids = sorted(trace_ids)
+        report.unsent = erase.unsent_files(self._folders, trace_ids)
+        for file, error in self._damaged.items():
+            if file not in removed:
+                self._selection.report_damage(error)

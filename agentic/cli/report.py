@@ -1,4 +1,4 @@
-"""`agentic report`"""
+"""`agentic report`, which writes a run as one HTML page."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The options that name runs, and reading those runs with progress and warnings."""
+"""The options by which commands pick runs, and the reading of those runs with a progress bar and warnings."""
 
 import functools
 import os
@@ -31,12 +31,14 @@ dir_option = click.option(
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]
-    """A number with a unit, such as 30m or 2GB."""
+    """The type of an option that takes a number with a unit, such as 30m or 2GB."""
 
     def __init__(self, name: str, example: str, units: dict[str, int]) -> None:
-        self.name, self._example, self._units = name, example, units
+        self.name = name
+        self._example = example
+        self._units = units
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
         match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", str(value).lower())
         if match is None or match[2] not in self._units:
             self.fail(f"write it like {self._example}. The units are {', '.join(self._units)}", param, ctx)
@@ -53,21 +55,29 @@ class Selection:
     folders: Sequence[str]
     wanted: Filter = field(default_factory=Filter)
     damaged: int = 0
+    """How many files were passed over."""
 
     def newest_first(self) -> list[Entry]:
-        return self.wanted.newest_first(self.each(sorted(log_folder.files(self.folders), reverse=True), catalog.entry))
+        """Return the picked runs, newest first."""
+        files = sorted(log_folder.files(self.folders), reverse=True)
+        return self.wanted.newest_first(self.each(files, catalog.entry))
 
     def each(self, files: Sequence[S], read: Callable[[S], T], in_parallel: bool = False) -> Generator[T, None, None]:
+        """Yield `read(file)` for each file that can be read, and warn of the others."""
         with outcomes(read, files, in_parallel) as results:
             for _, result in zip(counting(files, "Reading"), results, strict=True):
                 if not isinstance(result, Exception):
                     yield result
-                elif not isinstance(result, FileNotFoundError):  # or it has been pruned meanwhile
-                    self.damaged += 1
-                    warn(describe(result))
+                elif not isinstance(result, FileNotFoundError):  # a missing file has been pruned meanwhile
+                    self.report_damage(result)
+
+    def report_damage(self, error: Exception) -> None:
+        """Warn of a file that is passed over, and count it for the exit code."""
+        self.damaged += 1
+        warn(describe(error))
 
 
-def _terms(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[Term]:
+def _parse_terms(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[Term]:
     try:
         return [parse_term(text) for text in texts]
     except ValueError as error:
@@ -75,7 +85,7 @@ def _terms(ctx: click.Context, option: click.Parameter, texts: Sequence[str]) ->
 
 
 def with_selection(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the filters to a command, which gets them as its first argument. It exits with 1 after a damaged file."""
+    """Add the filter options to a command, which gets a `Selection` first. A damaged file makes the exit code 1."""
 
     @dir_option
     @click.option(
@@ -88,14 +98,14 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
         "--where",
         multiple=True,
         metavar="TERM",
-        callback=_terms,
+        callback=_parse_terms,
         help="By session metadata, annotations and scores: tenant=acme, 'helpful<0.5'. May be repeated.",
     )
     @click.option("--since", type=AGE, help="Runs that started within this time, such as 2h.")
     @click.option("--older-than", type=AGE, help="Runs that started before that.")
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        wanted = Filter(**{each.name: options.pop(each.name) for each in fields(Filter)})
+        wanted = Filter(**{condition.name: options.pop(condition.name) for condition in fields(Filter)})
         selection = Selection(options.pop("folders"), wanted)
         command(selection, **options)
         if selection.damaged:
@@ -105,7 +115,7 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def read_parts(files: list[str]) -> list[TraceFile]:
-    """Each run once, even if a copy of it has been saved. Only the first file has to be readable."""
+    """Load the runs in some files, oldest first and without copies. Only the first file has to be readable."""
     parts: dict[str, TraceFile] = {}
     with busy("Reading", sum(map(os.path.getsize, files)) > 10 << 20):
         for file in files:

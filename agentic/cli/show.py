@@ -1,4 +1,4 @@
-"""`agentic show`"""
+"""`agentic show`, which prints one run as a tree, or one of its calls in full."""
 
 import difflib
 import json
@@ -21,7 +21,7 @@ from agentic._tree.view import view_marks
 from agentic._values import ValueStore, decode
 from agentic.cli import terminal
 from agentic.cli.selection import dir_option, read_parts
-from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, style
+from agentic.cli.terminal import COLOURS, Trouble, block, clip, emit, first_few, style
 
 _FEW_LOGS = 5  # of each call, in the tree
 
@@ -44,96 +44,147 @@ def show(
             return
         files = join.find(files[0], folders)
     parts = read_parts(files)
-    tops = join.join(parts)
+    roots = join.join(parts)
     if path is not None:
-        node = _node_at(path, tops)
-        terminal.emit_json(_data(node)) if as_json else emit(_details(node))
+        node = _node_at(path, roots)
+        if as_json:
+            terminal.emit_json(_data(node))
+        else:
+            emit(_details(node))
     elif as_json:
-        described = [{"file": part.file, "status": part.status, "service": part.origin.service} for part in parts]
-        # A call at a time: with what they repeat written out, they may not all fit in memory.
-        click.echo(json.dumps({"trace_id": tops[0].trace_id, "parts": described})[:-1] + ', "calls": [', nl=False)
-        for number, node in enumerate(node for top in tops for node in top.walk()):
-            click.echo(", " * bool(number) + json.dumps(_data(node)), nl=False)
-        click.echo("]}")
+        _print_json(parts, roots)
     else:
-        emit(_overview(parts, tops, as_traceback))
+        emit(_overview(parts, roots, as_traceback))
+
+
+def _print_json(parts: list[TraceFile], roots: list[Node]) -> None:
+    """Print a trace as JSON, a call at a time: with what they repeat written out, the calls may not fit in memory."""
+    files = [{"file": part.file, "status": part.status, "service": part.origin.service} for part in parts]
+    start = json.dumps({"trace_id": roots[0].trace_id, "parts": files}).removesuffix("}")
+    click.echo(start + ', "calls": [', nl=False)
+    separator = ""
+    for root in roots:
+        for node in root.walk():
+            click.echo(separator + json.dumps(_data(node)), nl=False)
+            separator = ", "
+    click.echo("]}")
 
 
 def _data(node: Node) -> object:
+    """Return a call as its line in a file has it, with nothing left to references."""
     line = write.line_of(node, None, node.llm_calls)
     return decode(write.encode_whole(line, ValueStore()))
 
 
-def _overview(parts: list[TraceFile], tops: list[Node], as_traceback: bool) -> Iterator[str]:
-    usage = tops[0].usage
-    spent = f"  {usage.total_tokens} tokens  {dollars(usage.cost, 1)}" if usage.total_tokens else ""
-    room = terminal.width()
-    yield style(clip(f"{tops[0].trace_id}  {clock(tops[0].start_time)}{spent}", room), dim=True)
-    for top in tops:
+def _overview(parts: list[TraceFile], roots: list[Node], as_traceback: bool) -> Iterator[str]:
+    """Yield a heading, the trees, and notes on what failed, was lost or is unfinished."""
+    first = roots[0]
+    width = terminal.width()
+    heading = f"{first.trace_id}  {clock(first.start_time)}"
+    if first.usage.total_tokens:
+        heading += f"  {first.usage.total_tokens} tokens  {dollars(first.usage.cost, 1)}"
+    yield style(clip(heading, width), dim=True)
+    for root in roots:
         if as_traceback:
-            yield from outline.traceback_lines(top)
+            yield from outline.traceback_lines(root)
         else:
-            for each, depth in outline.with_model_calls(top):
-                if isinstance(each, Node):
-                    yield _line(each, "  " * depth + plain(each.name), room, len(parts) > 1)
-                    for mark in outline.mark_lines(each, max_logs=_FEW_LOGS) if each.record.marks else ():
-                        yield style(clip("  " * (depth + 1) + mark, room), dim=True)
-                else:
-                    yield _model_line(each, "  " * depth, room)
-    failed = outline.culprit(tops[0])
+            yield from _tree_lines(root, width, with_service=len(parts) > 1)
+    failed = outline.culprit(first)
     if failed and not as_traceback:
         yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
     for part in parts:
-        if part.origin.lost:
-            yield f"\n{outline.lost_calls(part.origin.lost)}"
-        running = [node for node in part.root.walk() if node.status == "running"]
-        inmost = [plain(node.path) for node in running if all(child.status != "running" for child in node.children)]
-        if inmost:
-            state = "Still running" if part.is_live else f"The process stopped after {clock(part.last_seen)}"
-            more = f" and {len(inmost) - 5} more" if len(inmost) > 5 else ""
-            yield f"\n{state}, in {', '.join(inmost[:5])}{more}"
+        yield from _notes(part)
 
 
-def _line(node: Node, label: str, room: int | None, with_service: bool = False) -> str:
+def _tree_lines(root: Node, width: int | None, with_service: bool) -> Iterator[str]:
+    """Yield a line for each call, model call and mark of a tree."""
+    for call, depth in outline.with_model_calls(root):
+        indent = "  " * depth
+        if not isinstance(call, Node):
+            yield _model_call_line(call, indent, width)
+            continue
+        yield _call_line(call, indent + plain(call.name), width, with_service)
+        if call.record.marks:
+            for mark in outline.mark_lines(call, max_logs=_FEW_LOGS):
+                yield style(clip(f"{indent}  {mark}", width), dim=True)
+
+
+def _notes(part: TraceFile) -> Iterator[str]:
+    """Yield how many of a run's calls never reached its file, and which calls haven't ended."""
+    if part.origin.lost:
+        yield f"\n{outline.lost_calls(part.origin.lost)}"
+    running = [node for node in part.root.walk() if node.status == "running"]
+    inmost = [node.path for node in running if all(child.status != "running" for child in node.children)]
+    if inmost:
+        state = "Still running" if part.is_live else f"The process stopped after {clock(part.last_seen)}"
+        yield f"\n{state}, in {first_few(inmost)}"
+
+
+def _call_line(node: Node, label: str, width: int | None, with_service: bool = False) -> str:
+    """Return a call's line: its label, the sign of its status, its time and its outcome."""
     if with_service and node.record.run is not None:
         label += f" [{plain(node.record.run.service)}]"
-    result = outline.outcome(node)
-    rest = "" if node.status == "running" else f" {outline.milliseconds(node)}{f' → {result}' if result else ''}"
-    label = clip(f"{label} (reused)" if node.record.reused else label, room and room - 2)
-    rest = clip(rest, room and room - terminal.cells(label) - 2)
+    if node.record.reused:
+        label += " (reused)"
+    ending = ""
+    if node.status != "running":
+        ending = f" {outline.milliseconds(node)}"
+        outcome = outline.outcome(node)
+        if outcome:
+            ending += f" → {outcome}"
+    if width is not None:
+        label = clip(label, width - 2)  # the sign takes two columns
+        ending = clip(ending, width - 2 - terminal.cells(label))
+    if node.status == "error":
+        ending = style(ending, fg="red")
     sign = style(outline.SIGNS[node.status], fg=COLOURS[node.status])
-    return f"{label} {sign}{style(rest, fg='red') if node.status == 'error' else rest}"
+    return f"{label} {sign}{ending}"
 
 
-def _model_line(call: LLMCall, margin: str, room: int | None) -> str:
-    facts = [
-        f"{margin}chat {plain(call.model)}{' (reused)' if call.reused else ''} {outline.SIGNS.get(call.status, '?')}"
-    ]
-    facts += [f"{max(call.end_time - call.start_time, 0) * 1000:.0f}ms"] if call.end_time else []
-    facts += [f"{call.usage.total_tokens} tokens"] if call.usage is not None and call.usage.total_tokens else []
-    facts += [f"→ {plain(text, 100)}"] if (text := gist(call)) else []
-    return style(clip(" ".join(facts), room), fg="red" if call.status == "error" else None, dim=True)
+def _model_call_line(call: LLMCall, indent: str, width: int | None) -> str:
+    """Return a model call's line: the model, the sign of its status, its time, its tokens and its reply's start."""
+    line = f"{indent}chat {plain(call.model)}"
+    if call.reused:
+        line += " (reused)"
+    line += f" {outline.SIGNS.get(call.status, '?')}"
+    if call.end_time:
+        line += f" {max(call.end_time - call.start_time, 0) * 1000:.0f}ms"
+    if call.usage is not None and call.usage.total_tokens:
+        line += f" {call.usage.total_tokens} tokens"
+    reply = gist(call)
+    if reply:
+        line += f" → {plain(reply, 100)}"
+    return style(clip(line, width), fg="red" if call.status == "error" else None, dim=True)
 
 
-def _node_at(path: str, tops: list[Node]) -> Node:
-    nodes = {node.path: node for top in tops for node in top.walk()}
+def _node_at(path: str, roots: list[Node]) -> Node:
+    """Return the call that has this path, or the only one whose path ends in it."""
+    nodes = {node.path: node for root in roots for node in root.walk()}
     if path in nodes:
         return nodes[path]
-    endings = [known for known in nodes if known.endswith(("/" + path, f"/{path}_0"))]
-    if len(endings) == 1:
-        return nodes[endings[0]]
-    near = endings[:3] or difflib.get_close_matches(path, list(nodes)[:2000], 3, 0.3) or list(nodes)[:1]
-    raise Trouble(f"{'several calls end in' if endings else 'no call has the path'} {path}. Try {', '.join(near)}")
+    matches = [known for known in nodes if known.endswith((f"/{path}", f"/{path}_0"))]
+    if len(matches) == 1:
+        return nodes[matches[0]]
+    if matches:
+        raise Trouble(f"several calls end in {path}. Try {', '.join(matches[:3])}")
+    similar = difflib.get_close_matches(path, list(nodes)[:2000], 3, 0.3) or list(nodes)[:1]
+    raise Trouble(f"no call has the path {path}. Try {', '.join(similar)}")
 
 
 def _section(title: str, text: str) -> list[str]:
+    """Return the lines of a titled section, or none if its text is empty."""
     return ["", style(title, bold=True), block(text)] if text else []
 
 
 def _details(node: Node) -> Iterator[str]:
+    """Yield the lines that show one call in full."""
     status = style(node.status, fg=COLOURS[node.status])
     yield f"{style(plain(node.path, 10_000), bold=True)}  {status}  {outline.milliseconds(node)}"
-    yield f"span {node.span_id}" + (f"  {plain(node.record.code[1])}:{node.record.code[2]}" if node.record.code else "")
+    if node.record.code:
+        _, file, line_number = node.record.code
+        yield f"span {node.span_id}  {plain(file)}:{line_number}"
+    else:
+        yield f"span {node.span_id}"
     if node.record.reused:
         yield f"reused from span {node.record.reused}"
     yield from _section("Docstring", node.prompt)
@@ -153,9 +204,12 @@ def _details(node: Node) -> Iterator[str]:
 
 
 def _marks(node: Node) -> Iterator[str]:
+    """Yield the sections of a call's annotations, scores and log."""
     marks = view_marks(node, "person")
     yield from _section("Annotations", pretty(marks.annotations) if marks.annotations else "")
-    scores = [f"{clock(each.time)} {outline.rating(each.name, each.value)} {each.comment}" for each in marks.scores]
+    scores = [
+        f"{clock(score.time)} {outline.rating(score.name, score.value)} {score.comment}" for score in marks.scores
+    ]
     yield from _section("Scores", "\n".join(map(str.rstrip, scores)))
     logs = [f"({marks.dropped_logs} earlier lines were dropped)"] if marks.dropped_logs else []
     logs += [f"{clock(line.time)} {line.level} {line.logger}: {line.message}" for line in marks.logs]
@@ -163,16 +217,26 @@ def _marks(node: Node) -> Iterator[str]:
 
 
 def _follow(files: list[str], as_json: bool) -> None:
-    told: dict[str, str] = {}
-    sizes = None
+    """Print each call when it starts and when it ends, until no run in the files is live."""
+    printed: dict[str, str] = {}  # the last printed status, by span id
+    sizes_read = None
     while True:
         started = time.monotonic()
-        if sizes != (now := list(map(os.path.getsize, files))):
-            sizes, parts = now, read_parts(files)
-            news = [node for part in parts for node in part.root.walk() if told.get(node.span_id) != node.status]
-            for node in sorted(news, key=lambda node: node.end_time or node.start_time):
-                told[node.span_id] = node.status
-                click.echo(json.dumps(_data(node)) if as_json else _line(node, plain(node.path), terminal.width()))
-        if not any(map(join.is_live, files)) and sizes == list(map(os.path.getsize, files)):
+        sizes = _sizes(files)
+        if sizes != sizes_read:
+            sizes_read = sizes
+            nodes = [node for part in read_parts(files) for node in part.root.walk()]
+            changed = [node for node in nodes if printed.get(node.span_id) != node.status]
+            for node in sorted(changed, key=lambda node: node.end_time or node.start_time):
+                printed[node.span_id] = node.status
+                if as_json:
+                    terminal.emit_json(_data(node))
+                else:
+                    click.echo(_call_line(node, plain(node.path), terminal.width()))
+        if not any(map(join.is_live, files)) and _sizes(files) == sizes_read:
             return
         time.sleep(max(0.2, time.monotonic() - started))
+
+
+def _sizes(files: list[str]) -> list[int]:
+    return [os.path.getsize(file) for file in files]

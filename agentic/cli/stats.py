@@ -1,10 +1,10 @@
-"""`agentic stats`"""
+"""`agentic stats`, which prints totals by function or by model."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import click
 
-from agentic._analysis.stats import by_function, by_model
+from agentic._analysis.stats import FunctionRow, ModelRow, Outcomes, by_function, by_model
 from agentic._render.outline import plain
 from agentic._render.units import dollars, duration
 from agentic._store.read import read_lines
@@ -27,27 +27,39 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
     Own time, tokens and cost leave out a call's children, so each column adds up.
     """
     runs = selection.each([run.file for run in selection.newest_first()], read_lines)
-    rows = by_model(runs) if by == "model" else by_function(runs)
+    rows: list[ModelRow] | list[FunctionRow]
+    if by == "model":
+        rows = by_model(runs)
+        lines = _model_table(rows)
+    else:
+        rows = by_function(runs)
+        lines = _function_table(rows)
     if as_json:
         emit_json(rows)
-    elif not rows:
-        click.echo("No model calls." if by == "model" else "No runs.", err=True)
-    elif by == "model":
-        emit(table(_MODELS, [_model_row(row) for row in rows], 0, ("P95", "MEDIAN", "CACHED", "ERRORS")))
+    elif rows:
+        emit(lines)
     else:
-        emit(table(_FUNCTIONS, [_function_row(row) for row in rows], 0, ("COST", "TOKENS", "MEDIAN", "P95", "OWN")))
+        click.echo("No model calls." if by == "model" else "No runs.", err=True)
 
 
-def _function_row(row: dict[str, Any]) -> list[str]:
-    spent = [duration(row["own_ms"]), str(row["tokens"] or "-"), dollars(row["cost"], row["tokens"])]
-    return [plain(row["function"], 60), *_outcomes(row), *spent]
+def _function_table(rows: list[FunctionRow]) -> Iterator[str]:
+    cells = []
+    for row in rows:
+        spent = [duration(row["own_ms"]), str(row["tokens"] or "-"), dollars(row["cost"], row["tokens"])]
+        cells.append([plain(row["function"], 60), *_outcomes(row), *spent])
+    yield from table(_FUNCTIONS, cells, 0, expendable=("COST", "TOKENS", "MEDIAN", "P95", "OWN"))
 
 
-def _model_row(row: dict[str, Any]) -> list[str]:
-    tokens = [str(row[key] or "-") for key in ("input_tokens", "cache_read_tokens", "output_tokens")]
-    return [plain(row["model"], 60), *_outcomes(row), *tokens, dollars(row["cost"], row["tokens"])]
+def _model_table(rows: list[ModelRow]) -> Iterator[str]:
+    cells = []
+    for row in rows:
+        tokens = [str(count or "-") for count in (row["input_tokens"], row["cache_read_tokens"], row["output_tokens"])]
+        cells.append([plain(row["model"], 60), *_outcomes(row), *tokens, dollars(row["cost"], row["tokens"])])
+    yield from table(_MODELS, cells, 0, expendable=("P95", "MEDIAN", "CACHED", "ERRORS"))
 
 
-def _outcomes(row: dict[str, Any]) -> list[str]:
-    times = ["-" if row[key] is None else duration(row[key]) for key in ("median_ms", "p95_ms")]
-    return [str(row["calls"]), f"{row['error_rate']:.1%}" if row["errors"] else "-", *times]
+def _outcomes(row: Outcomes) -> list[str]:
+    """Return the cells that both tables have: calls, error rate, median and p95."""
+    error_rate = f"{row['error_rate']:.1%}" if row["errors"] else "-"
+    times = ["-" if time is None else duration(time) for time in (row["median_ms"], row["p95_ms"])]
+    return [str(row["calls"]), error_rate, *times]

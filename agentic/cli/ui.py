@@ -1,4 +1,4 @@
-"""`agentic ui`"""
+"""`agentic ui`, which serves the saved runs to a browser on this machine."""
 
 import importlib.util
 import os
@@ -47,7 +47,7 @@ def ui(run: str | None, folders: Sequence[str], port: int, no_browser: bool) -> 
 
 
 def _library_and_path(run: str | None, folders: Sequence[str]) -> tuple[Library, str]:
-    """What is served, and the page to start at. A RUN that is a file brings its folder."""
+    """Return the runs to serve, and the path of the first page. If RUN is a file, its folder is served too."""
     if run is None:
         return Library(folders), "/"
     file = join.find(run, folders, whole_trace=False)[0]

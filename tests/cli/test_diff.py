@@ -37,3 +37,18 @@ def test_diff_puts_a_reply_before_the_call_that_it_caused_and_sees_a_change_of_o
             "reply 1",
             change,
         ]
+
+
+def test_diff_says_which_values_it_could_not_compare():
+    def job_run(amount, capture):
+        pay = agentic_function(lambda amount: None, name="pay", capture=capture)
+        job = agentic_function(lambda: pay(amount), name="job")
+        job()
+        return job.context.trace_id
+
+    saved, same, withheld = job_run(1, True), job_run(1, True), job_run(2, False)
+    assert command("diff", saved, same).stderr == ""
+    for runs in ((saved, withheld), (withheld, saved), (withheld, withheld)):
+        done = command("diff", *runs, "--json")
+        assert done.stdout == "[]\n"
+        assert done.stderr == "Warning: values that a run didn't capture weren't compared, in job/pay_0\n"

@@ -136,3 +136,125 @@ def test_with_no_option_nothing_is_removed(logs):
     as_user("ann", "private")
     assert "or a filter such as --user" in command("prune", code=2).stderr
     assert len(saved(logs)) == 1
+
+
+def in_one_trace():
+    return agentic.resume({"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"})
+
+
+def mark_as_test():
+    agentic.annotate(test=True)
+
+
+@pytest.mark.parametrize(
+    "by", [["--where", "test=true"], ["--where", "tenant=acme"], ["--session", "chat of ann"], ["--user", "ann"]]
+)
+def test_other_users_runs_in_the_trace_stay_whatever_the_filter(logs, by):
+    with in_one_trace():
+        as_user("ann", "private", mark_as_test, tenant="acme"), as_user("bob", "of bob"), as_user("cat", "of cat")
+    others = saved(logs)[1:]
+    assert pruned(*by)["of_others"] == list(map(str, others))
+    assert saved(logs) == others
+
+
+@pytest.mark.parametrize(("session", "tenant"), [("another", "acme"), ("chat", "other")])
+def test_a_related_run_with_another_session_or_metadata_stays_and_is_named(logs, session, tenant):
+    with in_one_trace():
+        with agentic.session("chat", tenant="acme"):
+            serve("a test", mark_as_test)
+        with agentic.session(session, tenant=tenant):
+            serve("real")
+    real = saved(logs)[1]
+    assert pruned("--where", "test=true", code=1)["undecided"] == [str(real)]
+    assert saved(logs) == [real]
+
+
+def test_a_picked_run_of_several_users_takes_none_of_their_other_runs(logs):
+    @agentic_function
+    def batch():
+        mark_as_test()
+        as_user("ann", "a test"), as_user("bob", "a test")
+
+    with in_one_trace():
+        batch()
+        as_user("bob", "real")
+    real = saved(logs)[1]
+    assert pruned("--where", "test=true")["of_others"] == [str(real)]
+    assert saved(logs) == [real]
+
+
+def test_in_a_shared_trace_a_run_with_no_session_goes_only_if_an_erased_run_started_it(logs):
+    carriers = {}
+
+    def hand_on(name):
+        return lambda: carriers.update({name: {"traceparent": agentic.inject()["traceparent"]}})
+
+    serve("the batch", hand_on("batch"))
+    with agentic.resume(carriers["batch"]):
+        as_user("ann", "private", hand_on("ann")), as_user("bob", "of bob", hand_on("bob"))
+    with agentic.resume(carriers["bob"]):
+        serve("for bob")
+    batch, _, bobs, for_bob = saved(logs)
+    with agentic.resume(carriers["ann"]):
+        serve("private", hand_on("worker"))
+    with agentic.resume(carriers["worker"]):
+        serve("private")
+
+    report = pruned("--user", "ann", code=1)
+    assert (report["of_others"], report["undecided"]) == ([str(bobs)], [str(batch), str(for_bob)])
+    assert saved(logs) == [batch, bobs, for_bob]
+    assert "private" not in text_in(logs)
+
+
+def test_the_scores_of_a_shared_trace_stay_and_are_named(logs):
+    with in_one_trace():
+        as_user("ann", "private"), as_user("bob", "of bob")
+    agentic.score("helpful", 0, "perhaps ann's", trace_id="a" * 32)
+    (scores,) = (logs / "scores").glob("*.jsonl")
+    assert pruned("--user", "ann", "--dry-run", code=1)["shared_scores"] == [str(scores)]
+    assert str(scores) in command("prune", "--user", "ann", code=1).stdout
+    assert scores.exists()
+
+
+def test_a_run_from_before_the_login_goes_with_the_users_session(logs):
+    with agentic.session("another chat"):
+        serve("of a visitor")
+    kept = files(logs)
+    with agentic.session("chat of ann"):
+        serve("private")
+    agentic.score("helpful", 0, "private", trace_id=serve.context.trace_id)
+    as_user("ann", "private")
+    assert pruned("--user", "ann", "--older-than", "1d")["runs"] == 0
+    assert pruned("--user", "ann", "--status", "error")["runs"] == 0
+    assert pruned("--user", "ann")["runs"] == 2
+    assert files(logs) == kept
+
+
+def test_a_run_with_no_user_in_a_session_of_several_users_stays_and_is_named(logs):
+    for user in (None, "bob", "ann"):
+        with agentic.session("kiosk", user=user):
+            serve(user)
+    anonymous, bobs, _ = saved(logs)
+    assert pruned("--user", "ann", code=1)["undecided"] == [str(anonymous)]
+    assert saved(logs) == [anonymous, bobs]
+
+
+def test_only_her_own_sessions_count_in_a_run_that_has_several(logs):
+    with agentic.session("chat of bob"):
+        serve("bob before his login")
+    bobs = saved(logs)
+    serve("the batch", lambda: [as_user(user, "note") and None for user in ("ann", "bob")])
+    assert pruned("--user", "ann")["runs"] == 1
+    assert saved(logs) == bobs
+
+
+def test_a_damaged_file_goes_if_its_first_line_shows_it_to_be_the_users(logs):
+    as_user("ann", "private"), as_user("bob", "of bob")
+    anns, bobs = saved(logs)
+    for file in (anns, bobs):
+        file.write_bytes(file.read_bytes()[:-20])
+    done = command("prune", "--user", "ann", code=1)
+    assert str(bobs) in done.stderr
+    assert str(anns) not in done.stderr
+    assert files(logs) == [bobs.name, bobs.with_suffix(".md").name]
+    assert pruned("--user", "bob")["runs"] == 1

@@ -1,4 +1,4 @@
-"""The server's addresses: two pages, and the JSON that they ask for."""
+"""The web application of `agentic ui`: two pages, and the JSON that they ask for."""
 
 import gc
 import socket
@@ -24,7 +24,7 @@ _OBJECTS_BEFORE_COLLECTING = 2_000_000  # more than a run of 100,000 calls has
 
 
 def serve(library: Library, access: Access, listener: socket.socket) -> None:
-    """Answers until the process is told to stop. No request is logged."""
+    """Answer requests until the process is told to stop. No request is logged."""
     config = uvicorn.Config(
         _collecting_after_each(_application(library, access)),
         log_level="error",
@@ -38,9 +38,9 @@ def serve(library: Library, access: Access, listener: socket.socket) -> None:
 
 
 def _collecting_after_each(application: ASGIApp) -> ASGIApp:
-    """Collects garbage once a request is answered, and seldom before.
+    """Wrap an application so that garbage is collected after each request, and seldom during one.
 
-    A loaded tree has cycles, so only the collector frees it. Left to itself, that would scan a large tree again and
+    A loaded tree has cycles, so only the collector frees it. Left to itself, it would scan a large tree again and
     again while it is read, and then keep several dead ones.
     """
     gc.freeze()  # what has been imported is never scanned again
@@ -61,18 +61,18 @@ def _application(library: Library, access: Access) -> Starlette:
 
     def list_runs(request: Request) -> Response:
         try:
-            question = msgspec.convert(dict(request.query_params), runs.Question, strict=False)
-            wanted = question.filter()
+            query = msgspec.convert(dict(request.query_params), runs.Query, strict=False)
+            wanted = query.filter()
         except (ValueError, msgspec.ValidationError) as error:
             return _refusal(error, 400)
-        return _json(runs.answer(library.listing(), wanted, question))
+        return _json(runs.answer(library.listing(), wanted, query))
 
     def open_run(request: Request) -> Response:
         files = library.files_of(request.query_params.get("id", ""))
         return _json(opening.answer(files, request.query_params.get("version", "")))
 
     pages = {"/": page.of_served_list(), "/run": page.of_served_run()}
-    routes = [Route(path, _showing(each)) for path, each in pages.items()]
+    routes = [Route(path, _page_endpoint(shown)) for path, shown in pages.items()]
     routes += [Route("/api/token", token), Route("/api/runs", list_runs), Route("/api/run", open_run)]
     return Starlette(
         routes=routes,
@@ -85,7 +85,7 @@ def _application(library: Library, access: Access) -> Starlette:
     )
 
 
-def _showing(shown: page.Page) -> Callable[[Request], Response]:
+def _page_endpoint(shown: page.Page) -> Callable[[Request], Response]:
     headers = {"Content-Security-Policy": f"{shown.policy}; frame-ancestors 'none'"}
     return lambda request: HTMLResponse(shown.html, headers=headers)
 

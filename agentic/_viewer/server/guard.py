@@ -1,4 +1,4 @@
-"""Who may ask the server for runs: only a browser that has been given its token."""
+"""The server's access control: only a browser that has been given the token may ask for runs."""
 
 import secrets
 from collections.abc import Container
@@ -22,10 +22,10 @@ _HEADERS = {
 
 
 class Access:
-    """The secrets of one server.
+    """The token and the one-time tickets that admit a request to one server.
 
-    An address has one after its `#`, which a browser never sends, and the page puts it in a header. A cookie would
-    go to every other port of this machine too.
+    The page's address has a token or a ticket after its `#`, which a browser never sends. The page puts it in a
+    header. A cookie would go to every other port of this machine too.
     """
 
     def __init__(self) -> None:
@@ -33,11 +33,12 @@ class Access:
         self._tickets: list[str] = []
 
     def ticket(self) -> str:
-        """A token that works once. It is for a browser's command line, which the machine's other users can read."""
+        """Return a token that works once, for a browser's command line, which the machine's other users can read."""
         self._tickets.append(secrets.token_urlsafe(24))
         return self._tickets[-1]
 
     def admits(self, authorization: str) -> bool:
+        """Whether an `Authorization` header has the token or an unused ticket. A ticket is used up by this."""
         for secret in (self.token, *self._tickets):
             if secrets.compare_digest(authorization.encode(), f"Bearer {secret}".encode()):
                 self._tickets = [ticket for ticket in self._tickets if ticket != secret]
@@ -46,7 +47,7 @@ class Access:
 
 
 def guards(access: Access, open_paths: Container[str]) -> list[Middleware]:
-    """Every request needs the token, except for `open_paths`: pages that have nothing of any run in them."""
+    """Return the middleware that checks the host and the token. `open_paths` hold no run's data, and need no token."""
 
     async def check(request: Request, answer: RequestResponseEndpoint) -> Response:
         if request.scope["path"] in open_paths or access.admits(request.headers.get("Authorization", "")):

@@ -15,83 +15,90 @@ from agentic._values import LoadError
 
 
 @dataclass
-class _Known:
-    """What was read of a file, and the state that it was in."""
+class _CachedEntry:
+    """A file's entry, with the state that the file was in when it was read."""
 
-    stamp: tuple[int, int]  # its time and its size
+    stamp: tuple[int, int]  # the file's modification time and size
     entry: Entry | None = None
-    problem: str = ""  # why it has no entry
+    problem: str = ""  # why the file has no entry
     size_of_scores: int = 0
 
 
 @dataclass
 class Listing:
+    """The runs in the served folders at one moment."""
+
     entries: list[Entry]
     problems: list[str]
     """Why each of the other files can't be listed."""
 
 
 class Library:
-    """It reads a file's entry again only when that has changed. Any thread may use it."""
+    """The runs in the served folders, with a cache of their entries. Any thread may use it."""
 
     def __init__(self, folders: Sequence[str]) -> None:
         self.folders = log_folder.named_folders(folders)
         log_folder.files(self.folders)  # raises if one is missing
-        self._known: dict[str, _Known] = {}
+        self._cache: dict[str, _CachedEntry] = {}
         self._lock = threading.Lock()
 
     def listing(self) -> Listing:
+        """Return the runs that the folders have now. Only the files that changed are read again."""
         with self._lock:
-            known, problems = {}, []
-            scored = self._sizes_of_scores()
+            known = {}
+            problems = []
+            score_sizes = self._sizes_of_scores()
             for file in filter(self._is_inside, log_folder.files(self.folders)):
                 try:
-                    known[file] = self._up_to_date(file, scored)
+                    known[file] = self._up_to_date(file, score_sizes)
                 except FileNotFoundError:
                     continue  # pruned meanwhile
                 except OSError as error:
                     problems.append(str(error))
-            self._known = known
-        problems += [each.problem for each in known.values() if each.entry is None]
-        return Listing([each.entry for each in known.values() if each.entry is not None], problems)
+            self._cache = known
+        problems += [cached.problem for cached in known.values() if cached.entry is None]
+        return Listing([cached.entry for cached in known.values() if cached.entry is not None], problems)
 
     def files_of(self, id: str) -> list[str]:
-        """All the parts of the trace whose id starts so."""
+        """Return the files of the one trace whose id starts with `id`."""
         found: dict[str, list[str]] = {}
         for file in filter(self._is_inside, log_folder.files(self.folders)):
-            if (known := run_id(file, log_folder.trace_id_of(file))).startswith(id):
-                found.setdefault(known, []).append(file)
+            whole_id = run_id(file, log_folder.trace_id_of(file))
+            if whole_id.startswith(id):
+                found.setdefault(whole_id, []).append(file)
         if len(found) != 1:
             raise NotFoundError(f"{'Several runs have' if found else 'No run in the folders has'} the id {id}.")
         return sorted(*found.values())
 
     def id_of(self, file: str) -> str:
-        """Raises if it is no file that would be listed."""
+        """Return the id of a file's run. Raises `NotFoundError` if the file isn't served."""
         if file not in log_folder.files(self.folders) or not self._is_inside(file):
             raise NotFoundError(f"{file} isn't served: a run must be a .jsonl file, and no link out of its folder")
         return run_id(file, log_folder.trace_id_of(file))
 
     def _is_inside(self, file: str) -> bool:
+        """Whether a file is really in a served folder, and no link to somewhere else."""
         return not os.path.islink(file) or os.path.dirname(os.path.realpath(file)) in self.folders
 
-    def _up_to_date(self, file: str, scored: dict[str, int]) -> _Known:
+    def _up_to_date(self, file: str, score_sizes: dict[str, int]) -> _CachedEntry:
+        """Return a file's entry, from the cache unless the file or its later scores have changed."""
         stat = os.stat(file)
         stamp = (stat.st_mtime_ns, stat.st_size)
-        known = self._known.get(file)
+        known = self._cache.get(file)
         if known is not None and known.stamp == stamp:
             if known.entry is None:
                 return known
-            # A running one is always read again, as a process that is killed leaves its file as it was.
-            if known.entry.status != "running" and known.size_of_scores == scored.get(known.entry.trace_id, 0):
+            # A running run is always read again, as a process that is killed leaves its file as it was.
+            if known.entry.status != "running" and known.size_of_scores == score_sizes.get(known.entry.trace_id, 0):
                 return known
         try:
             entry = catalog.entry(file)
         except LoadError as error:
-            return _Known(stamp, problem=str(error))
-        return _Known(stamp, entry, size_of_scores=scored.get(entry.trace_id, 0))
+            return _CachedEntry(stamp, problem=str(error))
+        return _CachedEntry(stamp, entry, size_of_scores=score_sizes.get(entry.trace_id, 0))
 
     def _sizes_of_scores(self) -> dict[str, int]:
-        """By trace id."""
+        """Return the bytes of later scores, by trace id."""
         sizes: dict[str, int] = {}
         for folder in self.folders:
             with suppress(OSError), os.scandir(os.path.join(folder, scores.FOLDER)) as files:
@@ -102,5 +109,5 @@ class Library:
 
 
 def run_id(file: str, trace_id: str) -> str:
-    """A tree that was built by hand has no trace id."""
+    """Return the id by which requests name a run: its trace id, or a digest of its path if it was built by hand."""
     return trace_id or hashlib.sha256(os.fsencode(file)).hexdigest()[:32]

@@ -1,10 +1,9 @@
-"""One trace, for the page that shows it and keeps asking whether it has changed."""
+"""Answers the page that shows one trace, and that keeps asking whether the trace has changed."""
 
 import hashlib
 import itertools
 import os
 from contextlib import suppress
-from typing import Any
 
 from agentic._analysis import join
 from agentic._analysis.join import TraceFile
@@ -21,17 +20,20 @@ _LARGE_RUN = 20_000
 _FIRST_CALLS = 500
 
 
-def answer(files: list[str], known_version: str) -> dict[str, Any]:
-    """The trace, unless the page has this version. Of a large run, a page that has nothing gets the start first."""
+def answer(files: list[str], known_version: str) -> dict[str, object]:
+    """Return the trace, unless the page has its current version. A large run's first calls are sent first."""
     version = _version(files)  # taken first: a file may change while it is read
     if version == known_version:
         return {"version": version}
-    if not known_version and (start := _start_of_large_run(files)):
-        return {"version": "start", "trace": start, "is_partial": True}
+    if not known_version:
+        start = _start_of_large_run(files)
+        if start is not None:
+            return {"version": "start", "trace": start, "is_partial": True}
     return {"version": version, "trace": _whole(files)}
 
 
 def _version(files: list[str]) -> str:
+    """Return a digest that changes when a file or its later scores change, or when its run stops being live."""
     facts: list[object] = []
     for file in files:
         with suppress(OSError, LoadError):
@@ -42,7 +44,7 @@ def _version(files: list[str]) -> str:
 
 
 def _whole(files: list[str]) -> Trace:
-    """Each run once, even if a copy of it has been saved. One readable file is enough."""
+    """Return the trace in some files, without copies of a run. One readable file is enough."""
     parts: dict[str, TraceFile] = {}
     problems = []
     for file in files:
@@ -60,13 +62,13 @@ def _whole(files: list[str]) -> Trace:
 
 
 def _start_of_large_run(files: list[str]) -> Trace | None:
-    """The first calls of a finished run in one file. Whatever is wrong with that, reading it whole will say."""
+    """Return the first calls of a large finished run in one file. None for any other trace, or a damaged file."""
     with suppress(LoadError, OSError):
-        origin = first_record(files[0]).run or RunHeader()
-        if len(files) == 1 and origin.calls > _LARGE_RUN and not origin.open:
+        header = first_record(files[0]).run or RunHeader()
+        if len(files) == 1 and header.calls > _LARGE_RUN and not header.open:
             root = _first_calls(files[0])
             start = trace.of_files([TraceFile(files[0], root, root.status, is_live=False)])
-            start.notices.append(f"These are the first {_FIRST_CALLS} of {origin.calls:,} calls. Reading the rest…")
+            start.notices.append(f"These are the first {_FIRST_CALLS} of {header.calls:,} calls. Reading the rest…")
             return start
     return None
 

@@ -1,11 +1,11 @@
-"""The list of runs: filtered, searched, grouped by session, and a page at a time."""
+"""Answers the page that lists runs: filtered, searched, grouped by session, and a page at a time."""
 
 import itertools
 import shlex
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
@@ -18,14 +18,17 @@ from agentic._tree.marks import latest
 from agentic._values import LoadError, encode
 from agentic._viewer.server.library import Listing, run_id
 
-_MAX_HITS, _MAX_PROBLEMS, _MAX_INPUT = 3, 5, 200
+_Json = dict[str, object]
+_MAX_HITS = 3  # shown for one run
+_MAX_PROBLEMS = 5
+_MAX_INPUT = 200  # characters of a root's arguments
 _MIN_ID = 8  # characters of a trace id, as `agentic ls` prints it
 _MAX_TURNS = 20  # of one session, unless that session is asked for
 _SEARCH_SECONDS = 0.5  # for one request, so that the page can show progress and change its mind
 
 
-class Question(msgspec.Struct):
-    """The parameters of a request for the list. An empty one doesn't narrow it."""
+class Query(msgspec.Struct):
+    """The parameters of a request for the list. An empty parameter doesn't narrow the list."""
 
     status: str = ""
     name: str = ""
@@ -39,7 +42,7 @@ class Question(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=1)] = 100
 
     def filter(self) -> Filter:
-        """Raises `ValueError` for a term that is none."""
+        """Return the filter that the parameters describe. A malformed `where` raises `ValueError`."""
         return Filter(
             statuses=[self.status] if self.status else [],
             name=self.name or None,
@@ -50,61 +53,70 @@ class Question(msgspec.Struct):
         )
 
 
-def answer(listing: Listing, wanted: Filter, question: Question) -> dict[str, Any]:
+def answer(listing: Listing, wanted: Filter, query: Query) -> _Json:
+    """Return the list that a request asks for, with the files that couldn't be read."""
     runs = wanted.newest_first(listing.entries)
     problems = list(listing.problems)
-    found = _search(runs, question, problems) if question.text else _list(runs, question)
+    found = _search(runs, query, problems) if query.text else _list(runs, query)
     if len(problems) > _MAX_PROBLEMS:
         problems[_MAX_PROBLEMS:] = [f"and {len(problems) - _MAX_PROBLEMS:,} more"]
     return {**found, "saved": len(listing.entries), "problems": [encodable(problem) for problem in problems]}
 
 
 def _terms(where: str) -> list[str]:
-    """Spaces separate them, and double quotes keep a value with spaces together."""
+    """Split a text into terms at its spaces. Double quotes keep a value with spaces together."""
     words = shlex.shlex(where, posix=True)
-    words.whitespace_split, words.quotes, words.escape, words.commenters = True, '"', "", ""
+    words.whitespace_split = True
+    words.quotes = '"'
+    words.escape = ""
+    words.commenters = ""
     return list(words)
 
 
-def _list(runs: list[Entry], question: Question) -> dict[str, Any]:
-    limit, available = question.limit, len(runs)
-    if question.flat or not runs:
+def _list(runs: list[Entry], query: Query) -> _Json:
+    """Return the first groups of runs, and the totals of all runs."""
+    limit = query.limit
+    available = len(runs)
+    if query.flat or not runs:
         groups = [_alone(run) for run in runs[:limit]]
-    elif question.session:
-        groups = [_session(question.session, runs, limit)]
+    elif query.session:
+        groups = [_session(query.session, runs, limit)]
     else:
         grouped = _by_session(runs)
         available = len(grouped)
         groups = [
-            _alone(turns[0]) if len(turns) == 1 else _session(turns[0].origin.sessions[0], turns, _MAX_TURNS)
+            _alone(turns[0]) if len(turns) == 1 else _session(turns[0].header.sessions[0], turns, _MAX_TURNS)
             for turns in grouped[:limit]
         ]
     return {"groups": groups, "totals": _totals(runs), "has_more": available > limit}
 
 
 def _by_session(runs: list[Entry]) -> list[list[Entry]]:
-    """The runs of each session, in the order of its newest. A run with no session is a group of its own."""
+    """Group runs by session, the most recently active first. A run with no session is a group of its own."""
     groups: dict[str | int, list[Entry]] = {}
     for number, run in enumerate(runs):
-        groups.setdefault(run.origin.sessions[0] if run.origin.sessions else number, []).append(run)
+        groups.setdefault(run.header.sessions[0] if run.header.sessions else number, []).append(run)
     return list(groups.values())
 
 
-def _alone(run: Entry) -> dict[str, Any]:
+def _alone(run: Entry) -> _Json:
     return {"runs": [_row(run)]}
 
 
-def _session(id: str, turns: list[Entry], most: int) -> dict[str, Any]:
-    """The totals of all its turns, and the latest of them, oldest first."""
-    return {"session": id, **_totals(turns), "runs": [_row(run) for run in reversed(turns[:most])]}
+def _session(id: str, turns: list[Entry], max_rows: int) -> _Json:
+    """Return a session's group: the totals of all its turns, and the rows of the latest ones, oldest first."""
+    return {"session": id, **_totals(turns), "runs": [_row(run) for run in reversed(turns[:max_rows])]}
 
 
-def _search(runs: list[Entry], question: Question, problems: list[str]) -> dict[str, Any]:
-    search, deadline = Search(question.text, ignore_case=True), time.monotonic() + _SEARCH_SECONDS
-    left = [run for run in runs if question.before is None or run.start_time < question.before]
-    groups: list[dict[str, Any]] = []
-    done, before = len(runs) - len(left), None
-    for start_time, together in itertools.groupby(left, key=lambda run: run.start_time):
+def _search(runs: list[Entry], query: Query, problems: list[str]) -> _Json:
+    """Search the next runs for a short while. `before` in the result says where the next request should go on."""
+    search = Search(query.text, ignore_case=True)
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    unsearched = [run for run in runs if query.before is None or run.start_time < query.before]
+    groups: list[_Json] = []
+    done = len(runs) - len(unsearched)
+    before = None
+    for start_time, together in itertools.groupby(unsearched, key=lambda run: run.start_time):
         before = start_time
         for run in together:
             done += 1
@@ -113,14 +125,14 @@ def _search(runs: list[Entry], question: Question, problems: list[str]) -> dict[
             except (LoadError, OSError) as error:
                 problems.append(str(error))
                 continue
-            if hits or (len(question.text) >= _MIN_ID and run.trace_id.startswith(question.text.lower())):
+            if hits or (len(query.text) >= _MIN_ID and run.trace_id.startswith(query.text.lower())):
                 groups.append({"runs": [_row(run, hits)]})
-        if len(groups) >= question.limit or time.monotonic() > deadline:
+        if len(groups) >= query.limit or time.monotonic() > deadline:
             break
     return {"groups": groups, "searched": done, "to_search": len(runs), "before": before}
 
 
-def _totals(runs: list[Entry]) -> dict[str, Any]:
+def _totals(runs: list[Entry]) -> _Json:
     spent = [run.usage for run in runs if run.usage.total_tokens or run.usage.cost]
     return {
         "count": len(runs),
@@ -134,7 +146,7 @@ def _totals(runs: list[Entry]) -> dict[str, Any]:
     }
 
 
-def _row(run: Entry, hits: Iterable[Hit] = ()) -> dict[str, Any]:
+def _row(run: Entry, hits: Iterable[Hit] = ()) -> _Json:
     return {
         **_totals([run]),
         "id": run_id(run.file, run.trace_id),
@@ -143,7 +155,7 @@ def _row(run: Entry, hits: Iterable[Hit] = ()) -> dict[str, Any]:
         "status": run.status,
         "start_time": run.start_time,
         "input": _input(run.file),
-        "sessions": run.origin.sessions[:1],
+        "sessions": run.header.sessions[:1],
         "users": run.users[:1],
         "scores": list(latest(run.scores).items()),
         "hits": [{"path": hit.path, "field": hit.field, "excerpt": hit.excerpt} for hit in hits],
@@ -151,7 +163,7 @@ def _row(run: Entry, hits: Iterable[Hit] = ()) -> dict[str, Any]:
 
 
 def _input(file: str) -> str:
-    """The start of the root's arguments, by which a reader knows a run."""
+    """Return the start of the root's arguments, by which a reader recognises a run."""
     with suppress(ValueError, OSError, RecursionError):  # its values haven't been checked
         values = first_record(file).params.value().values()
         return ", ".join(value if isinstance(value, str) else encode(value) for value in values)[:_MAX_INPUT]
