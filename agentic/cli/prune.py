@@ -28,7 +28,7 @@ _TITLES = {
     "undecided": "Not removed, as they may be someone else's, though they share a trace or a session. Check them:",
     "shared_scores": "Not removed: scores and comments of traces in which other runs stay. Check them:",
     "unsent": "Not removed: unsent spans of these runs, in files that hold other runs' spans too:",
-    "trace_ids": "Spans that were exported are out of reach. Delete these traces in your backend:",
+    "trace_ids": "Spans that were exported are out of reach. Delete them in your backend, from these traces:",
 }
 
 
