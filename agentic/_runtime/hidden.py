@@ -11,7 +11,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -23,6 +22,7 @@ from agentic._tracing.run import run_of
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Prompt
 from agentic._tree.node import LiveRun, Node
+from agentic._tree.node_tables import TableKey
 from agentic._values import Snapshotter, decode, encode
 from agentic._values.digests import hash_of, seal
 from agentic_exporters.support.guard import Guard
@@ -101,7 +101,7 @@ class _ScanCache:
         return _Scan(hash_of(json), MARK in json, version, json if is_kept else None)
 
 
-_scan_caches: weakref.WeakKeyDictionary[LiveRun, _ScanCache] = weakref.WeakKeyDictionary()
+_SCAN_CACHES = TableKey[_ScanCache]()  # a run's one cache is kept under its root's number, which is 0
 
 
 @dataclass
@@ -124,7 +124,7 @@ class Hidden:
             for value, snapshot in _changed_values(_plain(raw), decode(json)):
                 is_secret = MARK in snapshot
                 if CUT in snapshot:
-                    scan = _scan_caches.setdefault(run, _ScanCache()).get(value, snapshotter)
+                    scan = run.tables.get(_SCAN_CACHES).setdefault(0, _ScanCache()).get(value, snapshotter)
                     hidden.cut_values.append(value)
                     hidden.scans.append(scan)
                     is_secret = is_secret or scan.has_mask

@@ -13,13 +13,16 @@ _OWN_REFERENCES = 4  # two of the wrapper's, and two while they are counted
 _RUNNING_CODE = (types.CellType, types.FrameType, types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 
 
-class _Entry:
-    """One decorated function. It keeps neither the function nor its wrapper alive."""
+class _Entry(weakref.ref[CallSpec]):
+    """A weak reference to the spec of one decorated function. It keeps neither the function nor its wrapper alive."""
 
-    def __init__(self, spec: CallSpec, bare: Callable[..., Any], forget: Callable[["_Entry"], None]) -> None:
-        self.spec = weakref.ref(spec, lambda _: forget(self))
-        self._bare = weakref.ref(bare) if type(bare) is types.FunctionType else None
-        self._is_shared: bool | None = None
+    _bare: weakref.ref[Callable[..., Any]] | None = None
+    _is_shared: bool | None = None
+
+    def set_bare(self, bare: Callable[..., Any]) -> None:
+        """Note the function as it is without the decorator."""
+        if type(bare) is types.FunctionType:
+            self._bare = weakref.ref(bare)
 
     def is_shared(self) -> bool:
         """Whether something else holds the undecorated function, as a framework does whose decorator is below ours."""
@@ -36,7 +39,9 @@ _by_name: dict[str, list[_Entry]] = {}
 def register(spec: CallSpec, bare: Callable[..., Any]) -> None:
     """Note a function for as long as it exists."""
     entries = _by_name.setdefault(spec.name, [])
-    entries.append(_Entry(spec, bare, entries.remove))
+    entry = _Entry(spec, entries.remove)  # a built-in, as Python would drop a timeout raised in a callback of ours
+    entry.set_bare(bare)
+    entries.append(entry)
 
 
 def named(name: str) -> Iterator[CallSpec]:
@@ -56,7 +61,7 @@ def is_only_decorated(name: str, argument_names: Collection[str] = ()) -> bool:
 
 def _entries(name: str) -> Iterator[tuple[_Entry, CallSpec]]:
     for entry in list(_by_name.get(name, ())):
-        spec = entry.spec()
+        spec = entry()
         if spec is not None:
             yield entry, spec
 
