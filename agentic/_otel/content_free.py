@@ -1,12 +1,16 @@
 """The parts of another library's span that are known to carry no content. When content is withheld, only they leave."""
 
+import itertools
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+
+from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic._otel import semconv
 
 EVENTS = frozenset({"exception", "gen_ai.client.inference.operation.details", "First Token Stream Event"})
-"""The name of any other event may itself be a message."""
+"""The names of the events that may leave. The name of any other event may itself be a message."""
 
 _NAMES = frozenset(
     """
@@ -57,36 +61,113 @@ _MEASURES = tuple(
     """.split()
 )
 _URLS = ("url.full", "http.url")
-_PATHS = (*_URLS, "url.path", "http.target")
-_STATEMENTS = ("db.statement", "db.query.text")
+_COMMAND_LINE = ("process.command_args", "process.command_line")
 _ORIGIN = re.compile(r"(?P<scheme>\w+://)(?:[^/?#]*@)?(?P<host>[^/?#]*)")
+_IDENTIFIER = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
+_PUNCTUATION = "\"'`.,:;!?()[]{}<>…"
+_MAX_NAME_WORDS = 32
 
 
 def attributes(given: Mapping[str, object]) -> dict[str, object]:
-    """The attributes that carry no content. Of a URL, that is the scheme, the host and the port."""
+    """Return the attributes that carry no content. Of a URL, that is the scheme, the host and the port."""
     kept: dict[str, object] = {}
     for name, value in given.items():
-        if name in _URLS and (origin := _ORIGIN.match(str(value))):
-            kept[name] = origin["scheme"] + origin["host"]
-        elif name in _NAMES or name.startswith(semconv.METADATA) or _is_measure(name, value):
+        if name in _URLS:
+            origin = _ORIGIN.match(str(value))
+            if origin:
+                kept[name] = origin["scheme"] + origin["host"]
+        elif name in _NAMES or name.startswith(semconv.METADATA) or is_measure(name, value):
             kept[name] = value
     return kept
 
 
-def span_name(name: str, given: Mapping[str, object]) -> str:
-    """A name that quotes the span's URL or database statement keeps only its verb, as in `GET` or `SELECT`."""
-    verb, _, rest = name.strip().partition(" ")
-    if not verb.isalpha():
-        verb, rest = "span", name.strip()
-    path = rest.partition(" ")[0]  # ASGI's spans add "http send"
-    quotes_url = "/" in path and path != given.get("http.route") and _is_in(path, _PATHS, given)
-    quotes_statement = " " in rest and _is_in(rest, _STATEMENTS, given)
-    return verb if quotes_url or quotes_statement else name
+def resource(given: Mapping[str, object]) -> dict[str, object]:
+    """Return a resource's attributes without the command line, which holds the program's input."""
+    return {name: value for name, value in given.items() if name not in _COMMAND_LINE}
 
 
-def _is_in(text: str, names: tuple[str, ...], given: Mapping[str, object]) -> bool:
-    return any(text in str(given.get(name, "")) for name in names)
-
-
-def _is_measure(name: str, value: object) -> bool:
+def is_measure(name: str, value: object) -> bool:
+    """Whether an attribute is a known count, size, time or setting."""
     return isinstance(value, int | float) and name.startswith(_MEASURES)
+
+
+def span_name(span: ReadableSpan) -> str:
+    """Return the span's name; or only its verb, as in `GET` or `search`, if it quotes anything that is withheld."""
+    name = span.name.strip()
+    withheld = list(_withheld_texts(span))
+    kept = list(_texts_in(attributes(span.attributes or {})))
+    is_too_long = len(name.split()) > _MAX_NAME_WORDS
+    if not is_too_long and all(_is_explained(quote, kept) for quote in _quotes(name, withheld)):
+        return span.name
+    verb = re.split(r"[\s:(]", name, maxsplit=1)[0]
+    if not _IDENTIFIER.fullmatch(verb):
+        return "span"
+    is_command = verb.isupper() and any(key.startswith("db.") for key in span.attributes or {})
+    is_quoted = any(verb in text for text in withheld)
+    return verb if is_command or verb in kept or not is_quoted else "span"
+
+
+def _withheld_texts(span: ReadableSpan) -> Iterator[str]:
+    """Yield each text and number of a span that doesn't leave."""
+    attribute_sets = [span.attributes]
+    attribute_sets += [event.attributes for event in span.events]
+    attribute_sets += [link.attributes for link in span.links]
+    for given in filter(None, attribute_sets):
+        kept = attributes(given)
+        for name, value in given.items():
+            # A stack trace quotes the line of code that named the span. Its message is an attribute too.
+            if kept.get(name) != value and name != "exception.stacktrace":
+                yield from _texts_in(value)
+    yield from (event.name for event in span.events if event.name not in EVENTS)
+    yield span.status.description or ""
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _texts_in(item)
+    elif isinstance(value, bytes):
+        yield value.decode(errors="replace")
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _quotes(name: str, texts: list[str]) -> Iterator[str]:
+    """Yield the stretches of a name that quote these texts.
+
+    A quote is a whole text, a whole string of JSON, two words in a row, or one word that is no identifier, such as a
+    path. An identifier that only occurs somewhere in a text is no quote: `SELECT orders` may name its table.
+    """
+    for text in map(str.strip, texts):
+        has_letter_or_digit = any(map(str.isalnum, text))
+        if has_letter_or_digit and _has_whole(name, text):
+            yield text
+    all_texts = "\0".join(texts)
+
+    def occurs(stretch: str) -> bool:
+        return stretch in all_texts or json.dumps(stretch)[1:-1] in all_texts
+
+    words = name.split()
+    for first, second in itertools.pairwise(words):
+        pair = f"{first} {second}".strip(_PUNCTUATION)
+        if " " in pair.strip() and occurs(pair):
+            yield pair
+    for position, word in enumerate(words):
+        bare = word.strip(_PUNCTUATION)
+        if _IDENTIFIER.fullmatch(bare):
+            if position > 0 and f'"{bare}"' in all_texts:
+                yield bare
+        elif any(map(str.isalnum, bare)) and occurs(bare):
+            yield bare
+
+
+def _is_explained(quote: str, kept: list[str]) -> bool:
+    """Whether the attributes that leave say as much as this quote does, as a route or a tool's name may."""
+    return all(any(_has_whole(text, word) for text in kept) for word in quote.split())
+
+
+def _has_whole(text: str, part: str) -> bool:
+    """Whether `part` occurs in the text, with no letter or digit directly before or after it."""
+    return part in text and re.search(rf"(?<![^\W_]){re.escape(part)}(?![^\W_])", text) is not None

@@ -4,7 +4,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
+from agentic._otel.scrub import scrubbed_resource
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings
 from agentic._values import decode
@@ -24,7 +25,8 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.locks import LateLock
 from agentic_exporters.support.process import process
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these load the protocol's classes, which a program that exports nothing shouldn't wait for
+    from agentic_exporters.otlp.encode import Encoder
     from agentic_exporters.otlp.queue import ExportQueue
 
 _connecting = Guard("set up OpenTelemetry")
@@ -32,7 +34,7 @@ _flushing = Guard("flush the application's TracerProvider")
 
 
 class Ids(IdGenerator):
-    """Ids from a generator of our own. The SDK's draws on `random`, which would shift a seeded program's numbers."""
+    """Makes span and trace ids. The SDK's generator draws on `random`, which would shift a seeded program's numbers."""
 
     def __init__(self) -> None:
         self._random = random.Random()
@@ -54,12 +56,17 @@ class Pipeline:
 
     settings: Settings
     tracer: trace.Tracer
-    resource: dict[str, Any] = field(default_factory=dict)  # its attributes, masked
+    resource: dict[str, Any] = field(default_factory=dict)
+    """The masked attributes of the provider's resource, for the header of a saved run."""
     forwarder: Forwarder | None = None
-    is_read_by_us_alone: bool = False  # no processor but ours can see its spans
-    found: object = None  # the application's provider, or the API's stand-in for one, when this was made
-    joined: Any = None  # the application's provider, if the spans are its
-    on_root: Callable[[Any], None] | None = None  # takes finished runs in place of the files, inside `capture()`
+    is_read_by_us_alone: bool = False
+    """Whether no processor but ours can see the spans."""
+    found: object = None
+    """The application's provider, or the API's stand-in for one, when the pipeline was made."""
+    joined: trace.TracerProvider | None = None
+    """The application's provider, if that makes the spans."""
+    on_root: Callable[[Any], None] | None = None
+    """Inside `capture()`, the function that takes finished runs in place of the files."""
 
 
 class Providers:
@@ -68,11 +75,14 @@ class Providers:
     def __init__(
         self, observer: SpanProcessor, saver: SpanProcessor, prepare: Callable[[ReadableSpan], Prepared]
     ) -> None:
-        self._observer, self._saver, self._prepare = observer, saver, prepare
+        self._observer = observer
+        self._saver = saver
+        self._prepare = prepare
         self._pipeline: Pipeline | None = None
         self._private: dict[str | None, TracerProvider] = {}  # by service name
-        self._forwarders: dict[int, tuple[Any, Forwarder]] = {}  # this and the next by the provider's id
-        self._observed: dict[int, Any] = {}
+        # These two are keyed by a provider's id, and keep the provider alive.
+        self._forwarders: dict[int, tuple[object, Forwarder]] = {}
+        self._observed: dict[int, object] = {}
         self._queue: ExportQueue | None = None
         self._flusher: threading.Thread | None = None
         self._new_lock()
@@ -82,7 +92,7 @@ class Providers:
         self._lock = LateLock()
 
     def pipeline(self, settings: Settings) -> Pipeline:
-        """It is made again only when the settings or the global provider have changed."""
+        """Return the pipeline for the next run. It is made again only if the settings or the provider have changed."""
         found = settings.tracer_provider
         if found is None or isinstance(found, trace.ProxyTracerProvider):
             found = trace.get_tracer_provider()
@@ -104,12 +114,16 @@ class Providers:
     def failed_to_connect(self) -> bool:
         """Whether a collector is named, but export to it couldn't be set up."""
         pipeline = self._pipeline
-        return bool(pipeline and pipeline.joined is None and pipeline.settings.destination and self._queue is None)
+        if pipeline is None or pipeline.joined is not None:
+            return False
+        return pipeline.settings.destination is not None and self._queue is None
 
     def flush_joined(self, deadline: float, wait_for_earlier: bool) -> bool:
-        """Flush the application's provider. On a thread, because the SDK's `force_flush` ignores its timeout."""
-        provider: Any = self._pipeline and self._pipeline.joined
-        if not hasattr(provider, "force_flush"):
+        """Flush the application's provider. A thread does it, since the SDK's `force_flush` ignores its timeout."""
+        pipeline = self._pipeline
+        provider = None if pipeline is None else pipeline.joined
+        force_flush = getattr(provider, "force_flush", None)
+        if force_flush is None:
             return True
         if self._flusher is not None and self._flusher.is_alive():
             self._flusher.join(max(deadline - time.monotonic(), 0) if wait_for_earlier else 0)
@@ -119,7 +133,8 @@ class Providers:
 
         def flush() -> None:
             with _flushing:
-                results.append(provider.force_flush(max(int((deadline - time.monotonic()) * 1000), 10)) is not False)
+                milliseconds = max(int((deadline - time.monotonic()) * 1000), 10)
+                results.append(force_flush(milliseconds) is not False)
 
         with _flushing:
             self._flusher = threading.Thread(target=flush, name="agentic-flush", daemon=True)
@@ -131,13 +146,15 @@ class Providers:
         return any(provider is own for own in self._private.values())
 
     def _connect(self, settings: Settings, found: Any) -> Pipeline:
+        """Join the provider that was found, or make a private one, and add our processors to it."""
         provider = found
         is_absent = isinstance(found, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
         if is_absent or (settings.names_destination and not hasattr(found, "add_span_processor")):
             provider = self._private.get(settings.service_name) or _new_provider(settings.service_name)
             self._private[settings.service_name] = provider
             if settings.set_global and isinstance(found, trace.ProxyTracerProvider):
-                trace.set_tracer_provider(found := provider)
+                trace.set_tracer_provider(provider)
+                found = provider
         is_ours = self._is_private(provider)
         resource = getattr(provider, "resource", None)
         attributes = dict(resource.attributes) if isinstance(resource, Resource) else {}
@@ -152,20 +169,26 @@ class Providers:
             provider.add_span_processor(self._saver)
         with _connecting:
             self._route(settings, is_ours)
-        masked = decode(settings.new_snapshotter().value(attributes))
+        snapshotter = settings.new_snapshotter()
+        masked = decode(snapshotter.value(scrubbed_resource(attributes, snapshotter, settings.capture != "none")))
+        is_private_only = is_ours and provider is not trace.get_tracer_provider()
         return Pipeline(
-            settings,
-            provider.get_tracer(SCOPE),
-            masked if isinstance(masked, dict) else {"service.name": service},
-            self._forwarders[id(provider)][1] if id(provider) in self._forwarders else None,
-            is_ours and provider is not trace.get_tracer_provider() and _needs_no_sdk_span(settings),
-            found,
-            None if is_ours else provider,
+            settings=settings,
+            tracer=provider.get_tracer(SCOPE),
+            resource=masked if isinstance(masked, dict) else {"service.name": service},
+            forwarder=self._forwarders[id(provider)][1] if id(provider) in self._forwarders else None,
+            is_read_by_us_alone=is_private_only and _needs_no_sdk_span(settings),
+            found=found,
+            joined=None if is_ours else provider,
         )
 
     def _route(self, settings: Settings, is_ours: bool) -> None:
-        """An endpoint from the environment isn't for the application's provider, which reads it too."""
-        destination, queue = settings.destination, self._queue
+        """Point the export queue at the destination, and the forwarders at the queue.
+
+        An endpoint from the environment isn't used for the application's provider, which reads that variable itself.
+        """
+        destination = settings.destination
+        queue = self._queue
         if queue is not None and destination is not None and _is_same_place(queue.destination, destination):
             if queue.destination != destination and isinstance(destination, Destination):
                 queue.set_destination(destination)
@@ -177,25 +200,35 @@ class Providers:
         if destination is not None and (is_ours or settings.names_destination):
             from agentic_exporters.otlp.queue import ExportQueue
 
-            self._queue = self._queue or ExportQueue(destination)
-            self._queue.limits = Limits(
-                settings.max_request_bytes, settings.max_queue_bytes, settings.max_attribute_bytes
-            )
-            self._queue.use_outbox(
-                None if settings.save == "never" else os.fspath(settings.log_dir), settings.max_outbox_bytes
-            )
+            queue = self._queue or ExportQueue(destination)
+            queue.encoder = new_encoder(settings)
+            self._queue = queue
+            queue.limits = Limits(settings.max_request_bytes, settings.max_queue_bytes, settings.max_attribute_bytes)
+            log_dir = None if settings.save == "never" else os.fspath(settings.log_dir)
+            queue.use_outbox(log_dir, settings.max_outbox_bytes)
         for provider, forwarder in self._forwarders.values():
             forwarder.queue = self._queue if settings.names_destination or self._is_private(provider) else None
 
 
+def new_encoder(settings: Settings) -> "Encoder":
+    """Return an encoder that masks the resource and the scope of each span as these settings ask."""
+    from agentic_exporters.otlp.encode import Encoder
+
+    def mask(attributes: Mapping[str, object]) -> dict[str, object]:
+        return scrubbed_resource(attributes, settings.new_snapshotter(), settings.capture == "all")
+
+    return Encoder(mask)
+
+
 def _is_same_place(old: object, new: object) -> bool:
+    """Whether two destinations are the same collector or `SpanExporter`, whatever their headers."""
     if isinstance(old, Destination) and isinstance(new, Destination):
         return old.url == new.url
     return old is new
 
 
 def _needs_no_sdk_span(settings: Settings) -> bool:
-    """A `SpanExporter` reads the SDK's span, and only the SDK applies the limits of the standard variables."""
+    """Whether a `Draft` will do. A `SpanExporter` reads the SDK's span, and only the SDK applies `OTEL_*_LIMIT`."""
     has_limits = any(name.startswith("OTEL_") and name.endswith("_LIMIT") for name in os.environ)
     return not has_limits and isinstance(settings.destination, Destination | None)
 
@@ -206,7 +239,7 @@ def _new_provider(service_name: str | None) -> TracerProvider:
         resource = resource.merge(Resource({"service.name": "agentic"}))
     try:
         limits = SpanLimits()
-    except ValueError as error:  # it names the variable
+    except ValueError as error:  # its message names the variable
         raise_if_interruption()
         warn_once("span limits", f"using the default span limits: {error}")
         unset = SpanLimits.UNSET

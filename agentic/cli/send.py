@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from agentic._analysis.join import find, read_part
+from agentic._otel.provider import new_encoder
 from agentic._otel.saved_spans import saved_spans
 from agentic._settings import Settings, configuration
 from agentic.cli.selection import Selection, dir_option
@@ -47,7 +48,9 @@ def send(
     """Send saved runs (by default the latest) over OTLP, with their own ids and times."""
     from agentic_exporters.otlp.queue import ExportQueue
 
-    queue = ExportQueue(destination := _destination(endpoint, protocol, headers))
+    destination = _destination(endpoint, protocol, headers)
+    queue = ExportQueue(destination)
+    queue.encoder = new_encoder(configuration.settings)
     limit = configuration.settings.max_attribute_bytes
     queue.limits = Limits(queue_bytes=1 << 40, attribute_bytes=limit)  # this command waits instead of dropping
     logger.addFilter(_not_about_export)

@@ -147,6 +147,42 @@ def test_only_the_start_of_a_body_with_no_end_is_read(status, warnings, monkeypa
     assert not is_read_whole.is_set()
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"HTTP/1.1 200 ",
+        b"HTTP/1.1 200 OK\r\nX: ",
+        b"HTTP/1.1 200 OK\r\nContent-Length: 60000\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+    ],
+    ids=["status line", "headers", "body", "size of a chunk"],
+)
+@pytest.mark.parametrize("is_proxy", [False, True])
+def test_an_answer_that_trickles_in_times_out(start, is_proxy, warnings, monkeypatch):
+    class Trickle(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(start)
+            with suppress(OSError):
+                while not is_over.wait(0.02):
+                    self.wfile.write(b"0")
+
+    is_over = threading.Event()
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "0.5")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Trickle) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        if is_proxy:
+            monkeypatch.setenv("http_proxy", url)
+            monkeypatch.setenv("no_proxy", "unused.invalid")
+        agentic.configure(endpoint=url, save="never")
+        work()
+        try:
+            assert "timed out" in wait_for(warnings)[0]
+        finally:
+            is_over.set()
+
+
 # With 56 characters, the answer's bytes begin with a line break and "<".
 @pytest.mark.parametrize("message", ["too old", "x" * 56])
 def test_rejected_spans_are_counted_named_and_not_sent_again(message, any_collector, warnings):

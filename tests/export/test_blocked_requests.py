@@ -133,3 +133,23 @@ def test_spans_pass_when_tls_ends_in_the_middle_of_a_large_request(collector, mo
     pile_up(collector, lambda body: 200)
     assert agentic.flush(60)
     assert len(collector.spans) == 80
+
+
+def test_new_spans_go_past_a_retry_that_gets_no_answer(any_collector, monkeypatch):
+    def answer(body):
+        if b"poison" not in body:
+            return 200
+        if len(any_collector.requests) > 1 and not any_collector.release.wait(600):
+            return 503
+        return 200 if any_collector.release.is_set() else 503
+
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")
+    any_collector.answer = answer
+    agentic.configure(**any_collector.where, save="never")
+    work("poison")
+    wait_for(lambda: len(any_collector.requests) == 2)
+    work(1)
+    assert wait_for(any_collector.outputs) == ["1"]
+    any_collector.release.set()
+    assert agentic.flush(30)
+    assert any_collector.outputs() == ['"poison"', "1"]

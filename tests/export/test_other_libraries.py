@@ -3,12 +3,14 @@
 import json
 
 import pytest
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import Link, SpanContext, StatusCode
 
 import agentic
 from agentic import agentic_function
-from support import command, wait_for
+from support import command, saved, wait_for
 from support.delivery import leave_uncut_span
 
 PRIVATE = "my-diagnosis"
@@ -127,7 +129,114 @@ def test_by_default_the_content_leaves(export):
         ("GET /search", {"url.path": "/search", "http.route": "/search"}, "GET /search"),
         ("SELECT orders", {"db.statement": "SELECT id FROM orders"}, "SELECT orders"),
         ("chat vendor/small", {}, "chat vendor/small"),
+        ("search: am I ill", {"input.value": "am I ill"}, "search"),
+        ("search: am I i…", {"input.value": "am I ill, doctor?"}, "search"),
+        ("search flu", {"input.value": '{"query": "flu"}'}, "search"),
+        ("search 感冒", {"input.value": json.dumps({"query": "感冒了吗"})}, "search"),
+        ("lookup(ann)", {"names": ["bob", "ann"], "agent.name": "planner"}, "lookup"),
+        ("GET ann@shop.example", {"db.statement": "GET ann@shop.example"}, "GET"),
+        ("order 8812", {"order.id": 8812}, "order"),
+        ("HIV test results", {"input.value": "HIV test results"}, "span"),
+        ("execute_tool refund", {"gen_ai.tool.name": "refund", "input.value": '["refund"]'}, "execute_tool refund"),
+        ("ChatModel", {"metadata": '{"class": "ChatModel"}'}, "ChatModel"),
     ],
 )
 def test_a_name_does_not_quote_what_is_withheld(name, attributes, left, export):
     assert export(name, attributes, capture="files").name == left
+
+
+def test_a_name_does_not_quote_an_event(export):
+    span = export(f"ask {PRIVATE}", inside=lambda span: span.add_event("asked", {"text": PRIVATE}), capture="files")
+    assert span.name == "ask"
+
+
+def test_a_span_that_fails_keeps_its_name(export):
+    stack = {"exception.stacktrace": 'with tracer.start_span("load the cart"):'}
+    assert export("load the cart", inside=lambda span: span.add_event("exception", stack), capture="files").name == (
+        "load the cart"
+    )
+
+
+SECRET = "Zk4Rw9Xb2Qm7Vt5Lp8Hs"
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"process.command_args": ["mysql", "--password", SECRET]},
+        {"process.command_args": [b"mysql", b"--password", SECRET.encode()]},
+        {"password": SECRET.encode()},
+        {"body": b"\xff\x00 password=" + SECRET.encode()},
+        {"body": SECRET.encode(), "password": SECRET},
+        {"env.0.value": SECRET, "env.0.name": "DB_PASSWORD"},
+        {"header_key": "x-api-key", "header_value": SECRET},
+    ],
+)
+def test_a_secret_is_masked_in_any_type_of_attribute(attributes, export):
+    span = export(attributes=attributes)
+    assert set(span.attributes) == set(attributes)
+    assert SECRET.encode() not in span.raw.SerializeToString()
+    assert b"[redacted]" in span.raw.SerializeToString()
+
+
+def test_a_number_under_a_secret_name_is_masked(export):
+    assert export(attributes={"password": 48151623}).attributes == {"password": "[redacted]"}
+
+
+def test_harmless_values_of_any_type_stay_as_they_are(export):
+    harmless = {"body": b"\xff\x00\xe9", "env.0.name": "HOME", "env.0.value": "/home/ann", "max_tokens": 4096}
+    span = export(attributes=harmless | {"args": ["ls", "-l", "src"]})
+    assert [value.string_value for value in span.attributes.pop("args").values] == ["ls", "-l", "src"]
+    assert span.attributes == harmless
+
+
+@pytest.mark.parametrize("named_in", ["event", "link", "status"])
+def test_a_secret_that_one_part_names_is_masked_in_the_whole_span(named_in, export):
+    def inside(span):
+        span.add_event(f"got {SECRET}", {"out": SECRET})
+        span.add_event("login", {"password": SECRET} if named_in == "event" else {})
+        span.set_status(StatusCode.ERROR, f"password={SECRET}" if named_in == "status" else SECRET)
+
+    link = {"password": SECRET} if named_in == "link" else None
+    span = export(f"use {SECRET}", {"out": SECRET}, inside=inside, link=link)
+    assert (span.name, span.attributes) == ("use [redacted]", {"out": "[redacted]"})
+    assert SECRET.encode() not in span.raw.SerializeToString()
+
+
+def run_with_resource(attributes, **settings):
+    """Make a span of ours and another library's, whose scope has the same attributes as the resource."""
+    provider = TracerProvider(resource=Resource(attributes), shutdown_on_exit=False)
+    agentic.configure(tracer_provider=provider, **settings)
+    tracer = provider.get_tracer("other", attributes=attributes)
+    agentic_function(lambda: tracer.start_span("other").end())()
+    assert agentic.flush(30)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [{"process.command_args": ["app", "--api-key", SECRET]}, {"env.0.name": "API_KEY", "env.0.value": SECRET}],
+)
+def test_the_resource_is_masked_in_requests_and_in_the_saved_run(attributes, collector, logs):
+    bodies = []
+    collector.answer = lambda body: bodies.append(body) or 200
+    run_with_resource(attributes, endpoint=collector.url)
+    assert [set(span.resource) for span in collector.spans] == [set(attributes)] * 2
+    assert SECRET.encode() not in b"".join(bodies)
+    (text,) = [path.read_text() for path in saved(logs)]
+    assert set(json.loads(text.splitlines()[0])["run"]["resource"]) == set(attributes)
+    assert SECRET not in text
+
+
+def test_the_resource_is_masked_for_a_span_exporter(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", SECRET)
+    exporter = InMemorySpanExporter()
+    run_with_resource({"process.command_line": f"app {SECRET}"}, span_exporter=exporter)
+    resources = [dict(span.resource.attributes) for span in exporter.get_finished_spans()]
+    assert resources == [{"process.command_line": "app [redacted]"}] * 2
+
+
+@pytest.mark.parametrize("capture", ["files", "none"])
+def test_the_command_line_is_content(capture, collector, logs):
+    run_with_resource({"process.command_args": ["ask", PRIVATE], "host.name": "a"}, **collector.where, capture=capture)
+    assert [span.resource for span in collector.spans] == [{"host.name": "a"}] * 2
+    assert (PRIVATE in saved(logs)[0].read_text()) == (capture == "files")

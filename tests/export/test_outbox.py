@@ -266,3 +266,50 @@ def test_an_outbox_that_cannot_be_written_counts_its_losses(collector, logs):
     collector.always(200)
     assert process.flush(30)
     assert process.take_losses() == 200 - len(collector.spans) > 0
+
+
+def test_a_kill_during_an_outage_loses_no_span_that_has_waited(collector, logs):
+    collector.always(503)
+    sender = start(SENDER + "    time.sleep(600)", collector.url, "http", "key", 1, 2, 3)
+    try:
+        wait_for(lambda: spans_waiting(logs) == 3)
+    finally:
+        sender.kill()
+        sender.communicate()
+    collector.always(200)
+    command("send", "--outbox", "--endpoint", collector.url)
+    assert collector.outputs() == ["1", "2", "3"]
+
+
+def test_spans_that_a_refused_key_sent_to_the_outbox_go_out_under_the_new_key(collector, logs):
+    collector.answer = lambda body: 200 if collector.requests[-1].headers["key"] == "new" else 401
+    agentic.configure(endpoint=collector.url, headers={"key": "old"})
+    work(1)
+    wait_for(lambda: waiting(logs))
+    agentic.configure(headers={"key": "new"})
+    assert agentic.flush(30)
+    assert set(collector.outputs()) == {"1"}
+    assert waiting(logs) == []
+
+
+@pytest.mark.guard_warns("use the outbox")
+def test_in_an_outage_spans_stay_in_memory_if_the_outbox_cannot_be_written(collector, logs, warnings):
+    logs.mkdir(parents=True)
+    (logs / "outbox").touch()
+    collector.always(503)
+    agentic.configure(endpoint=collector.url)
+    work(1)
+    wait_for(lambda: any("use the outbox" in warning for warning in warnings()))
+    collector.always(200)
+    assert agentic.flush(30)
+    assert collector.outputs() == ["1"]
+
+
+@pytest.mark.parametrize("damage", [b"", b"[{", b"[1]", b'[{"history": {"failures": "x"}, "spans": []}]'])
+def test_a_damaged_record_of_tries_loses_no_span(damage, collector, leave, logs):
+    leave(collector, 1)
+    (path,) = waiting(logs)
+    path.with_name(path.name.rpartition("-")[0] + "-0.tries").write_bytes(damage)
+    command("send", "--outbox", "--endpoint", collector.url)
+    assert collector.outputs() == ["1"]
+    assert list(path.parent.iterdir()) == []

@@ -15,6 +15,7 @@ class Simulation:
 
     def __init__(self, answer):
         self.answer = answer
+        self.retry_after = None
         self.now = 0.0
         self.waiting, self.delivered, self.lost, self.requests = [], [], [], []
         self.sender = Sender(self, self._settle, clock=lambda: self.now)
@@ -22,7 +23,7 @@ class Simulation:
     def send(self, items):
         spans = [item.span for item in items]
         self.requests.append(spans)
-        return Outcome(self.answer(spans))
+        return Outcome(self.answer(spans), wait=self.retry_after)
 
     def _settle(self, batch, lost, cause):
         (self.lost if lost else self.delivered).extend(item.span for item in batch.items)
@@ -117,3 +118,25 @@ def test_a_size_limit_is_kept_to_and_later_rises_again():
     simulation.run(60)
     assert largest_request() == 64
     assert len(simulation.delivered) == 3 * 64
+
+
+def test_the_pause_that_a_retry_is_asked_for_holds_for_it_and_not_for_new_spans():
+    simulation = Simulation(lambda spans: passes_if(b"bad" not in spans))
+    simulation.retry_after = 30
+    simulation.add(b"bad")
+    simulation.run(31)
+    for count in range(1, 26):
+        simulation.run_with_traffic(1, every=1)
+        assert len(simulation.delivered) == count
+    assert simulation.requests.count([b"bad"]) == 2
+    simulation.run_with_traffic(400, every=1)
+    assert (len(simulation.delivered), simulation.lost) == (425, [b"bad"])
+
+
+def test_a_collector_that_throttles_everything_gets_few_requests_and_loses_nothing():
+    simulation = Simulation(lambda spans: passes_if(simulation.now > 600))
+    simulation.retry_after = 30
+    simulation.run_with_traffic(600, every=1)
+    assert len(simulation.requests) <= 2 * 600 / 30
+    simulation.run(120)
+    assert (len(simulation.delivered), simulation.lost) == (600, [])

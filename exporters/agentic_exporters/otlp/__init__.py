@@ -1,1 +1,1 @@
-"""Takes spans to a collector."""
+"""Sends spans to a collector over OTLP."""

@@ -25,7 +25,7 @@ _FAILURE = re.compile(
 
 
 def outcome_of_success(body: bytes, content_type: str = "") -> Outcome:
-    """What an answer with a good status means. It is no delivery if its body reports a failure or can't be read."""
+    """Judge an answer with a good status. It is no delivery if its body reports a failure or can't be read."""
     answer = _otlp_answer(body)
     if answer is None:
         is_page = "html" in content_type or body.lstrip().startswith(b"<")
@@ -36,7 +36,7 @@ def outcome_of_success(body: bytes, content_type: str = "") -> Outcome:
 
 
 def text_of(body: bytes) -> str:
-    """The message of OTLP's `Status`, if the body is one; otherwise the body itself, with its bytes escaped."""
+    """Return the message of OTLP's `Status`, if the body is one; otherwise the body, with its bytes escaped."""
     status = _status(body)
     if status is not None and status.message:
         return str(status.message)
@@ -51,6 +51,7 @@ def _status(body: bytes) -> Status | None:
 
 
 def _otlp_answer(body: bytes) -> ExportTraceServiceResponse | None:
+    """Read a body of protobuf, JSON or plain text. Return None unless it confirms a delivery."""
     if _PLAIN_SUCCESS.fullmatch(b" ".join(body.split())):
         return ExportTraceServiceResponse()
     with suppress(DecodeError):
@@ -72,6 +73,7 @@ def _json_answer(value: object) -> ExportTraceServiceResponse | None:
 
 
 def _reports_failure(name: str, value: object) -> bool:
+    """Whether this field of a backend's own JSON says that the request failed."""
     name = name.lower().replace("_", "")
     if name in _ERROR_FIELDS:
         return bool(value)

@@ -1,10 +1,11 @@
-"""An outbox as one queue works through it."""
+"""One queue's use of an outbox: the files that it writes there, and the files that it is sending."""
 
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from agentic_exporters.otlp.encode import items_in, request_of
+from agentic_exporters.otlp.history import encode_histories, restore_histories
 from agentic_exporters.otlp.item import Item
 from agentic_exporters.otlp.outbox import Claim, Outbox
 from agentic_exporters.otlp.sender import Batch
@@ -13,137 +14,199 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import process
 
 _MAX_CLAIMS = 4
-_LOOK_AGAIN, _LOOK_AGAIN_FOR_OWN = 5.0, 0.5
-_HELP = 1.5  # for so long, a flush also waits for what other processes have left
+_POLL_SECONDS = 5.0
+_POLL_SECONDS_FOR_OWN = 0.5  # while spans of this process wait in the outbox
+_HELP_SECONDS = 1.5  # for so long, a flush also waits for the spans that other processes have left
 _using = Guard("use the outbox")
 
 
 class Backlog:
-    """The files that this process has put in an outbox or taken from it. With no outbox, there are none.
+    """The files that this process has put in an outbox or taken from it. None of its methods raises.
 
-    `lose` is told how many spans are lost, and why. None of its methods raises.
+    Args:
+        lose: is called with a number of lost spans and the cause.
+        attach_histories: is called with batches that are about to be left in the outbox.
     """
 
-    def __init__(self, lose: Callable[[int, str], None]) -> None:
+    def __init__(self, lose: Callable[[int, str], None], attach_histories: Callable[[list[Batch]], None]) -> None:
         self.outbox: Outbox | None = None
+        self.has_taken_all = False
+        """Whether the last look in the outbox found no file to take."""
         self._lose = lose
+        self._attach_histories = attach_histories
         self._claims: list[Claim] = []
         self._passed_over: set[Path] = set()
-        self._look_at = self._help_until = 0.0
+        self._early_files: list[Path] = []
+        self._next_poll = 0.0
+        self._help_until = 0.0
 
-    def put(self, items: list[Item]) -> bool:
-        if (outbox := self.outbox) is not None:
+    def put(self, items: list[Item], is_early: bool = False) -> bool:
+        """Write the spans to a new file, and return whether that worked.
+
+        `is_early` marks spans that would still fit in memory, which `take_back` may return.
+        """
+        outbox = self.outbox
+        if outbox is not None:
             with _using:
-                outbox.put(request_of(items).SerializeToString(), len(items))
-                self._look_at = 0.0
+                path = outbox.put(request_of(items).SerializeToString(), len(items), encode_histories(items))
+                if is_early:
+                    self._early_files = [*filter(outbox.is_own, self._early_files), path]
+                self._next_poll = 0.0
                 return True
         return False
 
-    def look_now(self) -> bool:
-        """Whether anything waits. If so, it is taken next, and waited for a little."""
+    def take_back(self, max_bytes: int) -> list[Item]:
+        """Remove the files that were written early, until `max_bytes` is reached, and return their spans."""
+        items: list[Item] = []
+        outbox = self.outbox
+        if outbox is None:
+            return items
+        for path in self._early_files:
+            if max_bytes <= 0:
+                break
+            with _using:
+                claim = outbox.claim_own(path)
+                if claim is not None:
+                    request = claim.file.read()
+                    items += items_in(request)
+                    max_bytes -= len(request)
+                    claim.remove()
+        return items
+
+    def poll_now(self) -> bool:
+        """Return whether any file waits. If so, the next `take` looks for it, and a flush waits for it a little."""
+        outbox = self.outbox
         with _using:
-            if (outbox := self.outbox) is not None and outbox.waiting():
-                self._look_at, self._help_until = 0.0, time.monotonic() + _HELP
+            if outbox is not None and outbox.waiting():
+                self.has_taken_all = False
+                self._next_poll = 0.0
+                self._help_until = time.monotonic() + _HELP_SECONDS
                 return True
         return False
 
     def has_own(self) -> bool:
+        """Whether spans of this process wait in the outbox."""
+        outbox = self.outbox
         with _using:
-            return (outbox := self.outbox) is not None and outbox.has_own()
+            return outbox is not None and outbox.has_own()
         return False
 
     def is_worth_a_wait(self) -> bool:
+        """Whether a flush should still wait for the spans of other processes."""
         return time.monotonic() < self._help_until
 
     def is_full(self) -> bool:
+        """Whether this process holds as many files as it may send at once."""
         return len(self._claims) >= _MAX_CLAIMS
 
     def pass_over_one(self, batches: list[Batch]) -> list[Batch]:
-        """Make room for the next file, by putting back one whose spans all fail alone. Returns the other batches."""
+        """Make room for the next file, by putting back one whose spans all fail alone. Return the other batches."""
         for claim in reversed(self._claims):
-            own = [batch for batch in batches if batch.claim is claim]
-            if self.outbox is not None and own and all(batch.has_failed_alone() for batch in own):
+            of_file = [batch for batch in batches if batch.claim is claim]
+            if self.outbox is not None and of_file and all(batch.has_failed_alone() for batch in of_file):
                 with _using:
-                    path = claim.path
-                    if claim.is_sent_in_part():
-                        rest = request_of(batch.items[0] for batch in own)
-                        path = self.outbox.shorten(claim, rest.SerializeToString())
-                    self._passed_over.add(path)
-                    self.give_back(own[0])
+                    self._passed_over.add(self._write_progress(self.outbox, claim, of_file))
+                    self.give_back(claim)
                     return [batch for batch in batches if batch.claim is not claim]
         return batches
 
     def take(self) -> Batch | None:
-        """The spans of the next file that nobody else is sending."""
-        outbox, claim = self.outbox, None
-        if outbox is None or self.is_full() or time.monotonic() < self._look_at:
+        """Claim the next file that nobody else is sending, and return its spans."""
+        outbox = self.outbox
+        if outbox is None or self.is_full() or time.monotonic() < self._next_poll:
             return None
+        claim = None
         with _using:
             outbox.trim()
-            claim = outbox.claim({each.path for each in self._claims} | self._passed_over)
+            claim = outbox.claim({held.path for held in self._claims} | self._passed_over)
+        self.has_taken_all = claim is None
         if claim is None:
             self._passed_over.clear()
-            self._help_until = self._help_until if self._claims else 0.0
-            self._look_at = time.monotonic() + (_LOOK_AGAIN_FOR_OWN if self.has_own() else _LOOK_AGAIN)
+            if not self._claims:
+                self._help_until = 0.0
+            self._next_poll = time.monotonic() + (_POLL_SECONDS_FOR_OWN if self.has_own() else _POLL_SECONDS)
             return None
         self._claims.append(claim)
         try:
             items = list(items_in(claim.file.read()))
-        except Exception:  # the machine lost power as it was written, for one
+        except Exception:  # for example, the machine lost power as the file was written
             raise_if_interruption()
             if claim.file.closed:  # by `leave`, on another thread
                 return None
             items = []
+        restore_histories(items, claim.read_histories())
         missing = max(claim.unsettled - len(items), 0)
         self._lose(missing, "a file of the outbox is damaged")
         claim.unsettled = len(items)
         self.settle(claim, 0, missing)
         return Batch(items, claim) if items else self.take()
 
-    def give_back(self, batch: Batch) -> None:
-        """Undo `take`."""
-        self._claims = [claim for claim in self._claims if claim is not batch.claim]
-        if batch.claim is not None:
-            batch.claim.file.close()
+    def give_back(self, claim: Claim) -> None:
+        """Undo `take`, so that any process may send the file."""
+        self._claims = [held for held in self._claims if held is not claim]
+        claim.file.close()
 
     def settle(self, claim: Claim, spans: int, lost: int) -> None:
-        """So many of a file's spans are done with, and so many are lost. It goes when all are done with."""
+        """Count so many spans of a file as done with, and so many as lost. Remove the file when all are done with."""
         if lost and self.outbox is not None:
             with _using:
                 self.outbox.tell_writer(claim, lost)
         claim.unsettled -= spans
         if claim.unsettled <= 0 and claim in self._claims:
             self._claims.remove(claim)
-            self._look_at = time.monotonic() + _LOOK_AGAIN  # or a file that can't be removed is sent without end
+            self._next_poll = time.monotonic() + _POLL_SECONDS  # or a file that can't be removed is sent without end
             with _using:
                 claim.remove()
-                self._look_at = 0.0
+                self._next_poll = 0.0
 
-    def shorten(self, batches: list[Batch]) -> list[Batch]:
-        """Of each file that has been sent in part, keep only what is in these batches. Returns those of other files."""
-        for claim in filter(Claim.is_sent_in_part, list(self._claims)):
-            rest = [item for batch in batches if batch.claim is claim for item in batch.items]
-            if self.outbox is not None and len(rest) == claim.unsettled > 0:
+    def save_progress(self, batches: list[Batch]) -> list[Batch]:
+        """Write down how far each claimed file has got, given all the batches that are not settled.
+
+        A file that has been sent in part is shortened and given back. Return the batches of the files still held.
+        """
+        for claim in list(self._claims):
+            of_file = [batch for batch in batches if batch.claim is claim]
+            span_count = sum(len(batch.items) for batch in of_file)
+            if self.outbox is not None and of_file and span_count == claim.unsettled:
                 with _using:
-                    self.outbox.shorten(claim, request_of(rest).SerializeToString())
-                    self._claims.remove(claim)
-                    self._look_at = 0.0
+                    if self._write_progress(self.outbox, claim, of_file) != claim.path:
+                        self._claims.remove(claim)
+                        self._next_poll = 0.0
         return [batch for batch in batches if batch.claim in self._claims]
+
+    def _write_progress(self, outbox: Outbox, claim: Claim, batches: list[Batch]) -> Path:
+        """Leave only these batches in the file, with their histories. Return the file's path, which may be new."""
+        self._attach_histories(batches)
+        items = [item for batch in batches for item in batch.items]
+        with _using:  # without the histories, the spans are only tried afresh
+            claim.write_histories(encode_histories(items))
+        if claim.is_sent_in_part():
+            return outbox.shorten(claim, request_of(items).SerializeToString())
+        return claim.path
 
     def leave(self) -> None:
         """Stop using the outbox. Spans of this process that stay there count as lost, since it won't send them."""
-        with _using:
-            for folder, count in self.outbox.own_spans().items() if self.outbox is not None else ():
-                process.count_losses(count)
-                advice = "the settings have changed. `agentic send --outbox` sends them"
-                warn_once(f"left {folder}", f"{count} spans stay in {folder}, since {advice}")
+        outbox = self.outbox
+        if outbox is not None:
+            with _using:
+                for folder, count in outbox.own_spans().items():
+                    process.count_losses(count)
+                    advice = "the settings have changed. `agentic send --outbox` sends them"
+                    warn_once(f"left {folder}", f"{count} spans stay in {folder}, since {advice}")
         self.let_go()
         self.outbox = None
 
-    def let_go(self) -> None:
-        """Leave its files to others, as a forked child must."""
-        claims, self._claims, self._help_until = self._claims, [], 0.0
+    def release_claims(self) -> None:
+        """Give back every file that this process is sending."""
+        claims = self._claims
+        self._claims = []
         for claim in claims:
             claim.file.close()
+
+    def let_go(self) -> None:
+        """Leave all files to other processes, as a forked child must."""
+        self._help_until = 0.0
+        self._early_files = []
+        self.release_claims()
         if self.outbox is not None:
             self.outbox.forget_own()

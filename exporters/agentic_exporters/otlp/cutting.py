@@ -15,7 +15,7 @@ _MIN_WHOLE_ATTRIBUTES = 8  # however high their limit is set, a span has room fo
 
 
 def within_limits(item: Item, limits: Limits) -> Item:
-    """The item itself if it is too small to be past any limit."""
+    """Return the span cut to the limits; or the item itself, if it is too small to be past any limit."""
     limit = limits.attribute_bytes
     if max(len(item.span), len(item.envelope)) * _MAX_ESCAPE <= limit:
         return item
@@ -60,12 +60,13 @@ def _cut_attributes(pairs: Iterable[KeyValue], limit: int) -> None:
 
 
 def _as_json(value: AnyValue) -> str:
-    """As long as Jaeger's own JSON of it, which escapes what HTML would read."""
+    """Return the value as JSON of the same length as Jaeger's, which escapes the characters that HTML would read."""
     text = json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
     return text.translate({ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"})
 
 
 def _plain(value: AnyValue) -> object:
+    """Return a value of the protocol as lists, dicts and scalars."""
     kind = value.WhichOneof("value")
     if kind == "array_value":
         return [_plain(item) for item in value.array_value.values]

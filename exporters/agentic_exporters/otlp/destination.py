@@ -1,4 +1,4 @@
-"""A collector, and all that the arguments and the standard variables say of how to reach it."""
+"""A collector's address, headers and credentials, from the arguments and OpenTelemetry's standard variables."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from opentelemetry.util.re import parse_env_headers
@@ -19,14 +20,30 @@ _MIN_CREDENTIAL = 6
 
 
 def variable(name: str) -> str:
-    """`OTEL_EXPORTER_OTLP_TRACES_<name>`, else `OTEL_EXPORTER_OTLP_<name>`."""
-    values = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}", "").strip() for signal in ("TRACES_", ""))
-    return next(filter(None, values), "")
+    """Return `OTEL_EXPORTER_OTLP_TRACES_<name>`, or else `OTEL_EXPORTER_OTLP_<name>`."""
+    for_traces = os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}", "").strip()
+    return for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip()
+
+
+def provided_credentials(protocol: str) -> Any:
+    """Return the `requests.Session` or the gRPC credentials of the credential provider that the environment names.
+
+    Such providers are plugins of OpenTelemetry's Python exporters, as for Google Cloud. With none, return None.
+    """
+    prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}"
+    name = os.environ.get(f"{prefix}_TRACES_CREDENTIAL_PROVIDER") or os.environ.get(f"{prefix}_CREDENTIAL_PROVIDER")
+    if not name:
+        return None
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="opentelemetry_otlp_credential_provider", name=name):
+        return entry.load()()
+    raise ImportError(f"the credential provider {name!r} is not installed")
 
 
 @dataclass(frozen=True)
 class Destination:
-    """A collector, and how to talk to it. The three last fields are paths."""
+    """A collector, and how to talk to it. The last three fields are paths of files."""
 
     url: str
     grpc: bool
@@ -41,7 +58,7 @@ class Destination:
     def parse(
         cls, endpoint: str, protocol: str | None, headers: Mapping[str, str] | None, exact: bool = False
     ) -> Destination:
-        """With `exact`, a path in the endpoint is taken as it is. The variables fill in the rest."""
+        """Return the destination that the arguments and the variables name. With `exact`, the path is left as it is."""
         schemeless = "://" not in endpoint
         parts = urlsplit("//" + endpoint if schemeless else endpoint)
         try:
@@ -52,10 +69,7 @@ class Destination:
         if port == -1 or not parts.hostname or " " in endpoint or parts.scheme not in ("", "http", "https"):
             raise ValueError("endpoint must look like http://host:port, https://host or host:port")
         if schemeless:
-            is_local = parts.hostname in ("localhost", "::1") or parts.hostname.startswith("127.")
-            is_plain = is_local or (port in (4317, 4318) and "." not in parts.hostname)
-            is_plain = {"true": True, "false": False}.get(variable("INSECURE").lower(), is_plain)
-            parts = parts._replace(scheme="http" if is_plain else "https")
+            parts = parts._replace(scheme=_default_scheme(parts.hostname, port))
         grpc = protocol == "grpc" or (protocol is None and port == 4317)
         path = parts.path.rstrip("/")
         if grpc:
@@ -76,7 +90,7 @@ class Destination:
         )
 
     def without_credentials(self, text: str) -> str:
-        """A collector's text, which may quote the key that it refuses."""
+        """Mask our credentials in a collector's message, which may quote the key that it refuses."""
         parts = urlsplit(self.url)
         values = [value for _, value in self.headers]
         values += [value.partition(" ")[2] for value in values]  # what follows "Bearer"
@@ -87,14 +101,25 @@ class Destination:
         return text
 
     def __str__(self) -> str:
-        """The address without credentials, for messages."""
+        """Return the address without credentials, for messages."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
+def _default_scheme(host: str, port: int | None) -> str:
+    """Return the scheme for an endpoint that has none: TLS, unless the collector seems to be nearby."""
+    insecure = variable("INSECURE").lower()
+    if insecure in ("true", "false"):
+        return "http" if insecure == "true" else "https"
+    is_loopback = host in ("localhost", "::1") or host.startswith("127.")
+    is_in_cluster = port in (4317, 4318) and "." not in host
+    return "http" if is_loopback or is_in_cluster else "https"
+
+
 def _timeout() -> float:
-    """In seconds, as OpenTelemetry's Python exporters read it."""
-    if text := variable("TIMEOUT"):
+    """Return the timeout of a request. The variable is in seconds, as OpenTelemetry's Python exporters read it."""
+    text = variable("TIMEOUT")
+    if text:
         with suppress(ValueError):
             if 0 < float(text) < math.inf:
                 return float(text)

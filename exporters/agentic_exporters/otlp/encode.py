@@ -1,15 +1,22 @@
 """Spans as the protocol's bytes. Each is encoded once, as it ends, and requests are put together from those bytes."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode
 
 from agentic_exporters.otlp.item import Draft, Item
+
+if TYPE_CHECKING:
+    from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 _KINDS = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
 _LOCAL = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
@@ -17,16 +24,34 @@ _REMOTE = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _MAX_ENVELOPES = 256
 
 
-class Encoder:
-    """It remembers the envelopes of the resources and scopes that it has seen. Any thread may use it."""
+Mask = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+"""A function that returns attributes as they may leave the process."""
 
-    def __init__(self) -> None:
-        # By the ids of the two, which are kept alive beside it: the SDK's hash of a resource takes long.
-        self._envelopes: dict[tuple[int, int], tuple[bytes, object, object]] = {}
+
+@dataclass(frozen=True)
+class _Envelope:
+    """The masked resource and instrumentation scope that many spans share, and their bytes."""
+
+    resource: Resource
+    scope: InstrumentationScope | None
+    encoded: bytes
+    originals: tuple[Resource, InstrumentationScope | None]
+    """Kept alive, since the envelope is looked up by their ids."""
+
+
+class Encoder:
+    """Encodes spans, and masks the attributes of their resource and scope with `mask`. Any thread may use it."""
+
+    def __init__(self, mask: Mask = dict) -> None:
+        self._mask = mask
+        # By the ids of the resource and the scope: the SDK's hash of a resource takes long.
+        self._envelopes: dict[tuple[int, int], _Envelope] = {}
 
     def encode(self, span: ReadableSpan, draft: Draft | None = None) -> Item:
-        """An ended span, with what `draft` adds to it."""
-        holder, context, parent = ScopeSpans(), span.context, span.parent
+        """Encode an ended span, with what `draft` adds to it."""
+        holder = ScopeSpans()
+        context = span.context
+        parent = span.parent
         message = holder.spans.add(
             trace_id=context.trace_id.to_bytes(16, "big"),
             span_id=context.span_id.to_bytes(8, "big"),
@@ -39,64 +64,106 @@ class Encoder:
         )
         if context.trace_state:
             message.trace_state = context.trace_state.to_header()
-        attributes, events, status = span.attributes, span.events, span.status
-        if draft is None or attributes:
+        attributes = span.attributes
+        events = span.events
+        status = span.status
+        if draft is None:
             message.dropped_attributes_count = span.dropped_attributes
-            attributes = (
-                attributes if draft is None else {**(attributes or {}), **dict(draft.constants), **draft.attributes}
-            )
+        elif attributes:
+            message.dropped_attributes_count = span.dropped_attributes
+            attributes = {**attributes, **dict(draft.constants), **draft.attributes}
         else:
-            message.MergeFromString(_encoded(draft.constants))
+            message.MergeFromString(_encode_constants(draft.constants))
             attributes = draft.attributes
         if draft is not None:
-            events, status = (*events, *draft.events), draft.status or status
+            events = (*events, *draft.events)
+            status = draft.status or status
         _add_attributes(message.attributes, attributes)
         message.status.SetInParent()
         if status.status_code is not StatusCode.UNSET:
-            message.status.code, message.status.message = status.status_code.value, _encodable(status.description or "")
+            message.status.code = status.status_code.value
+            message.status.message = _encodable(status.description or "")
         for event in events:
             added = message.events.add(name=_encodable(event.name), time_unix_nano=event.timestamp)
             added.dropped_attributes_count = event.dropped_attributes
             _add_attributes(added.attributes, event.attributes)
-        for link in (links := span.links):
+        links = span.links
+        for link in links:
             linked = message.links.add(flags=_flags(link.context), dropped_attributes_count=link.dropped_attributes)
             linked.trace_id = link.context.trace_id.to_bytes(16, "big")
             linked.span_id = link.context.span_id.to_bytes(8, "big")
             _add_attributes(linked.attributes, link.attributes)
         if draft is None or events or links:  # a draft's provider has the default limits, so it drops only among many
-            message.dropped_events_count, message.dropped_links_count = span.dropped_events, span.dropped_links
-        return Item(self._envelope(span), holder.SerializeToString())
+            message.dropped_events_count = span.dropped_events
+            message.dropped_links_count = span.dropped_links
+        return Item(self._envelope(span).encoded, holder.SerializeToString())
 
-    def _envelope(self, span: ReadableSpan) -> bytes:
-        resource, scope = span.resource, span.instrumentation_scope
-        if (known := self._envelopes.get(key := (id(resource), id(scope)))) is None:
-            message = ResourceSpans(schema_url=resource.schema_url)
-            message.resource.SetInParent()
-            _add_attributes(message.resource.attributes, resource.attributes)
-            spans = message.scope_spans.add(scope={})
-            if scope is not None:
-                spans.scope.name, spans.scope.version = scope.name, scope.version or ""
-                spans.schema_url = scope.schema_url or ""
-                _add_attributes(spans.scope.attributes, scope.attributes)
+    def with_masked_envelope(self, span: ReadableSpan) -> ReadableSpan:
+        """Return the span with its resource and scope masked, for a `SpanExporter`."""
+        envelope = self._envelope(span)
+        if envelope.resource is span.resource and envelope.scope is span.instrumentation_scope:
+            return span
+        return ReadableSpan(
+            name=span.name,
+            context=span.context,
+            parent=span.parent,
+            resource=envelope.resource,
+            attributes=span.attributes,
+            events=span.events,
+            links=span.links,
+            kind=span.kind,
+            status=span.status,
+            start_time=span.start_time,
+            end_time=span.end_time,
+            instrumentation_scope=envelope.scope,
+        )
+
+    def _envelope(self, span: ReadableSpan) -> _Envelope:
+        resource = span.resource
+        scope = span.instrumentation_scope
+        key = (id(resource), id(scope))
+        envelope = self._envelopes.get(key)
+        if envelope is None:
+            envelope = self._new_envelope(resource, scope)
             if len(self._envelopes) >= _MAX_ENVELOPES:
                 self._envelopes.clear()
-            known = self._envelopes[key] = (message.SerializeToString(), resource, scope)
-        return known[0]
+            self._envelopes[key] = envelope
+        return envelope
+
+    def _new_envelope(self, resource: Resource, scope: InstrumentationScope | None) -> _Envelope:
+        originals = (resource, scope)
+        masked = self._mask(resource.attributes)
+        if masked != dict(resource.attributes):
+            resource = Resource(masked, resource.schema_url)
+        if scope is not None and scope.attributes:
+            scope = InstrumentationScope(scope.name, scope.version, scope.schema_url, self._mask(scope.attributes))
+        message = ResourceSpans(schema_url=resource.schema_url)
+        message.resource.SetInParent()
+        _add_attributes(message.resource.attributes, resource.attributes)
+        spans = message.scope_spans.add(scope={})
+        if scope is not None:
+            spans.scope.name = scope.name
+            spans.scope.version = scope.version or ""
+            spans.schema_url = scope.schema_url or ""
+            _add_attributes(spans.scope.attributes, scope.attributes)
+        return _Envelope(resource, scope, message.SerializeToString(), originals)
 
 
 def request_of(items: Iterable[Item]) -> ExportTraceServiceRequest:
+    """Return one request that holds these spans."""
     by_envelope: dict[bytes, list[bytes]] = {}
     for item in items:
         by_envelope.setdefault(item.envelope, []).append(item.span)
     request = ExportTraceServiceRequest()
     for envelope, spans in by_envelope.items():
-        (message := request.resource_spans.add()).MergeFromString(envelope)
+        message = request.resource_spans.add()
+        message.MergeFromString(envelope)
         message.scope_spans[0].MergeFromString(b"".join(spans))
     return request
 
 
 def items_in(request: bytes) -> Iterator[Item]:
-    """The reverse of `request_of`."""
+    """Yield the spans of an encoded request that `request_of` has made."""
     for message in ExportTraceServiceRequest.FromString(request).resource_spans:
         spans = [ScopeSpans(spans=[span]).SerializeToString() for span in message.scope_spans[0].spans]
         message.scope_spans[0].ClearField("spans")
@@ -105,8 +172,10 @@ def items_in(request: bytes) -> Iterator[Item]:
 
 
 @functools.lru_cache(4096)
-def _encoded(attributes: tuple[tuple[str, Any], ...]) -> bytes:
-    _add_attributes((message := Span()).attributes, dict(attributes))
+def _encode_constants(attributes: tuple[tuple[str, object], ...]) -> bytes:
+    """Return the bytes of a `Span` that has nothing but these attributes."""
+    message = Span()
+    _add_attributes(message.attributes, dict(attributes))
     encoded: bytes = message.SerializeToString()
     return encoded
 
@@ -115,16 +184,20 @@ def _flags(context: SpanContext | None) -> int:
     return _REMOTE if context is not None and context.is_remote else _LOCAL
 
 
-def _add_attributes(pairs: Any, attributes: Mapping[str, Any] | None) -> None:
-    for key, value in attributes.items() if attributes else ():
+def _add_attributes(
+    pairs: "RepeatedCompositeFieldContainer[KeyValue]", attributes: Mapping[str, object] | None
+) -> None:
+    if not attributes:
+        return
+    for key, value in attributes.items():
         if type(value) is str and value.isascii() and key.isascii():  # most are, and this is the hot path
             pairs.add(key=key).value.string_value = value
         else:
             _set(pairs.add(key=_encodable(str(key))).value, value)
 
 
-def _set(target: Any, value: Any) -> None:
-    """What the protocol can't hold as it is goes as text, so that it never costs the span."""
+def _set(target: AnyValue, value: object) -> None:
+    """Write one value. A value that the protocol can't hold goes as text, so that it never costs the span."""
     if value is None:
         target.SetInParent()
     elif isinstance(value, bool):
@@ -147,4 +220,5 @@ def _set(target: Any, value: Any) -> None:
 
 
 def _encodable(text: str) -> str:
+    """Return the text with its lone surrogates escaped, since UTF-8 can't hold them."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -21,7 +21,7 @@ _MAX_TRACES = 20_000
 _MAX_EARLY = 2_048
 _queueing = Guard("queue a span for export")
 Prepared = Callable[[], tuple[ReadableSpan, Hold | None]]
-"""Gives a span as it may leave the process, and the hold that it is under."""
+"""A function that returns a span as it may leave the process, and the hold that the span is under."""
 
 
 class Forwarder(SpanProcessor):
@@ -34,18 +34,22 @@ class Forwarder(SpanProcessor):
 
     def __init__(self, scope: str, takes_all: bool, prepare: Callable[[ReadableSpan], Prepared]) -> None:
         self.queue: ExportQueue | None = None
-        self._scope, self._takes_all, self._prepare = scope, takes_all, prepare
+        self._scope = scope
+        self._takes_all = takes_all
+        self._prepare = prepare
         self._reset()
         process.after_fork(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._wanted: OrderedDict[int, None] = OrderedDict()
-        self._early: OrderedDict[int, list[Prepared]] = OrderedDict()
+        self._wanted: OrderedDict[int, None] = OrderedDict()  # the ids of the traces that have a span of ours
+        self._early: OrderedDict[int, list[Prepared]] = OrderedDict()  # the spans kept back, by trace id
         self._early_count = 0
 
     def add_own(self, span: ReadableSpan, draft: Draft | None, hold: Hold | None) -> None:
-        if (queue := self.queue) is not None and span.context.trace_flags.sampled:
+        """Queue an ended span of our own scope, which needs no masking."""
+        queue = self.queue
+        if queue is not None and span.context.trace_flags.sampled:
             with _queueing:
                 if not self._takes_all:
                     self._want(span.context.trace_id, queue)
@@ -70,14 +74,17 @@ class Forwarder(SpanProcessor):
         return True  # `RunProcessor`, on the same provider, flushes every queue
 
     def shutdown(self) -> None:
-        """Send what is waiting, while that gets on, and put the rest in the outbox. Later spans are still sent."""
-        if (queue := self.queue) is not None and not process.has_exited:
+        """Send what is waiting, while that progresses, and put the rest in the outbox. Later spans are still sent."""
+        queue = self.queue
+        if queue is not None and not process.has_exited:
             process.drain([queue])
 
     def _is_own(self, span: ReadableSpan) -> bool:
-        return (scope := span.instrumentation_scope) is not None and scope.name == self._scope
+        scope = span.instrumentation_scope
+        return scope is not None and scope.name == self._scope
 
     def _want(self, trace_id: int, queue: ExportQueue) -> None:
+        """Forward this trace from now on, and its spans that have been kept back."""
         with self._lock:
             self._wanted[trace_id] = None
             self._wanted.move_to_end(trace_id)
@@ -93,7 +100,8 @@ class Forwarder(SpanProcessor):
             self._early.setdefault(span.context.trace_id, []).append(self._prepare(span))
             self._early_count += 1
             while self._early_count > _MAX_EARLY:
-                self._early_count -= len(self._early.popitem(last=False)[1])
+                _, oldest = self._early.popitem(last=False)
+                self._early_count -= len(oldest)
 
 
 def _add(prepared: Prepared, queue: ExportQueue) -> None:

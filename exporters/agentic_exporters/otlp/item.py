@@ -1,31 +1,46 @@
-"""A span on its way out, and what became of a request. Nothing here needs the protocol's classes."""
+"""The plain types that the parts of export share. Importing them doesn't load the protocol's classes."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Protocol
 
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status
+from opentelemetry.util.types import AttributeValue
 
 NAME_BYTES = 1024
 """The limit on the name of a span or an attribute."""
 
 
+@dataclass(frozen=True, eq=False)
+class History:
+    """How the spans of one request have failed so far. It goes to the outbox with them, and they share one object."""
+
+    failures: int
+    strikes: int
+    """How often a lone span has failed although another request had passed since its previous try."""
+    failures_since_strike: int
+    passes_since_failure: int
+    """How many other requests have passed since the last failure."""
+
+
 @dataclass(slots=True)
 class Item:
-    """One span, encoded."""
+    """One encoded span that waits to be sent."""
 
     envelope: bytes
     """A `ResourceSpans` with its resource and its scope, and no spans."""
     span: bytes
     """A `ScopeSpans` with nothing but this span. Several of them joined are one with all their spans."""
     original: ReadableSpan | None = None
-    """Kept only for a `SpanExporter`, which takes no bytes."""
+    """The span as an object. It is kept only for a `SpanExporter`, which takes no bytes."""
+    history: History | None = None
+    """Set on a span that has failed, on its way to or from the outbox."""
 
 
 @dataclass(eq=False)
 class Hold:
-    """Spans that go or stay together, and wait until that has been decided."""
+    """The spans of one run, which wait until `export_if` has decided whether to send them all."""
 
     items: list[Item] = field(default_factory=list)
     is_wanted: bool | None = None
@@ -33,7 +48,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class Limits:
-    """The bytes of one request, of the spans that may wait in memory, and of one attribute."""
+    """The most bytes of one request, of the spans that may wait in memory, and of one attribute."""
 
     request_bytes: int = 3 << 20
     queue_bytes: int = 64 << 20
@@ -41,8 +56,8 @@ class Limits:
 
 
 def cut_text(text: str, limit: int) -> str:
-    """At most `limit` bytes of a text, with a mark at the end if it was longer."""
-    if len(text) * 4 <= limit:
+    """Return at most `limit` bytes of a text, with a mark at the end if it was longer."""
+    if len(text) * 4 <= limit:  # a character takes at most four bytes
         return text
     start = text[: limit + 1].encode(errors="backslashreplace")
     if len(start) <= limit:
@@ -52,29 +67,29 @@ def cut_text(text: str, limit: int) -> str:
 
 
 class Draft:
-    """Takes what would be written to a span, at a fraction of the SDK's cost."""
+    """A stand-in for a span that collects its attributes, events and status, at a fraction of the SDK's cost."""
 
     __slots__ = ("attributes", "constants", "events", "status")
 
     def __init__(self) -> None:
-        self.attributes: dict[str, Any] = {}
-        self.constants: tuple[tuple[str, Any], ...] = ()
+        self.attributes: dict[str, AttributeValue] = {}
+        self.constants: tuple[tuple[str, AttributeValue], ...] = ()
         """More attributes, which many spans have in common, and which are encoded once for them all."""
         self.events: list[Event] = []
         self.status: Status | None = None
 
-    def set_attributes(self, attributes: dict[str, Any]) -> None:
+    def set_attributes(self, attributes: dict[str, AttributeValue]) -> None:
         self.attributes.update(attributes)
 
     def set_status(self, status: Status) -> None:
         self.status = status
 
-    def add_event(self, name: str, attributes: dict[str, Any], timestamp: int) -> None:
+    def add_event(self, name: str, attributes: dict[str, AttributeValue], timestamp: int) -> None:
         self.events.append(Event(name, attributes, timestamp))
 
 
 class Verdict(Enum):
-    """What came of a request."""
+    """Whether the collector accepted a request."""
 
     ACCEPTED = auto()
     FAILED = auto()
@@ -83,18 +98,18 @@ class Verdict(Enum):
 
 @dataclass
 class Outcome:
-    """What came of one request. `cause` has no header's value."""
+    """The result of one request. `cause` never quotes the value of a header."""
 
     verdict: Verdict
     cause: str = ""
     wait: float | None = None
-    """The seconds that the collector asked for."""
+    """The seconds of pause that the collector asked for."""
     rejected: int = 0
-    """Of an accepted request."""
+    """How many spans of an accepted request the collector rejected."""
 
 
 class Transport(Protocol):
-    """One way to a collector. Only the queue's thread calls `send`."""
+    """A connection to a collector. Only the queue's threads call `send`."""
 
     def send(self, items: list[Item]) -> Outcome: ...
 

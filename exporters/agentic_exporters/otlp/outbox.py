@@ -3,6 +3,7 @@
 Each destination has a folder, and each file in it is one OTLP request. A sender locks the file that it is sending
 and removes it afterwards, so a process that is killed loses nothing, and at worst sends a file twice.
 A process that loses another's spans leaves an empty `.lost` file, so that the writer's `flush()` can tell.
+A `.tries` file beside a request records how its spans have failed: see `history.py`.
 """
 
 import hashlib
@@ -30,13 +31,17 @@ if sys.platform != "win32":
     import fcntl
 
 MAX_AGE = 7 * 86_400
-_NAME = re.compile(r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)\.(?:otlp(?P<unfinished>\..*\.tmp)?|\d+\.(?P<lost>lost))")
+_MAX_UNFINISHED_AGE = 3600
+# The time of writing, the writer's pid and a serial number, then a count of spans and the kind of file.
+_NAME = re.compile(
+    r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)(?:\.\d+)?\.(?P<kind>otlp|tries|lost)(?P<unfinished>\..*\.tmp)?"
+)
 _serial = itertools.count()
 _opened: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
 def _close_inherited() -> None:
-    """A forked child shares its parent's locks, and would keep them after the parent's death."""
+    """Close the claimed files in a forked child, which would otherwise hold their locks after its parent's death."""
     for file in list(_opened):
         file.close()
 
@@ -51,15 +56,26 @@ class Claim:
     path: Path
     file: BinaryIO
     unsettled: int
+    """How many of the file's spans are neither delivered nor given up."""
 
     def is_sent_in_part(self) -> bool:
         return self.unsettled < _count(self.path)
 
-    def remove(self) -> None:
-        if sys.platform == "win32":  # which removes no open file
+    def read_histories(self) -> bytes:
+        with suppress(OSError):
+            return _histories_path(self.path).read_bytes()
+        return b""
+
+    def write_histories(self, histories: bytes) -> None:
+        _write_histories(self.path, histories)
+
+    def remove(self, keep_histories: bool = False) -> None:
+        if sys.platform == "win32":  # Windows removes no open file
             self.file.close()
         self.path.unlink(missing_ok=True)
         self.file.close()
+        if not keep_histories:
+            _histories_path(self.path).unlink(missing_ok=True)
 
 
 class Outbox:
@@ -71,36 +87,42 @@ class Outbox:
     def __init__(
         self, log_dir: str, destination: Destination, max_bytes: int | None, folder: Path | None = None
     ) -> None:
-        self._top, self._destination, self._folder = Path(log_dir, "outbox"), destination, folder
+        self._top = Path(log_dir, "outbox")
+        self._destination = destination
+        self._folder = folder
         self.max_bytes = max_bytes
-        self._own: dict[str, Path] = {}  # by `_identity`
+        self._own: dict[str, Path] = {}  # the files that this process has written, by `_identity`
 
     def is_for(self, log_dir: str, destination: Destination) -> bool:
-        return (self._top, self._destination) == (Path(log_dir, "outbox"), destination)
+        return self._top == Path(log_dir, "outbox") and self._destination == destination
 
-    def put(self, request: bytes, spans: int) -> None:
+    def put(self, request: bytes, spans: int, histories: bytes = b"") -> Path:
+        """Write a request of so many spans to a new file, and return its path."""
         disk.prepare_folder(str(self._top.parent))
         disk.prepare_folder(str(self._top))
-        (folder := self._own_folder()).mkdir(mode=0o700, exist_ok=True)
+        folder = self._own_folder()
+        folder.mkdir(mode=0o700, exist_ok=True)
         path = folder / f"{time.time_ns():020}-{os.getpid()}-{next(_serial)}-{spans}.otlp"
+        _write_histories(path, histories)  # first, since another process may claim the request at once
         disk.replace(str(path), [request])
         self._own[_identity(path)] = path
         self.trim()
+        return path
 
     def shorten(self, claim: Claim, request: bytes) -> Path:
         """Replace a file with one of the same age that has only its unsettled spans, which anyone may then send."""
         path = claim.path.with_name(f"{_identity(claim.path)}-{claim.unsettled}.otlp")
         disk.replace(str(path), [request])
-        claim.remove()
+        claim.remove(keep_histories=True)
         return path
 
     def tell_writer(self, claim: Claim, lost: int) -> None:
-        """Leave word that spans of a file are lost, unless this process wrote it."""
+        """Leave a `.lost` file for the process that wrote this file, unless that is this process."""
         if _identity(claim.path) not in self._own:
             claim.path.with_name(f"{_identity(claim.path)}-{lost}.{next(_serial)}.lost").touch(mode=0o600)
 
     def own_spans(self) -> dict[Path, int]:
-        """How many spans of this process still wait here, by folder."""
+        """Return how many spans of this process still wait here, by folder."""
         self._follow_own()
         counts = Counter[Path]()
         for path in list(self._own.values()):
@@ -108,10 +130,20 @@ class Outbox:
         return counts
 
     def has_own(self) -> bool:
-        """Whether spans of this process still wait here. Another may have sent them."""
+        """Whether spans of this process still wait here. Another process may have sent them."""
         if not any(path.exists() for path in list(self._own.values())):
             self._follow_own()
         return bool(self._own)
+
+    def is_own(self, path: Path) -> bool:
+        """Whether this process wrote the file, and hasn't yet seen it go."""
+        return _identity(path) in self._own
+
+    def claim_own(self, path: Path) -> Claim | None:
+        """Claim a file that this process wrote at this path, even if it has been shortened since."""
+        self._follow_own()
+        current = self._own.get(_identity(path))
+        return None if current is None else _claim(current)
 
     def forget_own(self) -> None:
         self._own = {}
@@ -124,11 +156,11 @@ class Outbox:
             for path, name in _files(folder):
                 if _identity(path) not in gone or name["unfinished"]:
                     continue
-                if name["lost"]:
+                if name["kind"] == "lost":
                     with suppress(FileNotFoundError):  # another thread was quicker
                         path.unlink()
                         _count_lost(int(name["spans"]), "another process dropped them")
-                else:
+                elif name["kind"] == "otlp":
                     shortened[_identity(path)] = path
         for identity, path in gone.items():
             if identity in shortened:
@@ -139,18 +171,21 @@ class Outbox:
             self._own.pop(identity, None)
 
     def waiting(self) -> list[Path]:
-        """Its files, oldest first."""
+        """Return the files of requests, oldest first."""
         if self._folder is None and not (self._top / "salt").exists():
             return []
-        return [path for path, name in _files(self._own_folder()) if not name["unfinished"] and not name["lost"]]
+        return [path for path, name in _files(self._own_folder()) if name["kind"] == "otlp" and not name["unfinished"]]
 
     def claim(self, skip: set[Path]) -> Claim | None:
-        """Of the files that nobody is sending, the one that has waited longest for a try.
+        """Claim the file that has waited longest for a try, of those that nobody is sending.
 
         So a file that always fails doesn't come first for each of many short-lived processes.
         """
         for path in sorted(self.waiting(), key=_last_tried):
-            if path not in skip and (claim := _claim(path)) is not None:
+            if path in skip:
+                continue
+            claim = _claim(path)
+            if claim is not None:
                 with suppress(OSError):
                     os.utime(path)
                 return claim
@@ -165,48 +200,51 @@ class Outbox:
         for path, name in _files_of_all(self._top):
             with suppress(FileNotFoundError):
                 found.append((path, name, path.stat().st_size))
-        size = sum(size for _, _, size in found)
-        for path, name, own_size in sorted(found, key=lambda each: each[0].name):
+        total_size = sum(size for _, name, size in found if name["kind"] != "tries")
+        for path, name, size in sorted(found, key=lambda entry: entry[0].name):
             age = time.time() - int(name["time"]) / 1e9
             if name["unfinished"]:
-                if age > 3600:  # its writer was killed
+                if age > _MAX_UNFINISHED_AGE:  # its writer was killed
                     path.unlink(missing_ok=True)
-            elif name["lost"]:
-                if age > 2 * MAX_AGE:  # the writer never came for it
+            elif name["kind"] != "otlp":
+                if age > 2 * MAX_AGE:  # nobody came for it
                     path.unlink(missing_ok=True)
-            elif (age > MAX_AGE or size > self.max_bytes) and (claim := _claim(path)) is not None:
-                self.tell_writer(claim, claim.unsettled)
-                claim.remove()
-                size -= own_size
-                _count_lost(claim.unsettled, "over a week old" if age > MAX_AGE else "past max_outbox_bytes")
+            elif age > MAX_AGE or total_size > self.max_bytes:
+                claim = _claim(path)
+                if claim is not None:
+                    self.tell_writer(claim, claim.unsettled)
+                    claim.remove()
+                    total_size -= size
+                    _count_lost(claim.unsettled, "over a week old" if age > MAX_AGE else "past max_outbox_bytes")
 
     def _own_folder(self) -> Path:
-        """Backends pick the tenant by header, so its name has a salted digest of the headers."""
+        """Return the destination's folder. Backends pick the tenant by header, so its name has a digest of those."""
         if self._folder is not None:
             return self._folder
         secrets = repr((self._destination.url, self._destination.headers)).encode()
-        salt = disk.random_bytes(
-            str(self._top / "salt")
-        )  # read each time: there is a new one once the log folder has been emptied
+        # Read each time: there is a new salt once the log folder has been emptied.
+        salt = disk.random_bytes(str(self._top / "salt"))
         return self._top / f"{address_name(self._destination)}-{hmac.new(salt, secrets, 'sha256').hexdigest()[:16]}"
 
 
 def address_name(destination: Destination) -> str:
-    """How the folders of an endpoint and a protocol are named, before the digest of their headers."""
+    """Return the start of the folders' names for an endpoint and a protocol. The digest of the headers follows it."""
     address = re.sub(r"[^A-Za-z0-9.]+", "_", str(destination).partition("://")[2])[:80]
     path = hashlib.sha256(f"{destination}{urlsplit(destination.url).path}".encode()).hexdigest()[:6]
     return f"{'grpc' if destination.grpc else 'http'}_{address}_{path}"
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, re.Match[str]]]:
+    """Yield each of our files in a folder, with the parts of its name."""
     with suppress(FileNotFoundError, NotADirectoryError):
         for name in sorted(os.listdir(folder)):
-            if match := _NAME.fullmatch(name):
+            match = _NAME.fullmatch(name)
+            if match:
                 yield folder / name, match
 
 
 def _files_of_all(top: Path) -> Iterator[tuple[Path, re.Match[str]]]:
-    """Of every destination. `Path.glob` would import a module, which fails while Python finalizes."""
+    """Yield the files of every destination. `Path.glob` would import a module, which fails while Python finalizes."""
     with suppress(FileNotFoundError, NotADirectoryError):
         for name in os.listdir(top):
             yield from _files(top / name)
@@ -218,23 +256,33 @@ def _count_lost(spans: int, cause: str) -> None:
 
 
 def _identity(path: Path) -> str:
-    """A file's name without its count of spans. It stays the same when the file is shortened."""
+    """Return a file's name without its count of spans. It stays the same when the file is shortened."""
     return "-".join(path.name.split("-")[:3])
 
 
+def _histories_path(path: Path) -> Path:
+    return path.with_name(f"{_identity(path)}-0.tries")
+
+
+def _write_histories(path: Path, histories: bytes) -> None:
+    if histories:
+        disk.replace(str(_histories_path(path)), [histories])
+
+
 def _count(path: Path) -> int:
-    """How many spans a file has, by its name."""
+    """Return how many spans a file has, by its name."""
     return int(path.stem.rpartition("-")[2])
 
 
 def _last_tried(path: Path) -> int:
-    """When a file was last claimed, or else written."""
+    """Return when a file was last claimed, or else written."""
     with suppress(FileNotFoundError):
         return path.stat().st_mtime_ns
     return 0
 
 
 def _claim(path: Path) -> Claim | None:
+    """Open and lock a file. Return None if it is gone, or another sender has locked it."""
     try:
         file = path.open("r+b", buffering=0)  # NFS locks only a file that is open for writing
     except FileNotFoundError:

@@ -1,5 +1,6 @@
 """The spans that wait for a collector: in memory up to a limit in bytes, and past it in the outbox."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -11,9 +12,9 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from agentic_exporters.otlp.backlog import Backlog
 from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.otlp.encode import Encoder
-from agentic_exporters.otlp.item import Draft, Hold, Item, Limits
+from agentic_exporters.otlp.item import Draft, Hold, Item, Limits, Outcome, Verdict
 from agentic_exporters.otlp.outbox import Outbox
-from agentic_exporters.otlp.sender import ANSWER_UNREAD, Batch, Sender
+from agentic_exporters.otlp.sender import ANSWER_UNREAD, NO_ANSWER, Batch, Sender
 from agentic_exporters.otlp.transport import transport_to
 from agentic_exporters.support.guard import warn_once
 from agentic_exporters.support.process import process
@@ -21,16 +22,24 @@ from agentic_exporters.support.worker import Worker
 
 _BATCH_SPANS = 1000
 _FILE_BYTES = 1 << 20
-_SOON, _LINGER = 0.035, 0.5  # the seconds between requests, after a root and otherwise
+_ENVELOPE_OVERHEAD = 16  # the bytes of the tags and lengths around an envelope in a request
+_SECONDS_AFTER_ROOT = 0.035  # between requests, once a root has ended
+_SECONDS_BETWEEN_REQUESTS = 0.5
+_OUTAGE_SECONDS = 2.0  # once all requests have failed for so long, spans wait in the outbox
+_SPILL_INTERVAL_SHARE = 0.05  # of an outage's length so far, so that a long outage makes few files
 
 
 class ExportQueue:
-    """Sends spans from a background thread. `add` never waits for the network, and any thread may call it."""
+    """Sends spans from a background thread. `add` never waits for the network, and any thread may call it.
+
+    While a retry or a file of the outbox gets no answer, a second thread, the overtaker, sends the new spans.
+    """
 
     def __init__(self, destination: Destination | SpanExporter) -> None:
-        self.destination, self.limits = destination, Limits()
-        self._encoder = Encoder()
-        self._backlog = Backlog(self._lose)
+        self.destination = destination
+        self.limits = Limits()
+        self.encoder = Encoder()
+        self._backlog = Backlog(self._lose, self._attach_histories)
         self._sender = Sender(transport_to(destination), self._settle)
         self._is_closed = False
         self._reset()
@@ -41,15 +50,21 @@ class ExportQueue:
         self._lock = threading.RLock()
         self._items: deque[Item] = deque()
         self._holds: dict[Hold, None] = {}  # oldest first
-        self._sending: Batch | None = None
-        self._bytes = self._held_bytes = 0  # the first is of all that is in memory only, held or not
+        self._in_flight: list[Batch] = []
+        self._old_request: Batch | None = None  # the retry or stored batch whose answer the worker is waiting for
+        self._bytes = 0  # of all spans that are in memory only, held or not
+        self._held_bytes = 0
         self._worker = Worker("agentic-export", self._work)
-        self._is_urgent = self._is_wanted_soon = False
+        self._overtaker = Worker("agentic-export-new", self._overtake)
+        self._is_urgent = False
+        self._is_wanted_soon = False
         self._sent_at = 0.0
-        self.dropped, self.last_loss = 0, ""
+        self._spilled_early_at = -math.inf
+        self.dropped = 0
+        self.last_loss = ""
 
     def _notice_fork(self) -> None:
-        """The parent's spans are the parent's to send. So is its connection, and its lock on a file."""
+        """Start afresh in a forked child. The spans, the connection and the locks on files are the parent's."""
         if self._pid != process.pid:
             self._sender.transport.disconnect(close=False)
             self._sender = Sender(self._sender.transport, self._settle)
@@ -59,13 +74,18 @@ class ExportQueue:
             self._reset()
 
     def set_destination(self, destination: Destination) -> None:
-        """Use this from the next request on, as when a token has been rotated. The outbox is the old headers'."""
+        """Use this destination from the next request on, as when a token has been rotated.
+
+        The outbox belongs to the old headers, so the queue stops using it.
+        """
         self.set_outbox(None)
-        self._sender.transport, self.destination = transport_to(destination), destination
+        self._sender.transport = transport_to(destination)
+        self.destination = destination
 
     def use_outbox(self, log_dir: str | None, max_bytes: int) -> None:
         """Keep spans under this folder when they can't wait in memory. A `SpanExporter` can't take them from there."""
-        destination, old = self.destination, self._backlog.outbox
+        destination = self.destination
+        old = self._backlog.outbox
         if log_dir is None or not isinstance(destination, Destination):
             self.set_outbox(None)
         elif old is not None and old.is_for(log_dir, destination):
@@ -74,27 +94,32 @@ class ExportQueue:
             self.set_outbox(Outbox(log_dir, destination, max_bytes))
 
     def set_outbox(self, outbox: Outbox | None) -> None:
-        """What has been taken from the old one and not yet sent stays there."""
+        """Change the outbox. Spans in the old one stay there, unless they were moved there only for an outage."""
         self._notice_fork()
         with self._lock:
-            self._backlog.shorten(batches := self._batches())
+            batches = self._batches()
+            self._backlog.save_progress(batches)
             self._keep_only([batch for batch in batches if batch.claim is None])
+            if not self._is_closed:
+                self._take_back_early_spills()
             self._backlog.leave()
             self._backlog.outbox = outbox
-        if self._backlog.look_now():
+        if self._backlog.poll_now():
             self._worker.start()
 
     @property
     def name(self) -> str:
+        """The destination, as messages name it."""
         return str(self.destination) if isinstance(self.destination, Destination) else type(self.destination).__name__
 
     def add(self, span: ReadableSpan, draft: Draft | None = None, hold: Hold | None = None) -> None:
+        """Queue an ended span, with what `draft` adds to it. Under an undecided `hold`, it waits for `decide`."""
         self._notice_fork()
         if hold is not None and hold.is_wanted is False:
             return
-        item = self._encoder.encode(span, draft)
+        item = self.encoder.encode(span, draft)
         if not isinstance(self.destination, Destination):
-            item.original = span
+            item.original = self.encoder.with_masked_envelope(span)
         with self._lock:
             if hold is not None and hold.is_wanted is False:
                 return
@@ -108,23 +133,30 @@ class ExportQueue:
             if self._bytes * 2 > self.limits.queue_bytes:
                 self._make_room()
         self._worker.start()
-        if self._is_batch_ready() and self._sending is None and self._sender.wants_new_spans():
+        if self._is_batch_ready() and not self._in_flight and self._sender.wants_new_spans():
             self._worker.wake()
 
     def decide(self, hold: Hold, is_wanted: bool) -> None:
         """Send or drop the spans of a hold, and those that come for it later. Only the first decision counts."""
         self._notice_fork()
         with self._lock:
-            if hold.is_wanted is None:
-                items, hold.items, hold.is_wanted = hold.items, [], is_wanted
-                if self._holds.pop(hold, ...) is None:  # else they are another queue's
-                    size = sum(len(item.span) for item in items)
-                    self._held_bytes -= size
-                    self._bytes -= 0 if is_wanted else size
-                    self._items += items if is_wanted else []
+            if hold.is_wanted is not None:
+                return
+            items = hold.items
+            hold.items = []
+            hold.is_wanted = is_wanted
+            if hold not in self._holds:  # its spans are another queue's
+                return
+            del self._holds[hold]
+            size = sum(len(item.span) for item in items)
+            self._held_bytes -= size
+            if is_wanted:
+                self._items += items
+            else:
+                self._bytes -= size
 
     def send_soon(self) -> None:
-        """A root has ended, and a server that is told to stop may run no exit hook."""
+        """Cut the wait for more spans short: a root has ended, and a server that is stopped may run no exit hook."""
         if not self._is_wanted_soon:
             self._is_wanted_soon = True
             self._worker.wake()
@@ -134,7 +166,7 @@ class ExportQueue:
         self._is_closed = True
         self.start_draining(exiting=True)
 
-    # What `process` asks of a queue.
+    # The `Queue` protocol of `process`.
 
     @property
     def last_error(self) -> str:
@@ -146,10 +178,17 @@ class ExportQueue:
         return self._bytes > self._held_bytes or self._is_helping() or self._backlog.has_own()
 
     def _is_helping(self) -> bool:
-        """Other processes' spans are waited for a little, unless all fails or only their bad spans are left."""
+        """Whether to wait for other processes' spans. That is pointless if all fails, or only bad spans remain."""
         if not self._backlog.is_worth_a_wait():
             return False
-        return not self.last_error or (self._sender.delivered > 0 and not self.has_only_lone_failures())
+        sender = self._sender
+        with self._lock:
+            if self._old_request is not None and sender.is_overtaken(self._old_request):
+                return False
+            are_all_refused = all(batch.has_failed_alone() or sender.is_paused(batch) for batch in self._batches())
+            if self._backlog.has_taken_all and are_all_refused:
+                return False
+        return not self.last_error or (sender.delivered > 0 and not self.has_only_lone_failures())
 
     def has_only_lone_failures(self) -> bool:
         """Whether each span that waits in memory has failed alone. Only other spans can show whose fault that is."""
@@ -161,9 +200,10 @@ class ExportQueue:
 
     def start_draining(self, exiting: bool) -> None:
         self._notice_fork()
-        for hold in list(self._holds) if exiting else ():
-            self.decide(hold, True)
-        self._backlog.look_now()
+        if exiting:
+            for hold in list(self._holds):
+                self.decide(hold, True)
+        self._backlog.poll_now()
         self._sender.hurry()
         self._is_urgent = self.is_busy()
         if self._is_urgent and not self._worker.start():
@@ -176,48 +216,106 @@ class ExportQueue:
         if self.dropped:
             warn_once(f"dropped {id(self)}", f"{self.dropped} spans for {self.name} were dropped")
         if self.is_busy() and self._bytes > self._held_bytes:
-            self._sender.last_error = self.last_error or "no answer"
+            self._sender.last_error = self.last_error or NO_ANSWER
             self._warn()
 
     def put_aside(self) -> None:
-        """Move all that is only in memory to the outbox, the request in flight too: the process may end now."""
+        """Move all that is only in memory to the outbox, the requests in flight too: the process may end now."""
         if self._pid != process.pid or (self._backlog.outbox is None and not self._is_closed):
             return
         with self._lock:
-            self._keep_only(self._backlog.shorten(batches := self._batches()))
-            self._items.extendleft(reversed([item for batch in batches if batch.claim is None for item in batch.items]))
+            # A short-lived process ends before a request times out, so this is the only failure that it would see.
+            for batch in list(filter(self._sender.is_stalled, self._in_flight)):
+                self._finish(batch, Outcome(Verdict.FAILED, NO_ANSWER))
+            batches = self._batches()
+            own = [batch for batch in batches if batch.claim is None]
+            self._attach_histories(own)
+            self._keep_only(self._backlog.save_progress(batches))
+            self._requeue(own)
             while self._items:
                 self._spill("the collector is failing")
 
-    # The rest is for the queue's thread, or is called with the lock held.
+    # The rest runs on the queue's threads, or is called with the lock held.
 
     def _batches(self) -> list[Batch]:
-        return [*filter(None, [self._sending]), *self._sender.batches()]
+        """Return every batch that is not settled."""
+        return [*self._in_flight, *self._sender.batches()]
 
     def _keep_only(self, batches: list[Batch]) -> None:
         kept = set(batches)
         self._sender.keep_only(kept)
-        self._sending = self._sending if self._sending in kept else None
+        self._in_flight = [batch for batch in self._in_flight if batch in kept]
+
+    def _attach_histories(self, batches: list[Batch]) -> None:
+        self._sender.attach_histories(batches)  # looked up late, since a forked child has a new sender
+
+    def _requeue(self, batches: list[Batch]) -> None:
+        """Put the spans of these batches back at the front of the queue, from where they are spilled."""
+        self._items.extendleft(reversed([item for batch in batches for item in batch.items]))
 
     def _make_room(self) -> None:
-        """Held spans are let go before the queue is full, so that they have time to be sent."""
+        """Release held spans before the queue is full, so that they have time to be sent. Then spill any excess."""
         while self._holds and self._bytes * 4 > self.limits.queue_bytes * 3 and self._held_bytes * 4 > self._bytes:
             self.decide(next(iter(self._holds)), True)
         while self._items and self._bytes > self.limits.queue_bytes:
             self._spill("the export queue is full")
 
     def _spill(self, cause: str) -> None:
-        """Move the oldest spans to a file; or with no outbox, drop the newest."""
+        """Move the oldest spans to a file; or with no outbox, drop the newest span."""
         items = [self._items.pop()] if self._backlog.outbox is None else self._take(_FILE_BYTES)
-        self._settle(Batch(items), 0 if self._backlog.put(items) else len(items), cause)
+        lost = 0 if self._backlog.put(items) else len(items)
+        self._settle(Batch(items), lost, cause)
 
-    def _take(self, room: int) -> list[Item]:
+    def _seconds_to_early_spill(self) -> float:
+        """Return the seconds until the spans in memory are moved to the outbox, if the collector goes on failing."""
+        failing_since = self._sender.failing_since
+        if failing_since is None or self._backlog.outbox is None:
+            return math.inf
+        start = max(failing_since, self._spilled_early_at)
+        interval = max(_OUTAGE_SECONDS, (start - failing_since) * _SPILL_INTERVAL_SHARE)
+        return start + interval - time.monotonic()
+
+    def _spill_early(self) -> None:
+        """During an outage, move the spans in memory to the outbox, where a kill doesn't lose them."""
+        with self._lock:
+            if self._seconds_to_early_spill() > 0:
+                return
+            self._spilled_early_at = time.monotonic()
+            own = [batch for batch in self._sender.batches() if batch.claim is None]
+            self._attach_histories(own)
+            self._keep_only([batch for batch in self._batches() if batch.claim or batch in self._in_flight])
+            self._requeue(own)
+            remaining = len(self._items)
+        while remaining > 0:
+            with self._lock:  # for one file at a time, since `add` waits for it
+                batch = Batch(self._take(_FILE_BYTES))
+                if not batch.items:
+                    return
+                if not self._backlog.put(batch.items, is_early=True):  # memory is then the safer place
+                    self._requeue([batch])
+                    self._spilled_early_at = math.inf  # so never again
+                    return
+                self._settle(batch, 0, "")
+            remaining -= len(batch.items)
+
+    def _take_back_early_spills(self) -> None:
+        """Undo `_spill_early`. A refused key may be the cause of the outage, and the spans must get the new one."""
+        self._backlog.release_claims()
+        batch = Batch(self._backlog.take_back(self.limits.queue_bytes // 2 - self._bytes))
+        self._bytes += batch.size
+        self._requeue([batch])
+
+    def _take(self, max_bytes: int) -> list[Item]:
+        """Remove the oldest spans that fit one request of this size, and at least one."""
         items: list[Item] = []
-        envelopes = set()
+        envelopes: set[bytes] = set()
+        size = 0
         while self._items and len(items) < _BATCH_SPANS:
             item = self._items[0]
-            room -= len(item.span) + (0 if item.envelope in envelopes else len(item.envelope) + 16)
-            if room < 0 and items:
+            size += len(item.span)
+            if item.envelope not in envelopes:
+                size += len(item.envelope) + _ENVELOPE_OVERHEAD
+            if size > max_bytes and items:
                 break
             envelopes.add(item.envelope)
             items.append(self._items.popleft())
@@ -230,64 +328,114 @@ class ExportQueue:
         return len(self._items) >= _BATCH_SPANS or self._bytes - self._held_bytes > self._request_bytes()
 
     def _work(self) -> float | None:
-        sender = self._sender
-        while (batch := self._next_batch()) is not None:
-            outcome = sender.attempt(batch, self.limits)
-            with self._lock:
-                if self._sending is batch:  # else it has been put aside meanwhile
-                    sender.act_on(outcome, batch)
-                    self._sending = None
-            if self.last_error:
-                self._warn()
-                if self._is_closed:
-                    self.put_aside()
+        """Send all that is due. Return the seconds to sleep, or None once the queue is closed and empty."""
+        while True:
+            self._spill_early()
+            batch = self._next_batch()
+            if batch is None:
+                break
+            # OpenTelemetry forbids calling a `SpanExporter` from two threads at once.
+            if not batch.is_new() and isinstance(self.destination, Destination):
+                self._old_request = batch
+                self._overtaker.start()
+            try:
+                self._send(batch)
+            finally:
+                self._old_request = None
         if self._is_closed and self._bytes == self._held_bytes:
             self.set_outbox(None)
-            sender.transport.disconnect(close=True)
+            self._sender.transport.disconnect(close=True)
             return None
         return self._pause()
 
+    def _overtake(self) -> float | None:
+        """Send new spans while the worker is stalled on old ones. Return the seconds to sleep, or None to end."""
+        with self._lock:
+            if self._old_request is None:
+                return None
+            if not self._sender.is_stalled(self._old_request):
+                return _SECONDS_AFTER_ROOT
+            if self._sender.first_try_pause() <= 0 and not any(map(Batch.is_new, self._sender.untried)):
+                self._batch_new_spans()
+            batch = self._sender.next_new_batch()
+            if batch is None:
+                return _SECONDS_AFTER_ROOT
+            self._in_flight.append(batch)
+        self._send(batch)
+        return 0.0
+
+    def _send(self, batch: Batch) -> None:
+        outcome = self._sender.attempt(batch, self.limits)
+        with self._lock:
+            if batch in self._in_flight:  # else it has been put aside meanwhile
+                self._finish(batch, outcome)
+        if self.last_error:
+            self._warn()
+            if self._is_closed:
+                self.put_aside()
+
+    def _finish(self, batch: Batch, outcome: Outcome) -> None:
+        self._in_flight.remove(batch)
+        self._sender.act_on(outcome, batch)
+
     def _pause(self) -> float:
-        """The seconds until there may be something to send."""
+        """Return the seconds until there may be something to do."""
         sender = self._sender
         pause = sender.first_try_pause()
         if pause <= 0 and not sender.untried and not (self._items and self._is_urgent):
-            pause = self._linger() if self._items else _LINGER
+            pause = self._seconds_to_next_request() if self._items else _SECONDS_BETWEEN_REQUESTS
         if sender.suspects:
             pause = min(pause, sender.retry_pause())
+        pause = min(pause, self._seconds_to_early_spill())
         return max(pause, 0.001)
 
-    def _linger(self) -> float:
-        return self._sent_at + (_SOON if self._is_wanted_soon else _LINGER) - time.monotonic()
+    def _seconds_to_next_request(self) -> float:
+        """Return how much longer new spans wait for others to share their request."""
+        interval = _SECONDS_AFTER_ROOT if self._is_wanted_soon else _SECONDS_BETWEEN_REQUESTS
+        return self._sent_at + interval - time.monotonic()
+
+    def _batch_new_spans(self) -> None:
+        """Hand the sender the oldest spans in memory, if a request is due."""
+        is_due = self._is_urgent or self._seconds_to_next_request() <= 0 or self._is_batch_ready()
+        if not self._items or not is_due:
+            return
+        self._is_wanted_soon = False
+        self._sent_at = time.monotonic()
+        # Spans that the sender holds can't overflow to the outbox. Past its share, it tries one at a time.
+        suspect_bytes = sum(batch.size for batch in self._sender.suspects if batch.claim is None)
+        has_room = suspect_bytes < self.limits.queue_bytes // 2
+        self._sender.untried.append(Batch(self._take(self._request_bytes() if has_room else 0)))
+        if self._items:
+            self._is_wanted_soon = True
 
     def _next_batch(self) -> Batch | None:
+        """Top up the sender from memory and from the outbox, and put the batch whose turn it is in flight."""
         sender = self._sender
         with self._lock:
-            is_due = self._is_urgent or self._linger() <= 0 or self._is_batch_ready()
-            if self._items and is_due and sender.wants_new_spans():
-                self._is_wanted_soon, self._sent_at = False, time.monotonic()
-                # Spans that the sender holds can't overflow to the outbox. Past its share, it tries one at a time.
-                held = sum(batch.size for batch in sender.suspects if batch.claim is None)
-                has_room = held < self.limits.queue_bytes // 2
-                sender.untried.append(Batch(self._take(self._request_bytes() if has_room else 0)))
-                self._is_wanted_soon |= bool(self._items)
-            elif not self._items:
-                self._is_urgent = self._is_wanted_soon = False
+            if not self._items:
+                self._is_urgent = False
+                self._is_wanted_soon = False
+            elif sender.wants_new_spans():
+                self._batch_new_spans()
             outbox = self._backlog.outbox
-            is_free = sender.first_try_pause() <= 0 and not any(batch.claim for batch in sender.untried)
-            wants_stored = is_free and not self._is_closed
+            has_stored = any(batch.claim for batch in sender.untried)
+            wants_stored = sender.first_try_pause() <= 0 and not has_stored and not self._is_closed
             if wants_stored and self._backlog.is_full():
                 self._keep_only(self._backlog.pass_over_one(self._batches()))
         stored = self._backlog.take() if wants_stored else None
         with self._lock:
-            if stored is not None and self._backlog.outbox is not outbox:  # it may be another tenant's
-                self._backlog.give_back(stored)
-            elif stored is not None:
-                sender.untried.append(stored)
-            self._sending = sender.next_batch()
-            return self._sending
+            if stored is not None and stored.claim is not None:
+                if self._backlog.outbox is outbox:
+                    sender.add_stored(stored)
+                else:  # the file may be another tenant's
+                    self._backlog.give_back(stored.claim)
+            batch = sender.next_batch()
+            if batch is not None:
+                self._in_flight.append(batch)
+            return batch
 
     def _settle(self, batch: Batch, lost: int, cause: str) -> None:
+        """Be done with a batch, of which so many spans are lost."""
         self._lose(lost, cause)
         if batch.claim is None:
             self._bytes -= batch.size
@@ -296,7 +444,8 @@ class ExportQueue:
 
     def _lose(self, count: int, cause: str) -> None:
         if count:
-            self.dropped, self.last_loss = self.dropped + count, cause
+            self.dropped += count
+            self.last_loss = cause
             process.count_losses(count)
             warn_once("drop spans", f"dropping spans for {self.name}: {cause}. Saved runs stay whole.")
 

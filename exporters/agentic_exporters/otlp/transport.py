@@ -1,4 +1,4 @@
-"""Picks the way to a destination."""
+"""Chooses the transport for a destination: HTTP, gRPC or the application's `SpanExporter`."""
 
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
@@ -7,7 +7,7 @@ from agentic_exporters.otlp.item import Item, Outcome, Transport, Verdict
 
 
 class ExporterTransport:
-    """A stock `SpanExporter`, which says only whether it passed. It is the application's to shut down."""
+    """Sends through a `SpanExporter`, which reports only success or failure. The application shuts it down."""
 
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter
@@ -23,7 +23,7 @@ class ExporterTransport:
 
 
 def transport_to(destination: Destination | SpanExporter) -> Transport:
-    """It imports now and connects later: an import in the background can deadlock a fork."""
+    """Return a transport that connects later. Its module is imported now: a background import can deadlock a fork."""
     if not isinstance(destination, Destination):
         return ExporterTransport(destination)
     if destination.grpc:
