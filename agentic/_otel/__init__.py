@@ -1,1 +1,1 @@
-"""The link to OpenTelemetry: the provider, and what spans and metrics say."""
+"""The link to OpenTelemetry: the provider, and the content of spans and metrics."""

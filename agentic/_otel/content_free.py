@@ -103,7 +103,7 @@ def span_name(span: ReadableSpan) -> str:
     if not _IDENTIFIER.fullmatch(verb):
         return "span"
     is_command = verb.isupper() and any(key.startswith("db.") for key in span.attributes or {})
-    is_quoted = any(verb in text for text in withheld)
+    is_quoted = any(_has_whole(text, verb) for text in withheld)
     return verb if is_command or verb in kept or not is_quoted else "span"
 
 

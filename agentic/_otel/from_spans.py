@@ -1,4 +1,4 @@
-"""What another library's span says of a model call, in the GenAI conventions' terms or in OpenInference's."""
+"""Reads a model call from another library's span, which follows the GenAI conventions or OpenInference's."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -23,15 +23,20 @@ _REASONS = {"tool_calls": "tool_call", "tool_use": "tool_call", "end_turn": "sto
 
 
 def operation(attributes: Attributes) -> str | None:
-    """ "chat" or "embeddings"; None for another span, such as an agent's, which may hold the totals of those below."""
-    if (named := attributes.get(semconv.OPERATION)) is not None:
-        return None if named not in semconv.MODEL_OPERATIONS else "embeddings" if named == "embeddings" else "chat"
-    if (kind := attributes.get(semconv.SPAN_KIND)) is not None:
+    """Return "chat" or "embeddings"; or None for any other span, such as an agent's, which may hold totals."""
+    name = attributes.get(semconv.OPERATION)
+    if name is not None:
+        if name not in semconv.MODEL_OPERATIONS:
+            return None
+        return "embeddings" if name == "embeddings" else "chat"
+    kind = attributes.get(semconv.SPAN_KIND)
+    if kind is not None:
         return {"LLM": "chat", "EMBEDDING": "embeddings"}.get(kind)
     return "chat" if usage(attributes) is not None else None
 
 
 def usage(attributes: Attributes) -> Usage | None:
+    """Return the span's token counts, or None if it has none."""
     counts: dict[str, Any] = {}
     for field, (written, older) in semconv.USAGE.items():
         for name in (*written, *older, _OPENINFERENCE_USAGE[field]):
@@ -41,12 +46,13 @@ def usage(attributes: Attributes) -> Usage | None:
 
 
 def provider(attributes: Attributes) -> str:
-    return (
-        _first(attributes, semconv.PROVIDER, semconv.OLD_PROVIDER, "llm.provider", "llm.system") or "custom"
-    ).lower()
+    """Return the name of the model's provider, in lower case."""
+    name = _first(attributes, semconv.PROVIDER, semconv.OLD_PROVIDER, "llm.provider", "llm.system")
+    return (name or "custom").lower()
 
 
 def prompt(attributes: Attributes) -> Prompt:
+    """Return the request that the span describes."""
     parameters = _json(attributes.get("llm.invocation_parameters"), dict)
     settings = {name: attributes[key] for name, key in semconv.SETTINGS.items() if key in attributes}
     settings |= {name: value for name, value in parameters.items() if name not in ("model", "tools", "stream")}
@@ -62,26 +68,30 @@ def prompt(attributes: Attributes) -> Prompt:
 
 
 def answer(attributes: Attributes) -> Answer:
+    """Return the reply that the span describes."""
     output = _messages(attributes, semconv.OUTPUT_MESSAGES, "llm.output_messages.")
     reasons = attributes.get(semconv.FINISH_REASONS)
-    reason = (
-        str(reasons[0]) if isinstance(reasons, list | tuple) and reasons else _first(attributes, "llm.finish_reason")
-    )
+    reason = _first(attributes, "llm.finish_reason")
+    if isinstance(reasons, list | tuple) and reasons:
+        reason = str(reasons[0])
+    if reason:
+        reason = _REASONS.get(reason, reason)
     return Answer(
         output=output,
         usage=usage(attributes),
         model=_first(attributes, semconv.RESPONSE_MODEL, "llm.model_name"),
         id=_first(attributes, semconv.RESPONSE_ID),
-        finish_reason=reason and _REASONS.get(reason, reason),
+        finish_reason=reason,
     )
 
 
 def _first(attributes: Attributes, *keys: str) -> str | None:
+    """Return the value of the first of these keys that has one, as text."""
     return next((str(attributes[key]) for key in keys if attributes.get(key)), None)
 
 
-def _json(text: Any, kind: type) -> Any:
-    """Empty if it is missing, or was cut by the provider's limit on attributes."""
+def _json(text: object, kind: type) -> Any:
+    """Parse a JSON list or dict. Return an empty one if the text is missing, or a limit on attributes has cut it."""
     if isinstance(text, str):
         with suppress(ValueError, RecursionError, msgspec.MsgspecError):
             return msgspec.json.decode(text, type=kind)
@@ -89,7 +99,7 @@ def _json(text: Any, kind: type) -> Any:
 
 
 def _listed(flat: Attributes, prefix: str) -> list[dict[str, Any]]:
-    """OpenInference spells a list as `prefix.N.key`. These are its items, each still flat."""
+    """Return the items of a list that OpenInference has flattened to `prefix.N.key`. Each item is still flat."""
     items: defaultdict[int, dict[str, Any]] = defaultdict(dict)
     for key, value in flat.items():
         if key.startswith(prefix):
@@ -100,15 +110,17 @@ def _listed(flat: Attributes, prefix: str) -> list[dict[str, Any]]:
 
 
 def _messages(attributes: Attributes, key: str, prefix: str) -> list[Message]:
-    messages = [_message(each) for each in _json(attributes.get(key), list) if isinstance(each, dict)]
+    """Return the messages in the JSON under `key`, or else the flattened ones under `prefix`."""
+    messages = [_message(given) for given in _json(attributes.get(key), list) if isinstance(given, dict)]
     return messages or [_flat_message(flat) for flat in _listed(attributes, prefix)]
 
 
 def _message(given: dict[str, Any]) -> Message:
     parts = [_part(part) for part in given["parts"]] if isinstance(given.get("parts"), list) else []
-    is_results = parts and all(part["type"] == "tool_call_response" for part in parts)
+    is_results = bool(parts) and all(part["type"] == "tool_call_response" for part in parts)
     message = {"role": "tool" if is_results else given.get("role", "user"), "parts": parts}
-    if isinstance(reason := given.get("finish_reason"), str):
+    reason = given.get("finish_reason")
+    if isinstance(reason, str):
         message["finish_reason"] = _REASONS.get(reason, reason)
     return message
 
@@ -125,31 +137,37 @@ def _part(part: Any) -> Part:
         mime_type = part.get("mime_type") or part.get("media_type")
         modality = part.get("modality") or str(mime_type).partition("/")[0]
         return media_part(modality, mime_type, str(part.get("content", "")))
-    if kind is not None and isinstance(url := part.get("uri") or part.get("url"), str):
-        return url_part(part.get("modality") or str(kind).removesuffix("-url"), url)
+    if kind is not None:
+        url = part.get("uri") or part.get("url")
+        if isinstance(url, str):
+            return url_part(part.get("modality") or str(kind).removesuffix("-url"), url)
     return {"type": "other", "value": part}
 
 
 def _flat_message(flat: dict[str, Any]) -> Message:
+    """Return a message from OpenInference's flattened form."""
     parts = [text_part(flat["message.content"])] if flat.get("message.content") else []
     for content in _listed(flat, "message.contents."):
-        if (text := content.get("message_content.text")) is not None:
+        text = content.get("message_content.text")
+        url = content.get("message_content.image.image.url")
+        if text is not None:
             is_reasoning = content.get("message_content.type") == "reasoning"
             parts.append({"type": "reasoning" if is_reasoning else "text", "content": text})
-        elif url := content.get("message_content.image.image.url"):
+        elif url:
             parts.append(url_part("image", str(url)))
-    if id := flat.get("message.tool_call_id"):
+    call_id = flat.get("message.tool_call_id")
+    if call_id:
         response = "".join(str(part.get("content", "")) for part in parts)
-        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": id, "response": response}]}
+        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": call_id, "response": response}]}
     for call in _listed(flat, "message.tool_calls."):
-        parts.append(
-            tool_call_part(*(call.get(f"tool_call.{key}") for key in ("id", "function.name", "function.arguments")))
-        )
+        name = call.get("tool_call.function.name")
+        arguments = call.get("tool_call.function.arguments")
+        parts.append(tool_call_part(call.get("tool_call.id"), name, arguments))
     return {"role": flat.get("message.role", "user"), "parts": parts}
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:
-    """A function in our form, whichever provider's it is in."""
+    """Return a function tool's definition in our form, from any provider's. Other tools stay as they are."""
     function = tool["function"] if isinstance(tool.get("function"), dict) else tool
     if tool.get("type", "function") != "function" or "name" not in function:
         return tool

@@ -1,8 +1,7 @@
-"""The spans of a saved run, with its own ids and times."""
+"""Rebuilds the spans of a saved run, with the run's own ids and times."""
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -18,36 +17,43 @@ from agentic_exporters.otlp.item import Draft
 _SCOPE = InstrumentationScope(semconv.SCOPE, "")
 
 
-def _ids(trace_id: str, span_id: str) -> SpanContext:
+def _span_context(trace_id: str, span_id: str) -> SpanContext:
     return SpanContext(int(trace_id or "0", 16), int(span_id or "0", 16), False, TraceFlags(TraceFlags.SAMPLED))
 
 
 def saved_spans(root: Node, origin: RunHeader, stopped: float, limit: int) -> Iterator[ReadableSpan]:
-    """Calls that never ended end at `stopped`. `limit` bounds each attribute."""
-    resource = (
-        Resource(origin.resource) if origin.resource else Resource.create({"service.name": origin.service or "agentic"})
-    )
+    """Yield a span for each call and model call. Unfinished calls end at `stopped`. `limit` bounds each attribute."""
+    if origin.resource:
+        resource = Resource(origin.resource)
+    else:
+        resource = Resource.create({"service.name": origin.service or "agentic"})
 
     def finished(
-        opening: tuple[str, Any], draft: Draft, of: Node | LLMCall, kind: SpanKind, links: Sequence[Link] = ()
+        opening: tuple[str, to_spans.Attributes | None],
+        draft: Draft,
+        source: Node | LLMCall,
+        kind: SpanKind,
+        links: Sequence[Link] = (),
     ) -> ReadableSpan:
+        name, opening_attributes = opening
         return ReadableSpan(
-            name=opening[0],
-            attributes={**(opening[1] or {}), **dict(draft.constants), **draft.attributes},
+            name=name,
+            attributes={**(opening_attributes or {}), **dict(draft.constants), **draft.attributes},
             events=draft.events,
             status=draft.status or Status(),
-            context=_ids(root.trace_id, of.span_id),
-            parent=_ids(root.trace_id, of.parent_span_id) if of.parent_span_id else None,
+            context=_span_context(root.trace_id, source.span_id),
+            parent=_span_context(root.trace_id, source.parent_span_id) if source.parent_span_id else None,
             resource=resource,
             links=links,
             kind=kind,
-            start_time=to_spans.nanoseconds(of.start_time),
-            end_time=to_spans.nanoseconds(of.end_time or stopped),
+            start_time=to_spans.nanoseconds(source.start_time),
+            end_time=to_spans.nanoseconds(source.end_time or stopped),
             instrumentation_scope=_SCOPE,
         )
 
     for node in root.walk():
-        draft, links = Draft(), [to_spans.link_to(*node.record.link)] if node.record.link else []
+        draft = Draft()
+        links = [to_spans.link_to(*node.record.link)] if node.record.link else []
         if node is root and origin.recovers is not None:
             links.append(to_spans.link_to(origin.recovers.trace_id, origin.recovers.span_id))
         to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.record.code))

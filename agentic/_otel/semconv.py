@@ -1,4 +1,4 @@
-"""Attribute names. The GenAI conventions are still changing, and their Python constants are private."""
+"""Names of attributes, events and metrics. The GenAI conventions still change, and their constants are private."""
 
 SCOPE = "agentic"
 

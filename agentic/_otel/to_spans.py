@@ -1,4 +1,4 @@
-"""What a node or a model call says as a span. Live export and `agentic send` both go through here."""
+"""Writes a node or a model call to a span. Live export and `agentic send` both go through here."""
 
 from typing import Any, Protocol
 
@@ -16,13 +16,14 @@ from agentic_exporters.otlp.item import Draft
 
 Attributes = dict[str, Any]
 Constants = tuple[tuple[str, Any], ...]
-_INPUT_IS_JSON, _OUTPUT_IS_JSON = (((key, "application/json"),) for key in (semconv.INPUT_TYPE, semconv.OUTPUT_TYPE))
+_INPUT_IS_JSON = ((semconv.INPUT_TYPE, "application/json"),)
+_OUTPUT_IS_JSON = ((semconv.OUTPUT_TYPE, "application/json"),)
 _FEW_MESSAGES = 4
 _OPERATIONS = {"agent": ("invoke_agent", semconv.AGENT), "tool": ("execute_tool", semconv.TOOL)}
 
 
 class Writable(Protocol):
-    """The part of a span that is needed here."""
+    """The methods of a span that this module calls. A `Draft` has them too."""
 
     def set_attributes(self, attributes: Attributes, /) -> None: ...
     def set_status(self, status: Status, /) -> None: ...
@@ -30,11 +31,12 @@ class Writable(Protocol):
 
 
 def nanoseconds(seconds: float) -> int:
-    """Whole microseconds, which is what a float keeps of a Unix time."""
+    """Return a Unix time in nanoseconds, rounded to the microseconds that a float keeps of it."""
     return round(seconds * 1e6) * 1000
 
 
 def bounded(text: str, limit: int) -> str:
+    """Return the text cut to `limit` bytes."""
     return text if len(text) * 4 <= limit else str(decode(fit(encode(text), limit)))
 
 
@@ -43,7 +45,7 @@ def link_to(trace_id: str, span_id: str) -> Link:
 
 
 def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
-    """A span's name, and what a sampler should see. The rest is set at the end, in one go, which is cheaper."""
+    """Return a span's name, and the attributes that a sampler should see. It is cheaper to set the rest at the end."""
     if kind not in _OPERATIONS:
         return name, None
     operation, key = _OPERATIONS[kind]
@@ -51,16 +53,19 @@ def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
 
 
 def constants(kind: str, code: Code | None) -> Constants:
-    """The attributes that are the same for every call of a function."""
+    """Return the attributes that are the same for every call of a function."""
     pairs = tuple(zip((semconv.FUNCTION, semconv.FILE, semconv.LINE), code or (), strict=False))
     # Phoenix works the other kinds out by itself.
     return pairs if kind in _OPERATIONS else (*pairs, (semconv.SPAN_KIND, "CHAIN"))
 
 
 def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> Attributes:
-    """Jaeger draws any span with a `gen_ai.*` attribute as a GenAI span, so only those get the conversation's id."""
+    """Return the attributes of a session.
+
+    Jaeger draws any span with a `gen_ai.*` attribute as a GenAI span, so only GenAI spans get the conversation's id.
+    """
     names = (semconv.CONVERSATION, semconv.SESSION) if is_gen_ai else (semconv.SESSION,)
-    attributes = dict.fromkeys(names, bounded(str(session.get("id")), limit))
+    attributes: Attributes = dict.fromkeys(names, bounded(str(session.get("id")), limit))
     if session.get("user") is not None:
         attributes[semconv.USER] = bounded(str(session["user"]), limit)
     # The SDK keeps 128 attributes, and drops the rest.
@@ -69,14 +74,15 @@ def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> 
     return attributes
 
 
-def _attribute(value: Any, limit: int) -> Any:
-    """A JSON value in a form that a backend can search by: a number, a bool or a text."""
+def _attribute(value: object, limit: int) -> object:
+    """Return a JSON value in a form that a backend can search by: a number, a bool or a text."""
     if type(value) in (bool, float) or (type(value) is int and abs(value) < 1 << 63):
         return value
     return bounded(value if type(value) is str else encode(value), limit)
 
 
 def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -> None:
+    """Write a finished call to its span. `limit` bounds each attribute, and `constant` comes from `constants()`."""
     shown = view(node, "span")
     attributes: Attributes = {semconv.PATH: bounded(shown.path or node.path, limit)}
     if shown.prompt:
@@ -116,22 +122,22 @@ def _describe_marks(span: Writable, marks: Marks, limit: int) -> None:
         attributes[semconv.DROPPED_LOGS] = marks.dropped_logs
     span.set_attributes(attributes)
     for line in marks.logs:
-        said = {semconv.LOG_LEVEL: line.level, semconv.LOG_LOGGER: line.logger}
-        said[semconv.LOG_MESSAGE] = bounded(line.message, limit)
-        span.add_event(semconv.LOG_EVENT, said, nanoseconds(line.time))
+        event = {semconv.LOG_LEVEL: line.level, semconv.LOG_LOGGER: line.logger}
+        event[semconv.LOG_MESSAGE] = bounded(line.message, limit)
+        span.add_event(semconv.LOG_EVENT, event, nanoseconds(line.time))
     for score in marks.scores:
         span.add_event(semconv.SCORE_EVENT, _score_attributes(score, limit), nanoseconds(score.time))
 
 
 def describe_later_score(span: Writable, score: Score, limit: int) -> None:
-    """The span of a score that came after its run. It has the attributes itself too, for backends that hide events."""
+    """Write a score that came after its run to a span of its own: as an event, and for some backends as attributes."""
     attributes = _score_attributes(score, limit)
     span.set_attributes({**attributes, semconv.SPAN_KIND: "EVALUATOR"})
     span.add_event(semconv.SCORE_EVENT, attributes, nanoseconds(score.time))
 
 
 def _score_attributes(score: Score, limit: int) -> Attributes:
-    """A bool is both a number and a label."""
+    """Return the attributes of a score. A bool is both a number and a label."""
     attributes: Attributes = {semconv.SCORE_NAME: score.name}
     if not isinstance(score.value, str):
         attributes[semconv.SCORE_VALUE] = float(score.value)
@@ -143,6 +149,7 @@ def _score_attributes(score: Score, limit: int) -> Attributes:
 
 
 def chat_opening(call: LLMCall) -> tuple[str, Attributes]:
+    """Return the name of a model call's span, and the attributes that a sampler should see."""
     attributes = {semconv.OPERATION: "chat", semconv.PROVIDER: call.provider, semconv.REQUEST_MODEL: call.model}
     return f"chat {call.model}", attributes
 
@@ -150,25 +157,27 @@ def chat_opening(call: LLMCall) -> tuple[str, Attributes]:
 def describe_chat(
     span: Writable, node: Node, call: LLMCall, session: dict[str, Any] | None, limit: int, tokens: bool = True
 ) -> None:
-    """No `input.value` or `output.value` here: in Langfuse they would hide the messages."""
-    is_stream, is_json = call.chunk_sizes is not None, "response_format" in call.snapshots
+    """Write a model call to its span. It gets no `input.value` or `output.value`: Langfuse would hide the messages."""
+    is_stream = call.chunk_sizes is not None
+    is_json = "response_format" in call.snapshots
     call = view_model_call(node, call, "span")
     known: Attributes = {
         semconv.RESPONSE_MODEL: call.response_model,
         semconv.RESPONSE_ID: call.response_id,
-        semconv.FINISH_REASONS: call.finish_reason and (call.finish_reason,),
+        semconv.FINISH_REASONS: (call.finish_reason,) if call.finish_reason else None,
         semconv.STREAM: is_stream or None,
         semconv.FIRST_CHUNK: None if call.first_chunk_ms is None else call.first_chunk_ms / 1000,
         semconv.OUTPUT_KIND: "json" if is_json else None,
         semconv.SERVER: call.server_address or None,
         semconv.PORT: call.server_port,
-        semconv.COST: None if call.reused else call.usage and call.usage.cost,
+        semconv.COST: None if call.reused or call.usage is None else call.usage.cost,
         semconv.REUSED: call.reused or None,
     }
     attributes = {key: value for key, value in known.items() if value is not None}
     if call.usage is not None and tokens and not call.reused:
         for field, (names, _) in semconv.USAGE.items():
-            if (count := getattr(call.usage, field)) or field in ("input_tokens", "output_tokens"):
+            count = getattr(call.usage, field)
+            if count or field in ("input_tokens", "output_tokens"):
                 attributes.update(dict.fromkeys(names, count))
     if shows_values(node, "span"):
         attributes.update(_conversation(call, limit))
@@ -180,9 +189,11 @@ def describe_chat(
 
 
 def _conversation(call: LLMCall, limit: int) -> Attributes:
+    """Return the attributes that hold a model call's settings, prompt and reply."""
     attributes: Attributes = {}
     kept = call.snapshots
-    for name, value in call.settings.items() if "settings" in kept else ():
+    settings = call.settings if "settings" in kept else {}
+    for name, value in settings.items():
         if name in semconv.SETTINGS and (type(value) is float or (type(value) is int and abs(value) < 1 << 63)):
             attributes[semconv.SETTINGS[name]] = value
         elif name == "stop_sequences" and isinstance(value, list):
@@ -193,39 +204,52 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
         )
     if "tools" in kept:
         attributes[semconv.TOOLS] = fit(kept["tools"].json(), limit)
-    if (json := call.json_of("messages")) != "[]":
+    json = call.json_of("messages")
+    if json != "[]":
         attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
     if call.source == "sdk" and call.finish_reason not in (None, "abandoned") and "output" in kept:
         attributes[semconv.OUTPUT_MESSAGES] = fit(kept["output"].json(), limit, _filler)
-    elif output := call.output:
+        return attributes
+    output = call.output
+    if output:
         # Phoenix drops a message with no reason, such as that of an abandoned stream.
         reason = call.finish_reason or "error"
-        ended = [each | {"finish_reason": each.get("finish_reason") or reason} for each in output if type(each) is dict]
+        messages = [message for message in output if type(message) is dict]
+        ended = [message | {"finish_reason": message.get("finish_reason") or reason} for message in messages]
         attributes[semconv.OUTPUT_MESSAGES] = fit(encode(ended), limit, _filler)
     return attributes
 
 
-def _filler(mark: str, depth: int) -> Any:
-    """What stands for the messages or the parts that were cut."""
-    return {0: {"role": "user", "parts": [text_part(mark)]}, 2: text_part(mark)}.get(depth, mark)
+def _filler(mark: str, depth: int) -> object:
+    """Return the placeholder for what was cut from a conversation: a message, a part or plain text, by its depth."""
+    if depth == 0:
+        return {"role": "user", "parts": [text_part(mark)]}
+    if depth == 2:
+        return text_part(mark)
+    return mark
 
 
 def _first_and_latest(json: str, limit: int) -> str:
-    """A conversation within the limit. A long one keeps the message that set the task, and the latest ones."""
-    if len(json) <= limit or len(messages := Snapshot(json).items()) <= _FEW_MESSAGES:
+    """Cut a conversation to the limit. A long one keeps the message that set the task, and the latest messages."""
+    if len(json) <= limit:
+        return fit(json, limit, _filler)
+    messages = Snapshot(json).items()
+    if len(messages) <= _FEW_MESSAGES:
         return fit(json, limit, _filler)
 
     def short(message: str) -> str:
         return fit(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
 
-    start, latest = [short(messages[0]), encode(_filler(items_mark(len(messages)), 0))], []
-    room = limit - len(f"[{','.join(start)}]".encode())
+    first = short(messages[0])
+    gap = encode(_filler(items_mark(len(messages)), 0))
+    free_bytes = limit - len(f"[{first},{gap}]".encode())
+    latest = []
     for message in map(short, reversed(messages[1:])):
-        if (room := room - len(message.encode()) - 1) < 0:
+        free_bytes -= len(message.encode()) + 1
+        if free_bytes < 0:
             break
         latest.append(message)
-    else:
-        del start[1]
+    start = [first] if len(latest) == len(messages) - 1 else [first, gap]
     return fit(f"[{','.join(start + latest[::-1])}]", limit, _filler)
 
 

@@ -1,4 +1,4 @@
-"""`agentic send`"""
+"""`agentic send`: sends saved runs, or the spans in the outbox, to a collector."""
 
 import logging
 import time
@@ -21,7 +21,7 @@ from agentic_exporters.support.guard import logger
 if TYPE_CHECKING:  # the other commands shouldn't wait for the protocol's classes
     from agentic_exporters.otlp.queue import ExportQueue
 
-_IN_FLIGHT = 400  # at 60 kB an attribute, this many still fit the queue
+_SPANS_PER_WAIT = 400  # the command waits for the queue after so many spans, which bounds its memory
 
 
 @click.command(epilog="Example: agentic send agentic/logs/*.jsonl --endpoint http://127.0.0.1:4318")
@@ -64,11 +64,13 @@ def send(
         return
     named: Sequence[str | None] = runs or [None]
     files = list(dict.fromkeys(file for run in named for file in find(run, folders, whole_trace=False)))
-    selection, sent, count = Selection(folders), set[str](), 0
+    selection = Selection(folders)
+    sent: set[str] = set()  # the span ids of the roots
+    count = 0
     troubled: list[str] = []  # the files at whose end some span had failed
 
     def is_sending() -> bool:
-        """A span that fails alone doesn't hold up the later ones."""
+        """Whether there are spans to wait for. A span that fails alone doesn't hold up the later ones."""
         return queue.is_busy() and not queue.has_only_lone_failures()
 
     for part in selection.each(files, read_part):
@@ -78,13 +80,15 @@ def send(
         elif part.root.span_id not in sent:
             sent.add(part.root.span_id)
             spans = saved_spans(part.root, part.origin, part.last_seen, limit)
-            for span in counting(list(spans), "Sending") if len(files) == 1 else spans:
+            if len(files) == 1:
+                spans = counting(list(spans), "Sending")
+            for span in spans:
                 queue.add(span)
                 count += 1
-                if count % _IN_FLIGHT == 0:
+                if count % _SPANS_PER_WAIT == 0:
                     _wait(queue, timeout, is_sending)
                     if is_sending():
-                        _give_up(queue, [*troubled, part.file][0])
+                        _give_up(queue, troubled[0] if troubled else part.file)
             _wait(queue, timeout, is_sending)
             if queue.is_busy() or queue.dropped:
                 troubled.append(part.file)
@@ -96,14 +100,15 @@ def send(
     if as_json:
         emit_json({"runs": len(sent), "spans": count, "skipped": selection.damaged, "endpoint": str(destination)})
     else:
-        click.echo(f"Sent {count} spans of {len(sent)} run{'s' * (len(sent) != 1)} to {destination}.")
+        noun = "run" if len(sent) == 1 else "runs"
+        click.echo(f"Sent {count} spans of {len(sent)} {noun} to {destination}.")
     raise SystemExit(1 if selection.damaged else 0)
 
 
 def _send_outbox(
     queue: "ExportQueue", destination: Destination, named: Sequence[str], folders: Sequence[str], timeout: float
 ) -> None:
-    """Which tenant a folder is for can't be told from here, so of several the user has to name one."""
+    """Send the named folders, or else the endpoint's one. A folder doesn't tell its tenant, so never guess."""
     from agentic_exporters.otlp.outbox import Outbox, address_name
 
     tops = [Path(folder, "outbox") for folder in folders or [str(configuration.settings.log_dir)]]
@@ -115,20 +120,23 @@ def _send_outbox(
     ]
     if len(found) > 1 and not named:
         raise Trouble(f"several sets of headers have spans for {destination}. Name one of {', '.join(map(str, found))}")
-    if not found and (others := sorted({str(file.parent) for top in tops for file in top.glob("*/*.otlp")})):
-        warn(f"no spans wait for this endpoint and protocol. To send those of another, name one of {', '.join(others)}")
+    if not found:
+        others = ", ".join(sorted({str(file.parent) for top in tops for file in top.glob("*/*.otlp")}))
+        if others:
+            warn(f"no spans wait for this endpoint and protocol. To send those of another, name one of {others}")
     for folder in found:
-        is_named_so = folder.resolve().parent.name == "outbox"
-        if not folder.is_dir() or not (is_named_so or any(folder.glob("*.otlp"))):
+        is_in_outbox = folder.resolve().parent.name == "outbox"
+        if not folder.is_dir() or not (is_in_outbox or any(folder.glob("*.otlp"))):
             raise Trouble(f"{folder} is no folder of an outbox. Those are in `outbox` in the log folder")
-        queue.set_outbox(outbox := Outbox(str(folder.resolve().parent.parent), destination, None, folder))
-        _wait(queue, timeout, lambda: bool(outbox.waiting()))
+        outbox = Outbox(str(folder.resolve().parent.parent), destination, None, folder)
+        queue.set_outbox(outbox)
+        _wait(queue, timeout, outbox.waiting)
         if outbox.waiting() or queue.dropped:
             _give_up(queue, str(folder))
 
 
 def _not_about_export(record: logging.LogRecord) -> bool:
-    """The library's warnings promise retries; this command has its own last word."""
+    """Whether to show a log record. Warnings about export promise retries, so this command reports in their place."""
     return "spans" not in record.getMessage().partition("://")[0]
 
 
@@ -146,17 +154,20 @@ def _destination(endpoint: str | None, protocol: str | None, headers: Sequence[s
     return destination
 
 
-def _wait(queue: "ExportQueue", timeout: float, is_busy: Callable[[], bool]) -> None:
+def _wait(queue: "ExportQueue", timeout: float, is_busy: Callable[[], object]) -> None:
     """Wait until the queue isn't busy, or has made no progress for `timeout` seconds."""
     queue.start_draining(exiting=False)
-    seen, since = queue.progress(), time.monotonic()
-    while is_busy() and time.monotonic() - since < timeout:
+    last_progress = queue.progress()
+    changed_at = time.monotonic()
+    while is_busy() and time.monotonic() - changed_at < timeout:
         time.sleep(0.001)
-        if queue.progress() != seen:
-            seen, since = queue.progress(), time.monotonic()
+        if queue.progress() != last_progress:
+            last_progress = queue.progress()
+            changed_at = time.monotonic()
 
 
 def _give_up(queue: "ExportQueue", what: str) -> NoReturn:
+    """Close the queue, and fail the command with the name of what didn't arrive."""
     cause = queue.last_loss or queue.last_error or "no answer"
     queue.set_outbox(None)
     queue.close()

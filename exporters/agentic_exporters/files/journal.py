@@ -15,50 +15,52 @@ from agentic_exporters.support.interruptions import suppress
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
 _MAX_OPEN_FILES = 32
-_QUICK_TO_SEARCH = 1 << 20
+_MAX_BYTES_TO_SEARCH_INLINE = 1 << 20
 _open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
 
 
 class Savable(Protocol):
-    """All that this package knows of a run. Its methods are called from any thread, with `files.lock` held."""
+    """A run, as the writer of its files sees it. Its methods are called from any thread, with `files.lock` held."""
 
     files: RunFiles
 
     def stem(self) -> str:
-        """The path of its files, without the ending."""
+        """Return the path of the run's files, without the extension."""
 
     def is_open(self) -> bool:
-        """Whether any of its calls is still running."""
+        """Whether any call of the run is still running."""
 
     def is_large(self) -> bool:
-        """Whether writing it would hold up an event loop."""
+        """Whether writing the run would hold up an event loop."""
 
     def is_wanted(self) -> bool:
-        """Whether the settings ask to keep it, as it has gone so far."""
+        """Whether the settings ask to keep the run, as it has gone so far."""
 
     def lines(self) -> Lines:
-        """The nodes that are in memory, in order of starting."""
+        """Return the lines of the nodes that are in memory, in order of starting."""
 
     def changes(self) -> Lines:
-        """The nodes that changed since the last call of this; at first, all of them."""
+        """Return the lines of the nodes that have changed since the last call; at first, of all nodes."""
 
     def revise(self, line: bytes) -> bytes:
-        """A line that was written earlier, as it should be now."""
+        """Return a line that was written earlier, without the secrets that have been learnt since."""
 
     def has_learnt_secret_in(self, lines: Iterable[bytes]) -> bool:
-        """Whether these lines hold a secret that the run has learnt since this was last asked."""
+        """Whether these lines hold a secret that the run has learnt since the last call."""
 
     def lose_forgotten(self) -> None:
         """Note that the nodes which have left memory are gone from the disk too."""
 
     def saved(self, size: int) -> None:
-        """Its files have been written, and the `.jsonl` has so many bytes."""
+        """Note that the run's files have been written, and that the `.jsonl` has so many bytes."""
 
     def markdown(self) -> Iterable[bytes]:
-        """The content of its `.md` file."""
+        """Return the content of the run's `.md` file."""
 
 
 def _exclusive(method: Callable[[RunFiles, Savable], None]) -> Callable[[RunFiles, Savable], None]:
+    """Make a method of `RunFiles` hold the lock, and set `writing` while it runs."""
+
     def write(files: RunFiles, run: Savable) -> None:
         with files.lock:
             try:
@@ -80,20 +82,22 @@ class RunFiles:
         self.lock = threading.RLock()
         self.writing = False
         self.progress = 0
-        """Goes up with each line of a rewrite, by which exit tells a slow disk from a stuck one."""
-        self.retry_at = self.pause = 0.0
-        """After a failure: when to try the journal again, by the monotonic clock, and how long that wait is."""
+        """The number of lines rewritten so far, by which exit tells a slow disk from a stuck one."""
+        self.retry_at = 0.0
+        """After a failure, when to try the journal again, by the monotonic clock."""
+        self.pause = 0.0
+        """The seconds from the last failure to `retry_at`."""
         self._stem = ""
         self._size = 0
-        self._file: BinaryIO | None = None  # between appends
-        self._is_marked = False  # as incomplete
-        self._behind = True  # changes are missing from the file, so appending won't do
+        self._file: BinaryIO | None = None  # stays open between appends
+        self._is_marked_incomplete = False
+        self._needs_rewrite = True  # changes are missing from the file, so appending won't do
         self._offsets = array("q")  # by node number: where its latest line starts, or -1
 
     def journal(self, run: Savable) -> None:
-        """As `append`, with a look at whether the file is as it was left, and a sign of life for its readers."""
+        """Append the changes, repair a file that someone has cut, and touch it to show readers that the run lives."""
         with self.lock:
-            self._behind = self._behind or not self._is_intact()
+            self._needs_rewrite = self._needs_rewrite or not self._is_intact()
             self.append(run)
             self._mask_late_secrets(run)
             os.utime(self._stem + ".jsonl")
@@ -101,10 +105,10 @@ class RunFiles:
     @_exclusive
     def append(self, run: Savable) -> None:
         """Put on disk what has changed. A later line for a node replaces the earlier one."""
-        was_behind = self._behind
-        self._behind = True  # before the changes are taken, as an interruption would lose them
+        needed_rewrite = self._needs_rewrite
+        self._needs_rewrite = True  # before the changes are taken, as an interruption would lose them
         changes = run.changes()
-        if was_behind or (self._file is None and not self._is_intact()):
+        if needed_rewrite or (self._file is None and not self._is_intact()):
             self._mark_incomplete()
             self._rewrite(run)
             self._open()
@@ -114,8 +118,8 @@ class RunFiles:
             except BaseException:
                 self._mark_incomplete()
                 raise
-            self._behind = False
-        if self._size <= _QUICK_TO_SEARCH:  # a larger one is left to the background thread
+            self._needs_rewrite = False
+        if self._size <= _MAX_BYTES_TO_SEARCH_INLINE:  # a larger file is left to the background thread
             self._mask_late_secrets(run)
         # An open file can still be marked when its path can't be reached. But a process may have only so many.
         if len(_open_files) > _MAX_OPEN_FILES or os.name == "nt":
@@ -133,7 +137,9 @@ class RunFiles:
 
     def _write(self, changes: Lines) -> None:
         descriptor = self._open().fileno()
-        start, placed, pending = self._size, [], bytearray()
+        start = self._size
+        placed: list[tuple[int, int]] = []
+        pending = bytearray()
         for number, line in changes:
             placed.append((number, start))
             start += len(line)
@@ -150,7 +156,7 @@ class RunFiles:
 
         Making a file shorter works on a full disk, past a quota and with no descriptor to spare.
         """
-        if not self._size or self._is_marked:
+        if not self._size or self._is_marked_incomplete:
             return
         with suppress(OSError):
             if self._file is not None:
@@ -160,7 +166,7 @@ class RunFiles:
             else:
                 return
             self._size -= 1
-            self._is_marked = True
+            self._is_marked_incomplete = True
 
     def _open(self) -> BinaryIO:
         if self._file is None:
@@ -169,7 +175,8 @@ class RunFiles:
         return self._file
 
     def _close(self) -> None:
-        file, self._file = self._file, None
+        file = self._file
+        self._file = None
         if file is not None:
             _open_files.discard(file)
             file.close()
@@ -189,18 +196,19 @@ class RunFiles:
                 os.unlink(self._stem + ".jsonl")
 
     def whole(self, run: Savable) -> Lines:
-        """Every node's line, in order. Those that have left memory come from the file."""
+        """Yield every node's line, in order. The lines of nodes that have left memory come from the file."""
         if self._offsets and not self._is_intact():
-            self._offsets, self._behind = array("q"), True
+            self._offsets = array("q")
+            self._needs_rewrite = True
             run.lose_forgotten()
-        following = 0
+        next_number = 0
         for number, line in run.lines():
-            if number != following:
-                yield from self._read(run, range(following, number))
-            following = number + 1
+            if number != next_number:
+                yield from self._read(run, range(next_number, number))
+            next_number = number + 1
             yield number, line
-        if following < len(self._offsets):
-            yield from self._read(run, range(following, len(self._offsets)))
+        if next_number < len(self._offsets):
+            yield from self._read(run, range(next_number, len(self._offsets)))
 
     def _is_intact(self) -> bool:
         """Whether the file is as it was left. Someone may have emptied the log folder."""
@@ -217,9 +225,10 @@ class RunFiles:
 
     def _rewrite(self, run: Savable) -> None:
         self._close()
-        self._behind = True
+        self._needs_rewrite = True
         self._stem = self._stem or run.stem()
-        offsets, size = array("q"), 0
+        offsets = array("q")
+        size = 0
 
         def chunks() -> Iterator[bytes]:
             nonlocal size
@@ -231,8 +240,10 @@ class RunFiles:
 
         disk.prepare_folder(os.path.dirname(self._stem))
         disk.replace(self._stem + ".jsonl", chunks())
-        self._offsets, self._size, self._behind = offsets, size, False
-        self._is_marked = False
+        self._offsets = offsets
+        self._size = size
+        self._needs_rewrite = False
+        self._is_marked_incomplete = False
 
 
 def _blocks_of_lines(path: str) -> Iterator[bytes]:
@@ -242,6 +253,7 @@ def _blocks_of_lines(path: str) -> Iterator[bytes]:
 
 
 def _place(offsets: array[int], number: int, offset: int) -> None:
+    """Set the offset of a node's line, and fill any gap before it with -1."""
     if number < len(offsets):
         offsets[number] = offset
         return

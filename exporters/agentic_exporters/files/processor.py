@@ -7,7 +7,6 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from opentelemetry.context import Context, create_key
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
@@ -31,9 +30,9 @@ class Handover:
     """Tells the processors which run a new span belongs to. It goes under `HANDOVER` in the span's parent context."""
 
     run: Savable | None
-    """Set for the span's start, and for its end if the run is then due to be saved. Whoever saves it clears it."""
+    """The run, at the span's start, and at its end if the run is then due to be saved. Saving it clears this."""
     is_taken: bool = False
-    """A processor has seen the span start, and so will see it end."""
+    """Whether a processor has seen the span start, and so will see it end."""
 
 
 class RunProcessor(SpanProcessor):
@@ -48,7 +47,7 @@ class RunProcessor(SpanProcessor):
     last_error = ""
     _is_shut_down = False
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> "RunProcessor":
+    def __new__(cls, *args: object, **kwargs: object) -> "RunProcessor":
         self = super().__new__(cls)  # here, so that a subclass's `__init__` needn't call ours
         self._reset()
         process.register(self)
@@ -65,8 +64,10 @@ class RunProcessor(SpanProcessor):
         self._next_tick = 0.0
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        handover: Any = parent_context and parent_context.get(HANDOVER)
-        if handover:
+        if not parent_context:
+            return
+        handover = parent_context.get(HANDOVER)
+        if isinstance(handover, Handover) and handover.run is not None:
             self.call_started(handover.run)
             # The time is part of the key, as a program that seeds `random` makes the SDK repeat its ids.
             self._spans[span.context.span_id, span.start_time] = handover
@@ -75,7 +76,8 @@ class RunProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         handover = self._spans.pop((span.context.span_id, span.start_time), None) if self._spans else None
         if handover is not None and handover.run is not None:
-            run, handover.run = handover.run, None
+            run = handover.run
+            handover.run = None
             self.run_ended(run)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -86,7 +88,7 @@ class RunProcessor(SpanProcessor):
         self._is_shut_down = True
         process.flush(PATIENCE, [self])
 
-    # The hooks come to these two. So does a call whose span isn't recorded, of which no hook hears.
+    # The SDK's hooks call these two methods. The tracer calls them itself for a span that isn't recorded.
 
     def call_started(self, run: Savable) -> None:
         """Journal the run for as long as it stays open."""
@@ -102,7 +104,7 @@ class RunProcessor(SpanProcessor):
         else:
             self._save(run)
 
-    # What `process` asks of a queue.
+    # The `Queue` protocol of `process`.
 
     def is_busy(self) -> bool:
         return bool(self._waiting)
@@ -123,7 +125,7 @@ class RunProcessor(SpanProcessor):
             warn_once("finish saving", f"{len(self._waiting)} runs are not saved yet: the disk doesn't answer")
 
     def put_aside(self) -> None:
-        """There is nowhere else for a run than its own files."""
+        """Do nothing: a run has no other place than its own files."""
 
     def _save(self, run: Savable) -> None:
         with run.files.lock:
@@ -139,8 +141,10 @@ class RunProcessor(SpanProcessor):
             process.count_losses(1)
 
     def _open_since(self, moment: float) -> Iterator[Savable]:
+        """Yield the runs that started by this moment and are still open."""
         for files, (reference, since) in self._open.copy().items():
-            if (run := reference()) is None:
+            run = reference()
+            if run is None:
                 self._open.pop(files, None)
             elif since <= moment and run.is_open():
                 yield run
@@ -167,10 +171,11 @@ class RunProcessor(SpanProcessor):
 
 
 def _journal(run: Savable) -> None:
-    """After a failure the whole run has to be written again, so a disk that stays full is tried ever less often."""
-    files, started = run.files, time.monotonic()
+    """Update a run's journal. A failure means rewriting the whole run, so a full disk is tried ever less often."""
+    files = run.files
+    started = time.monotonic()
     with saving, files.lock:
-        if run.is_open():  # it may have been saved while this waited for the lock
+        if run.is_open():  # the run may have been saved while this waited for the lock
             files.journal(run)
         files.pause = 0.0
         return

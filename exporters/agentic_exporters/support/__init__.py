@@ -1,1 +1,1 @@
-"""What both kinds of export need: the guard, the disk, the process and a background thread."""
+"""Helpers for saving and sending: error guards, atomic files, fork and exit handling, and background threads."""

@@ -1,4 +1,4 @@
-"""Private, atomic files."""
+"""Writes files atomically, and so that only their owner can read them."""
 
 import io
 import itertools
@@ -12,7 +12,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption, suppr
 
 _FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 CHUNK = 1 << 18
-_PAUSES = (0.001, 0.004, 0.015, 0.03)
+_RETRY_PAUSES = (0.001, 0.004, 0.015, 0.03)
 _serial = itertools.count()
 _open = open  # the builtin is gone once Python finalizes, when a generator's last span may end
 
@@ -29,7 +29,7 @@ def prepare_folder(folder: str) -> None:
 
 
 def replace(path: str, chunks: Iterable[bytes]) -> None:
-    """Write a file that readers see whole or not at all, unless one of them on Windows keeps it open."""
+    """Write a file that readers see whole or not at all, unless a reader on Windows keeps it open."""
     temporary = f"{path}.{os.getpid()}-{next(_serial)}.tmp"
     try:
         descriptor = os.open(temporary, _FLAGS | os.O_EXCL, 0o600)
@@ -45,9 +45,10 @@ def replace(path: str, chunks: Iterable[bytes]) -> None:
 
 
 def random_bytes(path: str) -> bytes:
-    """The content of a file that is made at first use. Of processes that race, the first wins."""
+    """Return the random bytes in a file, which is made at first use. If processes race to make it, the first wins."""
     if not os.path.exists(path):
-        replace(temporary := f"{path}.{os.getpid()}-{next(_serial)}", [os.urandom(32)])
+        temporary = f"{path}.{os.getpid()}-{next(_serial)}"
+        replace(temporary, [os.urandom(32)])
         try:
             os.link(temporary, path)
         except OSError:
@@ -61,8 +62,8 @@ def random_bytes(path: str) -> bytes:
 
 
 def _move(temporary: str, path: str) -> None:
-    """Windows won't replace a file that is open, but lets it be written. So wait a little, then write over it."""
-    for pause in _PAUSES:
+    """Rename a file over another. Windows won't replace an open file, so wait a little, and then write over it."""
+    for pause in _RETRY_PAUSES:
         with suppress(PermissionError):
             return os.replace(temporary, path)
         time.sleep(pause)
@@ -81,13 +82,13 @@ def _move(temporary: str, path: str) -> None:
 
 
 class _SelfClosingFile(io.FileIO):
-    """Closes when it is collected. No Python code runs then, since a timeout that was raised in it would be dropped."""
+    """A file that closes when it is collected. It runs no Python code then, as that would swallow a timeout."""
 
     __del__ = io.FileIO.close
 
 
 def open_to_append(path: str) -> BinaryIO:
-    """An existing file. It is never created; and has no buffer, which a forked child would write out again."""
+    """Open a file that must exist. It gets no buffer, since a forked child would write that out again."""
     return _SelfClosingFile(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 

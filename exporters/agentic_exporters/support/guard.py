@@ -18,15 +18,15 @@ def warn_once(kind: str, message: str) -> None:
 
 
 def forget_warnings() -> None:
-    """Let each kind be logged again."""
+    """Let each kind of warning be logged again."""
     _warned.clear()
 
 
 class Guard:
     """`with guard:` turns an exception in the tracer's own work into one warning.
 
-    Never put it around the application's code. Interruptions, `KeyboardInterrupt` and its kin pass. It keeps
-    no state, so threads share one. `step` completes the sentence "could not …".
+    Never put it around the application's code. Interruptions pass, and so does any error that is no `Exception`.
+    A guard keeps no state, so threads share one. `step` completes the sentence "could not …".
     """
 
     __slots__ = ("step",)

@@ -14,7 +14,7 @@ from types import CodeType, FrameType, TracebackType
 
 _OWN_PACKAGES = ("agentic", "agentic_exporters")
 _RAISING = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
-_BARE_BY_NATURE = (MemoryError, StopIteration, StopAsyncIteration)  # the interpreter raises these with no message
+_RAISED_WITHOUT_MESSAGE = (MemoryError, StopIteration, StopAsyncIteration)  # by the interpreter itself
 _SIGNALS = tuple(signal.valid_signals())
 
 
@@ -34,7 +34,7 @@ def raise_if_interruption(error: BaseException | None = None) -> None:
 
 
 class suppress:
-    """As `contextlib.suppress`, except that interruptions pass."""
+    """A context manager like `contextlib.suppress`, except that interruptions pass."""
 
     __slots__ = ("_kinds",)
 
@@ -55,16 +55,16 @@ class suppress:
 
 
 def interruption_in(error: BaseException | None) -> BaseException | None:
-    """The error if it is an interruption, or the interruption that a library has turned into this error."""
+    """Return the error if it is an interruption, or the interruption that a library has turned into this error."""
     seen: list[BaseException] = []
-    while isinstance(error, Exception) and not any(error is each for each in seen):
+    while isinstance(error, Exception) and not any(error is earlier for earlier in seen):
         seen.append(error)
         entries = _entries(error.__traceback__)
         frames = [entry.tb_frame for entry in entries]
         if any(map(_is_signal_handler, frames[1:], frames)) or (entries and _was_set_by_thread(error, entries[-1])):
             return error
         error = error.__cause__ or error.__context__
-        # One that was caught further out is already on its way to the application.
+        # A cause that was caught further out is already on its way to the application.
         if error is None or error.__traceback__ is None or error.__traceback__.tb_frame not in frames:
             return None
     return None
@@ -79,7 +79,10 @@ def _entries(traceback: TracebackType | None) -> list[TracebackType]:
 
 
 def _is_signal_handler(frame: FrameType, caller: FrameType) -> bool:
-    """Python gives a handler the frame that it interrupts. That still shows once the handler is uninstalled."""
+    """Whether a frame is a signal handler's.
+
+    Python passes a handler the frame that it interrupts, and that still shows once the handler is uninstalled.
+    """
     if str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_PACKAGES:
         return False
     code = frame.f_code
@@ -94,7 +97,8 @@ def _is_signal_handler(frame: FrameType, caller: FrameType) -> bool:
         if name not in variables and "frame" in name:  # `del signum, frame` is a common way to mark them as unused
             return True
         value = variables.get(name)
-        for argument in value[-2:] if type(value) is tuple else [value]:
+        arguments = value[-2:] if type(value) is tuple else (value,)
+        for argument in arguments:
             if type(argument) is FrameType and argument in (caller, frame.f_back, caller.f_back):
                 return True
     return any(_code_of(signal.getsignal(number)) is code for number in _SIGNALS)
@@ -110,13 +114,16 @@ def _code_of(handler: object) -> CodeType | None:
 
 
 def _was_set_by_thread(error: Exception, innermost: TracebackType) -> bool:
-    """A thread can set only a class, so the error is what that makes with no arguments; and no `raise` raised it."""
+    """Whether another thread set this error.
+
+    A thread can set only a class, so such an error was made with no arguments, and no `raise` statement raised it.
+    """
     kind = type(error)
-    if isinstance(error, _BARE_BY_NATURE) or (error.args and not inspect.isfunction(kind.__init__)):
+    if isinstance(error, _RAISED_WITHOUT_MESSAGE) or (error.args and not inspect.isfunction(kind.__init__)):
         return False
     if innermost.tb_frame.f_code.co_code[innermost.tb_lasti] in _RAISING:
         return False
     try:
         return kind().args == error.args
-    except Exception:  # it needs arguments
+    except Exception:  # the class needs arguments
         return False

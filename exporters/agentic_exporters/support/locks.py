@@ -1,4 +1,4 @@
-"""A lock for objects that are made at import."""
+"""A lock that works under gevent, even in an object that was made before gevent's patch."""
 
 import threading
 

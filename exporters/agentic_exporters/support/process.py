@@ -1,4 +1,4 @@
-"""Forks, flushes and the end of the process."""
+"""Tells the background queues of forks, flushes and the end of the process."""
 
 import atexit
 import os
@@ -12,6 +12,7 @@ from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 
 PATIENCE = 2.0
+"""The seconds that exit waits for a queue that makes no progress."""
 _INTERRUPTED_PATIENCE = 0.3
 _finishing = Guard("finish its work at exit")
 
@@ -21,16 +22,22 @@ class Queue(Protocol):
 
     @property
     def last_error(self) -> str:
-        """Why it is failing, or empty."""
+        """Why the work is failing, or an empty text."""
 
-    def is_busy(self) -> bool: ...
+    def is_busy(self) -> bool:
+        """Whether there is work that a flush should wait for."""
+
     def progress(self) -> float:
-        """A number that changes while the work gets on."""
+        """Return a number that changes whenever some of the work is done."""
 
-    def start_draining(self, exiting: bool) -> None: ...
-    def warn_of_leftovers(self) -> None: ...
+    def start_draining(self, exiting: bool) -> None:
+        """Start on all waiting work now. `exiting` means that the process is about to end."""
+
+    def warn_of_leftovers(self) -> None:
+        """Log a warning if work is unfinished or was lost."""
+
     def put_aside(self) -> None:
-        """Keep what it hasn't finished where the end of the process won't lose it, if it can."""
+        """Move unfinished work to where the end of the process won't lose it, if there is such a place."""
 
 
 class Process:
@@ -41,7 +48,8 @@ class Process:
         self._queues: weakref.WeakSet[Queue] = weakref.WeakSet()
         self._after_fork: list[Callable[[], object]] = []
         self._before_exit: list[Callable[[], object]] = []
-        self._hooked_pid = self._losses = 0
+        self._hooked_pid = 0
+        self._losses = 0
         self.has_exited = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self.notice_fork)
@@ -59,8 +67,9 @@ class Process:
     def notice_fork(self) -> None:
         """Run the fork actions if this is a new process."""
         # Also called at each root and flush: a server written in C may fork without telling Python.
-        if self.pid != (now := os.getpid()):
-            self.pid = now
+        pid = os.getpid()
+        if self.pid != pid:
+            self.pid = pid
             for action in self._after_fork:
                 action()
 
@@ -68,23 +77,28 @@ class Process:
         self._losses += count
 
     def take_losses(self) -> int:
-        """How many runs and spans have been lost since this was last asked."""
+        """Return how many runs and spans have been lost since the last call."""
         lost, self._losses = self._losses, 0
         return lost
 
     def flush(self, timeout: float, only: Iterable[Queue] = ()) -> bool:
-        """Wait for all queues, or only for these. True if they emptied."""
+        """Wait for all queues, or only for these. Return whether they emptied."""
         deadline = time.monotonic() + timeout
         queues = self._start_draining(only)
-        while (busy := any(queue.is_busy() for queue in queues)) and time.monotonic() < deadline:
+        while any(queue.is_busy() for queue in queues):
+            if time.monotonic() >= deadline:
+                return False
             time.sleep(0.002)
-        return not busy
+        return True
 
     def flush_healthy(self, timeout: float = PATIENCE) -> bool:
         """Wait for the queues, but not for one that is known to be failing."""
         deadline = time.monotonic() + timeout
         queues = self._start_draining()
-        while waiting := [queue for queue in queues if queue.is_busy() and not queue.last_error]:
+        while True:
+            waiting = [queue for queue in queues if queue.is_busy() and not queue.last_error]
+            if not waiting:
+                break
             if time.monotonic() > deadline:
                 for queue in waiting:
                     queue.warn_of_leftovers()
@@ -131,15 +145,17 @@ class Process:
         self.drain(patience=_INTERRUPTED_PATIENCE if interrupted else PATIENCE)
 
     def drain(self, only: Iterable[Queue] = (), patience: float = PATIENCE) -> None:
-        """Wait for all queues, or only for these, for as long as they get on. Then they put the rest aside."""
+        """Wait for all queues, or only for these, for as long as they make progress. Then put the rest aside."""
         with _finishing, suppress(KeyboardInterrupt):
             queues = self._start_draining(only, exiting=True)
-            seen, since = None, 0.0
+            last_progress = None
+            changed_at = 0.0
             while any(queue.is_busy() for queue in queues):
                 progress = [queue.progress() for queue in queues]
-                if progress != seen:
-                    seen, since = progress, time.monotonic()
-                elif time.monotonic() - since > patience:
+                if progress != last_progress:
+                    last_progress = progress
+                    changed_at = time.monotonic()
+                elif time.monotonic() - changed_at > patience:
                     break
                 time.sleep(0.002)
             for queue in queues:

@@ -1,4 +1,4 @@
-"""A background thread."""
+"""A background thread that starts on demand, and is safe under forks, signals and gevent."""
 
 import sys
 import threading
@@ -22,6 +22,7 @@ def _is_greenlet() -> bool:
 
 
 def _spawn(name: str, loop: Callable[[], None]) -> None:
+    """Run `loop` on a new daemon thread, or on a greenlet once gevent has patched `threading`."""
     monkey = sys.modules.get("gevent.monkey")
     outer = context.get_current()
     try:
@@ -35,7 +36,7 @@ def _spawn(name: str, loop: Callable[[], None]) -> None:
 
 
 def _stop_greenlets() -> None:
-    """Unlike a thread, a greenlet lives on in a forked child, and would do its parent's work a second time."""
+    """Stop the workers in a forked child. Unlike a thread, a greenlet lives on there, and would repeat its work."""
     for greenlet in list(_greenlets):
         greenlet.kill(block=False)
 
@@ -50,7 +51,8 @@ class Worker:
     """
 
     def __init__(self, name: str, step: Callable[[], float | None]) -> None:
-        self._name, self._step = name, step
+        self._name = name
+        self._step = step
         self._wakeup = threading.Lock()  # not an Event: this may be used from `__del__` or a signal handler
         # Empty for as long as there is a thread. Not a lock: gevent's lets other greenlets run when it is refused.
         self._vacancy = [True]
@@ -58,7 +60,7 @@ class Worker:
         self._is_wanted = False
 
     def start(self) -> bool:
-        """Make sure that it runs. False if there can be no thread, as while the interpreter shuts down."""
+        """Make sure that the thread runs. Return False if there can be none, as while the interpreter shuts down."""
         if sys.is_finalizing():  # a running thread has been stopped, and the start of a new one would never return
             return False
         self._is_wanted = True
@@ -80,7 +82,7 @@ class Worker:
         return True
 
     def wake(self) -> None:
-        """Cut its sleep short."""
+        """Cut the thread's sleep short."""
         with suppress(RuntimeError):
             self._wakeup.release()
 
@@ -94,8 +96,8 @@ class Worker:
             self._wakeup.acquire()
 
     def _loop(self) -> None:
-        me = object()
-        if self._running.setdefault("loop", me) is not me:  # an interrupted start has left one running
+        token = object()
+        if self._running.setdefault("loop", token) is not token:  # an interrupted start has left a loop running
             return
         # A greenlet that slept on a lock from before gevent's patch would put the whole process to sleep.
         self._wakeup = threading.Lock()
