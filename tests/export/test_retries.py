@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from agentic_exporters.otlp.item import Item, Limits, Outcome, Verdict
+from agentic_exporters.otlp.item import History, Item, Limits, Outcome, Verdict
 from agentic_exporters.otlp.sender import Batch, Sender
 
 STEP = 0.05
@@ -140,3 +140,13 @@ def test_a_collector_that_throttles_everything_gets_few_requests_and_loses_nothi
     assert len(simulation.requests) <= 2 * 600 / 30
     simulation.run(120)
     assert (len(simulation.delivered), simulation.lost) == (600, [])
+
+
+def test_a_span_that_failed_in_an_earlier_process_is_waited_for_until_it_fails_in_this_one():
+    sender = Simulation(lambda spans: Verdict.FAILED).sender
+    history = History(failures=3, strikes=0, failures_since_strike=0, passes_since_failure=0)
+    sender.add_stored(Batch([Item(b"", b"left", history=history)]))
+    batch = sender.next_batch()
+    assert not batch.has_failed_alone()
+    sender.act_on(sender.attempt(batch, Limits()), batch)
+    assert batch.has_failed_alone()

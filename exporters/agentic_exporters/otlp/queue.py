@@ -183,7 +183,7 @@ class ExportQueue:
             return False
         sender = self._sender
         with self._lock:
-            if self._old_request is not None and sender.is_overtaken(self._old_request):
+            if any(map(sender.is_failing_again, self._in_flight)):
                 return False
             are_all_refused = all(batch.has_failed_alone() or sender.is_paused(batch) for batch in self._batches())
             if self._backlog.has_taken_all and are_all_refused:

@@ -64,6 +64,9 @@ class Batch:
     not_before: float = 0.0
     """The end of the pause that the collector asked for when it refused these spans."""
     failures: int = 0
+    """How often the batch has failed, in this process or earlier ones."""
+    has_failed_here: bool = False
+    """Whether the batch has failed in this process."""
     sent_at: float | None = None
     """When this process last sent the batch."""
     passes_when_sent: int = 0
@@ -86,8 +89,8 @@ class Batch:
         return self.claim is None and not self.is_suspect
 
     def has_failed_alone(self) -> bool:
-        """Whether the batch is a single span that has failed, and this process has tried it."""
-        return len(self.items) == 1 and self.failures > 0 and self.sent_at is not None
+        """Whether the batch is a single span that has failed in this process."""
+        return len(self.items) == 1 and self.has_failed_here
 
 
 class Backoff:
@@ -236,7 +239,12 @@ class Sender:
         """Whether a batch in flight has waited so long for its answer that new spans should go past it."""
         return batch.sent_at is not None and self._clock() - batch.sent_at >= _STALL_SECONDS
 
-    def is_overtaken(self, batch: Batch) -> bool:
+    def is_failing_again(self, batch: Batch) -> bool:
+        """Whether a span in flight has failed before while others passed, and has now been overtaken."""
+        evidence = self._evidence.get(batch)
+        return evidence is not None and evidence.strikes > 0 and self._is_overtaken(batch)
+
+    def _is_overtaken(self, batch: Batch) -> bool:
         """Whether another request has passed while this batch was in flight."""
         return batch.passes_when_sent != self._passes
 
@@ -360,13 +368,14 @@ class Sender:
         if is_halved:
             self._split(batch)
             return
-        if batch.has_failed_alone():
+        if len(batch.items) == 1 and batch.failures > 0:
             evidence = self._add_evidence(batch, cause)
-            if evidence.is_enough() and self.is_overtaken(batch):  # this try was just ahead of spans that passed
+            if evidence.is_enough() and self._is_overtaken(batch):  # this try was just ahead of spans that passed
                 self._last_tries.discard(batch)
                 self._give_up(batch, self._evidence.pop(batch))
                 return
         batch.is_suspect = True
+        batch.has_failed_here = True
         batch.failures += 1
         batch.passes_when_failed = batch.passes_when_sent
         self.suspects.append(batch)
