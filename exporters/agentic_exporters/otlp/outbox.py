@@ -67,7 +67,8 @@ class Claim:
         return b""
 
     def write_histories(self, histories: bytes) -> None:
-        _write_histories(self.path, histories)
+        with suppress(FileNotFoundError):  # someone has emptied the log folder
+            _write_histories(self.path, histories)
 
     def remove(self, keep_histories: bool = False) -> None:
         if sys.platform == "win32":  # Windows removes no open file
