@@ -1,20 +1,10 @@
 """The temporary file that holds a long run's snapshots once they leave memory."""
 
-import io
 import os
 import tempfile
 import threading
 
 from agentic_exporters.support import disk
-
-
-class _SelfClosingFile(io.FileIO):
-    """A file that closes when it is collected, with no `ResourceWarning`.
-
-    The finalizer is a built-in, because Python would drop an exception that a signal handler raised in Python code.
-    """
-
-    __del__ = io.FileIO.close
 
 
 class SpillFile:
@@ -26,7 +16,7 @@ class SpillFile:
     def __init__(self, folder: str) -> None:
         disk.prepare_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-            self._file = _SelfClosingFile(os.dup(file.fileno()), "r+")
+            self._file = disk.SelfClosingFile(os.dup(file.fileno()), "r+")
         self._lock = threading.RLock()
         self._size = 0
 

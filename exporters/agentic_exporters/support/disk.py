@@ -81,7 +81,7 @@ def _move(temporary: str, path: str) -> None:
     return None
 
 
-class _SelfClosingFile(io.FileIO):
+class SelfClosingFile(io.FileIO):
     """A file that closes when it is collected. It runs no Python code then, as that would swallow a timeout."""
 
     __del__ = io.FileIO.close
@@ -89,7 +89,7 @@ class _SelfClosingFile(io.FileIO):
 
 def open_to_append(path: str) -> BinaryIO:
     """Open a file that must exist. It gets no buffer, since a forked child would write that out again."""
-    return _SelfClosingFile(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
+    return SelfClosingFile(path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT))
 
 
 def _write(descriptor: int, chunks: Iterable[bytes]) -> None:
