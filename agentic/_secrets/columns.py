@@ -1,12 +1,10 @@
-"""The column under a secret name in a table that is text: CSV, Markdown, a database's or a command's output, SQL."""
+"""Finds the column under a secret name in a table that is text: CSV, Markdown, SQL or a command's output."""
 
 import re
 from collections.abc import Iterator
 
 from agentic._secrets import heuristics
-from agentic._secrets.assignments import Found
-from agentic._secrets.names import Secrecy, SecretNames
-from agentic._secrets.shapes import Region
+from agentic._secrets.names import Found, Region, Secrecy, SecretNames
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _MAX_HEADER = 1000
@@ -16,6 +14,8 @@ _AFTER_HEADING = re.compile(
     r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n]|\)\s*(?i:VALUES|FROM)|:\w|\\[nrt]|</t[hd])|  | [A-Z])"""
 )
 _NOT_A_HEADER = re.compile(r"[={}]|: |[:(]\s*$")
+# A number, a time or an id makes a line a row or a log's entry.
+_HAS_DATA = re.compile(r"(?:^|[,;|\t])[ \"]*\d[\d.:-]*[,;|\t T]|\d\d:\d\d|[\da-f]{8}-[\da-f]{4}|^[\da-f]{7,}\b")
 _HEADING_MARKS = " \r\"'`*[]\\"
 _QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
 # By what separates the cells: the pattern of a cell. The first that a header holds counts.
@@ -36,11 +36,6 @@ _COPY = re.compile(r"COPY [\w.\"]+ \((.*)\) FROM")
 _TUPLE = re.compile(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
 
 
-def may_end_heading(text: str, position: int) -> bool:
-    """Whether a name that ends here is followed by what separates cells."""
-    return bool(_AFTER_HEADING.match(text, position))
-
-
 class Tables:
     """The tables of one text. Each is read once, however many secret names its header has."""
 
@@ -48,41 +43,48 @@ class Tables:
         self._text = text
         self._names = names
         self._work = work
-        self._done = 0
+        self._read_until = 0
         self._header = (0, 0)  # of the last table that had a row
+        self.header_ends: dict[int, int] = {}
+        """By the start of a secret name that is a heading: where its header ends."""
 
-    def end_of_header(self, position: int) -> int:
-        """Where the header ends that holds this position. If none does, the end of the text."""
-        start, end = self._header
-        return end if start <= position < end else len(self._text)
+    def secrets(self, mentions: list[Found]) -> Iterator[Found]:
+        """Yield the secrets in the columns that these secret names are the headings of."""
+        for start, end, _ in mentions:
+            if start >= self._read_until and _AFTER_HEADING.match(self._text, end):
+                yield from self._under(start, end)
+            if start < self._header[1]:
+                self.header_ends[start] = self._header[1]
 
-    def under(self, start: int, end: int) -> Iterator[Found]:
-        """The secrets of the table, if the name at this place is in the header of one."""
+    def _under(self, start: int, end: int) -> Iterator[Found]:
+        """Yield the secrets of the table, if the name at this place is in the header of one."""
         text = self._text
-        if start < self._done or not may_end_heading(text, end):
-            return
-        self._work.spend(2 * LOOK, start)
+        self._work.spend(4 * LOOK, start)
         earliest = max(start - _MAX_HEADER, 0)
-        if inserted := _END_OF_NAMES.match(text, end):
+        inserted = _END_OF_NAMES.match(text, end)
+        if inserted:
             first = max(text.rfind("(", earliest, start) + 1, earliest)
             header = text[first : text.index(")", end)]
             yield from self._cells(header, ",", self._tuples(inserted.end()), (first, inserted.end()))
             return
         first = earliest
         for line_break in ("\n", "\0", "\\n"):
-            if (found := text.rfind(line_break, first, start)) >= 0:
+            found = text.rfind(line_break, first, start)
+            if found >= 0:
                 first = found + len(line_break)
         line = _LINE.match(text, first, end + _MAX_HEADER)
         assert line is not None
-        self._done = line.end()
+        self._read_until = line.end()
         header = line[1].replace("||", "|")
-        if copied := _COPY.match(header):
+        copied = _COPY.match(header)
+        if copied:
             yield from self._cells(copied[1].replace(",", "\t"), "\t", self._lines(line.end()), line.span())
-        elif line[2] and not _NOT_A_HEADER.search(header):
+        elif line[2] and not _NOT_A_HEADER.search(header) and not _HAS_DATA.search(header):
             separator = next(separator for separator in _CELLS if separator in header.strip())
             yield from self._cells(header, separator, self._lines(line.end()), line.span())
 
     def _lines(self, position: int) -> Iterator[re.Match[str]]:
+        """Yield the rows that start here, up to an empty line."""
         for line in _LINE.finditer(self._text, position):
             if not line[1].strip():
                 return
@@ -94,11 +96,14 @@ class Tables:
                 return
 
     def _tuples(self, position: int) -> Iterator[re.Match[str]]:
-        while row := _TUPLE.match(self._text, position):
+        """Yield the rows of SQL's `VALUES` that start here."""
+        row = _TUPLE.match(self._text, position)
+        while row:
             yield row
-            position = row.end()
+            row = _TUPLE.match(self._text, row.end())
 
     def _cells(self, header: str, separator: str, rows: Iterator[re.Match[str]], place: Region) -> Iterator[Found]:
+        """Yield the secret cells of these rows. `place` is where the header stands."""
         pattern = _CELLS[separator]
         headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
         self._work.spend(JUDGE + len(headings) * LOOK, place[0])
@@ -106,29 +111,29 @@ class Tables:
         if not secret_columns or (separator == "," and sum(map(bool, headings)) < 2):
             return
         is_spaced = not separator.strip(" ")
-        found = dict.fromkeys(secret_columns, 0)
+        secrets_above = dict.fromkeys(secret_columns, 0)
         for row in rows:
             cells = list(pattern.finditer(row[1]))
             self._work.spend((3 + len(cells) // 4) * LOOK, row.start())
             if is_spaced and len(cells) == len(headings) + 1 and cells[0][1].isdigit():  # a data frame's index
                 del cells[0]
             if len(cells) == len(headings):
-                self._done = row.end()
+                self._read_until = row.end()
                 if not is_spaced and len(cells) > 1:
                     self._header = place
-            elif self._done <= place[1] or not separator or len(cells) <= min(secret_columns):
+            elif self._read_until <= place[1] or not separator or len(cells) <= min(secret_columns):
                 return  # an uneven row is let pass only once there has been an even one
             for index, secrecy in secret_columns.items():
                 value = cells[index][1].strip(" \r\"'`") if index < len(cells) else ""
-                if self._is_secret(value, secrecy if separator else Secrecy.KEY, found[index], row.start()):
-                    found[index] += 1
+                if self._is_secret(value, secrecy if separator else Secrecy.KEY, secrets_above[index], row.start()):
+                    secrets_above[index] += 1
                     start = row.start(1) + row[1].index(value, cells[index].start(1))
                     yield Found(start, start + len(value), min(secrecy, Secrecy.SURE))
 
-    def _is_secret(self, value: str, secrecy: Secrecy, found_above: int, position: int) -> bool:
-        if len(value) < heuristics.MIN_CREDENTIAL:
+    def _is_secret(self, value: str, secrecy: Secrecy, secrets_above: int, position: int) -> bool:
+        if len(value) < heuristics.MIN_CREDENTIAL or heuristics.is_public_id(value):
             return False
-        if found_above >= _ENOUGH_SECRETS and secrecy >= Secrecy.SURE and " " not in value and not value.isalpha():
+        if secrets_above >= _ENOUGH_SECRETS and secrecy >= Secrecy.SURE and " " not in value and not value.isalpha():
             return True
         self._work.spend(JUDGE, position)
         return heuristics.is_secret_in_column(value, secrecy)

@@ -1,12 +1,10 @@
-"""Secrets in commands, where no sign ties a name to its value: `--password x`, `mysql -px`, `ENV API_KEY x`."""
+"""Finds secrets in commands, where no sign ties a name to its value: `--password x`, `mysql -px`, `ENV API_KEY x`."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from agentic._secrets import heuristics
-from agentic._secrets.assignments import Found
-from agentic._secrets.names import Secrecy, SecretNames
+from agentic._secrets.names import Found, Secrecy, SecretNames
 from agentic._secrets.work import JUDGE, LOOK, Work, steps_to_read
 
 # By short option: the programs for which it gives a password, and what comes between the option and the password.
@@ -24,30 +22,36 @@ _COMMAND_END = re.compile(r"[|;&\x00]|(?<!\\)\n")
 
 
 def find(text: str, names: SecretNames, work: Work) -> list[Found]:
-    """The secrets that commands in this text are given."""
-    found = list(_after_options(text, names, work)) if _OPTION.search(text) else []
+    """Return the secrets that commands in this text are given."""
+    found = work.collect(_after_options(text, names, work)) if _OPTION.search(text) else []
     if "V" in text:
-        for variable in _DOCKER_VARIABLE.finditer(text):
-            work.spend(JUDGE, variable.start())
-            found += _value(text, variable.end(), "", names[variable["name"]], variable["name"])
+        found += work.collect(_after_docker_variables(text, names, work))
     return found
 
 
+def _after_docker_variables(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
+    for variable in _DOCKER_VARIABLE.finditer(text):
+        work.spend(JUDGE, variable.start())
+        yield from _value(text, variable.end(), "", names[variable["name"]], variable["name"])
+
+
 def _after_options(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
-    done = 0
+    previous_end = 0
     for option in _OPTION.finditer(text):
         work.spend(LOOK, option.start())
-        if option.start() < done or (option["name"] and not names[option["name"]]):
+        if option.start() < previous_end or (option["name"] and not names[option["name"]]):
             continue
         work.spend(2 * JUDGE + steps_to_read(text, option.end()), option.start())
         found = _after_long(option, names) if option["name"] else _after_short(option, names)
         for secret in found:
-            done = secret.end
+            previous_end = secret.end
             yield secret
 
 
 def _after_long(option: re.Match[str], names: SecretNames) -> list[Found]:
-    text, name = option.string, option["name"]
+    """Return the secret that a long option such as `--password` is given, if any."""
+    text = option.string
+    name = option["name"]
     secrecy = _of_option(name, names)
     found = _value(text, option.end(), "", secrecy, name)
     if found and option["gap"] != " " and text[option.end()] not in "\\\"'":
@@ -63,6 +67,7 @@ def _after_long(option: re.Match[str], names: SecretNames) -> list[Found]:
 
 
 def _after_short(option: re.Match[str], names: SecretNames) -> list[Found]:
+    """Return the password that a short option such as `-p` is given, if its program reads one there."""
     if names.builtin:
         for programs, gap in _SHORT_OPTIONS[option[0]]:
             if re.search(rf"\b(?:{programs}) ", _command_before(option)):
@@ -75,13 +80,13 @@ def _command_before(option: re.Match[str]) -> str:
 
 
 def _of_option(name: str, names: SecretNames) -> Secrecy:
-    """`--no-password` and `--password-stdin` take no value."""
+    """Return the secrecy of an option's value. `--no-password` and `--password-stdin` take no value."""
     is_switch = name.startswith(("no-", "ask-")) or name.endswith("-stdin")
     return Secrecy.NONE if is_switch else names[name]
 
 
 def _value(text: str, start: int, gap: str, secrecy: Secrecy, name: str) -> list[Found]:
-    """The value at this place, if it is a secret."""
+    """Return the value at this place, if it is a secret."""
     if not secrecy:
         return []
     pattern = re.compile(gap + _VALUE)
@@ -96,13 +101,13 @@ def _value(text: str, start: int, gap: str, secrecy: Secrecy, name: str) -> list
     return [Found(*(pattern.match(text, start) or match).span(group), secrecy)]
 
 
-def in_list(arguments: list[Any], names: SecretNames) -> Iterator[tuple[int, int, Secrecy]]:
-    """In a command that is a list of strings: the index of each secret, where in that item it starts, and its kind."""
+def in_list(arguments: Sequence[object], names: SecretNames) -> Iterator[tuple[int, int, Secrecy]]:
+    """Yield each secret of a command that is a list: its item's index, its start in that item, and its secrecy."""
     if len(arguments) > _MAX_ARGUMENTS:
         return
-    options = [index for index, item in enumerate(arguments) if type(item) is str and item[:1] == "-"]
-    for index in options:
-        option = arguments[index]
+    for index, option in enumerate(arguments):
+        if type(option) is not str:
+            continue
         if option.startswith("--"):
             value = arguments[index + 1] if index + 1 < len(arguments) else None
             secrecy = Secrecy.NONE if "=" in option else _of_option(option[2:], names)
@@ -112,11 +117,12 @@ def in_list(arguments: list[Any], names: SecretNames) -> Iterator[tuple[int, int
             yield from _short_in_list(arguments, index, names)
 
 
-def _short_in_list(arguments: list[Any], index: int, names: SecretNames) -> Iterator[tuple[int, int, Secrecy]]:
-    """A short option means what its program says, so the command is read as the line that a shell would have."""
+def _short_in_list(arguments: Sequence[object], index: int, names: SecretNames) -> Iterator[tuple[int, int, Secrecy]]:
+    """Yield a short option's secret. Its meaning depends on the program, so the list is read as a shell's line."""
     parts = [item[: heuristics.JUDGED] if type(item) is str else "" for item in arguments[: index + 2]]
-    line, start = " ".join(parts), sum(len(part) + 1 for part in parts[:index])
-    if option := _OPTION.match(line, start):
+    start = sum(len(part) + 1 for part in parts[:index])
+    option = _OPTION.match(" ".join(parts), start)
+    if option:
         next_start = start + len(parts[index]) + 1
         for found in _after_short(option, names):
             if found.start < next_start:

@@ -1,11 +1,10 @@
-"""Where the values that may be generated start and end in a text of any notation."""
+"""Finds the start and the end of candidates: the values that may be generated, in a text of any notation."""
 
 import re
-from collections.abc import Iterator
 
 from agentic._secrets import heuristics
+from agentic._secrets.names import Region
 from agentic._secrets.randomness import is_unlike_writing
-from agentic._secrets.shapes import Region
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _MAX_VALUE = 16_384
@@ -42,42 +41,35 @@ _EXPRESSION = re.compile(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+
 _LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
 
 
-class Lookout:
-    """Says whether a stretch of a text has any candidate. Asked in order, it reads no part much more than once."""
+def candidates(text: str, start: int, end: int, work: Work, position: int) -> list[Region]:
+    """Return the values that start in this stretch and aren't plainly words or public ids.
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._found = (-1, -1)
-        self._clear_until = 0
-
-    def has_candidate(self, start: int, end: int) -> bool:
-        if self._found[1] <= start and self._clear_until < end:
-            first = max(start, self._clear_until - _MAX_PASSWORD, 0)
-            last = end + 8 * _MAX_PASSWORD
-            candidate = _CANDIDATE.search(self._text[first:last])
-            if candidate:
-                self._found = (first + candidate.start(), first + candidate.end())
-            self._clear_until = self._found[0] if candidate else last - _MAX_PASSWORD
-        return self._found[0] < end and self._found[1] > start
-
-
-def candidates(text: str, start: int, end: int, work: Work) -> Iterator[Region]:
-    """The values that start in this stretch and aren't plainly words. A long one may go on past its end."""
-    work.spend(max(end - start, 0) // 24, start)
+    A long value may go on past the end of the stretch. The work is counted at `position`.
+    """
+    regions = []
+    steps = (end - start) // 16
     for candidate in _CANDIDATE.finditer(text[start:end]):
+        steps += 2 * LOOK
+        if heuristics.is_public_id(candidate[1]):
+            continue
         whole = _WHOLE.match(text, start + candidate.start(1))
         assert whole is not None
-        work.spend(LOOK + len(whole[0]) // 32, start)
+        first, last = whole.span()
+        steps += (last - first) // 32
         escape = _ESCAPED_END.search(whole[0], heuristics.MIN_CREDENTIAL, heuristics.JUDGED)
-        yield whole.start(), whole.start() + escape.start() if escape else whole.end()
+        regions.append((first, first + escape.start() if escape else last))
+    if steps > 0:
+        work.spend(steps, position)
+    return regions
 
 
 def trimmed(text: str, start: int, end: int) -> Region:
-    """A value less the words and punctuation that cling to it, as in `ann/x`, `x@host` or `x&page=2`."""
+    """Return a value less the words and punctuation that cling to it, as in `ann/x`, `x@host` or `x&page=2`."""
     if text[start - 1 : start] in ("'", '"', "`") and text[start - 1] == text[end : end + 1]:
         return start, end
     tail = max(start, end - heuristics.JUDGED)
-    if text.startswith("=", end) and (parameter := _NEXT_PARAMETER.search(text, tail, end)):
+    parameter = _NEXT_PARAMETER.search(text, tail, end) if text.startswith("=", end) else None
+    if parameter:
         end = parameter.start()
     leading = _LEADING_WORDS.match(text, start, min(end, start + heuristics.JUDGED))
     trailing = _TRAILING_WORDS.search(text, max(start, end - 32), end)
@@ -87,15 +79,12 @@ def trimmed(text: str, start: int, end: int) -> Region:
     return leading.end(), trailing.start()
 
 
-def may_be_password(text: str, start: int) -> bool:
-    """A quick test for `password_at`."""
-    return bool(_INNER_BRACKET.match(text, start))
-
-
 def password_at(text: str, start: int, work: Work) -> Region | None:
-    """The unspaced piece that starts here, if it is a generated password with brackets or quotes in it."""
+    """Return the unspaced piece that starts here, if it is a generated password with brackets or quotes in it."""
+    if not _INNER_BRACKET.match(text, start):
+        return None
     piece = _PIECE.match(text, start)
-    if not piece or not may_be_password(text, start):
+    if not piece or heuristics.is_link(piece[0]):
         return None
     work.spend(2 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], heuristics.MIN_CREDENTIAL)
@@ -109,6 +98,6 @@ def password_at(text: str, start: int, work: Work) -> Region | None:
 
 
 def _is_code(value: str) -> bool:
-    """Whether it is a call or a subscript, as `b64(K[0])` is."""
+    """Whether a value is a call or a subscript, as `b64(K[0])` is."""
     opened = value.count("(") + value.count("[")
     return bool(_EXPRESSION.fullmatch(value)) and opened <= value.count(")") + value.count("]")

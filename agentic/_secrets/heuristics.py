@@ -1,4 +1,4 @@
-"""What a value looks like: a credential, a plain word, or something that only stands for a secret.
+"""Judges what a value looks like: a credential, a plain word, or something that only stands for a secret.
 
 Only the start of a long value is judged, so no answer costs more than a constant.
 """
@@ -9,6 +9,7 @@ from agentic._secrets.names import Secrecy, table, words
 from agentic._secrets.randomness import is_unlike_writing
 
 JUDGED = 256
+"""How many characters at the start of a value are judged."""
 SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
 
 _VARIABLES = "password|passwd|passphrase|pass|pwd|pw|secret|token|apikey|key|auth|credentials|creds"
@@ -65,6 +66,15 @@ _MAX_RUNS = 6
 _UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _ID = re.compile(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
 _NAME_WITH_ID = re.compile(r"[a-z]{3,}(?:-[a-z\d]{1,12}){2,}")
+# The prefixes that services give to the ids of their objects, which are meant to be shown.
+_PUBLIC_PREFIXES = """req cus pi ch re evt sub inv in ic iauth txn tr po pm seti si price acct ord order usr org proj
+    msg resp run call toolu thread asst file batch job task trace"""
+_PUBLIC_ID = re.compile(rf"(?:{'|'.join(_PUBLIC_PREFIXES.split())})_[A-Za-z\d]{{8,64}}[.?!]?")
+_SENTENCE = re.compile(r"[A-Za-z][a-z']*(?: [\w'(),-]+){2,}[.!]?")
+_COMPLAINT = re.compile(
+    r"(?i)\b(?:(?:is|are) (?:required|invalid|incorrect|missing)|too (?:short|long|weak|common|similar)|at least"
+    r"|(?:must|should|may|cannot|can't|not) (?:be|contain|have|include|match))\b"
+)
 _RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
 _NAMES_A_RESOURCE = re.compile(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
 _LARGEST_VOCABULARY = 300_000  # a smaller number under `token` may be a model's token
@@ -75,18 +85,20 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
     if secrecy > Secrecy.SURE:
         return True
     if secrecy is Secrecy.SURE:
-        return not is_placeholder(value)
+        return not is_placeholder(value) and not is_complaint(value)
     if secrecy is Secrecy.MAYBE:
         return is_credential(value)
     return secrecy is Secrecy.KEY and is_random(value)
 
 
 def is_secret_under(name: str, value: str, secrecy: Secrecy) -> bool:
-    """As `is_secret`, with what this name says of numbers and of plain words."""
+    """Whether this value is masked under this name: `is_secret`, with what some names say of numbers and ids."""
     if secrecy is Secrecy.MAYBE and len(value) <= 20 and value.isdecimal():
         return is_secret_number(name, max(int(value), 10 ** (len(value) - 1))) or is_credential(value)
     if secrecy is Secrecy.SURE and _NAMES_A_RESOURCE.fullmatch(name) and _RESOURCE_NAME.fullmatch(value):
         return is_random(value)  # `secret: my-tls-cert` says where the secret is kept
+    if secrecy is Secrecy.SURE and name.lower().endswith("authorization") and is_public_id(value):
+        return False  # a payment's authorization
     return is_secret(value, secrecy)
 
 
@@ -104,44 +116,61 @@ def is_secret_in_column(value: str, secrecy: Secrecy) -> bool:
 
 
 def is_id(value: str) -> bool:
-    """Whether it is written as hashes and ids are: `9f3c1e7a`, a UUID, `req_8Zt3vLw0`, `web-7d4b9c-x2k4p`."""
+    """Whether a value is written as hashes and ids are: `9f3c1e7a`, a UUID, `req_8Zt3vLw0`, `web-7d4b9c-x2k4p`."""
     return bool(_ID.fullmatch(value))
 
 
+def is_public_id(value: str) -> bool:
+    """Whether a value is the id of a service's object, such as `req_8Zt3vLw0` or `cus_NffrFeUf`."""
+    return "_" in value and bool(_PUBLIC_ID.fullmatch(value))
+
+
+def is_link(value: str) -> bool:
+    """Whether a value is a web address. The rules for URLs find the secrets inside one."""
+    return value.startswith(("https://", "http://"))
+
+
+def is_complaint(value: str) -> bool:
+    """Whether a value is a validation message, such as "This field is required."."""
+    return len(value) <= JUDGED and " " in value and bool(_SENTENCE.fullmatch(value) and _COMPLAINT.search(value))
+
+
 def is_resource_id(value: str) -> bool:
-    """Whether it is a UUID, or a name such as `web-7d4b9c-x2k4p`."""
+    """Whether a value is a UUID, or a name such as `web-7d4b9c-x2k4p`."""
     return bool(_UUID.fullmatch(value) or _NAME_WITH_ID.fullmatch(value))
 
 
 def is_placeholder(value: str) -> bool:
-    """Whether it only stands for a secret: `${TOKEN}`, `<your key>`, `Bearer %s`, `xxxx`, `string`."""
+    """Whether a value only stands for a secret: `${TOKEN}`, `<your key>`, `Bearer %s`, `xxxx`, `string`."""
     if len(value) > JUDGED:
         return False
-    has_scheme, value = SCHEME.match(value), without_scheme(value.strip())
+    has_scheme = SCHEME.match(value)
+    value = without_scheme(value.strip())
     if value.lower() in _NO_VALUES or _STAND_IN.fullmatch(value) or (has_scheme and _DOLLAR_NAME.fullmatch(value)):
         return True
     rest, references = _REFERENCE.subn("", value)
     if references:
         return not any(map(str.isalnum, rest)) and not _is_generated_in_braces(value)
-    return bool(_PLAIN_WORDS.fullmatch(value)) and len(parts := words(value)) > 1 and _is_invitation(value, parts)
+    return bool(_PLAIN_WORDS.fullmatch(value)) and _is_invitation(value)
 
 
 def _is_generated_in_braces(value: str) -> bool:
-    """Whether it only happens to be written as a reference, as `{a9Xk2Lm0}` does."""
+    """Whether a value only happens to be written as a reference, as `{a9Xk2Lm0}` does."""
     inner = value.strip("${}()<>%")
     return inner.isalnum() and is_random(inner)
 
 
 def is_script_variable(value: str) -> bool:
-    """Whether a script would mean a variable by it, as by `$INPUT` or `$dbPassword`, and not by `$uperman`."""
+    """Whether a script would mean a variable by a value, as by `$INPUT` or `$dbPassword`, and not by `$uperman`."""
     variable = _DOLLAR_NAME.fullmatch(value)
     return bool(variable and (variable[1].isupper() or words(variable[1])[-1] in _SCRIPT_WORDS))
 
 
-def _is_invitation(value: str, parts: tuple[str, ...]) -> bool:
-    """Whether it asks for a secret to be put in its place, as `your-api-key` and `TOKEN_GOES_HERE` do."""
+def _is_invitation(value: str) -> bool:
+    """Whether a value asks for a secret to be put in its place, as `your-api-key` and `TOKEN_GOES_HERE` do."""
+    parts = words(value)
     is_about_a_secret = any(part.endswith(_SECRET_WORDS) for part in parts)
-    return is_about_a_secret and not _STAND_IN_WORDS.isdisjoint(parts) and not is_random(value)
+    return len(parts) > 1 and is_about_a_secret and not _STAND_IN_WORDS.isdisjoint(parts) and not is_random(value)
 
 
 def is_own_name(value: str, name: str) -> bool:
@@ -156,12 +185,12 @@ def is_own_name(value: str, name: str) -> bool:
 
 
 def is_plain_word(value: str) -> bool:
-    """Whether it could be part of an ordinary longer word or number, as `postgres` and `123456` could."""
+    """Whether a value could be part of an ordinary longer word or number, as `postgres` and `123456` could."""
     return len(value) <= JUDGED and bool(value.isdigit() or _PLAIN_WORDS.fullmatch(value)) and not is_random(value)
 
 
 def is_credential(value: str) -> bool:
-    """Whether it looks like a token or a password, and not like a word, a sentence, a path or a version."""
+    """Whether a value looks like a token or a password, and not like a word, a sentence, a path or a version."""
     if is_random(value) or _holds_credential(value[:JUDGED].strip()):
         return True
     bare = without_scheme(value[:JUDGED].strip())
@@ -176,12 +205,12 @@ def is_credential(value: str) -> bool:
 
 
 def _holds_credential(value: str) -> bool:
-    """Whether it is a list of cookies, JSON text or a scheme and its token, with a random part."""
+    """Whether a value is a list of cookies, JSON text or a scheme and its token, with a random part."""
     return bool(_COMPOUND.match(value)) and any(map(is_random, _SEPARATORS.split(value)))
 
 
 def is_random(value: str) -> bool:
-    """Whether it looks generated, in whole or in a stretch."""
+    """Whether a value looks generated, in whole or in a stretch."""
     bare = without_scheme(value[:JUDGED].strip())
     if len(bare) < MIN_CREDENTIAL or (" " in bare and _SPACED.search(bare)) or "\n" in bare:
         return False
@@ -195,16 +224,18 @@ def is_random(value: str) -> bool:
 
 
 def _is_random_run(run: str) -> bool:
+    """Whether a run of letters and digits inside a longer value looks generated."""
     if _HEXADECIMAL.fullmatch(run):
         return _is_mixed(run)
     return len(run) >= _LONG_RUN and is_unlike_writing(run)
 
 
 def _is_mixed(text: str) -> bool:
+    """Whether a text has both a digit and a letter."""
     return bool(_DIGIT.search(text) and _LETTER.search(text))
 
 
 def without_scheme(value: str) -> str:
-    """The value less a leading `Bearer` or `Basic`. A scheme's name alone, such as `token`, stays."""
+    """Return the value less a leading `Bearer` or `Basic`. A scheme's name alone, such as `token`, stays."""
     scheme = SCHEME.match(value)
     return value[scheme.end() :] if scheme and scheme[0].endswith(" ") else value

@@ -15,7 +15,7 @@ from typing import Literal
 from urllib.parse import quote, quote_plus
 
 from agentic._secrets import heuristics
-from agentic._secrets.shapes import Region
+from agentic._secrets.names import Region
 from agentic_exporters.support.interruptions import suppress
 
 MIN_SECRET = 6

@@ -1,4 +1,4 @@
-"""Whether what follows `password =` in a text is a secret, or only code, a placeholder or prose.
+"""Judges whether what follows `password =` in a text is a secret, or only code, a placeholder or prose.
 
 Only the start of a value and of its line is judged, so a text that repeats a name costs no more than its length.
 """
@@ -7,8 +7,7 @@ import re
 from dataclasses import dataclass
 
 from agentic._secrets import heuristics
-from agentic._secrets.names import MARK, Secrecy, table, words
-from agentic._secrets.shapes import Region
+from agentic._secrets.names import MARK, Region, Secrecy, table, words
 
 _QUOTED = re.compile(
     r"""[\[(]?(?P<prefix>[bfru]{0,2})(?P<quote>\\{0,7}["'`])"""
@@ -53,8 +52,9 @@ class _Assignment:
 
 
 def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region | None:
-    """Where the secret stands that follows this name and sign, if one does."""
-    text, sign = match.string, match["sign"]
+    """Return the place of the secret that follows this name and sign, if one does."""
+    text = match.string
+    sign = match["sign"]
     lead = _LINE_BREAK.split(text[max(match.start() - _MAX_LEAD, 0) : match.start()])[-1]
     in_connection_string = sign == "=" and lead.endswith(";")
     if in_connection_string and match["name"].lower() == "pwd":
@@ -62,7 +62,8 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
     elif "==" in sign or (sign == ":-" and not lead.endswith("{")):
         secrecy = min(secrecy, Secrecy.MAYBE)
     assignment = _Assignment(text, match["name"], bool(match["closing"]), sign, lead, match.end(), secrecy)
-    if quoted := _QUOTED.match(text, match.end(), match.end() + heuristics.JUDGED):
+    quoted = _QUOTED.match(text, match.end(), match.end() + heuristics.JUDGED)
+    if quoted:
         if not _is_secret_string(assignment, quoted):
             return None
         return (_QUOTED.match(text, match.end()) or quoted).span("value")
@@ -80,13 +81,13 @@ def _is_secret(assignment: _Assignment, value: str) -> bool:
         return bool(value) and value != MARK
     if not assignment.name_is_quoted and heuristics.is_script_variable(value):
         return False
-    secrecy = min(assignment.secrecy, Secrecy.SURE)
-    return heuristics.is_secret_under(assignment.name, value, secrecy) and not heuristics.is_own_name(
-        value, assignment.name
-    )
+    if not heuristics.is_secret_under(assignment.name, value, min(assignment.secrecy, Secrecy.SURE)):
+        return False
+    return not heuristics.is_own_name(value, assignment.name)
 
 
 def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
+    """Whether a quoted value is a secret, and no template, sentence or markup."""
     value = quoted["value"]
     is_inside_a_string = not assignment.name_is_quoted and assignment.lead.count(quoted["quote"]) % 2 == 1
     if is_inside_a_string and _AFTER_A_STRING.match(value):  # the quote ends a string, as in `input("Password: ")`
@@ -104,8 +105,9 @@ def _has_credential(text: str) -> bool:
 
 
 def _delimited(assignment: _Assignment, pattern: re.Pattern[str]) -> Region | None:
-    """A value in a notation that has no variables, such as a URL's query."""
-    text, start = assignment.text, assignment.start
+    """Return the place of a secret in a notation that has no variables, such as a URL's query."""
+    text = assignment.text
+    start = assignment.start
     value = pattern.match(text, start, start + heuristics.JUDGED)
     if not value or not _is_secret(assignment, value[0]):
         return None
@@ -113,8 +115,9 @@ def _delimited(assignment: _Assignment, pattern: re.Pattern[str]) -> Region | No
 
 
 def _header(assignment: _Assignment) -> Region | None:
-    """A value with spaces in it: `Authorization: Basic x`, or `Cookie: a=x; b=y`."""
-    text, start = assignment.text, assignment.start
+    """Return the place of a header's secret, which has spaces: `Authorization: Basic x`, or `Cookie: a=x; b=y`."""
+    text = assignment.text
+    start = assignment.start
     rest = _REST_OF_HEADER.match(text, start, start + heuristics.JUDGED)
     if not rest:
         return None
@@ -134,20 +137,25 @@ def _header(assignment: _Assignment) -> Region | None:
 
 
 def _bare(assignment: _Assignment) -> Region | None:
-    text, start = assignment.text, assignment.start
+    """Return the place of a secret that has no quotes."""
+    text = assignment.text
+    start = assignment.start
     match = _BARE.match(text, start, start + heuristics.JUDGED)
     if not match:
         return None
+    if ":" in assignment.sign and assignment.secrecy <= Secrecy.SURE and heuristics.is_link(match[0]):
+        return None  # "Reset your password: https://…"
     value = _trimmed(match[0])
     if not value or not _is_secret(assignment, value) or not _is_literal(assignment, value, match[0]):
         return None
-    if len(value) > heuristics.JUDGED - 48:  # it may go on past what was judged
-        value = _trimmed((_BARE.match(text, start) or match)[0]) if len(match[0]) == heuristics.JUDGED else value
+    may_go_on = len(match[0]) == heuristics.JUDGED and len(value) > heuristics.JUDGED - 48
+    if may_go_on:
+        value = _trimmed((_BARE.match(text, start) or match)[0])
     return start, start + len(value)
 
 
 def _trimmed(word: str) -> str:
-    """Less the punctuation or the further settings that follow the value."""
+    """Return a value less the punctuation or the further settings that follow it."""
     following = _NEXT_SETTING.search(word)
     return word[: following.start() if following else None].rstrip(_CLOSERS)
 
@@ -173,7 +181,9 @@ def _is_literal(assignment: _Assignment, value: str, word: str) -> bool:
 
 def _is_setting(assignment: _Assignment, value: str, word: str) -> bool:
     """Whether the line is one of configuration, where a value that could be a variable's name is none."""
-    name, sign, lead = assignment.name, assignment.sign, assignment.lead
+    name = assignment.name
+    sign = assignment.sign
+    lead = assignment.lead
     after = word[len(value) :]
     is_argument = lead.endswith(("(", ", ")) or (after[:1] in (",", ")") and not _NEXT_SETTING.match(after))
     if is_argument or value in _KEYWORDS:
@@ -195,7 +205,7 @@ def _is_setting(assignment: _Assignment, value: str, word: str) -> bool:
 
 
 def _is_variable(value: str) -> bool:
-    """Whether it is spelt as code spells a name: `self.password`, `new_password`, `SecretStr`."""
+    """Whether a value is spelt as code spells a name: `self.password`, `new_password`, `SecretStr`."""
     if not _NAME_OR_ATTRIBUTE.fullmatch(value) or heuristics.is_credential(value.replace("_", "").replace(".", "")):
         return False
     parts = words(value)

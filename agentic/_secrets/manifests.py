@@ -1,12 +1,11 @@
-"""The data of Kubernetes Secrets in YAML or JSON text. All of it is secret, whatever its names are."""
+"""Finds the data of Kubernetes Secrets in YAML or JSON text. All of it is secret, whatever its names are."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
 from agentic._secrets import heuristics
-from agentic._secrets.assignments import Found
-from agentic._secrets.names import Secrecy
+from agentic._secrets.names import Found, Region, Secrecy
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _QUOTE = r"""\\{0,3}["']"""
@@ -21,8 +20,8 @@ _LINE = re.compile(r"\r?(?:\n|\\n)(?P<indent> *)(?P<key>[\w.\"'-]+: *)?(?P<value
 
 
 def find(text: str, work: Work) -> Iterator[Found]:
-    """The values under each Secret's `data` and `stringData`."""
-    if "Secret" not in text or "kind" not in text:
+    """Yield the values under each Secret's `data` and `stringData`."""
+    if "kind" not in text:
         return
     start = 0
     for document in _DOCUMENT.finditer(text):
@@ -33,6 +32,7 @@ def find(text: str, work: Work) -> Iterator[Found]:
 
 
 def _in_document(text: str, start: int, end: int, work: Work) -> Iterator[Found]:
+    """Yield the Secrets' values in one YAML or JSON document, which may list objects of several kinds."""
     kinds = [kind for kind in _KIND.finditer(text, start, end) if kind["kind"] != "List"]
     work.spend(len(kinds) * LOOK, start)
     if not any(kind["kind"] in ("Secret", "SecretList") for kind in kinds):
@@ -44,27 +44,30 @@ def _in_document(text: str, start: int, end: int, work: Work) -> Iterator[Found]
         following = bisect_left(places, data.start())
         if is_sorted is None:
             is_sorted = following == 0
-        own = kinds[min(following, len(kinds) - 1) if is_sorted else following - 1]
-        if own["kind"] in ("Secret", "SecretList"):
-            for first, last in _members(data, end) if data["brace"] else _block(data, end):
-                work.spend(JUDGE, data.start())
-                if not heuristics.is_placeholder(text[first:last]):
-                    yield Found(first, last, Secrecy.SURE)
+        owner = kinds[min(following, len(kinds) - 1) if is_sorted else following - 1]
+        if owner["kind"] not in ("Secret", "SecretList"):
+            continue
+        values = _members(data, end) if data["brace"] else _block(data, end)
+        for first, last in values:
+            work.spend(JUDGE, first)
+            if not heuristics.is_placeholder(text[first:last]):
+                yield Found(first, last, Secrecy.SURE)
 
 
-def _members(data: re.Match[str], end: int) -> Iterator[tuple[int, int]]:
-    position = data.end()
-    while member := _MEMBER.match(data.string, position, end):
+def _members(data: re.Match[str], end: int) -> Iterator[Region]:
+    """Yield the values between the braces after `data:`."""
+    member = _MEMBER.match(data.string, data.end(), end)
+    while member:
         yield member.span("quoted" if member["quote"] else "bare")
-        position = member.end()
+        member = _MEMBER.match(data.string, member.end(), end)
 
 
-def _block(data: re.Match[str], end: int) -> Iterator[tuple[int, int]]:
-    """The values of the lines that are indented further than `data:` is."""
+def _block(data: re.Match[str], end: int) -> Iterator[Region]:
+    """Yield the values of the lines that are indented further than `data:` is."""
     lead = data.string[max(data.start() - 80, 0) : data.start()]
     depth = len(lead) - len(lead.rstrip(" -"))
-    position = data.end()
-    while (line := _LINE.match(data.string, position, end)) and len(line["indent"]) > depth:
+    line = _LINE.match(data.string, data.end(), end)
+    while line and len(line["indent"]) > depth:
         if not line["value"].startswith("#"):
             yield line.span("value")
-        position = line.end()
+        line = _LINE.match(data.string, line.end(), end)

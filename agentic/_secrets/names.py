@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 MARK = "[redacted]"
 CUT = "…[cut: "
@@ -23,7 +24,7 @@ class Secrecy(enum.IntEnum):
 
     NONE = 0
     KEY = 1
-    """It may be a secret, but is more often an id: masked if it looks random."""
+    """The value may be a secret, but is more often an id: masked if it looks random."""
     MAYBE = 2
     """Masked if it looks like a credential."""
     SURE = 3
@@ -34,8 +35,20 @@ class Secrecy(enum.IntEnum):
     """Named by the user: always masked and followed."""
 
 
+Region = tuple[int, int]
+"""The start and the end of a part of a text."""
+
+
+class Found(NamedTuple):
+    """The place of a secret in a text, or of a secret name, and the secrecy of that name."""
+
+    start: int
+    end: int
+    secrecy: Secrecy
+
+
 def table(text: str) -> frozenset[str]:
-    """The words of a text, as a set."""
+    """Return the words of a text as a set."""
     return frozenset(text.split())
 
 
@@ -49,6 +62,12 @@ _SURE_ENDINGS = tuple(
     table("password passwd secret apikey accesskey secretkey privatekey accesstoken authtoken apitoken refreshtoken")
 )
 _MAYBE_ENDINGS = ("csrftoken", "connectionstring")
+
+# Any other word that ends in "pass" is a maybe name: `requirepass`, `storepass`.
+_WORDS_IN_PASS = table(
+    """bypass compass encompass surpass trespass overpass underpass lowpass highpass bandpass multipass renderpass
+    subpass askpass getpass sshpass"""
+)
 
 _SERVICES = "db database sql mysql pg postgres redis mongo smtp mail email ftp ssh proxy ldap user admin root login"
 _CODE_HOSTS = table("github gh gitlab azure devops")
@@ -88,17 +107,32 @@ _FORMS = table("value data header string str b base hex pem raw prod production 
 # A container with one of these as its name's last word is a place for secrets, and holds other things too.
 _STORES = table("secret authorization")
 
-IN_QUERY = dict.fromkeys(table("key sig signature x-amz-signature x-goog-signature"), Secrecy.KEY)
-"""Names that may hold a secret only as a URL's parameters."""
+# These may hold a secret only as a URL's parameters.
+_IN_QUERY = table("key sig signature x-amz-signature x-goog-signature")
 
 _DESCRIPTIVE = table(
     """title description format domain host hostname status state scope scopes region user username email samesite
     image model command date time created updated sha digest commit"""
 )
 
+LINKS = table(
+    """it s here is was are be to as now with by set using use value values val v default defaults fallback equals
+    string str text plain plaintext literal data content cdata new old current the your my our example return input
+    enter echo identified bearer basic or and else td dd code span b strong pre div p br ist lautet est es secret"""
+)
+"""Words that lead from a name to its value."""
+OTHER_VALUES = table(
+    """id ids uuid guid sha hash hashed digest checksum md fingerprint thumbprint etag commit revision rev version
+    request req trace span session job run build ticket order name named called file path ref reference branch
+    image pod container arn uid salt nonce rsa integrity cursor number"""
+)
+"""Words that say that the value after them is no secret."""
+OWNERS = table("user username account tenant client customer")
+"""More such words, except in "the password for the admin user is x"."""
+
 
 def words(name: str) -> tuple[str, ...]:
-    """The words of a name in lower case: `apiKey2` has `api` and `key`."""
+    """Return the words of a name in lower case: `apiKey2` has `api` and `key`."""
     return tuple(word.lower() for word in _WORD.findall(name))
 
 
@@ -114,9 +148,13 @@ def is_store(name: str) -> bool:
 
 
 def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
-    last, before = parts[-1], parts[-2] if len(parts) > 1 else ""
-    if last in _FORMS and before and (secrecy := _built_in(parts[:-1], is_upper)):
-        return secrecy
+    """Return the secrecy that the built-in rules give to a name with these words."""
+    last = parts[-1]
+    before = parts[-2] if len(parts) > 1 else ""
+    if last in _FORMS and before:
+        secrecy = _built_in(parts[:-1], is_upper)
+        if secrecy:
+            return secrecy
     if last in _ABOUT or before in _HARMLESS_AFTER.get(last, ()):
         return Secrecy.NONE
     joined = [first + second for first, second in zip(("", *parts), parts, strict=False)]
@@ -135,34 +173,43 @@ def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
         return Secrecy.MAYBE
     if last in _MAYBE_LAST or not _MAYBE_ANYWHERE.isdisjoint(parts) or joined[-1].endswith(_MAYBE_ENDINGS):
         return Secrecy.MAYBE
+    if last.endswith("pass") and last not in _WORDS_IN_PASS:
+        return Secrecy.MAYBE
     return Secrecy.KEY if last == "key" and before else Secrecy.NONE
 
 
 class SecretNames(dict[str, Secrecy]):
-    """`names[name]` says how secret a value under that name is, and remembers the answer."""
+    """The secret names of one configuration. `names[name]` gives a name's secrecy, and caches the answer."""
 
     def __init__(
         self, added: Iterable[str] = (), allowed: Iterable[str] = (), builtin: bool = True, hidden: Iterable[str] = ()
     ) -> None:
         self.builtin = builtin
-        self._added, self._allowed, self._hidden = tuple(added), tuple(allowed), tuple(hidden)
+        self._added = tuple(added)
+        self._allowed = tuple(allowed)
+        self._hidden = tuple(hidden)
         last_words = (word for name in self._added for word in words(name)[-1:])
         self.added_stems = tuple(word.encode() for word in last_words if word.isascii())
         """A word of each name that the user marked, by which to search a text for it."""
         self._exceptions = {words(name) for name in self._allowed}
+        self.has_exceptions = not builtin or bool(self._exceptions)
+        """Whether there is any name to which the built-in rules don't apply."""
         self._wider: dict[tuple[tuple[str, ...], tuple[str, ...]], SecretNames] = {}
 
     def plus(self, added: tuple[str, ...] = (), hidden: tuple[str, ...] = ()) -> SecretNames:
-        """These names and some more. It is made once, so that it remembers its answers too."""
+        """Return these names and some more. The result is cached, so that its own cache lasts."""
         if (added, hidden) not in self._wider:
             wider = SecretNames(self._added + added, self._allowed, self.builtin, self._hidden + hidden)
             self._wider[added, hidden] = wider
         return self._wider[added, hidden]
 
     def in_query(self, name: str) -> Secrecy:
-        """How secret a URL's parameter of this name is."""
-        secrecy = IN_QUERY.get(name.lower())
-        return self[name] or (secrecy if secrecy and self.are_rules_for(name) else Secrecy.NONE)
+        """Return the secrecy of a URL's parameter of this name."""
+        if self[name]:
+            return self[name]
+        if name.lower() in _IN_QUERY and self.are_rules_for(name):
+            return Secrecy.KEY
+        return Secrecy.NONE
 
     def are_rules_for(self, name: str) -> bool:
         """Whether the built-in rules apply to this name."""

@@ -1,7 +1,7 @@
 """The general rule for text: a generated value near a secret name is masked, unless the text calls it something else.
 
-It knows no notation. It reads only the words between the name and the value, and the punctuation around them.
-A value that is written as hashes and ids are must also be presented as a value: quoted, say, or after a colon.
+The rule knows no notation. It reads only the gap: the words and punctuation between the name and the value.
+A log may have a name on every line, so the cheapest tests come first, and a gap that repeats is read once.
 """
 
 import heapq
@@ -10,285 +10,367 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from agentic._secrets import columns, extents, heuristics
-from agentic._secrets.assignments import Found
-from agentic._secrets.names import MARK, Secrecy, SecretNames, table, words
-from agentic._secrets.shapes import Region
+from agentic._secrets.names import LINKS, MARK, OTHER_VALUES, OWNERS, Found, Region, Secrecy, SecretNames, table, words
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _REACH = 256  # characters from a sure name to its value
 _SHORT_REACH = 64  # from any other secret name
-_REACH_BACK = 112
-_MAX_LINES = 6
+_REACH_BACK = 112  # from a name to a value before it
+_MAX_LINES = 6  # in a gap
+_MAX_OTHER_WORDS = 3  # in the gap before a value that nothing presents
 _OPENERS = ('"', "'", "`", ">")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 _STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
 _NAME_END = re.compile(rb"[\w-]{0,40}")
-_NAME_START_BACKWARDS = re.compile(r"(?P<name>[\w-]{0,64})(?P<word>[ .][A-Za-z]{2,16})?", re.ASCII)
-_NO_VALUE = re.compile(r"""["']? ?[:=]? ?(?:null|None|true|false|True|False|PASSED|FAILED)\b(?! ?\|)""")
-_SIGN = re.compile(r"""["']?(?: {0,32}[:=] {1,32}|[:=]| {1,32})""")
-_BEFORE_PLAIN_VALUE = re.compile(
-    r"""\\?["']? ?[:=] ?(?:\\?["'](?=[\w+/=.-]{8,256}\\?["'])|(?=[\w+/=.-]{8,256}(?:\s|$)))"""
+_NAME_START_BACKWARDS = re.compile(r"([\w-]{0,64})([ .][A-Za-z]{2,16})?", re.ASCII)  # and the word before the name
+
+# What may follow a name:
+_NO_VALUE = re.compile(
+    r"""["']? ?[:=]? ?(?:null|None|true|false|True|False|PASSED|FAILED)\b(?! ?\|)"""
+    r"""|(?:/[a-z_-]{1,16}){0,4}/?(?: HTTP/[\d.]{1,3})?"? [1-5]\d\d\s"""  # the name is a route in an access log
 )
+_SIGN = re.compile(r"""["']?(?: {0,32}[:=] {1,32}|[:=]| {1,32})""")
+_HAS_VALUE = re.compile(r"""["']? *[:=] *\S""")
+_ONLY_VALUE = re.compile(  # a plain value, and no new one that replaces it
+    r"""\\?["']? ?[:=] ?(?:\\?["'](?=[\w+/=.-]{8,256}\\?["'])|(?=[\w+/=.-]{8,256}(?:\s|$)))"""
+    r"""(?![\w+/=.-]{8,256}["']?\s(?:[-=]>|→|[Nn]ew:))"""
+)
+
+# What a gap may hold:
 _ESCAPE = re.compile(extents.ESCAPE)
 _WORD = re.compile(r"[A-Za-z][A-Za-z\d]*|\d+")
+_LAST_WORD_BACKWARDS = re.compile(r"[\W_]*([A-Za-z\d]*)", re.ASCII)
 _TAG = re.compile(r"</[\w:]+>")
-
-# Of the text between a name and a value:
-_LABELLED_AS_ID = re.compile(r"""[\W_]id["']?[:=] ?["']?\Z""")
+_LABELS_AS_ID = re.compile(r"""[\W_]id["']?[:=] ?["']?\Z""")
 _OWN_VALUE = re.compile(r"""["']? *[:=] *[^\s{\[|>(<!&][^\n]*?[\n,;& ]""")
 _OWN_LABEL = re.compile(r"""[A-Za-z\d]["']? *[:=]\W*\Z""")
+_OWN_CLAUSE = re.compile(
+    r"(?:[.!?] ([A-Z][A-Za-z ]{1,40})(?: is| was|:)|(?:,| and| but) ([a-z ]{1,40}) (?:is|was)) #?\Z"
+)
 _NEXT_MEMBER = re.compile(r"""["'],\s*["'][\w-]+["']:""")
+_NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=](?!\S*[Vv]alue["']>)""")
 _IN_URL = re.compile(r"https?:[^\s\"'<>]*\Z")
 _SAYS_WHOSE = re.compile(r" for(?: [\w.@-]+){1,3}(?::| is) ")
 _FAR_FROM_WORDS = re.compile(r"""(?:[^\w\s\\"'] ?){5}["']?\Z""")
-_NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=](?!\S*[Vv]alue["']>)""")
 _PRESENTS_VALUE = re.compile(r"""(?:["'`>{=(\[]|[:=|>\t,] *|[^ -~]\W*|  | -[\w-]+ | /\w | \d )\Z""")
+_POINTS_TO_NAME = re.compile(r"\b(?:is|as|for|in|into|name|key|forKey)\b|[#(|>—–]|//|<-|==|'s\b", re.IGNORECASE)
+_PRINTS = re.compile("echo|print")
+_ENDS_ENTRY = re.compile(r"[}>]|- ")
+
+# What may follow a value, and what it may be part of:
 _LINE_END = re.compile(r"""[^A-Za-z\d\n]{0,8}(?:$|[\n\x00#]|\\n|</)""")
+_AFTER_LOG_FIELD = re.compile(r"\] | ?\|| +(?:DEBUG|INFO|WARN|WARNING|ERROR)\b")
+_FIRST_ID = re.compile(r"[\da-f-]{7,64} (?!(?:is|was|as) )[A-Za-z]")  # of a line, as a commit's is
 _IN_PATH = re.compile(r"(?:[~.]{0,2}/|\w+\.\w+/)(?:[a-z][\w.-]*/){2}|.*\.[a-z]{2,4}\Z")
 
-# Of the text between a value and a name that follows it:
-_POINTS_TO_NAME = re.compile(r"\b(?:is|as|for|in|into|name|key|forKey)\b|[#(|>—–]|//|<-|==|'s\b", re.IGNORECASE)
-_HAS_VALUE = re.compile(r"""["']? *[:=] *\S""")
-
-# These lead from a name to its value.
-_LINKS = table(
-    """it s here is was are be to as now with by set using use value values val v default defaults fallback equals
-    string str text plain plaintext literal data content cdata new old current the your my our example return input
-    enter echo identified bearer basic or and else td dd code span b strong pre div p br ist lautet est es secret"""
-)
-# These say that the value after them is something else than a secret.
-_OTHER_VALUES = table(
-    """id ids uuid guid sha hash hashed digest checksum md fingerprint thumbprint etag commit revision rev version
-    request req trace span session job run build ticket order name named called file path ref reference branch
-    image pod container arn uid salt nonce rsa integrity cursor"""
-)
-# So do these, except in "the password for the admin user is x".
-_OWNERS = table("user username account tenant client customer")
+_REFERRING_BACK = table("it one this that these they them below following here key password secret token")
 _NAMING = table("name key env var variable for in into where api")
+_LINKS_AND_NAMING = LINKS | _NAMING
 _PRINTING = table("echo printf n s")
 
 
-class _Mention(NamedTuple):
-    """A secret name in a text."""
+class _Gap(NamedTuple):
+    """What the text between a name and a later value says about that value."""
 
-    start: int
-    end: int
-    secrecy: Secrecy
-
-
-def find(text: str, names: SecretNames, work: Work, settled: set[int]) -> Iterator[Found]:
-    """The generated values that stand near a secret name, or in its column.
-
-    `settled` has the starts of the values that are masked already. A name right before one needs no other value.
-    """
-    mentions = list(_mentions(text, names, work))
-    if not mentions:
-        return
-    tables = columns.Tables(text, names, work)
-    sure_starts = (mention.start for mention in mentions if mention.secrecy >= Secrecy.SURE)
-    next_sure = -1
-    done = 0  # the end of the last value
-    previous_end = 0  # of the last sure name
-    for mention in mentions:
-        while next_sure <= mention.start:
-            next_sure = next(sure_starts, len(text))
-        if mention.start < done or _NO_VALUE.match(text, mention.end):
-            continue
-        if (sign := _BEFORE_PLAIN_VALUE.match(text, mention.end)) and sign.end() in settled:
-            continue
-        work.spend(3 * LOOK, mention.start)
-        yield from tables.under(mention.start, mention.end)
-        is_sure = mention.secrecy >= Secrecy.SURE
-        limit = min(mention.end + (_REACH if is_sure else _SHORT_REACH), next_sure, tables.end_of_header(mention.start))
-        regions = list(_values_after(text, mention, limit, work))
-        if is_sure and not regions:
-            regions = list(_value_before(text, mention, max(done, previous_end), work))
-        if is_sure:
-            previous_end = mention.end
-        for start, done in regions:
-            yield Found(start, done, min(mention.secrecy, Secrecy.SURE))
+    ends_search: bool = False
+    """Neither this value nor a later one belongs to the name."""
+    is_other: bool = False
+    """This value doesn't belong to the name, but a later one may."""
+    is_linked: bool = False
+    """The words lead to the value, as "is" does."""
+    is_presented: bool = False
+    """The punctuation leads to the value, as a colon or a quote does."""
 
 
-def _mentions(text: str, names: SecretNames, work: Work) -> Iterator[_Mention]:
+_END_OF_SEARCH = _Gap(ends_search=True)
+_OTHER = _Gap(is_other=True)
+
+
+def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list[Found]:
+    """Return the generated values that stand near a secret name or in its column. `masked` is what is found already."""
     lowered = text.encode("ascii", "replace").lower()
     stems = tuple(filter(lowered.__contains__, _STEMS + names.added_stems))
     if not stems:
-        return
-    lookout = extents.Lookout(text)
-    done = 0
-    for start, end in heapq.merge(*(_places(lowered, stem) for stem in stems)):
-        if start < done:
+        return []
+    mentions = work.collect(_mentions(text, lowered, stems, names, work), steps_each=0)
+    if not mentions:
+        return []
+    tables = columns.Tables(text, names, work)
+    in_columns = work.collect(tables.secrets(mentions))
+    search = _Search(text, work)
+    return in_columns + work.collect(search.secrets(mentions, tables, {found.start for found in masked}))
+
+
+def _mentions(text: str, lowered: bytes, stems: tuple[bytes, ...], names: SecretNames, work: Work) -> Iterator[Found]:
+    """Yield the place of each secret name in the text, in order."""
+    previous_end = 0
+    for start, end in heapq.merge(*(_stem_places(lowered, stem) for stem in stems)):
+        if start < previous_end:
             continue
-        done = end
+        previous_end = end
         work.spend(3 * LOOK, start)
-        if not _may_have_value(text, start, end, lookout):
+        if _NO_VALUE.match(text, end):
             continue
-        work.spend(4 * LOOK, start)
-        before = _NAME_START_BACKWARDS.match(text[max(start - 64, 0) : start][::-1])
+        before = _NAME_START_BACKWARDS.match(text[start - 64 if start > 64 else 0 : start][::-1])
         assert before is not None
-        start -= len(before["name"])
+        name_start, word_before = before.groups()
+        start -= len(name_start)
         if text[start - 1 : start + 1] in ("\\n", "\\t"):
             start += 1
         name = text[start:end].rstrip("0123456789")
         if name not in names:
             work.spend(JUDGE, start)
         secrecy = names[name]
-        if before["word"] and secrecy < Secrecy.SURE:  # as in "API key"
-            with_word = names[before["word"][::-1] + name]
-            if with_word >= Secrecy.SURE and names.are_rules_for(name):
-                secrecy = with_word
-        if secrecy is Secrecy.MAYBE and name.endswith(("_TOKEN", "_PAT")):
-            secrecy = Secrecy.SURE
+        if word_before and secrecy < Secrecy.SURE:  # as in "API key"
+            two_words = word_before[::-1] + name
+            if two_words not in names:
+                work.spend(JUDGE // 2, start)
+            if names[two_words] >= Secrecy.SURE and (not names.has_exceptions or names.are_rules_for(name)):
+                secrecy = names[two_words]
         if secrecy:
-            yield _Mention(start, end, secrecy)
+            if secrecy is Secrecy.MAYBE and name.endswith(("_TOKEN", "_PAT")):
+                secrecy = Secrecy.SURE
+            yield Found(start, end, secrecy)
 
 
-def _may_have_value(text: str, start: int, end: int, lookout: extents.Lookout) -> bool:
-    """Most names in code and prose have nothing near them that could be a generated value."""
-    if lookout.has_candidate(start - _REACH_BACK, end + _REACH) or columns.may_end_heading(text, end):
-        return True
-    sign = _SIGN.match(text, end)
-    return sign is not None and extents.may_be_password(text, sign.end())
-
-
-def _places(lowered: bytes, stem: bytes) -> Iterator[Region]:
-    """Each place of a stem, to the end of its name."""
+def _stem_places(lowered: bytes, stem: bytes) -> Iterator[Region]:
+    """Yield each place of a stem, to the end of its name."""
     start = lowered.find(stem)
     while start >= 0:
         rest = _NAME_END.match(lowered, start + len(stem))
         assert rest is not None
-        yield start, rest.end()
-        start = lowered.find(stem, rest.end())
+        end = rest.end()
+        yield start, end
+        start = lowered.find(stem, end)
 
 
-def _values_after(text: str, mention: _Mention, limit: int, work: Work) -> Iterator[Region]:
-    """The name's value, and those that are listed with it."""
-    is_sure = mention.secrecy >= Secrecy.SURE
-    sign = _SIGN.match(text, mention.end)
-    if is_sure and sign and (password := extents.password_at(text, sign.end(), work)):
-        yield password
-        return
-    last: Region | None = None
-    for token in extents.candidates(text, mention.end, limit, work):
-        work.spend(2 * LOOK, mention.start)
-        if _is_plainly_unrelated(text, mention, token):
-            continue
-        gap = _plain(text[last[1] if last else mention.end : token[0]])
-        work.spend(JUDGE + len(gap) // 8, mention.start)
-        if "\0" in gap or MARK in gap or gap.count("\n") > _MAX_LINES:
-            return
-        said = _words(gap)
-        if last and not _LINKS.issuperset(said):
-            return
-        if not is_sure and not (gap and (_LINKS.issuperset(said) or _SAYS_WHOSE.fullmatch(gap))):
-            return
-        if _is_called_other(gap, said):
-            continue
-        work.spend(3 * JUDGE, mention.start)
-        start, end = extents.trimmed(text, *token)
+class _Search:
+    """The search of one text for the values that belong to its secret names."""
+
+    def __init__(self, text: str, work: Work) -> None:
+        self._text = text
+        self._work = work
+        self._gaps: dict[tuple[bytes, bool, bool], _Gap] = {}
+
+    def secrets(self, mentions: list[Found], tables: columns.Tables, masked_starts: set[int]) -> Iterator[Found]:
+        """Yield the values of these names. A name right before a value that is masked already needs no other."""
+        text = self._text
+        sure_starts = iter([mention.start for mention in mentions if mention.secrecy >= Secrecy.SURE])
+        next_sure = -1
+        claimed_until = 0  # the end of the last value or sure name
+        for name_start, name_end, secrecy in mentions:
+            while next_sure <= name_start:
+                next_sure = next(sure_starts, len(text))
+            if name_start < claimed_until:
+                continue
+            self._work.spend(2 * LOOK, name_start)
+            if masked_starts:
+                sign = _ONLY_VALUE.match(text, name_end)
+                if sign and sign.end() in masked_starts:
+                    continue
+            is_sure = secrecy >= Secrecy.SURE
+            reach = _REACH if is_sure else _SHORT_REACH
+            limit = min(name_end + reach, next_sure, tables.header_ends.get(name_start, next_sure))
+            values = self._values_after(name_end, limit, is_sure)
+            if is_sure:
+                values = values or self._value_before(name_start, name_end, claimed_until)
+                claimed_until = name_end
+            for start, end in values:
+                claimed_until = max(claimed_until, end)
+                yield Found(start, end, min(secrecy, Secrecy.SURE))
+
+    def _values_after(self, name_end: int, limit: int, is_sure: bool) -> list[Region]:
+        """Return the name's value, and the values that are listed with it."""
+        text = self._text
+        work = self._work
+        sign = _SIGN.match(text, name_end) if is_sure else None
+        password = extents.password_at(text, sign.end(), work) if sign else None
+        if password:
+            return [password]
+        values: list[Region] = []
+        line_end = text.find("\n", name_end, limit)
+        if line_end >= 0 and _is_followed_by_commit(text, name_end, line_end):
+            limit = line_end
+        if limit - name_end < heuristics.MIN_CREDENTIAL:
+            return values
+        for start, end in extents.candidates(text, name_end, limit, work, name_end):
+            if _is_plainly_unrelated(text, name_end, start, end):
+                continue
+            between = text[values[-1][1] if values else name_end : start]
+            gap = self._gap(between, is_sure, bool(values), name_end)
+            if gap.ends_search:
+                break
+            if gap.is_other or _is_id_in_path(text, start, end):
+                continue
+            work.spend(3 * LOOK, name_end)
+            start, end = extents.trimmed(text, start, end)
+            if values and heuristics.is_id(text[start:end]) and end - start != values[-1][1] - values[-1][0]:
+                break
+            if self._is_value(start, end, between, gap, is_sure, name_end):
+                values.append((start, end))
+        return values
+
+    def _gap(self, between: str, is_sure: bool, is_listed: bool, position: int) -> _Gap:
+        """Return `_read_gap`'s answer. Gaps that differ only in their digits, as a log's do, share one."""
+        key = (between.encode(errors="replace").translate(_DIGITS_AS_ZERO), is_sure, is_listed)
+        self._work.spend(2 * LOOK, position)
+        if key not in self._gaps:
+            self._work.spend(JUDGE + len(between) // 4, position)
+            self._gaps[key] = _read_gap(_unescaped(between), is_sure, is_listed)
+        return self._gaps[key]
+
+    def _is_value(self, start: int, end: int, between: str, gap: _Gap, is_sure: bool, position: int) -> bool:
+        """Whether a candidate is the name's value, given that the gap doesn't rule it out."""
+        text = self._text
+        value = text[start : min(end, start + heuristics.JUDGED)]
+        if "\\" in between or "&" in between or "%" in between or "\x1b" in between:
+            between = _unescaped(between)
+        is_quoted = between.endswith(_OPENERS) and text[end : end + 1] in "\"'`<\\"
+        is_adjacent = is_quoted and len(between) <= 2 and "," not in between
+        may_be_chosen = is_sure and (is_adjacent or between == " is ")  # by a person, so that it needn't look random
+        is_in_place = not heuristics.is_id(value) or (
+            is_sure and self._is_id_in_place(value, end, between, gap, is_quoted)
+        )
+        if not is_in_place and not may_be_chosen:
+            return False
+        self._work.spend(3 * JUDGE, position)
+        if heuristics.is_random(value):
+            return is_in_place and not heuristics.is_placeholder(value)
+        return may_be_chosen and heuristics.is_credential(value)
+
+    def _is_id_in_place(self, value: str, end: int, between: str, gap: _Gap, is_quoted: bool) -> bool:
+        """Whether a value that is written as hashes and ids are is clearly given as the name's value."""
+        if heuristics.is_resource_id(value):  # "API key 123e4567-…" mostly says which key
+            return is_quoted or (gap.is_linked and bool(between.strip(" ().,\n")))
+        if between.rstrip(" ").endswith("\n"):  # not the first word of a log's next line
+            return bool(_LINE_END.match(self._text, end))
+        return gap.is_linked or (gap.is_presented and not between.endswith("="))
+
+    def _value_before(self, name_start: int, name_end: int, earliest: int) -> list[Region]:
+        """Return a value that is named afterwards: "x is your password", `value="x" name="password"`."""
+        text = self._text
+        window = text[max(earliest, name_start - _REACH_BACK) : name_start].rpartition("\0")[2]
+        if "alue" not in window and "ALUE" not in window:  # only a `value` field may stand on an earlier line
+            window = window.rpartition("\n")[2]
+        commit = _FIRST_ID.match(window)
+        if commit:
+            window = window[commit.end() - 1 :]
+        if len(window) <= heuristics.MIN_CREDENTIAL or _HAS_VALUE.match(text, name_end):
+            return []
+        self._work.spend(2 * LOOK, name_start)
+        if not _POINTS_TO_NAME.search(window[-48:]):
+            return []
+        candidates = extents.candidates(text, name_start - len(window), name_start, self._work, name_start)
+        candidates = [candidate for candidate in candidates if candidate[1] <= name_start]
+        if not candidates:
+            return []
+        if _AFTER_LOG_FIELD.match(text, candidates[-1][1]) and not _PRINTS.search(window):
+            return []
+        self._work.spend(JUDGE, name_start)
+        start, end = extents.trimmed(text, *candidates[-1])
+        lead = _unescaped(text[max(start - 24, 0) : start]).rpartition("\n")[2]
         value = text[start:end]
-        if _IN_PATH.match(text[token[0] : token[1]][: heuristics.JUDGED]) and heuristics.is_id(value.partition("/")[0]):
-            continue
-        if last and heuristics.is_id(value) and len(value) != last[1] - last[0]:
-            return
-        if _is_value_after(text, (start, end), gap, said, is_sure):
-            last = (start, end)
-            yield last
+        if not _is_named_afterwards(lead, value, _unescaped(text[end:name_start])):
+            return []
+        self._work.spend(3 * JUDGE, name_start)
+        if _is_id_in_path(text, *candidates[-1]) or not heuristics.is_random(value):
+            return []
+        return [(start, end)]
 
 
-def _is_plainly_unrelated(text: str, mention: _Mention, token: Region) -> bool:
-    """A quick answer for most of a log: an id, or a word in the middle of a later line that nothing presents."""
-    start, end = token
-    if _LABELLED_AS_ID.search(text, max(start - 8, mention.end), start):
-        return True
-    if text.find("\n", mention.end, start) < 0 or _LINE_END.match(text, end):
+def _is_plainly_unrelated(text: str, name_end: int, start: int, end: int) -> bool:
+    """Whether a candidate is labelled as an id, or stands in the middle of a later line with nothing to present it."""
+    lead = text[name_end:start]
+    if "\n" in lead and not lead.endswith(_OPENERS) and not _LINE_END.match(text, end):
+        last_word = _LAST_WORD_BACKWARDS.match(lead[:-17:-1])
+        assert last_word is not None
+        return last_word[1][::-1].lower() not in LINKS
+    return "id" in lead and bool(_LABELS_AS_ID.search(lead[-8:]))
+
+
+def _is_followed_by_commit(text: str, name_end: int, line_end: int) -> bool:
+    """Whether the next line is a new entry that starts with its id, and this line doesn't lead on to it."""
+    return bool(_FIRST_ID.match(text, line_end + 1)) and not text.endswith((":", " is"), name_end, line_end)
+
+
+def _is_id_in_path(text: str, start: int, end: int) -> bool:
+    """Whether a candidate is a file's path in which an id names a folder or the file."""
+    candidate = text[start : min(end, start + heuristics.JUDGED)]
+    if ("/" not in candidate and "." not in candidate) or not _IN_PATH.match(candidate):
         return False
-    lead = text[max(start - 16, mention.end) : start]
-    last_word = "".join(_WORD.findall(lead)[-1:])
-    return not lead.endswith(_OPENERS) and last_word.lower() not in _LINKS
+    start, end = extents.trimmed(text, start, end)
+    return heuristics.is_id(text[start:end].partition("/")[0])
 
 
-def _plain(gap: str) -> str:
-    """The text with its escaped line breaks as real ones, and a quote for any other escape."""
-    return _ESCAPE.sub('"', gap.replace("\\n", "\n"))
+def _unescaped(between: str) -> str:
+    """Return the text with its escaped line breaks as real ones, and a quote for any other escape."""
+    return _ESCAPE.sub('"', between.replace("\\n", "\n"))
 
 
-def _words(gap: str) -> list[str]:
-    """The words of a text in lower case, less its closing tags. Of a name such as `requestId`, the last."""
-    found = _WORD.findall(_TAG.sub(" ", gap))
+def _gap_words(between: str) -> list[str]:
+    """Return a text's words in lower case, less its closing tags. A final name such as `requestId` gives only `id`."""
+    found = _WORD.findall(_TAG.sub(" ", between))
     if found and not found[-1].isdigit():
         found[-1] = words(found[-1])[-1]
     return [word.lower() for word in found]
 
 
-def _is_called_other(gap: str, said: list[str]) -> bool:
-    """Whether the words before a value make it an id, or the value of another name."""
-    if not said:
-        return False
-    label = next((word for word in reversed(said[-2:]) if word not in ("is", "was")), "")
-    is_on_own_line = "\n" in gap and not _WORD.search(gap.rpartition("\n")[2])
-    is_set_apart = _FAR_FROM_WORDS.search(gap) or (is_on_own_line and not _OWN_LABEL.search(gap))
-    if label in _OTHER_VALUES and not is_set_apart:
+def _read_gap(between: str, is_sure: bool, is_listed: bool) -> _Gap:
+    """Judge the text that leads to a value: from the name, or with `is_listed` from the name's previous value."""
+    if "\0" in between or MARK in between or between.count("\n") > _MAX_LINES:
+        return _END_OF_SEARCH
+    gap_words = _gap_words(between)
+    other_words = sum(word not in LINKS for word in gap_words)
+    if is_listed and other_words:
+        return _END_OF_SEARCH
+    if not is_sure and (not between or (other_words and not _SAYS_WHOSE.fullmatch(between))):
+        return _END_OF_SEARCH
+    if gap_words and _calls_it_something_else(between, gap_words):
+        return _OTHER
+    is_linked = not gap_words or gap_words[-1] in LINKS
+    is_presented = bool(_PRESENTS_VALUE.search(between[-48:]))
+    is_loose_word = between.endswith(" ") and between[-2:-1].isalnum() and not (is_linked or is_presented)
+    if is_loose_word and other_words > _MAX_OTHER_WORDS:  # as the last field of an access log's line is
+        return _OTHER
+    return _Gap(is_linked=is_linked, is_presented=is_presented)
+
+
+def _calls_it_something_else(between: str, gap_words: list[str]) -> bool:
+    """Whether the words before a value make it an id, or the value of another noun or field."""
+    label = next((word for word in reversed(gap_words[-2:]) if word not in ("is", "was")), "")
+    has_own_label = bool(_OWN_LABEL.search(between))
+    if label in OTHER_VALUES:
+        is_on_own_line = "\n" in between and not _WORD.search(between.rpartition("\n")[2])
+        if not _FAR_FROM_WORDS.search(between) and (has_own_label or not is_on_own_line):
+            return True
+    if label in OWNERS:
+        says_whose = gap_words[0] in ("for", "of") and (gap_words[-1] != label or between.endswith(": "))
+        if not says_whose:
+            return True
+    clause = _OWN_CLAUSE.search(between)
+    if clause:  # "I forgot my password. My booking is x", but not "… The new one is x"
+        subject = (clause[1] or clause[2]).lower().split()
+        if _REFERRING_BACK.isdisjoint(subject) and not LINKS.issuperset(subject):
+            return True
+    if has_own_label and gap_words[-1] not in LINKS and (_OWN_VALUE.match(between) or _NEXT_MEMBER.search(between)):
         return True
-    if label in _OWNERS and not (said[0] in ("for", "of") and (said[-1] != label or gap.endswith(": "))):
-        return True
-    is_next_field = (
-        said[-1] not in _LINKS and _OWN_LABEL.search(gap) and (_OWN_VALUE.match(gap) or _NEXT_MEMBER.search(gap))
-    )
-    return bool(is_next_field or _NEXT_ENTRY.search(gap) or _IN_URL.search(gap[-128:]))
+    return bool(_NEXT_ENTRY.search(between) or _IN_URL.search(between[-128:]))
 
 
-def _is_value_after(text: str, region: Region, gap: str, said: list[str], is_sure: bool) -> bool:
-    start, end = region
-    value = text[start : min(end, start + heuristics.JUDGED)]
-    is_direct = _LINKS.issuperset(said)
-    is_quoted = gap.endswith(_OPENERS) and text[end : end + 1] in "\"'`<\\"
-    if not heuristics.is_random(value):  # a password that a person chose
-        is_chosen = is_sure and ((is_quoted and len(gap) <= 2 and "," not in gap) or gap == " is ")
-        return is_chosen and heuristics.is_credential(value)
-    is_linked = is_direct or said[-1] in _LINKS
-    if heuristics.is_placeholder(value):
+def _is_named_afterwards(lead: str, value: str, between: str) -> bool:
+    """Whether the text gives a value to the name that follows it. `lead` is what the line has before the value."""
+    label = "".join(_gap_words(lead)[-1:])
+    if label in OTHER_VALUES or label in OWNERS or not _POINTS_TO_NAME.search(between):
         return False
-    if not heuristics.is_id(value):
+    gap_words = _gap_words(between)
+    if label == "value" and _NAMING.issuperset(gap_words[-1:]) and not _ENDS_ENTRY.search(between):
         return True
-    if not is_sure:
+    if "\n" in between:
         return False
-    if heuristics.is_resource_id(value):  # "API key 123e4567-…" mostly says which one
-        return is_quoted or (is_linked and bool(gap.strip(" ().,")))
-    if gap.rstrip(" ").endswith("\n"):  # not the first word of a log's next line
-        return bool(_LINE_END.match(text, end))
-    is_logged_field = gap.endswith("=") and not is_linked
-    return not is_logged_field and (is_linked or bool(_PRESENTS_VALUE.search(gap)))
-
-
-def _value_before(text: str, mention: _Mention, earliest: int, work: Work) -> Iterator[Region]:
-    """A value that is named afterwards: "x is your password", `value="x" name="password"`, `echo x | set PASSWORD`."""
-    if _HAS_VALUE.match(text, mention.end):
-        return
-    earliest = max(
-        earliest, mention.start - _REACH_BACK, text.rfind("\0", max(mention.start - _REACH_BACK, 0), mention.start) + 1
-    )
-    work.spend(LOOK, mention.start)
-    if not _POINTS_TO_NAME.search(text, max(earliest, mention.start - 48), mention.start):
-        return
-    tokens = [token for token in extents.candidates(text, earliest, mention.start, work) if token[1] <= mention.start]
-    if not tokens:
-        return
-    work.spend(2 * JUDGE, mention.start)
-    start, end = extents.trimmed(text, *tokens[-1])
-    lead = _plain(text[max(start - 24, 0) : start]).rpartition("\n")[2]
-    gap = _plain(text[end : mention.start])
-    label = "".join(_words(lead)[-1:])
-    said = _words(gap)
-    is_field = label == "value" and _NAMING.issuperset(said[-1:]) and not re.search(r"[}>]|- ", gap)
-    if label in _OTHER_VALUES or label in _OWNERS or ("\n" in gap and not is_field) or not _POINTS_TO_NAME.search(gap):
-        return
-    work.spend(3 * JUDGE, mention.start)
-    value = text[start:end]
-    if _IN_PATH.match(text[tokens[-1][0] : tokens[-1][1]]) and heuristics.is_id(value.partition("/")[0]):
-        return
-    is_quoted = gap.startswith(('"', "'")) and not _OWN_LABEL.search(lead)
-    is_named = (_LINKS | _NAMING).issuperset(said) or gap.startswith((" is the ", " is your ", " as "))
-    is_tied = is_field or is_quoted or label in _PRINTING or (is_named and "|" not in gap)
-    if (is_tied or not (heuristics.is_id(value) or _OWN_LABEL.search(lead))) and heuristics.is_random(value):
-        yield start, end
+    is_named = _LINKS_AND_NAMING.issuperset(gap_words) or between.startswith((" is the ", " is your ", " as "))
+    if label in _PRINTING or (is_named and "|" not in between):
+        return True
+    if _OWN_LABEL.search(lead):
+        return False
+    return between.startswith(('"', "'")) or not heuristics.is_id(value)

@@ -7,9 +7,8 @@ from bisect import bisect_right
 
 from agentic._secrets import heuristics
 from agentic._secrets.known import MIN_SECRET, KnownSecrets, Reach, spellings
-from agentic._secrets.names import CUT, MARK, Secrecy, SecretNames
+from agentic._secrets.names import CUT, MARK, Region, Secrecy, SecretNames
 from agentic._secrets.rules import Rules, encodable, mask
-from agentic._secrets.shapes import Region
 from agentic._secrets.work import Work
 
 _MAX_SECRET = 16_384

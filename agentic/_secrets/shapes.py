@@ -1,4 +1,4 @@
-"""Secrets that can be told by how they look.
+"""Finds the secrets that have a known shape, such as a provider's keys.
 
 A cheap test rules each pattern out for most texts. A key's pattern then starts with one literal character and
 looks behind from there: `re` finds such a character many times faster than it tries a pattern at each position.
@@ -10,9 +10,9 @@ import string
 from collections.abc import Iterator
 
 from agentic._secrets import heuristics
+from agentic._secrets.names import Region
 from agentic._secrets.work import JUDGE, LOOK, Work
 
-Region = tuple[int, int]
 # Every key has 16 such characters in a row, which prose hardly ever does.
 _KEY_CHARACTERS = bytes(
     ord("k" if chr(byte) in string.ascii_letters + string.digits + "_-." else " ") for byte in range(256)
@@ -25,8 +25,12 @@ _HAS_DIGIT = r"(?=[\w-]{0,80}?\d)"
 
 
 def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str], list[int]]:
-    """Each rule is some prefixes that end in `anchor`, and the pattern of what follows them."""
-    branches, lengths = [], [0]
+    """Return the anchor, one pattern for these keys, and by the pattern's group the length of the key's prefix.
+
+    Each rule is some prefixes that end in `anchor`, and the pattern of what follows them.
+    """
+    branches = []
+    lengths = [0]
     for prefixes, rest in rules:
         for prefix in prefixes.split():
             text = re.escape(prefix)
@@ -71,9 +75,8 @@ _PASSWORD = r"""[^\s/"\x00]{1,1024}"""
 _PASSWORD_WITH_SLASH = r"""(?![${%])(?:[^\s/"'@\x00]|/(?!/)){1,128}"""
 _URL_PASSWORD = re.compile(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
 _URL_USER = re.compile(r"://([\w.~%+=-]{16,256})(?::[\w-]{0,32})?@", re.ASCII)  # a token in a user's place
-_DSN_PASSWORD_BACKWARDS = re.compile(
-    r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)"""
-)  # app:x@tcp(db)
+# As in `app:x@tcp(db)`.
+_DSN_PASSWORD_BACKWARDS = re.compile(r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)""")
 _BRANCH_NAME = re.compile(r"sk(?:-(?:[A-Za-z][a-z]{1,13}|[A-Z]{2,6}|v?\d{1,6})){3,}")
 _EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
 
@@ -88,38 +91,49 @@ _MAX_GAP = 160  # between two lines of a key: quotes, a line's number or a file'
 
 
 def find(text: str, work: Work) -> list[Region]:
-    """Provider keys, JWTs, private keys, webhooks, bearer tokens and the passwords of URLs."""
+    """Return the places of provider keys, JWTs, private keys, webhooks, bearer tokens and the passwords of URLs."""
     regions: list[Region] = []
     if len(text) >= len(_RUN) and _RUN in text.encode("ascii", "replace").translate(_KEY_CHARACTERS):
         regions += _long_secrets(_ENCRYPTED.sub(lambda match: " " * len(match[0]), text) if "gAAAAA" in text else text)
     if "V" in text:
-        regions += _private_keys(text, work)
+        regions += work.collect(_private_keys(text, work), steps_each=0)
     if "earer" in text or ("R" in text and "EARER" in text):
         regions += (match.span(1) for match in _BEARER.finditer(text) if not _TOKENS_NAME.fullmatch(match[1]))
     if "@" in text:
-        regions += _in_urls(text, work)
-    secrets = []
+        for rule in (_passwords_in_urls, _tokens_in_urls, _passwords_in_dsns):
+            regions += work.collect(rule(text, work), steps_each=0)
+    if not regions:
+        return regions
+    return work.collect(_without_placeholders(text, sorted(regions), work), steps_each=0)
+
+
+def _without_placeholders(text: str, regions: list[Region], work: Work) -> Iterator[Region]:
     for start, end in regions:
-        work.spend(JUDGE // 2, start)
+        work.spend(JUDGE, start)
         if not heuristics.is_placeholder(text[start:end]) and not _BRANCH_NAME.fullmatch(text, start, end):
-            secrets.append((start, end))
-    return secrets
+            yield start, end
 
 
 def url_passwords(text: str) -> list[str]:
-    """The passwords of the URLs in a short text."""
+    """Return the passwords of the URLs in a short text."""
     return [match[1] for match in _URL_PASSWORD.finditer(text) if not _is_example(match)]
 
 
-def _in_urls(text: str, work: Work) -> Iterator[Region]:
+def _passwords_in_urls(text: str, work: Work) -> Iterator[Region]:
     for password in _URL_PASSWORD.finditer(text):
         work.spend(2 * LOOK, password.start())
         if not _is_example(password):
             yield password.span(1)
+
+
+def _tokens_in_urls(text: str, work: Work) -> Iterator[Region]:
     for user in _URL_USER.finditer(text):
         work.spend(JUDGE, user.start())
         if heuristics.is_random(user[1]):
             yield user.span(1)
+
+
+def _passwords_in_dsns(text: str, work: Work) -> Iterator[Region]:
     if "@tcp(" in text or "@unix(" in text:
         work.spend(text.count("@") * JUDGE // 2, 0)
         for password in _DSN_PASSWORD_BACKWARDS.finditer(text[::-1]):
@@ -133,6 +147,7 @@ def _is_example(url: re.Match[str]) -> bool:
 
 
 def _long_secrets(text: str) -> Iterator[Region]:
+    """Yield the places of provider keys, JWTs and webhooks."""
     for anchor, pattern, lengths in _keys():
         if anchor in text:
             for match in pattern.finditer(text):
@@ -144,7 +159,7 @@ def _long_secrets(text: str) -> Iterator[Region]:
 
 
 def _private_keys(text: str, work: Work) -> Iterator[Region]:
-    """Each from its first line to its last, or to where it breaks off. A first line with no key after it stays."""
+    """Yield each private key, to its last line or to where it breaks off. A first line with no key after it stays."""
     for begin in _BEGIN.finditer(text):
         work.spend(JUDGE // 2, begin.start())
         marker = _NEXT_MARKER.search(text, begin.end())

@@ -117,13 +117,21 @@ class Snapshotter:
         """One JSON object, in which each argument has the limits to itself."""
         if not params:
             return "{}"
-        walk, items = walk or self.walk(), self.limits.items
-        plain, ends = {}, [0]
+        walk = walk or self.walk()
+        items = self.limits.items
+        plain = {}
+        ends = [0]  # of each argument's strings in `walk.strings`
+        has_token = False  # a string with no spaces, which may be generated
         for name, value in params.items():
             walk.items = items
             plain[name] = walk.argument(name, value)
             ends.append(len(walk.strings))
-        if (json := self._uncut(plain, walk.strings, keep_names=True)) is not None:
+            if type(value) is str and " " not in value and len(plain) > 1:
+                has_token = True
+        if has_token:
+            walk.learn_from_siblings(plain)
+        json = self._uncut(plain, walk.strings, keep_names=True)
+        if json is not None:
             return json
         parts = (
             f"{encode(encodable(name))}:{self.encode(value, walk.strings[start:end])}"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from agentic._secrets import commands, heuristics
+from agentic._secrets import commands, heuristics, siblings
+from agentic._secrets.heuristics import MIN_CREDENTIAL
 from agentic._secrets.names import CUT, MARK, Secrecy, SecretNames, is_descriptive, is_store, table
 from agentic._secrets.redactor import Redactor
 from agentic._values import readers
@@ -27,7 +28,6 @@ _SECRET_DATA = table("data stringData string_data")  # of a Kubernetes Secret
 _ROWS = table("rows data values records results")
 _HEADERS = table("columns header headers fields")
 _READ_WITH_NEIGHBOURS = frozenset(_NAMED_BY) | _SECRET_DATA | _ROWS
-_MAX_WORDS = 16  # of a list that may be a command, or a name and its value
 # By key: its neighbours that make it a login's password.
 _SURE_BESIDE = {"pass": ("user", "username"), "pwd": ("user", "username", "uid")}
 _JSON_TYPES = table("string integer number boolean object array null")
@@ -138,8 +138,9 @@ class Walk:
             plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
         if len(plain) > 1 and _is_header(plain[0]):
             self._mask_columns(plain[0], plain[1:])
-        elif 2 < len(plain) <= _MAX_WORDS and type(plain[0]) is str:
-            self._mask_after_names(plain)
+        elif len(plain) > 1 and type(plain[0]) is str and not self._hiding:
+            for secret in siblings.in_items(plain, self._names):
+                self._redactor.learn(secret)
         if len(plain) < count:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain.append(items_mark(count))
@@ -153,7 +154,9 @@ class Walk:
 
     def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
         plain: dict[str, Any] = {}
-        names, strings = self._names, self.strings
+        names = self._names
+        strings = self.strings
+        has_token = False  # a string with no spaces, which may be generated
         listed = tuple(pairs if count <= self.items else islice(pairs, max(self.items, 0)))
         for key, item in listed:
             if self.items <= 0:
@@ -165,22 +168,33 @@ class Walk:
                 strings.append(key)
             elif self._hiding is not Secrecy.MARKED and is_descriptive(key):
                 continue  # a cookie's domain would be masked all over the run
-            if secrecy := names[key]:
+            secrecy = names[key]
+            if secrecy:
                 if key in _SURE_BESIDE and names.builtin and _is_login(listed, key):
                     secrecy = max(secrecy, Secrecy.SURE)
                 plain[key] = self._under(key, secrecy, item)
             elif key in _READ_WITH_NEIGHBOURS:
                 plain[key] = self._with_neighbours(key, item, listed)
+                has_token = True
             elif type(item) is str:
                 strings.append(item)
                 plain[key] = item
+                if " " not in item and len(item) >= MIN_CREDENTIAL and len(plain) > 1:
+                    has_token = True
             else:
                 plain[key] = self.value(item)
+        if has_token and not self._hiding:
+            self.learn_from_siblings(plain)
         self._unlisted += len(plain) * _ITEM_BYTES
         if len(plain) < count:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain["…"] = items_mark(count)
         return plain
+
+    def learn_from_siblings(self, members: dict[str, Any]) -> None:
+        """Learn the generated values that an earlier member names as secrets, so that they are masked everywhere."""
+        for secret in siblings.in_members(members, self._names):
+            self._redactor.learn(secret)
 
     def _with_neighbours(self, key: str, item: Any, pairs: Iterable[tuple[Any, Any]]) -> Any:
         """A member that the others may show to be a secret, or to hold some."""
@@ -207,14 +221,6 @@ class Walk:
                 for row in rows:
                     if type(row) is list and len(row) == len(header):
                         row[index] = self._cell(row[index], secrecy)
-
-    def _mask_after_names(self, plain: list[Any]) -> None:
-        """Mask a generated value that follows a sure name, as in `["config", "set", "api_key", …]`."""
-        for index, name in enumerate(plain[:-1]):
-            value = plain[index + 1]
-            is_named = type(name) is str and type(value) is str and self._names[name] >= Secrecy.SURE
-            if is_named and heuristics.is_random(value):
-                plain[index + 1] = self._cell(value, Secrecy.SURE)
 
     def _cell(self, plain: Any, secrecy: Secrecy) -> Any:
         if type(plain) is not str or not heuristics.is_secret_in_column(plain, secrecy):
@@ -258,6 +264,8 @@ class Walk:
                 if key in plain:
                     plain[key] = self._under(name, secrecy, plain[key])
             return plain
+        if type(value) is list and _are_complaints(value):
+            return self.value(value)
         if type(value) in (dict, list) and is_store(name):
             return self._sifted(self.value(value), Secrecy.MAYBE)
         return self.secret(value, name, secrecy)
@@ -314,6 +322,11 @@ def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:
     value = _member(pairs, key)
     is_folder = key == "pwd" and (value.startswith(("/", "~")) or value[1:3] == ":\\")
     return not is_folder and any(_member(pairs, user) for user in _SURE_BESIDE[key])
+
+
+def _are_complaints(items: list[object]) -> bool:
+    """Whether a list holds only a field's validation messages."""
+    return 0 < len(items) <= 16 and all(type(item) is str and heuristics.is_complaint(item) for item in items)
 
 
 def _is_schema(members: dict[Any, Any]) -> bool:
