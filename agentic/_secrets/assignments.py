@@ -31,7 +31,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         return
     previous_end = 0
     for match in _assignments(text, secret_names, work):
-        work.spend(LOOK, match.start())
+        work.spend(2 * LOOK, match.start())
         if match.start() < previous_end:
             continue
         in_query = text.endswith(_QUERY_STARTS, 0, match.start())

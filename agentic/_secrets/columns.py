@@ -1,7 +1,7 @@
 """Finds the column under a secret name in a table that is text: CSV, Markdown, SQL or a command's output."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Found, Region, Secrecy, SecretNames
@@ -48,9 +48,10 @@ class Tables:
         self.header_ends: dict[int, int] = {}
         """By the start of a secret name that is a heading: where its header ends."""
 
-    def secrets(self, mentions: list[Found]) -> Iterator[Found]:
-        """Yield the secrets in the columns that these secret names are the headings of."""
-        for start, end, _ in mentions:
+    def secrets(self, places: Iterable[Region]) -> Iterator[Found]:
+        """Yield the secrets in the columns whose headings are the secret names at these places."""
+        for start, end in places:
+            self._work.spend(LOOK, start)
             if start >= self._read_until and _AFTER_HEADING.match(self._text, end):
                 yield from self._under(start, end)
             if start < self._header[1]:
@@ -59,7 +60,7 @@ class Tables:
     def _under(self, start: int, end: int) -> Iterator[Found]:
         """Yield the secrets of the table, if the name at this place is in the header of one."""
         text = self._text
-        self._work.spend(4 * LOOK, start)
+        self._work.spend(7 * LOOK, start)
         earliest = max(start - _MAX_HEADER, 0)
         inserted = _END_OF_NAMES.match(text, end)
         if inserted:
@@ -106,7 +107,7 @@ class Tables:
         """Yield the secret cells of these rows. `place` is where the header stands."""
         pattern = _CELLS[separator]
         headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
-        self._work.spend(JUDGE + len(headings) * LOOK, place[0])
+        self._work.spend(JUDGE + len(headings) * 2 * LOOK, place[0])
         secret_columns = {index: self._names[name] for index, name in enumerate(headings) if self._names[name]}
         if not secret_columns or (separator == "," and sum(map(bool, headings)) < 2):
             return

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agentic._secrets.randomness import is_unlike_writing
+
 MARK = "[redacted]"
 CUT = "…[cut: "
 """How the mark starts that stands for the cut part of a long value."""
@@ -40,7 +42,7 @@ Region = tuple[int, int]
 
 
 class Found(NamedTuple):
-    """The place of a secret in a text, or of a secret name, and the secrecy of that name."""
+    """The place of a secret in a text, and the secrecy of the name that gave it away."""
 
     start: int
     end: int
@@ -178,6 +180,11 @@ def _built_in(parts: tuple[str, ...], is_upper: bool) -> Secrecy:
     return Secrecy.KEY if last == "key" and before else Secrecy.NONE
 
 
+def _is_generated(name: str, parts: tuple[str, ...]) -> bool:
+    """Whether a name is really an id that only happens to end as a secret's name does, as `k9XfT2bM3Pw` is."""
+    return name.isalnum() and len(parts) >= 4 and len(name) < 4 * len(parts) and is_unlike_writing(name)
+
+
 class SecretNames(dict[str, Secrecy]):
     """The secret names of one configuration. `names[name]` gives a name's secrecy, and caches the answer."""
 
@@ -192,8 +199,6 @@ class SecretNames(dict[str, Secrecy]):
         self.added_stems = tuple(word.encode() for word in last_words if word.isascii())
         """A word of each name that the user marked, by which to search a text for it."""
         self._exceptions = {words(name) for name in self._allowed}
-        self.has_exceptions = not builtin or bool(self._exceptions)
-        """Whether there is any name to which the built-in rules don't apply."""
         self._wider: dict[tuple[tuple[str, ...], tuple[str, ...]], SecretNames] = {}
 
     def plus(self, added: tuple[str, ...] = (), hidden: tuple[str, ...] = ()) -> SecretNames:
@@ -234,4 +239,7 @@ class SecretNames(dict[str, Secrecy]):
         is_mention = name.count(" ") >= 4 or _SOURCE_FILE.search(name)
         if not parts or is_mention or not self.builtin or parts in self._exceptions:
             return Secrecy.NONE
-        return _built_in(parts, name.isupper())
+        secrecy = _built_in(parts, name.isupper())
+        if Secrecy.NONE < secrecy < Secrecy.SURE and _is_generated(name, parts):
+            return Secrecy.NONE
+        return secrecy

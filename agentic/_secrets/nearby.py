@@ -4,7 +4,9 @@ The rule knows no notation. It reads only the gap: the words and punctuation bet
 A log may have a name on every line, so the cheapest tests come first, and a gap that repeats is read once.
 """
 
+import functools
 import heapq
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,14 +18,14 @@ from agentic._secrets.work import JUDGE, LOOK, Work
 _REACH = 256  # characters from a sure name to its value
 _SHORT_REACH = 64  # from any other secret name
 _REACH_BACK = 112  # from a name to a value before it
+_MIN_LOG_LINES = 3  # that each have a secret name, before a line counts as a log's entry
 _MAX_LINES = 6  # in a gap
 _MAX_OTHER_WORDS = 3  # in the gap before a value that nothing presents
 _OPENERS = ('"', "'", "`", ">")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 _STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
-_NAME_END = re.compile(rb"[\w-]{0,40}")
-_NAME_START_BACKWARDS = re.compile(r"([\w-]{0,64})([ .][A-Za-z]{2,16})?", re.ASCII)  # and the word before the name
+_NAME_START_BACKWARDS = re.compile(r"([\w-]{0,64})([ .][A-Za-z]{2,16}|)", re.ASCII)  # and the word before the name
 
 # What may follow a name:
 _NO_VALUE = re.compile(
@@ -61,13 +63,18 @@ _ENDS_ENTRY = re.compile(r"[}>]|- ")
 # What may follow a value, and what it may be part of:
 _LINE_END = re.compile(r"""[^A-Za-z\d\n]{0,8}(?:$|[\n\x00#]|\\n|</)""")
 _AFTER_LOG_FIELD = re.compile(r"\] | ?\|| +(?:DEBUG|INFO|WARN|WARNING|ERROR)\b")
-_FIRST_ID = re.compile(r"[\da-f-]{7,64} (?!(?:is|was|as) )[A-Za-z]")  # of a line, as a commit's is
+_FIRST_FIELD = re.compile(r"[\da-f-]{7,64} (?!(?:is|was|as) )(?=[A-Za-z])|[\w-]{8,64} ?\|")  # a commit's or a row's id
+_LONG_WORD = re.compile(r"[^ ]{8}")
 _IN_PATH = re.compile(r"(?:[~.]{0,2}/|\w+\.\w+/)(?:[a-z][\w.-]*/){2}|.*\.[a-z]{2,4}\Z")
 
 _REFERRING_BACK = table("it one this that these they them below following here key password secret token")
 _NAMING = table("name key env var variable for in into where api")
 _LINKS_AND_NAMING = LINKS | _NAMING
 _PRINTING = table("echo printf n s")
+
+
+_Mention = tuple[int, int, bool]
+"""A secret name in a text: its start, its end, and whether it is a sure name."""
 
 
 class _Gap(NamedTuple):
@@ -96,104 +103,127 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
     mentions = work.collect(_mentions(text, lowered, stems, names, work), steps_each=0)
     if not mentions:
         return []
+    entry_ends = _log_entries(text, mentions) if len(mentions) > _MIN_LOG_LINES else {}
     tables = columns.Tables(text, names, work)
-    in_columns = work.collect(tables.secrets(mentions))
-    search = _Search(text, work)
-    return in_columns + work.collect(search.secrets(mentions, tables, {found.start for found in masked}))
+    in_columns = work.collect(tables.secrets((start, end) for start, end, _ in mentions if start not in entry_ends))
+    search = _Search(text, work, entry_ends | tables.header_ends)
+    return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
 
-def _mentions(text: str, lowered: bytes, stems: tuple[bytes, ...], names: SecretNames, work: Work) -> Iterator[Found]:
-    """Yield the place of each secret name in the text, in order."""
+@functools.lru_cache(256)
+def _to_end_of_name(stem: bytes) -> re.Pattern[bytes]:
+    return re.compile(re.escape(stem) + rb"[\w-]{0,40}")
+
+
+def _mentions(
+    text: str, lowered: bytes, stems: tuple[bytes, ...], names: SecretNames, work: Work
+) -> Iterator[_Mention]:
+    """Yield each secret name in the text, in order."""
+    places = [map(re.Match.span, _to_end_of_name(stem).finditer(lowered)) for stem in stems]
+    secrecies: dict[tuple[str, str], tuple[Secrecy, bool]] = {}
     previous_end = 0
-    for start, end in heapq.merge(*(_stem_places(lowered, stem) for stem in stems)):
-        if start < previous_end:
+    for start, end in heapq.merge(*places):
+        work.spend(3 * LOOK, start)
+        if start < previous_end or _NO_VALUE.match(text, end):
             continue
         previous_end = end
-        work.spend(3 * LOOK, start)
-        if _NO_VALUE.match(text, end):
-            continue
         before = _NAME_START_BACKWARDS.match(text[start - 64 if start > 64 else 0 : start][::-1])
         assert before is not None
         name_start, word_before = before.groups()
         start -= len(name_start)
-        if text[start - 1 : start + 1] in ("\\n", "\\t"):
+        if text[start - 1] == "\\" and text[start] in "nt":
             start += 1
-        name = text[start:end].rstrip("0123456789")
-        if name not in names:
-            work.spend(JUDGE, start)
-        secrecy = names[name]
-        if word_before and secrecy < Secrecy.SURE:  # as in "API key"
-            two_words = word_before[::-1] + name
-            if two_words not in names:
-                work.spend(JUDGE // 2, start)
-            if names[two_words] >= Secrecy.SURE and (not names.has_exceptions or names.are_rules_for(name)):
-                secrecy = names[two_words]
+        key = (text[start:end].rstrip("0123456789"), word_before)
+        if key not in secrecies:
+            work.spend(2 * LOOK if key[0] in names else 2 * JUDGE, start)
+            secrecy = _secrecy(key[0], word_before[::-1], names)
+            secrecies[key] = (secrecy, secrecy >= Secrecy.SURE)
+        secrecy, is_sure = secrecies[key]
         if secrecy:
-            if secrecy is Secrecy.MAYBE and name.endswith(("_TOKEN", "_PAT")):
-                secrecy = Secrecy.SURE
-            yield Found(start, end, secrecy)
+            yield start, end, is_sure
 
 
-def _stem_places(lowered: bytes, stem: bytes) -> Iterator[Region]:
-    """Yield each place of a stem, to the end of its name."""
-    start = lowered.find(stem)
-    while start >= 0:
-        rest = _NAME_END.match(lowered, start + len(stem))
-        assert rest is not None
-        end = rest.end()
-        yield start, end
-        start = lowered.find(stem, end)
+def _secrecy(name: str, word_before: str, names: SecretNames) -> Secrecy:
+    """Return the secrecy of a name in a text, where the word before it may be part of it, as in "API key"."""
+    secrecy = names[name]
+    if secrecy is Secrecy.MAYBE and name.endswith(("_TOKEN", "_PAT")):
+        return Secrecy.SURE
+    if word_before and secrecy < Secrecy.SURE <= names[word_before + name] and names.are_rules_for(name):
+        return Secrecy.SURE
+    return secrecy
+
+
+def _log_entries(text: str, mentions: list[_Mention]) -> dict[int, int]:
+    """Return where the line ends, by the start of each name that is in the middle of a run of lines with names.
+
+    Such lines are a log's entries. None is a table's header, and none has its value on the next line.
+    """
+    line_break = "\n" if "\n" in text else "\\n"
+    line_ends = {}
+    lines_in_run = 1
+    on_this_line = []
+    for (start, end, _), (next_start, _, _) in itertools.pairwise(mentions):
+        on_this_line.append(start)
+        line_breaks = text.count(line_break, end, next_start)
+        if not line_breaks:
+            continue
+        if line_breaks == 1 and lines_in_run >= _MIN_LOG_LINES:
+            line_end = text.find(line_break, end)
+            if text[line_end - 1] != ":":
+                for name_start in on_this_line:
+                    line_ends[name_start] = line_end
+        lines_in_run = lines_in_run + 1 if line_breaks == 1 else 1
+        on_this_line = []
+    return line_ends
 
 
 class _Search:
     """The search of one text for the values that belong to its secret names."""
 
-    def __init__(self, text: str, work: Work) -> None:
+    def __init__(self, text: str, work: Work, limits: dict[int, int]) -> None:
+        self._limits = limits  # by a name's start: where its header or its log entry ends
         self._text = text
         self._work = work
         self._gaps: dict[tuple[bytes, bool, bool], _Gap] = {}
 
-    def secrets(self, mentions: list[Found], tables: columns.Tables, masked_starts: set[int]) -> Iterator[Found]:
+    def secrets(self, mentions: list[_Mention], masked_starts: set[int]) -> Iterator[Found]:
         """Yield the values of these names. A name right before a value that is masked already needs no other."""
         text = self._text
-        sure_starts = iter([mention.start for mention in mentions if mention.secrecy >= Secrecy.SURE])
+        sure_starts = iter([start for start, _, is_sure in mentions if is_sure])
         next_sure = -1
         claimed_until = 0  # the end of the last value or sure name
-        for name_start, name_end, secrecy in mentions:
+        for name_start, name_end, is_sure in mentions:
             while next_sure <= name_start:
                 next_sure = next(sure_starts, len(text))
             if name_start < claimed_until:
                 continue
-            self._work.spend(2 * LOOK, name_start)
+            self._work.spend(3 * LOOK, name_start)
             if masked_starts:
                 sign = _ONLY_VALUE.match(text, name_end)
                 if sign and sign.end() in masked_starts:
                     continue
-            is_sure = secrecy >= Secrecy.SURE
             reach = _REACH if is_sure else _SHORT_REACH
-            limit = min(name_end + reach, next_sure, tables.header_ends.get(name_start, next_sure))
-            values = self._values_after(name_end, limit, is_sure)
+            limit = min(name_end + reach, next_sure, self._limits.get(name_start, next_sure))
+            values = (
+                self._values_after(name_end, limit, is_sure) if limit - name_end >= heuristics.MIN_CREDENTIAL else []
+            )
             if is_sure:
                 values = values or self._value_before(name_start, name_end, claimed_until)
                 claimed_until = name_end
             for start, end in values:
                 claimed_until = max(claimed_until, end)
-                yield Found(start, end, min(secrecy, Secrecy.SURE))
+                yield Found(start, end, Secrecy.SURE if is_sure else Secrecy.MAYBE)
 
     def _values_after(self, name_end: int, limit: int, is_sure: bool) -> list[Region]:
         """Return the name's value, and the values that are listed with it."""
         text = self._text
         work = self._work
+        work.spend(2 * LOOK, name_end)
         sign = _SIGN.match(text, name_end) if is_sure else None
         password = extents.password_at(text, sign.end(), work) if sign else None
         if password:
             return [password]
         values: list[Region] = []
-        line_end = text.find("\n", name_end, limit)
-        if line_end >= 0 and _is_followed_by_commit(text, name_end, line_end):
-            limit = line_end
-        if limit - name_end < heuristics.MIN_CREDENTIAL:
-            return values
         for start, end in extents.candidates(text, name_end, limit, work, name_end):
             if _is_plainly_unrelated(text, name_end, start, end):
                 continue
@@ -253,13 +283,13 @@ class _Search:
         window = text[max(earliest, name_start - _REACH_BACK) : name_start].rpartition("\0")[2]
         if "alue" not in window and "ALUE" not in window:  # only a `value` field may stand on an earlier line
             window = window.rpartition("\n")[2]
-        commit = _FIRST_ID.match(window)
-        if commit:
-            window = window[commit.end() - 1 :]
-        if len(window) <= heuristics.MIN_CREDENTIAL or _HAS_VALUE.match(text, name_end):
+        first_field = _FIRST_FIELD.match(window)
+        if first_field:
+            window = window[first_field.end() :]
+        if len(window) <= heuristics.MIN_CREDENTIAL or not _LONG_WORD.search(window):
             return []
-        self._work.spend(2 * LOOK, name_start)
-        if not _POINTS_TO_NAME.search(window[-48:]):
+        self._work.spend(3 * LOOK, name_start)
+        if _HAS_VALUE.match(text, name_end) or not _POINTS_TO_NAME.search(window[-48:]):
             return []
         candidates = extents.candidates(text, name_start - len(window), name_start, self._work, name_start)
         candidates = [candidate for candidate in candidates if candidate[1] <= name_start]
@@ -287,11 +317,6 @@ def _is_plainly_unrelated(text: str, name_end: int, start: int, end: int) -> boo
         assert last_word is not None
         return last_word[1][::-1].lower() not in LINKS
     return "id" in lead and bool(_LABELS_AS_ID.search(lead[-8:]))
-
-
-def _is_followed_by_commit(text: str, name_end: int, line_end: int) -> bool:
-    """Whether the next line is a new entry that starts with its id, and this line doesn't lead on to it."""
-    return bool(_FIRST_ID.match(text, line_end + 1)) and not text.endswith((":", " is"), name_end, line_end)
 
 
 def _is_id_in_path(text: str, start: int, end: int) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 BASE_STEPS = 50_000
-CHARACTERS_PER_STEP = 2
+CHARACTERS_PER_STEP = 2.5
 
 # What each piece of work costs, in steps.
 LOOK = 1
@@ -44,8 +44,8 @@ class Work:
     __slots__ = ("_reserve", "_steps", "checked_until")
 
     def __init__(self, length: int) -> None:
-        self._steps = BASE_STEPS + length // CHARACTERS_PER_STEP
-        self._reserve = self._steps // 4
+        self._steps = BASE_STEPS + int(length / CHARACTERS_PER_STEP)
+        self._reserve = self._steps // 6
         self.checked_until = UNLIMITED
         """The first position in the current text at which a rule had to stop."""
 
