@@ -44,6 +44,8 @@ VARIED = [
     *("password={} ", "token={},", "{}_key=a ", "password {} ", "password in {} ", "{} is the password\n", "--{} "),
     *("{}pass ", "password={}(;x ", "Bearer {} ", "{}:", "a://b:{}@c ", "{} key ", "password,a\n{},{}\n"),
 ]
+# Ordinary lines with a secret name on each.
+LOGS = ["{} fix api key check\n", "WARN invalid API key, customer {}\n", "{} | ann | password changed | ok\n"]
 
 
 def cpu_time(work, rounds=3):
@@ -167,11 +169,13 @@ def megabytes():
     )
     ordinary = megabyte_time(json.dumps(list(rows)))
     times = {piece: megabyte_time(piece * (MEGABYTE // len(piece) + 1)) for piece in HOSTILE}
-    for piece in VARIED:
+    for piece in VARIED + LOGS:
         times[piece] = megabyte_time("".join(piece.replace("{}", token(number)[:12]) for number in range(80_000)))
     print(f"a megabyte of ordinary JSON takes {ordinary * 1e3:.0f} ms")
     for piece in sorted(times, key=times.get, reverse=True)[:8]:
         print(f"  of {piece[:40]!r:44} {times[piece] * 1e3:5.0f} ms {times[piece] / ordinary:5.1f} times")
+    for piece in LOGS:
+        print(f"  of the log {piece!r:44} {times[piece] * 1e3:5.0f} ms {times[piece] / ordinary:5.1f} times")
     return max(times.values()) <= MAX_AGAINST_JSON * ordinary
 
 

@@ -31,7 +31,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         return
     previous_end = 0
     for match in _assignments(text, secret_names, work):
-        work.spend(2 * LOOK, match.start())
+        work.spend(2 * LOOK if match["name"] in names else JUDGE, match.start())
         if match.start() < previous_end:
             continue
         in_query = text.endswith(_QUERY_STARTS, 0, match.start())
@@ -40,7 +40,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
             continue
         if secrecy <= Secrecy.SURE and _is_plainly_none(match):
             continue
-        work.spend(2 * JUDGE + steps_to_read(text, match.end()), match.start())
+        work.spend(3 * JUDGE + steps_to_read(text, match.end()), match.start())
         region = literals.assigned(match, secrecy, in_query)
         if region:
             yield Found(*region, secrecy)
@@ -54,7 +54,10 @@ def _is_plainly_none(match: re.Match[str]) -> bool:
 
 
 def _secret_names(text: str, names: SecretNames) -> set[str]:
-    """Return the secret names that stand before a sign. Reading backwards from each sign is the quickest way."""
+    """Return the secret names that stand before a sign, or enough to show that they are many.
+
+    Most texts have none. Reading backwards from each sign shows that far sooner than trying every word.
+    """
     backwards = bytearray(text, "utf-8", "replace")
     backwards.reverse()
     secret = set()
@@ -70,6 +73,8 @@ def _secret_names(text: str, names: SecretNames) -> set[str]:
                 secrecy = names[name]
             if secrecy:
                 secret.add(name)
+                if len(secret) > _FEW_NAMES:
+                    return secret
     return secret
 
 

@@ -16,6 +16,7 @@ _AFTER_HEADING = re.compile(
 _NOT_A_HEADER = re.compile(r"[={}]|: |[:(]\s*$")
 # A number, a time or an id makes a line a row or a log's entry.
 _HAS_DATA = re.compile(r"(?:^|[,;|\t])[ \"]*\d[\d.:-]*[,;|\t T]|\d\d:\d\d|[\da-f]{8}-[\da-f]{4}|^[\da-f]{7,}\b")
+_PHRASE = re.compile(r"[A-Za-z]{1,12}(?: [A-Za-z]{1,12})+")
 _HEADING_MARKS = " \r\"'`*[]\\"
 _QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
 # By what separates the cells: the pattern of a cell. The first that a header holds counts.
@@ -34,6 +35,12 @@ _CELLS = {
 _END_OF_NAMES = re.compile(r"[\w\s,\"`]{0,400}\)\s*VALUES\s*", re.IGNORECASE)
 _COPY = re.compile(r"COPY [\w.\"]+ \((.*)\) FROM")
 _TUPLE = re.compile(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
+
+
+def _repeats_heading(cells: list[re.Match[str]], headings: list[str], index: int) -> bool:
+    """Whether a line repeats the whole header, or the phrase in this column. A password may be just `password`."""
+    same_text = [cell[1].strip(_HEADING_MARKS) == heading for cell, heading in zip(cells, headings, strict=False)]
+    return index < len(same_text) and same_text[index] and (" " in headings[index] or all(same_text))
 
 
 class Tables:
@@ -107,7 +114,7 @@ class Tables:
         """Yield the secret cells of these rows. `place` is where the header stands."""
         pattern = _CELLS[separator]
         headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
-        self._work.spend(JUDGE + len(headings) * 2 * LOOK, place[0])
+        self._work.spend(2 * JUDGE + len(headings) * 2 * LOOK, place[0])
         secret_columns = {index: self._names[name] for index, name in enumerate(headings) if self._names[name]}
         if not secret_columns or (separator == "," and sum(map(bool, headings)) < 2):
             return
@@ -116,6 +123,8 @@ class Tables:
         for row in rows:
             cells = list(pattern.finditer(row[1]))
             self._work.spend((3 + len(cells) // 4) * LOOK, row.start())
+            if self._read_until <= place[1] and _repeats_heading(cells, headings, min(secret_columns)):
+                return  # the line is a log's next entry, or the next table's header
             if is_spaced and len(cells) == len(headings) + 1 and cells[0][1].isdigit():  # a data frame's index
                 del cells[0]
             if len(cells) == len(headings):
@@ -134,7 +143,9 @@ class Tables:
     def _is_secret(self, value: str, secrecy: Secrecy, secrets_above: int, position: int) -> bool:
         if len(value) < heuristics.MIN_CREDENTIAL or heuristics.is_public_id(value):
             return False
+        if _PHRASE.fullmatch(value):
+            return False
         if secrets_above >= _ENOUGH_SECRETS and secrecy >= Secrecy.SURE and " " not in value and not value.isalpha():
             return True
-        self._work.spend(JUDGE, position)
+        self._work.spend(2 * JUDGE, position)
         return heuristics.is_secret_in_column(value, secrecy)

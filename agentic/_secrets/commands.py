@@ -41,7 +41,7 @@ def _after_options(text: str, names: SecretNames, work: Work) -> Iterator[Found]
         work.spend(LOOK, option.start())
         if option.start() < previous_end or (option["name"] and not names[option["name"]]):
             continue
-        work.spend(2 * JUDGE + steps_to_read(text, option.end()), option.start())
+        work.spend(3 * JUDGE + steps_to_read(text, option.end()), option.start())
         found = _after_long(option, names) if option["name"] else _after_short(option, names)
         for secret in found:
             previous_end = secret.end

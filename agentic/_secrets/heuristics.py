@@ -70,12 +70,14 @@ _NAME_WITH_ID = re.compile(r"[a-z]{3,}(?:-[a-z\d]{1,12}){2,}")
 _PUBLIC_PREFIXES = """req cus pi ch re evt sub inv in ic iauth txn tr po pm seti si price acct ord order usr org proj
     msg resp run call toolu thread asst file batch job task trace"""
 _PUBLIC_ID = re.compile(rf"(?:{'|'.join(_PUBLIC_PREFIXES.split())})_[A-Za-z\d]{{8,64}}[.?!]?")
+_KUBERNETES_NAME = re.compile(r"(?:[a-z]{2,16}-){2,6}[bcdfghj-np-tv-xz24-9]{5}")  # words, and a suffix with no vowels
 _SENTENCE = re.compile(r"[A-Za-z][a-z']*(?: [\w'(),-]+){2,}[.!]?")
 _COMPLAINT = re.compile(
     r"(?i)\b(?:(?:is|are) (?:required|invalid|incorrect|missing)|too (?:short|long|weak|common|similar)|at least"
     r"|(?:must|should|may|cannot|can't|not) (?:be|contain|have|include|match))\b"
 )
 _RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
+_NAMES_AN_OBJECT = re.compile(r"authorization\Z|\Asecrets?\Z", re.IGNORECASE)
 _NAMES_A_RESOURCE = re.compile(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
 _LARGEST_VOCABULARY = 300_000  # a smaller number under `token` may be a model's token
 
@@ -97,8 +99,8 @@ def is_secret_under(name: str, value: str, secrecy: Secrecy) -> bool:
         return is_secret_number(name, max(int(value), 10 ** (len(value) - 1))) or is_credential(value)
     if secrecy is Secrecy.SURE and _NAMES_A_RESOURCE.fullmatch(name) and _RESOURCE_NAME.fullmatch(value):
         return is_random(value)  # `secret: my-tls-cert` says where the secret is kept
-    if secrecy is Secrecy.SURE and name.lower().endswith("authorization") and is_public_id(value):
-        return False  # a payment's authorization
+    if secrecy <= Secrecy.SURE and _NAMES_AN_OBJECT.search(name) and is_public_id(value):
+        return False  # a payment's authorization, or a Kubernetes Secret
     return is_secret(value, secrecy)
 
 
@@ -121,8 +123,10 @@ def is_id(value: str) -> bool:
 
 
 def is_public_id(value: str) -> bool:
-    """Whether a value is the id of a service's object, such as `req_8Zt3vLw0` or `cus_NffrFeUf`."""
-    return "_" in value and bool(_PUBLIC_ID.fullmatch(value))
+    """Whether a value is the id of a service's object, such as `req_8Zt3vLw0` or `default-token-x2k4p`."""
+    if "_" in value:
+        return bool(_PUBLIC_ID.fullmatch(value))
+    return "-" in value and bool(_KUBERNETES_NAME.fullmatch(value))
 
 
 def is_link(value: str) -> bool:

@@ -1,4 +1,4 @@
-"""The secrets that a run has seen, kept so that a search costs what the text costs, however many they are.
+"""`KnownSecrets`: the secrets that a run has seen. A search costs what the text costs, however many they are.
 
 A few secrets are searched for one by one. Many are found by blocks: the text is read as numbers of 4 or 8 bytes
 at even steps, and wherever a secret stands, one of those blocks lies within its first characters. Each block that
@@ -33,13 +33,13 @@ class Reach(enum.Enum):
 
     ANYWHERE = enum.auto()
     WORD = enum.auto()
-    """Where it is a whole word."""
+    """Only as a whole word."""
     ALONE = enum.auto()
-    """Where it is a whole word that doesn't start a longer name, as in `postgres:16` or `postgres/data`."""
+    """Only as a whole word that doesn't start a longer name, as in `postgres:16` or `postgres/data`."""
 
 
 def spellings(secret: str) -> list[str]:
-    """A secret as it is, and as error messages, URLs, headers and JSON spell it. Too short ones are left out."""
+    """Return a secret as it is, and as error messages, URLs, headers and JSON spell it, if long enough to follow."""
     return [spelling for spelling in _spellings(secret) if len(spelling) >= MIN_SECRET]
 
 
@@ -70,9 +70,11 @@ class _Group:
     def __init__(self, width: int, step: int) -> None:
         self.shortest = width + step - 1
         self.secrets: dict[str, None] = {}
-        self._width, self._step = width, step
+        self._width = width
+        self._step = step
         self._format: Literal["Q", "I"] = "Q" if width == 8 else "I"
-        self._places: dict[int, tuple[tuple[int, int], ...]] = {}  # block: its offset in a secret, and that's length
+        # By block: its offset in each secret that has it, and that secret's length.
+        self._places: dict[int, tuple[tuple[int, int], ...]] = {}
         self._waiting: deque[str] = deque()  # not yet in the table
 
     def add(self, secret: str) -> None:
@@ -80,7 +82,7 @@ class _Group:
         self.secrets[secret] = None
 
     def find(self, text: str) -> Iterator[tuple[int, str]]:
-        """Each place where a secret stands, and that secret."""
+        """Yield each place where a secret stands, and that secret."""
         if len(self.secrets) <= _FEW:
             for secret in list(self.secrets):
                 start = text.find(secret)
@@ -89,22 +91,26 @@ class _Group:
                     start = text.find(secret, start + len(secret))
             return
         self._index()
-        data, width = _low_bytes(text), self._width
+        data = _low_bytes(text)
+        width = self._width
         for first in range(0, width, self._step):
             whole_blocks = max(len(data) - first, 0) // width
             blocks = memoryview(data)[first : first + whole_blocks * width].cast(self._format)
             for number in itertools.compress(itertools.count(), map(self._places.get, blocks)):
                 for offset, length in self._places[blocks[number]]:
                     start = first + number * width - offset
-                    if start >= 0 and (secret := text[start : start + length]) in self.secrets:
+                    secret = text[start : start + length]
+                    if start >= 0 and secret in self.secrets:
                         yield start, secret
 
     def _index(self) -> None:
+        """Put the waiting secrets' blocks in the table."""
         # A secret stops waiting only once it is in the table, so a search on another thread can't miss it.
         for secret in list(self._waiting):
             data = memoryview(_low_bytes(secret[: self.shortest]))
             for offset in range(self._step):
-                block, place = data[offset : offset + self._width].cast(self._format)[0], (offset, len(secret))
+                block = data[offset : offset + self._width].cast(self._format)[0]
+                place = (offset, len(secret))
                 if place not in self._places.setdefault(block, (place,)):
                     self._places[block] += (place,)
             with suppress(ValueError):
@@ -116,7 +122,7 @@ def _new_groups() -> list[_Group]:
 
 
 def _low_bytes(text: str) -> bytes:
-    """One byte for each character."""
+    """Return one byte for each character."""
     return text.encode() if text.isascii() else text.encode("utf-32-le", "surrogatepass")[::4]
 
 
@@ -126,6 +132,7 @@ class KnownSecrets:
     def __init__(self) -> None:
         self.serial = next(_serial_numbers)
         self.added = 0
+        """How many secrets were ever added, forgotten ones included."""
         self.longest = 0
         self.reach: dict[str, Reach] = {}
         """Each secret, and where it is masked."""
@@ -134,7 +141,7 @@ class KnownSecrets:
 
     def add(self, secret: str, reach: Reach) -> None:
         self.reach[secret] = reach
-        _place(secret, self._groups, self._by_start)
+        _add_to_tables(secret, self._groups, self._by_start)
         self.longest = max(self.longest, len(secret))
         self.added += 1
         if len(self.reach) > _MAX_KNOWN:
@@ -143,14 +150,17 @@ class KnownSecrets:
     def _forget_some(self) -> None:
         """Keep the earliest, which are the application's own keys, and the latest."""
         known = list(self.reach.items())
-        kept, groups = dict(known[: _MAX_KNOWN // 4] + known[-_MAX_KNOWN // 2 :]), _new_groups()
+        kept = dict(known[: _MAX_KNOWN // 4] + known[-_MAX_KNOWN // 2 :])
+        groups = _new_groups()
         by_start: dict[str, list[str]] = {}
         for secret in kept:
-            _place(secret, groups, by_start)
-        self.reach, self._groups, self._by_start = kept, groups, by_start
+            _add_to_tables(secret, groups, by_start)
+        self.reach = kept
+        self._groups = groups
+        self._by_start = by_start
 
     def find(self, text: str, in_words: bool = False) -> Iterator[Region]:
-        """Where the secrets stand. With `in_words`, a plain word inside a longer one counts too."""
+        """Yield the places of the secrets. With `in_words`, a plain word inside a longer one counts too."""
         for group in self._groups:
             if group.secrets:
                 for start, secret in group.find(text):
@@ -159,20 +169,21 @@ class KnownSecrets:
                         yield start, end
 
     def unfinished_at(self, text: str) -> int | None:
-        """Where a secret starts that the text breaks off in."""
+        """Return the start of a secret in the middle of which the text ends, if there is one."""
         for start in range(max(len(text) - self.longest, 0), len(text) - MIN_SECRET + 1):
-            alike = self._by_start.get(text[start : start + MIN_SECRET])
-            if alike and any(secret.startswith(text[start:]) for secret in alike):
+            same_start = self._by_start.get(text[start : start + MIN_SECRET])
+            if same_start and any(secret.startswith(text[start:]) for secret in same_start):
                 return start
         return None
 
 
-def _place(secret: str, groups: list[_Group], by_start: dict[str, list[str]]) -> None:
+def _add_to_tables(secret: str, groups: list[_Group], by_start: dict[str, list[str]]) -> None:
     by_start.setdefault(secret[:MIN_SECRET], []).append(secret)
     next(group for group in groups if len(secret) >= group.shortest).add(secret)
 
 
 def _is_in_reach(text: str, start: int, end: int, reach: Reach) -> bool:
+    """Whether a secret of this reach is masked at this place, given the characters around it."""
     if reach is Reach.ANYWHERE:
         return True
     if _is_word_character(text[end : end + 1]) or (reach is Reach.ALONE and _NAME_GOES_ON.match(text, end)):

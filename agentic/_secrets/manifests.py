@@ -25,6 +25,7 @@ def find(text: str, work: Work) -> Iterator[Found]:
         return
     start = 0
     for document in _DOCUMENT.finditer(text):
+        work.spend(LOOK, start)
         if text.find("Secret", start, document.start()) >= 0:
             work.spend(JUDGE, start)
             yield from _in_document(text, start, document.start(), work)

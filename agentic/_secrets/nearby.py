@@ -135,7 +135,7 @@ def _mentions(
             start += 1
         key = (text[start:end].rstrip("0123456789"), word_before)
         if key not in secrecies:
-            work.spend(2 * LOOK if key[0] in names else 2 * JUDGE, start)
+            work.spend(2 * LOOK if key[0] in names else 3 * JUDGE, start)
             secrecy = _secrecy(key[0], word_before[::-1], names)
             secrecies[key] = (secrecy, secrecy >= Secrecy.SURE)
         secrecy, is_sure = secrecies[key]

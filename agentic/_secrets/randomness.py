@@ -67,12 +67,13 @@ def is_unlike_writing(value: str, other_symbols: int = 0) -> bool:
 
 @functools.cache
 def _bits_by_pair() -> dict[tuple[str, str], float]:
-    """The bits that the second character takes after the first. A space stands for any punctuation."""
+    """Return the bits that the second character of each pair takes after the first. A space is any punctuation."""
     rows = dict(row.split(":") for row in _NEXT_LETTER.split())
     kinds = {character: kind for kind, characters in _KINDS.items() for character in characters}
     bits = {(character, " "): 0.0 for character in kinds}
     for first, second in itertools.product([" ", *kinds], kinds):
-        before, kind = kinds.get(first, "start"), kinds[second]
+        before = kinds.get(first, "start")
+        kind = kinds[second]
         if kind == "digit":
             choice = _DIGIT
         elif before == "upper" or before == kind == "lower":

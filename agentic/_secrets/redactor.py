@@ -1,4 +1,4 @@
-"""Masks secrets in text: by the rules, and by their having been seen before in the run."""
+"""`Redactor`: masks the secrets that the rules find in a text, and the secrets that the run has seen before."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from agentic._secrets.rules import Rules, encodable, mask
 from agentic._secrets.work import Work
 
 _MAX_SECRET = 16_384
-_MAX_NEWS = 16
-_MAX_BORROWED = 4
+_MAX_RECENT = 16  # secrets that the history lists one by one
+_MAX_STORES = 4  # that are read in place; further ones are copied
 _SHORT = 512  # scanning this much is quicker than remembering it
 _LONG = 4096  # from here on, harmless strings are remembered too
 _MANY = ""  # in the history, in place of secrets that aren't listed
 
 
 class Redactor:
-    """The rules, the environment's secrets, and those that one run has shown so far."""
+    """Masks the text of one run, and keeps the secrets of the environment and those that the run has shown."""
 
     __slots__ = ("_environment", "_history", "_inherited", "_own", "_stores", "rules")
 
@@ -45,7 +45,7 @@ class Redactor:
 
     @property
     def version(self) -> int:
-        """Goes up with each new secret. Text captured at an earlier version may still hold that one."""
+        """A number that rises with each new secret. Text captured at an earlier version may still hold that secret."""
         return len(self._history)
 
     @property
@@ -76,16 +76,17 @@ class Redactor:
     def _add(self, secret: str, reach: Reach) -> None:
         if self._knows(secret):
             return
-        if (own := self._own) is None:
+        own = self._own
+        if own is None:
             own = self._own = KnownSecrets()
             self._stores += (own,)
         own.add(secret, reach)
         self._history.append(secret)
-        if len(self._history) > _MAX_NEWS:
-            self._history[-_MAX_NEWS - 1] = _MANY
+        if len(self._history) > _MAX_RECENT:
+            self._history[-_MAX_RECENT - 1] = _MANY
 
     def inherit(self, other: Redactor) -> None:
-        """Learn what another knows: a run may be handed the secrets of the session or the run that it starts in.
+        """Learn another redactor's secrets, such as those of the session or the run in which this run starts.
 
         The other's stores are read in place, so this costs the same however many secrets they hold.
         """
@@ -95,24 +96,29 @@ class Redactor:
                 continue
             if store is self._environment and store in self._stores:
                 continue
-            if store not in self._stores and len(self._stores) >= _MAX_BORROWED:
+            if store not in self._stores and len(self._stores) >= _MAX_STORES:
                 for secret, reach in list(store.reach.items()):
                     self._add(secret, reach)
             else:
-                self._stores += () if store in self._stores else (store,)
+                if store not in self._stores:
+                    self._stores += (store,)
                 self._history.append(_MANY)
             self._inherited[store.serial] = added
 
     def copy(self) -> Redactor:
-        """One that knows as much, and whose learning changes nothing here."""
+        """Return a redactor that knows the same secrets, and learns new ones apart from this one."""
         other = Redactor(self.rules)
-        other._stores, other._inherited = self._stores, dict(self._inherited)
+        other._stores = self._stores
+        other._inherited = dict(self._inherited)
         other._environment = self._environment
         other._history = [_MANY] if self._history else []
         return other
 
     def changes(self, strings: list[str], size: int, names: SecretNames) -> dict[str, str]:
-        """What `scrub` makes of each of these that it changes. One pass over them all is quicker than one for each."""
+        """Return the masked form of each string that has a secret. `size` is the strings' total length.
+
+        One pass over them all is quicker than a `scrub` of each.
+        """
         self._follow_environment()
         if self.rules.anchored or (len(strings) == 1 and size > _SHORT):
             suspects = strings
@@ -131,18 +137,21 @@ class Redactor:
         changed = {}
         for text, found in regions.items():
             whole = encodable(text)
-            if text != MARK and (masked := mask(whole, found + self._by_value(whole))) != text:
+            masked = mask(whole, found + self._by_value(whole))
+            if text != MARK and masked != text:
                 changed[text] = masked
         return changed
 
     def _has_met_any(self, strings: list[str], names: SecretNames) -> bool:
+        """Whether the rules have found a secret in any of these strings before."""
         findings = self.rules.memory(names).findings
         return bool(findings) and not findings.keys().isdisjoint(map(hash, strings))
 
     def _scan_new(self, strings: list[str], names: SecretNames) -> list[str]:
-        """As `_scan`, without reading again the strings that the rules have met before."""
+        """Return what `_scan` does, without reading again the strings that are in the rules' cache."""
         memory = self.rules.memory(names)
-        harmless, findings = memory.harmless, memory.findings
+        harmless = memory.harmless
+        findings = memory.findings
         unsure = {text: None for text in strings if hash(text) not in harmless}
         new = [text for text in unsure if hash(text) not in findings]
         if len(new) <= 1:
@@ -152,61 +161,68 @@ class Redactor:
         return [text for text in unsure if text not in cleared]
 
     def _scan(self, strings: list[str], names: SecretNames) -> list[str]:
-        """Those in which the rules may find something."""
+        """Return the strings in which the rules may find a secret."""
         joined = "\0".join(strings)
         regions = self.rules.scan(joined, names, Work(len(joined))).masked
         return _touched(strings, regions) if regions else []
 
     def scrub(self, text: str, names: SecretNames) -> str:
-        """The text with every secret masked. Those that it names are followed from now on."""
+        """Return the text with every secret masked. The secrets that it names are followed from now on."""
         text = encodable(text)
         self._follow_environment()
         return mask(text, self._by_rules(text, names, Work(len(text))) + self._by_value(text))
 
     def _by_rules(self, text: str, names: SecretNames, work: Work) -> list[Region]:
+        """Return the places of the secrets that the rules find, and learn the ones that are to be followed."""
         findings = self.rules.find(text, names, work)
         for start, end, secrecy in findings.followed:
             self.learn(text[start:end], secrecy=secrecy)
         return findings.masked
 
     def may_be_in(self, json: str, since: int = 0) -> bool:
-        """False only if this JSON holds no known secret; or none of those that were learnt after version `since`."""
+        """Whether this JSON may hold a known secret that was learnt after version `since`. False is certain."""
         if since == 0 and self._environment is not None and any(self._environment.find(json, in_words=True)):
             return True
-        if (news := self._learnt_since(since)) is not None:
-            return any(secret in json for secret in news)
+        recent = self._learnt_since(since)
+        if recent is not None:
+            return any(secret in json for secret in recent)
         return any(any(store.find(json, in_words=True)) for store in self._stores)
 
     def may_show_in(self, text: str, since: int) -> bool:
-        """As `may_be_in`, for a text made of snapshots that may have been cut in the middle of a secret."""
+        """Whether a text made of snapshots may hold a secret learnt after version `since`, whole or cut in two."""
         if self.may_be_in(text, since):
             return True
-        news, pieces = self._learnt_since(since), text.split(CUT)
-        if news is None:
+        recent = self._learnt_since(since)
+        pieces = text.split(CUT)
+        if recent is None:
             return len(pieces) > 1
-        for secret in news:
+        for secret in recent:
             if not secret.isprintable():  # it may be escaped or indented
                 return True
-            reach, start, end = len(secret) + 32, secret[:MIN_SECRET], secret[-MIN_SECRET:]
-            if any(start in left[-reach:] or end in right[:reach] for left, right in itertools.pairwise(pieces)):
+            reach = len(secret) + 32
+            start = secret[:MIN_SECRET]
+            end = secret[-MIN_SECRET:]
+            if any(start in head[-reach:] or end in tail[:reach] for head, tail in itertools.pairwise(pieces)):
                 return True
         return False
 
     def _learnt_since(self, version: int) -> list[str] | None:
-        """None if they are too many to list."""
-        news = self._history[version : version + _MAX_NEWS + 1]
-        return None if _MANY in news or len(news) > _MAX_NEWS else news
+        """Return the secrets that were learnt after this version, or None if they are too many to list."""
+        recent = self._history[version : version + _MAX_RECENT + 1]
+        return None if _MANY in recent or len(recent) > _MAX_RECENT else recent
 
     def mask_known(self, text: str, keep_lines: bool = False) -> str:
-        """With `keep_lines`, a secret of several lines leaves its line breaks behind."""
+        """Return the text with the known secrets masked. With `keep_lines`, a secret's line breaks stay."""
         return mask(text, self._by_value(text), keep_lines) if self._stores else text
 
     def mask_unfinished(self, text: str) -> str:
-        """A text that broke off, less the start of a known secret at its end."""
-        starts = [start for store in self._stores if (start := store.unfinished_at(text)) is not None]
+        """Return a text that broke off, masked at its end if a known secret starts there."""
+        places = (store.unfinished_at(text) for store in self._stores)
+        starts = [start for start in places if start is not None]
         return text[: min(starts)] + MARK if starts else text
 
     def _by_value(self, text: str) -> list[Region]:
+        """Return the places of the known secrets."""
         regions: list[Region] = []
         if len(text) >= MIN_SECRET:
             for store in self._stores:
@@ -215,7 +231,7 @@ class Redactor:
 
 
 def _touched(strings: list[str], regions: list[Region]) -> list[str]:
-    """The strings that these regions of their joined text lie in."""
+    """Return the strings that these regions of their joined text lie in."""
     if not regions:
         return []
     starts = list(itertools.accumulate((len(text) + 1 for text in strings), initial=0))

@@ -45,7 +45,7 @@ class Work:
 
     def __init__(self, length: int) -> None:
         self._steps = BASE_STEPS + int(length / CHARACTERS_PER_STEP)
-        self._reserve = self._steps // 6
+        self._reserve = self._steps // 8
         self.checked_until = UNLIMITED
         """The first position in the current text at which a rule had to stop."""
 

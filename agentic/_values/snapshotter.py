@@ -1,4 +1,4 @@
-"""Walks a value, masks its secrets, and encodes it within the limits."""
+"""`Snapshotter`: walks a value, masks its secrets, and encodes it within the limits."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ _MAX_REMEMBERED = 16 << 20
 _NO_NAMES = SecretNames(builtin=False)
 
 
-def encode(plain: Any) -> str:
+def encode(plain: object) -> str:
+    """Return plain lists, dicts and scalars as JSON text."""
     return _encode(plain).decode()
 
 
@@ -36,21 +37,22 @@ class Snapshotter:
     __slots__ = ("_changed", "_since", "limits", "names", "redactor")
 
     def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None, since: int = 0) -> None:
-        self.limits, self.redactor = limits, redactor
+        self.limits = limits
+        self.redactor = redactor
         self.names = redactor.rules.names if names is None else names
         self._since = since
         self._changed: dict[tuple[int, int], str] = {}  # see `each`
 
     def with_names(self, added: Sequence[str]) -> Snapshotter:
-        """One for the same run, for which the user has marked these names too."""
+        """Return a snapshotter for the same run, in which the user has marked these names too."""
         return self._with(self.names.plus(added=tuple(added))) if added else self
 
     def hiding(self, names: Sequence[str]) -> Snapshotter:
-        """One for the same run that masks all under these names, but follows only what looks like a credential."""
+        """Return a snapshotter that masks all under these names, but follows only what looks like a credential."""
         return self._with(self.names.plus(hidden=tuple(names)))
 
     def since(self, version: int) -> Snapshotter:
-        """One that masks snapshots again which were taken at this version of the redactor, or later."""
+        """Return a snapshotter whose `remask` is for snapshots taken at this version of the redactor, or later."""
         return Snapshotter(self.limits, self.redactor, self.names, since=version)
 
     def _with(self, names: SecretNames) -> Snapshotter:
@@ -59,10 +61,11 @@ class Snapshotter:
         return other
 
     def walk(self) -> Walk:
+        """Return a new walk with these limits and names."""
         return Walk(self.limits, self.names, self.redactor)
 
-    def value(self, value: Any, secret: bool = False, walk: Walk | None = None) -> str:
-        """The snapshot of one value. With `secret`, the value is masked whole and its strings are remembered.
+    def value(self, value: object, secret: bool = False, walk: Walk | None = None) -> str:
+        """Return the snapshot of one value. With `secret`, the value is masked whole and its strings are learnt.
 
         A caller that wants to know the value's size passes a new `walk`.
         """
@@ -73,21 +76,22 @@ class Snapshotter:
         return self.encode(plain, walk.strings)
 
     def redacted(self, text: str) -> str:
-        """Text that was made from snapshots, and so needs only its size bounded."""
+        """Return the snapshot of a text that is masked already, and so needs only its size bounded."""
         return fit(encode(text), self.limits.size)
 
-    def schema(self, schema: Any) -> str:
-        """A field called `password` in a schema holds no secret, and its type mustn't be learnt as one."""
+    def schema(self, schema: object) -> str:
+        """Return the snapshot of a schema. Its names are ignored: a field called `password` holds only a type."""
         walk = Walk(self.limits, _NO_NAMES, self.redactor)
         return self.encode(walk.value(schema), walk.strings)
 
     def each(self, items: list[Any], take: Callable[[Any], str]) -> str:
-        """The snapshot of a list of JSON values, in which each has the limits to itself. `take` makes one's.
+        """Return the snapshot of a list in which each item has the limits to itself. `take` makes an item's snapshot.
 
         A conversation comes again at each turn. An item that needed no change before isn't walked again; nor is one
         that did, in the run that learnt its secrets.
         """
-        unchanged, snapshots = self.redactor.rules.memory(self.names).harmless, []
+        unchanged = self.redactor.rules.memory(self.names).harmless
+        snapshots = []
         changed: dict[tuple[int, int], str] = {}
         for item in items:
             try:
@@ -95,14 +99,16 @@ class Snapshotter:
             except (TypeError, ValueError, RecursionError):
                 raise_if_interruption()
                 json = ""
+            key = ~hash(json)  # inverted, as the set holds texts' hashes too
             if not json:
                 json = take(item)
-            elif (key := ~hash(json)) not in unchanged:  # inverted, as the set holds texts' hashes too
+            elif key not in unchanged:
                 taken = self._changed.get((id(self.names), key)) or take(item)
                 if taken == json:
                     unchanged.add(key)
                 else:
-                    changed[id(self.names), key] = json = taken
+                    changed[id(self.names), key] = taken
+                    json = taken
             snapshots.append(json)
         if changed:
             self._remember(changed)
@@ -114,7 +120,7 @@ class Snapshotter:
         self._changed.update(changed)
 
     def arguments(self, params: dict[str, Any], walk: Walk | None = None) -> str:
-        """One JSON object, in which each argument has the limits to itself."""
+        """Return the snapshot of a call's arguments: one JSON object, in which each has the limits to itself."""
         if not params:
             return "{}"
         walk = walk or self.walk()
@@ -142,21 +148,25 @@ class Snapshotter:
         return json if before == self.redactor.version else self.remask(json, keep_names=True)
 
     def encode(self, plain: Any, strings: list[str]) -> str:
-        """The snapshot of what a walk returned."""
-        if (json := self._uncut(plain, strings)) is not None:
+        """Return the snapshot of a walk's result, given the strings that the walk listed."""
+        json = self._uncut(plain, strings)
+        if json is not None:
             return json
-        lengths, size = [len(text) for text in strings], self.limits.size
+        lengths = [len(text) for text in strings]
+        size = self.limits.size
         keep = size if sum(lengths) <= size else max(fair_share(lengths, size * 15 // 16), 32)
         before = self.redactor.version
         json = encode(_map_strings(plain, lambda text: self.text(text, keep), lambda key: self.text(key, 2048)))
         return fit(json if before == self.redactor.version else self.remask(json), self.limits.size)
 
     def _uncut(self, plain: Any, strings: list[str], keep_names: bool = False) -> str | None:
-        """The masked JSON, if it needs no cutting."""
-        size, chars = self.limits.size, sum(map(len, strings))
+        """Return the masked JSON, or None if it has to be cut."""
+        size = self.limits.size
+        chars = sum(map(len, strings))
         if chars > size:
             return None
-        if chars and (changes := self.redactor.changes(strings, chars, self.names)):
+        changes = self.redactor.changes(strings, chars, self.names) if chars else None
+        if changes:
             plain = _masked(plain, lambda text: changes.get(text, text), keep_names)
         try:
             json = _encode(plain)
@@ -165,21 +175,21 @@ class Snapshotter:
         return json.decode() if len(json) <= size else None
 
     def text(self, text: str, keep: int = _MAX_MESSAGE) -> str:
-        """Plain text, masked and cut to about `keep` characters."""
+        """Return plain text, masked and cut to about `keep` characters."""
         margin = min(max(keep, 256), _MARGIN) + self.redactor.longest
         return cut_text(text, keep, lambda part: self.redactor.scrub(part, self.names), margin)
 
     def label(self, name: object) -> str:
-        """A name or an id, such as a model's. It is empty for None."""
+        """Return a name or an id, such as a model's, masked and cut short. None gives an empty text."""
         text = "" if name is None else str(name)
         return self.redactor.scrub(text, self.names) if len(text) <= _MAX_LABEL else self.text(text, _MAX_LABEL)
 
     def error(self, error: BaseException) -> tuple[str, str]:
-        """Its message and its type."""
+        """Return an error's masked message and the name of its type."""
         return self.text(errors.message(error)), encodable(errors.qualified_type(error))
 
-    def learn_from(self, owner: Any) -> None:
-        """Note the secrets among an object's own attributes. Nothing of it is recorded."""
+    def learn_from(self, owner: object) -> None:
+        """Learn the secrets among an object's own attributes, without recording the object."""
         if owner is not None:
             walk = self.walk()
             walk.items = min(walk.items, 1000)
@@ -188,10 +198,11 @@ class Snapshotter:
             walk.value(owner)
 
     def stack(self, error: BaseException) -> str:
+        """Return an error's masked stack trace."""
         return self.redactor.mask_known(errors.stack(error, self.text))
 
     def remask(self, json: str, keep_names: bool = False, keep_lines: bool = False) -> str:
-        """A snapshot, less the secrets that have become known since it was taken."""
+        """Return a snapshot less the secrets that have become known since it was taken."""
         if not self.redactor.may_be_in(json, self._since):
             return json
         mask = functools.partial(self.redactor.mask_known, keep_lines=keep_lines)
@@ -199,12 +210,14 @@ class Snapshotter:
 
 
 def _masked(plain: Any, mask: Callable[[str], str], keep_names: bool) -> Any:
+    """Return a plain value with its strings masked. `keep_names` spares the arguments' names at the top."""
     if keep_names:  # a password may well be "password"
         return {name: _map_strings(value, mask, mask) for name, value in plain.items()}
     return _map_strings(plain, mask, mask)
 
 
 def _map_strings(plain: Any, change: Callable[[str], str], change_key: Callable[[str], str]) -> Any:
+    """Return a plain value with each string and key changed. Keys that become equal are numbered."""
     if type(plain) is str:
         return plain if plain == MARK else change(plain)
     if type(plain) is list:
@@ -219,18 +232,23 @@ def _map_strings(plain: Any, change: Callable[[str], str], change_key: Callable[
 
 
 class Yields:
-    """What a generator has yielded, up to the limits of one value. Strings are joined."""
+    """The items that a generator has yielded, up to the limits of one value. If all are strings, they are joined."""
 
     def __init__(self, snapshotter: Snapshotter, secret: bool = False) -> None:
-        self._snapshotter, self._secret = snapshotter, secret
+        self._snapshotter = snapshotter
+        self._secret = secret
         self.walk = snapshotter.walk()
         self._items: list[Any] = []
         self._plain: list[Any] | None = None  # None while all are strings
-        self._count = self._chars = self._size = 0
+        self._count = 0  # of all items, kept or not
+        self._chars = 0  # of all items, while all are strings
+        self._size = 0  # of the kept items' strings
 
-    def add(self, item: Any) -> None:
+    def add(self, item: object) -> None:
+        """Count an item, and keep it if it is within the limits."""
         self._count += 1
-        limits, walk = self._snapshotter.limits, self.walk
+        limits = self._snapshotter.limits
+        walk = self.walk
         if self._plain is None:
             if type(item) is str:
                 if item and self._chars <= limits.size + _MARGIN:
@@ -249,7 +267,7 @@ class Yields:
             self._size += sum(map(len, walk.strings[start:]))
 
     def result(self) -> tuple[Any, str]:
-        """The real items, and their snapshot."""
+        """Return the items that were kept, and their snapshot."""
         snapshotter = self._snapshotter
         if self._plain is None and self._count:
             text = "".join(self._items)

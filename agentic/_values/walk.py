@@ -1,4 +1,4 @@
-"""Turns any value into plain lists, dicts and scalars, without running the value's own code."""
+"""`Walk`: turns any value into plain lists, dicts and scalars, without running the value's own code."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 MAX_KEY = 1024
 _ITEM_BYTES = 64
 _MAX_BYTES = 16_384
-# By key: its neighbours that may name its value, as in `{"name": "API_KEY", "value": …}`.
+# By key: the neighbours that are its value's name, as in `{"name": "API_KEY", "value": …}`.
+# Such a value need not look generated, as it must for the general rule in `siblings`.
 _NAMED_BY = {
     "value": ("name", "key", "type", "label", "field"),
     "default": ("name", "key"),
@@ -46,10 +47,13 @@ class Limits:
 
 
 class Walk:
-    """One walk. Strings are not copied or cut, only listed, so that it costs what the items cost."""
+    """One pass over a value, which makes its plain form and masks what stands under secret names.
+
+    Strings are not copied or cut, only listed, so the cost depends on the number of items alone.
+    """
 
     __slots__ = (
-        "_above",
+        "_ancestors",
         "_containers",
         "_hiding",
         "_limits",
@@ -63,29 +67,33 @@ class Walk:
     )
 
     def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
-        self._limits, self._names, self._redactor = limits, names, redactor
-        self._above: list[int] = []
-        self._containers: list[int] = []  # the ids of all that it has entered
-        self._hiding: Secrecy | None = None  # of the secret that it is inside
+        self._limits = limits
+        self._names = names
+        self._redactor = redactor
+        self._ancestors: list[int] = []  # the ids of the containers that the walk is inside
+        self._containers: list[int] = []  # the ids of all that the walk has entered
+        self._hiding: Secrecy | None = None  # of the secret that the walk is inside
         self._unlisted = 0  # roughly the bytes of the items themselves, and of the strings that were masked whole
         self.items = limits.items
-        """How many more it may visit."""
+        """How many more items the walk may visit."""
         self.strings: list[str] = []
+        """The strings and keys that the walk has met. Their text is not masked yet."""
         self.weight = 0
         """Roughly the bytes of what was only described."""
         self.is_json = True
-        """It has met only JSON's own types."""
+        """Whether the walk has met only JSON's own types."""
 
     @property
     def has_shared(self) -> bool:
-        """Whether it may have met one container twice, which JSON would make two."""
+        """Whether the walk may have met one container twice, which JSON would make two."""
         return len(self._containers) > 1 and len(set(self._containers)) < len(self._containers)
 
     def size(self) -> int:
-        """Roughly the bytes of the values that it has walked."""
+        """Return roughly the bytes of the values that were walked."""
         return sum(map(len, self.strings)) + self.weight + self._unlisted
 
     def value(self, value: Any) -> Any:
+        """Return the plain form of any value."""
         kind = type(value)
         if kind is str:
             self.strings.append(value)
@@ -94,13 +102,13 @@ class Walk:
             return value
         if kind is float and value - value == 0.0:
             return value
-        above = self._above
-        if id(value) in above:
+        ancestors = self._ancestors
+        if id(value) in ancestors:
             self.is_json = False
             return f"<cycle: {readers.type_name(kind)}>"
-        if len(above) >= self._limits.depth:
+        if len(ancestors) >= self._limits.depth:
             return f"{CUT}{readers.type_name(kind)} deeper than {self._limits.depth}]"
-        above.append(id(value))
+        ancestors.append(id(value))
         self._containers.append(id(value))
         try:
             if kind is dict:
@@ -114,10 +122,11 @@ class Walk:
             self.is_json = False
             return readers.describe(value, self)
         finally:
-            above.pop()
+            ancestors.pop()
 
-    def sequence(self, items: Iterable[Any], count: int) -> list[Any]:
-        plain = []
+    def sequence(self, items: Iterable[object], count: int) -> list[Any]:
+        """Return the plain form of a collection of `count` items."""
+        plain: list[Any] = []
         has_option = False
         # Listed in one step, since another thread may be changing the container.
         for item in tuple(items if count <= self.items else islice(items, max(self.items, 0))):
@@ -127,15 +136,16 @@ class Walk:
             if type(item) is str:
                 self.strings.append(item)
                 plain.append(item)
-                has_option = has_option or ("-" in item and item[0] == "-")
+                if "-" in item and item[0] == "-":
+                    has_option = True
             else:
                 plain.append(self.value(item))
         self._unlisted += len(plain) * _ITEM_BYTES
         if has_option and not self._hiding:
             self._mask_options(plain)
         # As in `["Authorization", …]`; but it may as well be a list of two fields' names.
-        if len(plain) == 2 and type(plain[0]) is str and (secrecy := self._names[plain[0]]):
-            plain[1] = self._sifted(plain[1], min(secrecy, Secrecy.MAYBE))
+        if len(plain) == 2 and type(plain[0]) is str and self._names[plain[0]]:
+            plain[1] = self._mask_credentials(plain[1], min(self._names[plain[0]], Secrecy.MAYBE))
         if len(plain) > 1 and _is_header(plain[0]):
             self._mask_columns(plain[0], plain[1:])
         elif len(plain) > 1 and type(plain[0]) is str and not self._hiding:
@@ -153,6 +163,7 @@ class Walk:
             plain[index] = plain[index][:start] + MARK
 
     def pairs(self, pairs: Iterable[tuple[Any, Any]], count: int) -> dict[str, Any]:
+        """Return the plain form of a mapping of `count` keys and values."""
         plain: dict[str, Any] = {}
         names = self._names
         strings = self.strings
@@ -196,17 +207,17 @@ class Walk:
         for secret in siblings.in_members(members, self._names):
             self._redactor.learn(secret)
 
-    def _with_neighbours(self, key: str, item: Any, pairs: Iterable[tuple[Any, Any]]) -> Any:
-        """A member that the others may show to be a secret, or to hold some."""
+    def _with_neighbours(self, key: str, item: object, pairs: Iterable[tuple[Any, Any]]) -> Any:
+        """Return the plain form of a member that its neighbours may show to be a secret, or to hold some."""
         if key in _NAMED_BY:
             name = self._name_beside(key, pairs)
             return self.named(name, item) if name else self.value(item)
         is_data = key in _SECRET_DATA and type(item) is dict
         if is_data and _member(pairs, "kind") == "Secret" and self._names.are_rules_for(key):
             data = self.value(item)
-            return (
-                {name: self.secret(data[name], name, Secrecy.HIDDEN) for name in data} if type(data) is dict else data
-            )
+            if type(data) is not dict:
+                return data
+            return {name: self.secret(data[name], name, Secrecy.HIDDEN) for name in data}
         plain = self.value(item)
         if key in _ROWS and type(plain) is list:
             for other, header in pairs:
@@ -214,39 +225,43 @@ class Walk:
                     self._mask_columns(header, plain)
         return plain
 
-    def _mask_columns(self, header: Sequence[Any], rows: list[Any]) -> None:
+    def _mask_columns(self, header: Sequence[object], rows: list[Any]) -> None:
         """Mask the cells that stand under a secret name."""
         for index, name in enumerate(header):
-            if type(name) is str and (secrecy := self._names[name]):
-                for row in rows:
-                    if type(row) is list and len(row) == len(header):
-                        row[index] = self._cell(row[index], secrecy)
+            if type(name) is not str or not self._names[name]:
+                continue
+            for row in rows:
+                if type(row) is list and len(row) == len(header):
+                    row[index] = self._cell(row[index], self._names[name])
 
-    def _cell(self, plain: Any, secrecy: Secrecy) -> Any:
+    def _cell(self, plain: object, secrecy: Secrecy) -> object:
+        """Return a table's cell, masked if it is a secret under a heading of this secrecy."""
         if type(plain) is not str or not heuristics.is_secret_in_column(plain, secrecy):
             return plain
         self._redactor.learn(plain)
         return MARK
 
-    def _name_beside(self, key: str, pairs: Iterable[tuple[Any, Any]]) -> str:
-        """The secret name that a neighbour gives to the value under this key, if one does."""
+    def _name_beside(self, key: str, pairs: Iterable[tuple[object, object]]) -> str:
+        """Return the secret name that a neighbour gives to the value under this key, if one does."""
         for neighbour in _NAMED_BY[key]:
-            if (name := _member(pairs, neighbour)) and self._names[name]:
+            name = _member(pairs, neighbour)
+            if name and self._names[name]:
                 return name
         return ""
 
-    def named(self, name: str, value: Any) -> Any:
-        """A value, masked as far as its name calls for."""
+    def named(self, name: str, value: object) -> Any:
+        """Return the plain form of a value, masked as far as its name calls for."""
         secrecy = self._names[name]
         return self._under(name, secrecy, value) if secrecy else self.value(value)
 
-    def argument(self, name: str, value: Any) -> Any:
-        """As `named`. What a function is given as its `password` is one, even if it reads as a placeholder."""
+    def argument(self, name: str, value: object) -> Any:
+        """Return the plain form of an argument. Under a sure name, even what reads as a placeholder is masked."""
         if type(value) is str and value and self._names[name] is Secrecy.SURE:
             return self.secret(value, name, Secrecy.SURE)
         return self.named(name, value)
 
-    def _under(self, name: str, secrecy: Secrecy, value: Any) -> Any:
+    def _under(self, name: str, secrecy: Secrecy, value: object) -> Any:
+        """Return the plain form of a value that stands under a secret name."""
         if secrecy > Secrecy.SURE:
             return self.secret(value, name, secrecy)
         if type(value) is bytes and heuristics.is_secret(value[:_MAX_BYTES].decode(errors="replace"), secrecy):
@@ -257,38 +272,44 @@ class Walk:
         if type(value) is int and secrecy is Secrecy.MAYBE and heuristics.is_secret_number(name, value):
             return MARK
         if secrecy < Secrecy.SURE:
-            return self._sifted(self.value(value), secrecy)
+            return self._mask_credentials(self.value(value), secrecy)
         if type(value) is dict and _is_schema(value):
-            plain = self._sifted(self.value(value), Secrecy.KEY)
-            for key in _SCHEMA_VALUES if type(plain) is dict else ():
-                if key in plain:
+            plain = self._mask_credentials(self.value(value), Secrecy.KEY)
+            for key in _SCHEMA_VALUES:
+                if type(plain) is dict and key in plain:
                     plain[key] = self._under(name, secrecy, plain[key])
             return plain
         if type(value) is list and _are_complaints(value):
             return self.value(value)
         if type(value) in (dict, list) and is_store(name):
-            return self._sifted(self.value(value), Secrecy.MAYBE)
+            return self._mask_credentials(self.value(value), Secrecy.MAYBE)
         return self.secret(value, name, secrecy)
 
-    def _sifted(self, plain: Any, secrecy: Secrecy) -> Any:
-        """What a walk returned, with the strings that look like credentials masked and remembered."""
+    def _mask_credentials(self, plain: Any, secrecy: Secrecy) -> Any:
+        """Return a plain value with the strings that look like credentials masked, and learn them."""
         if type(plain) is str and heuristics.is_secret(plain, secrecy):
             self._redactor.learn(plain)
             return MARK
         if type(plain) is list:
-            return [self._sifted(item, secrecy) for item in plain]
+            return [self._mask_credentials(item, secrecy) for item in plain]
         if type(plain) is dict:
-            return {key: item if is_descriptive(key) else self._sifted(item, secrecy) for key, item in plain.items()}
+            return {
+                key: item if is_descriptive(key) else self._mask_credentials(item, secrecy)
+                for key, item in plain.items()
+            }
         return plain
 
-    def secret(self, value: Any, name: str = "", secrecy: Secrecy = Secrecy.MARKED) -> Any:
-        """Mask a value whole, and remember the strings in it. That a secret is missing is no secret."""
+    def secret(self, value: object, name: str = "", secrecy: Secrecy = Secrecy.MARKED) -> Any:
+        """Mask a value whole, and learn the strings in it. None and booleans stay, as they give nothing away."""
         if value is None or type(value) is bool:
             return value
         if type(value) is bytes:
             value = value[:_MAX_BYTES].decode(errors="replace")
-        start, hiding = len(self.strings), self._hiding
-        self._hiding = secrecy = Secrecy.MARKED if hiding is Secrecy.MARKED else secrecy
+        start = len(self.strings)
+        hiding = self._hiding
+        if hiding is Secrecy.MARKED:
+            secrecy = Secrecy.MARKED
+        self._hiding = secrecy
         try:
             self.value(value)
         finally:
@@ -300,24 +321,25 @@ class Walk:
         del self.strings[start:]
         return MARK
 
-    def _key(self, key: Any, taken: dict[str, Any]) -> str:
+    def _key(self, key: object, taken: dict[str, Any]) -> str:
+        """Return a short string for any key, which differs from the keys that are taken."""
         self.is_json = False
         plain = key.decode(errors="replace") if type(key) is bytes and len(key) <= MAX_KEY else self.value(key)
-        text = _short(plain)
+        text = _key_text(plain)
         return f"{text} ({len(taken)})" if text in taken else text
 
 
-def _member(pairs: Iterable[tuple[Any, Any]], key: str) -> str:
-    """The string under this key, or an empty one."""
+def _member(pairs: Iterable[tuple[object, object]], key: str) -> str:
+    """Return the string under this key, or an empty one."""
     return next((item for other, item in pairs if type(other) is str and other == key and type(item) is str), "")
 
 
-def _is_header(row: Any) -> bool:
-    """Whether it could be the names of columns, and not the first of some pairs of a name and a value."""
+def _is_header(row: object) -> bool:
+    """Whether a row could be the names of columns, and not the first of some pairs of a name and a value."""
     return type(row) is list and all(type(name) is str and name != MARK for name in row)
 
 
-def _is_login(pairs: Iterable[tuple[Any, Any]], key: str) -> bool:
+def _is_login(pairs: Iterable[tuple[object, object]], key: str) -> bool:
     """Whether a user's name stands beside this key, and it holds no working directory."""
     value = _member(pairs, key)
     is_folder = key == "pwd" and (value.startswith(("/", "~")) or value[1:3] == ":\\")
@@ -329,17 +351,18 @@ def _are_complaints(items: list[object]) -> bool:
     return 0 < len(items) <= 16 and all(type(item) is str and heuristics.is_complaint(item) for item in items)
 
 
-def _is_schema(members: dict[Any, Any]) -> bool:
-    """Whether it describes a field, as JSON Schema does."""
+def _is_schema(members: dict[object, object]) -> bool:
+    """Whether a dict describes a field, as JSON Schema does."""
     pairs = tuple(islice(members.items(), 32))
     return _member(pairs, "type") in _JSON_TYPES or any(type(key) is str and key in _SCHEMA_KEYS for key, _ in pairs)
 
 
-def _short(plain: Any) -> str:
+def _key_text(plain: object) -> str:
+    """Return the plain form of a key as one string."""
     if type(plain) is list:
-        plain = f"({', '.join(map(_short, plain))})"
+        plain = f"({', '.join(map(_key_text, plain))})"
     elif type(plain) is dict:
-        plain = f"({', '.join(f'{key}={_short(item)}' for key, item in plain.items())})"
+        plain = f"({', '.join(f'{key}={_key_text(item)}' for key, item in plain.items())})"
     text = str(plain)
     # None of a long key is kept: it can't be cut safely before it has been redacted.
     return text if len(text) <= MAX_KEY else text_mark(len(text))

@@ -1,5 +1,9 @@
 """The secrets in the process's environment are masked wherever they turn up."""
 
+import base64
+import random
+import string
+
 import pytest
 
 import agentic
@@ -70,11 +74,48 @@ def test_the_password_of_a_url_in_any_variable_is_masked(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("DB_PASSWORD", "postgres"), ("BUILD_ID", RANDOM), ("PWD", f"/tmp/{RANDOM}"), ("SSH_KEY", "/home/me/.ssh/id_rsa")],
+    [
+        ("DB_PASSWORD", "postgres"),
+        ("DB_PASSWORD", "/run/secrets/db"),
+        ("API_KEY", "your-api-key-here"),
+        ("BUILD_ID", RANDOM),
+        ("PWD", f"/tmp/{RANDOM}"),
+        ("SSH_KEY", "/home/me/.ssh/id_rsa"),
+    ],
 )
 def test_a_value_that_is_no_credential_or_has_no_secret_name_stays(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
     assert shown(value) == value
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("OTEL_EXPORTER_OTLP_HEADERS", "api-key={}", RANDOM),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "a=b,Authorization=Bearer%20{}", RANDOM),
+        ("API_KEYS", "a,{}", RANDOM),
+        ("DB_CONN", "Server=a;Password={}", RANDOM),
+        ("GOOGLE_CREDENTIALS", '{{"client_secret": "{}"}}', RANDOM),
+        ("DB_PASSWORD", "{}", "wkqz htrm vbpa xcvd"),
+        ("DB_PASSWORD", "{}", "correct-horse-battery-staple"),
+    ],
+)
+def test_a_passphrase_or_a_secret_that_is_part_of_a_variable_is_masked(name, value, secret, monkeypatch):
+    monkeypatch.setenv(name, value.format(secret))
+    assert shown(f"401: {secret} refused") == "401: [redacted] refused"
+
+
+def test_every_generated_password_with_punctuation_is_masked(monkeypatch):
+    chance = random.Random(2)
+    for _ in range(200):
+        password = "".join(chance.choices(string.ascii_letters + string.digits + string.punctuation, k=20))
+        monkeypatch.setenv("DB_PASSWORD", password)
+        assert shown(f"401: {password} refused") == "401: [redacted] refused"
+
+
+def test_a_variables_value_is_masked_as_base64(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", RANDOM)
+    assert shown(f"got {base64.b64encode(RANDOM.encode()).decode()}") == "got [redacted]="
 
 
 @pytest.mark.parametrize("settings", [{"redact": False}, {"allow_names": ["ACME_API_KEY"]}], ids=str)

@@ -63,6 +63,21 @@ def test_a_secret_in_a_value_is_masked_and_followed(value):
     assert mention == "it was [redacted]"
 
 
+@pytest.mark.parametrize(
+    ("tool", "name"),
+    [
+        (lambda name, value: None, "DB_PASSWORD"),
+        (lambda key, new_value: None, "api_key"),
+        (lambda selector, text: None, "#password"),
+    ],
+)
+def test_a_generated_argument_is_masked_after_an_argument_that_names_a_secret(tool, name):
+    traced = agentic_function(tool)
+    traced(name, RANDOM)
+    traced.context.save("tool.jsonl")
+    assert list(agentic.load("tool.jsonl").params.values()) == [name, "[redacted]"]
+
+
 @pytest.mark.parametrize("password", ["$uperman", "$ecretPass", "$MONEY", "$$ecret", "${9fj2k}"])
 def test_a_password_that_starts_with_a_dollar_is_masked_and_followed(password):
     assert recorded([{"password": password}, f"tried {password}"]) == [{"password": "[redacted]"}, "tried [redacted]"]

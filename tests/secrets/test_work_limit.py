@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import random
+import string
 import subprocess
 import sys
 
@@ -40,6 +41,10 @@ def digest(number):
     return hashlib.sha256(str(number).encode()).hexdigest()[:32]
 
 
+def request_id(number):
+    return "".join(random.Random(number).choices(string.ascii_letters + string.digits, k=16))
+
+
 @pytest.mark.parametrize("piece", ["token:{", ";password=x", "password a1b2c3d4 ", "mysql -p "])
 def test_the_rest_of_a_text_past_the_limit_is_masked_and_its_start_is_read_by_every_rule(piece):
     text = f"start <password>{RANDOM}</password>\n{'plain words ' * 50}{piece * (SIZE // len(piece))} the end"
@@ -47,6 +52,14 @@ def test_the_rest_of_a_text_past_the_limit_is_masked_and_its_start_is_read_by_ev
     assert masked.startswith("start <password>[redacted]</password>\nplain words")
     assert masked.endswith("[redacted]")
     assert len(masked) < SIZE // 2
+
+
+def test_what_was_checked_before_the_limit_is_kept():
+    log = "".join(f"{digest(number)[:10]} fix api key check\n" for number in range(3000))
+    masked = recorded(f"{log}<password>{RANDOM}</password>\n{'plain words ' * 50}{'token:{' * 100_000}")
+    is_kept = masked.startswith(f"{log}<password>[redacted]</password>\nplain words")
+    assert is_kept
+    assert masked.endswith("[redacted]")
 
 
 def test_many_short_texts_share_one_limit():
@@ -69,6 +82,13 @@ ORDINARY = {
     "users": lambda n: json.dumps({"id": digest(n), "email": f"user{n}@example.com", "password": None, "age": n}),
     "sshd": lambda n: f"Jan 1 10:00:00 web sshd[{n}]: Failed password for root from 10.0.0.{n % 250} port {n} ssh2",
     "requests": lambda n: f"2026-01-01T10:00:00Z INFO password changed for ann request_id={digest(n)}",
+    "access log": lambda n: f'10.0.0.{n % 250} - - "POST /password/reset HTTP/1.1" 200 512 {request_id(n)}',
+    "customers": lambda n: f"WARN invalid API key, customer cus_{request_id(n)}",
+    "customers with plain ids": lambda n: f"WARN invalid API key, customer {request_id(n)}",
+    "git log": lambda n: f"{digest(n)[:10]} fix api key check",
+    "threads": lambda n: f"10:00:{n % 60:02} WARN [{request_id(n)}] invalid password for user u{n}",
+    "audit": lambda n: f"{request_id(n)} | ann | password changed | ok",
+    "events": lambda n: json.dumps({"event": "password changed", "card": f"ic_{request_id(n)}"}),
     "tests": lambda n: f"tests/test_login.py::test_password_{n} PASSED",
     "code": lambda n: f"def login{n}(user, password):\n    return client.post(url, user=user, password=password)\n",
 }
@@ -76,7 +96,7 @@ ORDINARY = {
 
 @pytest.mark.parametrize("line", ORDINARY.values(), ids=ORDINARY)
 def test_ordinary_text_that_is_dense_with_secret_names_stays_whole(line):
-    text = "\n".join(map(line, range(30_000)))[:800_000].rpartition("\n")[0]
+    text = "\n".join(map(line, range(40_000)))[:800_000].rpartition("\n")[0]
     is_whole = recorded(text) == text
     assert is_whole
 
