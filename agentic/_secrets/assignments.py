@@ -91,7 +91,7 @@ def _assignments(text: str, names: set[str], work: Work) -> Iterator[re.Match[st
         yield from _ASSIGNMENT.finditer(text)
         return
     for start in heapq.merge(*(_places(text, name) for name in names)):
-        work.spend(LOOK, start)
+        work.spend(2 * LOOK, start)
         match = _ASSIGNMENT.match(text, start)
         if match:
             yield match

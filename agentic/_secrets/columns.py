@@ -114,7 +114,7 @@ class Tables:
         """Yield the secret cells of these rows. `place` is where the header stands."""
         pattern = _CELLS[separator]
         headings = [heading.strip(_HEADING_MARKS) for heading in pattern.findall(header)]
-        self._work.spend(2 * JUDGE + len(headings) * 2 * LOOK, place[0])
+        self._work.spend(4 * JUDGE + len(headings) * 2 * LOOK, place[0])
         secret_columns = {index: self._names[name] for index, name in enumerate(headings) if self._names[name]}
         if not secret_columns or (separator == "," and sum(map(bool, headings)) < 2):
             return

@@ -4,7 +4,6 @@ The rule knows no notation. It reads only the gap: the words and punctuation bet
 A log may have a name on every line, so the cheapest tests come first, and a gap that repeats is read once.
 """
 
-import functools
 import heapq
 import itertools
 import re
@@ -19,6 +18,7 @@ _REACH = 256  # characters from a sure name to its value
 _SHORT_REACH = 64  # from any other secret name
 _REACH_BACK = 112  # from a name to a value before it
 _MIN_LOG_LINES = 3  # that each have a secret name, before a line counts as a log's entry
+_MAX_NAME_END = 40  # characters of a name after its stem
 _MAX_LINES = 6  # in a gap
 _MAX_OTHER_WORDS = 3  # in the gap before a value that nothing presents
 _OPENERS = ('"', "'", "`", ">")
@@ -110,20 +110,22 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
     return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
 
-@functools.lru_cache(256)
-def _to_end_of_name(stem: bytes) -> re.Pattern[bytes]:
-    return re.compile(re.escape(stem) + rb"[\w-]{0,40}")
+def _stem_places(lowered: bytes, stem: bytes) -> Iterator[Region]:
+    """Return each place of a stem, to the end of its name. `find` passes the text around them faster than `re` does."""
+    pattern = re.compile(stem + rb"[\w-]{0,%d}" % _MAX_NAME_END)
+    end = lowered.rfind(stem) + len(stem) + _MAX_NAME_END
+    return map(re.Match.span, pattern.finditer(lowered, lowered.find(stem), end))
 
 
 def _mentions(
     text: str, lowered: bytes, stems: tuple[bytes, ...], names: SecretNames, work: Work
 ) -> Iterator[_Mention]:
     """Yield each secret name in the text, in order."""
-    places = [map(re.Match.span, _to_end_of_name(stem).finditer(lowered)) for stem in stems]
+    places = [_stem_places(lowered, stem) for stem in stems]
     secrecies: dict[tuple[str, str], tuple[Secrecy, bool]] = {}
     previous_end = 0
     for start, end in heapq.merge(*places):
-        work.spend(3 * LOOK, start)
+        work.spend(4 * LOOK, start)
         if start < previous_end or _NO_VALUE.match(text, end):
             continue
         previous_end = end
@@ -197,7 +199,7 @@ class _Search:
                 next_sure = next(sure_starts, len(text))
             if name_start < claimed_until:
                 continue
-            self._work.spend(3 * LOOK, name_start)
+            self._work.spend(2 * LOOK, name_start)
             if masked_starts:
                 sign = _ONLY_VALUE.match(text, name_end)
                 if sign and sign.end() in masked_starts:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from agentic._secrets import heuristics
 from agentic._secrets.names import LINKS, OTHER_VALUES, OWNERS, Secrecy, SecretNames, is_descriptive, table, words
 
+_MIN_LABEL = 5
 _MAX_LABEL = 80
 _MAX_LABEL_WORDS = 4
 _MAX_VALUE = 4096
@@ -24,16 +25,17 @@ _EVENT_WORDS = table(
 _PEOPLE_AND_PLACES = table("author owner actor assignee sender thread channel")
 
 
-def in_members(members: Mapping[str, object], names: SecretNames) -> Iterator[str]:
-    """Yield the secrets among a dict's values or a call's arguments."""
-    is_named = False
-    for key, value in members.items():
-        if type(value) is not str:
+def in_members(members: Mapping[str, object], names: SecretNames) -> list[str]:
+    """Return the secrets among a dict's values or a call's arguments."""
+    following = len(members)
+    for label in members.values():
+        following -= 1
+        if not following or type(label) is not str or not _MIN_LABEL <= len(label) <= _MAX_LABEL:
             continue
-        if is_named and _is_secret(key, value):
-            yield value
-        elif len(value) <= _MAX_LABEL and _STEM.search(value.lower()) and _names_a_secret(value, names):
-            is_named = True
+        if _STEM.search(label.lower()) and _names_a_secret(label, names):
+            later = list(members.items())[-following:]
+            return [value for key, value in later if type(value) is str and _is_secret(key, value)]
+    return []
 
 
 def in_items(items: Sequence[object], names: SecretNames) -> Iterator[str]:

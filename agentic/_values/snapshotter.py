@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from agentic._secrets.heuristics import MIN_CREDENTIAL
 from agentic._secrets.names import MARK, SecretNames
 from agentic._secrets.redactor import Redactor
 from agentic._secrets.rules import encodable
@@ -132,7 +133,7 @@ class Snapshotter:
             walk.items = items
             plain[name] = walk.argument(name, value)
             ends.append(len(walk.strings))
-            if type(value) is str and " " not in value and len(plain) > 1:
+            if type(value) is str and " " not in value and len(value) >= MIN_CREDENTIAL and len(plain) > 1:
                 has_token = True
         if has_token:
             walk.learn_from_siblings(plain)
