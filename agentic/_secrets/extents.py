@@ -86,7 +86,7 @@ def password_at(text: str, start: int, work: Work) -> Region | None:
     piece = _PIECE.match(text, start)
     if not piece or heuristics.is_link(piece[0]):
         return None
-    work.spend(4 * JUDGE + len(piece[0]) // 4, start)
+    work.spend(6 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], heuristics.MIN_CREDENTIAL)
     value = piece[0][: following.start() if following else None].rstrip("\"',;.")
     if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _OPENS_STRING.match(value) or _is_code(value):

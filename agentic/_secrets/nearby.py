@@ -105,7 +105,8 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
         return []
     entry_ends = _log_entries(text, mentions) if len(mentions) > _MIN_LOG_LINES else {}
     tables = columns.Tables(text, names, work)
-    in_columns = work.collect(tables.secrets((start, end) for start, end, _ in mentions if start not in entry_ends))
+    headings = ((start, end) for start, end, _ in mentions if start not in entry_ends)
+    in_columns = work.collect(tables.secrets(headings), steps_each=JUDGE + 5 * LOOK)
     search = _Search(text, work, entry_ends | tables.header_ends)
     return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
@@ -220,7 +221,7 @@ class _Search:
         """Return the name's value, and the values that are listed with it."""
         text = self._text
         work = self._work
-        work.spend(2 * LOOK, name_end)
+        work.spend(LOOK, name_end)
         sign = _SIGN.match(text, name_end) if is_sure else None
         password = extents.password_at(text, sign.end(), work) if sign else None
         if password:
@@ -290,7 +291,7 @@ class _Search:
             window = window[first_field.end() :]
         if len(window) <= heuristics.MIN_CREDENTIAL or not _LONG_WORD.search(window):
             return []
-        self._work.spend(3 * LOOK, name_start)
+        self._work.spend(LOOK, name_start)
         if _HAS_VALUE.match(text, name_end) or not _POINTS_TO_NAME.search(window[-48:]):
             return []
         candidates = extents.candidates(text, name_start - len(window), name_start, self._work, name_start)
