@@ -19,6 +19,7 @@ _NAMES_BACKWARDS = [(":", re.compile(b":" + _BEFORE_SIGN)), ("=", re.compile(b"=
 _QUERY_STARTS = ("?", "&", "&amp;", "\\u0026")
 _FEW_NAMES = 8
 _WORD_ALONE = re.compile(r"\w{1,64}(?=[,)}]*(?:\s|$)|,\")")
+_NEEDS_ESCAPE = re.compile(r"[^\w.~-]")
 _CONSTANTS = table("null None true false True False str string")
 # No credential: as the words under `token` in a reply's log probabilities.
 _TOO_SHORT = re.compile(r'''"(?:[^"\\]{0,7}| ?[A-Za-z][a-z]{0,8})"''')
@@ -45,6 +46,8 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         if region:
             yield Found(*region, secrecy)
             previous_end = region[1]
+            if _NEEDS_ESCAPE.search(text, *region):  # such a secret is followed in several spellings
+                work.spend(4 * JUDGE, previous_end)
 
 
 def _is_plainly_none(match: re.Match[str]) -> bool:
