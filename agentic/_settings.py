@@ -134,6 +134,7 @@ class Settings:
     max_outbox_bytes: Setting[int] = Setting(256 << 20, check.between(1024, 10**15))
     max_log_bytes: Setting[int | None] = Setting(None, check.between(1, 10**15))
     max_run_bytes: Setting[int] = Setting(256 << 20, check.between(1, 10**15))
+    max_media_bytes: Setting[int] = Setting(256 << 20, check.between(0, 10**15))
     max_nodes: Setting[int] = Setting(100_000, check.between(1, 10**10))
 
     def __post_init__(self) -> None:

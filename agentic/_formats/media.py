@@ -6,13 +6,13 @@ import base64
 import hashlib
 import mimetypes
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from agentic._tree.messages import Part, media_part, text_part, url_part, with_more_extra
+from agentic._values import media
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 Block = dict[str, Any]
@@ -21,15 +21,7 @@ IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 PDF = "application/pdf"
 # For each type of block, the keys that may hold its content.
 _SOURCES = {"text": ("text",), "image": ("path", "data", "url"), "audio": ("path",), "file": ("path",)}
-_MAGIC = {
-    rb"\x89PNG": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"(?s)RIFF....WEBP": "image/webp",
-    rb"(?s)RIFF....WAVE": "audio/wav",
-    rb"ID3[\x02-\x04]": "audio/mpeg",
-    rb"%PDF-": PDF,
-}
+_MAX_KEPT_FILE = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class File:
         """Read a block's file. Its bytes decide its type before its name does: a JPEG may be called `.png`."""
         path = Path(block.get("path", "the image"))
         data = path.read_bytes() if "path" in block else bytes(block["data"])
-        media_type = next((kind for magic, kind in _MAGIC.items() if re.match(magic, data)), None)
+        media_type = media.type_of(data)
         return cls(path.name, data, media_type or mimetypes.guess_type(path.name)[0] or "application/octet-stream")
 
     @classmethod
@@ -125,12 +117,23 @@ def recorded_block(block: Block) -> Block:
 
 
 def _file_digest(path: object) -> str | None:
-    """Return the SHA-256 of a readable, regular file, or else None. Reading a pipe would leave the model nothing."""
+    """Return the SHA-256 of a readable, regular file, or else None. Reading a pipe would leave the model nothing.
+
+    Media is offered to the run as it is now, since the program may write over the file at its next step.
+    """
     if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
         return None
     digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
+            is_media = media.type_of(file.read(media.HEAD)) is not None
+            file.seek(0)
+            if is_media and os.path.getsize(path) <= _MAX_KEPT_FILE:
+                found = media.in_bytes(file.read())
+                if found is not None:
+                    media.offers.add(found)
+                    return found.sha256
+                file.seek(0)
             for chunk in iter(lambda: file.read(1 << 20), b""):
                 digest.update(chunk)
     except OSError:

@@ -13,8 +13,10 @@ from typing import Any
 
 from agentic._replay.errors import NotRestorable
 from agentic._replay.find_class import ClassFinder
+from agentic._replay.media import described_value
 from agentic._replay.saved_errors import with_message
 from agentic._secrets import MARK
+from agentic._tree.node import Node
 from agentic._values import classes, forms, left_out
 from agentic._values.classes import ClassPlan
 from agentic._values.codecs import CODECS, codec_name
@@ -26,9 +28,10 @@ _FLAGS_OF: Any = vars(enum.Flag)["_missing_"].__func__
 
 
 class Restorer:
-    """Restores the result or the error of one call of `fn`. If `is_masked`, a mask may stand where an object stood."""
+    """Restores the result or the error of a saved call of `fn`. If `is_masked`, a mask may stand for an object."""
 
-    def __init__(self, fn: Callable[..., Any], is_masked: bool) -> None:
+    def __init__(self, saved: Node, fn: Callable[..., Any], is_masked: bool) -> None:
+        self._saved = saved
         self._finder = ClassFinder(fn)
         self._is_masked = is_masked
         self._shared: dict[int, Any] = {}
@@ -69,6 +72,8 @@ class Restorer:
                 return made
             case "frozenset":
                 return frozenset(map(_as_key, self._members(data, shape)))
+            case "media":
+                return self._share(described_value(self._saved, data), shape)
             case "enum" | "flags":
                 return self._enum(data, shape)
             case "constant":

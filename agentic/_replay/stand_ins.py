@@ -112,7 +112,7 @@ class StandIn:
             marks += snapshot.count(MARK)
         if marks > state.marks:  # as when a secret was masked later on another line, which this one repeats
             self.fidelity = "masked"
-        restorer = Restorer(fn, is_masked=self.fidelity == "masked")
+        restorer = Restorer(saved, fn, is_masked=self.fidelity == "masked")
         self._result = restorer.restore(state.data, state.shape)
         if recorded.returns in ("generator", "async_generator") and type(self._result) not in (list, str):
             raise NotRestorable("the `state` of its line has no items")

@@ -14,7 +14,9 @@ from agentic._render.outline import markdown
 from agentic._settings import configuration
 from agentic._store import write
 from agentic._store.liveness import host, own_identity
+from agentic._store.media_folder import MediaFolder, hashes_in_file
 from agentic._store.retention import retention
+from agentic._store.run_media import RunMedia
 from agentic._store.schema import Line
 from agentic._tree.labels import NO_LABELS
 from agentic._tree.marks import NO_MARKS
@@ -56,6 +58,7 @@ class Journal:
         self.is_saved = is_saved
         self.is_durable = is_saved and run.settings.durable
         """A tool's start and end, and a model's reply, are written before the program goes on."""
+        self.media = RunMedia(run.settings, is_saved, self._file, self.files.lock)
         self.recovers: Recovers | None = None
         self.failed_at: list[str] = []
         self._run = run
@@ -72,6 +75,7 @@ class Journal:
         """Become a recovery, before the root starts. Whatever the settings say, the next one will need the file."""
         self.recovers = recovers
         self.is_saved = True
+        self.media.is_saved = True
         self.is_durable = True
 
     def catch_up(self) -> None:
@@ -123,6 +127,10 @@ class Journal:
         when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
         name = f"{when}.{micros:06}Z_{_file_safe(root.name)}_{root.trace_id}_{root.span_id[:8]}"
         return os.path.join(self._run.settings.log_dir, name)
+
+    def _file(self) -> str | None:
+        """The path of the run's `.jsonl`, or None until the root has started."""
+        return self.stem() + ".jsonl" if self._tree.started else None
 
     def is_open(self) -> bool:
         return self._tree.is_open()
@@ -181,7 +189,10 @@ class Journal:
         settings = self._run.settings
         if settings.max_log_bytes is not None:
             both_files = 2 * size  # the `.md` is the smaller of the two
-            retention.saved(os.fspath(settings.log_dir), both_files, settings.max_log_bytes)
+            retention.saved(os.fspath(settings.log_dir), both_files + self.media.size, settings.max_log_bytes)
+
+    def discarded(self) -> None:
+        self.media.discard()
 
     def markdown(self) -> Iterable[bytes]:
         return markdown(self._tree.root)
@@ -193,12 +204,18 @@ class Journal:
         forgotten = node.live.forgotten_calls
         line = write.line_of(node, header, node.llm_calls[:call_count], with_children=call_count is None)
         line.llm_calls_from = forgotten
+        return self._encoded(line)
+
+    def _encoded(self, line: Line) -> bytes:
+        """A line's bytes. The media that it refers to are on disk before it can be."""
+        if self.media.waiting:
+            self.media.write()
         return write.encode_with_references(line)
 
     def _changed_line(self, node: Node) -> tuple[int, bytes]:
         header = self._header() if node is self._tree.root else None
         if node.record.status == "running":
-            return node.number, write.encode_with_references(self._line_of_running(node, header))
+            return node.number, self._encoded(self._line_of_running(node, header))
         state = self._state_of_leaf(node) if self.is_durable else None
         line = self._line(node, header)
         if state is not None and len(line) < _SHORT_LINE:  # kept for the finished file, which needn't make it again
@@ -278,10 +295,31 @@ def save(root: Node, path: str | os.PathLike[str]) -> None:
     run = root.live.run
     if path.lower().endswith(".md"):
         disk.replace(path, markdown(root))
-    elif isinstance(run, _HasJournal) and root.parent is None:
+        return
+    if isinstance(run, _HasJournal) and root.parent is None:
         run.journal.save_whole(path)
     else:
         disk.replace(path, write.encode_tree(root))
+    _copy_media(root, path)
+
+
+def _copy_media(root: Node, path: str) -> None:
+    """Put the media that a saved copy refers to in `media/` beside it, as far as the tree's run has them."""
+    target = MediaFolder(os.path.dirname(path))
+    for sha256 in hashes_in_file(path):
+        data = media_of(root, sha256)
+        if data is not None and target.read(sha256) is None:
+            target.write(sha256, data)
+
+
+def media_of(node: Node, sha256: str) -> bytes | None:
+    """Return the media with this hash from a live or a loaded node's run, or None if the run doesn't have it."""
+    run = node.live.run
+    if isinstance(run, _HasJournal):
+        return run.journal.media.read(sha256)
+    while node.parent is not None:
+        node = node.parent
+    return MediaFolder(node.loaded_from or os.fspath(configuration.settings.log_dir)).read(sha256)
 
 
 @functools.lru_cache(256)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from agentic._store import log_folder, scores
+from agentic._store import log_folder, prune_media, scores
 from agentic._store.keys import FOLDER, run_key
 from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import read
@@ -94,6 +94,14 @@ def add_scores(runs: list[RunFiles]) -> None:
     for file, run in last.items():
         with suppress(FileNotFoundError, NotADirectoryError):
             run.size += os.path.getsize(file)
+
+
+def add_media(runs: list[RunFiles]) -> None:
+    """Add the size of each media file to the last run that refers to it, with which it will be removed."""
+    oldest_first = {run.main_file: run for run in sorted(runs, key=lambda run: run.ended)}
+    for folder in set(map(os.path.dirname, oldest_first)):
+        for file, size in prune_media.bytes_by_run(folder, oldest_first).items():
+            oldest_first[file].size += size
 
 
 def choose(oldest_first: Iterable[RunFiles], excess: float, older_than: float | None = None) -> Choice:

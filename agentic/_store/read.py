@@ -57,6 +57,7 @@ def _read_tree(path: str, node_class: type[N], strict: bool) -> N:
     with located(path):
         references.check()
     root = build_tree(lines, node_class)
+    root.loaded_from = os.path.dirname(os.path.realpath(path))
     _add_up_usage(root)
     marks = root.record.marks or NO_MARKS
     scores = with_later(marks.scores, path, root.trace_id)

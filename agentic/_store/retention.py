@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentic._store import log_folder, prune, scores
+from agentic._store import log_folder, prune, prune_media, scores
 from agentic._values import LoadError
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
@@ -78,6 +78,7 @@ class Retention:
         removed = [file for run in choice.removed for file in run.files]
         self._remove(removed)
         self._remove(prune.unused_scores(folder, set(removed)))
+        prune_media.remove(folder, prune_media.unused(folder, set(removed)))
         return total - sum(run.size for run in choice.removed + choice.just_killed)
 
     def _examined(self, stored: list["_FolderItem"]) -> Iterator[prune.RunFiles]:
@@ -97,7 +98,7 @@ class Retention:
 
 
 class _FolderItem(NamedTuple):
-    """What is removed as one: a run with its `.md` and its later scores, or the scores of a trace with no run here."""
+    """What is removed as one: a run with its `.md`, later scores and media, or the scores of a trace with no run."""
 
     changed: float
     path: str
@@ -106,7 +107,7 @@ class _FolderItem(NamedTuple):
 
 
 def _oldest_first(folder: str) -> list[_FolderItem]:
-    """Return the items in a log folder, by the time of their last change. No file is opened."""
+    """Return the items in a log folder, by the time of their last change. No run is opened."""
     found = []
     scored = scores.listing(folder)
     for name in sorted(filter(log_folder.OWN_NAME.fullmatch, os.listdir(folder)), reverse=True):
@@ -122,7 +123,9 @@ def _oldest_first(folder: str) -> list[_FolderItem]:
             found.append(_FolderItem(stat.st_mtime, path, size, is_run=True))
     for trace_id, stat in scored.items():
         found.append(_FolderItem(stat.st_mtime, scores.file_of(folder, trace_id), stat.st_size, is_run=False))
-    return sorted(found)
+    found.sort()
+    media_bytes = prune_media.bytes_by_run(folder, (item.path for item in found))
+    return [item._replace(size=item.size + media_bytes.get(item.path, 0)) for item in found]
 
 
 def _examine(stored: _FolderItem) -> prune.RunFiles | None:

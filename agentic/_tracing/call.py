@@ -125,6 +125,8 @@ class Call(Scope):
         node.params = params
         node.output = None
         snapshotter = run.snapshotter.with_names(spec.secret_names)
+        if node.capture == "none":
+            snapshotter = snapshotter.without_keeping()
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=record.kind == "tool")
         return node
 

@@ -53,6 +53,7 @@ def of_answer(snapshotter: Snapshotter, answer: Answer, secrets: ToolSecrets) ->
     """Take the snapshots of the answer's text and of its messages, or none if it has no message."""
     if not answer.output:
         return {}
+    snapshotter = snapshotter.with_keeper(None)  # a replay couldn't tell a description from a model's quoting one
     messages = answer.output
     if secrets:
         messages = [recordable(snapshotter, with_secrets(message, secrets)) for message in messages]

@@ -347,7 +347,7 @@ class RuntimeCall(ModelCall):
             if len(sizes) < MAX_CHUNKS:
                 sizes.append(len(item))
             if self._chunks is None:
-                self._chunks = Yields(self.snapshotter)
+                self._chunks = Yields(self.snapshotter.with_keeper(None))
             self._chunks.add(item)
 
     def _note_first_chunk(self) -> None:
@@ -398,7 +398,7 @@ class RuntimeCall(ModelCall):
     def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
         if self.call.chunk_sizes is None:
             text = result.text if isinstance(result, Reply) else result
-            return text, self.snapshotter.value(text)
+            return text, self.snapshotter.with_keeper(None).value(text)
         if self._chunks is not None:
             text, json = self._chunks.result()
             if text:

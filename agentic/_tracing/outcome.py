@@ -125,6 +125,7 @@ class Outcome:
         fidelity, state = state_of(self._judged, error, MAX_TOOL_BYTES)
         node.record.fidelity = fidelity
         if state is not None:
+            self._snapshotter.keep_media(self._judged.media + error.media, state)
             node.record.state = self._run.keep(node, state)
             self.size += len(state)
 

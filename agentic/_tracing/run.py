@@ -82,6 +82,8 @@ class Run:
         self.values = ValueStore()
         is_saved = is_whole and settings.save != "never" and not is_captured
         self.journal = Journal(self, self.tree, self.values, pipeline.resource, is_saved)
+        self.journal.media.stays_in_memory = is_captured and is_whole
+        self.snapshotter.keeper = self.journal.media
         self.memory = MemoryLimits(settings, self.tree, self.values, self.journal)
         self.key = DigestKey(settings, self.tree, self.journal)
 
@@ -123,6 +125,8 @@ class Run:
     ) -> None:
         """Add to a model call's request or answer. `content` has JSON by the name of each field."""
         added = {name: self.keep(node, json, is_lasting) for name, json in content.items()}
+        for json in content.values():
+            self.journal.media.keep_parts(json, is_withheld=node.capture == "none")
         call.snapshots = {**call.snapshots, **added}
 
     def record_open_streams(self) -> None:

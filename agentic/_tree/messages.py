@@ -12,10 +12,9 @@ A message is `{"role": "system" | "user" | "assistant" | "tool", "parts": [...]}
     {"type": "other", "value": ...}
 
 Whatever else the provider put on a message or a part, such as the signature of its reasoning, is under `extra`.
+The bytes of a media part are in a file of their own. A replay puts them under `data`, in base64, for the writers.
 """
 
-import base64
-import binascii
 import hashlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,12 +22,16 @@ from typing import Any
 import msgspec
 
 from agentic._tree.usage import Reply, Usage
+from agentic._values import media
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 Part = dict[str, Any]
 Message = dict[str, Any]
 _MAX_DIGESTS = 2000
-_digests: dict[tuple[int, int], tuple[int, str]] = {}  # a conversation sends its pictures again at each turn
+# The size, the hash and the type of base64 texts, as a conversation sends its pictures again at each turn.
+_digests: dict[tuple[int, int], tuple[int, str, str | None]] = {}
+EMBEDDING = "embedding"
+"""The modality of packed vectors, which are kept as media though their first bytes show no type."""
 
 
 @dataclass(kw_only=True)
@@ -122,24 +125,31 @@ def parsed_arguments(arguments: Any) -> Any:
 
 
 def media_part(modality: str, mime_type: str | None, encoded: str) -> Part:
-    """Make the part for inline media in base64. It keeps only the type, the size and a hash."""
+    """Make the part for inline media in base64. It has only the type, the size and a hash.
+
+    If the bytes are really media, they are offered to the run that records the part. Anything else could hold a secret.
+    """
     key = (len(encoded), hash(encoded))
     known = _digests.get(key)
     if known is None:
         if len(_digests) >= _MAX_DIGESTS:
             _digests.clear()
-        known = _digests[key] = _size_and_digest(encoded)
-    size, digest = known
+        known = _digests[key] = _measured(encoded)
+    size, digest, real_type = known
+    if real_type is not None or (modality == EMBEDDING and size):
+        media.offers.add(media.Media(digest, size, real_type or "", "base64", encoded))
     return {"type": "media", "modality": modality, "mime_type": mime_type, "size": size, "sha256": digest}
 
 
-def _size_and_digest(encoded: str) -> tuple[int, str]:
+def _measured(encoded: str) -> tuple[int, str, str | None]:
+    """Return the size and the hash of a base64 text's bytes, and their MIME type if they are media."""
     try:
-        data = base64.b64decode(encoded.replace("-", "+").replace("_", "/") + "==")
-    except (binascii.Error, ValueError):
+        data = media.decoded(encoded)
+    except ValueError:
         raise_if_interruption()
         data = encoded.encode(errors="replace")
-    return len(data), hashlib.sha256(data).hexdigest()
+        return len(data), hashlib.sha256(data).hexdigest(), None
+    return len(data), hashlib.sha256(data).hexdigest(), media.type_of(data)
 
 
 def url_part(modality: str, url: str) -> Part:

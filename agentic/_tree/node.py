@@ -138,6 +138,7 @@ class Node:
 
     live = Live()  # shared by the nodes that aren't live, and never changed
     number = 0  # in the run's order of starting
+    loaded_from = ""  # of a loaded root: the folder of its file, which has its media
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """A node that is built by hand needs its record before `__init__` sets the fields."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from agentic._secrets.redactor import Redactor
 from agentic._secrets.rules import encodable
 from agentic._values import errors
 from agentic._values.bounds import cut_text, fair_share, fit, items_mark, text_mark
+from agentic._values.media import DISCARDING, Media, MediaKeeper
 from agentic._values.walk import Limits, Walk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
@@ -35,12 +36,14 @@ def encode(plain: object) -> str:
 class Snapshotter:
     """Takes the snapshots of one run. A snapshot is JSON text, so nothing can change it afterwards."""
 
-    __slots__ = ("_changed", "_since", "limits", "names", "redactor")
+    __slots__ = ("_changed", "_since", "keeper", "limits", "names", "redactor")
 
     def __init__(self, limits: Limits, redactor: Redactor, names: SecretNames | None = None, since: int = 0) -> None:
         self.limits = limits
         self.redactor = redactor
         self.names = redactor.rules.names if names is None else names
+        self.keeper: MediaKeeper | None = DISCARDING
+        """Takes the media that snapshots describe. With None, media are treated as any other text or bytes."""
         self._since = since
         self._changed: dict[tuple[int, int], str] = {}  # see `each`
 
@@ -56,14 +59,25 @@ class Snapshotter:
         """Return a snapshotter whose `remask` is for snapshots taken at this version of the redactor, or later."""
         return Snapshotter(self.limits, self.redactor, self.names, since=version)
 
+    def with_keeper(self, keeper: MediaKeeper | None) -> Snapshotter:
+        """Return a snapshotter for the same run, which gives media to another keeper."""
+        other = Snapshotter(self.limits, self.redactor, self.names)
+        other.keeper = keeper
+        return other
+
+    def without_keeping(self) -> Snapshotter:
+        """Return a snapshotter for values that no file gets. It describes media as this one does, and keeps none."""
+        return self if self.keeper is None else self.with_keeper(DISCARDING)
+
     def _with(self, names: SecretNames) -> Snapshotter:
         other = Snapshotter(self.limits, self.redactor, names)
+        other.keeper = self.keeper
         other._changed = self._changed
         return other
 
     def walk(self) -> Walk:
         """Return a new walk with these limits and names."""
-        return Walk(self.limits, self.names, self.redactor)
+        return Walk(self.limits, self.names, self.redactor, self.keeper)
 
     def value(self, value: object, secret: bool = False, walk: Walk | None = None) -> str:
         """Return the snapshot of one value. With `secret`, the value is masked whole and its strings are learnt.
@@ -74,7 +88,16 @@ class Snapshotter:
             return "null"
         walk = walk or self.walk()
         plain = walk.secret(value) if secret else walk.value(value)
-        return self.encode(plain, walk.strings)
+        json = self.encode(plain, walk.strings)
+        if walk.media:
+            self.keep_media(walk.media, json)
+        return json
+
+    def keep_media(self, found: Iterable[Media], json: str) -> None:
+        """Keep the media that this finished JSON still describes, which leaves out any that was masked or cut."""
+        for media in found:
+            if self.keeper is not None and media.sha256 in json:
+                self.keeper.keep(media)
 
     def redacted(self, text: str) -> str:
         """Return the snapshot of a text that is masked already, and so needs only its size bounded."""
@@ -82,7 +105,7 @@ class Snapshotter:
 
     def schema(self, schema: object) -> str:
         """Return the snapshot of a schema. Its names are ignored: a field called `password` holds only a type."""
-        walk = Walk(self.limits, _NO_NAMES, self.redactor)
+        walk = Walk(self.limits, _NO_NAMES, self.redactor, None)
         return self.encode(walk.value(schema), walk.strings)
 
     def each(self, items: list[Any], take: Callable[[Any], str]) -> str:
@@ -138,10 +161,16 @@ class Snapshotter:
         if has_token:
             walk.learn_from_siblings(plain)
         json = self._uncut(plain, walk.strings, keep_names=True)
-        if json is not None:
-            return json
+        if json is None:
+            json = self._cut_arguments(plain, walk.strings, ends)
+        if walk.media:
+            self.keep_media(walk.media, json)
+        return json
+
+    def _cut_arguments(self, plain: dict[str, Any], strings: list[str], ends: list[int]) -> str:
+        """Return the snapshot of arguments that are too long together. `ends` splits `strings` by argument."""
         parts = (
-            f"{encode(encodable(name))}:{self.encode(value, walk.strings[start:end])}"
+            f"{encode(encodable(name))}:{self.encode(value, strings[start:end])}"
             for (name, value), start, end in zip(plain.items(), ends, ends[1:], strict=False)
         )
         before = self.redactor.version
@@ -263,9 +292,11 @@ class Yields:
         if walk.items > 0 and self._size + walk.weight <= limits.size:
             walk.items -= 1
             start = len(walk.strings)
+            known_media = len(walk.media)
             self._plain.append(walk.value(item))
             self._items.append(item)
             self._size += sum(map(len, walk.strings[start:]))
+            self._size += sum(media.size for media in walk.media[known_media:])
 
     def result(self) -> tuple[Any, str]:
         """Return the items that were kept, and their snapshot."""
@@ -282,4 +313,6 @@ class Yields:
         plain = self._plain or []
         if len(plain) < self._count:
             plain = [*plain, items_mark(self._count)]
-        return self._items, snapshotter.encode(plain, self.walk.strings)
+        json = snapshotter.encode(plain, self.walk.strings)
+        snapshotter.keep_media(self.walk.media, json)
+        return self._items, json

@@ -16,10 +16,11 @@ from msgspec.structs import replace
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import MARK, Secrecy
-from agentic._values import classes, errors, forms, left_out
+from agentic._values import classes, errors, forms, left_out, media
 from agentic._values.classes import ClassPlan
 from agentic._values.codecs import CODECS, codec_name
 from agentic._values.forms import Shape, with_members
+from agentic._values.media import MIN_TEXT, Media
 from agentic._values.readers import hidden_fields, is_pydantic_secret, type_name
 from agentic._values.snapshotter import Snapshotter
 from agentic._values.walk import MAX_KEY, Limits
@@ -32,6 +33,7 @@ _MAX_CAUSES = 12
 _LIST = Shape("list")
 _DICT = Shape("dict")
 _TUPLE = Shape("tuple")
+_MEDIA = Shape("media")
 
 
 class TooLarge(Exception):
@@ -83,6 +85,8 @@ class Splitter:
         self._being_built: set[int] = set()
         self._classes: dict[tuple[str, str], type] = {}
         self._scanner: Snapshotter | None = None
+        self.media: list[Media] = []
+        """The media that the data has descriptions of."""
         self.is_masked = False
         """Whether the data has a mark in place of something that a class declares as secret."""
         self.unhidden = 0
@@ -98,6 +102,8 @@ class Splitter:
             # The data is within the limits already, though it may be nested deeper than its value.
             limits = Limits(4 * self._limits.size, 1000, 4 * self._limits.items, own.limits.reader)
             self._scanner = Snapshotter(limits, own.redactor.copy(), own.names)
+            if own.keeper is None:
+                self._scanner.keeper = None
         return self._scanner
 
     def split(self, value: Any) -> Split:
@@ -130,6 +136,9 @@ class Splitter:
     def _value(self, value: Any) -> Split:
         kind = type(value)
         if kind is str:
+            described = self._media(value) if len(value) >= MIN_TEXT else None
+            if described is not None:
+                return described
             self.spend(0, len(value))
             return value, None
         if value is None or kind is bool:
@@ -146,6 +155,18 @@ class Splitter:
         split = self._by_type(kind, value)
         self._depth -= 1
         return split
+
+    def _media(self, value: str | bytes | bytearray) -> Split | None:
+        """Split media into its description, which names the file that has the bytes. Return None for other values."""
+        if self._snapshotter.keeper is None:
+            return None
+        found = media.in_text(value) if isinstance(value, str) else media.in_bytes(value)
+        if found is None:
+            return None
+        self.media.append(found)
+        description = found.description()
+        self.spend(0, len(description))
+        return description, _MEDIA
 
     def _by_type(self, kind: type, value: Any) -> Split:
         if kind is dict or kind is list or kind is set:
@@ -261,8 +282,12 @@ class Splitter:
         name = codec_name(type(value))
         if name not in CODECS:
             return None
-        if name.startswith("builtins.byte") and len(value) > self._remaining_chars:
-            raise TooLarge
+        if name.startswith("builtins.byte"):
+            described = self._media(value)
+            if described is not None:
+                return described
+            if len(value) > self._remaining_chars:
+                raise TooLarge
         parts = CODECS[name].split(value)
         if parts is None:
             return None

@@ -8,6 +8,7 @@ import msgspec
 from agentic._secrets.names import CUT, MARK
 from agentic._values import errors
 from agentic._values.forms import Fidelity, Shape, State, with_members
+from agentic._values.media import Media
 from agentic._values.snapshotter import Snapshotter, decode, encode
 from agentic._values.splitter import NotSplittable, Split, Splitter, TooLarge
 from agentic._values.walk import Limits, Walk
@@ -26,6 +27,8 @@ class Judged:
     """The masked data, or None if the result's snapshot is the same."""
     marks: int = 0
     """How many of the marks in its data are the application's own text."""
+    media: tuple[Media, ...] = ()
+    """The media that its data may describe."""
 
 
 EXACT = Judged("exact")
@@ -116,8 +119,8 @@ class Judge:
                 return Judged("described")
         own_json = None if json == snapshot else json
         if json == unmasked and not splitter.is_masked:
-            return Judged("exact", shape, own_json, marks)
-        return Judged("masked", shape, own_json) if marks else Judged("described")
+            return Judged("exact", shape, own_json, marks, tuple(splitter.media))
+        return Judged("masked", shape, own_json, media=tuple(splitter.media)) if marks else Judged("described")
 
 
 class YieldedItems:

@@ -9,8 +9,9 @@ from agentic._secrets import commands, heuristics, siblings
 from agentic._secrets.heuristics import MIN_CREDENTIAL
 from agentic._secrets.names import CUT, MARK, Secrecy, SecretNames, is_descriptive, is_store, table
 from agentic._secrets.redactor import Redactor
-from agentic._values import readers
+from agentic._values import media, readers
 from agentic._values.bounds import items_mark, text_mark
+from agentic._values.media import MIN_TEXT, Media, MediaKeeper
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 MAX_KEY = 1024
@@ -56,17 +57,20 @@ class Walk:
         "_ancestors",
         "_containers",
         "_hiding",
+        "_keeper",
         "_limits",
         "_names",
         "_redactor",
         "_unlisted",
         "is_json",
         "items",
+        "media",
         "strings",
         "weight",
     )
 
-    def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor) -> None:
+    def __init__(self, limits: Limits, names: SecretNames, redactor: Redactor, keeper: MediaKeeper | None) -> None:
+        self._keeper = keeper  # with none, media are treated as any other text or bytes
         self._limits = limits
         self._names = names
         self._redactor = redactor
@@ -78,6 +82,8 @@ class Walk:
         """How many more items the walk may visit."""
         self.strings: list[str] = []
         """The strings and keys that the walk has met. Their text is not masked yet."""
+        self.media: tuple[Media, ...] = ()
+        """The media that the walk has put a description in place of."""
         self.weight = 0
         """Roughly the bytes of what was only described."""
         self.is_json = True
@@ -96,6 +102,8 @@ class Walk:
         """Return the plain form of any value."""
         kind = type(value)
         if kind is str:
+            if len(value) >= MIN_TEXT:
+                return self._long_text(value)
             self.strings.append(value)
             return value
         if value is None or kind is bool or (kind is int and -(1 << 63) < value < 1 << 63):
@@ -124,6 +132,31 @@ class Walk:
         finally:
             ancestors.pop()
 
+    def _long_text(self, text: str) -> str:
+        """Return the plain form of a string that is long enough to be media."""
+        found = None if self._keeper is None else media.in_text(text)
+        if found is not None:
+            description = self._describe(found)
+            if not self._hiding:
+                return description
+        self.strings.append(text)
+        return text
+
+    def binary(self, value: bytes | bytearray) -> str | None:
+        """Return the description of bytes that are media, or None for any other bytes."""
+        found = None if self._keeper is None else media.in_bytes(value)
+        return None if found is None else self._describe(found)
+
+    def _describe(self, found: Media) -> str:
+        """Return the description of media. Inside a secret, make sure that the run never keeps it."""
+        self.is_json = False
+        self._unlisted += len(found.source)
+        if not self._hiding:
+            self.media += (found,)
+        elif self._keeper is not None:
+            self._keeper.withhold(found)
+        return found.description()
+
     def sequence(self, items: Iterable[object], count: int) -> list[Any]:
         """Return the plain form of a collection of `count` items."""
         plain: list[Any] = []
@@ -134,8 +167,11 @@ class Walk:
                 break
             self.items -= 1
             if type(item) is str:
-                self.strings.append(item)
-                plain.append(item)
+                if len(item) < MIN_TEXT:
+                    self.strings.append(item)
+                    plain.append(item)
+                else:
+                    plain.append(self._long_text(item))
                 if "-" in item and item[0] == "-":
                     has_option = True
             else:
@@ -188,8 +224,11 @@ class Walk:
                 plain[key] = self._with_neighbours(key, item, listed)
                 has_token = True
             elif type(item) is str:
-                strings.append(item)
-                plain[key] = item
+                if len(item) < MIN_TEXT:
+                    strings.append(item)
+                    plain[key] = item
+                else:
+                    plain[key] = self._long_text(item)
                 if " " not in item and len(item) >= MIN_CREDENTIAL and len(plain) > 1:
                     has_token = True
             else:
@@ -303,14 +342,15 @@ class Walk:
         """Mask a value whole, and learn the strings in it. None and booleans stay, as they give nothing away."""
         if value is None or type(value) is bool:
             return value
-        if type(value) is bytes:
-            value = value[:_MAX_BYTES].decode(errors="replace")
         start = len(self.strings)
         hiding = self._hiding
         if hiding is Secrecy.MARKED:
             secrecy = Secrecy.MARKED
         self._hiding = secrecy
         try:
+            if type(value) is bytes:
+                self.binary(value)
+                value = value[:_MAX_BYTES].decode(errors="replace")
             self.value(value)
         finally:
             self._hiding = hiding

@@ -11,8 +11,8 @@ import click
 from agentic._analysis import catalog, erase
 from agentic._analysis.catalog import Entry
 from agentic._render.outline import plain
-from agentic._store import log_folder
-from agentic._store.prune import RunFiles, add_scores, choose, examine, unused_scores
+from agentic._store import log_folder, prune_media
+from agentic._store.prune import RunFiles, add_media, add_scores, choose, examine, unused_scores
 from agentic._store.read import first_record
 from agentic._values import LoadError
 from agentic.cli.selection import Amount, Selection, with_selection
@@ -63,7 +63,7 @@ def prune(selection: Selection, max_size: float | None, dry_run: bool, as_json: 
     """Remove the runs that the filters pick. Live runs, and files that agentic didn't save and name by itself, stay.
 
     --user, --session and --where also remove what belongs to those runs: the other parts of their traces, their
-    recoveries and their scores. What may be someone else's stays, and is listed. --older-than counts from a run's
+    recoveries, scores and media. What may be someone else's stays, and is listed. --older-than counts from a run's
     end. By size, a killed run that has tool calls and hasn't been recovered goes last, and not within a week.
     """
     if not selection.wanted.narrows() and max_size is None:
@@ -73,6 +73,10 @@ def prune(selection: Selection, max_size: float | None, dry_run: bool, as_json: 
         for file in counting(plan.report.files, "Removing"):
             with suppress(FileNotFoundError):
                 os.unlink(file)
+        for folder, files in plan.media.items():
+            prune_media.remove(folder, files)
+    for files in plan.media.values():
+        plan.report.files += files
     if as_json:
         emit_json(dataclasses.asdict(plan.report))
     else:
@@ -104,6 +108,9 @@ class _Plan:
             self._erase(picked)
         else:
             self._remove(self._due(picked))
+        removed = set(self.report.files)
+        self.media = {folder: prune_media.unused(folder, removed) for folder in self._folders}
+        """The media that no remaining run refers to, by log folder. They aren't in `report`, and go last."""
 
     def lines(self) -> Iterator[str]:
         """Yield the report as text."""
@@ -139,6 +146,7 @@ class _Plan:
         examined = self._selection.each(own_files, lambda file: examine(file, may_be_damaged=file in self._damaged))
         runs = [run for run in examined if run is not None]
         add_scores(runs)
+        add_media(runs)
         return runs
 
     def _has_limit(self) -> bool:

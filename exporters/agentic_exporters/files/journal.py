@@ -54,6 +54,9 @@ class Savable(Protocol):
     def saved(self, size: int) -> None:
         """Note that the run's files have been written, and that the `.jsonl` has so many bytes."""
 
+    def discarded(self) -> None:
+        """It has ended and isn't wanted, so nothing of it may stay on disk."""
+
     def markdown(self) -> Iterable[bytes]:
         """Return the content of the run's `.md` file."""
 
@@ -191,9 +194,11 @@ class RunFiles:
             self._rewrite(run)
             disk.replace(self._stem + ".md", run.markdown())
             run.saved(self._size)
-        elif self._stem and not run.is_open():
-            with suppress(FileNotFoundError):
-                os.unlink(self._stem + ".jsonl")
+        elif not run.is_open():
+            if self._stem:
+                with suppress(FileNotFoundError):
+                    os.unlink(self._stem + ".jsonl")
+            run.discarded()
 
     def whole(self, run: Savable) -> Lines:
         """Yield every node's line, in order. The lines of nodes that have left memory come from the file."""

@@ -1,0 +1,213 @@
+"""Recognizes media among values: pictures, sounds, videos and PDFs, as bytes, as base64 or as a `data:` URL.
+
+A snapshot holds only a description of such a value, with its hash. A `MediaKeeper` is given the bytes.
+"""
+
+import base64
+import binascii
+import hashlib
+import re
+import threading
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
+
+from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.process import process
+
+MIN_TEXT = 512
+"""A text with fewer characters is recorded as any other, even if it is a tiny picture."""
+HEAD = 32
+"""How many of a file's first bytes tell its type."""
+
+Spelling = Literal["bytes", "bytearray", "base64", "base64url", "data URL"]
+"""The form in which a program holds media."""
+
+# Each pattern has enough of the header that no ordinary text starts with it.
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "image/bmp": rb"BM....\0\0\0\0",
+    "image/tiff": rb"II\*\0|MM\0\*",
+    "image/avif": rb"\0...ftypavi[fs]",
+    "image/heic": rb"\0...ftyp(?:hei[cx]|m[is]f1)",
+    "audio/wav": rb"RIFF....WAVE",
+    "audio/mpeg": rb"ID3[\x02-\x04]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    "audio/aac": rb"\xff[\xf1\xf9]",
+    "audio/aiff": rb"FORM\0...AIF[FC]",
+    "audio/flac": rb"fLaC[\0\x80]",
+    "audio/ogg": rb"OggS\0",
+    "audio/mp4": rb"\0...ftypM4A ",
+    "video/quicktime": rb"\0...ftypqt  ",
+    "video/mp4": rb"\0...ftyp",
+    "video/webm": rb"\x1a\x45\xdf\xa3",
+    "video/x-msvideo": rb"RIFF....AVI ",
+    "application/pdf": rb"%PDF-",
+}
+_TYPES = tuple(_SIGNATURES)
+_SIGNATURE = re.compile(b"|".join(b"(%s)" % pattern for pattern in _SIGNATURES.values()), re.DOTALL)
+_MIME_TYPE = r"[a-z]{1,20}/[a-z0-9.+-]{1,40}"
+_ENCODED_START = re.compile(rf"(?:data:(?P<type>{_MIME_TYPE});base64,)?(?P<head>[A-Za-z0-9+/_-]{{44}})")
+DESCRIPTION = re.compile(
+    rf"<(?P<type>{_MIME_TYPE}) as (?P<spelling>bytes|bytearray|base64|base64url|data URL): "
+    r"\d+ bytes, sha256 (?P<sha256>[0-9a-f]{64})>"
+)
+"""What stands for media in a snapshot."""
+_MAX_REMEMBERED = 2000
+_MAX_OFFERED_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """One piece of media that the program has handled."""
+
+    sha256: str
+    size: int
+    mime_type: str
+    spelling: Spelling
+    source: bytes | str
+    """The bytes, or the text that encodes them, which is decoded only if they have to be written."""
+
+    def data(self) -> bytes:
+        """Return the bytes."""
+        if isinstance(self.source, bytes):
+            return self.source
+        return decoded(self.source.partition(",")[2] if self.spelling == "data URL" else self.source)
+
+    def description(self) -> str:
+        """Return the text that stands for the media in a snapshot. It is the same in every process."""
+        return f"<{self.mime_type} as {self.spelling}: {self.size} bytes, sha256 {self.sha256}>"
+
+
+class MediaKeeper(Protocol):
+    """Takes the media that a run's snapshots describe."""
+
+    def keep(self, media: Media) -> None:
+        """Keep media that a saved value refers to."""
+
+    def withhold(self, media: Media) -> None:
+        """Never keep this media, as the program has marked it as secret."""
+
+
+class _Discarding:
+    """The `MediaKeeper` of snapshots that no file gets."""
+
+    def keep(self, media: Media) -> None:
+        pass
+
+    def withhold(self, media: Media) -> None:
+        pass
+
+
+DISCARDING: MediaKeeper = _Discarding()
+
+
+def type_of(data: bytes | bytearray) -> str | None:
+    """Return the MIME type that a file's first bytes show, or None if they are not those of media."""
+    match = _SIGNATURE.match(data)
+    return None if match is None or match.lastindex is None else _TYPES[match.lastindex - 1]
+
+
+def decoded(encoded: str) -> bytes:
+    """Decode base64 in either alphabet, with or without padding. Raise `ValueError` if it is no base64."""
+    return base64.b64decode(encoded.replace("-", "+").replace("_", "/") + "==")
+
+
+def spelled(data: bytes, spelling: str, mime_type: str) -> bytes | bytearray | str:
+    """Return media's bytes in the form in which a program held them."""
+    match spelling:
+        case "bytes":
+            return data
+        case "bytearray":
+            return bytearray(data)
+        case "base64":
+            return base64.b64encode(data).decode()
+        case "base64url":
+            return base64.urlsafe_b64encode(data).decode()
+        case _:
+            return f"data:{mime_type};base64,{base64.b64encode(data).decode()}"
+
+
+def in_bytes(value: bytes | bytearray) -> Media | None:
+    """Return the media that these bytes are, or None."""
+    mime_type = type_of(value)
+    if mime_type is None:
+        return None
+    data = bytes(value)
+    spelling: Spelling = "bytes" if type(value) is bytes else "bytearray"
+    return Media(hashlib.sha256(data).hexdigest(), len(data), mime_type, spelling, data)
+
+
+_remembered: dict[tuple[int, int], Media | None] = {}  # by a text's length and hash, without the text
+
+
+def in_text(text: str) -> Media | None:
+    """Return the media that a whole text encodes, or None. `spelled()` gives exactly that text back."""
+    start = _ENCODED_START.match(text)
+    mime_type = None if start is None else type_of(decoded(start["head"]))
+    if start is None or mime_type is None:
+        return None
+    key = (len(text), hash(text))  # a conversation passes its pictures again at each turn
+    try:
+        media = _remembered[key]
+    except KeyError:
+        media = _read_text(text, start["type"], mime_type)
+        if len(_remembered) >= _MAX_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = media
+    return None if media is None else replace(media, source=text)
+
+
+def _read_text(text: str, type_in_url: str | None, mime_type: str) -> Media | None:
+    """Decode and hash a text that starts as media does. Return None unless all of it is regular base64."""
+    spelling: Spelling = "base64"
+    encoded = text
+    if type_in_url is not None:
+        spelling = "data URL"
+        mime_type = type_in_url
+        encoded = text.partition(",")[2]
+    elif "-" in text or "_" in text:
+        spelling = "base64url"
+    with suppress(binascii.Error, ValueError):
+        data = decoded(encoded)
+        if spelled(data, spelling, mime_type) == text:
+            return Media(hashlib.sha256(data).hexdigest(), len(data), mime_type, spelling, b"")
+    return None
+
+
+class Offers:
+    """The media of requests and replies, between the reading of a message and the recording of its model call.
+
+    A message's part has only the hash, and its reader knows no run. So the reader offers the bytes here, and the run
+    that records the part takes them. Offers that nobody takes make room for newer ones.
+    """
+
+    def __init__(self) -> None:
+        self._reset()
+        process.after_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()
+        self._by_hash: dict[str, Media] = {}  # oldest first
+        self._bytes = 0
+
+    def add(self, media: Media) -> None:
+        with self._lock:
+            self.remove(media.sha256)
+            while self._by_hash and self._bytes + media.size > _MAX_OFFERED_BYTES:
+                self.remove(next(iter(self._by_hash)))
+            self._by_hash[media.sha256] = media
+            self._bytes += media.size
+
+    def get(self, sha256: str) -> Media | None:
+        return self._by_hash.get(sha256)
+
+    def remove(self, sha256: str) -> None:
+        with self._lock:
+            media = self._by_hash.pop(sha256, None)
+            if media is not None:
+                self._bytes -= media.size
+
+
+offers = Offers()
