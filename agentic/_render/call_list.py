@@ -42,7 +42,7 @@ class Style:
 
     def hides(self, node: Node) -> bool:
         """Whether the node and its subtree are left out, because the node is silent or excluded."""
-        level = self.query.level or node.record.render
+        level = self.query.level or node.render
         if level == "silent":
             return True
         exclude = self.query.exclude
@@ -55,7 +55,7 @@ class Style:
     def entry(self, node: Node, label: str, indent: int, is_brief: bool = False) -> str:
         """Return the text of one node at the query's level, or else at the node's own."""
         write = entries.brief_entry if is_brief else entries.entry
-        return write(node, label, indent, self.query.level or node.record.render, self.limit, self.audience)
+        return write(node, label, indent, self.query.level or node.render, self.limit, self.audience)
 
 
 class CallList:
@@ -153,7 +153,7 @@ class CallList:
         return calls if self._is_all_visible else filter(self._shows, calls)
 
     def _shows(self, node: Node) -> bool:
-        if node.record.status == "running" or self._style.hides(node):
+        if node.status == "running" or self._style.hides(node):
             return False
         return self._style.includes(node) or any(self._shown_descendants(node, self._indent, whole=False))
 
@@ -232,4 +232,4 @@ class CallList:
 
 def is_compressed(node: Node) -> bool:
     """Whether `compress` hides all that is below the node."""
-    return node.record.compress and node.record.status != "running"
+    return node.compress and node.status != "running"

@@ -95,8 +95,8 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
     for node, depth in outline(root):
         record = node.record
         margin = "  " * (indent + depth)
-        line = f"{margin}{plain(record.name)} {SIGNS[record.status]}"
-        if record.status != "running":
+        line = f"{margin}{plain(node.name)} {SIGNS[node.status]}"
+        if node.status != "running":
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
         yield f"{line} (reused)" if record.reused else line

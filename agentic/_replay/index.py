@@ -141,7 +141,7 @@ class Index:
                 if difference.changed:
                     continue
                 # Without its run's key, no later candidate could be shown to be a better match.
-                if difference.is_none() or not self.history.runs[effect.run].key:
+                if difference.is_empty() or not self.history.runs[effect.run].key:
                     return effect
                 if possible is None:
                     possible = effect

@@ -35,8 +35,8 @@ class Difference:
     secret: list[str] = field(default_factory=list)
     """The inputs that can't be compared, because they hold a secret and the saved run's key isn't at hand."""
 
-    def is_none(self) -> bool:
-        """Whether the two calls are shown to be the same."""
+    def is_empty(self) -> bool:
+        """Whether no input differs, and all could be compared."""
         return not (self.changed or self.unreadable or self.secret)
 
 
@@ -168,7 +168,7 @@ class Matcher:
             if not (isinstance(live, LiveInputs) and live.has_default(name)):  # a deploy may add a parameter
                 found.changed.append(name)
             return
-        if by_digest is not None and by_digest.is_none():
+        if by_digest is not None and by_digest.is_empty():
             return
         then = saved.arguments[name]
         is_dispatched = saved.node in self._dispatchers and is_whole(then) and name in live.values

@@ -26,8 +26,11 @@ A model call (`answer`):
 3. Otherwise, ask the model.
 
 Any other decorated function runs again, but a root with other arguments stops (`_check_root`).
-At the end, a recorded tool call that nothing came for stops too, unless the user names it (`finish`).
+At the end, a recorded tool call that nothing came for stops too, unless `results` or `rerun` names it (`finish`).
 To *stop* is to raise `RecoveryError`. After that, no tool runs and no model is asked.
+
+An *effect* is a recorded tool call (see `history.py`). Its *label* is the name by which stops, `results` and `rerun`
+refer to it. A method that returns `Waiting` yields the seconds to pause for, while other calls take their turn.
 """
 
 import threading
@@ -186,7 +189,7 @@ class Recovery(Interceptor):
             self._why_record_is_incomplete = (
                 "the saved run has succeeded, so the secrets in its calls can't be compared"
             )
-        if not difference.is_none():
+        if not difference.is_empty():
             raise NotRestorable(stops.difference_text(difference))
 
         # The tool did more to the program than return.
@@ -227,7 +230,7 @@ class Recovery(Interceptor):
             difference.unreadable = []
         if not has_digests or self._history.has_succeeded_since(number):
             difference.secret = []
-        if not difference.is_none():
+        if not difference.is_empty():
             node.record.has_run = False
             raise self.stopper.stop(stops.other_root(node.name, difference))
 

@@ -148,7 +148,7 @@ def unseen(calls: Sequence[tuple[str, AskedTool]], rerun: Sequence[str]) -> str:
 
 
 def unrecorded_tools(path: str, names: Sequence[str], why: str, rerun: Sequence[str]) -> str:
-    """Return the message for a request that offers undecorated tools, and that the record may lack."""
+    """Return the stop message for a model request that offers undecorated tools and may be missing from the file."""
     return (
         f"{path} is in doubt: it offers a model the tools {list(names)}, which no decorated function stands for, and "
         f"{why}. So they may have run already. Find out whether they did. If they didn't, or are safe to repeat, "

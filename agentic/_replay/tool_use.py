@@ -147,7 +147,7 @@ class ToolUse:
                 self.ever_unseen.append(asked)
 
     def _would_be_seen(self, asked: AskedTool, run: "_RunToolCalls") -> bool:
-        """Whether the record would have a call for this tool call, had the program run it."""
+        """Whether running this tool request of a model would have left a node in the saved run."""
         model_call = asked.model_call
         if asked.call.name in run.tool_names or (model_call.source == "runtime" and model_call.turn > 0):
             return True
@@ -275,7 +275,7 @@ class _RunToolCalls:
         return (call for call in self._model_calls if call.start_time > asked.model_call.start_time)
 
     def _responses_in(self, call: LLMCall) -> list[dict[str, Any]]:
-        """Return the tool results that a request brings, which are those after its last reply."""
+        """Return the tool results that a saved request sends to the model: those after its last assistant message."""
         if id(call) not in self._responses:
             messages = call.messages if "messages" in call.snapshots else []
             found: list[dict[str, Any]] = []

@@ -81,15 +81,27 @@ class Journal:
             self._tree.touch(self._tree.root)
 
     def commit(self, is_due: bool = False) -> bool:
-        """Write what has changed now. Returns False if the disk refuses. `is_due`: this thread will save the run."""
+        """Write what has changed now. Return whether that worked. `is_due`: this thread will save the run."""
         files = self.files
-        with _committing, files.lock:
-            is_interrupted_write = files.writing  # the garbage collector may have ended a call in the middle of one
-            if not is_interrupted_write and (is_due or self.is_open()):
-                files.append(self)
+        with _committing:
+            if self.may_wait_for_files():
+                with files.lock:
+                    self._append(is_due)
+                return True
+            if not files.lock.acquire(blocking=False):
+                return False  # the background thread will write the changes
+            try:
+                self._append(is_due)
+            finally:
+                files.lock.release()
             return True
         process.count_losses(1)
         return False
+
+    def _append(self, is_due: bool) -> None:
+        is_interrupted_write = self.files.writing  # the garbage collector may have ended a call in the middle of one
+        if not is_interrupted_write and (is_due or self.is_open()):
+            self.files.append(self)
 
     def rewrite_model_calls(self, node: Node) -> None:
         """Have a running node's next line hold all its model calls, as a finished one has changed."""
@@ -126,6 +138,9 @@ class Journal:
 
     def is_open(self) -> bool:
         return self._tree.is_open()
+
+    def may_wait_for_files(self) -> bool:
+        return not self._tree.is_locked_by_this_thread()
 
     def is_large(self) -> bool:
         return self._tree.started > _LARGE_NODES or self._values.size + self._tree.log_bytes > _LARGE_BYTES

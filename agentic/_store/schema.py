@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from agentic._tree.llm_call import CONTENT_FIELDS, EMPTY_CALL, LLMCall, ModelCallFields
-from agentic._tree.record import FIELDS, FORMAT, SNAPSHOT_FIELDS, CallRecord, SpanId
+from agentic._tree.record import EMPTY_RECORD, FIELDS, FORMAT, SNAPSHOT_FIELDS, CallRecord, SpanId
 from agentic._values import Count, LoadError, Path, Repeat, Snapshot
 
 MAX_LINE = 64 << 20
@@ -79,7 +79,7 @@ _JsonLine: Any = msgspec.defstruct(
         ("parent", str | None),
         ("children", list[str]),
         ("llm_calls", list[_JsonCall]),
-        *((name, _json_type(name), FIELDS[name].default) for name in _OPTIONAL),
+        *((name, _json_type(name), getattr(EMPTY_RECORD, name)) for name in _OPTIONAL),
         ("llm_calls_from", int, 0),
         ("logs_from", Count, 0),
         ("repeats", list[Repeat], []),
@@ -140,6 +140,8 @@ def decode_record(raw: bytes, where: str) -> CallRecord:
 
 def _decode_json(raw: bytes, where: str) -> Any:
     try:
+        if not raw.isascii():
+            raw.decode()  # the values stay raw bytes, which msgspec doesn't check
         json = _decode(raw)
     except RecursionError:
         raise LoadError(f"{where}: {TOO_DEEP}") from None
@@ -162,7 +164,7 @@ def _record_of(json: Any) -> CallRecord:
     record.parent_span_id = record.parent_span_id or ""
     for name in SNAPSHOT_FIELDS:
         raw = getattr(record, name)
-        setattr(record, name, FIELDS[name].default if raw is None or raw == _NULL else Snapshot(raw))
+        setattr(record, name, getattr(EMPTY_RECORD, name) if raw is None or raw == _NULL else Snapshot(raw))
     return record
 
 
@@ -183,6 +185,8 @@ def _diagnose(raw: bytes, where: str, failure: Exception) -> LoadError:
     except RecursionError:
         return LoadError(f"{where}: {TOO_DEEP}")
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        if raw in (b"{\n", b"{\r\n"):
+            return LoadError(f"{where}: the JSON is spread over lines. `jq -c` puts each call on one line again")
         is_unfinished = "truncated" in str(error) or not raw.rstrip().endswith(b"}")
         if is_unfinished and raw.lstrip()[:1] in (b"{", b"\0"):
             return TornLineError(f"{where}: the line is cut short")

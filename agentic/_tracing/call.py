@@ -225,7 +225,7 @@ class Call(Scope):
         if has_value:
             self._outcome.lose_return_value()
 
-    # 4. Record the outcome. `Scope.end` calls these three in order.
+    # 4. Record the outcome. `Scope.end` calls `_record`, then `_settle`, then `_report`.
 
     def _record(self, result: Any, error: BaseException | None) -> None:
         self._end_time = self._now()
@@ -240,7 +240,8 @@ class Call(Scope):
                 observer.before_end(status)
         self._is_recorded = True
 
-    # 5. Save. Ending the span makes the processor write the files, if the run is due.
+    # 5. Save. Ending the span makes the processor write the files, if the run is *due*: its root has ended, or
+    # its last open call has.
 
     def _settle(self, error: BaseException | None) -> None:
         node = self.node

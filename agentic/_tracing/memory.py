@@ -93,6 +93,8 @@ class MemoryLimits:
         excess = len(node.llm_calls) - limit
         if excess <= 0 or (excess - 1) % batch:  # after a failure, it is tried again a batch later
             return
+        if not self._journal.may_wait_for_files():
+            return
         files = self._journal.files
         with saving, files.lock:
             while len(node.llm_calls) > limit and node.status == "running" and not files.writing:
@@ -106,7 +108,7 @@ class MemoryLimits:
 
     def limit_nodes(self) -> None:
         """Evict the oldest finished nodes, if the run has too many nodes, model calls or bytes of errors."""
-        if self._is_over_limit():
+        if self._is_over_limit() and self._journal.may_wait_for_files():
             self._evict()
 
     def _is_over_limit(self) -> bool:

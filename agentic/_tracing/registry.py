@@ -20,7 +20,7 @@ class _Entry(weakref.ref[CallSpec]):
     _is_shared: bool | None = None
 
     def set_bare(self, bare: Callable[..., Any]) -> None:
-        """Note the function as it is without the decorator."""
+        """Keep a weak reference to the undecorated function, if it is a plain function."""
         if type(bare) is types.FunctionType:
             self._bare = weakref.ref(bare)
 
@@ -37,7 +37,7 @@ _by_name: dict[str, list[_Entry]] = {}
 
 
 def register(spec: CallSpec, bare: Callable[..., Any]) -> None:
-    """Note a function for as long as it exists."""
+    """Add a decorated function to the registry by its name, until the function is collected."""
     entries = _by_name.setdefault(spec.name, [])
     entry = _Entry(spec, entries.remove)  # a built-in, as Python would drop a timeout raised in a callback of ours
     entry.set_bare(bare)

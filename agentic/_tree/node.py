@@ -7,7 +7,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import msgspec
 from typing_extensions import Self
@@ -16,7 +16,7 @@ from agentic._settings import Capture, Settings
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node_tables import NodeTables
 from agentic._tree.query import Query, Render
-from agentic._tree.record import FIELDS, CallRecord, Kind, Status
+from agentic._tree.record import EMPTY_RECORD, CallRecord, Kind, Status
 from agentic._tree.usage import Usage, total
 from agentic._tree.weak_values import WeakValues, has_self_closing
 from agentic._values import Snapshotter
@@ -76,11 +76,14 @@ class _RecordField:
 
     def __get__(self, node: Node | None, owner: type | None = None) -> Any:
         if node is None:  # `dataclass` is asking for the default
-            return FIELDS[self._name].default
+            return getattr(EMPTY_RECORD, self._name)
         return getattr(node.record, self._name)
 
     def __set__(self, node: Node, value: Any) -> None:
         setattr(node.record, self._name, value)
+
+    def __delete__(self, node: Node) -> None:
+        delattr(node.record, self._name)
 
 
 class _ValueField:
@@ -138,18 +141,17 @@ class Node:
 
     live = Live()  # shared by the nodes that aren't live, and never changed
     number = 0  # in the run's order of starting
+    capture = cast("Capture | None", None)  # where the call's values may go. It is None in a node built by hand
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        """A node that is built by hand needs its record before `__init__` sets the fields."""
+        """Give a node that is built by hand its record, before `__init__` sets the fields."""
         node = super().__new__(cls)
         node.record = CallRecord()
         return node
 
     def __post_init__(self) -> None:
         self.record: CallRecord
-        self.capture: Capture | None = None
-        """Where the call's values may go. It is None in a node that was built by hand."""
-        if vars(self)["params"] is None:
+        if self.params is None:
             self.params = {}
 
     @classmethod
@@ -208,3 +210,7 @@ class Node:
         while node is not None:
             yield node
             node = node.parent
+
+
+RECORD_FIELDS = tuple(name for name, attribute in vars(Node).items() if isinstance(attribute, _RecordField))
+"""The public fields that are kept in the record."""

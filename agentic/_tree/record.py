@@ -135,6 +135,8 @@ class CallRecord(msgspec.Struct):
 
 
 POLICIES = policies_of(CallRecord)
+EMPTY_RECORD = CallRecord()
+"""It has each field's default."""
 FIELDS = {field.name: field for field in msgspec.structs.fields(CallRecord)}
 SNAPSHOT_FIELDS = tuple(
     name

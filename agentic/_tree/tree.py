@@ -60,6 +60,10 @@ class Tree:
         """Whether a call is running. A model call counts too: a stream can outlive the call that returned it."""
         return self.started > self.ended or self.open_model_calls > 0
 
+    def is_locked_by_this_thread(self) -> bool:
+        """Whether this thread holds `lock`, as it may when the garbage collector ends a generator's call."""
+        return bool(self.lock._is_owned())  # type: ignore[attr-defined]  # noqa: SLF001
+
     def touch(self, node: Node) -> None:
         """Note that a node has changed, so that the journal gets a new line for it."""
         if self._changed is not None:

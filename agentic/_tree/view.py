@@ -16,9 +16,9 @@ from agentic._tree.fields import Policy
 from agentic._tree.labels import Labels, LabelSet
 from agentic._tree.llm_call import CONTENT_FIELDS, EMPTY_CALL, MODEL_CALL_POLICIES, LLMCall
 from agentic._tree.marks import NO_MARKS, Marks
-from agentic._tree.node import LiveRun, Node
+from agentic._tree.node import RECORD_FIELDS, LiveRun, Node
 from agentic._tree.node_tables import TableKey
-from agentic._tree.record import FIELDS, POLICIES, CallRecord
+from agentic._tree.record import EMPTY_RECORD, POLICIES, CallRecord
 from agentic._values import Snapshot, Snapshotter, decode, encode
 
 Audience = Literal["prompt", "person", "file", "span"]
@@ -176,7 +176,7 @@ def _without_values(record: CallRecord) -> CallRecord:
     """A copy in which the withheld fields are empty. It keeps the error's type and the scores."""
     shown = copy.copy(record)
     for name in _CALL.withheld:
-        setattr(shown, name, FIELDS[name].default)
+        setattr(shown, name, getattr(EMPTY_RECORD, name))
     shown.captured = False
     shown.error = shown.error_type
     shown.marks = record.marks and record.marks.without_values()
@@ -243,12 +243,14 @@ def _view_hand_built(node: Node, audience: Audience) -> CallRecord:
     """No run has taken this node's snapshots or masked its fields, so each view does that."""
     snapshotter = _hand_built_snapshotter(node)
     shown = copy.copy(node.record)
+    for name in RECORD_FIELDS:  # a subclass may keep one as an attribute of its own
+        setattr(shown, name, getattr(node, name))
     shown.prompt = _docstring(node.prompt, snapshotter)
     shown.session = decode(snapshotter.value(node.session))
     if not shows_values(node, audience):
         return _without_values(shown)
     shown.error = snapshotter.text(node.error)
-    shown.params = Snapshot(snapshotter.arguments(node.params))
+    shown.params = Snapshot(snapshotter.arguments(node.params or {}))
     shown.output = Snapshot(snapshotter.value(node.output))
     shown.raw_reply = None if node.raw_reply is None else Snapshot(snapshotter.value(node.raw_reply))
     _mask_fully(shown, _CALL.masked_when_shown, snapshotter)

@@ -83,7 +83,7 @@ class Deduplicator:
         self._recent.clear()
 
     def _fold_items(self, kind: str, items: list[str], is_lasting: bool, nesting: int) -> list[Stored]:
-        """Return items that repeat nothing as a whole, with each long item of a list folded in turn."""
+        """Return the items that match no earlier stretch. A long item of a list is searched for its own repeats."""
         if kind != "[" or max(map(len, items), default=0) < _MIN_INNER:
             return [*items]
         return [item if len(item) < _MIN_INNER else self.fold(item, is_lasting, nesting + 1) for item in items]

@@ -30,6 +30,9 @@ class Savable(Protocol):
     def is_open(self) -> bool:
         """Whether any call of the run is still running."""
 
+    def may_wait_for_files(self) -> bool:
+        """Whether this thread may wait for `files.lock`. It may not while it holds a lock that a writer may need."""
+
     def is_large(self) -> bool:
         """Whether writing the run would hold up an event loop."""
 

@@ -97,8 +97,9 @@ class RunProcessor(SpanProcessor):
             self._worker.start()
 
     def run_ended(self, run: Savable) -> None:
-        """Write the run now; or soon, if that would hold up an event loop."""
-        if run.is_large() and _on_event_loop() and len(self._waiting) < _MAX_WAITING and self._worker.start():
+        """Write the run now; or soon, if that would hold up an event loop or risk a deadlock."""
+        would_hold_up_loop = run.is_large() and _on_event_loop() and len(self._waiting) < _MAX_WAITING
+        if (would_hold_up_loop or not run.may_wait_for_files()) and self._worker.start():
             self._waiting.append(run)
             self._worker.wake()
         else:
