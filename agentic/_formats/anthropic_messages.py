@@ -1,9 +1,6 @@
 """The wire format of Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
 
-import base64
 import re
-import struct
-import zlib
 from urllib.parse import SplitResult, unquote
 
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
@@ -26,7 +23,7 @@ from agentic._formats.reading import (
 from agentic._formats.writing import (
     TextCutter,
     arguments_text,
-    ascii_json,
+    aws_event_stream,
     extra_of,
     first_message,
     pop_fields,
@@ -121,7 +118,7 @@ class AnthropicMessages:
         elif answer.finish_reason:
             events.append({"type": "message_stop"})
         if url.path.endswith(_BEDROCK_STREAM_PATH):
-            return ReplyBytes("application/vnd.amazon.eventstream", [_bedrock_frame(event) for event in events])
+            return aws_event_stream(events)
         return server_sent_events(events)
 
     def build_request(self, request: ModelRequest) -> Json:
@@ -274,6 +271,8 @@ class _StreamReader:
             return as_text(block.get("text"))
         if kind == "content_block_stop" and event.get("incomplete") and index in self._blocks:
             self._blocks[index]["incomplete"] = True
+            if self._blocks[index].get("type") != "text":  # the reply leaves it out, and a tool call mustn't be run
+                del self._blocks[index]
         elif kind == "message_start":
             self._update(as_object(event.get("message")))
             self._blocks.update(enumerate(joined(as_objects(self._body.get("content")))))
@@ -315,14 +314,6 @@ def _add_delta(block: Json, delta: Json) -> str:
 # Writing
 
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details")
-_BEDROCK_HEADERS = b"".join(
-    struct.pack(">B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value  # 7 is the type of a string
-    for name, value in (
-        (b":event-type", b"chunk"),
-        (b":content-type", b"application/json"),
-        (b":message-type", b"event"),
-    )
-)
 
 
 def _write_error(error: Json) -> Json:
@@ -364,10 +355,13 @@ def _write_events(body: Json, cutter: TextCutter) -> list[Json]:
     events: list[Json] = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(body["content"]):
         start = dict(block)
+        is_incomplete = start.pop("incomplete", False)
         deltas = _pop_deltas(start, cutter)
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-        if ending["stop_reason"] or index < len(body["content"]) - 1:
+        if is_incomplete:  # the SDK then leaves the block out of the reply
+            events.append({"type": "content_block_stop", "index": index, "incomplete": True})
+        elif ending["stop_reason"] or index < len(body["content"]) - 1:
             events.append({"type": "content_block_stop", "index": index})
     if any(ending.values()):
         if body["usage"]:
@@ -394,18 +388,6 @@ def _pop_deltas(block: Json, cutter: TextCutter) -> list[Json]:
         deltas.append({"type": "input_json_delta", "partial_json": arguments_text(block["input"])})
         block["input"] = {}
     return deltas
-
-
-def _bedrock_frame(event: Json) -> bytes:
-    """Return an event as a message of AWS's event stream: two lengths, headers and a payload, with checksums."""
-    payload = ascii_json({"bytes": base64.b64encode(ascii_json(event)).decode()})
-    total_length = len(_BEDROCK_HEADERS) + len(payload) + 16  # the lengths and checksums take 4 bytes each
-    prelude = _with_checksum(struct.pack(">II", total_length, len(_BEDROCK_HEADERS)))
-    return _with_checksum(prelude + _BEDROCK_HEADERS + payload)
-
-
-def _with_checksum(data: bytes) -> bytes:
-    return data + struct.pack(">I", zlib.crc32(data))
 
 
 # Building a request

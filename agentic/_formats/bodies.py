@@ -7,10 +7,14 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
+from agentic._formats import wire
 from agentic._formats.base import WireFormat
+from agentic._formats.events import SLOT, EventLog
 from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
 from agentic_exporters.support.interruptions import suppress
@@ -24,6 +28,14 @@ _GZIP = b"\x1f\x8b"
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _BEDROCK_EVENT = re.compile(rb'"bytes" ?: ?"([A-Za-z0-9+/=]+)"')
 _DONE = b"[DONE]"
+_SLOT_KEY = f'"{SLOT}"'.encode()
+
+
+class _Event(NamedTuple):
+    """One event of a stream: its data, and the name that a server-sent event may have."""
+
+    data: bytes
+    name: str = ""
 
 
 @dataclass
@@ -47,11 +59,14 @@ def read(api: WireFormat, chunks: list[bytes], decompress: Callable[[bytes], byt
     with suppress(Exception):
         body = decompress(b"".join(chunks)).lstrip()
         if body.startswith(b"{"):
-            return Reading(api.read_response(msgspec.json.decode(body)), is_readable=True, has_ended=True)
-        stream = _Stream(api)
+            fields = msgspec.json.decode(body)
+            answer = api.read_response(fields)
+            answer.make_wire = partial(wire.of_body, fields, answer.output)
+            return Reading(answer, is_readable=True, has_ended=True)
+        stream = _Stream(api, _framing_of(body))
         reading = stream.reading
-        for data in _events(body):
-            stream.add(data)
+        for event in _events(body):
+            stream.add(event)
         stream.read()
     return reading
 
@@ -59,19 +74,22 @@ def read(api: WireFormat, chunks: list[bytes], decompress: Callable[[bytes], byt
 class _Stream:
     """Feeds a stream's events to its reader. Past the size limits it keeps only the last few, which have the usage."""
 
-    def __init__(self, api: WireFormat) -> None:
+    def __init__(self, api: WireFormat, framing: wire.Framing) -> None:
         self.reading = Reading(Answer())
+        self._framing = framing
+        self._log = EventLog()
         self._reader = api.stream_reader()
         self._text_bytes = 0
         self._other_bytes = 0
-        self._held_back: deque[bytes] = deque(maxlen=_LAST_EVENTS)
+        self._held_back: deque[_Event] = deque(maxlen=_LAST_EVENTS)
 
-    def add(self, data: bytes) -> None:
+    def add(self, event: _Event) -> None:
         if self._text_bytes < MAX_STREAMED_TEXT and self._other_bytes < MAX_REPLY:
-            self._feed(data)
+            self._feed(event)
         else:
             self.reading.is_cut |= len(self._held_back) == _LAST_EVENTS
-            self._held_back.append(data)
+            self._held_back.append(event)
+            self._log.give_up()
 
     def read(self) -> Reading:
         """Feed the events that were held back, and return the reading so far."""
@@ -79,14 +97,23 @@ class _Stream:
             self._feed(self._held_back.popleft())
         reading = self.reading
         reading.answer = self._reader.answer()
+        reading.answer.make_wire = partial(wire.of_stream, self._log, self._framing, reading.answer.output)
         reading.has_ended |= reading.answer.finish_reason is not None
         return reading
 
-    def _feed(self, data: bytes) -> None:
+    def _feed(self, event: _Event) -> None:
         reading = self.reading
-        reading.has_ended |= data == _DONE
+        data = event.data
+        if data == _DONE:
+            reading.has_ended = True
+            self._log.add(event.name, data.decode())
+            return
+        if _SLOT_KEY in data:
+            self._log.give_up()
         with suppress(Exception):
-            piece = self._reader.feed(msgspec.json.decode(data, type=dict))
+            fields = msgspec.json.decode(data, type=dict)
+            self._log.add(event.name, fields)
+            piece = self._reader.feed(fields)
             reading.is_readable = True
             if not piece:
                 self._other_bytes += len(data)
@@ -178,7 +205,7 @@ class Body:
             if not self._may_be_events:
                 return
             self._first_batch = start
-            self._stream = _Stream(self._api)
+            self._stream = _Stream(self._api, "sse")
         self._read_whole_events()
 
     def _read_whole_events(self) -> None:
@@ -190,21 +217,38 @@ class Body:
         self._size = len(pending) - end
         if end and self._stream is not None:
             self._last_read = pending[max(end - 4096, 0) : end]
-            for data in _events(pending[:end].lstrip()):
-                self._stream.add(data)
+            for event in _events(pending[:end].lstrip()):
+                self._stream.add(event)
 
 
-def _events(body: bytes) -> Iterator[bytes]:
-    """Yield the JSON of each event in a stream: server-sent events, Bedrock's frames, or Gemini's JSON list."""
+def _framing_of(body: bytes) -> wire.Framing:
+    """Return how the body of a stream holds its events."""
     if body.startswith(b"["):
-        yield from map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw]))
-    elif body.startswith(b"\0"):
-        yield from map(base64.b64decode, _BEDROCK_EVENT.findall(body))
+        return "json_list"
+    return "aws" if body.startswith(b"\0") else "sse"
+
+
+def _events(body: bytes) -> Iterator[_Event]:
+    """Yield each event in a stream: server-sent events, Bedrock's frames, or Gemini's JSON list."""
+    framing = _framing_of(body)
+    if framing == "json_list":
+        yield from (_Event(bytes(item)) for item in msgspec.json.decode(body, type=list[msgspec.Raw]))
+    elif framing == "aws":
+        yield from (_Event(base64.b64decode(encoded)) for encoded in _BEDROCK_EVENT.findall(body))
     else:
-        data = []
-        for line in [*body.splitlines(), b""]:
-            if line.startswith(b"data:"):
-                data.append(line[5:].strip())
-            elif data and not line:
-                yield b"\n".join(data)
-                data = []
+        yield from _server_sent_events(body)
+
+
+def _server_sent_events(body: bytes) -> Iterator[_Event]:
+    data = []
+    name = ""
+    for line in [*body.splitlines(), b""]:
+        if line.startswith(b"data:"):
+            data.append(line[5:].strip())
+        elif line.startswith(b"event:"):
+            name = line[6:].strip().decode(errors="replace")
+        elif not line:
+            if data:
+                yield _Event(b"\n".join(data), name)
+            data = []
+            name = ""

@@ -21,9 +21,9 @@ from agentic._formats.reading import (
 )
 from agentic._formats.writing import (
     TextCutter,
-    ascii_json,
     extra_of,
     first_message,
+    json_list,
     pop_fields,
     provider_finish_reason,
     server_sent_events,
@@ -109,7 +109,7 @@ class Gemini:
             chunks.append(_write_error(error))
         if parse_qs(url.query).get("alt") == ["sse"]:
             return server_sent_events(chunks)
-        return _json_list(chunks)
+        return json_list(chunks)
 
 
 # Reading
@@ -421,10 +421,3 @@ def _parts_by_chunk(parts: list[Json], cutter: TextCutter) -> list[list[Json]]:
         else:
             groups.append([part])
     return groups
-
-
-def _json_list(events: list[Json]) -> ReplyBytes:
-    """Return a stream as one JSON list with a chunk for each item, as Gemini sends it without `alt=sse`."""
-    chunks = [(b",\r\n" if index else b"[") + ascii_json(event) for index, event in enumerate(events)] or [b"["]
-    chunks[-1] += b"]"
-    return ReplyBytes("application/json", chunks)

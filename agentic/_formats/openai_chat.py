@@ -189,7 +189,7 @@ def _read_parts(message: Json) -> list[Part]:
         parts += read_content(message["images"])
     if message.get("tool_calls"):
         parts += map(_read_tool_call, as_objects(message["tool_calls"]))
-    if message.get("function_call"):
+    if any(as_object(message.get("function_call")).values()):  # some servers send one whose fields are all empty
         parts.append(_read_tool_call({"function": message["function_call"]}))
     return parts
 
@@ -204,12 +204,12 @@ def _read_audio(audio: Json) -> Part:
 
 def _read_tool_call(call: Json) -> Part:
     custom = as_object(call.get("custom"))
-    if custom:
+    if any(custom.values()):
         part = {"type": "tool_call", "id": call.get("id"), "name": custom.get("name"), "arguments": custom.get("input")}
         return with_extra(part, call, ("id", "index", "custom"))
     function = as_object(call.get("function"))
     part = tool_call_part(call.get("id"), function.get("name"), function.get("arguments"))
-    return with_extra(part, call, ("id", "index", "type", "function"))
+    return with_extra(part, call, ("id", "index", "type", "function", "custom"))
 
 
 def _read_answer(body: Json) -> Answer:

@@ -1,8 +1,11 @@
 """What the writers of all wire formats share: taking an answer apart, cutting its text, and encoding events."""
 
+import base64
 import json
+import struct
+import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
 
 from agentic._formats.base import Json, ReplyBytes
@@ -11,6 +14,14 @@ from agentic._tree.messages import Answer, Message, Part, parsed_arguments
 
 DONE_EVENT = b"data: [DONE]\n\n"
 _CONTENT_PARTS = ("text", "media", "uri", "other")
+_BEDROCK_HEADERS = b"".join(
+    struct.pack(">B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value  # 7 is the type of a string
+    for name, value in (
+        (b":event-type", b"chunk"),
+        (b":content-type", b"application/json"),
+        (b":message-type", b"event"),
+    )
+)
 
 
 class TextCutter:
@@ -27,6 +38,15 @@ class TextCutter:
         self._position = end
         cuts = self._cuts[bisect_right(self._cuts, start) : bisect_left(self._cuts, end)]
         return [text[low - start : high - start] for low, high in pairwise([start, *cuts, end])]
+
+
+def pieces_of(text: str, sizes: list[int]) -> Iterator[str]:
+    """Yield a text in pieces of these sizes. The last has the rest, as a mask may have changed the text's length."""
+    at = 0
+    for size in sizes[:-1]:
+        yield text[at : at + size]
+        at += size
+    yield text[at:]
 
 
 def first_message(answer: Answer) -> Message:
@@ -79,13 +99,39 @@ def ascii_json(value: Json) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
+def server_sent_event(name: str | None, data: Json | str) -> bytes:
+    """Return one server-sent event. A string, such as `[DONE]`, is sent as it is."""
+    name_line = f"event: {name}\n".encode() if name else b""
+    return name_line + b"data: " + (data.encode() if isinstance(data, str) else ascii_json(data)) + b"\n\n"
+
+
 def server_sent_events(events: list[Json], last_chunk: bytes | None = None) -> ReplyBytes:
     """Return a stream of server-sent events, each named after its type if it has one, and then `last_chunk`."""
-    chunks = []
-    for event in events:
-        name = event.get("type") or event.get("event_type")
-        name_line = f"event: {name}\n".encode() if name else b""
-        chunks.append(name_line + b"data: " + ascii_json(event) + b"\n\n")
+    chunks = [server_sent_event(event.get("type") or event.get("event_type"), event) for event in events]
     if last_chunk is not None:
         chunks.append(last_chunk)
     return ReplyBytes("text/event-stream", chunks)
+
+
+def json_list(events: list[Json]) -> ReplyBytes:
+    """Return a stream as one JSON list with a chunk for each item, as Gemini sends it without `alt=sse`."""
+    chunks = [(b",\r\n" if index else b"[") + ascii_json(event) for index, event in enumerate(events)] or [b"["]
+    chunks[-1] += b"]"
+    return ReplyBytes("application/json", chunks)
+
+
+def aws_event_stream(events: list[Json]) -> ReplyBytes:
+    """Return a stream as Bedrock's `InvokeModel` sends it, with a chunk for each event."""
+    return ReplyBytes("application/vnd.amazon.eventstream", [_bedrock_frame(event) for event in events])
+
+
+def _bedrock_frame(event: Json) -> bytes:
+    """Return an event as a message of AWS's event stream: two lengths, headers and a payload, with checksums."""
+    payload = ascii_json({"bytes": base64.b64encode(ascii_json(event)).decode()})
+    total_length = len(_BEDROCK_HEADERS) + len(payload) + 16  # the lengths and checksums take 4 bytes each
+    prelude = _with_checksum(struct.pack(">II", total_length, len(_BEDROCK_HEADERS)))
+    return _with_checksum(prelude + _BEDROCK_HEADERS + payload)
+
+
+def _with_checksum(data: bytes) -> bytes:
+    return data + struct.pack(">I", zlib.crc32(data))

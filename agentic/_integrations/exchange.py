@@ -194,6 +194,7 @@ class Exchange:
         """Record the request as a model call of its own."""
         with recording:
             scope = WireCall(self._call, self._describe, self.context, self._begun)
+            scope.hides_request = self._hides_request
             scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
             self._scope = scope

@@ -17,10 +17,10 @@ from typing import Any
 
 import msgspec
 
+from agentic._formats.writing import pieces_of
 from agentic._replay.comparison import between
 from agentic._replay.errors import NotRestorable
 from agentic._replay.find_class import annotated_classes
-from agentic._replay.playback import pieces_of
 from agentic._secrets import CUT, MARK
 from agentic._tree.record import CallRecord
 from agentic._values import Fidelity, Form

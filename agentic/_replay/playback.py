@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from agentic._formats.base import ReplyBytes
 from agentic._formats.registry import write_reply
+from agentic._formats.wire_replay import write_wire
+from agentic._formats.writing import pieces_of
 from agentic._integrations.exchange import HTTPError, ReplyError
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._runtime.intercept import Response
@@ -12,6 +15,7 @@ from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.messages import Answer, whole_reply
 from agentic._tree.node import Node
 from agentic._tree.usage import Reply, total
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 Fail = Callable[[str], BaseException]
 """Makes the error with which a policy stops, from a description of the problem."""
@@ -79,23 +83,28 @@ class Playback:
 
     def response(self, url: str, is_stream: bool) -> Waiting[Response]:
         call = self._call
-        has_output = "output" in self._call.snapshots
-        if not (is_stream and has_output):
+        as_sent = _as_sent(call, url, is_stream)
+        has_reply = as_sent is not None or "output" in call.snapshots
+        if not (is_stream and has_reply):
             yield from self._ending()
         if call.error_type == HTTPError.__name__ and call.http_status is not None:
             return _error_response(call.http_status, call.error.partition(" ")[2])
-        if not has_output:
+        if not has_reply:
             if call.error_type == ReplyError.__name__:
                 return _error_response(200, call.error.partition(": ")[2])
             self._raise_failure()
-        reason = finish_reason(call)
-        answer = Answer(output=call.output, usage=self._usage, model=call.response_model, id=call.response_id)
-        answer.finish_reason = reason
-        answer.error = call.error if reason == "error" else None
-        chunk_sizes = (call.chunk_sizes or []) if is_stream else None
-        content_type, chunks = write_reply(call.api, url, answer, chunk_sizes)
-        body = self._stream(chunks, is_whole=reason is not None) if is_stream and has_output else iter(chunks)
+        content_type, chunks = as_sent or self._written(url, is_stream)
+        is_whole = finish_reason(call) is not None
+        body = self._stream(chunks, is_whole) if is_stream and has_reply else iter(chunks)
         return Response(200, {"content-type": content_type}, body)
+
+    def _written(self, url: str, is_stream: bool) -> ReplyBytes:
+        """Return the reply as its format's writer makes it from `output` alone."""
+        call = self._call
+        answer = Answer(output=call.output, usage=self._usage, model=call.response_model, id=call.response_id)
+        answer.finish_reason = finish_reason(call)
+        answer.error = call.error if answer.finish_reason == "error" else None
+        return write_reply(call.api, url, answer, (call.chunk_sizes or []) if is_stream else None)
 
     def _stream(self, chunks: list[bytes], is_whole: bool) -> Iterator[bytes | float]:
         """Yield a stream's chunks. An SDK stops at the last event, so a whole stream takes its turn before that."""
@@ -133,13 +142,19 @@ class Playback:
             raise rebuild(self._call)
 
 
-def pieces_of(text: str, sizes: list[int]) -> Iterator[str]:
-    """Yield a text in pieces of these sizes. The last has the rest, as a mask may have changed the text's length."""
-    at = 0
-    for size in sizes[:-1]:
-        yield text[at : at + size]
-        at += size
-    yield text[at:]
+def _as_sent(call: LLMCall, url: str, is_stream: bool) -> ReplyBytes | None:
+    """Return the reply as the server sent it, or None if the call has no whole `wire` that suits this request."""
+    wire = call.snapshots.get("wire")
+    if wire is None or wire.has_gaps() or CUT in wire.json() or is_stream != (call.chunk_sizes is not None):
+        return None
+    try:
+        reply = write_wire(wire.value(), call.output)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise_if_interruption()
+        return None
+    # One format may be framed in several ways, as on Bedrock, and the URL says which the client expects.
+    is_framed_for_url = reply.content_type == write_reply(call.api, url, Answer(), []).content_type
+    return reply if is_framed_for_url or not is_stream else None
 
 
 def _error_response(status: int, text: str) -> Response:

@@ -1,27 +1,22 @@
 """Takes the snapshots of a request to a model and of its answer: JSON, by the name of a field of `LLMCall`."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
-from agentic._secrets import MARK
+from agentic._secrets import CUT, MARK
 from agentic._tree.messages import Answer, Message, Part, Prompt, text_of, url_part, with_more_extra
-from agentic._values import Snapshotter, decode
+from agentic._values import Snapshotter, decode, encode
 
 Secret = Literal[True] | list[str]
 """What a tool's decorator keeps out of the record: a whole value, or what its `redact` option names."""
 ToolSecrets = Mapping[str, Secret]
 """What is secret in a tool's arguments, by the name of each tool that has such secrets."""
+_MAX_WIRE = 2 << 20
 
 
 def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
     """Take the snapshots of the prompt's fields that aren't empty."""
     hiding_headers = snapshotter.hiding(("headers",))
-
-    def snapshot_of_tool(tool: object) -> str:
-        # A provider's own tool, such as an MCP server, may come with a key. A function has only a schema.
-        is_function = isinstance(tool, dict) and tool.get("type") == "function"
-        return snapshotter.schema(tool) if is_function else hiding_headers.value(tool)
-
     snapshots = {}
     if prompt.settings:
         settings = hiding_headers.value(prompt.settings)
@@ -30,12 +25,23 @@ def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
     if prompt.response_format is not None:
         snapshots["response_format"] = snapshotter.schema(prompt.response_format)
     if prompt.tools:
-        snapshots["tools"] = snapshotter.each(prompt.tools, snapshot_of_tool)
+        snapshots["tools"] = _of_tools(snapshotter, prompt.tools)
     if prompt.system:
         snapshots["system"] = snapshotter.each(prompt.system, snapshotter.value)
     if prompt.messages:
         snapshots["messages"] = snapshotter.each(prompt.messages, snapshotter.value)
     return snapshots
+
+
+def _of_tools(snapshotter: Snapshotter, tools: list[Any]) -> str:
+    hiding_headers = snapshotter.hiding(("headers",))
+
+    def snapshot_of_tool(tool: object) -> str:
+        # A provider's own tool, such as an MCP server, may come with a key. A function has only a schema.
+        is_function = isinstance(tool, dict) and tool.get("type") == "function"
+        return snapshotter.schema(tool) if is_function else hiding_headers.value(tool)
+
+    return snapshotter.each(tools, snapshot_of_tool)
 
 
 def fields_of(prompt: Prompt) -> dict[str, object]:
@@ -60,6 +66,40 @@ def of_answer(snapshotter: Snapshotter, answer: Answer, secrets: ToolSecrets) ->
         messages = [_mask_unfinished(snapshotter, message) for message in messages]
     output = snapshotter.each(messages, snapshotter.value)  # first, as a tool call may name a secret
     return {"reply": snapshotter.value(text_of(messages[0]["parts"])), "output": output}
+
+
+def of_wire(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
+    """Take the snapshot of the reply as the server sent it, or none if that can't be kept whole.
+
+    Call `of_answer` first, as the answer may name secrets.
+    """
+    wire = answer.make_wire() if answer.make_wire else None
+    if wire is None:
+        return {}
+    mask_unfinished = snapshotter.redactor.mask_unfinished  # any of these texts may have broken off
+    texts = [{name: mask_unfinished(text) for name, text in named.items()} for named in wire["texts"]]
+    members = {
+        "framing": encode(wire["framing"]),
+        "events": snapshotter.each(wire["events"], snapshotter.value),
+        "order": encode(wire["order"]),
+        "slots": encode(wire["slots"]),  # only numbers, white space and paths into `output`
+        "texts": snapshotter.each(texts, snapshotter.value),
+        "echo": _json_object({name: _of_echo(snapshotter, name, value) for name, value in wire["echo"].items()}),
+    }
+    json = snapshotter.remask(_json_object(members))
+    return {} if CUT in json or len(json) > _MAX_WIRE else {"wire": json}
+
+
+def _of_echo(snapshotter: Snapshotter, name: str, value: object) -> str:
+    """Take the snapshot of a setting that a reply repeats, in the way in which `of_prompt` takes the request's."""
+    if name == "tools" and isinstance(value, list):
+        return _of_tools(snapshotter, value)
+    return snapshotter.schema(value) if name == "text" else snapshotter.value(value)
+
+
+def _json_object(members: dict[str, str]) -> str:
+    """Return the JSON of an object, given the JSON of each member."""
+    return "{" + ",".join(f'"{name}":{json}' for name, json in members.items()) + "}"
 
 
 def _mask_unfinished(snapshotter: Snapshotter, message: Message) -> Message:

@@ -38,6 +38,7 @@ from agentic._tree.record import CallRecord
 from agentic._tree.usage import Reply, Usage
 from agentic._values import Snapshotter, Yields, decode, encode
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import suppress
 
 recording = Guard("record a model call")
 Describe = Callable[[Snapshotter], dict[str, str]]
@@ -275,6 +276,14 @@ class WireCall(ModelCall):
         """Put in the journal what has come of a stream that is still open."""
         self.record_so_far()
         self._run.journal.commit()
+
+    def _record_answer(self, result: object, has_succeeded: bool) -> None:
+        super()._record_answer(result, has_succeeded)
+        answer = self._reconciled.answer
+        if not self.hides_request:  # a reply may repeat its request
+            with suppress(RecursionError):
+                self._run.describe_model_call(self._node, self.call, conversation.of_wire(self.snapshotter, answer))
+        answer.make_wire = None  # frees the events
 
     def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
         if answer_json is None:

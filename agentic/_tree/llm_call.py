@@ -39,6 +39,8 @@ class ModelCallFields:
     tools: Annotated[list[Any], _NOT_SEARCHED] = field(default_factory=list)
     messages: Annotated[list[Any], _PROMPT] = field(default_factory=list)
     output: Annotated[list[Any], _REPLY] = field(default_factory=list)
+    wire: Annotated[dict[str, Any], _NOT_SEARCHED] = field(default_factory=dict)
+    """What the server sent beyond `output`, from which a rerun gives an SDK the same reply. See `_formats/wire.py`."""
 
     status: Fact[str] = "running"
     error: Annotated[str, user_text(is_masked_when_set=True)] = ""
@@ -100,6 +102,7 @@ class LLMCall(ModelCallFields):
     settings = _kept_as_snapshot("settings", dict)
     response_format = _kept_as_snapshot("response_format", lambda: None)
     reply = _kept_as_snapshot("reply", lambda: None)
+    wire = _kept_as_snapshot("wire", dict)
 
     @property
     def messages(self) -> list[Any]:

@@ -17,6 +17,7 @@ Whatever else the provider put on a message or a part, such as the signature of 
 import base64
 import binascii
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +64,8 @@ class Answer:
     """Why the reply is unusable, though its HTTP status was a success."""
     billing: dict[str, Any] = field(default_factory=dict)
     """What else decides the price, such as the service tier."""
+    make_wire: Callable[[], dict[str, Any] | None] | None = field(default=None, compare=False, repr=False)
+    """Returns the reply as the server sent it, for `LLMCall.wire`. Only an answer that was read from bytes has it."""
 
     @property
     def text(self) -> str:
