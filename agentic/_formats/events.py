@@ -20,7 +20,9 @@ _MAX_TEMPLATES = 2000
 _MAX_BYTES = 32 << 20
 # Any string at or below one of these fields is a piece of a longer text, unless it is a label or in a whole value.
 _STREAMED = frozenset({"delta", "parts"})
-_LABELS = frozenset({"type", "id", "role", "name", "format", "channel", "thoughtSignature"})
+_LABELS = frozenset(
+    {"type", "id", "role", "name", "format", "channel", "stop_reason", "stop_sequence", "thoughtSignature"}
+)
 _WHOLE_VALUES = frozenset(
     {
         *("response", "item", "part", "message", "content_block", "interaction", "error"),

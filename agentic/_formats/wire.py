@@ -140,7 +140,8 @@ class _Builder:
         if not value or not isinstance(value, str | dict | list):
             return
         key = _key_of(value)
-        if len(key) < _MIN_SHARED and not isinstance(value, dict):  # an object's names may mark a short secret
+        # However short it is, an object may name a secret, and a `text` may have come in pieces.
+        if len(key) < _MIN_SHARED and not isinstance(value, dict) and path[-1] != "text":
             return
         if not isinstance(value, str):
             for name, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -216,13 +217,15 @@ class _Builder:
 
     def _channel(self, channel: Channel) -> object:
         """Return what stands for each piece of a channel: a slot, or the text itself if it came in one piece."""
-        if len(channel.pieces) == 1:
-            return channel.pieces[0]
         text = "".join(channel.pieces)
+        if text not in self._paths and any(text in content for content in self._contents):
+            raise _NotKeptError  # the rest of that text came in another channel
+        if len(channel.pieces) == 1:
+            return text
         whole = self._text_slot(text)
         sources = [whole] if whole else self._content_slots(text)
         if not sources:
-            self._own_texts.append({channel.name: self._checked(text)})  # under its name, which may mark a secret
+            self._own_texts.append({channel.name: text})  # under its name, which may mark a secret
             sources = [self._slot({"text": len(self._own_texts) - 1})]
         self._slots.append({"pieces": [len(piece) for piece in channel.pieces], "of": sources})
         return _Slot({SLOT: len(self._slots) - 1})

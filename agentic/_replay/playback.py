@@ -147,6 +147,8 @@ def _as_sent(call: LLMCall, url: str, is_stream: bool) -> ReplyBytes | None:
     wire = call.snapshots.get("wire")
     if wire is None or wire.has_gaps() or CUT in wire.json() or is_stream != (call.chunk_sizes is not None):
         return None
+    if call.error and call.error_type != ReplyError.__name__ and finish_reason(call):
+        return None  # the connection broke after the model's last word, so the closing events are missing
     try:
         reply = write_wire(wire.value(), call.output)
     except (LookupError, TypeError, ValueError, AttributeError):

@@ -1,0 +1,329 @@
+"""A replayed reply equals the live one, and what is saved for that is small and holds no secret."""
+
+import json
+
+import anthropic
+import openai
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import agentic
+from agentic import agentic_function
+from agentic._formats import bodies
+from agentic._formats.openai_chat import OpenAIChat
+from agentic._formats.wire_replay import write_wire
+from agentic.testing import replay
+from support import text_in
+from support.cli import in_process
+from support.models import completion, completion_chunks, message, message_events
+from support.scripted import Script
+
+QUESTION = [{"role": "user", "content": "Hi"}]
+SECRET = "Zq7mArKeR9xPlAnTeD4u"
+USAGE = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 11, "queue_time": 0.25}
+DELETE = {"type": "tool_use", "id": "toolu_1", "name": "delete", "input": {}}
+
+
+def body(fields):
+    return Script([json.dumps(fields).encode()])
+
+
+def events(*items):
+    """A stream of server-sent events, each named after its type if it has one."""
+    names = [f"event: {item['type']}\n" if "type" in item else "" for item in items]
+    chunks = [f"{name}data: {json.dumps(item)}\n\n".encode() for name, item in zip(names, items, strict=True)]
+    return Script([b"".join(chunks)], headers={"Content-Type": "text/event-stream"})
+
+
+def in_pieces(text, size=3):
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def call_deltas(arguments, id="call_1"):
+    """The deltas of a chat stream's tool call, of which only the first has the id and the name."""
+    first, *rest = in_pieces(arguments)
+    opening = {"index": 0, "id": id, "type": "function", "function": {"name": "f", "arguments": first}}
+    return [{"tool_calls": [call]} for call in (opening, *({"index": 0, "function": {"arguments": p}} for p in rest))]
+
+
+def response(text, **fields):
+    block = {"type": "output_text", "text": text, "annotations": []}
+    item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [block]}
+    return {"id": "resp_1", "object": "response", "model": "m", "status": "completed", "output": [item], **fields}
+
+
+def response_events(pieces, **fields):
+    whole = response("".join(pieces), **fields)
+    place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
+    items = [
+        {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}},
+        *({"type": "response.output_text.delta", **place, "delta": piece} for piece in pieces),
+        {"type": "response.output_text.done", **place, "text": "".join(pieces)},
+        {"type": "response.completed", "response": whole},
+    ]
+    return [{**item, "sequence_number": number} for number, item in enumerate(items)]
+
+
+def incomplete_call(partial_json):
+    """Anthropic's stream of a tool call that the token limit cuts short."""
+    start, *end = message_events(message([], "max_tokens"))
+    deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in in_pieces(partial_json)]
+    return events(
+        start,
+        {"type": "content_block_start", "index": 0, "content_block": DELETE},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0, "incomplete": True},
+        *end,
+    )
+
+
+@pytest.fixture
+def chat(client):
+    return lambda **options: client.chat.completions.create(model="m", messages=QUESTION, **options)
+
+
+@pytest.fixture
+def chat_stream(chat):
+    return lambda: [chunk.to_dict(warnings=False) for chunk in chat(stream=True)]
+
+
+@pytest.fixture
+def responses_stream(client):
+    return lambda: [event.to_dict() for event in client.responses.create(model="m", input="Hi", stream=True)]
+
+
+@pytest.fixture
+def final_message(scripted):
+    def ask():
+        with client.beta.messages.stream(model="m", messages=QUESTION, max_tokens=9) as stream:
+            return stream.get_final_message().to_dict()
+
+    with anthropic.Anthropic(base_url=scripted.url, api_key="key") as client:
+        yield ask
+
+
+@pytest.fixture
+def twice(scripted, record):
+    """Returns what a function gets from the server, and then in a replay. Neither is saved as a call's result."""
+
+    def run(ask, script):
+        scripted.scripts = [script]
+        got = []
+
+        @agentic_function
+        def agent():
+            try:
+                got.append(ask())
+            except openai.APIError as error:
+                got.append((type(error), error.message, error.body))
+
+        run.path = record(agent)
+        with replay(run.path, tools="live"):
+            agent()
+        assert scripted.requests == 1
+        return got
+
+    return run
+
+
+def test_a_reply_has_its_times_tiers_usage_details_and_spacing(chat, twice):
+    call = {"id": "call_1", "type": "function", "function": {"name": "f", "arguments": '{ "city":\n "K\\u00f6ln" }'}}
+    sent = completion({"content": None, "tool_calls": [call]}, created=17, service_tier="flex", usage=USAGE)
+    assert twice(lambda: chat().to_dict(), body(sent)) == [sent, sent]
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        completion_chunks([{"content": "Go"}, {"content": "od"}], usage=USAGE),
+        completion_chunks([{"tool_calls": [{"index": 0, "id": "c", "function": {"name": "f", "arguments": "{}"}}]}]),
+        completion_chunks([*call_deltas('{"a": 1}'), *call_deltas('{"a":  [2, 3]}', "call_2")]),
+        completion_chunks([{"reasoning": "Hm"}, {"reasoning": "m"}, {"content": "A"}, {"news": "x"}, {"news": "y"}]),
+    ],
+    ids=["usage beside the last choice", "a call in one chunk", "two calls with one index", "several texts"],
+)
+def test_a_chat_stream_has_the_same_chunks(chat_stream, twice, sent):
+    assert twice(chat_stream, events(*sent)) == [sent, sent]
+
+
+@pytest.mark.parametrize("chunks_before", [0, 1])
+def test_a_stream_raises_the_same_error(chat_stream, twice, chunks_before):
+    error = {"message": "No such tool", "code": "tool_use_failed", "failed_generation": "<f>", "status_code": 400}
+    before = completion_chunks([{"content": "Go"}])[:chunks_before]
+    live, replayed = twice(chat_stream, events(*before, {"error": error}))
+    assert live == replayed == (openai.APIError, "No such tool", error)
+
+
+def test_a_responses_stream_has_the_same_events_and_settings(responses_stream, twice):
+    tool = {"type": "function", "name": "login", "parameters": {"properties": {"password": {"type": "string"}}}}
+    sent = response_events(["Go", "od"], instructions="Be brief.", tools=[tool], temperature=0.5, created_at=17)
+    assert twice(responses_stream, events(*sent)) == [sent, sent]
+
+
+def test_an_incomplete_tool_call_is_left_out_as_it_was_live(final_message, twice):
+    live, replayed = twice(final_message, incomplete_call('{"dir": "/data", "only": "*.t'))
+    assert replayed == live
+    assert replayed["content"] == []
+    assert agentic.load(twice.path).llm_calls[0].output[0]["parts"] == []
+
+
+def test_an_incomplete_tool_call_of_an_older_file_is_left_out_too(final_message, twice):
+    twice(final_message, incomplete_call('{"dir": "/data"'))
+    line = json.loads(twice.path.read_text("utf-8"))
+    [call] = line["llm_calls"]
+    del call["wire"]
+    part = {"type": "tool_call", "id": "toolu_1", "name": "delete", "arguments": {"dir": "/data"}}
+    call["output"][0]["parts"] = [{**part, "extra": {"incomplete": True}}]
+    twice.path.write_text(json.dumps(line) + "\n", "utf-8")
+    got = []
+    with replay(twice.path, tools="live"):
+        agentic_function(lambda: got.append(final_message()), name="agent")()
+    assert got[0]["content"] == []
+
+
+def test_a_recovery_gets_the_same_chunks(chat_stream, scripted, record):
+    sent = completion_chunks([{"content": "Go"}, {"content": "od"}], usage=USAGE, created=17)
+    scripted.scripts = [events(*sent)]
+    got = []
+
+    @agentic_function
+    def agent():
+        got.append(chat_stream())
+        if len(got) == 1:
+            raise RuntimeError("the disk is full")
+
+    with agentic.instrument(), agentic.recover(record(agent)):
+        agent()
+    assert got == [sent, sent]
+    assert scripted.requests == 1
+
+
+def test_empty_fields_beside_a_function_call_are_no_calls(chat, twice):
+    function = {"name": "f", "arguments": "{}"}
+    call = {"id": "call_1", "type": "function", "function": function, "custom": {"name": "", "input": ""}}
+    sent = completion({"content": "", "tool_calls": [call], "function_call": {"name": "", "arguments": ""}})
+    assert twice(lambda: chat().to_dict(), body(sent)) == [sent, sent]
+    [recorded] = agentic.load(twice.path).llm_calls[0].output
+    assert recorded["parts"] == [{"type": "tool_call", "id": "call_1", "name": "f", "arguments": {}}]
+
+
+def test_a_reply_with_the_key_of_a_slot_is_still_replayed(chat_stream, twice):
+    _, replayed = twice(chat_stream, events(*completion_chunks([{"content": "Go"}], odd={"$slot": 0})))
+    assert [chunk["choices"][0]["delta"].get("content") for chunk in replayed] == ["", "Go", None]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["content", "reasoning", "other"]), st.text(), st.integers(0, 3))))
+def test_any_stream_is_written_as_it_was_read_or_has_no_wire(steps):
+    sent = completion_chunks([{name: text, "count": count} for name, text, count in steps])
+    answer = bodies.read(OpenAIChat(), events(*sent).pieces, bytes).answer
+    wire = answer.make_wire()
+    if wire is None:
+        assert "other" in [name for name, _, _ in steps]
+    else:
+        chunks = write_wire(wire, answer.output).chunks
+        assert [json.loads(chunk.removeprefix(b"data: ")) for chunk in chunks] == sent
+
+
+# Secrets
+
+
+def has_part_of_secret(logs):
+    saved_text = text_in(logs)
+    return any(piece in saved_text for piece in in_pieces(SECRET, 4))
+
+
+@pytest.mark.parametrize(("secret", "sign"), [(SECRET, "mArK"), (73910246, "7391024"), ({"a": ["Köln"]}, "ln")])
+def test_a_password_in_streamed_arguments_is_masked(chat_stream, twice, secret, sign):
+    arguments = json.dumps({"user": "ann", "password": secret})
+    _, replayed = twice(chat_stream, events(*completion_chunks(call_deltas(arguments))))
+    pieces = [chunk["choices"][0]["delta"]["tool_calls"][0]["function"]["arguments"] for chunk in replayed[:-1]]
+    assert len(pieces) == len(in_pieces(arguments))
+    assert json.loads("".join(pieces)) == {"user": "ann", "password": "[redacted]"}
+    assert sign not in agentic.load(twice.path).llm_calls[0].json_of("wire")
+
+
+def test_a_password_in_an_incomplete_tool_call_is_masked(final_message, twice, logs):
+    twice(final_message, incomplete_call(f'{{"password": "{SECRET}'))
+    assert not has_part_of_secret(logs)
+
+
+def texts_so_far(text):
+    """A chat stream in which each chunk also has all the text before it, as Perplexity's does."""
+    chunks = completion_chunks([{"content": letter} for letter in text])
+    for length, chunk in enumerate(chunks, 1):
+        chunk["choices"][0]["message"] = {"content": text[:length]}
+    return chunks
+
+
+def with_logprobs(text):
+    pieces = in_pieces(text, 4)
+    chunks = completion_chunks([{"content": piece} for piece in pieces])
+    for piece, chunk in zip(pieces, chunks, strict=False):
+        chunk["choices"][0]["logprobs"] = {"content": [{"token": piece, "logprob": -0.5}]}
+    return chunks
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        completion_chunks([{"content": piece} for piece in in_pieces(SECRET, 4)]),
+        completion_chunks([{"content": SECRET[:8]}, {"content": [{"type": "text", "text": SECRET[8:]}]}]),
+        texts_so_far(SECRET),
+        with_logprobs(SECRET),
+    ],
+    ids=["text", "two forms of text", "texts so far", "logprobs"],
+)
+def test_a_secret_that_came_in_pieces_is_masked_when_it_is_learnt_late(chat_stream, scripted, record, logs, sent):
+    scripted.scripts = [events(*sent)]
+    login = agentic_function(lambda password: None, name="login")
+    path = record(agentic_function(lambda: chat_stream() and login(SECRET)))
+    assert "[redacted]" in agentic.load(path).llm_calls[0].json_of("output")
+    assert not has_part_of_secret(logs)
+
+
+def test_the_pieces_of_an_unknown_field_are_joined_and_masked(chat_stream, scripted, record):
+    scripted.scripts = [events(*completion_chunks([{"unknown": piece} for piece in in_pieces(f"It is {SECRET} .")]))]
+    login = agentic_function(lambda password: None, name="login")
+    path = record(agentic_function(lambda: chat_stream() and login(SECRET)))
+    assert agentic.load(path).llm_calls[0].wire["texts"] == [{"unknown": "It is [redacted] ."}]
+
+
+def test_only_the_file_has_the_wire(chat, twice, collector):
+    agentic.configure(endpoint=collector.url)
+    twice(chat, body(completion({"content": "Hello"}, system_fingerprint="fp_Tromso")))
+    assert agentic.flush()
+    assert "fp_Tromso" in twice.path.read_text("utf-8")
+    assert "fp_Tromso" not in str([span.raw for span in collector.spans])
+    assert "fp_Tromso" not in in_process("report", twice.path, "--output", "-").output
+    assert "No matches" in in_process("grep", "Tromso", code=1).output
+
+
+# Size
+
+
+def test_the_wire_of_a_long_stream_is_smaller_than_its_text(responses_stream, twice):
+    pieces = [f" word{number % 99}" for number in range(2000)]
+    sent = response_events(pieces)
+    padded = [{**event, "obfuscation": f"pad{number}"} for number, event in enumerate(sent)]
+    _, replayed = twice(responses_stream, events(*padded))
+    assert replayed == [{**event, "obfuscation": ""} for event in sent]
+    assert len(agentic.load(twice.path).llm_calls[0].json_of("wire")) < len("".join(pieces)) / 2
+
+
+def test_the_settings_that_each_response_repeats_are_saved_once(client, scripted, record):
+    instructions = "Answer in one line. " * 500
+    tools = [{"type": "function", "name": f"tool_{number}", "description": "Finds it. " * 20} for number in range(40)]
+    echoed = [{**tool, "strict": True} for tool in tools]
+    scripted.scripts = [body(response("Hello", instructions=instructions, tools=echoed)) for _ in range(20)]
+
+    @agentic_function
+    def agent():
+        for _ in range(20):
+            client.responses.create(model="m", input="Hi", instructions=instructions, tools=tools)
+
+    path = record(agent)
+    assert agentic.load(path).llm_calls[-1].wire["echo"] == {"instructions": instructions, "tools": echoed}
+    saved_text = path.read_text("utf-8")
+    assert saved_text.count(instructions) <= 2  # the request's, and the reply's
+    assert saved_text.count('"tool_39"') <= 2
