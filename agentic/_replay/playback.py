@@ -48,11 +48,19 @@ def what_is_missing(call: LLMCall) -> str | None:
                 f"-{text[max(at - 60, 0) : at + 60]}"
             )
     parts = [part for message in call.output for part in parts_of(message)]
-    if call.source == "sdk" and any(part.get("type") == "media" for part in parts):
+    if call.source == "sdk" and any(map(_has_media, parts)):
         return "the reply had media in it, which isn't recorded"
     if any(part.get("arguments") == MARK for part in parts):
         return "it calls a tool whose arguments were left out of the record"
     return None
+
+
+def _has_media(value: object) -> bool:
+    """Whether a part is inline media or holds some, as a code interpreter's call holds the images that it drew."""
+    if isinstance(value, dict):
+        is_media = value.get("type") == "media" and "sha256" in value
+        return is_media or any(map(_has_media, value.values()))
+    return isinstance(value, list) and any(map(_has_media, value))
 
 
 class Playback:

@@ -13,7 +13,7 @@ from agentic import agentic_function
 from agentic._formats import bodies
 from agentic._formats.openai_chat import OpenAIChat
 from agentic._formats.wire_replay import write_wire
-from agentic.testing import replay
+from agentic.testing import ReplayError, replay
 from support import text_in
 from support.cli import in_process
 from support.models import completion, completion_chunks, message, message_events
@@ -206,6 +206,17 @@ def test_empty_fields_beside_a_function_call_are_no_calls(chat, twice):
     assert twice(lambda: chat().to_dict(), body(sent)) == [sent, sent]
     [recorded] = agentic.load(twice.path).llm_calls[0].output
     assert recorded["parts"] == [{"type": "tool_call", "id": "call_1", "name": "f", "arguments": {}}]
+
+
+def test_a_code_interpreters_image_is_referred_to_and_never_comes_back_as_a_part(client, twice):
+    image = {"type": "image", "url": "data:image/png;base64,iVBORw0KGgoAAAANSUhEUg=="}
+    item = {"type": "code_interpreter_call", "id": "ci_1", "code": "plot()", "outputs": [image]}
+    with pytest.raises(ReplayError, match="had media in it"):
+        twice(lambda: client.responses.create(model="m", input="Hi"), body(response("", output=[item])))
+    [call] = agentic.load(twice.path).llm_calls
+    path = [0, "parts", 0, "value", "outputs", 0, "url"]
+    assert {"output": path, "base64_after": "data:image/png;base64,"} in call.wire["slots"]
+    assert "iVBOR" not in twice.path.read_text("utf-8")
 
 
 def test_a_reply_with_the_key_of_a_slot_is_still_replayed(chat_stream, twice):
