@@ -483,7 +483,7 @@ def _build_block(part: Part) -> Json:
 
 
 def _build_format(response_format: object) -> Json:
-    """Return `text.format`, which has the fields of Chat Completions' `response_format`, one level up."""
+    """Return `format` in `text`, which has the fields of Chat Completions' `response_format`, one level up."""
     if isinstance(response_format, dict) and {"type", "name", "schema"} <= response_format.keys():
         return response_format
     chat_format = build_chat_format(response_format)
