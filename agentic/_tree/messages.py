@@ -16,6 +16,7 @@ The bytes of a media part are in a file of their own. A replay puts them under `
 """
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,6 +67,8 @@ class Answer:
     """Why the reply is unusable, though its HTTP status was a success."""
     billing: dict[str, Any] = field(default_factory=dict)
     """What else decides the price, such as the service tier."""
+    make_wire: Callable[[], dict[str, Any] | None] | None = field(default=None, compare=False, repr=False)
+    """Returns the reply as the server sent it, for `LLMCall.wire`. Only an answer that was read from bytes has it."""
 
     @property
     def text(self) -> str:
