@@ -13,7 +13,7 @@ from agentic._tree.messages import Message
 
 
 def write_wire(wire: Json, output: list[Message]) -> ReplyBytes:
-    """Return the reply's bytes, with a chunk for each event.
+    """Return the reply's bytes, with a chunk for each event. The media parts of `output` must have their `data`.
 
     Raise `LookupError`, `TypeError` or `ValueError` if a mask, a cut or an edit has broken the `wire`.
     """
@@ -89,7 +89,7 @@ class _Filler:
         if "json" in slot:
             return _spelled(value, slot["json"])
         if "base64_after" in slot:
-            raise LookupError("the media's bytes aren't recorded")
+            return slot["base64_after"] + value["data"]
         return value
 
 

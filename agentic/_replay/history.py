@@ -239,7 +239,7 @@ class _RunOutcome:
     def can_repeat(self, call: LLMCall, node: Node) -> bool:
         """Whether a saved model call's reply or failure can be given again. `node` made the call."""
         texts = (call.error, call.json_of("reply"), call.json_of("output"))
-        if call.source == "span" or what_is_missing(call) or any(MARK in text or CUT in text for text in texts):
+        if call.source == "span" or what_is_missing(call, node) or any(MARK in text or CUT in text for text in texts):
             return False
         if any(call.snapshots[name].has_gaps() for name in ("reply", "output") if name in call.snapshots):
             return False

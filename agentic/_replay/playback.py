@@ -7,12 +7,14 @@ from agentic._formats.registry import write_reply
 from agentic._formats.wire_replay import write_wire
 from agentic._formats.writing import pieces_of
 from agentic._integrations.exchange import HTTPError, ReplyError
+from agentic._replay.errors import NotRestorable
+from agentic._replay.media import media_parts, with_media_data
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._runtime.intercept import Response
 from agentic._secrets import CUT, MARK
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of
-from agentic._tree.messages import Answer, whole_reply
+from agentic._tree.messages import EMBEDDING, Answer, Message, whole_reply
 from agentic._tree.node import Node
 from agentic._tree.usage import Reply, total
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -20,6 +22,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 Fail = Callable[[str], BaseException]
 """Makes the error with which a policy stops, from a description of the problem."""
 _GRACE = 5.0  # seconds to wait for a cancellation, beyond the recorded call's duration
+_MEDIA_WITHOUT_WIRE = "the reply had media in it, and wasn't recorded in a form that gives those back"
 _TRACER_FRAME = True
 
 
@@ -38,8 +41,8 @@ def finish_reason(call: LLMCall) -> str | None:
     return None if call.finish_reason == "abandoned" else call.finish_reason
 
 
-def what_is_missing(call: LLMCall) -> str | None:
-    """Return why a recorded reply can't stand for the real one, or None. The caller judges a mask in the reply."""
+def what_is_missing(call: LLMCall, caller: Node) -> str | None:
+    """Return why a recorded reply can't stand for the real one, or None. A mask in the reply is judged elsewhere."""
     for text in (call.reply or "", call.json_of("output")):
         at = text.find(CUT)
         if at >= 0:
@@ -48,19 +51,21 @@ def what_is_missing(call: LLMCall) -> str | None:
                 f"-{text[max(at - 60, 0) : at + 60]}"
             )
     parts = [part for message in call.output for part in parts_of(message)]
-    if call.source == "sdk" and any(map(_has_media, parts)):
-        return "the reply had media in it, which isn't recorded"
+    if call.source == "sdk" and media_parts(call.output):
+        try:
+            output = with_media_data(caller, call.output)
+        except NotRestorable as problem:
+            return f"the reply had media in it, and {problem}"
+        if _needs_wire(output) and _from_wire(call, output) is None:
+            return _MEDIA_WITHOUT_WIRE
     if any(part.get("arguments") == MARK for part in parts):
         return "it calls a tool whose arguments were left out of the record"
     return None
 
 
-def _has_media(value: object) -> bool:
-    """Whether a part is inline media or holds some, as a code interpreter's call holds the images that it drew."""
-    if isinstance(value, dict):
-        is_media = value.get("type") == "media" and "sha256" in value
-        return is_media or any(map(_has_media, value.values()))
-    return isinstance(value, list) and any(map(_has_media, value))
+def _needs_wire(output: list[Message]) -> bool:
+    """Whether a reply has media that a format's writer would leave out. The writers give only vectors back."""
+    return any(part.get("modality") != EMBEDDING for part in media_parts(output))
 
 
 class Playback:
@@ -71,6 +76,7 @@ class Playback:
 
     def __init__(self, call: LLMCall, caller: Node, turn: Waiting[None], fail: Fail) -> None:
         self._call = call
+        self._caller = caller
         self._turn = turn
         self._fail = fail
         self._usage = call.usage
@@ -91,7 +97,13 @@ class Playback:
 
     def response(self, url: str, is_stream: bool) -> Waiting[Response]:
         call = self._call
-        as_sent = _as_sent(call, url, is_stream)
+        try:
+            output = with_media_data(self._caller, call.output)
+        except NotRestorable as problem:
+            raise self._fail(f"the reply had media in it, and {problem}") from None
+        as_sent = _as_sent(call, output, url, is_stream)
+        if as_sent is None and _needs_wire(output):
+            raise self._fail(_MEDIA_WITHOUT_WIRE)
         has_reply = as_sent is not None or "output" in call.snapshots
         if not (is_stream and has_reply):
             yield from self._ending()
@@ -101,15 +113,15 @@ class Playback:
             if call.error_type == ReplyError.__name__:
                 return _error_response(200, call.error.partition(": ")[2])
             self._raise_failure()
-        content_type, chunks = as_sent or self._written(url, is_stream)
+        content_type, chunks = as_sent or self._written(output, url, is_stream)
         is_whole = finish_reason(call) is not None
         body = self._stream(chunks, is_whole) if is_stream and has_reply else iter(chunks)
         return Response(200, {"content-type": content_type}, body)
 
-    def _written(self, url: str, is_stream: bool) -> ReplyBytes:
+    def _written(self, output: list[Message], url: str, is_stream: bool) -> ReplyBytes:
         """Return the reply as its format's writer makes it from `output` alone."""
         call = self._call
-        answer = Answer(output=call.output, usage=self._usage, model=call.response_model, id=call.response_id)
+        answer = Answer(output=output, usage=self._usage, model=call.response_model, id=call.response_id)
         answer.finish_reason = finish_reason(call)
         answer.error = call.error if answer.finish_reason == "error" else None
         return write_reply(call.api, url, answer, (call.chunk_sizes or []) if is_stream else None)
@@ -150,17 +162,24 @@ class Playback:
             raise rebuild(self._call)
 
 
-def _as_sent(call: LLMCall, url: str, is_stream: bool) -> ReplyBytes | None:
-    """Return the reply as the server sent it, or None if the call has no whole `wire` that suits this request."""
+def _from_wire(call: LLMCall, output: list[Message]) -> ReplyBytes | None:
+    """Return the reply as the server sent it, or None if the call has no whole `wire`."""
     wire = call.snapshots.get("wire")
-    if wire is None or wire.has_gaps() or CUT in wire.json() or is_stream != (call.chunk_sizes is not None):
+    if wire is None or wire.has_gaps() or CUT in wire.json():
         return None
     if call.error and call.error_type != ReplyError.__name__ and finish_reason(call):
         return None  # the connection broke after the model's last word, so the closing events are missing
     try:
-        reply = write_wire(wire.value(), call.output)
+        return write_wire(wire.value(), output)
     except (LookupError, TypeError, ValueError, AttributeError):
         raise_if_interruption()
+        return None
+
+
+def _as_sent(call: LLMCall, output: list[Message], url: str, is_stream: bool) -> ReplyBytes | None:
+    """Return the reply as the server sent it, or None if the call has no whole `wire` that suits this request."""
+    reply = _from_wire(call, output) if is_stream == (call.chunk_sizes is not None) else None
+    if reply is None:
         return None
     # One format may be framed in several ways, as on Bedrock, and the URL says which the client expects.
     is_framed_for_url = reply.content_type == write_reply(call.api, url, Answer(), []).content_type

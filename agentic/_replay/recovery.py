@@ -39,7 +39,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentic._replay import stops
+from agentic._replay import media, stops
 from agentic._replay.comparison import Comparer
 from agentic._replay.errors import NewCallError, NotRestorable
 from agentic._replay.history import Effect, History
@@ -307,6 +307,7 @@ class Recovery(Interceptor):
                 self.run = run
                 run.interceptor = self
                 self._file.begin(run)
+                media.record_as(self._history.runs[0].root, run)
 
     def knows_as_tool(self, node: Node) -> bool:
         return self._history.tool_use.has_function_of(node)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from agentic._render.request_diff import unified
-from agentic._replay import stops
+from agentic._replay import media, stops
 from agentic._replay.comparison import Comparer
 from agentic._replay.errors import NotRestorable, ReplayError
 from agentic._replay.history import History, SavedRun
@@ -183,7 +183,7 @@ class Replay(Interceptor):
             index = self._live_run(node).index
             saved, where = self._match_model_call(index, question, node)
             index.skip_model_call(saved, question.call)
-        missing = what_is_missing(saved.call)
+        missing = what_is_missing(saved.call, saved.caller)
         if missing:
             raise self._fail(f"{where}: {missing}")
         self._check_no_unseen_tool(saved.call, where)
@@ -232,7 +232,8 @@ class Replay(Interceptor):
     # The rest of what the tracer asks
 
     def run_begins(self, run: Run, name: str) -> None:
-        """Do nothing: a live run gets its index at its first call."""
+        """Have the run record values as the saved run did. It gets its index at its first call."""
+        media.record_as(self._root, run)
 
     def knows_as_tool(self, node: Node) -> bool:
         if isinstance(self._tools, str):

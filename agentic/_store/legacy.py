@@ -23,6 +23,8 @@ class Format:
     """Digests of what is cut or masked in a request. Without them, a request is compared by its text alone."""
     has_media_details: bool = True
     """The digests and the names of the pictures and files in a request."""
+    has_media_files: bool = True
+    """Descriptions in place of the media in values. Without them, base64 is a text and bytes have only a size."""
     has_input_digests: bool = True
     """Digests of all that a tool or a root was given. Format 2 has others, of a durable tool's arguments alone."""
     has_state: bool = True
@@ -37,6 +39,7 @@ CURRENT = Format()
 _FORMAT_2 = Format(
     has_request_digests=False,
     has_media_details=False,
+    has_media_files=False,
     has_input_digests=False,
     has_state=False,
     has_own_key=False,

@@ -74,6 +74,7 @@ def of_wire(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
 
     Call `of_answer` first, as the answer may name secrets.
     """
+    snapshotter = snapshotter.with_keeper(None)  # as in `of_answer`
     wire = answer.make_wire() if answer.make_wire else None
     if wire is None:
         return {}

@@ -152,7 +152,8 @@ def _measured(encoded: str) -> tuple[int, str, str | None]:
         raise_if_interruption()
         data = encoded.encode(errors="replace")
         return len(data), hashlib.sha256(data).hexdigest(), None
-    return len(data), hashlib.sha256(data).hexdigest(), media.type_of(data)
+    is_whole = "=" not in encoded.rstrip("=\r\n")  # decoding may stop at padding
+    return len(data), hashlib.sha256(data).hexdigest(), media.type_of(data) if is_whole else None
 
 
 def url_part(modality: str, url: str) -> Part:

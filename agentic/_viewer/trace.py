@@ -31,7 +31,7 @@ class Process:
     notice: str = ""
 
 
-class Trace(msgspec.Struct):
+class Trace(msgspec.Struct, omit_defaults=True):
     """The data of a run's page. `scripts/run/trace.js` reads it, and `scripts/data.js` has its types."""
 
     name: str
@@ -45,6 +45,7 @@ class Trace(msgspec.Struct):
     functions: list[Function]
     rows: list[Row]
     parts: list[dict[str, object]]
+    pictures: dict[str, str] = {}  # `data:` URLs by hash, in a report with `--media`
 
 
 def of_files(parts: list[TraceFile]) -> Trace:

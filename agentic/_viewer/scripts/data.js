@@ -15,6 +15,7 @@
  * @property {FunctionData[]} functions
  * @property {RowData[]} rows Depth first, parents before their children.
  * @property {ValuePart[]} parts
+ * @property {Record<string, string>} [pictures] `data:` URLs by hash, in a report with `--media`.
  */
 
 /** @typedef {"success" | "error" | "cancelled" | OpenStatus} Status */
@@ -113,7 +114,13 @@
 
 // The server's responses: see server/app.py, server/opening.py and server/runs.py.
 
-/** @typedef {{ token: { token: string }, run: RunResponse, runs: ListResponse }} Responses By their path. */
+/**
+ * @typedef {object} Responses By their path.
+ * @property {{ token: string }} token
+ * @property {RunResponse} run
+ * @property {ListResponse} runs
+ * @property {{ url: string | null }} picture
+ */
 
 /**
  * @typedef {object} RunResponse

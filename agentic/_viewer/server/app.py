@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agentic._secrets import encodable
 from agentic._store.log_folder import NotFoundError
 from agentic._values import LoadError
-from agentic._viewer import page
+from agentic._viewer import page, pictures
 from agentic._viewer.server import opening, runs
 from agentic._viewer.server.guard import Access, guards
 from agentic._viewer.server.library import Library
@@ -71,9 +71,14 @@ def _application(library: Library, access: Access) -> Starlette:
         files = library.files_of(request.query_params.get("id", ""))
         return _json(opening.answer(files, request.query_params.get("version", "")))
 
+    def picture(request: Request) -> Response:
+        files = library.files_of(request.query_params.get("id", ""))
+        return _json({"url": pictures.url_of(files, request.query_params.get("sha256", ""))})
+
     pages = {"/": page.of_served_list(), "/run": page.of_served_run()}
     routes = [Route(path, _page_endpoint(shown)) for path, shown in pages.items()]
     routes += [Route("/api/token", token), Route("/api/runs", list_runs), Route("/api/run", open_run)]
+    routes.append(Route("/api/picture", picture))
     return Starlette(
         routes=routes,
         middleware=guards(access, open_paths=pages),

@@ -2,6 +2,7 @@
 
 import { ConversationView } from "#run/conversation-view.js";
 import { namedRow } from "#run/matches.js";
+import { picturesSection } from "#run/pictures.js";
 import { formatCost, isModelCall, totalTokens } from "#run/trace.js";
 import { kindIcon } from "#run/tree.js";
 import { copyButton, ITEMS_PER_PAGE, section, table, Widgets } from "#run/widgets.js";
@@ -100,6 +101,7 @@ export class Details {
       args === undefined && withheldNote(),
       section("Arguments", widgets.members(args), copyArgs),
       section("Output", output && widgets.value(output), copyOutput),
+      picturesSection(this.#trace, [args, output]),
       row.marks && this.#marksSections(row.marks),
       this.#conversationSection(row),
       section("Session", widgets.members(row.session)),
@@ -113,7 +115,10 @@ export class Details {
   /** @param {ModelRow} row */
   #modelCallSections(row) {
     const about = aboutSection(row, row.model.facts);
-    if (hasContent(row)) return [this.#conversationView(row).turn(), about];
+    if (hasContent(row)) {
+      const content = Object.values(row.model.content).map((value) => this.#trace.values.json(value));
+      return [this.#conversationView(row).turn(), picturesSection(this.#trace, content), about];
+    }
     const isWithheld = row.parent.args === undefined;
     return [isWithheld && withheldNote(), about];
   }

@@ -21,6 +21,7 @@ export class Trace {
     this.startTime = data.start_time;
     this.recoveredId = data.recovers;
     this.notices = data.notices;
+    this.pictures = data.pictures ?? {};
     this.values = new Values(data.parts);
     this.functions = data.functions.map(readFunction);
     this.processCount = new Set(data.processes.map((process) => process.label)).size;
