@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-viewer bench-conversations bench-redaction
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-viewer bench-conversations bench-redaction bench-media
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -47,6 +47,9 @@ bench: $(VENV)/.core
 
 bench-redaction: $(VENV)/.test
 	$(BIN)/python benchmarks/redaction.py
+
+bench-media: $(VENV)/.test
+	$(BIN)/python benchmarks/screenshots.py
 
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py

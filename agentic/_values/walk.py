@@ -150,7 +150,7 @@ class Walk:
     def _describe(self, found: Media) -> str:
         """Return the description of media. Inside a secret, make sure that the run never keeps it."""
         self.is_json = False
-        self._unlisted += len(found.source)
+        self._unlisted += 2 * len(found.source)  # as a text and its snapshot do, so media fill half of a run's memory
         if not self._hiding:
             self.media += (found,)
         elif self._keeper is not None:
