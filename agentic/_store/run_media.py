@@ -64,12 +64,11 @@ class RunMedia:
     def keep_parts(self, json: str, is_withheld: bool) -> None:
         """Keep the media whose parts are in a snapshot of a request or a reply, unless no file gets that snapshot."""
         for sha256 in hashes_in(json):
-            media = offers.get(sha256)
+            media = offers.take(sha256)
             if media is not None and not is_withheld:
                 self.keep(media)
             elif self.is_saved and not is_withheld:
                 self._refer_to(sha256)
-            offers.remove(sha256)
 
     def _refer_to(self, sha256: str) -> None:
         """List a file whose bytes aren't at hand, as for a reply that a recovery has taken from an earlier run."""

@@ -56,6 +56,7 @@ DESCRIPTION = re.compile(
 """What stands for media in a snapshot."""
 _MAX_REMEMBERED = 2000
 _MAX_OFFERED_BYTES = 64 << 20
+_MAX_TAKEN_BYTES = 8 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +177,28 @@ def _read_text(text: str, type_in_url: str | None, mime_type: str) -> Media | No
     return None
 
 
+class _Latest:
+    """The latest media by their hash, up to a number of bytes. The very latest stays whatever its size."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.by_hash: dict[str, Media] = {}  # oldest first
+        self._bytes = 0
+        self._max_bytes = max_bytes
+
+    def add(self, media: Media) -> None:
+        self.pop(media.sha256)
+        while self.by_hash and self._bytes + media.size > self._max_bytes:
+            self.pop(next(iter(self.by_hash)))
+        self.by_hash[media.sha256] = media
+        self._bytes += media.size
+
+    def pop(self, sha256: str) -> Media | None:
+        media = self.by_hash.pop(sha256, None)
+        if media is not None:
+            self._bytes -= media.size
+        return media
+
+
 class Offers:
     """The media of requests and replies, between the reading of a message and the recording of its model call.
 
@@ -189,25 +212,22 @@ class Offers:
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._by_hash: dict[str, Media] = {}  # oldest first
-        self._bytes = 0
+        self._open = _Latest(_MAX_OFFERED_BYTES)
+        self._taken = _Latest(_MAX_TAKEN_BYTES)  # another thread may have offered the same media for its own run
 
     def add(self, media: Media) -> None:
         with self._lock:
-            self.remove(media.sha256)
-            while self._by_hash and self._bytes + media.size > _MAX_OFFERED_BYTES:
-                self.remove(next(iter(self._by_hash)))
-            self._by_hash[media.sha256] = media
-            self._bytes += media.size
+            self._open.add(media)
 
-    def get(self, sha256: str) -> Media | None:
-        return self._by_hash.get(sha256)
-
-    def remove(self, sha256: str) -> None:
+    def take(self, sha256: str) -> Media | None:
+        """Return the media that was offered with this hash, or None."""
         with self._lock:
-            media = self._by_hash.pop(sha256, None)
-            if media is not None:
-                self._bytes -= media.size
+            media = self._open.pop(sha256)
+            if media is None:
+                return self._taken.by_hash.get(sha256)
+            if media.size <= _MAX_TAKEN_BYTES:
+                self._taken.add(media)
+            return media
 
 
 offers = Offers()

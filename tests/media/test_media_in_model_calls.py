@@ -1,11 +1,13 @@
 """Media in a model's requests and replies."""
 
 import json
+import threading
 
 import pytest
 
 import agentic
 from agentic import agentic_function
+from agentic.providers import OpenAIRuntime
 from agentic.testing import ReplayError, replay
 from support import saved
 from support.pictures import data_url, digest, encoded, media_in, png
@@ -83,6 +85,54 @@ def test_a_file_that_is_overwritten_at_each_step_is_kept_as_it_was(logs, tmp_pat
 
     record(logs, agent)
     assert media_in(logs) == {png(0), png(1), png(2)}
+
+
+def test_two_runs_that_send_one_picture_at_once_each_keep_it(logs, tmp_path):
+    (tmp_path / "logo.png").write_bytes(SHOT)
+    both_have_read_it = threading.Barrier(2, timeout=30)
+
+    def count_tokens(text):  # called for the summary, after the file is read and before the request is recorded
+        if threading.current_thread() not in waited:
+            waited.add(threading.current_thread())
+            both_have_read_it.wait()
+        return 1
+
+    @agentic_function(summarize={"max_tokens": 100})
+    def ask():
+        agentic.Runtime(call=lambda content, **options: "ok").exec([{"type": "image", "path": "logo.png"}])
+
+    waited = set()
+    agentic.configure(token_counter=count_tokens)
+    threads = [threading.Thread(target=ask) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    agentic.flush()
+    assert len(waited) == 2
+    assert [path.read_text().split() for path in logs.glob("media/runs/*")] == [[digest(SHOT)]] * 2
+
+
+def test_a_runtimes_tool_loop_keeps_and_replays_a_tools_picture(logs, client, scripted):
+    ran = []
+
+    @agentic_function(kind="tool")
+    def look() -> str:
+        ran.append("look")
+        return encoded(SHOT)
+
+    @agentic_function
+    def agent():
+        return OpenAIRuntime(client=client, model="m", api="chat").exec("Look", tools=[look])
+
+    call = {"id": "call_1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    scripted.scripts.append(completion(None, tool_calls=[call]))
+    live, path = record(logs, agent)
+    assert media_in(logs) == {SHOT}
+    assert encoded(SHOT)[:40] not in path.read_text()
+    with replay(path):
+        assert agent() == live
+    assert (ran, scripted.requests) == (["look"], 2)
 
 
 def response(*output):

@@ -208,11 +208,11 @@ def test_empty_fields_beside_a_function_call_are_no_calls(chat, twice):
     assert recorded["parts"] == [{"type": "tool_call", "id": "call_1", "name": "f", "arguments": {}}]
 
 
-def test_a_code_interpreters_image_is_referred_to_and_never_comes_back_as_a_part(client, twice):
+def test_a_code_interpreters_image_is_referred_to_and_comes_back(client, twice):
     image = {"type": "image", "url": "data:image/png;base64,iVBORw0KGgoAAAANSUhEUg=="}
     item = {"type": "code_interpreter_call", "id": "ci_1", "code": "plot()", "outputs": [image]}
-    with pytest.raises(ReplayError, match="had media in it"):
-        twice(lambda: client.responses.create(model="m", input="Hi"), body(response("", output=[item])))
+    sent = response("", output=[item])
+    assert twice(lambda: client.responses.create(model="m", input="Hi").to_dict(), body(sent)) == [sent, sent]
     [call] = agentic.load(twice.path).llm_calls
     path = [0, "parts", 0, "value", "outputs", 0, "url"]
     assert {"output": path, "base64_after": "data:image/png;base64,"} in call.wire["slots"]
