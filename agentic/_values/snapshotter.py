@@ -14,7 +14,7 @@ from agentic._secrets.redactor import Redactor
 from agentic._secrets.rules import encodable
 from agentic._values import errors
 from agentic._values.bounds import cut_text, fair_share, fit, items_mark, text_mark
-from agentic._values.media import DISCARDING, Media, MediaKeeper
+from agentic._values.media import DISCARDING, MIN_TEXT, Media, MediaKeeper, in_text, type_of
 from agentic._values.walk import Limits, Walk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
@@ -92,6 +92,14 @@ class Snapshotter:
         if walk.media:
             self.keep_media(walk.media, json)
         return json
+
+    def is_media(self, value: str | bytes) -> bool:
+        """Whether a snapshot would describe this value as media."""
+        if self.keeper is None:
+            return False
+        if isinstance(value, bytes):
+            return type_of(value) is not None
+        return len(value) >= MIN_TEXT and in_text(value) is not None
 
     def keep_media(self, found: Iterable[Media], json: str) -> None:
         """Keep the media that this finished JSON still describes, which leaves out any that was masked or cut."""
@@ -280,7 +288,7 @@ class Yields:
         limits = self._snapshotter.limits
         walk = self.walk
         if self._plain is None:
-            if type(item) is str:
+            if type(item) is str and (len(item) < MIN_TEXT or not self._snapshotter.is_media(item)):
                 if item and self._chars <= limits.size + _MARGIN:
                     self._items.append(item)
                 self._chars += len(item)

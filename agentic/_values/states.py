@@ -65,6 +65,10 @@ class Judge:
         self._is_tool = tool_limits is not None
         self._limits = tool_limits or snapshotter.limits
 
+    def is_whole_media(self, item: str | bytes, is_first: bool) -> bool:
+        """Whether a generator's item is media of its own. The first bytes may as well be the start of a longer file."""
+        return (type(item) is str or not is_first) and self._snapshotter.is_media(item)
+
     def splitter(self, is_error: bool = False) -> Splitter:
         return Splitter(self._snapshotter, self._limits, self._is_tool, is_error)
 
@@ -143,13 +147,17 @@ class YieldedItems:
         kind = type(item)
         is_piece = (kind is str or kind is bytes) and not self._splits
         is_piece = is_piece and (not self._pieces or kind is type(self._pieces[0]))
+        is_piece = is_piece and not self._judge.is_whole_media(item, is_first=not self._pieces)
         try:
             if is_piece:
                 self._splitter.spend(0, len(item) or 1)
                 self._pieces.append(item)
                 return
             self._splitter.spend(len(self._pieces) + 1, 0)
+            known_media = len(self._splitter.media)
             self._splits += [self._splitter.split(value) for value in (*self._pieces, item)]
+            # The items stay in memory until the generator ends, so their media count too.
+            self._splitter.spend(0, sum(media.size for media in self._splitter.media[known_media:]))
             self._items += [*self._pieces, item]
             self._pieces = []
         except TooLarge:

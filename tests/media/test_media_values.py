@@ -280,3 +280,60 @@ def test_a_run_is_saved_though_its_media_cannot_be(logs, warnings):
     (logs / "media").write_text("in the way")
     assert agentic.load(record(logs, agent_for(SHOT, []))).status == "success"
     assert any("could not save a run's media" in warning for warning in warnings())
+
+
+@pytest.mark.parametrize("form", [bytes, encoded])
+def test_media_past_the_limits_on_values_go_in_and_come_back(logs, form):
+    agentic.configure(max_value_bytes=1000)
+    ran = []
+
+    @agentic_function(kind="tool")
+    def crop(image):
+        ran.append("crop")
+        return form(png(1, side=700))
+
+    @agentic_function
+    def agent():
+        return crop(form(png(0, side=700)))
+
+    with replay(record(logs, agent)):
+        assert agent() == form(png(1, side=700))
+    assert ran == ["crop"]
+
+
+@pytest.mark.parametrize("form", [bytes, encoded, data_url])
+def test_a_generators_frames_are_each_kept_and_come_back(logs, form):
+    frames = [png(seed) for seed in range(3)]
+    ran = []
+
+    @agentic_function(kind="tool")
+    def film():
+        ran.append("film")
+        yield from map(form, frames)
+
+    @agentic_function
+    def agent():
+        return list(film())
+
+    path = record(logs, agent)
+    assert media_in(logs) == set(frames)
+    assert encoded(frames[0])[:40] not in path.read_text()
+    with replay(path):
+        assert agent() == list(map(form, frames))
+    assert ran == ["film"]
+
+
+def test_a_file_that_is_yielded_in_pieces_is_kept_whole(logs):
+    pieces = [SHOT[:100], SHOT[100:900], SHOT[900:]]
+
+    @agentic_function(kind="tool")
+    def download():
+        yield from pieces
+
+    @agentic_function
+    def agent():
+        return list(download())
+
+    with replay(record(logs, agent)):
+        assert agent() == pieces
+    assert SHOT in media_in(logs)

@@ -13,7 +13,7 @@ from agentic import agentic_function
 from agentic._formats import bodies
 from agentic._formats.openai_chat import OpenAIChat
 from agentic._formats.wire_replay import write_wire
-from agentic.testing import ReplayError, replay
+from agentic.testing import replay
 from support import text_in
 from support.cli import in_process
 from support.models import completion, completion_chunks, message, message_events
