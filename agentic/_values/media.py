@@ -4,14 +4,13 @@ A snapshot holds only a description of such a value, with its hash. A `MediaKeep
 """
 
 import base64
-import binascii
 import hashlib
 import re
 import threading
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
-from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
 
 MIN_TEXT = 512
@@ -153,6 +152,7 @@ def in_text(text: str) -> Media | None:
     try:
         media = _remembered[key]
     except KeyError:
+        raise_if_interruption()
         media = _read_text(text, start["type"], mime_type)
         if len(_remembered) >= _MAX_REMEMBERED:
             _remembered.clear()
@@ -170,7 +170,7 @@ def _read_text(text: str, type_in_url: str | None, mime_type: str) -> Media | No
         encoded = text.partition(",")[2]
     elif "-" in text or "_" in text:
         spelling = "base64url"
-    with suppress(binascii.Error, ValueError):
+    with suppress(ValueError):
         data = decoded(encoded)
         if spelled(data, spelling, mime_type) == text:
             return Media(hashlib.sha256(data).hexdigest(), len(data), mime_type, spelling, b"")
