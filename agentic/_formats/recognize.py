@@ -17,6 +17,7 @@ import msgspec
 from agentic._formats.base import Json
 from agentic._formats.fields import as_object, as_objects, as_text
 from agentic._formats.hosts import known_provider
+from agentic._values import decode
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 _MODEL_PATH = re.compile(
@@ -101,7 +102,7 @@ class Outgoing:
             if isinstance(body, bytes) and self.headers.get("content-encoding") == "gzip":
                 body = gzip.decompress(body)
             if isinstance(body, str | bytes | bytearray | memoryview):
-                return as_object(msgspec.json.decode(body))
+                return as_object(decode(body if isinstance(body, str | bytes) else bytes(body)))
         except (ValueError, OSError, EOFError, RecursionError, zlib.error, msgspec.DecodeError):
             raise_if_interruption()
             return None
@@ -142,6 +143,12 @@ def asks_model(request: Outgoing) -> bool:
     # A gateway may have any path. A transcript that is only being stored ends with the model's reply.
     roles = _roles(body)
     return names_model and bool(roles) and roles[-1] in ("user", "tool")
+
+
+def is_from_sdk(request: Outgoing) -> bool:
+    """Whether a request has the headers that the model providers' SDKs add. Some other SDKs add the same."""
+    headers = request.headers
+    return "x-stainless-lang" in headers or "google-genai-sdk" in headers.get("x-goog-api-client", "")
 
 
 def _is_for_a_provider(request: Outgoing) -> bool:

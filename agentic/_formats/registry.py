@@ -20,6 +20,11 @@ WIRE_FORMATS: tuple[WireFormat, ...] = (
 _CODE_AND_MESSAGE = re.compile(r"([\w.-]+): (.+)", re.DOTALL)
 
 
+def formats_at(method: str, path: str) -> list[WireFormat]:
+    """Return the wire formats that a request with this method and URL path may be in."""
+    return [api for api in WIRE_FORMATS if method == "POST" and api.serves(path)]
+
+
 def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None) -> ReplyBytes:
     """Return the bytes that a server would have sent for an answer. Inline media, saved as a hash, is left out.
 

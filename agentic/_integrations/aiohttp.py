@@ -1,49 +1,55 @@
-"""The integration for `aiohttp`, which hooks two methods of `ClientSession`.
+"""The integration for `aiohttp`.
 
-It records at `request`, with which `google-genai` makes its async calls.
-It watches at `_request`, through which every request passes.
+It records at the public methods of `ClientSession`, as libraries such as vcrpy replace the private one below them.
+It watches at that private method, `_request`, through which every request passes.
 """
 
 from __future__ import annotations
 
+import asyncio
 import functools
-import json
+import gzip
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import closing
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from agentic._formats.recognize import Outgoing, lowercase_headers
+from agentic._integrations import sending
 from agentic._integrations.base import Integration
-from agentic._integrations.exchange import Exchange, Sent, begin, is_from_sdk
-from agentic._integrations.intercepting import check_sdk_request, interceptors, response_to, watched
+from agentic._integrations.exchange import Exchange, may_record
+from agentic._integrations.intercepting import check_sdk_request, watched
 from agentic._integrations.patching import Patch
 from agentic._runtime.intercept import Response
-from agentic._tracing.current import attached
-from agentic._tracing.model_call import recording
-from agentic._tracing.waiting import async_paced, async_wait
+from agentic._tracing.waiting import async_paced
+from agentic_exporters.support.interruptions import suppress
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession, StreamReader
+    from aiohttp import ClientResponse, ClientSession, StreamReader
 
 _TRACER_FRAME = True
+_MAX_LINE = 1 << 30  # a recorded body is in memory already
+_Pending = Coroutine[Any, Any, "ClientResponse"]
+"""What a session's methods return: a request that is sent when it is awaited, or entered with `async with`."""
 
 
 def request(
-    aiohttp: ModuleType, session: ClientSession, original: Callable[..., Any], method: str, url: object, **kwargs: Any
-) -> object:
-    """Replace `ClientSession.request`. An SDK's POST is wrapped, to be recorded when it is awaited."""
-    pending = original(method, url, **kwargs)
-    with recording:
-        given_headers = kwargs.get("headers")
-        body = kwargs.get("data")
-        if str(method).upper() == "POST" and isinstance(given_headers, dict) and isinstance(body, str | bytes):
-            headers = {str(name).lower(): str(value) for name, value in given_headers.items()}
-            if is_from_sdk(headers):
-                # The result keeps its class, so that it can be awaited or used in `async with`.
-                return type(pending)(_traced(aiohttp, pending, Sent(str(url), headers, body)))
-    _check_sdk_request(pending, lambda: _outgoing(aiohttp, session, method, url, kwargs))
-    return pending
+    aiohttp: ModuleType,
+    session: ClientSession,
+    original: Callable[..., _Pending],
+    method: str,
+    url: object,
+    **options: Any,
+) -> _Pending:
+    """Replace `ClientSession.request`."""
+    return _wrapped(aiohttp, session, original(method, url, **options), str(method).upper(), url, options)
+
+
+def post(
+    aiohttp: ModuleType, session: ClientSession, original: Callable[..., _Pending], url: object, **options: Any
+) -> _Pending:
+    """Replace `ClientSession.post`."""
+    return _wrapped(aiohttp, session, original(url, **options), "POST", url, options)
 
 
 async def send(
@@ -59,22 +65,45 @@ async def send(
         return await original(method, str_or_url, **kwargs)
 
 
+def _wrapped(
+    aiohttp: ModuleType, session: ClientSession, pending: _Pending, method: str, url: object, options: dict[str, Any]
+) -> _Pending:
+    """Return a pending request, wrapped so that it is recorded if it proves to be a model call."""
+    describe = functools.partial(_outgoing, aiohttp, session, method, url, options)
+    if not may_record(method, _whole_url(session, url)):
+        _check_sdk_request(pending, describe)
+        return pending
+    decompresses = options.get("auto_decompress")
+    if decompresses is None:
+        decompresses = session.auto_decompress
+    pending_class: Callable[[_Pending], _Pending] = type(pending)
+    return pending_class(_recorded(aiohttp, pending, describe, decompresses))
+
+
+def _whole_url(session: ClientSession, url: object) -> str:
+    text = str(url)
+    if "://" in text:
+        return text
+    base = str(session._base_url or "")  # noqa: SLF001
+    return f"{base.rstrip('/')}/{text.lstrip('/')}"
+
+
 def _outgoing(
     aiohttp: ModuleType, session: ClientSession, method: str, url: object, options: dict[str, Any]
 ) -> Outgoing:
-    body = options.get("data") if options.get("json") is None else options["json"]
+    body = options.get("data")
     if isinstance(body, aiohttp.BytesPayload):
         body = body._value  # noqa: SLF001
-    elif isinstance(options.get("data"), dict):  # a form
+    elif isinstance(body, dict):  # a form
         body = None
+    elif options.get("json") is not None:
+        with suppress(Exception):  # the session will raise it again
+            body = session.json_serialize(options["json"])
     headers = lowercase_headers(session.headers) | lowercase_headers(options.get("headers"))
-    if "://" not in str(url):
-        base = str(session._base_url or "")  # noqa: SLF001
-        url = f"{base.rstrip('/')}/{str(url).lstrip('/')}"
-    return Outgoing(str(method), str(url), headers, body)
+    return Outgoing(str(method), _whole_url(session, url), headers, body)
 
 
-def _check_sdk_request(pending: Coroutine[Any, Any, object], describe: Callable[[], Outgoing]) -> None:
+def _check_sdk_request(pending: _Pending, describe: Callable[[], Outgoing]) -> None:
     """Call `check_sdk_request`. If that raises, close the pending request, which will never be awaited."""
     try:
         check_sdk_request(describe)
@@ -83,142 +112,156 @@ def _check_sdk_request(pending: Coroutine[Any, Any, object], describe: Callable[
         raise
 
 
-async def _traced(aiohttp: ModuleType, pending: Coroutine[Any, Any, Any], sent: Sent) -> object:
-    """Await an SDK's request. If it asks a model it is recorded, and a replay or a recovery may answer it."""
-    exchange = None
-    with recording:
-        exchange = begin(sent)
+async def _recorded(
+    aiohttp: ModuleType, pending: _Pending, describe: Callable[[], Outgoing], decompresses: bool
+) -> ClientResponse:
+    """Await a request. A model call is recorded, and a replay or a recovery may answer it."""
+    exchange = sending.begin(describe)
     if exchange is None:
-        _check_sdk_request(pending, lambda: Outgoing("POST", sent.url, sent.headers, sent.body))
+        _check_sdk_request(pending, describe)
         return await pending
-    try:
-        with attached(exchange.context), closing(pending):
-            active = interceptors()
-            recorded = await async_wait(response_to(exchange, sent.url, active)) if active else None
-            if recorded is None:
-                response = await pending
-            else:
-                response = _recorded_response_class(aiohttp)(recorded)
-    except BaseException as error:
-        exchange.end(error)
-        raise
-    with recording:
-        exchange.responded(response.status)
-        response.content = _Tap(response.content, exchange)
-    return response
+    with closing(pending):
+        return await sending.async_send(
+            exchange,
+            send_live=lambda: pending,
+            make_response=functools.partial(_response, aiohttp, exchange),
+            listen=functools.partial(_listen, aiohttp, decompresses),
+        )
+
+
+def _listen(aiohttp: ModuleType, decompresses: bool, response: ClientResponse, exchange: Exchange) -> None:
+    """Pass a response's body to the exchange: now if it has been read, or else as the program reads it."""
+    body = response._body  # noqa: SLF001
+    if body is not None:
+        exchange.received_whole(response.status, body)
+        return
+    is_gzip = not decompresses and response.headers.get("content-encoding") == "gzip"
+    exchange.responded(response.status, gzip.decompress if is_gzip else bytes)
+    response.content = _Tap(aiohttp, response.content, exchange)  # type: ignore[assignment]
 
 
 class _Tap:
-    """Wraps a response's `content`, and passes what is read to the exchange. It has the methods that the SDK calls."""
+    """Wraps a response's `content`, and passes what the program reads to the exchange."""
 
-    def __init__(self, reader: StreamReader, exchange: Exchange) -> None:
+    def __init__(self, aiohttp: ModuleType, reader: StreamReader, exchange: Exchange) -> None:
+        self._streams = aiohttp.streams
         self._reader = reader
         self._exchange = exchange
 
-    async def _tapped(self, reading: Awaitable[bytes]) -> bytes:
-        """Await one read, and pass its bytes, its error or the end of the body to the exchange."""
+    async def _tapped(self, read: Callable[..., Awaitable[Any]], *args: object, **kwargs: object) -> Any:
+        """Make one read, and pass its bytes, its error or the end of the body to the exchange."""
         try:
-            chunk = await reading
+            result = await read(*args, **kwargs)
         except BaseException as error:
             self._exchange.end(error)
             raise
+        self._received(result[0] if isinstance(result, tuple) else result)  # `readchunk` adds a flag
+        return result
+
+    def _received(self, chunk: bytes) -> None:
         self._exchange.received(chunk)
         if self._reader.at_eof():
             self._exchange.end(is_complete=True)
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(object.__getattribute__(self, "_reader"), name)
+        if name in ("read", "readany", "readchunk", "readexactly", "readline", "readuntil"):
+            return functools.partial(self._tapped, attribute)
+        return attribute
+
+    def read_nowait(self, n: int = -1) -> bytes:
+        chunk = self._reader.read_nowait(n)
+        self._received(chunk)
         return chunk
 
-    def read(self, *args: Any, **kwargs: Any) -> Awaitable[bytes]:
-        return self._tapped(self._reader.read(*args, **kwargs))
+    def __aiter__(self) -> object:
+        return self._streams.AsyncStreamIterator(self.readline)
 
-    def readline(self, *args: Any, **kwargs: Any) -> Awaitable[bytes]:
-        return self._tapped(self._reader.readline(*args, **kwargs))
+    def iter_any(self) -> object:
+        return self._streams.AsyncStreamIterator(self.readany)
 
-    async def iter_any(self) -> AsyncIterator[bytes]:
-        while True:
-            chunk = await self._tapped(self._reader.readany())
-            if not chunk:
-                return
-            yield chunk
+    def iter_chunked(self, n: int) -> object:
+        return self._streams.AsyncStreamIterator(functools.partial(self.read, n))
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        while True:
-            line = await self.readline()
-            if not line:
-                return
-            yield line
+    def iter_chunks(self) -> object:
+        return self._streams.ChunkTupleAsyncStreamIterator(self)
 
     def set_exception(self, *args: Any, **kwargs: Any) -> None:
         """End the exchange. The response calls this when it is released or closed."""
         self._exchange.end()
         self._reader.set_exception(*args, **kwargs)
 
-    def __getattr__(self, name: str) -> object:
-        return getattr(object.__getattribute__(self, "_reader"), name)
-
     def __del__(self) -> None:
         self._exchange.end()
 
 
-@functools.cache
-def _recorded_response_class(aiohttp: ModuleType) -> type:
-    """Return a `_RecordedResponse` that subclasses `ClientResponse`, as the SDK checks."""
-    return type("Given", (_RecordedResponse, aiohttp.ClientResponse), {})
+def _response(aiohttp: ModuleType, exchange: Exchange, recorded: Response) -> ClientResponse:
+    """Make a real `ClientResponse` with no connection behind it, for a request that is answered from a saved run.
+
+    The constructor is passed over, as it takes the parts of a connection, and other ones in each release.
+    """
+    from multidict import CIMultiDict, CIMultiDictProxy  # aiohttp has imported both
+    from yarl import URL
+
+    url = URL(exchange.url)
+    response: ClientResponse = aiohttp.ClientResponse.__new__(aiohttp.ClientResponse)
+    vars(response).update(
+        method=exchange.method,
+        version=aiohttp.HttpVersion11,
+        status=recorded.status,
+        reason=sending.reason_phrase(recorded.status),
+        content=_recorded_reader_class(aiohttp)(async_paced(recorded.chunks)),
+        _url=url,
+        _real_url=url,
+        _headers=CIMultiDictProxy(CIMultiDict(recorded.headers)),
+        _raw_headers=tuple((name.encode(), value.encode()) for name, value in recorded.headers.items()),
+        _request_info=aiohttp.RequestInfo(url, exchange.method, CIMultiDictProxy(CIMultiDict()), url),
+        _loop=asyncio.get_running_loop(),
+        _cache={},
+        _traces=[],
+    )
+    return response
 
 
-class _RecordedResponse:
-    """A response from a saved run, with no connection behind it. It has the methods that the SDK calls."""
+class _NoConnection:
+    """Stands in for the protocol whose flow a `StreamReader` controls."""
 
-    headers: Any = None  # in place of the real class's property
-    reason = ""
+    _reading_paused = False
 
-    def __init__(self, recorded: Response) -> None:
-        self.status = recorded.status
-        self.headers = recorded.headers
-        self.content: Any = _RecordedContent(recorded)  # a `_Tap` is put around it
-
-    async def text(self) -> str:
-        return b"".join([chunk async for chunk in self.content.iter_any()]).decode()
-
-    async def json(self) -> object:
-        text = await self.text()
-        return json.loads(text) if "json" in self.headers["content-type"] else {"message": text}
-
-    def release(self) -> None:
-        self.content.set_exception(None)
-
-    close = release
-
-    def __repr__(self) -> str:
-        return f"<recorded response {self.status}>"
-
-    def __del__(self) -> None:
-        """Do nothing: the real class would look for a connection to close."""
-
-
-class _RecordedContent:
-    """The body of a `_RecordedResponse`, with the methods of `StreamReader` that reading it needs."""
-
-    def __init__(self, recorded: Response) -> None:
-        self._chunks = async_paced(recorded.chunks)
-        self._is_over = False
-
-    async def readany(self) -> bytes:
-        chunk = await anext(self._chunks, b"")
-        self._is_over = not chunk
-        return chunk
-
-    def at_eof(self) -> bool:
-        return self._is_over
-
-    def set_exception(self, error: object) -> None:
+    def pause_reading(self) -> None:
         pass
+
+    def resume_reading(self, *args: object, **kwargs: object) -> None:
+        pass
+
+
+@functools.cache
+def _recorded_reader_class(aiohttp: ModuleType) -> type:
+    """Return a subclass of `StreamReader` that takes the next recorded chunk whenever it would wait for data."""
+
+    class RecordedReader(aiohttp.StreamReader):  # type: ignore[misc, name-defined]
+        def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+            super().__init__(_NoConnection(), limit=_MAX_LINE, loop=asyncio.get_running_loop())
+            self._recorded_chunks = chunks
+
+        async def _wait(self, func_name: str) -> None:
+            chunk = await anext(self._recorded_chunks, None)
+            if chunk is None:
+                self.feed_eof()
+            else:
+                self.feed_data(chunk)
+
+    return RecordedReader
 
 
 AIOHTTP = Integration(
     module="aiohttp",
     tested_versions=("3.14",),
     patches={
-        "record": [Patch("aiohttp", "ClientSession", "request", request)],
+        "record": [
+            Patch("aiohttp", "ClientSession", "request", request),
+            Patch("aiohttp", "ClientSession", "post", post),
+        ],
         "watch": [Patch("aiohttp", "ClientSession", "_request", send)],
     },
 )

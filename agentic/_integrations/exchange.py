@@ -1,23 +1,24 @@
-"""One HTTP request of an SDK's to a model, recorded from the bytes that pass. It knows no HTTP client."""
+"""One HTTP request to a model, recorded from the bytes that pass. It knows no HTTP client."""
 
 from __future__ import annotations
 
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import msgspec
 from opentelemetry import context
 
 from agentic._formats import bodies
 from agentic._formats.base import WireFormat
 from agentic._formats.hosts import provider_of
-from agentic._formats.registry import WIRE_FORMATS
+from agentic._formats.recognize import Outgoing, asks_model, is_from_sdk
+from agentic._formats.registry import formats_at
 from agentic._runtime.hidden import Description, set_hidden_digest
 from agentic._runtime.intercept import Question
+from agentic._settings import configuration
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, current, held, reference_to
@@ -29,8 +30,11 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.messages import Answer, Prompt
-from agentic._values import Snapshotter, decode
+from agentic._values import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption
+
+# While a request is sent inside a `Runtime`'s call, the span id of that call.
+_HELD_BY = context.create_key("agentic.held_by")
 
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 """The streams that are recorded as model calls and still open, so that they can be ended at exit."""
@@ -47,15 +51,6 @@ class ReplyError(Exception):
     """The status was a success, but the reply is unusable or can't be read. It is recorded and never raised."""
 
     __module__ = "builtins"
-
-
-@dataclass
-class Sent:
-    """A POST request, as its HTTP client describes it. The names of `headers` are in lower case."""
-
-    url: str
-    headers: Mapping[str, str]
-    body: bytes | str
 
 
 @dataclass(frozen=True)
@@ -80,44 +75,51 @@ class _Ending:
 
 
 @functools.lru_cache(256)
-def _endpoint(url: str) -> _Endpoint | None:
-    """Return the model API that a URL belongs to, or None if it belongs to none that we can read."""
-    parts = urlsplit(url)
+def _endpoints(method: str, url: str) -> tuple[_Endpoint, ...]:
+    """Return the model APIs that a URL may belong to. Where there are several, the request's body decides."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+    except ValueError:  # the client will refuse it, with an error of its own
+        raise_if_interruption()
+        return ()
     path = unquote(parts.path)
     host = parts.hostname or ""
-    api = next((api for api in WIRE_FORMATS if api.serves(path)), None)
-    if api is None:
-        return None
-    port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
-    return _Endpoint(api, path, provider_of(api, host), host, port, parse_qs(parts.query).get("key", []))
+    keys = parse_qs(parts.query).get("key", [])
+    return tuple(_Endpoint(api, path, provider_of(api, host), host, port, keys) for api in formats_at(method, path))
 
 
-def is_from_sdk(headers: Mapping[str, str]) -> bool:
-    """Whether a request has the headers that the model providers' SDKs add."""
-    return "x-stainless-lang" in headers or "google-genai-sdk" in headers.get("x-goog-api-client", "")
+def may_record(method: str, url: object) -> bool:
+    """Whether a request may be a model call to record. This is all the work that is done for other traffic."""
+    return configuration.is_instrumented and method == "POST" and bool(_endpoints(method, str(url)))
 
 
-def begin(sent: Sent, begun: list[Scope] | None = None) -> Exchange | None:
-    """Start to record an SDK's request, or return None if it doesn't ask a model. `Call` explains `begun`."""
-    endpoint = _endpoint(sent.url)
-    if endpoint is None:
-        return None
-    runtime_call = None
+def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
+    """Start to record a request, or return None if it is no model call that we can read. `Call` explains `begun`."""
     outer = current_model_call()
-    if outer is not None and outer.is_open and outer.caller is current():
-        if not isinstance(outer, RuntimeCall):
-            return None  # the request is being recorded already: its transport sends through a client too
-        runtime_call = outer
+    if outer is not None and not (outer.is_open and outer.caller is current()):
+        outer = None
+    if outer is not None and (not isinstance(outer, RuntimeCall) or context.get_value(_HELD_BY) == outer.call.span_id):
+        return None  # the request is being recorded already: its client sends through another
+    for endpoint in _endpoints(request.method, request.url):
+        prompt = _read_prompt(endpoint, request)
+        if prompt is not None:
+            return Exchange(endpoint, prompt, request, outer, begun)
+    return None
+
+
+def _read_prompt(endpoint: _Endpoint, request: Outgoing) -> Prompt | None:
+    """Return the prompt of a request, or None if the request is for another service with such a path."""
+    if request.json is None:  # such as a stream. Only an SDK's headers can then vouch for the request
+        is_model_call = is_from_sdk(request) and "json" in request.headers.get("content-type", "")
+        return Prompt() if is_model_call else None
+    if not (is_from_sdk(request) or asks_model(request)):
+        return None
     try:
-        body = decode(sent.body)
-    except (msgspec.DecodeError, UnicodeDecodeError):  # such as a body that the program has compressed
-        return Exchange(endpoint, Prompt(), sent, runtime_call, begun)
-    try:
-        prompt = endpoint.api.read_request(endpoint.path, body)
-    except ValueError:  # another service with such a path, whose SDK has the same generator
+        return endpoint.api.read_request(endpoint.path, request.json)
+    except ValueError:
         raise_if_interruption()
         return None
-    return Exchange(endpoint, prompt, sent, runtime_call, begun)
 
 
 class Exchange:
@@ -131,15 +133,17 @@ class Exchange:
         self,
         endpoint: _Endpoint,
         prompt: Prompt,
-        sent: Sent,
+        request: Outgoing,
         runtime_call: RuntimeCall | None,
-        begun: list[Scope] | None,
+        begun: list[Scope],
     ) -> None:
-        self._begun = [] if begun is None else begun
+        self._begun = begun
         self._endpoint = endpoint
         self._api = endpoint.api
         self._prompt = prompt
-        self._headers = sent.headers
+        self._headers = request.headers
+        self.method = request.method
+        self.url = request.url
         self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider, model=prompt.model)
         self._call.chunk_sizes = [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
@@ -158,6 +162,7 @@ class Exchange:
             self.start_own_call()
         else:
             self._learn_keys(runtime_call.snapshotter)
+            self.context = context.set_value(_HELD_BY, runtime_call.call.span_id)
             runtime_call.hold(self)
 
     def question(self) -> Question:
@@ -181,6 +186,12 @@ class Exchange:
             with recording:
                 if self._body.may_end() and self._read().answer.finish_reason:
                     self._scope.commit_so_far()
+
+    def received_whole(self, status: int, body: bytes) -> None:
+        """End the exchange with a response that its client has read and decompressed already."""
+        self.responded(status)
+        self.received(body)
+        self.end(is_complete=True)
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """End the exchange, once. With no error and not complete, the program has stopped reading."""

@@ -1,6 +1,7 @@
-"""The integrations for `httpx` and `httpx2`, which record the SDKs' model calls and watch for other requests.
+"""The integrations for `httpx` and `httpx2`. The two have one interface, so each hook is given the module to use.
 
-The two libraries have one interface, so each hook is given the module to use.
+The hooks are on the step below `Client.send`. OpenAI's SDK retries differently if `send` itself is wrapped.
+Any step further down would miss a custom transport, or the replies of a library such as vcrpy.
 """
 
 from __future__ import annotations
@@ -8,23 +9,18 @@ from __future__ import annotations
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry.context import attach, get_current
-
 from agentic._formats.recognize import Outgoing, lowercase_headers
+from agentic._integrations import sending
 from agentic._integrations.base import Integration
-from agentic._integrations.exchange import Exchange, Sent, begin, is_from_sdk
-from agentic._integrations.intercepting import check_sdk_request, interceptors, response_to, watched
+from agentic._integrations.exchange import Exchange, may_record
+from agentic._integrations.intercepting import check_sdk_request, watched
 from agentic._integrations.patching import Patch
-from agentic._runtime.intercept import Response
-from agentic._settings import configuration
-from agentic._tracing.current import attached
-from agentic._tracing.ending import EndingOnError
-from agentic._tracing.model_call import recording
-from agentic._tracing.scope import Scope
-from agentic._tracing.waiting import async_paced, async_wait, paced, wait
+from agentic._runtime.intercept import Response, calling_sdk
+from agentic._tracing.waiting import async_paced, paced
 from agentic_exporters.support.interruptions import suppress
 
 if TYPE_CHECKING:
@@ -42,30 +38,17 @@ def send(
     *args: object,
     **kwargs: object,
 ) -> HttpxResponse:
-    """Replace `Client.send`. A model request is recorded, and a replay or a recovery may answer it."""
-    outer = get_current()
-    exchange = _begin(httpx, request)
+    """Send a request of a `Client`. A model call is recorded, and a replay or a recovery may answer it."""
+    exchange = _begin(httpx, client, request)
     if exchange is None:
         with _watched(httpx, client, request):
             return original(request, *args, **kwargs)
-    try:
-        attach(exchange.context)
-        active = interceptors()
-        recorded = wait(response_to(exchange, str(request.url), active)) if active else None
-        if recorded is None:
-            response = original(request, *args, **kwargs)
-        else:
-            body = _RecordedBody(recorded)
-            response = httpx.Response(recorded.status, headers=recorded.headers, content=body, request=request)
-            if not kwargs.get("stream"):
-                response.read()
-        attach(outer)
-        _listen(httpx, response, exchange)
-    except BaseException as error:
-        attach(outer)
-        exchange.end(error)
-        raise
-    return response
+    return sending.send(
+        exchange,
+        send_live=functools.partial(original, request, *args, **kwargs),
+        make_response=lambda recorded: _response(httpx, request, recorded, _RecordedBody(recorded)),
+        listen=functools.partial(_listen, httpx),
+    )
 
 
 async def async_send(
@@ -76,39 +59,35 @@ async def async_send(
     *args: object,
     **kwargs: object,
 ) -> HttpxResponse:
-    """Replace `AsyncClient.send`, as `send` does for the sync client."""
-    exchange = _begin(httpx, request)
+    """Send a request of an `AsyncClient`, as `send` does for the sync client."""
+    exchange = _begin(httpx, client, request)
     if exchange is None:
         with _watched(httpx, client, request):
             return await original(request, *args, **kwargs)
-    try:
-        with attached(exchange.context):
-            active = interceptors()
-            recorded = await async_wait(response_to(exchange, str(request.url), active)) if active else None
-            if recorded is None:
-                response = await original(request, *args, **kwargs)
-            else:
-                body = _AsyncRecordedBody(recorded)
-                response = httpx.Response(recorded.status, headers=recorded.headers, content=body, request=request)
-                if not kwargs.get("stream"):
-                    await response.aread()
-        _listen(httpx, response, exchange)
-    except BaseException as error:
-        exchange.end(error)
-        raise
-    return response
+    return await sending.async_send(
+        exchange,
+        send_live=functools.partial(original, request, *args, **kwargs),
+        make_response=lambda recorded: _response(httpx, request, recorded, _AsyncRecordedBody(recorded)),
+        listen=functools.partial(_listen, httpx),
+    )
 
 
-def _begin(httpx: ModuleType, request: HttpxRequest) -> Exchange | None:
-    """Begin to record a request if it is an SDK's request to a model. Return None for any other."""
-    begun: list[Scope] = []
-    with EndingOnError(begun), recording:
-        if request.method == "POST" and configuration.is_instrumented:
-            headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in request.headers.raw}
-            if not (is_from_sdk(headers) and "json" in headers.get("content-type", "")):
-                return None
-            return begin(Sent(str(request.url), headers, _body(httpx, request)), begun)
-    return None
+def _begin(httpx: ModuleType, client: object, request: HttpxRequest) -> Exchange | None:
+    """Begin to record a request if it is a model call. Return None for any other."""
+    if not may_record(request.method, request.url):
+        return None
+    if _is_in_process(client) and not calling_sdk():
+        return None
+    return sending.begin(lambda: _outgoing(httpx, request))
+
+
+def _is_in_process(client: object) -> bool:
+    """Whether a client hands its requests to an ASGI or WSGI app in this process, which may be the agent itself."""
+    return hasattr(getattr(client, "_transport", None), "app")
+
+
+def _outgoing(httpx: ModuleType, request: HttpxRequest) -> Outgoing:
+    return Outgoing(request.method, str(request.url), lowercase_headers(request.headers.raw), _body(httpx, request))
 
 
 def _body(httpx: ModuleType, request: HttpxRequest) -> bytes:
@@ -118,29 +97,25 @@ def _body(httpx: ModuleType, request: HttpxRequest) -> bytes:
 
 def _watched(httpx: ModuleType, client: object, request: HttpxRequest) -> AbstractContextManager[None]:
     """Return the context manager in which to send a request that isn't recorded."""
+    check_sdk_request(lambda: _outgoing(httpx, request))
+    return watched(lambda: None if _is_in_process(client) else _outgoing(httpx, request))
 
-    def describe() -> Outgoing:
-        return Outgoing(request.method, str(request.url), lowercase_headers(request.headers), _body(httpx, request))
 
-    check_sdk_request(describe)
-    # A test client hands the request to an ASGI or WSGI app in this process, which may be the agent itself.
-    is_in_process = hasattr(getattr(client, "_transport", None), "app")
-    return watched(lambda: None if is_in_process else describe())
+def _response(httpx: ModuleType, request: HttpxRequest, recorded: Response, body: object) -> HttpxResponse:
+    """Make the response to a request that is answered from a saved run."""
+    response: HttpxResponse = httpx.Response(recorded.status, headers=recorded.headers, content=body, request=request)
+    response.elapsed = timedelta()
+    return response
 
 
 def _listen(httpx: ModuleType, response: HttpxResponse, exchange: Exchange) -> None:
     """Pass a response's body to the exchange: now if it has been read, or else as the program reads it."""
-    with recording:
-        if response.is_closed:  # it has been read
-            exchange.responded(response.status_code)
-            exchange.received(response.content)
-            exchange.end(is_complete=True)
-        else:
-            coding = response.headers.get("content-encoding")
-            exchange.responded(response.status_code, functools.partial(_decompress, httpx, coding) if coding else bytes)
-            response.stream = _tap_class(httpx)(response.stream, exchange)
+    if hasattr(response, "_content"):
+        exchange.received_whole(response.status_code, response.content)
         return
-    exchange.end()  # reached only if the guard caught an error
+    coding = response.headers.get("content-encoding")
+    exchange.responded(response.status_code, functools.partial(_decompress, httpx, coding) if coding else bytes)
+    response.stream = _tap_class(httpx)(response.stream, exchange)
 
 
 def _decompress(httpx: ModuleType, coding: str, raw: bytes) -> bytes:
@@ -221,7 +196,10 @@ class _Tap:
 
 
 def _integration(module: str, tested_versions: tuple[str, ...]) -> Integration:
-    patches = [Patch(module, "Client", "send", send), Patch(module, "AsyncClient", "send", async_send)]
+    patches = [
+        Patch(module, "Client", "_send_handling_auth", send),
+        Patch(module, "AsyncClient", "_send_handling_auth", async_send),
+    ]
     return Integration(module=module, tested_versions=tested_versions, patches={"record": patches, "watch": patches})
 
 

@@ -1,4 +1,4 @@
-"""Switches the integrations on and off: to record the SDKs' model calls, or to watch for unrecorded requests.
+"""Switches the integrations on and off: to record model calls, or to watch for unrecorded requests.
 
 The integrations are imported on first use, so that `import agentic` doesn't pay for them.
 """
@@ -90,7 +90,7 @@ def watch_requests() -> Iterator[None]:
 
 
 def instrument() -> "AbstractContextManager[None, None]":
-    """Record each request that the `openai`, `anthropic` and `google-genai` SDKs make to a model, on any thread.
+    """Record each request to a model that is sent with `httpx`, `aiohttp`, `requests` or `botocore`, on any thread.
 
     Each becomes a model call of the current node and a `chat` span; outside any decorated call, a run of its own.
     It may be called again. As a `with` block, it is undone at the end.

@@ -77,14 +77,14 @@ def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
         raise past_the_sdk(error) from None
 
 
-def response_to(exchange: Exchange, url: str, active: list[Interceptor]) -> Waiting[Response | None]:
+def response_to(exchange: Exchange, active: list[Interceptor]) -> Waiting[Response | None]:
     """Return the recorded response to a model request, or None if the request is to be sent."""
     question = exchange.question()
     try:
         answering = yield from active[-1].answer(question, is_ambiguous=len(active) > 1)
         if answering is None:
             return None
-        return (yield from answering.response(url, question.call.chunk_sizes is not None))
+        return (yield from answering.response(exchange.url, question.call.chunk_sizes is not None))
     except AssertionError as error:
         raise_if_interruption()
         raise past_the_sdk(error) from None

@@ -1,6 +1,6 @@
 """The table of integrations."""
 
-from agentic._integrations import aiohttp, botocore, grpc, http_client, httpx, urllib3, websockets
+from agentic._integrations import aiohttp, botocore, grpc, http_client, httpx, requests, urllib3, websockets
 from agentic._integrations.base import Integration
 
 INTEGRATIONS: tuple[Integration, ...] = (
@@ -11,6 +11,7 @@ INTEGRATIONS: tuple[Integration, ...] = (
     http_client.HTTP_CLIENT,
     httpx.HTTPX,
     httpx.HTTPX2,
+    requests.REQUESTS,
     urllib3.URLLIB3,
     websockets.WEBSOCKETS,
 )

@@ -255,7 +255,12 @@ def test_a_test_client_reaches_its_app_whose_own_request_to_a_model_is_refused(s
 def test_the_clients_are_as_they_were_after_the_block(empty_run):
     def methods():
         pool, connection = urllib3.HTTPConnectionPool, http.client.HTTPConnection
-        return [httpx.Client.send, vars(aiohttp.ClientSession)["_request"], pool.urlopen, connection.request]
+        return [
+            vars(httpx.Client)["_send_handling_auth"],
+            vars(aiohttp.ClientSession)["_request"],
+            pool.urlopen,
+            connection.request,
+        ]
 
     before = methods()
     with replay(empty_run):

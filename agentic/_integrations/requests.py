@@ -1,0 +1,75 @@
+"""The integration for `requests`, which records model calls. Its other requests are watched in `urllib3`.
+
+The hook is on `Session.send`, above the adapters, so that it sees a custom adapter's replies and a mock's.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import closing
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from agentic._formats.recognize import Outgoing, lowercase_headers
+from agentic._integrations import raw_bodies, sending
+from agentic._integrations.base import Integration
+from agentic._integrations.exchange import Exchange, may_record
+from agentic._integrations.patching import Patch
+from agentic._runtime.intercept import Response
+
+if TYPE_CHECKING:
+    from requests import PreparedRequest
+    from requests import Response as RequestsResponse
+
+_TRACER_FRAME = True
+
+
+def send(
+    requests: ModuleType,
+    session: object,
+    original: Callable[..., RequestsResponse],
+    request: PreparedRequest,
+    **options: object,
+) -> RequestsResponse:
+    """Replace `Session.send`. A model call is recorded, and a replay or a recovery may answer it."""
+    exchange = None
+    if isinstance(request, requests.PreparedRequest) and may_record(str(request.method), request.url):
+        exchange = sending.begin(lambda: _outgoing(request))
+    if exchange is None:
+        return original(request, **options)
+    return sending.send(
+        exchange,
+        send_live=functools.partial(original, request, **options),
+        make_response=functools.partial(_response, requests, request, bool(options.get("stream"))),
+        listen=_listen,
+    )
+
+
+def _outgoing(request: PreparedRequest) -> Outgoing:
+    return Outgoing(str(request.method), str(request.url), lowercase_headers(request.headers), request.body)
+
+
+def _response(requests: ModuleType, request: PreparedRequest, is_stream: bool, recorded: Response) -> RequestsResponse:
+    """Make the response to a request that is answered from a saved run."""
+    with closing(requests.adapters.HTTPAdapter()) as adapter:
+        response: RequestsResponse = adapter.build_response(request, raw_bodies.RecordedBody(recorded))
+    if not is_stream:
+        response.content  # noqa: B018 (this reads the body, as `Session.send` does)
+    return response
+
+
+def _listen(response: RequestsResponse, exchange: Exchange) -> None:
+    """Pass a response's body to the exchange: now if it has been read, or else as the program reads it."""
+    body = vars(response)["_content"]
+    if body is False:
+        response.raw = raw_bodies.Tap(response.raw, exchange, response.status_code)
+    else:
+        exchange.received_whole(response.status_code, body or b"")
+
+
+REQUESTS = Integration(
+    module="requests",
+    tested_versions=("2.34",),
+    patches={"record": [Patch("requests", "Session", "send", send)]},
+)

@@ -1,0 +1,92 @@
+"""The steps of sending a model call that are the same for every HTTP client.
+
+A client's hook supplies the three steps that differ:
+
+    send_live()                  sends the request, and returns the client's response
+    make_response(recorded)      returns the client's response for one from a saved run
+    listen(response, exchange)   passes the response's status and body to the exchange
+"""
+
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import TypeVar
+
+from opentelemetry.context import attach, get_current
+
+from agentic._formats.recognize import Outgoing
+from agentic._integrations import exchange as exchanges
+from agentic._integrations.exchange import Exchange
+from agentic._integrations.intercepting import interceptors, response_to
+from agentic._runtime.intercept import Response
+from agentic._tracing.current import attached
+from agentic._tracing.ending import EndingOnError
+from agentic._tracing.model_call import recording
+from agentic._tracing.scope import Scope
+from agentic._tracing.waiting import async_wait, wait
+
+_TRACER_FRAME = True
+_REASON_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+ClientResponse = TypeVar("ClientResponse")
+
+
+def begin(describe: Callable[[], Outgoing]) -> Exchange | None:
+    """Begin to record a request for which `may_record` holds. Return None if it is no model call after all."""
+    begun: list[Scope] = []
+    with EndingOnError(begun), recording:
+        return exchanges.begin(describe(), begun)
+    return None
+
+
+def send(
+    exchange: Exchange,
+    send_live: Callable[[], ClientResponse],
+    make_response: Callable[[Response], ClientResponse],
+    listen: Callable[[ClientResponse, Exchange], None],
+) -> ClientResponse:
+    """Return the response to a model call: the one that a replay or a recovery has for it, or else the server's."""
+    outer = get_current()
+    try:
+        attach(exchange.context)
+        active = interceptors()
+        recorded = wait(response_to(exchange, active)) if active else None
+        response = send_live() if recorded is None else make_response(recorded)
+        attach(outer)
+        _listen_guarded(listen, response, exchange)
+    except BaseException as error:
+        attach(outer)
+        exchange.end(error)
+        raise
+    return response
+
+
+async def async_send(
+    exchange: Exchange,
+    send_live: Callable[[], Awaitable[ClientResponse]],
+    make_response: Callable[[Response], ClientResponse],
+    listen: Callable[[ClientResponse, Exchange], None],
+) -> ClientResponse:
+    """Do as `send` does, for an async client."""
+    try:
+        with attached(exchange.context):
+            active = interceptors()
+            recorded = await async_wait(response_to(exchange, active)) if active else None
+            response = await send_live() if recorded is None else make_response(recorded)
+        _listen_guarded(listen, response, exchange)
+    except BaseException as error:
+        exchange.end(error)
+        raise
+    return response
+
+
+def _listen_guarded(
+    listen: Callable[[ClientResponse, Exchange], None], response: ClientResponse, exchange: Exchange
+) -> None:
+    with recording:
+        listen(response, exchange)
+        return
+    exchange.end()  # reached only if the guard caught an error
+
+
+def reason_phrase(status: int) -> str:
+    """Return the words that a server sends with a status, such as "Not Found"."""
+    return _REASON_PHRASES.get(status, "")
