@@ -1,11 +1,9 @@
 """The wire format of Anthropic's Messages API, also as Vertex AI and Bedrock serve it."""
 
-import base64
 import re
-import struct
-import zlib
 from urllib.parse import SplitResult, unquote
 
+from agentic._formats import event_stream
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
 from agentic._formats.building import copy_for_marking, result_text, schema_of, without_last_reasoning
 from agentic._formats.fields import add_text, as_count, as_object, as_objects, as_text, joined, without_nulls
@@ -26,7 +24,6 @@ from agentic._formats.reading import (
 from agentic._formats.writing import (
     TextCutter,
     arguments_text,
-    ascii_json,
     extra_of,
     first_message,
     pop_fields,
@@ -72,6 +69,8 @@ class AnthropicMessages:
     def read_request(self, path: str, body: Json) -> Prompt:
         if not isinstance(body.get("messages"), list):
             raise ValueError("the request has no messages")
+        if _BEDROCK_PATH.search(path) and "anthropic" not in path and "anthropic_version" not in body:
+            raise ValueError("the request is for another of Bedrock's models")
         system, messages = split_system([_read_message(message) for message in as_objects(body["messages"])])
         settings = settings_of(body, _NOT_SETTINGS, {})
         output_config = dict(as_object(body.get("output_config")))
@@ -116,12 +115,15 @@ class AnthropicMessages:
 
     def write_stream(self, answer: Answer, error: Json | None, sizes: list[int], url: SplitResult) -> ReplyBytes:
         events = _write_events(self.write_response(answer, None), TextCutter(sizes))
-        if error:
+        is_bedrock = url.path.endswith(_BEDROCK_STREAM_PATH)
+        if error and is_bedrock and event_stream.is_error_type(error["code"]):
+            events.append({error["code"]: {"message": error["message"]}})
+        elif error:
             events.append(_write_error(error))
         elif answer.finish_reason:
             events.append({"type": "message_stop"})
-        if url.path.endswith(_BEDROCK_STREAM_PATH):
-            return ReplyBytes("application/vnd.amazon.eventstream", [_bedrock_frame(event) for event in events])
+        if is_bedrock:
+            return event_stream.write_events(events)
         return server_sent_events(events)
 
     def build_request(self, request: ModelRequest) -> Json:
@@ -281,6 +283,8 @@ class _StreamReader:
             self._update({**event, **as_object(event.get("delta")), "delta": None})
         elif kind == "error":
             self._body["error"] = event.get("error") or event
+        elif kind is None and event_stream.error_in(event):
+            self._body["error"] = event_stream.error_in(event)
         return ""
 
     def answer(self) -> Answer:
@@ -315,14 +319,6 @@ def _add_delta(block: Json, delta: Json) -> str:
 # Writing
 
 _STOP_FIELDS = ("stop_reason", "stop_sequence", "stop_details")
-_BEDROCK_HEADERS = b"".join(
-    struct.pack(">B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value  # 7 is the type of a string
-    for name, value in (
-        (b":event-type", b"chunk"),
-        (b":content-type", b"application/json"),
-        (b":message-type", b"event"),
-    )
-)
 
 
 def _write_error(error: Json) -> Json:
@@ -394,18 +390,6 @@ def _pop_deltas(block: Json, cutter: TextCutter) -> list[Json]:
         deltas.append({"type": "input_json_delta", "partial_json": arguments_text(block["input"])})
         block["input"] = {}
     return deltas
-
-
-def _bedrock_frame(event: Json) -> bytes:
-    """Return an event as a message of AWS's event stream: two lengths, headers and a payload, with checksums."""
-    payload = ascii_json({"bytes": base64.b64encode(ascii_json(event)).decode()})
-    total_length = len(_BEDROCK_HEADERS) + len(payload) + 16  # the lengths and checksums take 4 bytes each
-    prelude = _with_checksum(struct.pack(">II", total_length, len(_BEDROCK_HEADERS)))
-    return _with_checksum(prelude + _BEDROCK_HEADERS + payload)
-
-
-def _with_checksum(data: bytes) -> bytes:
-    return data + struct.pack(">I", zlib.crc32(data))
 
 
 # Building a request

@@ -172,7 +172,9 @@ def _read_media(modality: str, fields: Json) -> Part | None:
 
 def _read_answer(body: Json, error: Json | None) -> Answer:
     content = as_object(as_object(body.get("output")).get("message")).get("content")
-    message = with_extra({"role": "assistant", "parts": _read_content(content)}, body, ("output", "stopReason", "usage"))
+    message = with_extra(
+        {"role": "assistant", "parts": _read_content(content)}, body, ("output", "stopReason", "usage")
+    )
     answer = Answer(
         output=[set_finish_reason(message, "stopReason", body.get("stopReason"), _FINISH_REASONS)],
         usage=_read_usage(as_object(body.get("usage"))),

@@ -1,7 +1,5 @@
 """Reads the model's answer from the bytes of an HTTP reply, streamed or not, complete or not."""
 
-import base64
-import re
 import threading
 import zlib
 from collections import deque
@@ -10,6 +8,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from agentic._formats import event_stream
 from agentic._formats.base import WireFormat
 from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
@@ -22,7 +21,6 @@ _BATCH = 1 << 18  # a long stream's events are read whenever this many bytes hav
 _LAST_EVENTS = 8
 _GZIP = b"\x1f\x8b"
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
-_BEDROCK_EVENT = re.compile(rb'"bytes" ?: ?"([A-Za-z0-9+/=]+)"')
 _DONE = b"[DONE]"
 
 
@@ -135,6 +133,8 @@ class Body:
         if self._decompress is not bytes:
             return False
         latest = self._last_read + b"".join(self._chunks[-2:])
+        if self._chunks and self._chunks[0].startswith(b"\0"):
+            latest += event_stream.wrapped_text(latest)
         return self._api.end_of_stream.search(latest) is not None
 
     def read(self) -> Reading:
@@ -199,7 +199,7 @@ def _events(body: bytes) -> Iterator[bytes]:
     if body.startswith(b"["):
         yield from map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw]))
     elif body.startswith(b"\0"):
-        yield from map(base64.b64decode, _BEDROCK_EVENT.findall(body))
+        yield from event_stream.read_events(body)
     else:
         data = []
         for line in [*body.splitlines(), b""]:

@@ -10,6 +10,7 @@ An event is a JSON object, in one of two forms:
 """
 
 import base64
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -21,11 +22,14 @@ from agentic._formats.fields import as_object
 from agentic._formats.writing import ascii_json
 from agentic_exporters.support.interruptions import suppress
 
+ERROR_HEADER = b":exception-type"
+"""The name of a header that only an error's frame has."""
 _PRELUDE_SIZE = 12
 _CHECKSUM_SIZE = 4
 _STRING = 7
 # The size of a header's value, by its type. A string and a byte array have their size in front of them instead.
 _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
+_WRAPPED = re.compile(rb'"bytes" ?: ?"((?:[A-Za-z0-9+/]{4})+)')
 _PADDING = "p"  # a field of random length, with which Bedrock hides the length of a piece
 
 
@@ -65,12 +69,17 @@ def _read_headers(data: bytes) -> dict[bytes, bytes]:
 
 
 def _read_event(headers: dict[bytes, bytes], payload: bytes) -> bytes:
-    kind = headers.get(b":event-type") or headers[b":exception-type"]
+    kind = headers.get(b":event-type") or headers[ERROR_HEADER]
     fields = msgspec.json.decode(payload, type=dict)
     if kind == b"chunk":
         return base64.b64decode(fields["bytes"])
     fields.pop(_PADDING, None)
     return msgspec.json.encode({kind.decode(): fields})
+
+
+def wrapped_text(data: bytes) -> bytes:
+    """Return the text of the model's own events in any stretch of a stream, which needn't start at a frame."""
+    return b"".join(base64.b64decode(encoded) for encoded in _WRAPPED.findall(data))
 
 
 def error_in(event: Json) -> Json | None:

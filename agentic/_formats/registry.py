@@ -4,7 +4,16 @@ import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from agentic._formats import anthropic_messages, gemini, gemini_interactions, openai_chat, openai_responses
+from agentic._formats import (
+    anthropic_messages,
+    bedrock_converse,
+    embeddings,
+    gemini,
+    gemini_interactions,
+    openai_chat,
+    openai_responses,
+    openai_responses_endpoints,
+)
 from agentic._formats.base import Json, ReplyBytes, WireFormat
 from agentic._formats.writing import ascii_json
 from agentic._tree.messages import Answer
@@ -15,14 +24,23 @@ WIRE_FORMATS: tuple[WireFormat, ...] = (
     anthropic_messages.AnthropicMessages(),
     gemini.Gemini(),
     gemini_interactions.GeminiInteractions(),
+    bedrock_converse.BedrockConverse(),
+    openai_responses_endpoints.OpenAICompaction(),
+    embeddings.OpenAIEmbeddings(),
+    embeddings.GeminiEmbeddings(),
+    embeddings.TitanEmbeddings(),
 )
+"""The formats of requests that are POSTs."""
+FETCH_FORMATS: tuple[WireFormat, ...] = (openai_responses_endpoints.OpenAIResponseFetch(),)
+"""The formats of GETs that fetch the answer to an earlier request."""
+FORMATS_BY_METHOD = {"POST": WIRE_FORMATS, "GET": FETCH_FORMATS}
 
 _CODE_AND_MESSAGE = re.compile(r"([\w.-]+): (.+)", re.DOTALL)
 
 
 def formats_at(method: str, path: str) -> list[WireFormat]:
     """Return the wire formats that a request with this method and URL path may be in."""
-    return [api for api in WIRE_FORMATS if method == "POST" and api.serves(path)]
+    return [api for api in FORMATS_BY_METHOD.get(method, ()) if api.serves(path)]
 
 
 def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None) -> ReplyBytes:
@@ -30,7 +48,7 @@ def write_reply(api_name: str, url: str, answer: Answer, sizes: list[int] | None
 
     `sizes` are the lengths of a stream's pieces of text, or None for a reply that is not streamed.
     """
-    api = next(api for api in WIRE_FORMATS if api.name == api_name)
+    api = next(api for api in WIRE_FORMATS + FETCH_FORMATS if api.name == api_name)
     error = _reported_error(api, answer)
     answer = _with_finish_reason(answer, None if error else answer.finish_reason)
     if sizes is None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from agentic._formats.base import Json
 from agentic._formats.fields import as_object
-from agentic._tree.messages import Part, base64_of, media_part
+from agentic._tree.messages import Part, media_part
 
 _VECTOR = "$vector"
 _REPEAT = "$repeat"
@@ -31,7 +31,7 @@ def take_out(body: Json) -> tuple[Part, object]:
 
 def put_back(part: Part, rest: object) -> Json:
     """Return the reply that `take_out` was given."""
-    return as_object(_with_vectors(rest, io.BytesIO(base64.b64decode(base64_of(part)))))
+    return as_object(_with_vectors(rest, io.BytesIO(base64.b64decode(part["data"]))))
 
 
 def _without_vectors(value: object, packed: list[bytes]) -> Any:

@@ -52,6 +52,13 @@ def post(
     return _wrapped(aiohttp, session, original(url, **options), "POST", url, options)
 
 
+def get(
+    aiohttp: ModuleType, session: ClientSession, original: Callable[..., _Pending], url: object, **options: Any
+) -> _Pending:
+    """Replace `ClientSession.get`."""
+    return _wrapped(aiohttp, session, original(url, **options), "GET", url, options)
+
+
 async def send(
     aiohttp: ModuleType,
     session: ClientSession,
@@ -261,6 +268,7 @@ AIOHTTP = Integration(
         "record": [
             Patch("aiohttp", "ClientSession", "request", request),
             Patch("aiohttp", "ClientSession", "post", post),
+            Patch("aiohttp", "ClientSession", "get", get),
         ],
         "watch": [Patch("aiohttp", "ClientSession", "_request", send)],
     },

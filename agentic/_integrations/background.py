@@ -8,29 +8,27 @@ from agentic._tree.usage import Usage
 
 _MAX_REMEMBERED = 10_000
 _PENDING = ("queued", "in_progress")
-_counted_by: OrderedDict[tuple[str, str], object] = OrderedDict()  # oldest first
+_counted_by: OrderedDict[str, object] = OrderedDict()  # by a response's id, oldest first
 _lock = threading.RLock()
 
 
-def count_once(answer: Answer, request: object, scope: str) -> None:
+def count_once(answer: Answer, request: object, is_fetch: bool) -> None:
     """Zero the usage of a response that isn't finished, or that another request of this process has counted.
 
-    `request` identifies the request that got the answer. Requests in different scopes don't affect each other.
+    `request` identifies the request that got the answer, which either started the response or fetches it.
     """
-    if answer.finish_reason in _PENDING:
-        is_counted_here = False
-    elif answer.id and answer.usage and answer.usage.total_tokens:
-        is_counted_here = _first_to_count((scope, answer.id), request) is request
-    else:
+    if not answer.id:
         return
-    if not is_counted_here:
-        answer.usage = Usage()
-        answer.billing = {}
-
-
-def _first_to_count(key: tuple[str, str], request: object) -> object:
+    is_pending = answer.finish_reason in _PENDING
+    has_tokens = answer.usage is not None and answer.usage.total_tokens > 0
     with _lock:
-        first = _counted_by.setdefault(key, request)
+        if not is_fetch:  # the response is new, even if a test's server gives each the same id
+            _counted_by.pop(answer.id, None)
+        if has_tokens and not is_pending:
+            _counted_by.setdefault(answer.id, request)
+        is_counted_elsewhere = _counted_by.get(answer.id, request) is not request
         if len(_counted_by) > _MAX_REMEMBERED:
             _counted_by.popitem(last=False)
-        return first
+    if is_pending or is_counted_elsewhere:
+        answer.usage = Usage()
+        answer.billing = {}

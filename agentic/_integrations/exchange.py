@@ -7,15 +7,16 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, parse_qsl, unquote, urlsplit
 
 from opentelemetry import context
 
-from agentic._formats import bodies
+from agentic._formats import bodies, event_stream
 from agentic._formats.base import WireFormat
 from agentic._formats.hosts import provider_of
 from agentic._formats.recognize import Outgoing, asks_model, is_from_sdk
-from agentic._formats.registry import formats_at
+from agentic._formats.registry import FORMATS_BY_METHOD, formats_at
+from agentic._integrations import background
 from agentic._runtime.hidden import Description, set_hidden_digest
 from agentic._runtime.intercept import Question
 from agentic._settings import configuration
@@ -28,7 +29,7 @@ from agentic._tracing.reconcile import WireObservation
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
-from agentic._tree.llm_call import LLMCall
+from agentic._tree.llm_call import LLMCall, operation_of
 from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -91,7 +92,9 @@ def _endpoints(method: str, url: str) -> tuple[_Endpoint, ...]:
 
 def may_record(method: str, url: object) -> bool:
     """Whether a request may be a model call to record. This is all the work that is done for other traffic."""
-    return configuration.is_instrumented and method == "POST" and bool(_endpoints(method, str(url)))
+    if not configuration.is_instrumented:
+        return False
+    return method in FORMATS_BY_METHOD and bool(_endpoints(method, str(url)))
 
 
 def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
@@ -102,14 +105,23 @@ def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
     if outer is not None and (not isinstance(outer, RuntimeCall) or context.get_value(_HELD_BY) == outer.call.span_id):
         return None  # the request is being recorded already: its client sends through another
     for endpoint in _endpoints(request.method, request.url):
+        if _needs_run(request, endpoint.api) and run_of(current()) is None:
+            continue
         prompt = _read_prompt(endpoint, request)
         if prompt is not None:
             return Exchange(endpoint, prompt, request, outer, begun)
     return None
 
 
+def _needs_run(request: Outgoing, api: WireFormat) -> bool:
+    """Whether a request is recorded only inside a run. A loop that indexes or polls would make thousands of runs."""
+    return request.method == "GET" or operation_of(api.name) == "embeddings"
+
+
 def _read_prompt(endpoint: _Endpoint, request: Outgoing) -> Prompt | None:
     """Return the prompt of a request, or None if the request is for another service with such a path."""
+    if request.method == "GET":
+        return endpoint.api.read_request(endpoint.path, dict(parse_qsl(urlsplit(request.url).query)))
     if request.json is None:  # such as a stream. Only an SDK's headers can then vouch for the request
         is_model_call = is_from_sdk(request) and "json" in request.headers.get("content-type", "")
         return Prompt() if is_model_call else None
@@ -149,6 +161,7 @@ class Exchange:
         self._call.start_time = clock.seconds()
         self._body = bodies.Body(endpoint.api)
         self._status = 0
+        self._identity = object()  # stands for the exchange where a reference would keep it in memory
         self._first_ending = threading.Lock()  # the first `end()` takes it, and it is never released
         self._ending: _Ending | None = None
         self._final_reading: bodies.Reading | None = None
@@ -157,7 +170,7 @@ class Exchange:
         self._hides_request = runtime_call is not None and runtime_call.hides_request
         self.context = context.get_current()
         """The OpenTelemetry context in which to send the request."""
-        if runtime_call is None:
+        if runtime_call is None or self._call.operation == "embeddings":  # those can't be the `Runtime`'s answer
             self._find_or_start_run()
             self.start_own_call()
         else:
@@ -181,6 +194,9 @@ class Exchange:
             call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
         with recording:
             self._body.add(chunk)
+            # botocore raises at such an error, and leaves the stream open.
+            if event_stream.ERROR_HEADER in chunk and self._read().answer.error:
+                self.end()
         if self._scope is not None and self._scope.is_durable and call.chunk_sizes is not None:
             # The program may act on a stream's last events before it closes the stream.
             with recording:
@@ -262,6 +278,9 @@ class Exchange:
         if has_ended:
             self._body.close()
         reading = self._body.read() if self._status < 300 else bodies.Reading(Answer())
+        is_fetch = self.method == "GET"
+        if is_fetch or self._prompt.settings.get("background"):
+            background.count_once(reading.answer, self._identity, is_fetch)
         if has_ended:
             self._final_reading = reading
         return reading

@@ -176,6 +176,11 @@ class LLMCall(ModelCallFields):
         """
         vars(self)["_current_digest"] = current_digest
 
+    @property
+    def operation(self) -> str:
+        """What was asked of the model, as the GenAI conventions name it: "chat" or "embeddings"."""
+        return operation_of(self.api)
+
     def spent(self) -> Usage | None:
         """What the call took when it was really made. A reply that came with no counts makes the cost unknown."""
         has_answer = self.status == "success" or self.first_chunk_ms is not None
@@ -221,3 +226,8 @@ def _part_of_block(block: dict[str, Any]) -> Part:
     if "path" in block:
         return {"type": "uri", "modality": block.get("type"), "uri": block["path"]}
     return block
+
+
+def operation_of(api: str) -> str:
+    """Return the GenAI conventions' name for what a wire format asks of a model."""
+    return "embeddings" if api.endswith(".embeddings") else "chat"

@@ -46,7 +46,7 @@ class ScriptedServer:
             disable_nagle_algorithm = True
 
             def do_POST(self):
-                self.rfile.read(int(self.headers["Content-Length"]))
+                self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 outer.requests += 1
                 script = outer.scripts.pop(0) if outer.scripts else completion()
                 self.send_response(script.status)
@@ -61,6 +61,8 @@ class ScriptedServer:
                         piece.wait(60)
                     else:
                         self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+
+            do_GET = do_POST
 
             def log_message(self, *args):
                 pass
