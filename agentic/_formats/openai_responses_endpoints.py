@@ -46,7 +46,7 @@ class OpenAIResponseFetch(OpenAIResponses):
 
     def read_request(self, path: str, body: Json) -> Prompt:
         """Return the prompt for a fetch. `body` has the fields of the URL's query."""
-        settings = {name: body[name] for name in ("starting_after", "include[]") if name in body}
+        settings: Json = {name: body[name] for name in ("starting_after", "include[]") if name in body}
         settings["response_id"] = path.rpartition("/")[2]
         return Prompt(settings=settings, is_stream=body.get("stream") == "true")
 

@@ -26,11 +26,11 @@ def take_out(body: Json) -> tuple[Part, object]:
     rest = _without_vectors(body, packed)
     if not packed:
         raise ValueError("the server's answer has no embeddings")
-    return media_part("embeddings", "application/octet-stream", base64.b64encode(b"".join(packed)).decode()), rest
+    return media_part("embedding", "application/octet-stream", base64.b64encode(b"".join(packed)).decode()), rest
 
 
 def put_back(part: Part, rest: object) -> Json:
-    """Return the reply that `take_out` was given."""
+    """Return the reply that `take_out` was given. A replay has put the part's bytes under `data`."""
     return as_object(_with_vectors(rest, io.BytesIO(base64.b64decode(part["data"]))))
 
 

@@ -48,12 +48,13 @@ def send(
     if exchange is None:
         with watched(lambda: _outgoing(request)):
             return original(request)
-    return sending.send(
+    response: _AwsResponse = sending.send(
         exchange,
         send_live=functools.partial(original, request),
         make_response=functools.partial(_response, httpsession.botocore, request),
         listen=functools.partial(_listen, request),
     )
+    return response
 
 
 async def async_send(

@@ -161,6 +161,7 @@ class Exchange:
         self._call.start_time = clock.seconds()
         self._body = bodies.Body(endpoint.api)
         self._status = 0
+        self._has_bytes = False
         self._identity = object()  # stands for the exchange where a reference would keep it in memory
         self._first_ending = threading.Lock()  # the first `end()` takes it, and it is never released
         self._ending: _Ending | None = None
@@ -189,6 +190,7 @@ class Exchange:
 
     def received(self, chunk: bytes) -> None:
         """Add a chunk of the response's body."""
+        self._has_bytes = True
         call = self._call
         if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
             call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
@@ -298,7 +300,9 @@ class Exchange:
             return ReplyError("the reply is too long to keep, and only part of it is recorded")
         if reading.answer.error:
             return ReplyError(reading.answer.error)
-        if ending.is_complete and not reading.is_readable:
+        # A client stops reading an unstreamed reply only if it can't make sense of it.
+        was_given_up = self._has_bytes and not self._prompt.is_stream
+        if (ending.is_complete or was_given_up) and not reading.is_readable:
             return ReplyError(f"not a reply in the format {self._api.name}: {self._body.text()}")
         if ending.is_complete and not reading.has_ended:
             return ReplyError("the stream ended before the reply was complete")

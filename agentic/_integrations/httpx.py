@@ -43,12 +43,13 @@ def send(
     if exchange is None:
         with _watched(httpx, client, request):
             return original(request, *args, **kwargs)
-    return sending.send(
+    response: HttpxResponse = sending.send(
         exchange,
         send_live=functools.partial(original, request, *args, **kwargs),
         make_response=lambda recorded: _response(httpx, request, recorded, _RecordedBody(recorded)),
         listen=functools.partial(_listen, httpx),
     )
+    return response
 
 
 async def async_send(

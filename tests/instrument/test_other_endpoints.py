@@ -100,7 +100,12 @@ def test_the_embeddings_of_bedrock_and_vertex_are_counted_and_replayed(
 def test_an_embedding_has_a_span_of_its_kind_and_leaves_the_nodes_reply_alone(ask, client, scripted, collector):
     agentic.configure(endpoint=collector.url)
     scripted.scripts += [completion(), reply(embeddings(VECTORS))]
-    work = agentic_function(lambda: [ask(), client.embeddings.create(model="small", input="a")] and None, name="work")
+
+    @agentic_function(name="work")
+    def work():
+        ask()
+        client.embeddings.create(model="small", input="a")
+
     work()
     assert agentic.flush()
     assert work.context.raw_reply == "Hello"
