@@ -276,6 +276,8 @@ class _StreamReader:
             return as_text(block.get("text"))
         if kind == "content_block_stop" and event.get("incomplete") and index in self._blocks:
             self._blocks[index]["incomplete"] = True
+            if self._blocks[index].get("type") != "text":  # the reply leaves it out, and a tool call mustn't be run
+                del self._blocks[index]
         elif kind == "message_start":
             self._update(as_object(event.get("message")))
             self._blocks.update(enumerate(joined(as_objects(self._body.get("content")))))
@@ -360,10 +362,13 @@ def _write_events(body: Json, cutter: TextCutter) -> list[Json]:
     events: list[Json] = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(body["content"]):
         start = dict(block)
+        is_incomplete = start.pop("incomplete", False)
         deltas = _pop_deltas(start, cutter)
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-        if ending["stop_reason"] or index < len(body["content"]) - 1:
+        if is_incomplete:  # the SDK then leaves the block out of the reply
+            events.append({"type": "content_block_stop", "index": index, "incomplete": True})
+        elif ending["stop_reason"] or index < len(body["content"]) - 1:
             events.append({"type": "content_block_stop", "index": index})
     if any(ending.values()):
         if body["usage"]:

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
 
 from agentic._formats.base import Json, ReplyBytes
@@ -27,6 +27,15 @@ class TextCutter:
         self._position = end
         cuts = self._cuts[bisect_right(self._cuts, start) : bisect_left(self._cuts, end)]
         return [text[low - start : high - start] for low, high in pairwise([start, *cuts, end])]
+
+
+def pieces_of(text: str, sizes: list[int]) -> Iterator[str]:
+    """Yield a text in pieces of these sizes. The last has the rest, as a mask may have changed the text's length."""
+    at = 0
+    for size in sizes[:-1]:
+        yield text[at : at + size]
+        at += size
+    yield text[at:]
 
 
 def first_message(answer: Answer) -> Message:
@@ -79,13 +88,22 @@ def ascii_json(value: Json) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
+def server_sent_event(name: str | None, data: Json | str) -> bytes:
+    """Return one server-sent event. A string, such as `[DONE]`, is sent as it is."""
+    name_line = f"event: {name}\n".encode() if name else b""
+    return name_line + b"data: " + (data.encode() if isinstance(data, str) else ascii_json(data)) + b"\n\n"
+
+
 def server_sent_events(events: list[Json], last_chunk: bytes | None = None) -> ReplyBytes:
     """Return a stream of server-sent events, each named after its type if it has one, and then `last_chunk`."""
-    chunks = []
-    for event in events:
-        name = event.get("type") or event.get("event_type")
-        name_line = f"event: {name}\n".encode() if name else b""
-        chunks.append(name_line + b"data: " + ascii_json(event) + b"\n\n")
+    chunks = [server_sent_event(event.get("type") or event.get("event_type"), event) for event in events]
     if last_chunk is not None:
         chunks.append(last_chunk)
     return ReplyBytes("text/event-stream", chunks)
+
+
+def json_list(events: list[Json]) -> ReplyBytes:
+    """Return a stream as one JSON list with a chunk for each item, as Gemini sends it without `alt=sse`."""
+    chunks = [(b",\r\n" if index else b"[") + ascii_json(event) for index, event in enumerate(events)] or [b"["]
+    chunks[-1] += b"]"
+    return ReplyBytes("application/json", chunks)

@@ -154,6 +154,7 @@ class Exchange:
         self._api = endpoint.api
         self._prompt = prompt
         self._headers = request.headers
+        self._is_from_sdk = is_from_sdk(request)
         self.method = request.method
         self.url = request.url
         self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider, model=prompt.model)
@@ -181,7 +182,7 @@ class Exchange:
 
     def question(self) -> Question:
         """Return the request in the form in which a replay or a recovery is asked to answer it."""
-        return Question(held(self.context, NODE), self._call, self._prompt)
+        return Question(held(self.context, NODE), self._call, self._prompt, self._is_from_sdk)
 
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
         """Note the response's status, and how to decompress the body that will follow."""
@@ -223,6 +224,7 @@ class Exchange:
         """Record the request as a model call of its own."""
         with recording:
             scope = WireCall(self._call, self._describe, self.context, self._begun)
+            scope.hides_request = self._hides_request
             scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
             self._scope = scope
@@ -280,6 +282,8 @@ class Exchange:
         if has_ended:
             self._body.close()
         reading = self._body.read() if self._status < 300 else bodies.Reading(Answer())
+        if self._call.operation == "embeddings":  # their `output` is exact as it is
+            reading.answer.make_wire = None
         is_fetch = self.method == "GET"
         if is_fetch or self._prompt.settings.get("background"):
             background.count_once(reading.answer, self._identity, is_fetch)

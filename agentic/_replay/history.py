@@ -146,8 +146,10 @@ class History:
         """Why the record may lack calls. Empty if it has them all."""
         return next((f"the saved run {run.gap}" for run in self.runs if run.gap), "")
 
-    def why_requests_are_missing(self) -> str:
-        """Return why the record may lack requests that an SDK made to a model. Empty if it has them all."""
+    def why_requests_are_missing(self, is_from_sdk: bool = True) -> str:
+        """Return why the record may lack an SDK's or another client's requests to a model. Empty if it has them all."""
+        if not is_from_sdk and not all(format_of(run.root.record).has_every_client for run in self.runs):
+            return "the saved run doesn't have such requests"
         return self.gap or ("" if self.was_instrumented else "the saved run was made without instrument()")
 
     def has_succeeded_since(self, number: int) -> bool:

@@ -31,6 +31,8 @@ class Question:
     call: LLMCall
     """The model call's record in the live run."""
     asked: Request | Prompt
+    is_from_sdk: bool = True
+    """False for an HTTP request of any other client than the providers' own SDKs."""
 
 
 @dataclass
