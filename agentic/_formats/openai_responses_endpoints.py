@@ -3,7 +3,6 @@
 import re
 
 from agentic._formats.base import Json
-from agentic._formats.openai_common import CREATED
 from agentic._formats.openai_responses import OpenAIResponses
 from agentic._formats.reading import other_part
 from agentic._tree.messages import Answer, Prompt
@@ -27,13 +26,7 @@ class OpenAICompaction(OpenAIResponses):
         return answer
 
     def write_response(self, answer: Answer, error: Json | None) -> Json:
-        return {
-            "id": answer.id or "",
-            "object": "response.compaction",
-            "created_at": CREATED,
-            "output": [part["value"] for message in answer.output for part in message["parts"]],
-            "usage": super().write_response(answer, error)["usage"],
-        }
+        return {**super().write_response(answer, error), "object": "response.compaction"}
 
 
 class OpenAIResponseFetch(OpenAIResponses):

@@ -12,6 +12,7 @@ import httpx
 import openai
 import pytest
 import requests
+from google import genai
 
 import agentic
 from agentic import Runtime, agentic_function
@@ -194,3 +195,38 @@ def test_instrument_imports_no_client():
         f"import sys, agentic; old = set(sys.modules); agentic.instrument(); print({clients} & set(sys.modules) - old)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_replayed_response_of_aiohttp_has_what_a_real_one_has(scripted, logs):
+    scripted.scripts.append(Script([b'{"error": "Too long"}'], status=400))
+
+    async def read(response):
+        facts = [response.ok, response.reason, response.url.path, response.content_type, await response.text()]
+        with pytest.raises(aiohttp.ClientResponseError, match="400"):
+            response.raise_for_status()
+        return [*facts, response.connection, response.closed]
+
+    ask = agentic_function(lambda: by_aiohttp(f"{scripted.url}/v1/chat/completions", CHAT, read), name="ask")
+    live = ask()
+    with replay(saved(logs)[0]):
+        assert ask() == live
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_async_gemini_is_replayed(is_stream, scripted, logs):
+    candidate = {"content": {"role": "model", "parts": [{"text": "Hello"}]}, "finishReason": "STOP"}
+    body = json.dumps({"candidates": [candidate]}).encode()
+    scripted.scripts.append(Script([b"data: " + body + b"\n\n" if is_stream else body]))
+
+    @agentic_function
+    async def ask():
+        async with genai.Client(api_key="key", http_options={"base_url": scripted.url}).aio as client:
+            if not is_stream:
+                return (await client.models.generate_content(model="m", contents="Hi")).text
+            chunks = await client.models.generate_content_stream(model="m", contents="Hi")
+            return "".join([chunk.text async for chunk in chunks])
+
+    assert asyncio.run(ask()) == "Hello"
+    with replay(saved(logs)[0]):
+        assert asyncio.run(ask()) == "Hello"
+    assert scripted.requests == 1

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import httpx
 import pytest
 
 import agentic
@@ -127,3 +128,16 @@ def test_the_decorator_and_a_result_take_a_run_with_an_undecorated_tool_to_its_e
         assert support(server.url, refund) == "Hello there"
     assert [request["messages"][-1]["content"] for request in server.requests] == ["the bank's receipt"]
     assert EFFECTS == []
+
+
+def test_a_request_by_a_client_that_format_2_missed_stops_if_it_offers_an_undecorated_tool(logs, server):
+    tools = [{"type": "function", "function": {"name": "wire_money"}}]
+    body = {"model": "m", "messages": [{"role": "user", "content": "Pay Ada."}], "tools": tools}
+
+    @agentic.agentic_function(kind="agent")
+    def main():
+        httpx.post(f"{server.url}/chat/completions", json=body)
+
+    with pytest.raises(RecoveryError, match="wire_money"), agentic.recover(logs / "sdk-agent-killed.jsonl"):
+        main()
+    assert server.requests == []
