@@ -3,11 +3,11 @@
 import threading
 from collections import OrderedDict
 
+from agentic._tree.llm_call import PENDING_REASONS
 from agentic._tree.messages import Answer
 from agentic._tree.usage import Usage
 
 _MAX_REMEMBERED = 10_000
-_PENDING = ("queued", "in_progress")
 _counted_by: OrderedDict[str, object] = OrderedDict()  # by a response's id, oldest first
 _lock = threading.RLock()
 
@@ -19,7 +19,7 @@ def count_once(answer: Answer, request: object, is_fetch: bool) -> None:
     """
     if not answer.id:
         return
-    is_pending = answer.finish_reason in _PENDING
+    is_pending = answer.finish_reason in PENDING_REASONS
     has_tokens = answer.usage is not None and answer.usage.total_tokens > 0
     with _lock:
         if not is_fetch:  # the response is new, even if a test's server gives each the same id
@@ -29,6 +29,6 @@ def count_once(answer: Answer, request: object, is_fetch: bool) -> None:
         is_counted_elsewhere = _counted_by.get(answer.id, request) is not request
         if len(_counted_by) > _MAX_REMEMBERED:
             _counted_by.popitem(last=False)
-    if is_pending or is_counted_elsewhere:
+    if has_tokens and (is_pending or is_counted_elsewhere):
         answer.usage = Usage()
         answer.billing = {}

@@ -13,6 +13,8 @@ from agentic._tree.messages import Message, Part, text_part
 from agentic._tree.usage import Usage
 from agentic._values import Snapshot, encode
 
+PENDING_REASONS = ("queued", "in_progress")
+"""The finish reasons of a background request whose answer and tokens come with a later fetch."""
 MAX_CHUNKS = 50_000
 RUNTIME_OPTIONS = "runtime_options"
 """The key under which the `settings` of an SDK's request keep the options of the `Runtime` call that made it."""
@@ -186,6 +188,8 @@ class LLMCall(ModelCallFields):
 
     def spent(self) -> Usage | None:
         """What the call took when it was really made. A reply that came with no counts makes the cost unknown."""
+        if self.finish_reason in PENDING_REASONS and self.api.startswith("openai.responses"):
+            return self.usage
         has_answer = self.status == "success" or self.first_chunk_ms is not None
         return self.usage or (Usage() if has_answer else None)
 

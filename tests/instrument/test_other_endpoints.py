@@ -153,7 +153,8 @@ def test_a_background_response_is_counted_once_however_often_it_is_fetched(clien
 
     live, replayed, calls = live_and_replayed(logs, work)
     assert replayed == live == [("queued", ""), ("in_progress", ""), ("completed", "Done"), ("completed", "Done")]
-    assert [call.usage.total_tokens for call in calls] == [0, 0, 42, 0]
+    assert [call.usage and call.usage.total_tokens for call in calls] == [None, None, 42, 0]
+    assert agentic.load(saved(logs)[0]).usage.cost == calls[2].usage.cost > 0
     assert scripted.requests == 4
 
 
