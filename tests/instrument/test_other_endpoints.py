@@ -143,6 +143,7 @@ def test_a_compaction_is_counted_and_replayed(client, scripted, logs):
 
 
 def test_a_background_response_is_counted_once_however_often_it_is_fetched(client, scripted, logs):
+    agentic.configure(prices={"gpt-4o": {"input": 2.5, "output": 10}})
     statuses = ["queued", "in_progress", "completed", "completed"]
     scripted.scripts += [response(status, background=True) for status in statuses]
 
