@@ -3,6 +3,7 @@
 import re
 from urllib.parse import SplitResult, unquote
 
+from agentic._formats import event_stream
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
 from agentic._formats.building import copy_for_marking, result_text, schema_of, without_last_reasoning
 from agentic._formats.fields import add_text, as_count, as_object, as_objects, as_text, joined, without_nulls
@@ -23,7 +24,6 @@ from agentic._formats.reading import (
 from agentic._formats.writing import (
     TextCutter,
     arguments_text,
-    aws_event_stream,
     extra_of,
     first_message,
     pop_fields,
@@ -69,6 +69,8 @@ class AnthropicMessages:
     def read_request(self, path: str, body: Json) -> Prompt:
         if not isinstance(body.get("messages"), list):
             raise ValueError("the request has no messages")
+        if _BEDROCK_PATH.search(path) and "anthropic" not in path and "anthropic_version" not in body:
+            raise ValueError("the request is for another of Bedrock's models")
         system, messages = split_system([_read_message(message) for message in as_objects(body["messages"])])
         settings = settings_of(body, _NOT_SETTINGS, {})
         output_config = dict(as_object(body.get("output_config")))
@@ -113,12 +115,15 @@ class AnthropicMessages:
 
     def write_stream(self, answer: Answer, error: Json | None, sizes: list[int], url: SplitResult) -> ReplyBytes:
         events = _write_events(self.write_response(answer, None), TextCutter(sizes))
-        if error:
+        is_bedrock = url.path.endswith(_BEDROCK_STREAM_PATH)
+        if error and is_bedrock and event_stream.is_error_type(error["code"]):
+            events.append({error["code"]: {"message": error["message"]}})
+        elif error:
             events.append(_write_error(error))
         elif answer.finish_reason:
             events.append({"type": "message_stop"})
-        if url.path.endswith(_BEDROCK_STREAM_PATH):
-            return aws_event_stream(events)
+        if is_bedrock:
+            return event_stream.write_events(events)
         return server_sent_events(events)
 
     def build_request(self, request: ModelRequest) -> Json:
@@ -280,6 +285,8 @@ class _StreamReader:
             self._update({**event, **as_object(event.get("delta")), "delta": None})
         elif kind == "error":
             self._body["error"] = event.get("error") or event
+        elif kind is None and event_stream.error_in(event):
+            self._body["error"] = event_stream.error_in(event)
         return ""
 
     def answer(self) -> Answer:

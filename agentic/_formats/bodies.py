@@ -1,7 +1,5 @@
 """Reads the model's answer from the bytes of an HTTP reply, streamed or not, complete or not."""
 
-import base64
-import re
 import threading
 import zlib
 from collections import deque
@@ -12,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentic._formats import wire
+from agentic._formats import event_stream, wire
 from agentic._formats.base import WireFormat
 from agentic._formats.events import SLOT, EventLog
 from agentic._tree.llm_call import MAX_CHUNKS
@@ -26,7 +24,6 @@ _BATCH = 1 << 18  # a long stream's events are read whenever this many bytes hav
 _LAST_EVENTS = 8
 _GZIP = b"\x1f\x8b"
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
-_BEDROCK_EVENT = re.compile(rb'"bytes" ?: ?"([A-Za-z0-9+/=]+)"')
 _DONE = b"[DONE]"
 _SLOT_KEY = f'"{SLOT}"'.encode()
 
@@ -162,6 +159,8 @@ class Body:
         if self._decompress is not bytes:
             return False
         latest = self._last_read + b"".join(self._chunks[-2:])
+        if self._chunks and self._chunks[0].startswith(b"\0"):
+            latest += event_stream.wrapped_text(latest)
         return self._api.end_of_stream.search(latest) is not None
 
     def read(self) -> Reading:
@@ -234,7 +233,7 @@ def _events(body: bytes) -> Iterator[_Event]:
     if framing == "json_list":
         yield from (_Event(bytes(item)) for item in msgspec.json.decode(body, type=list[msgspec.Raw]))
     elif framing == "aws":
-        yield from (_Event(base64.b64decode(encoded)) for encoded in _BEDROCK_EVENT.findall(body))
+        yield from map(_Event, event_stream.read_events(body))
     else:
         yield from _server_sent_events(body)
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
+from agentic._formats import event_stream
 from agentic._formats.base import Json, ReplyBytes
 from agentic._formats.events import SLOT
 from agentic._formats.wire import JSON_TOKEN
-from agentic._formats.writing import ascii_json, aws_event_stream, json_list, pieces_of, server_sent_event
+from agentic._formats.writing import ascii_json, json_list, pieces_of, server_sent_event
 from agentic._tree.messages import Message
 
 
@@ -31,7 +32,7 @@ def write_wire(wire: Json, output: list[Message]) -> ReplyBytes:
     if framing == "json_list":
         return json_list(events)
     if framing == "aws":
-        return aws_event_stream(events)
+        return event_stream.write_events(events)
     return ReplyBytes("text/event-stream", list(map(server_sent_event, names, events)))
 
 

@@ -1,9 +1,6 @@
 """What the writers of all wire formats share: taking an answer apart, cutting its text, and encoding events."""
 
-import base64
 import json
-import struct
-import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
@@ -14,14 +11,6 @@ from agentic._tree.messages import Answer, Message, Part, parsed_arguments
 
 DONE_EVENT = b"data: [DONE]\n\n"
 _CONTENT_PARTS = ("text", "media", "uri", "other")
-_BEDROCK_HEADERS = b"".join(
-    struct.pack(">B", len(name)) + name + struct.pack(">BH", 7, len(value)) + value  # 7 is the type of a string
-    for name, value in (
-        (b":event-type", b"chunk"),
-        (b":content-type", b"application/json"),
-        (b":message-type", b"event"),
-    )
-)
 
 
 class TextCutter:
@@ -118,20 +107,3 @@ def json_list(events: list[Json]) -> ReplyBytes:
     chunks = [(b",\r\n" if index else b"[") + ascii_json(event) for index, event in enumerate(events)] or [b"["]
     chunks[-1] += b"]"
     return ReplyBytes("application/json", chunks)
-
-
-def aws_event_stream(events: list[Json]) -> ReplyBytes:
-    """Return a stream as Bedrock's `InvokeModel` sends it, with a chunk for each event."""
-    return ReplyBytes("application/vnd.amazon.eventstream", [_bedrock_frame(event) for event in events])
-
-
-def _bedrock_frame(event: Json) -> bytes:
-    """Return an event as a message of AWS's event stream: two lengths, headers and a payload, with checksums."""
-    payload = ascii_json({"bytes": base64.b64encode(ascii_json(event)).decode()})
-    total_length = len(_BEDROCK_HEADERS) + len(payload) + 16  # the lengths and checksums take 4 bytes each
-    prelude = _with_checksum(struct.pack(">II", total_length, len(_BEDROCK_HEADERS)))
-    return _with_checksum(prelude + _BEDROCK_HEADERS + payload)
-
-
-def _with_checksum(data: bytes) -> bytes:
-    return data + struct.pack(">I", zlib.crc32(data))

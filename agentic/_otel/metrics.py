@@ -42,7 +42,11 @@ class Meters:
 
     def chat(self, call: LLMCall) -> None:
         """Record the duration and the tokens of a model call."""
-        attributes = {semconv.OPERATION: "chat", semconv.PROVIDER: call.provider, semconv.REQUEST_MODEL: call.model}
+        attributes = {
+            semconv.OPERATION: call.operation,
+            semconv.PROVIDER: call.provider,
+            semconv.REQUEST_MODEL: call.model,
+        }
         if call.response_model:
             attributes[semconv.RESPONSE_MODEL] = call.response_model
         failure = {semconv.ERROR_TYPE: call.error_type} if call.status == "error" else {}

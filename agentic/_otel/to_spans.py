@@ -150,8 +150,8 @@ def _score_attributes(score: Score, limit: int) -> Attributes:
 
 def chat_opening(call: LLMCall) -> tuple[str, Attributes]:
     """Return the name of a model call's span, and the attributes that a sampler should see."""
-    attributes = {semconv.OPERATION: "chat", semconv.PROVIDER: call.provider, semconv.REQUEST_MODEL: call.model}
-    return f"chat {call.model}", attributes
+    attributes = {semconv.OPERATION: call.operation, semconv.PROVIDER: call.provider, semconv.REQUEST_MODEL: call.model}
+    return f"{call.operation} {call.model}".rstrip(), attributes
 
 
 def describe_chat(

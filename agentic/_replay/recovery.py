@@ -246,7 +246,7 @@ class Recovery(Interceptor):
         answering = yield from self._answer_from_record(question, node)
         if answering is not None:
             return answering
-        why = self._history.why_requests_are_missing()
+        why = self._history.why_requests_are_missing(question.is_from_sdk)
         if why:
             self._check_offered_tools(node, _offered(question), why)
         self._new.note_request(question)

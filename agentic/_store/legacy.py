@@ -27,6 +27,8 @@ class Format:
     """Descriptions in place of the media in values. Without them, base64 is a text and bytes have only a size."""
     has_input_digests: bool = True
     """Digests of all that a tool or a root was given. Format 2 has others, of a durable tool's arguments alone."""
+    has_every_client: bool = True
+    """The model calls of any HTTP client. Format 2 has only those of the providers' own SDKs."""
     has_state: bool = True
     """The `state` from which a result or an error is restored. Format 2 has a `form` for results only."""
     has_own_key: bool = True
@@ -41,6 +43,7 @@ _FORMAT_2 = Format(
     has_media_details=False,
     has_media_files=False,
     has_input_digests=False,
+    has_every_client=False,
     has_state=False,
     has_own_key=False,
     has_boot_id=False,

@@ -286,7 +286,7 @@ class WireCall(ModelCall):
         answer.make_wire = None  # frees the events
 
     def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
-        if answer_json is None:
+        if answer_json is None or self.call.operation == "embeddings":
             return None, "null"
         return self._reconciled.answer.text, answer_json
 

@@ -13,6 +13,8 @@ from agentic._tree.messages import Message, Part, text_part
 from agentic._tree.usage import Usage
 from agentic._values import Snapshot, encode
 
+PENDING_REASONS = ("queued", "in_progress")
+"""The finish reasons of a background request whose answer and tokens come with a later fetch."""
 MAX_CHUNKS = 50_000
 RUNTIME_OPTIONS = "runtime_options"
 """The key under which the `settings` of an SDK's request keep the options of the `Runtime` call that made it."""
@@ -179,8 +181,15 @@ class LLMCall(ModelCallFields):
         """
         vars(self)["_current_digest"] = current_digest
 
+    @property
+    def operation(self) -> str:
+        """What was asked of the model, as the GenAI conventions name it: "chat" or "embeddings"."""
+        return operation_of(self.api)
+
     def spent(self) -> Usage | None:
         """What the call took when it was really made. A reply that came with no counts makes the cost unknown."""
+        if self.finish_reason in PENDING_REASONS and self.api.startswith("openai.responses"):
+            return self.usage
         has_answer = self.status == "success" or self.first_chunk_ms is not None
         return self.usage or (Usage() if has_answer else None)
 
@@ -224,3 +233,8 @@ def _part_of_block(block: dict[str, Any]) -> Part:
     if "path" in block:
         return {"type": "uri", "modality": block.get("type"), "uri": block["path"]}
     return block
+
+
+def operation_of(api: str) -> str:
+    """Return the GenAI conventions' name for what a wire format asks of a model."""
+    return "embeddings" if api.endswith(".embeddings") else "chat"

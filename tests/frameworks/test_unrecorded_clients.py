@@ -1,7 +1,6 @@
-"""An agent on a client whose requests aren't recorded fails its replay at once, and sends nothing."""
+"""A request that the saved run lacks fails its replay at once, and isn't sent, whether or not its format is read."""
 
 import asyncio
-import os
 
 import pytest
 
@@ -18,17 +17,6 @@ pytestmark = pytest.mark.frameworks
 HI = [{"role": "user", "content": "Hi"}]
 SCHEMA = {"type": "object", "properties": {}}
 TOOLS = [{"type": "function", "function": {"name": "refund", "description": "Pay back.", "parameters": SCHEMA}}]
-SWITCHES = {
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "HF_HUB_OFFLINE": "1",
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_ACCESS_KEY_ID": "dummy",
-    "AWS_SECRET_ACCESS_KEY": "dummy",
-    "AWS_DEFAULT_REGION": "us-east-1",
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-}
 
 
 def aws(service, url):
@@ -44,9 +32,8 @@ def boto3_converse(url, method="converse"):
     getattr(aws("bedrock-runtime", url), method)(modelId="amazon.nova-lite-v1:0", messages=messages, toolConfig=tools)
 
 
-def boto3_invoke(url):
-    body = '{"messages": [], "tools": [{"name": "refund"}]}'
-    aws("bedrock-runtime", url).invoke_model(modelId="anthropic.claude-v2", body=body)
+def boto3_invoke(url, model):
+    aws("bedrock-runtime", url).invoke_model(modelId=model, body='{"messages": [], "tools": [{"name": "refund"}]}')
 
 
 def on_litellm(model, is_async=False, **options):
@@ -87,10 +74,10 @@ def ollama(url, name):
 
 
 CHAT = {"model": "m", "messages": HI, "tools": TOOLS}
-AGENTS = {
+RECORDED = {
     "boto3 converse": boto3_converse,
     "boto3 converse_stream": lambda url: boto3_converse(url, "converse_stream"),
-    "boto3 invoke_model": boto3_invoke,
+    "boto3 invoke_model": lambda url: boto3_invoke(url, "anthropic.claude-v2"),
     "litellm anthropic": on_litellm("anthropic/claude-sonnet-4-5"),
     "litellm anthropic async": on_litellm("anthropic/claude-sonnet-4-5", is_async=True),
     "litellm anthropic stream": on_litellm("anthropic/claude-sonnet-4-5", stream=True),
@@ -99,6 +86,9 @@ AGENTS = {
     "litellm router": litellm_router,
     "mistralai": lambda url: mistral(url).chat.complete(**CHAT),
     "mistralai async": lambda url: asyncio.run(mistral(url).chat.complete_async(**CHAT)),
+}
+UNRECORDED = {
+    "boto3 invoke_model in another format": lambda url: boto3_invoke(url, "amazon.nova-lite-v1:0"),
     "cohere": lambda url: cohere(url, "ClientV2").chat(**CHAT),
     "cohere async": lambda url: asyncio.run(cohere(url, "AsyncClientV2").chat(**CHAT)),
     "cohere v1": lambda url: cohere(url, "Client").chat(
@@ -108,13 +98,11 @@ AGENTS = {
     "ollama stream": lambda url: list(ollama(url, "Client").chat(**CHAT, stream=True)),
     "ollama async": lambda url: asyncio.run(ollama(url, "AsyncClient").chat(**CHAT)),
 }
-each_agent = pytest.mark.parametrize("ask", AGENTS.values(), ids=AGENTS)
+each_agent = pytest.mark.parametrize("ask", UNRECORDED.values(), ids=UNRECORDED)
 
 
 @pytest.fixture
-def scripted(monkeypatch):
-    for name, value in SWITCHES.items():
-        monkeypatch.setenv(name, value)
+def scripted(offline_clients):
     server = ScriptedServer()
     yield server
     server.close()
@@ -125,6 +113,28 @@ def empty_run(logs):
     agentic_function(lambda: None, name="agent")()
     agentic.flush()
     return saved(logs)[0]
+
+
+@pytest.mark.parametrize("ask", RECORDED.values(), ids=RECORDED)
+def test_a_model_call_that_the_run_lacks_fails_with_no_request_and_no_retry(ask, scripted, empty_run, monkeypatch):
+    asked = []
+    answer = Replay.answer
+    monkeypatch.setattr(Replay, "answer", lambda *args, **kwargs: asked.append(args[1]) or answer(*args, **kwargs))
+    with pytest.raises(ReplayError), replay(empty_run):
+        agentic_function(lambda: ask(scripted.url), name="agent")()
+    assert scripted.requests == 0
+    assert [[tool["name"] for tool in question.asked.tools] for question in asked] == [["refund"]]
+
+
+@pytest.mark.parametrize("ask", RECORDED.values(), ids=RECORDED)
+def test_a_recovery_that_stops_at_a_model_call_passes_through_the_client(ask, scripted, empty_run, monkeypatch):
+    def refuse(self, question, is_ambiguous):
+        raise RecoveryError("stopped")
+
+    monkeypatch.setattr(Replay, "answer", refuse)
+    with pytest.raises(RecoveryError, match="stopped"), replay(empty_run):
+        ask(scripted.url)
+    assert scripted.requests == 0
 
 
 @each_agent

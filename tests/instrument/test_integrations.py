@@ -57,7 +57,7 @@ def test_a_framework_with_callbacks_of_its_own_needs_only_a_line_in_the_table(mo
 @pytest.mark.parametrize("version", ["0.1.0", "999.0.0"])
 def test_an_untested_release_is_hooked_as_a_tested_one_is(monkeypatch, version):
     monkeypatch.setattr(httpx, "__version__", version)
-    original = httpx.Client.send
+    original = vars(httpx.Client)["_send_handling_auth"]
     with agentic.instrument():
-        assert httpx.Client.send.__wrapped__ is original
-    assert httpx.Client.send is original
+        assert vars(httpx.Client)["_send_handling_auth"].__wrapped__ is original
+    assert vars(httpx.Client)["_send_handling_auth"] is original

@@ -70,7 +70,7 @@ def test_undoing_it_keeps_a_patch_that_another_library_made_meanwhile(scripted, 
 
 def test_other_traffic_is_not_recorded(client, scripted, logs):
     def work():
-        httpx.post(f"{scripted.url}/chat/completions", json={"model": "m", "messages": []})
+        httpx.post(f"{scripted.url}/chat/completions", json={"ticket": 7, "is_done": True})
         client.post("/embeddings", body={"model": "m"}, cast_to=object)
         client.post("/v1/messages", body={"to": "+4712345678", "text": "Hi"}, cast_to=object)
 

@@ -126,7 +126,7 @@ def test_a_body_of_some_other_service_is_no_request(api):
 )
 def test_a_path_names_its_format_and_may_name_the_model(path, api, model, is_stream):
     assert [each for each in WIRE_FORMATS if each.serves(path)] == [api]
-    prompt = api.read_request(path, {"messages": [], "input": [], "contents": []})
+    prompt = api.read_request(path, {"messages": [], "input": [], "contents": [], "anthropic_version": "1"})
     assert prompt.model == model
     assert prompt.is_stream == is_stream
 
@@ -134,7 +134,7 @@ def test_a_path_names_its_format_and_may_name_the_model(path, api, model, is_str
 @pytest.mark.parametrize(
     "path",
     [
-        "/v1/embeddings",
+        "/v1/moderations",
         "/v1/chat/completions/chat-1",
         "/v1/responses/input_tokens",
         "/v1/threads/thread-1/messages",
