@@ -7,6 +7,7 @@ import zlib
 from urllib.parse import SplitResult, unquote
 
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
+from agentic._formats.billing import read_charge
 from agentic._formats.building import copy_for_marking, result_text, schema_of, without_last_reasoning
 from agentic._formats.fields import add_text, as_count, as_object, as_objects, as_text, joined, without_nulls
 from agentic._formats.media import IMAGES, PDF, File
@@ -36,7 +37,7 @@ from agentic._formats.writing import (
     writable_parts,
 )
 from agentic._tree.messages import Answer, Message, Part, Prompt, media_part, parsed_arguments, text_part, url_part
-from agentic._tree.usage import Usage
+from agentic._tree.usage import Advisor, Usage
 
 _VERTEX_PATH = re.compile(r"/publishers/anthropic/models/(?!count-tokens:)([^/]+):(?:rawPredict|streamRawPredict)$")
 _BEDROCK_PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
@@ -225,9 +226,9 @@ def _read_answer(body: Json) -> Answer:
 def _read_usage(counts: Json) -> Usage | None:
     if all(counts.get(name) is None for name in _TOKEN_COUNTS):
         return None
-    # The reply's own counts leave out what the server spent on compacting the conversation.
-    compactions = [step for step in as_objects(counts.get("iterations")) if step.get("type") == "compaction"]
-    totals = {name: sum(as_count(step.get(name)) for step in (counts, *compactions)) for name in _TOKEN_COUNTS}
+    # The reply's own counts leave out what the server spent on compacting the conversation, and on advisors.
+    steps = [counts, *_iterations(counts, "compaction"), *_iterations(counts, "advisor_message")]
+    totals = {name: sum(as_count(step.get(name)) for step in steps) for name in _TOKEN_COUNTS}
     cache_read = totals["cache_read_input_tokens"]
     cache_write = totals["cache_creation_input_tokens"]
     return Usage(
@@ -244,7 +245,18 @@ def _read_billing(counts: Json) -> Json:
     cached_for_an_hour = as_count(as_object(counts.get("cache_creation")).get("ephemeral_1h_input_tokens"))
     if cached_for_an_hour:
         billing["cache_write_1h_tokens"] = cached_for_an_hour
-    return billing
+    searches = as_count(as_object(counts.get("server_tool_use")).get("web_search_requests"))
+    if searches:
+        billing["web_searches"] = searches
+    for step in _iterations(counts, "advisor_message"):
+        advisor = Advisor(as_text(step.get("model")) or "an advisor", _read_usage(step) or Usage(), _read_billing(step))
+        billing.setdefault("advisors", []).append(advisor)
+    return billing | read_charge(counts)
+
+
+def _iterations(counts: Json, kind: str) -> list[Json]:
+    """Return the token counts of the server's own steps of one kind."""
+    return [step for step in as_objects(counts.get("iterations")) if step.get("type") == kind]
 
 
 # Reading a stream

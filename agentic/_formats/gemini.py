@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qs, unquote
 
 from agentic._formats.base import Json, ReplyBytes, StreamReader
+from agentic._formats.billing import google_searches, modality_tokens
 from agentic._formats.fields import Pieces, add_text, as_count, as_object, as_objects, as_text, joined, without_nulls
 from agentic._formats.reading import (
     function_tool,
@@ -256,13 +257,12 @@ def _read_part(wire: Json) -> Part:
 def _read_answer(body: Json) -> Answer:
     candidates = as_objects(body.get("candidates"))
     counts = as_object(body.get("usageMetadata"))
-    tier = as_text(counts.get("serviceTier")) or _SERVICE_TIERS.get(as_text(counts.get("trafficType")))
     answer = Answer(
         output=[_read_candidate(candidate) for candidate in candidates],
         usage=_read_usage(counts),
         model=as_text(body.get("modelVersion")) or None,
         id=as_text(body.get("responseId")) or None,
-        billing={"service_tier": tier} if tier else {},
+        billing=_read_billing(body),
     )
     first = candidates[0] if candidates else {}
     reason = as_text(first.get("finishReason"))
@@ -298,6 +298,28 @@ def _read_usage(counts: Json) -> Usage | None:
         cache_read_tokens=as_count(counts.get("cachedContentTokenCount")),
         reasoning_tokens=thoughts,
     )
+
+
+def _read_billing(body: Json) -> Json:
+    counts = as_object(body.get("usageMetadata"))
+    billing: Json = modality_tokens(
+        _by_modality(counts.get("promptTokensDetails")),
+        _by_modality(counts.get("candidatesTokensDetails")),
+        _by_modality(counts.get("cacheTokensDetails")),
+    )
+    tier = as_text(counts.get("serviceTier")) or _SERVICE_TIERS.get(as_text(counts.get("trafficType")))
+    if tier:
+        billing["service_tier"] = tier
+    queries: set[str] = set()
+    for candidate in as_objects(body.get("candidates")):
+        searched = as_object(candidate.get("groundingMetadata")).get("webSearchQueries")
+        if isinstance(searched, list):
+            queries.update(filter(None, map(as_text, searched)))
+    return billing | google_searches(as_text(body.get("modelVersion")), len(queries))
+
+
+def _by_modality(details: object) -> Json:
+    return {as_text(detail.get("modality")).lower(): detail.get("tokenCount") for detail in as_objects(details)}
 
 
 # Reading a stream

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import SplitResult
 
 from agentic._formats.base import Json, ReplyBytes, StreamReader
+from agentic._formats.billing import google_searches, modality_tokens
 from agentic._formats.fields import (
     add_text,
     as_count,
@@ -244,13 +245,12 @@ def _read_answer(body: Json) -> Answer:
     set_finish_reason(message, "status", body.get("status"), _FINISH_REASONS)
     if message["finish_reason"] == "stop" and parts and parts[-1]["type"] == "tool_call":
         message["finish_reason"] = "tool_call"
-    tier = as_text(body.get("service_tier"))
     answer = Answer(
         output=[message],
         usage=_read_usage(as_object(body.get("usage"))),
         model=as_text(body.get("model")) or None,
         id=as_text(body.get("id")) or None,
-        billing={"service_tier": tier} if tier else {},
+        billing=_read_billing(body),
     )
     error = body.get("error")
     if not error and body.get("status") == "failed":
@@ -269,6 +269,25 @@ def _read_usage(counts: Json) -> Usage | None:
         cache_read_tokens=as_count(counts.get("total_cached_tokens")),
         reasoning_tokens=thoughts,
     )
+
+
+def _read_billing(body: Json) -> Json:
+    counts = as_object(body.get("usage"))
+    billing: Json = modality_tokens(
+        _by_modality(counts.get("input_tokens_by_modality")),
+        _by_modality(counts.get("output_tokens_by_modality")),
+        _by_modality(counts.get("cached_tokens_by_modality")),
+    )
+    tier = as_text(body.get("service_tier"))
+    if tier:
+        billing["service_tier"] = tier
+    tools = as_objects(counts.get("grounding_tool_count"))
+    queries = sum(as_count(tool.get("count")) for tool in tools if tool.get("type") == "google_search")
+    return billing | google_searches(as_text(body.get("model")), queries)
+
+
+def _by_modality(details: object) -> Json:
+    return {as_text(detail.get("modality")): detail.get("tokens") for detail in as_objects(details)}
 
 
 # Reading a stream

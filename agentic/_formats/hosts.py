@@ -24,13 +24,11 @@ _PROVIDERS = {
 
 
 def provider_of(api: WireFormat, host: str) -> str:
-    """Return the provider to record for a request to this host in this format."""
-    provider = known_provider(host)
-    if provider is not None:
-        return provider
-    if host and api.provider == "openai":  # so many servers speak OpenAI's formats that the format says nothing
-        return host
-    return api.provider
+    """Return the provider to record for a request: who runs the host if that is known, else the host itself.
+
+    Gateways and local servers speak the providers' formats too, so the format decides only where there is no host.
+    """
+    return known_provider(host) or host or api.provider
 
 
 @functools.lru_cache(maxsize=256)

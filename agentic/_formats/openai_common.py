@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agentic._formats.base import Json, ModelRequest
+from agentic._formats.billing import modality_tokens, read_charge
 from agentic._formats.building import copy_for_marking, result_text, schema_of
 from agentic._formats.fields import as_count, as_object, as_objects, as_text
 from agentic._formats.media import IMAGES, PDF, File
@@ -20,6 +21,11 @@ _LINK_BLOCKS = {"image_url": "image", "video_url": "video", "audio_url": "audio"
 _AUDIO_TYPES = {"wav": "audio/wav", "mp3": "audio/mpeg"}
 _INPUT_COUNTS = ("prompt_tokens", "input_tokens")
 _OUTPUT_COUNTS = ("completion_tokens", "output_tokens")
+_TOOL_FEES = {
+    "web_search_call": "web_searches",
+    "file_search_call": "storage_searches",
+    "image_generation_call": "image_generations",
+}
 
 
 def read_content(content: object) -> list[Part]:
@@ -115,19 +121,34 @@ def read_usage(body: Json) -> Usage | None:
 
 
 def read_billing(body: Json) -> Json:
-    """Return a reply's `service_tier`, and as `charged` the cost that the server reports, in the server's own unit."""
-    billing: Json = {}
+    """Return what decides a reply's price besides its token counts: see `Answer.billing`."""
+    counts = as_object(body.get("usage"))
+    billing = read_charge(counts) | _read_tool_fees(body)
     tier = as_text(body.get("service_tier"))
     if tier:
         billing["service_tier"] = tier
-    counts = as_object(body.get("usage"))
-    charges = [counts.get("cost")]
-    if counts.get("is_byok"):  # with the user's own key, OpenRouter's cost is only its fee
-        charges.append(as_object(counts.get("cost_details")).get("upstream_inference_cost"))
-    amounts = [charge for charge in charges if isinstance(charge, int | float)]
-    if len(amounts) == len(charges):
-        billing["charged"] = sum(amounts)
-    return billing
+    inputs = as_object(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
+    outputs = as_object(counts.get("completion_tokens_details") or counts.get("output_tokens_details"))
+    cached = as_object(inputs.get("cached_tokens_details"))
+    return billing | modality_tokens(_by_modality(inputs), _by_modality(outputs), _by_modality(cached))
+
+
+def _by_modality(details: Json) -> Json:
+    return {name.removesuffix("_tokens"): count for name, count in details.items()}
+
+
+def _read_tool_fees(body: Json) -> Json:
+    """Count the calls of OpenAI's own tools that have a fee. Only a Response has any."""
+    fees: Json = {}
+    for item in as_objects(body.get("output")):
+        fee = _TOOL_FEES.get(as_text(item.get("type")))
+        is_free = as_object(item.get("action")).get("type") in ("open_page", "find_in_page")
+        if fee and not is_free and item.get("status") != "failed":
+            fees[fee] = fees.get(fee, 0) + 1
+    reported_searches = as_object(as_object(body.get("tool_usage")).get("web_search")).get("num_requests")
+    if as_count(reported_searches):
+        fees["web_searches"] = reported_searches
+    return fees
 
 
 # Writing

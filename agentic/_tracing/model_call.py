@@ -25,8 +25,8 @@ from agentic._tracing.reconcile import (
     TokensCountedInside,
     WireObservation,
     is_split,
-    model_names,
     reconcile,
+    usage_handed_on,
 )
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
@@ -35,7 +35,7 @@ from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
 from agentic._tree.node import Live, Node
 from agentic._tree.record import CallRecord
-from agentic._tree.usage import Reply, Usage
+from agentic._tree.usage import Reply, Usage, total
 from agentic._values import Snapshotter, Yields, decode, encode
 from agentic_exporters.support.guard import Guard
 
@@ -162,7 +162,7 @@ class ModelCall(Scope):
                 code = vars(error).get("status_code")
                 call.http_status = code if type(code) is int else None
         with recording:
-            self._record_usage()
+            self._record_usage(status == "success")
             if self._outer is not None:
                 self._outer.observe(self._as_seen_from(self._outer))
                 if self._reconciled.has_tokens_inside:
@@ -230,7 +230,7 @@ class ModelCall(Scope):
         decorated = {tool.name for tool in asked if registry.is_only_decorated(tool.name, tool.named_arguments)}
         self.call.decorated_tools = sorted(decorated) or None
 
-    def _record_usage(self) -> None:
+    def _record_usage(self, has_succeeded: bool) -> None:
         call = self.call
         reconciled = self._reconciled
         usage = reconciled.usage
@@ -238,8 +238,13 @@ class ModelCall(Scope):
             call.usage = usage
             return
         call.usage = usage = self._checked_usage(usage)  # the tokens stay, should pricing fail
-        prices = self._run.settings.prices
-        call.usage = priced(usage, call.provider, model_names(call), prices, reconciled.answer.billing)
+        usage = priced(usage, call, self._run.settings.prices, reconciled.answer.billing)
+        if usage.missing_prices:  # an advisor's name comes straight from the reply
+            usage = dataclasses.replace(usage, missing_prices=tuple(map(self.snapshotter.label, usage.missing_prices)))
+        has_broken_off = call.chunk_sizes is not None and not has_succeeded and not call.finish_reason
+        if has_broken_off or call.finish_reason == "abandoned":  # a stream's final counts come at its end
+            usage = dataclasses.replace(usage, cost=None, missing_tokens=(call.model_name,))
+        call.usage = usage
 
     # What differs between the two kinds
 
@@ -412,7 +417,7 @@ class RuntimeCall(ModelCall):
         return dataclasses.replace(decoded)  # which sets the defaults too
 
     def _as_seen_from(self, outer: ModelCall) -> Inside:
-        return InnerRuntimeCall()
+        return InnerRuntimeCall(total(self.call.usage, usage_handed_on(self._inside)))
 
 
 def _placeholder_node(run: Run) -> Node:

@@ -182,7 +182,7 @@ class OtherSpans(SpanProcessor):
         elif is_embedding:  # it has no conversation, and inside a `Runtime`'s call it is more work, not that call
             if call is None and (usage is not None or report.call.status == "success"):
                 call = report.call
-                is_due = run.tree.add_observed(node, usage or Usage())
+                is_due = run.tree.add_observed(node, usage or Usage(missing_tokens=(call.model_name,)))
         else:
             call, is_due = reported.record(run, node, report)
             if model_call is not None and usage is not None:

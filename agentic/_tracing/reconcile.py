@@ -70,6 +70,9 @@ class InnerRequest:
 class InnerRuntimeCall:
     """A `Runtime`'s call that was made inside the call, as when a router hands a request on."""
 
+    usage: Usage | None = None
+    """Its tokens, with those of the calls that it handed on in turn."""
+
 
 @dataclass(frozen=True)
 class TokensCountedInside:
@@ -117,12 +120,12 @@ def reconcile(
     """
     has_own_requests = False
     has_tokens_inside = False
-    has_handed_on = False
+    inner_calls: list[InnerRuntimeCall] = []
     span_usage = None
     if inside:
         has_own_requests = is_split(inside)
         has_tokens_inside = _has_tokens_inside(inside)
-        has_handed_on = InnerRuntimeCall() in inside
+        inner_calls = [each for each in inside if isinstance(each, InnerRuntimeCall)]
         span_usage = _usage_of_spans([each for each in inside if isinstance(each, SpanObservation)])
 
     # A split call has no one answer on the wire: each of its requests has its own.
@@ -131,7 +134,7 @@ def reconcile(
     # The first rule that applies gives the usage.
     usage: Usage | None = None
     usage_from: Literal["answer", "spans", "inner_calls"] | None = None
-    if has_tokens_inside:
+    if has_tokens_inside or (inner_calls and _repeats(answer.usage, inner_calls)):
         usage_from = "inner_calls"
     elif answer.usage is not None:
         usage_from = "answer"
@@ -141,7 +144,7 @@ def reconcile(
     elif span_usage is not None:
         usage_from = "spans"
         usage = span_usage
-    elif has_handed_on:
+    elif inner_calls:
         usage_from = "inner_calls"
     if usage_from == "inner_calls":
         usage = _NO_TOKENS
@@ -161,6 +164,24 @@ def is_split(inside: Sequence[Inside]) -> bool:
     and the last request is the `Runtime`'s call itself. If one was answered, the last gets its own record too.
     """
     return any(map(_is_answered_request, inside))
+
+
+def usage_handed_on(inside: Sequence[Inside]) -> Usage | None:
+    """Add up the usage of the `Runtime` calls that were made inside a call."""
+    usage = None
+    for observation in inside:
+        if isinstance(observation, InnerRuntimeCall):
+            usage = total(usage, observation.usage)
+    return usage
+
+
+def _repeats(usage: Usage | None, inner_calls: Sequence[InnerRuntimeCall]) -> bool:
+    """Whether a router's usage is that of one of its inner calls, or their sum. Any other usage is its own."""
+    if usage is None:
+        return False
+    candidates = [usage_handed_on(inner_calls), *(call.usage for call in inner_calls)]
+    counts = [(inner.input_tokens, inner.output_tokens) for inner in candidates if inner is not None]
+    return (usage.input_tokens, usage.output_tokens) in counts
 
 
 def _is_answered_request(observation: Inside) -> bool:

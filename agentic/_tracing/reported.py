@@ -9,7 +9,7 @@ from agentic._otel import from_spans, semconv
 from agentic._settings import Settings
 from agentic._tracing import conversation
 from agentic._tracing.prices import priced
-from agentic._tracing.reconcile import SpanObservation, find_same_call, model_names, takes_more_from_spans
+from agentic._tracing.reconcile import SpanObservation, find_same_call, takes_more_from_spans
 from agentic._tracing.run import Run
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -81,7 +81,7 @@ def read(span: ReadableSpan, inner: LLMCall | None, snapshotter: Snapshotter, se
         call.error_type = label(attributes.get(semconv.ERROR_TYPE)) or "Error"
         call.error = snapshotter.text(span.status.description or call.error_type)
     if answer.usage is not None:
-        call.usage = priced(answer.usage, call.provider, model_names(call), settings.prices)
+        call.usage = priced(answer.usage, call, settings.prices, {})
     # A later snapshot may have named a secret that an earlier one quotes.
     snapshots = {name: snapshotter.remask(json) for name, json in snapshots.items()}
     return Report(call, snapshots, library_of(span), inner)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
@@ -176,10 +176,20 @@ class LLMCall(ModelCallFields):
         """
         vars(self)["_current_digest"] = current_digest
 
+    @property
+    def model_name(self) -> str:
+        """The name by which a total refers to this call's model."""
+        return self.model or self.response_model or "a model"
+
     def spent(self) -> Usage | None:
-        """What the call took when it was really made. A reply that came with no counts makes the cost unknown."""
-        has_answer = self.status == "success" or self.first_chunk_ms is not None
-        return self.usage or (Usage() if has_answer else None)
+        """What the call took when it was really made. Where the cost is unknown, the result says why."""
+        usage = self.usage
+        if usage is None:
+            has_answer = self.status == "success" or self.first_chunk_ms is not None
+            return Usage(missing_tokens=(self.model_name,)) if has_answer else None
+        if usage.cost is None and not usage.missing_prices and not usage.missing_tokens:
+            return replace(usage, missing_prices=(self.model_name,))
+        return usage
 
     def counted(self) -> Usage | None:
         """What the call adds to a total, which is nothing if it was answered from a saved run."""

@@ -62,7 +62,14 @@ class Answer:
     error: str | None = None
     """Why the reply is unusable, though its HTTP status was a success."""
     billing: dict[str, Any] = field(default_factory=dict)
-    """What else decides the price, such as the service tier."""
+    """What else decides the price. Each key is optional.
+
+    - `service_tier` and `speed`: the provider's words for them.
+    - `charged`: the cost that the server reports, in its own unit.
+    - `advisors`: a list of `Advisor`. `usage` includes their tokens.
+    - `web_searches`, `storage_searches` and `image_generations`: how often the provider ran these tools of its own.
+    - Parts of `usage` with a rate of their own, as `genai-prices` names them: `output_image_tokens`, for example.
+    """
 
     @property
     def text(self) -> str:

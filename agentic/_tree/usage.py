@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+_MAX_NAMES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,19 @@ class Usage:
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     cost: float | None = None
-    """In US dollars. None if a price is unknown."""
+    """In US dollars. None if a price or a call's tokens are unknown."""
+    known_cost: float = field(default=0.0, compare=False)
+    """The part of the cost that is known. Where `cost` is None, the calls cost at least this much."""
+    is_estimate: bool = field(default=False, compare=False)
+    """Whether a price was assumed, as the maker's is for a model behind a gateway."""
+    missing_prices: tuple[str, ...] = field(default=(), compare=False)
+    """The models, and the fees, that have no known price. It names at most eight."""
+    missing_tokens: tuple[str, ...] = field(default=(), compare=False)
+    """The models that answered a call without its full token counts. It names at most eight."""
+
+    def __post_init__(self) -> None:
+        if self.cost is not None:
+            object.__setattr__(self, "known_cost", self.cost)
 
     @property
     def total_tokens(self) -> int:
@@ -31,7 +45,26 @@ class Usage:
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+            known_cost=self.known_cost + other.known_cost,
+            is_estimate=self.is_estimate or other.is_estimate,
+            missing_prices=_union(self.missing_prices, other.missing_prices),
+            missing_tokens=_union(self.missing_tokens, other.missing_tokens),
         )
+
+
+def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names of both in alphabetical order, so that a total doesn't depend on which call ended first."""
+    if not second:
+        return first
+    return tuple(sorted({*first, *second})[:_MAX_NAMES])
+
+
+class Advisor(NamedTuple):
+    """Another model that the provider consulted during a call, and bills at that model's own rates."""
+
+    model: str
+    usage: Usage
+    billing: dict[str, Any]
 
 
 def total(first: Usage | None, second: Usage | None) -> Usage | None:

@@ -1,11 +1,14 @@
 """The `Runtime` on Anthropic's SDK."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from agentic._formats.anthropic_messages import AnthropicMessages
 from agentic._formats.base import Json, ModelRequest
 from agentic._formats.building import schema_of
+from agentic._formats.hosts import provider_of
 from agentic.providers.base import SdkRuntime
 
 # The attributes to read from a mock of the SDK's message or event: see `Shape`.
@@ -47,6 +50,8 @@ class AnthropicRuntime(SdkRuntime):
         cache: bool = True,
     ) -> None:
         super().__init__(model, client, async_client, {"api_key": api_key, "base_url": base_url}, options)
+        url = getattr(client or async_client, "base_url", None) or base_url or os.environ.get("ANTHROPIC_BASE_URL")
+        self.provider = provider_of(self._api, urlsplit(str(url or "")).hostname or "")
         self._cache = cache
 
     def _new_client(self, client_class: Callable[..., Any]) -> object:
