@@ -228,10 +228,29 @@ def _read_answer(body: Json) -> Answer:
 
 def _read_finish_reason(body: Json, parts: list[Part]) -> str | None:
     status = as_text(body.get("status"))
-    if status == "completed" and any(part["type"] == "tool_call" for part in parts):
+    if status == "completed" and (any(part["type"] == "tool_call" for part in parts) or _waits_for_client(body)):
         return "tool_call"
     reason = as_text(as_object(body.get("incomplete_details")).get("reason")) or status
     return _FINISH_REASONS.get(reason, reason) or None
+
+
+def _waits_for_client(body: Json) -> bool:
+    """Whether the reply has a call that the program must answer, such as a computer or shell call.
+
+    Such a call has a `call_id`. Where the server ran it, the reply has an output with the same id.
+    """
+    asked = set()
+    answered = set()
+    for item in as_objects(body.get("output")):
+        kind = as_text(item.get("type"))
+        call_id = as_text(item.get("call_id"))
+        if kind == "mcp_approval_request":
+            return True
+        if kind.endswith("_call") and call_id:
+            asked.add(call_id)
+        elif kind.endswith("_output"):
+            answered.add(call_id)
+    return bool(asked - answered)
 
 
 # Reading a stream

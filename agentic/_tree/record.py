@@ -18,7 +18,7 @@ FORMAT = 3
 """The version of the file format that this release writes."""
 
 Status = Literal["running", "success", "error", "cancelled"]
-Kind = Literal["function", "agent", "tool"]
+Kind = Literal["function", "agent", "tool", "retriever"]
 Returns = Literal["value", "coroutine", "generator", "async_generator"]
 Code = tuple[str, str, int]
 """A function's qualified name, file and line."""

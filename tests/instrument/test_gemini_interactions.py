@@ -110,7 +110,7 @@ def record(gemini, scripted):
 def test_a_reply_is_recorded_the_same_however_it_is_asked_for(record, logs, stream, is_async):
     call = record(streamed(*EVENTS) if stream else whole(), is_async, stream=stream)
     assert call.api == "gemini.interactions"
-    assert call.provider == "gcp.gemini"
+    assert call.provider == "127.0.0.1"
     assert call.model == "gemini"
     assert call.messages == [{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}]
     assert call.output == [{"role": "assistant", "parts": PARTS, "finish_reason": "tool_call"}]

@@ -168,8 +168,10 @@ def test_a_path_that_asks_for_no_reply_is_not_served(path):
         (ANTHROPIC, "bedrock-runtime.us-east-1.amazonaws.com", "aws.bedrock"),
         (ANTHROPIC, "bedrock-mantle.us-east-1.api.aws", "aws.bedrock"),
         (RESPONSES, "localhost", "localhost"),
-        (ANTHROPIC, "localhost", "anthropic"),
-        (GEMINI, "localhost", "gcp.gemini"),
+        (ANTHROPIC, "localhost", "localhost"),
+        (GEMINI, "localhost", "localhost"),
+        (ANTHROPIC, "openrouter.ai", "openrouter.ai"),
+        (ANTHROPIC, "", "anthropic"),
     ],
     ids=name_of,
 )
