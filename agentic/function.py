@@ -42,7 +42,8 @@ class agentic_function(metaclass=_Decorator):
         summarize: the arguments for `Context.summarize()` when this function calls `Runtime.exec()`.
         compress: once the call has finished, no `summarize()` shows anything below it.
         name: in place of the function's name.
-        kind: "agent" and "tool" give the GenAI conventions' `invoke_agent` and `execute_tool` spans.
+        kind: "agent", "tool" and "retriever" give the GenAI conventions' `invoke_agent`, `execute_tool` and
+            `retrieval` spans.
         redact: more secret names, for this function's values. "return" is its result.
         capture: False keeps its values out of files and spans.
         root: start a new run and trace, linked to the caller's span.

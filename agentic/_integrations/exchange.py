@@ -32,6 +32,8 @@ from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter, decode
 from agentic_exporters.support.interruptions import raise_if_interruption
 
+_MAX_OPENING_CHUNKS = 64  # each makes the body be read again, which a stream that we cannot read must not go on doing
+
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 """The streams that are recorded as model calls and still open, so that they can be ended at exit."""
 
@@ -144,6 +146,7 @@ class Exchange:
         self._call.chunk_sizes = [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
         self._body = bodies.Body(endpoint.api)
+        self._opening_chunks = 0
         self._status = 0
         self._first_ending = threading.Lock()  # the first `end()` takes it, and it is never released
         self._ending: _Ending | None = None
@@ -172,15 +175,22 @@ class Exchange:
     def received(self, chunk: bytes) -> None:
         """Add a chunk of the response's body."""
         call = self._call
-        if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
-            call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
         with recording:
             self._body.add(chunk)
+            if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
+                self._time_first_chunk()
         if self._scope is not None and self._scope.is_durable and call.chunk_sizes is not None:
             # The program may act on a stream's last events before it closes the stream.
             with recording:
                 if self._body.may_end() and self._read().answer.finish_reason:
                     self._scope.commit_so_far()
+
+    def _time_first_chunk(self) -> None:
+        """Note the time if the stream has come past its opening events."""
+        elapsed = max(clock.seconds() - self._call.start_time, 0)
+        self._opening_chunks += 1
+        if self._opening_chunks > _MAX_OPENING_CHUNKS or self._body.may_end() or self._read().answer.has_begun:
+            self._call.first_chunk_ms = round(elapsed * 1000, 3)
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """End the exchange, once. With no error and not complete, the program has stopped reading."""

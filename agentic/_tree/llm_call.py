@@ -185,7 +185,8 @@ class LLMCall(ModelCallFields):
         """What the call took when it was really made. Where the cost is unknown, the result says why."""
         usage = self.usage
         if usage is None:
-            has_answer = self.status == "success" or self.first_chunk_ms is not None
+            has_opened_stream = self.chunk_sizes is not None and self.response_id is not None
+            has_answer = self.status == "success" or self.first_chunk_ms is not None or has_opened_stream
             return Usage(missing_tokens=(self.model_name,)) if has_answer else None
         if usage.cost is None and not usage.missing_prices and not usage.missing_tokens:
             return replace(usage, missing_prices=(self.model_name,))

@@ -72,6 +72,11 @@ class Answer:
     """
 
     @property
+    def has_begun(self) -> bool:
+        """Whether the model has produced anything. A stream's opening event, with only ids and a role, is nothing."""
+        return self.finish_reason is not None or any(message["parts"] for message in self.output)
+
+    @property
     def text(self) -> str:
         """The text of the first choice."""
         return text_of(self.output[0]["parts"]) if self.output else ""

@@ -257,9 +257,9 @@ class _SdkStream:
         text = self._reader.feed(reply_json(event, self._shape))
         if self._has_begun:
             return [text]
-        self._has_begun = True
         _report_answer(self._reader.answer)
-        return [Reply(""), text]
+        self._has_begun = bool(text) or self._reader.answer().has_begun
+        return [Reply(""), text] if self._has_begun else []
 
     def reply(self) -> Reply:
         """Return the whole reply, once the stream has ended."""
