@@ -27,16 +27,37 @@ class Outcomes(TypedDict):
     p95_ms: float | None
 
 
-class FunctionRow(Outcomes):
+class Spending(TypedDict):
+    """Tokens and cost, and what they lack. The fields mean what those of `Usage` do."""
+
+    tokens: int
+    cost: float | None
+    known_cost: float
+    is_estimate: bool
+    missing_prices: tuple[str, ...]
+    missing_tokens: tuple[str, ...]
+
+
+def spending_of(usage: Usage) -> Spending:
+    """Return a usage as the commands' JSON has it."""
+    return {
+        "tokens": usage.total_tokens,
+        "cost": usage.cost,
+        "known_cost": usage.known_cost,
+        "is_estimate": usage.is_estimate,
+        "missing_prices": usage.missing_prices,
+        "missing_tokens": usage.missing_tokens,
+    }
+
+
+class FunctionRow(Outcomes, Spending):
     """The totals of one function. Its own time, tokens and cost leave out those of its children."""
 
     function: str
     own_ms: float
-    tokens: int
-    cost: float | None
 
 
-class ModelRow(Outcomes):
+class ModelRow(Outcomes, Spending):
     """The totals of one model."""
 
     model: str
@@ -45,8 +66,6 @@ class ModelRow(Outcomes):
     cache_read_tokens: int
     cache_write_tokens: int
     reasoning_tokens: int
-    cost: float | None
-    tokens: int
 
 
 def by_function(runs: Iterable[list[Line]]) -> list[FunctionRow]:
@@ -87,7 +106,7 @@ def by_model(runs: Iterable[list[Line]]) -> list[ModelRow]:
                 tally.count(call.status, round(max(call.end_time - call.start_time, 0) * 1000, 3))
                 tally.usage = total(tally.usage, call.counted())
     rows = [tally.model_row(name) for name, tally in tallies.items()]
-    return sorted(rows, key=lambda row: (-(row["cost"] or 0), -row["tokens"]))
+    return sorted(rows, key=lambda row: (-row["known_cost"], -row["tokens"]))
 
 
 @dataclass
@@ -122,8 +141,7 @@ class _Tally:
             "function": name,
             **self.outcomes(),
             "own_ms": round(self.own_ms, 3),
-            "tokens": usage.total_tokens,
-            "cost": usage.cost,
+            **spending_of(usage),
         }
 
     def model_row(self, name: str) -> ModelRow:
@@ -136,8 +154,7 @@ class _Tally:
             "cache_read_tokens": usage.cache_read_tokens,
             "cache_write_tokens": usage.cache_write_tokens,
             "reasoning_tokens": usage.reasoning_tokens,
-            "cost": usage.cost,
-            "tokens": usage.total_tokens,
+            **spending_of(usage),
         }
 
 

@@ -16,6 +16,7 @@ _NAMES = frozenset(
     """
     gen_ai.operation.name gen_ai.provider.name gen_ai.system gen_ai.conversation.id gen_ai.output.type
     gen_ai.request.model gen_ai.request.encoding_formats gen_ai.request.reasoning_effort
+    gen_ai.request.reasoning.level gen_ai.request.previous_response.id
     gen_ai.response.model gen_ai.response.id gen_ai.response.finish_reasons gen_ai.response.finish_reason
     gen_ai.response.stop_reason gen_ai.agent.id gen_ai.agent.name gen_ai.agent.version gen_ai.workflow.name
     gen_ai.tool.name gen_ai.tool.type gen_ai.tool.call.id gen_ai.data_source.id gen_ai.token.type gen_ai.prompt.name

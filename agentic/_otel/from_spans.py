@@ -38,8 +38,8 @@ def operation(attributes: Attributes) -> str | None:
 def usage(attributes: Attributes) -> Usage | None:
     """Return the span's token counts, or None if it has none."""
     counts: dict[str, Any] = {}
-    for field, (written, older) in semconv.USAGE.items():
-        for name in (*written, *older, _OPENINFERENCE_USAGE[field]):
+    for field, names in semconv.USAGE.items():
+        for name in (*names, _OPENINFERENCE_USAGE[field]):
             if type(attributes.get(name)) is int:
                 counts.setdefault(field, attributes[name])
     return Usage(**counts) if counts else None

@@ -7,6 +7,7 @@ DOCSTRING = "agentic.docstring"
 STATUS = "agentic.status"
 REUSED = "agentic.reused"
 COST = "agentic.cost"
+COST_IS_ESTIMATE = "agentic.cost_is_estimate"
 METADATA = "agentic.session."
 ANNOTATION = "agentic.annotation."
 DROPPED_LOGS = "agentic.dropped_logs"
@@ -32,6 +33,7 @@ SPAN_KIND = "openinference.span.kind"
 OPERATION = "gen_ai.operation.name"
 AGENT = "gen_ai.agent.name"
 TOOL = "gen_ai.tool.name"
+DATA_SOURCE = "gen_ai.data_source.id"
 CONVERSATION = "gen_ai.conversation.id"
 PROVIDER = "gen_ai.provider.name"
 OLD_PROVIDER = "gen_ai.system"
@@ -41,6 +43,9 @@ RESPONSE_ID = "gen_ai.response.id"
 FINISH_REASONS = "gen_ai.response.finish_reasons"
 FIRST_CHUNK = "gen_ai.response.time_to_first_chunk"
 STREAM = "gen_ai.request.stream"
+PREVIOUS_RESPONSE = "gen_ai.request.previous_response.id"
+REASONING_LEVEL = "gen_ai.request.reasoning.level"
+USAGE_COST = "gen_ai.usage.cost"  # not in the conventions, but Langfuse reads it
 OUTPUT_KIND = "gen_ai.output.type"
 INPUT_MESSAGES = "gen_ai.input.messages"
 OUTPUT_MESSAGES = "gen_ai.output.messages"
@@ -58,17 +63,18 @@ SERVER = "server.address"
 PORT = "server.port"
 TOKEN_TYPE = "gen_ai.token.type"
 
-# For each field of `Usage`: the names that are written, then older ones that are only read.
+# For each field of `Usage`: the name that is written, then others that are only read.
+# Only one may be written, as Langfuse adds up the names that it doesn't know.
 USAGE = {
-    "input_tokens": (["gen_ai.usage.input_tokens"], ["gen_ai.usage.prompt_tokens"]),
-    "output_tokens": (["gen_ai.usage.output_tokens"], ["gen_ai.usage.completion_tokens"]),
-    "cache_read_tokens": (["gen_ai.usage.cache_read.input_tokens"], ["gen_ai.usage.cache_read_input_tokens"]),
-    # Viewers still read the second, older name.
+    "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
     "cache_write_tokens": (
-        ["gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"],
-        ["gen_ai.usage.cache_creation_input_tokens"],
+        "gen_ai.usage.cache_creation.input_tokens",  # which Jaeger reads. The conventions have moved on to the next
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
     ),
-    "reasoning_tokens": (["gen_ai.usage.reasoning.output_tokens"], ["gen_ai.usage.reasoning_tokens"]),
+    "reasoning_tokens": ("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
 }
 # The settings of a request that the conventions name.
 SETTINGS = {

@@ -4,12 +4,13 @@ from typing import Any, Protocol
 
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode
 
-from agentic._otel import semconv
+from agentic._otel import conventions, semconv
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks, Score
 from agentic._tree.messages import text_part
 from agentic._tree.node import Node
 from agentic._tree.record import Code
+from agentic._tree.usage import Usage
 from agentic._tree.view import shows_values, view, view_error, view_model_call, view_session
 from agentic._values import Snapshot, decode, encode, fit, items_mark
 from agentic_exporters.otlp.item import Draft
@@ -19,7 +20,12 @@ Constants = tuple[tuple[str, Any], ...]
 _INPUT_IS_JSON = ((semconv.INPUT_TYPE, "application/json"),)
 _OUTPUT_IS_JSON = ((semconv.OUTPUT_TYPE, "application/json"),)
 _FEW_MESSAGES = 4
-_OPERATIONS = {"agent": ("invoke_agent", semconv.AGENT), "tool": ("execute_tool", semconv.TOOL)}
+_OPERATIONS = {
+    "agent": ("invoke_agent", semconv.AGENT),
+    "tool": ("execute_tool", semconv.TOOL),
+    "retriever": ("retrieval", semconv.DATA_SOURCE),
+}
+_OPENINFERENCE_KINDS = {"function": "CHAIN", "retriever": "RETRIEVER"}  # Phoenix works the others out by itself
 
 
 class Writable(Protocol):
@@ -55,8 +61,9 @@ def opening(name: str, kind: str) -> tuple[str, Attributes | None]:
 def constants(kind: str, code: Code | None) -> Constants:
     """Return the attributes that are the same for every call of a function."""
     pairs = tuple(zip((semconv.FUNCTION, semconv.FILE, semconv.LINE), code or (), strict=False))
-    # Phoenix works the other kinds out by itself.
-    return pairs if kind in _OPERATIONS else (*pairs, (semconv.SPAN_KIND, "CHAIN"))
+    if kind not in _OPENINFERENCE_KINDS:
+        return pairs
+    return (*pairs, (semconv.SPAN_KIND, _OPENINFERENCE_KINDS[kind]))
 
 
 def session_attributes(session: dict[str, Any], limit: int, is_gen_ai: bool) -> Attributes:
@@ -159,26 +166,23 @@ def describe_chat(
 ) -> None:
     """Write a model call to its span. It gets no `input.value` or `output.value`: Langfuse would hide the messages."""
     is_stream = call.chunk_sizes is not None
-    is_json = "response_format" in call.snapshots
+    output_type = conventions.output_type(call)
+    finish_reasons = tuple(bounded(reason, 256) for reason in conventions.finish_reasons(call))
     call = view_model_call(node, call, "span")
     known: Attributes = {
         semconv.RESPONSE_MODEL: call.response_model,
         semconv.RESPONSE_ID: call.response_id,
-        semconv.FINISH_REASONS: (call.finish_reason,) if call.finish_reason else None,
+        semconv.FINISH_REASONS: finish_reasons or None,
         semconv.STREAM: is_stream or None,
         semconv.FIRST_CHUNK: None if call.first_chunk_ms is None else call.first_chunk_ms / 1000,
-        semconv.OUTPUT_KIND: "json" if is_json else None,
+        semconv.OUTPUT_KIND: output_type,
         semconv.SERVER: call.server_address or None,
         semconv.PORT: call.server_port,
-        semconv.COST: None if call.reused or call.usage is None else call.usage.cost,
         semconv.REUSED: call.reused or None,
     }
     attributes = {key: value for key, value in known.items() if value is not None}
-    if call.usage is not None and tokens and not call.reused:
-        for field, (names, _) in semconv.USAGE.items():
-            count = getattr(call.usage, field)
-            if count or field in ("input_tokens", "output_tokens"):
-                attributes.update(dict.fromkeys(names, count))
+    if call.usage is not None and not call.reused:
+        attributes.update(_usage_attributes(call.usage, tokens))
     if shows_values(node, "span"):
         attributes.update(_conversation(call, limit))
     if session is not None:
@@ -186,6 +190,24 @@ def describe_chat(
     span.set_attributes(attributes)
     if call.status != "success":
         _describe_failure(span, call, call.error, "", limit)
+
+
+def _usage_attributes(usage: Usage, is_ours_to_report: bool) -> Attributes:
+    """Return a model call's cost, and its `gen_ai.usage.*` unless another span has those. Backends add them up."""
+    attributes: Attributes = {}
+    if usage.cost is not None:
+        attributes[semconv.COST] = usage.cost
+        if usage.is_estimate:
+            attributes[semconv.COST_IS_ESTIMATE] = True
+    if not is_ours_to_report:
+        return attributes
+    if usage.cost is not None:
+        attributes[semconv.USAGE_COST] = usage.cost
+    for field, names in semconv.USAGE.items():
+        count = getattr(usage, field)
+        if count or field in ("input_tokens", "output_tokens"):
+            attributes[names[0]] = count
+    return attributes
 
 
 def _conversation(call: LLMCall, limit: int) -> Attributes:
@@ -198,17 +220,19 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
             attributes[semconv.SETTINGS[name]] = value
         elif name == "stop_sequences" and isinstance(value, list):
             attributes[semconv.SETTINGS[name]] = [bounded(str(stop), 256) for stop in value[:16]]
+    if settings:
+        attributes.update({name: bounded(text, 256) for name, text in conventions.text_settings(settings).items()})
     if "system" in kept:
         attributes[semconv.SYSTEM] = fit(
             kept["system"].json(), limit, lambda mark, depth: text_part(mark) if depth == 0 else mark
         )
     if "tools" in kept:
-        attributes[semconv.TOOLS] = fit(kept["tools"].json(), limit)
+        attributes[semconv.TOOLS] = fit(conventions.named_tools(kept["tools"].json()), limit, _tool_filler)
     json = call.json_of("messages")
     if json != "[]":
         attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
     if call.source == "sdk" and call.finish_reason not in (None, "abandoned") and "output" in kept:
-        attributes[semconv.OUTPUT_MESSAGES] = fit(kept["output"].json(), limit, _filler)
+        attributes[semconv.OUTPUT_MESSAGES] = fit(conventions.messages(kept["output"].json()), limit, _filler)
         return attributes
     output = call.output
     if output:
@@ -216,7 +240,7 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
         reason = call.finish_reason or "error"
         messages = [message for message in output if type(message) is dict]
         ended = [message | {"finish_reason": message.get("finish_reason") or reason} for message in messages]
-        attributes[semconv.OUTPUT_MESSAGES] = fit(encode(ended), limit, _filler)
+        attributes[semconv.OUTPUT_MESSAGES] = fit(conventions.messages(encode(ended)), limit, _filler)
     return attributes
 
 
@@ -229,16 +253,25 @@ def _filler(mark: str, depth: int) -> object:
     return mark
 
 
+def _tool_filler(mark: str, depth: int) -> object:
+    """Return the placeholder for what was cut from a list of tools. One for whole tools needs a name, as they do."""
+    return {"type": "function", "name": mark} if depth == 0 else mark
+
+
 def _first_and_latest(json: str, limit: int) -> str:
     """Cut a conversation to the limit. A long one keeps the message that set the task, and the latest messages."""
     if len(json) <= limit:
-        return fit(json, limit, _filler)
+        whole = conventions.messages(json)
+        if len(whole) <= limit:
+            return fit(whole, limit, _filler)
     messages = Snapshot(json).items()
     if len(messages) <= _FEW_MESSAGES:
-        return fit(json, limit, _filler)
+        return fit(conventions.messages(json), limit, _filler)
 
     def short(message: str) -> str:
-        return fit(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
+        """Return a message, cut, as items of a list. It may have become several."""
+        cut = fit(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
+        return conventions.messages(f"[{cut}]")[1:-1]
 
     first = short(messages[0])
     gap = encode(_filler(items_mark(len(messages)), 0))

@@ -24,8 +24,8 @@ def headline(call: LLMCall) -> str:
         facts.append("reused")
     elif call.usage is not None:
         facts.append(f"{call.usage.input_tokens} tokens in, {call.usage.output_tokens} out")
-        if call.usage.cost is not None:
-            facts.append(dollars(call.usage.cost, 1))
+        if call.usage.cost is not None or call.usage.known_cost:
+            facts.append(dollars(call.usage))
     return " · ".join(facts)
 
 

@@ -1,6 +1,8 @@
-"""Formats durations, costs and times for people."""
+"""Formats durations, costs, token counts and times for people."""
 
 import time
+
+from agentic._tree.usage import Usage
 
 
 def duration(milliseconds: float) -> str:
@@ -14,11 +16,33 @@ def duration(milliseconds: float) -> str:
     return f"{milliseconds / 60_000:.1f}m"
 
 
-def dollars(cost: float | None, tokens: int) -> str:
-    """Return a cost in dollars. With no cost, return "?" if tokens were used, and otherwise "-"."""
-    if cost is not None:
-        return f"${cost:.4f}"
-    return "?" if tokens else "-"
+def dollars(usage: Usage) -> str:
+    """Return the cost: with "~" if it is an estimate, with "≥" if a part is unknown, or "?" if all of it is."""
+    amount = f"{'~' if usage.is_estimate else ''}${usage.known_cost:.4f}"
+    if usage.cost is not None:
+        return amount
+    if usage.known_cost:
+        return f"≥{amount}"
+    return "?" if usage.total_tokens or usage.missing_tokens else "-"
+
+
+def token_count(count: int, usage: Usage) -> str:
+    """Return one of a usage's counts: with "≥" if a call's tokens are missing from it, or "?" if all are."""
+    if not usage.missing_tokens:
+        return str(count or "-")
+    return f"≥{count}" if count else "?"
+
+
+def usage_notes(usage: Usage) -> list[str]:
+    """Return a sentence for each reason why a total is not exact. The names in it are as they were recorded."""
+    notes = []
+    if usage.missing_tokens:
+        notes.append(f"Token counts are missing for {', '.join(usage.missing_tokens)}.")
+    if usage.missing_prices:
+        notes.append(f"No price is known for {', '.join(usage.missing_prices)}.")
+    if usage.is_estimate:
+        notes.append("A cost with ~ is an estimate.")
+    return notes
 
 
 def clock(seconds: float) -> str:

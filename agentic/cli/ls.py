@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import click
 
 from agentic._analysis.catalog import Entry
+from agentic._analysis.stats import spending_of
 from agentic._render.outline import plain, rating
-from agentic._render.units import clock, dollars, duration
+from agentic._render.units import clock, dollars, duration, token_count
 from agentic._tree.marks import latest
 from agentic.cli.selection import Selection, with_selection
-from agentic.cli.terminal import clip, emit, emit_json, json_option, table
+from agentic.cli.terminal import clip, emit, emit_json, emit_usage_notes, json_option, table
 
 _HEADER = ("TRACE", "STARTED", "STATUS", "NAME", "TOOK", "CALLS", "ERRORS", "TOKENS", "COST")
 
@@ -25,6 +26,7 @@ def ls(selection: Selection, limit: int | None, as_json: bool) -> None:
         emit_json([_data(run) for run in runs])
     elif runs:
         emit(_table(runs))
+        emit_usage_notes(run.usage for run in runs)
     else:
         click.echo("No runs.", err=True)
 
@@ -43,7 +45,6 @@ def _table(runs: list[Entry]) -> Iterator[str]:
 
 
 def _row(run: Entry) -> list[str]:
-    tokens = run.usage.total_tokens
     return [
         run.trace_id[:8],
         clock(run.start_time),
@@ -52,8 +53,8 @@ def _row(run: Entry) -> list[str]:
         duration(run.duration_ms),
         str(run.calls or "-"),
         str(run.errors or "-"),
-        str(tokens or "-"),
-        dollars(run.usage.cost, tokens),
+        token_count(run.usage.total_tokens, run.usage),
+        dollars(run.usage),
     ]
 
 
@@ -73,8 +74,7 @@ def _data(run: Entry) -> dict[str, object]:
         "duration_ms": run.duration_ms,
         "calls": run.calls,
         "errors": run.errors,
-        "tokens": run.usage.total_tokens,
-        "cost": run.usage.cost,
+        **spending_of(run.usage),
         "service": run.header.service,
         "sessions": run.header.sessions,
         "users": run.users,

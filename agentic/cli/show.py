@@ -13,7 +13,7 @@ from agentic._analysis.join import TraceFile
 from agentic._render import outline
 from agentic._render.model_calls import gist, headline, pretty, sections
 from agentic._render.outline import plain
-from agentic._render.units import clock, dollars
+from agentic._render.units import clock, dollars, token_count, usage_notes
 from agentic._store import write
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -81,9 +81,12 @@ def _overview(parts: list[TraceFile], roots: list[Node], as_traceback: bool) -> 
     first = roots[0]
     width = terminal.width()
     heading = f"{first.trace_id}  {clock(first.start_time)}"
-    if first.usage.total_tokens:
-        heading += f"  {first.usage.total_tokens} tokens  {dollars(first.usage.cost, 1)}"
+    usage = first.usage
+    if usage.total_tokens or usage.missing_tokens:
+        heading += f"  {token_count(usage.total_tokens, usage)} tokens  {dollars(usage)}"
     yield style(clip(heading, width), dim=True)
+    for note in usage_notes(usage):
+        yield style(clip(plain(note, 1000), width), dim=True)
     for root in roots:
         if as_traceback:
             yield from outline.traceback_lines(root)
@@ -150,7 +153,7 @@ def _model_call_line(call: LLMCall, indent: str, width: int | None) -> str:
     if call.end_time:
         line += f" {max(call.end_time - call.start_time, 0) * 1000:.0f}ms"
     if call.usage is not None and call.usage.total_tokens:
-        line += f" {call.usage.total_tokens} tokens"
+        line += f" {token_count(call.usage.total_tokens, call.usage)} tokens"
     reply = gist(call)
     if reply:
         line += f" → {plain(reply, 100)}"

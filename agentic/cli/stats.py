@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 import click
 
-from agentic._analysis.stats import FunctionRow, ModelRow, Outcomes, by_function, by_model
+from agentic._analysis.stats import FunctionRow, ModelRow, Outcomes, Spending, by_function, by_model
 from agentic._render.outline import plain
-from agentic._render.units import dollars, duration
+from agentic._render.units import dollars, duration, token_count
 from agentic._store.read import read_lines
+from agentic._tree.usage import Usage
 from agentic.cli.selection import Selection, with_selection
-from agentic.cli.terminal import emit, emit_json, json_option, table
+from agentic.cli.terminal import emit, emit_json, emit_usage_notes, json_option, table
 
 _FUNCTIONS = ("FUNCTION", "CALLS", "ERRORS", "MEDIAN", "P95", "OWN", "TOKENS", "COST")
 _MODELS = ("MODEL", "CALLS", "ERRORS", "MEDIAN", "P95", "INPUT", "CACHED", "OUTPUT", "COST")
@@ -38,6 +39,7 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
         emit_json(rows)
     elif rows:
         emit(lines)
+        emit_usage_notes(map(_usage, rows))
     else:
         click.echo("No model calls." if by == "model" else "No runs.", err=True)
 
@@ -45,7 +47,8 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
 def _function_table(rows: list[FunctionRow]) -> Iterator[str]:
     cells = []
     for row in rows:
-        spent = [duration(row["own_ms"]), str(row["tokens"] or "-"), dollars(row["cost"], row["tokens"])]
+        usage = _usage(row)
+        spent = [duration(row["own_ms"]), token_count(row["tokens"], usage), dollars(usage)]
         cells.append([plain(row["function"], 60), *_outcomes(row), *spent])
     yield from table(_FUNCTIONS, cells, 0, expendable=("COST", "TOKENS", "MEDIAN", "P95", "OWN"))
 
@@ -53,9 +56,23 @@ def _function_table(rows: list[FunctionRow]) -> Iterator[str]:
 def _model_table(rows: list[ModelRow]) -> Iterator[str]:
     cells = []
     for row in rows:
-        tokens = [str(count or "-") for count in (row["input_tokens"], row["cache_read_tokens"], row["output_tokens"])]
-        cells.append([plain(row["model"], 60), *_outcomes(row), *tokens, dollars(row["cost"], row["tokens"])])
+        usage = _usage(row)
+        counts = (row["input_tokens"], row["cache_read_tokens"], row["output_tokens"])
+        tokens = [token_count(count, usage) for count in counts]
+        cells.append([plain(row["model"], 60), *_outcomes(row), *tokens, dollars(usage)])
     yield from table(_MODELS, cells, 0, expendable=("P95", "MEDIAN", "CACHED", "ERRORS"))
+
+
+def _usage(row: Spending) -> Usage:
+    """Return a row's totals in the form that is formatted. All its tokens count as input."""
+    return Usage(
+        input_tokens=row["tokens"],
+        cost=row["cost"],
+        known_cost=row["known_cost"],
+        is_estimate=row["is_estimate"],
+        missing_prices=row["missing_prices"],
+        missing_tokens=row["missing_tokens"],
+    )
 
 
 def _outcomes(row: Outcomes) -> list[str]:

@@ -17,6 +17,8 @@ from typing import TypeVar
 import click
 
 from agentic._render.outline import plain
+from agentic._render.units import usage_notes
+from agentic._tree.usage import Usage
 from agentic._values import escape_unsafe
 
 T = TypeVar("T")
@@ -97,6 +99,12 @@ def emit(lines: Iterable[str]) -> None:
     lines = iter(lines)
     while chunk := list(islice(lines, 2000)):
         click.echo("\n".join(chunk))
+
+
+def emit_usage_notes(usages: Iterable[Usage]) -> None:
+    """Say why the totals in a table are not exact, if they aren't. It goes to stderr, so that stdout is the table."""
+    for note in usage_notes(sum(usages, Usage())):
+        click.echo(plain(note, 1000), err=True)
 
 
 def emit_json(data: object) -> None:

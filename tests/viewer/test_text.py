@@ -152,8 +152,20 @@ def test_a_cost_that_is_partly_unknown_says_so(open_report):
     page = open_report()
     expect(figure(page, "Cost")).to_have_text("≥$2.00")
     expect(page.locator("#rows .cost")).to_have_text(["≥$2.00", "$2.00", "?"])
+    expect(figure(page, "Note")).to_have_text("No price is known for unpriced.")
     page.keyboard.press("End")
     expect(figure(page, "Cost", "#pane")).to_have_text("unknown")
+
+
+def test_missing_tokens_and_an_estimate_are_marked(open_report):
+    counting = Runtime(lambda blocks, **options: Reply("ok", Usage(input_tokens=400)), "gpt-4o")
+    silent = Runtime(lambda blocks, **options: "ok", "silent")
+    agentic_function(lambda: [counting.exec("Hi"), silent.exec("Hi")], kind="retriever")()
+    page = open_report()
+    expect(figure(page, "Tokens")).to_have_text("≥400")
+    expect(page.locator("#rows .cost")).to_have_text(["≥~$0.001", "~$0.001", "?"])
+    expect(figure(page, "Note")).to_have_text("Token counts are missing for silent. A cost with ~ is an estimate.")
+    expect(page.locator("#rows .kind.retriever")).to_have_count(1)
 
 
 def test_a_run_whose_models_counted_nothing_has_no_empty_columns(open_report):

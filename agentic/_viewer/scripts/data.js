@@ -19,7 +19,7 @@
 
 /** @typedef {"success" | "error" | "cancelled" | OpenStatus} Status */
 /** @typedef {"running" | "killed" | "unfinished"} OpenStatus The status of a call that has not ended. */
-/** @typedef {"function" | "agent" | "tool"} FunctionKind */
+/** @typedef {"function" | "agent" | "tool" | "retriever"} FunctionKind */
 /** @typedef {[name: string, kind: FunctionKind, doc: string, code: CodeLocation | null]} FunctionData */
 /** @typedef {[qualifiedName: string, file: string, line: number]} CodeLocation */
 
@@ -61,7 +61,11 @@
  * @property {number} cache_read_tokens
  * @property {number} cache_write_tokens
  * @property {number} reasoning_tokens
- * @property {number | null} cost In US dollars, or null if a price is unknown.
+ * @property {number | null} cost In US dollars, or null if a price or a call's tokens are unknown.
+ * @property {number} [known_cost] The part of the cost that is known. Older runs lack this field and the next three.
+ * @property {boolean} [is_estimate]
+ * @property {string[]} [missing_prices] The models and fees that have no price.
+ * @property {string[]} [missing_tokens] The models that answered without their full token counts.
  */
 
 /**
@@ -154,9 +158,7 @@
  * @property {number} ms
  * @property {number} calls
  * @property {number} errors
- * @property {number} tokens
- * @property {number} cost The sum of the costs that are known.
- * @property {boolean} has_unknown_cost
+ * @property {Usage | null} usage Null if they used no model.
  */
 
 /**

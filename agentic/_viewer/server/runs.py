@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Annotated
 
 import msgspec
@@ -15,6 +16,7 @@ from agentic._analysis.where import parse_term
 from agentic._secrets import encodable
 from agentic._store.read import first_record
 from agentic._tree.marks import latest
+from agentic._tree.usage import Usage
 from agentic._values import LoadError, encode
 from agentic._viewer.server.library import Listing, run_id
 
@@ -133,16 +135,15 @@ def _search(runs: list[Entry], query: Query, problems: list[str]) -> _Json:
 
 
 def _totals(runs: list[Entry]) -> _Json:
-    spent = [run.usage for run in runs if run.usage.total_tokens or run.usage.cost]
+    usages = [run.usage for run in runs]
+    spent = [usage for usage in usages if usage.total_tokens or usage.known_cost or usage.missing_tokens]
     return {
         "count": len(runs),
         "failed": sum(run.status in ("error", "killed") for run in runs),
         "ms": sum(run.duration_ms for run in runs),
         "calls": sum(run.calls for run in runs),
         "errors": sum(run.errors for run in runs),
-        "tokens": sum(usage.total_tokens for usage in spent),
-        "cost": sum(usage.cost or 0 for usage in spent),
-        "has_unknown_cost": any(usage.cost is None for usage in spent),
+        "usage": asdict(sum(spent, Usage(cost=0.0))) if spent else None,
     }
 
 

@@ -5,6 +5,7 @@ import { listAddress } from "#shared/addresses.js";
 import { byId, fill, find, findAll, handleKey, make, targetOf } from "#shared/dom.js";
 import { clamp, formatCount, formatShortCount, plural } from "#shared/numbers.js";
 import { request, showingErrors } from "#shared/server.js";
+import { formatTokens } from "#shared/usage.js";
 
 /** @import { Group, ListResponse, Run, Totals } from "#data.js" */
 /** @import { KeyActions } from "#shared/dom.js" */
@@ -194,10 +195,11 @@ function rememberFilters() {
 
 /** @param {Totals} totals */
 function formatTotals(totals) {
+  const tokens = formatTokens([totals.usage], formatShortCount);
   const facts = [
     plural(totals.count, "run"),
     totals.failed > 0 && `${formatCount(totals.failed)} failed`,
-    totals.tokens > 0 && `${formatShortCount(totals.tokens)} tokens`,
+    tokens && `${tokens} tokens`,
     formatTotalCost(totals).replace("?", ""),
   ];
   return facts.filter(Boolean).join(" · ");

@@ -2,17 +2,9 @@
 
 import { listAddress, runAddress } from "#shared/addresses.js";
 import { button, escapeControls, findAll, icon, link, make, statusBadge, withTooltip } from "#shared/dom.js";
-import {
-  formatCount,
-  formatDollars,
-  formatDuration,
-  formatPartialCost,
-  formatPositive,
-  formatShortCount,
-  formatTime,
-  plural,
-} from "#shared/numbers.js";
+import { formatCount, formatDuration, formatPositive, formatShortCount, formatTime, plural } from "#shared/numbers.js";
 import { Search } from "#shared/search.js";
+import { formatTokens, formatUsageCost, usageNote } from "#shared/usage.js";
 
 /** @import { Hit, Run, Session, Totals } from "#data.js" */
 
@@ -89,8 +81,7 @@ export function hitRow(run, hit, query) {
  * @param {Totals} totals
  */
 export function formatTotalCost(totals) {
-  if (totals.has_unknown_cost) return formatPartialCost(totals.cost);
-  return totals.tokens || totals.cost ? formatDollars(totals.cost) : "";
+  return formatUsageCost([totals.usage], totals.usage?.known_cost ?? 0);
 }
 
 /**
@@ -110,8 +101,8 @@ function totalsCells(totals) {
     make("td", "numeric", formatDuration(totals.ms)),
     make("td", "numeric calls", formatCount(totals.calls)),
     make("td", "numeric errors", formatPositive(totals.errors)),
-    make("td", "numeric tokens", totals.tokens > 0 && formatShortCount(totals.tokens)),
-    make("td", "numeric cost", formatTotalCost(totals)),
+    make("td", "numeric tokens", formatTokens([totals.usage], formatShortCount)),
+    withTooltip(make("td", "numeric cost", formatTotalCost(totals)), usageNote([totals.usage])),
   ];
 }
 

@@ -2,13 +2,14 @@
 
 import { ConversationView } from "#run/conversation-view.js";
 import { namedRow } from "#run/matches.js";
-import { formatCost, isModelCall, totalTokens } from "#run/trace.js";
+import { formatCost, isModelCall } from "#run/trace.js";
 import { kindIcon } from "#run/tree.js";
 import { copyButton, ITEMS_PER_PAGE, section, table, Widgets } from "#run/widgets.js";
 import { pathToHash } from "#shared/addresses.js";
 import { button, byId, figure, fill, find, make, PLACE, statusBadge, tag } from "#shared/dom.js";
 import { textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, plural } from "#shared/numbers.js";
+import { totalTokens, usageNote } from "#shared/usage.js";
 
 /** @import { LogLine, Marks } from "#data.js" */
 /** @import { Conversations } from "#run/messages.js" */
@@ -201,7 +202,9 @@ function head(row) {
 function figures(row) {
   const { usage } = row;
   const firstChunkMs = row.model?.first_chunk_ms;
-  const tokens = usage && `${formatCount(usage.input_tokens)} in, ${formatCount(usage.output_tokens)} out`;
+  const mark = usage?.missing_tokens?.length ? "≥" : "";
+  const tokens =
+    usage && `${mark}${formatCount(usage.input_tokens)} in, ${mark}${formatCount(usage.output_tokens)} out`;
   return [
     figure(row.isOpen ? "Ran for" : "Took", formatDuration(row.ms)),
     figure("Own time", row.children.length > 0 && formatDuration(row.ownMs)),
@@ -212,6 +215,7 @@ function figures(row) {
     figure("Cache write", formatPositive(usage?.cache_write_tokens)),
     figure("Reasoning", formatPositive(usage?.reasoning_tokens)),
     figure("Cost", formatCost([row]).replace("?", "unknown")),
+    figure("Note", usageNote([usage])),
   ];
 }
 

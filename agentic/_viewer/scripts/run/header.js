@@ -1,10 +1,11 @@
 // The top of a run's page: the name, totals and notices of the whole trace.
 
-import { formatCost, totalTokens } from "#run/trace.js";
+import { formatCost } from "#run/trace.js";
 import { listAddress, runAddress } from "#shared/addresses.js";
 import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge } from "#shared/dom.js";
 import { membersOf, textOf } from "#shared/json.js";
-import { formatCount, formatDuration, formatPositive, formatTime, plural, sum } from "#shared/numbers.js";
+import { formatCount, formatDuration, formatPositive, formatTime, plural } from "#shared/numbers.js";
+import { formatTokens, usageNote } from "#shared/usage.js";
 
 /** @import { Trace } from "#run/trace.js" */
 
@@ -26,13 +27,14 @@ export function drawHeader(trace) {
 
 /** @param {Trace} trace */
 function totalFigures(trace) {
-  const tokens = sum(trace.roots.map((root) => totalTokens(root.usage)));
+  const usages = trace.roots.map((root) => root.usage);
   return [
     figure("Took", formatDuration(trace.ms)),
     figure("Calls", formatCount(trace.rows.length - trace.modelCalls.length)),
     figure("Model calls", formatPositive(trace.modelCalls.length)),
-    figure("Tokens", formatPositive(tokens)),
+    figure("Tokens", formatTokens(usages, formatCount)),
     figure("Cost", formatCost(trace.roots).replace("?", "unknown")),
+    figure("Note", usageNote(usages)),
     figure("Errors", formatPositive(trace.errors.length), "error"),
     figure("Processes", trace.processCount > 1 && formatCount(trace.processCount)),
   ];

@@ -1,9 +1,10 @@
 // The trace that trace.py has sent, with what follows from its rows: the tree, own times and totals.
 
 import { Values } from "#run/values.js";
-import { formatDollars, formatPartialCost, sum } from "#shared/numbers.js";
+import { sum } from "#shared/numbers.js";
+import { formatUsageCost } from "#shared/usage.js";
 
-/** @import { FunctionData, FunctionKind, ModelCall, Process, RowData, Status, TraceData, Usage } from "#data.js" */
+/** @import { FunctionData, FunctionKind, ModelCall, Process, RowData, Status, TraceData } from "#data.js" */
 
 /** @typedef {{ name: string, kind: FunctionKind, doc: string, location: string }} TracedFunction */
 /** @typedef {Row & { model: ModelCall, parent: Row }} ModelRow The row of a model call, which is never a root. */
@@ -97,7 +98,7 @@ export class Row {
     /** The time during which none of its children ran. */
     this.ownMs = this.ms;
     /** The sum of the costs that are known, its own and its descendants'. */
-    this.knownCost = data.own_usage?.cost ?? 0;
+    this.knownCost = data.own_usage?.known_cost ?? 0;
   }
 
   get name() {
@@ -131,22 +132,13 @@ export function isModelCall(row) {
   return row.model !== undefined;
 }
 
-/** @param {Usage | undefined} usage */
-export function totalTokens(usage) {
-  return usage ? usage.input_tokens + usage.output_tokens : 0;
-}
-
 /**
- * Writes the cost of some rows with their descendants: "$1.50", or "≥$1.50" or "?" if a price is unknown.
- * It is "" if they used no model.
+ * Writes the cost of some rows with their descendants, as `formatUsageCost` does.
  * @param {Pick<Row, "usage" | "knownCost">[]} rows
  */
 export function formatCost(rows) {
-  const withUsage = rows.filter((row) => row.usage);
-  if (withUsage.length === 0) return "";
-  const costs = withUsage.map((row) => row.usage?.cost);
-  if (costs.every((cost) => typeof cost === "number")) return formatDollars(sum(costs));
-  return formatPartialCost(sum(withUsage.map((row) => row.knownCost)));
+  const usages = rows.map((row) => row.usage);
+  return formatUsageCost(usages, sum(rows.map((row) => row.knownCost)));
 }
 
 /**

@@ -1,10 +1,11 @@
 // The list of calls, as a tree or as a ranking. Only the rows in view have elements, so a run's size doesn't matter.
 
-import { formatCost, isModelCall, totalTokens } from "#run/trace.js";
+import { formatCost, isModelCall } from "#run/trace.js";
 import { byId, fill, icon, make, tag, targetOf, withTooltip } from "#shared/dom.js";
 import { isListOrObject, textOf, toOneLine } from "#shared/json.js";
 import { clamp, formatDuration, formatShortCount } from "#shared/numbers.js";
 import { Search } from "#shared/search.js";
+import { formatTokens, totalTokens, usageNote } from "#shared/usage.js";
 
 /** @import { Conversations } from "#run/messages.js" */
 /** @import { Row, Trace } from "#run/trace.js" */
@@ -22,7 +23,7 @@ const MAX_LABEL_LENGTH = 200;
 const MEASURES = {
   time: (row) => row.ownMs,
   tokens: (row) => totalTokens(row.ownUsage),
-  cost: (row) => row.ownUsage?.cost ?? 0,
+  cost: (row) => row.ownUsage?.known_cost ?? 0,
 };
 
 export class Tree {
@@ -195,13 +196,12 @@ export class Tree {
    * @param {Row} row
    */
   #cells(row) {
-    const spent = this.order === "tree" ? row : { usage: row.ownUsage, knownCost: 0 };
-    const tokens = totalTokens(spent.usage);
+    const spent = this.order === "tree" ? row : { usage: row.ownUsage, knownCost: row.ownUsage?.known_cost ?? 0 };
     return [
       make("span", "cell took", formatDuration(row.ms)),
       make("span", "cell time", formatDuration(row.ownMs)),
-      make("span", "cell tokens", tokens && formatShortCount(tokens)),
-      make("span", "cell cost", formatCost([spent])),
+      make("span", "cell tokens", formatTokens([spent.usage], formatShortCount)),
+      withTooltip(make("span", "cell cost", formatCost([spent])), usageNote([spent.usage])),
     ];
   }
 

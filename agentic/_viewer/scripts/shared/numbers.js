@@ -62,14 +62,6 @@ export function formatDollars(cost) {
 }
 
 /**
- * Writes a cost of which only a part is known.
- * @param {number} knownCost
- */
-export function formatPartialCost(knownCost) {
-  return knownCost ? `≥${formatDollars(knownCost)}` : "?";
-}
-
-/**
  * Writes a local date and time as "2025-01-31 09:05:00".
  * @param {number} seconds Since 1970.
  */
