@@ -13,7 +13,7 @@ from agentic._analysis.join import TraceFile
 from agentic._render import outline
 from agentic._render.model_calls import gist, headline, pretty, sections
 from agentic._render.outline import plain
-from agentic._render.units import clock, dollars, token_count, usage_notes
+from agentic._render.units import clock, dollars, token_count
 from agentic._store import write
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -85,8 +85,6 @@ def _overview(parts: list[TraceFile], roots: list[Node], as_traceback: bool) -> 
     if usage.total_tokens or usage.missing_tokens:
         heading += f"  {token_count(usage.total_tokens, usage)} tokens  {dollars(usage)}"
     yield style(clip(heading, width), dim=True)
-    for note in usage_notes(usage):
-        yield style(clip(plain(note, 1000), width), dim=True)
     for root in roots:
         if as_traceback:
             yield from outline.traceback_lines(root)

@@ -102,7 +102,7 @@ def emit(lines: Iterable[str]) -> None:
 
 
 def emit_usage_notes(usages: Iterable[Usage]) -> None:
-    """Say why the totals in a table are not exact, if they aren't. It goes to stderr, so that stdout is the table."""
+    """Say why the totals that were printed are not exact, if they aren't. It goes to stderr, apart from the data."""
     for note in usage_notes(sum(usages, Usage())):
         click.echo(plain(note, 1000), err=True)
 

@@ -40,7 +40,9 @@ def test_a_table_marks_a_partial_total_and_says_why(partial_run, name):
 
 
 def test_show_marks_a_partial_total_and_says_why(partial_run):
-    assert f"≥2000 tokens  ≥$0.0100\n{NOTES}" in command("show", partial_run.trace_id).stdout
+    done = command("show", partial_run.trace_id)
+    assert "≥2000 tokens  ≥$0.0100" in done.stdout
+    assert done.stderr == NOTES
 
 
 def test_an_estimate_is_marked():

@@ -47,8 +47,8 @@ def ask(request, server):
             return asyncio.run(drain(runtime) if way == "async_stream" else runtime.async_exec("Hi"))
         return "".join(getattr(runtime, way)("Hi"))
 
-    def ask(kind, body, events, pause=0.0, **options):
-        server.turns = [Verbatim(events if "stream" in way else body, pause)]
+    def ask(kind, body, events, pause=0.0, pause_after=1, **options):
+        server.turns = [Verbatim(events if "stream" in way else body, pause, pause_after)]
         try:
             return traced(kind("m", base_url=server.url, api_key="test-key", options=options))
         finally:
@@ -180,10 +180,18 @@ def test_a_limit_that_anthropics_sdk_will_only_stream_is_streamed(ask, server):
 
 
 @pytest.mark.parametrize("ask", ["stream", "async_stream"], indirect=True)
-@pytest.mark.parametrize("reply", [chat({"tool_calls": [TOOL_CALL]}, "tool_calls"), claude([THINKING, TEXT])])
-def test_the_first_chunk_is_timed_before_any_text(ask, reply):
-    ask(*reply, pause=0.4)
+@pytest.mark.parametrize(
+    ("reply", "events"), [(chat({"tool_calls": [TOOL_CALL]}, "tool_calls"), 1), (claude([THINKING, TEXT]), 3)]
+)
+def test_the_first_chunk_is_timed_before_any_text(ask, reply, events):
+    ask(*reply, pause=0.4, pause_after=events)
     assert (ask.call.end_time - ask.call.start_time) * 1000 - ask.call.first_chunk_ms > 100
+
+
+@pytest.mark.parametrize("ask", ["stream"], indirect=True)
+def test_a_streams_opening_event_is_not_its_first_chunk(ask):
+    ask(*claude([TEXT]), pause=0.2)
+    assert ask.call.first_chunk_ms >= 200
 
 
 class Size(enum.Enum):

@@ -23,7 +23,8 @@ class Verbatim:
     """One answer as it goes on the wire: a dict is a JSON body, and a list is the events of a stream."""
 
     body: dict | list
-    pause: float = 0.0  # seconds between a stream's first event and the rest
+    pause: float = 0.0  # seconds between a stream's first events and the rest
+    pause_after: int = 1  # how many events come first
     ending = "stop"
     status = 200
 
@@ -32,7 +33,7 @@ class Verbatim:
             return self.body
         names = (f"event: {event['type']}\n" if "type" in event else "" for event in self.body)
         events = [f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, self.body, strict=True)]
-        return events[:1], events[1:]
+        return events[: self.pause_after], events[self.pause_after :]
 
 
 def _openai(turn, request):
