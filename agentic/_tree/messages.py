@@ -17,6 +17,7 @@ Whatever else the provider put on a message or a part, such as the signature of 
 import base64
 import binascii
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,6 +71,8 @@ class Answer:
     - `web_searches`, `storage_searches` and `image_generations`: how often the provider ran these tools of its own.
     - Parts of `usage` with a rate of their own, as `genai-prices` names them: `output_image_tokens`, for example.
     """
+    make_wire: Callable[[], dict[str, Any] | None] | None = field(default=None, compare=False, repr=False)
+    """Returns the reply as the server sent it, for `LLMCall.wire`. Only an answer that was read from bytes has it."""
 
     @property
     def has_begun(self) -> bool:

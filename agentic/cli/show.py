@@ -55,6 +55,7 @@ def show(
         _print_json(parts, roots)
     else:
         emit(_overview(parts, roots, as_traceback))
+        terminal.emit_usage_notes([roots[0].usage])
 
 
 def _print_json(parts: list[TraceFile], roots: list[Node]) -> None:
