@@ -4,7 +4,7 @@
 
 The same calls are made with the tracer off and on, in turns, and the difference is what it adds. The time is the
 whole process's, up to the end of the export. Limits on spans are raised, so that each tracer sends every message.
-No tracer works out a price: agentic's table has none for a server on loopback.
+Only agentic works out a price, as it does by default.
 """
 
 import gc

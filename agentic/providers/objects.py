@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentic._formats.base import Json
-from agentic_exporters.support.interruptions import suppress
 
 Shape = Mapping[str, Any]
 """The attributes to read from an object. Each maps to None for a plain value, to a shape, or to a list of one shape."""
@@ -36,8 +35,7 @@ def reply_json(value: Any, shape: Shape) -> Json:
     if isinstance(value, dict):
         return value
     if hasattr(type(value), "model_dump"):
-        with suppress(ValueError):  # under pydantic 1, the SDKs refuse `warnings`
-            return dict(value.model_dump(by_alias=True, exclude_unset=True, warnings=False))
+        return dict(value.model_dump(by_alias=True, exclude_unset=True, warnings=False))
     fields = {name: _field(getattr(value, name, None), inner) for name, inner in shape.items()}
     return {name: field for name, field in fields.items() if field is not None}
 
