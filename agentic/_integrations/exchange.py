@@ -36,6 +36,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 
 # While a request is sent inside a `Runtime`'s call, the span id of that call.
 _HELD_BY = context.create_key("agentic.held_by")
+_MAX_OPENING_CHUNKS = 64  # each makes the body be read again, which a stream that we cannot read must not go on doing
 
 unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
 """The streams that are recorded as model calls and still open, so that they can be ended at exit."""
@@ -161,6 +162,7 @@ class Exchange:
         self._call.chunk_sizes = [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
         self._body = bodies.Body(endpoint.api)
+        self._opening_chunks = 0
         self._status = 0
         self._has_bytes = False
         self._identity = object()  # stands for the exchange where a reference would keep it in memory
@@ -193,10 +195,10 @@ class Exchange:
         """Add a chunk of the response's body."""
         self._has_bytes = True
         call = self._call
-        if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
-            call.first_chunk_ms = round(max(clock.seconds() - call.start_time, 0) * 1000, 3)
         with recording:
             self._body.add(chunk)
+            if call.first_chunk_ms is None and call.chunk_sizes is not None and self._status < 300:
+                self._time_first_chunk()
             # botocore raises at such an error, and leaves the stream open.
             if event_stream.ERROR_HEADER in chunk and self._read().answer.error:
                 self.end()
@@ -211,6 +213,13 @@ class Exchange:
         self.responded(status)
         self.received(body)
         self.end(is_complete=True)
+
+    def _time_first_chunk(self) -> None:
+        """Note the time if the stream has come past its opening events."""
+        elapsed = max(clock.seconds() - self._call.start_time, 0)
+        self._opening_chunks += 1
+        if self._opening_chunks > _MAX_OPENING_CHUNKS or self._body.may_end() or self._read().answer.has_begun:
+            self._call.first_chunk_ms = round(elapsed * 1000, 3)
 
     def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
         """End the exchange, once. With no error and not complete, the program has stopped reading."""

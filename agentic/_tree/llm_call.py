@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
@@ -186,12 +186,23 @@ class LLMCall(ModelCallFields):
         """What was asked of the model, as the GenAI conventions name it: "chat" or "embeddings"."""
         return operation_of(self.api)
 
+    @property
+    def model_name(self) -> str:
+        """The name by which a total refers to this call's model."""
+        return self.model or self.response_model or "a model"
+
     def spent(self) -> Usage | None:
-        """What the call took when it was really made. A reply that came with no counts makes the cost unknown."""
-        if self.finish_reason in PENDING_REASONS and self.api.startswith("openai.responses"):
-            return self.usage
-        has_answer = self.status == "success" or self.first_chunk_ms is not None
-        return self.usage or (Usage() if has_answer else None)
+        """What the call took when it was really made. Where the cost is unknown, the result says why."""
+        usage = self.usage
+        if usage is None:
+            if self.finish_reason in PENDING_REASONS and self.api.startswith("openai.responses"):
+                return None  # a background response is counted when it is fetched
+            has_opened_stream = self.chunk_sizes is not None and self.response_id is not None
+            has_answer = self.status == "success" or self.first_chunk_ms is not None or has_opened_stream
+            return Usage(missing_tokens=(self.model_name,)) if has_answer else None
+        if usage.cost is None and not usage.missing_prices and not usage.missing_tokens:
+            return replace(usage, missing_prices=(self.model_name,))
+        return usage
 
     def counted(self) -> Usage | None:
         """What the call adds to a total, which is nothing if it was answered from a saved run."""

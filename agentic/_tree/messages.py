@@ -66,9 +66,21 @@ class Answer:
     error: str | None = None
     """Why the reply is unusable, though its HTTP status was a success."""
     billing: dict[str, Any] = field(default_factory=dict)
-    """What else decides the price, such as the service tier."""
+    """What else decides the price. Each key is optional.
+
+    - `service_tier` and `speed`: the provider's words for them.
+    - `charged`: the cost that the server reports, in its own unit.
+    - `advisors`: a list of `Advisor`. `usage` includes their tokens.
+    - `web_searches`, `storage_searches` and `image_generations`: how often the provider ran these tools of its own.
+    - Parts of `usage` with a rate of their own, as `genai-prices` names them: `output_image_tokens`, for example.
+    """
     make_wire: Callable[[], dict[str, Any] | None] | None = field(default=None, compare=False, repr=False)
     """Returns the reply as the server sent it, for `LLMCall.wire`. Only an answer that was read from bytes has it."""
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the model has produced anything. A stream's opening event, with only ids and a role, is nothing."""
+        return self.finish_reason is not None or any(message["parts"] for message in self.output)
 
     @property
     def text(self) -> str:
