@@ -18,7 +18,7 @@ from agentic._formats.recognize import Outgoing, asks_model, is_from_sdk
 from agentic._formats.registry import FORMATS_BY_METHOD, formats_at
 from agentic._integrations import background
 from agentic._runtime.hidden import Description, set_hidden_digest
-from agentic._runtime.intercept import Question
+from agentic._runtime.intercept import ModelRequest
 from agentic._settings import configuration
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
@@ -182,9 +182,9 @@ class Exchange:
             self.context = context.set_value(_HELD_BY, runtime_call.call.span_id)
             runtime_call.hold(self)
 
-    def question(self) -> Question:
+    def question(self) -> ModelRequest:
         """Return the request in the form in which a replay or a recovery is asked to answer it."""
-        return Question(held(self.context, NODE), self._call, self._prompt, self._is_from_sdk)
+        return ModelRequest(held(self.context, NODE), self._call, self._prompt, self._is_from_sdk)
 
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
         """Note the response's status, and how to decompress the body that will follow."""

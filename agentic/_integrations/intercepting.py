@@ -10,9 +10,9 @@ from agentic._runtime.intercept import (
     Interceptor,
     Response,
     UnrecordedRequest,
+    as_sdk_error,
     calling_sdk,
     interceptors_of,
-    past_the_sdk,
 )
 from agentic._tracing.current import current
 from agentic._tracing.model_call import current_model_call, recording
@@ -74,7 +74,7 @@ def _allow(interceptor: Interceptor, request: UnrecordedRequest) -> None:
         interceptor.allow(request)
     except AssertionError as error:
         raise_if_interruption()
-        raise past_the_sdk(error) from None
+        raise as_sdk_error(error) from None
 
 
 def response_to(exchange: Exchange, active: list[Interceptor]) -> Waiting[Response | None]:
@@ -87,4 +87,4 @@ def response_to(exchange: Exchange, active: list[Interceptor]) -> Waiting[Respon
         return (yield from answering.response(exchange.url, question.call.chunk_sizes is not None))
     except AssertionError as error:
         raise_if_interruption()
-        raise past_the_sdk(error) from None
+        raise as_sdk_error(error) from None

@@ -115,7 +115,7 @@ def part_text(part: Part, with_ids: bool) -> str:
     return _json({key: value for key, value in part.items() if key != "extra"})
 
 
-def gist(call: LLMCall) -> str:
+def short_outcome(call: LLMCall) -> str:
     """Return a model call's outcome in short: its error, the tools that it asks for, or the start of its reply."""
     starts = {name: decode(kept.preview()) for name, kept in call.snapshots.items() if name in ("output", "reply")}
     parts = [part for message in starts.get("output", [])[:1] for part in parts_of(message)]

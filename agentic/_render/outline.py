@@ -185,7 +185,7 @@ def markdown(root: Node) -> Iterator[bytes]:
     yield f"{fence}\n".encode()
 
 
-def culprit(top: Node) -> Node | None:
+def error_origin(top: Node) -> Node | None:
     """Return the call in which the root's error arose. If the root didn't fail, return the last that raised one."""
     if top.status != "error":
         for node in reversed(list(top.walk())):

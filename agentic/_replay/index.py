@@ -22,7 +22,7 @@ from agentic._replay.inputs import Difference, LiveInputs, Matcher, SavedInputs
 from agentic._replay.order import Order, Progress
 from agentic._replay.pairing import Pairing, signature
 from agentic._replay.requests import Requests, has_same_source
-from agentic._runtime.intercept import Question
+from agentic._runtime.intercept import ModelRequest
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -149,25 +149,25 @@ class Index:
 
     # Finding a model call
 
-    def model_calls_in_place(self, question: Question, caller: Node) -> list[SavedModelCall]:
+    def model_calls_in_place(self, question: ModelRequest, caller: Node) -> list[SavedModelCall]:
         """Return the model calls of a saved call that could answer this question, whether or not they are taken."""
         calls = [call for call in caller.llm_calls if has_same_source(question, call) and not call.within]
         return [SavedModelCall(call, caller, LATEST) for call in calls]
 
-    def next_model_call(self, question: Question, calls: list[SavedModelCall]) -> SavedModelCall | None:
+    def next_model_call(self, question: ModelRequest, calls: list[SavedModelCall]) -> SavedModelCall | None:
         """Return the first untaken one of `calls` if it has this request. If the calls overlapped, any may have it."""
         untaken = [saved for saved in calls if not self.is_taken(saved.call)]
         were_concurrent = any(first.call.end_time > second.call.start_time for first, second in pairwise(calls))
         return self._find_model_call(question, untaken if were_concurrent else untaken[:1])
 
-    def model_call_anywhere(self, question: Question, node: Node, paired: list[Node]) -> SavedModelCall | None:
+    def model_call_anywhere(self, question: ModelRequest, node: Node, paired: list[Node]) -> SavedModelCall | None:
         """Return an untaken model call with this request, made by a call like `node`. `paired` is `pair(node)`.
 
         A call whose outcome can be given again is preferred.
         """
         return self._find_model_call(question, self._model_calls_of_callers_like(node, paired))
 
-    def request_difference(self, question: Question, saved: SavedModelCall) -> str:
+    def request_difference(self, question: ModelRequest, saved: SavedModelCall) -> str:
         """Return how a live request differs from a saved one, usually as a diff."""
         return self._requests[saved.run].difference(question, saved.caller, saved.call)
 
@@ -175,7 +175,7 @@ class Index:
         """Return what was wrong with a request that matched, as far as only the end of the live run can show it."""
         return self._requests[LATEST].broken_assumption()
 
-    def _find_model_call(self, question: Question, candidates: Iterable[SavedModelCall]) -> SavedModelCall | None:
+    def _find_model_call(self, question: ModelRequest, candidates: Iterable[SavedModelCall]) -> SavedModelCall | None:
         for saved in candidates:
             requests = self._requests[saved.run]
             if has_same_source(question, saved.call) and requests.is_same(question, saved.caller, saved.call):

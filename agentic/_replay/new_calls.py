@@ -21,7 +21,7 @@ from agentic._replay.order import PATIENCE, POLL
 from agentic._replay.pairing import signature
 from agentic._replay.stops import Choices, Stopper
 from agentic._replay.unseen import UnseenTools
-from agentic._runtime.intercept import Question
+from agentic._runtime.intercept import ModelRequest
 from agentic._tracing import registry
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
@@ -51,7 +51,7 @@ class NewCalls:
         self._not_run = list(history.tool_use.not_run.values())
         self._drifted: set[str] = set()  # the tools in `rerun` that have waited in vain, and needn't again
         self._running_tools: list[Node] = []
-        self._running_requests: list[Question] = []
+        self._running_requests: list[ModelRequest] = []
         self._has_asked_model = False
 
         tools = history.tool_use.tools
@@ -69,7 +69,7 @@ class NewCalls:
             still_running = [tool for tool in self._running_tools if tool.status == "running"]
             self._running_tools = [*still_running, node]
 
-    def note_request(self, question: Question | None) -> None:
+    def note_request(self, question: ModelRequest | None) -> None:
         """Note that a request really goes to a model. `question` is None if the request isn't recorded."""
         with self._lock:
             self._has_asked_model = True

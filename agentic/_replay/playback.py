@@ -69,7 +69,7 @@ def _needs_wire(output: list[Message]) -> bool:
 
 
 class Playback:
-    """The `Answering` that gives a recorded model call's outcome again.
+    """The `RecordedAnswer` that gives a recorded model call's outcome again.
 
     `caller` is the saved call that made it, `turn` waits until it may end, and `fail` makes the policy's error.
     """

@@ -54,7 +54,7 @@ from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._replay.stops import Choices, Stopper
 from agentic._replay.unseen import UnseenTools
-from agentic._runtime.intercept import Answering, Interceptor, Question, UnrecordedRequest
+from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._store.chain import Chain
 from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
@@ -236,7 +236,7 @@ class Recovery(Interceptor):
 
     # Model calls
 
-    def answer(self, question: Question, is_ambiguous: bool) -> Waiting[Answering | None]:
+    def answer(self, question: ModelRequest, is_ambiguous: bool) -> Waiting[RecordedAnswer | None]:
         node = question.node
         self.stopper.check()
         self._unseen.check_are_decorated()
@@ -252,7 +252,7 @@ class Recovery(Interceptor):
         self._new.note_request(question)
         return None
 
-    def _answer_from_record(self, question: Question, node: Node) -> Waiting[Answering | None]:
+    def _answer_from_record(self, question: ModelRequest, node: Node) -> Waiting[RecordedAnswer | None]:
         """Return the recorded answer to a request. None if the model is to be asked."""
         with self._lock:
             paired = self._index.pair(node)
@@ -445,7 +445,7 @@ def _at_once() -> Waiting[None]:
     yield from ()
 
 
-def _offered(question: Question) -> list[str]:
+def _offered(question: ModelRequest) -> list[str]:
     """Return the names of the functions that an SDK's request offers. A `Runtime` runs its tools as decorated calls."""
     tools = question.asked.tools if isinstance(question.asked, Prompt) else []
     return [str(tool.get("name")) for tool in tools if tool.get("type") == "function"]

@@ -24,7 +24,7 @@ from agentic._replay.inputs import Difference, LiveInputs, Matcher
 from agentic._replay.playback import Playback, await_cancelling, what_is_missing
 from agentic._replay.saved_errors import was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
-from agentic._runtime.intercept import Answering, Interceptor, Question, UnrecordedRequest
+from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
@@ -172,7 +172,7 @@ class Replay(Interceptor):
 
     # Model calls
 
-    def answer(self, question: Question, is_ambiguous: bool) -> Waiting[Answering | None]:
+    def answer(self, question: ModelRequest, is_ambiguous: bool) -> Waiting[RecordedAnswer | None]:
         yield from ()  # a replay decides without waiting
         node = question.node
         if is_ambiguous:
@@ -194,7 +194,7 @@ class Replay(Interceptor):
         turn = index.model_call_turn(saved)
         return Playback(saved.call, saved.caller, turn, lambda problem: self._fail(f"{where}: {problem}"))
 
-    def _match_model_call(self, index: Index, question: Question, node: Node) -> tuple[SavedModelCall, str]:
+    def _match_model_call(self, index: Index, question: ModelRequest, node: Node) -> tuple[SavedModelCall, str]:
         """Return the saved model call that a live one repeats, and its name in messages. Raise if there is none."""
         caller = index.call_in_place(node)
         calls = [] if caller is None else index.model_calls_in_place(question, caller)

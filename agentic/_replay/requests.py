@@ -11,9 +11,9 @@ from agentic._render.summary import summarize
 from agentic._replay import comparison, legacy
 from agentic._replay.pairing import Pairing
 from agentic._runtime.hidden import Description, Hidden
-from agentic._runtime.intercept import Question
+from agentic._runtime.intercept import ModelRequest
 from agentic._runtime.request import Request
-from agentic._store.legacy import Format, format_of, own_part, without_media_details
+from agentic._store.legacy import Format, format_of, runtime_fields, without_media_details
 from agentic._tree.llm_call import RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
@@ -36,7 +36,7 @@ class _SdkRequest:
     """The request's lines, by the format of the run that they are compared with."""
 
 
-def has_same_source(question: Question, recorded: LLMCall) -> bool:
+def has_same_source(question: ModelRequest, recorded: LLMCall) -> bool:
     """Whether a recorded call could answer this question: both are a `Runtime`'s own, or both are an SDK's."""
     return recorded.source == question.call.source and (recorded.source == "sdk" or not recorded.within)
 
@@ -83,7 +83,7 @@ class Requests:
         self._latest: _SdkRequest | None = None
         self._lengths: dict[int, int] = {}  # in lines, by a recorded SDK request's id, so that few are read twice
 
-    def is_same(self, question: Question, saved: Node, recorded: LLMCall) -> bool:
+    def is_same(self, question: ModelRequest, saved: Node, recorded: LLMCall) -> bool:
         """Whether a live request is the `recorded` one, which the call `saved` made."""
         description = self._describe(question, saved, recorded)
         length = self._lengths.get(id(recorded))
@@ -96,7 +96,7 @@ class Requests:
             return False
         return not self._unseen_difference(question, description, saved, recorded)
 
-    def difference(self, question: Question, saved: Node, recorded: LLMCall) -> str:
+    def difference(self, question: ModelRequest, saved: Node, recorded: LLMCall) -> str:
         """Return how a live request differs from the `recorded` one, usually as a diff."""
         description = self._describe(question, saved, recorded)
         then, now = self._both_lines(question, description, saved, recorded)
@@ -124,7 +124,7 @@ class Requests:
         text = "" if node is None else entry(node, node.name, 0, level, 2000, "file")
         return self._lines_of(LLMCall(context=text))
 
-    def _describe(self, question: Question, saved: Node, recorded: LLMCall) -> Description:
+    def _describe(self, question: ModelRequest, saved: Node, recorded: LLMCall) -> Description:
         """Return the live request as it would have been saved."""
         node = question.node
         asked = question.asked
@@ -139,7 +139,9 @@ class Requests:
             asked.recorded_context = summarize(node, node.live.query, "file", earlier)
         return asked.describe(node.live.snapshotter)
 
-    def _unseen_difference(self, question: Question, description: Description, saved: Node, recorded: LLMCall) -> str:
+    def _unseen_difference(
+        self, question: ModelRequest, description: Description, saved: Node, recorded: LLMCall
+    ) -> str:
         """Return what differs between two requests whose lines are the same. Empty if nothing is known to."""
         if question.asked == Prompt() and format_of(saved.record).has_request_digests:
             return _UNREADABLE
@@ -179,7 +181,7 @@ class Requests:
         return latest.lines[format]
 
     def _both_lines(
-        self, question: Question, description: Description, saved: Node, recorded: LLMCall
+        self, question: ModelRequest, description: Description, saved: Node, recorded: LLMCall
     ) -> tuple[Lines, Lines]:
         """Return the lines of the recorded request, and those of the live one."""
         asked = question.asked
@@ -197,7 +199,9 @@ class Requests:
             recorded = copy.copy(recorded)
             recorded.settings = recorded.settings[RUNTIME_OPTIONS]
             extra_fields.append("settings")
-        return self._lines_of(own_part(recorded, *extra_fields)), self._lines_of(own_part(live, *extra_fields))
+        return self._lines_of(runtime_fields(recorded, *extra_fields)), self._lines_of(
+            runtime_fields(live, *extra_fields)
+        )
 
     def _lines_of(self, call: LLMCall) -> Lines:
         return self._comparer.lines(request_lines(call))

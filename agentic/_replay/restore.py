@@ -76,6 +76,8 @@ class Restorer:
                 return self._share(described_value(self._saved, data), shape)
             case "enum" | "flags":
                 return self._enum(data, shape)
+            case "sentinel":
+                return self._sentinel(data, shape)
             case "constant":
                 return self._constant(data, shape)
             case "object":
@@ -162,6 +164,13 @@ class Restorer:
         marker = vars(sys.modules[kind.__module__])[name]
         if type(marker) is not kind or not classes.has_identity_only(marker):
             raise TypeError(f"{name} is no longer a marker")
+        return marker
+
+    def _sentinel(self, name: str, shape: Shape) -> Any:
+        """Return a module's built-in sentinel. The shape names the module."""
+        marker = vars(sys.modules[shape.name])[name]
+        if not classes.is_builtin_sentinel(marker):
+            raise TypeError(f"{name} is no longer a sentinel")
         return marker
 
     def _object(self, data: dict[str, Any], shape: Shape) -> Any:

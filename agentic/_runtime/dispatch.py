@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar, cast
 from opentelemetry.context import attach, get_current
 
 from agentic._runtime.hidden import set_hidden_digest
-from agentic._runtime.intercept import Answering, Interceptor, Question, interceptors_of
+from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, interceptors_of
 from agentic._runtime.request import Request
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import RuntimeCall, recording
@@ -107,9 +107,9 @@ class Dispatch:
         set_hidden_digest(call, self._request.node, description, snapshotter)
         return description.snapshots
 
-    def _intercept(self) -> Waiting[Answering | None]:
+    def _intercept(self) -> Waiting[RecordedAnswer | None]:
         """Ask the active replay or recovery for the answer. Returns None if the model is to be asked."""
-        question = Question(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)
+        question = ModelRequest(self._request.node, self._scope.call if self._scope else LLMCall(), self._request)
         answering = yield from self._interceptors[-1].answer(question, is_ambiguous=len(self._interceptors) > 1)
         self.is_replayed = answering is not None
         return answering

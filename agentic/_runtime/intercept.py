@@ -24,7 +24,7 @@ class InterceptorError(Exception):
 
 
 @dataclass
-class Question:
+class ModelRequest:
     """A model call that is about to be made: a `Runtime`'s request, or an SDK's prompt."""
 
     node: Node | None
@@ -57,7 +57,7 @@ class Response:
     chunks: Iterator[bytes | float]
 
 
-class Answering(Protocol):
+class RecordedAnswer(Protocol):
     """One model call that is answered without a model. Only one of the methods is called."""
 
     def reply(self) -> Waiting[Reply]:
@@ -73,7 +73,7 @@ class Answering(Protocol):
 class Interceptor(CallInterceptor, Protocol):
     """A replay or a recovery: a handler that may answer decorated calls and model calls from a saved run."""
 
-    def answer(self, question: Question, is_ambiguous: bool) -> Waiting[Answering | None]:
+    def answer(self, question: ModelRequest, is_ambiguous: bool) -> Waiting[RecordedAnswer | None]:
         """Return the answer to a model call, or None if the model is to be asked.
 
         `is_ambiguous` says that the call could as well belong to another open block.
@@ -99,7 +99,7 @@ def calling_sdk() -> str | None:
     return None
 
 
-def past_the_sdk(error: AssertionError) -> AssertionError:
+def as_sdk_error(error: AssertionError) -> AssertionError:
     """Return the error as a subclass that the calling SDK lets through. An SDK takes others for a lost connection."""
     # LiteLLM wraps every error in one of its own, and goes by this status to decide whether to try again.
     vars(error)["status_code"] = 400

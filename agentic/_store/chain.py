@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from agentic._store import log_folder
-from agentic._store.keys import FOLDER
+from agentic._store.keys import RECOVERY_FOLDER
 from agentic._store.read import first_record
 from agentic._values import LoadError
 from agentic_exporters.support import disk
@@ -33,7 +33,7 @@ process.after_fork(_close_inherited)
 
 def list_file(folder: str | Path, first: str) -> Path:
     """Return the path of a chain's list in a log folder. `first` is the `run_key` of the chain's first run."""
-    return Path(folder, FOLDER, f"{os.path.basename(first)}.txt")
+    return Path(folder, RECOVERY_FOLDER, f"{os.path.basename(first)}.txt")
 
 
 def parse_list(content: bytes) -> list[Path]:

@@ -10,7 +10,7 @@ from agentic._tree.node import Node
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
 
-FOLDER = "recovery"
+RECOVERY_FOLDER = "recovery"
 
 
 class _Root(Protocol):
@@ -37,7 +37,7 @@ def from_environment() -> bytes | None:
 def write(folder: str, root: Node, key: bytes) -> None:
     """Save a run's key in a log folder."""
     disk.prepare_folder(folder)
-    disk.prepare_folder(os.path.join(folder, FOLDER))
+    disk.prepare_folder(os.path.join(folder, RECOVERY_FOLDER))
     disk.replace(_file(folder, root), [key])
 
 
@@ -61,4 +61,4 @@ def remove(folders: Iterable[str], root: Node) -> None:
 
 def _file(folder: str, root: Node) -> str:
     name = f"{run_key(root)}.key" if format_of(root.record).has_own_key else "key"
-    return os.path.join(folder, FOLDER, name)
+    return os.path.join(folder, RECOVERY_FOLDER, name)

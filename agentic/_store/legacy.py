@@ -63,13 +63,13 @@ def comparable_calls(
     """Return two lists of model calls, each without what the other's format didn't record."""
     lists = [first, second]
     if not (first_format.has_sdk_calls and second_format.has_sdk_calls):
-        lists = [[own_part(call) for call in calls if call.source == "runtime"] for calls in lists]
+        lists = [[runtime_fields(call) for call in calls if call.source == "runtime"] for calls in lists]
     if first_format.has_media_details != second_format.has_media_details:
         lists = [[without_media_details(call) for call in calls] for calls in lists]
     return lists
 
 
-def own_part(call: LLMCall, *more: str) -> LLMCall:
+def runtime_fields(call: LLMCall, *more: str) -> LLMCall:
     """Return a copy of a model call with only what a `Runtime` was given and gave back, as format 1 has it.
 
     `more` names other fields to keep.

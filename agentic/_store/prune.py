@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from agentic._store import log_folder, prune_media, scores
-from agentic._store.keys import FOLDER, run_key
+from agentic._store.keys import RECOVERY_FOLDER, run_key
 from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import read
 from agentic._store.unrecovered import needed_since
@@ -63,7 +63,7 @@ def examine(file: str, may_be_damaged: bool = False) -> RunFiles | None:
         files.insert(0, markdown)
     size = sum(map(os.path.getsize, files))
     key = run_key(first)
-    key_file = os.path.join(os.path.dirname(file), FOLDER, f"{key}.key")
+    key_file = os.path.join(os.path.dirname(file), RECOVERY_FOLDER, f"{key}.key")
     if os.path.isfile(key_file):
         files.insert(0, key_file)
     run = RunFiles(files, size, first.end_time, may_be_live=False, needed_since=needed_since(file, first.run, key))

@@ -7,13 +7,13 @@ from agentic._tracing.run import Run
 from agentic._tree.node import Node
 from agentic._tree.record import Status
 from agentic._values import Limits, Snapshot, Yields, errors
-from agentic._values.states import EXACT, Judge, Judged, YieldedItems, state_of
+from agentic._values.states import EXACT, Judge, Verdict, YieldedItems, state_of
 
 # What a rerun can be given of a tool's outcome, unless the application has set the limits on values itself.
 MAX_TOOL_BYTES = 16 << 20
 MAX_TOOL_DEPTH = 64
 MAX_TOOL_ITEMS = 500_000
-_NOT_JUDGED = Judged("described")
+_NOT_JUDGED = Verdict("described")
 _NOT_CAPTURED = Snapshot.of("<not captured>")
 
 
@@ -84,7 +84,7 @@ class Outcome:
             self._judged = self._items.judged(snapshot)
             self._items = None
         elif self._is_secret:
-            self._judged = EXACT if self.result is None or type(self.result) is bool else Judged("masked")
+            self._judged = EXACT if self.result is None or type(self.result) is bool else Verdict("masked")
         else:
             self._judged = self._judge().result(result, snapshot, walk)
         if not has_raised:
@@ -119,7 +119,7 @@ class Outcome:
     def _judge(self) -> Judge:
         return Judge(self._snapshotter, _tool_limits(self._run.settings) if self._node.live.is_tool else None)
 
-    def _record_state(self, error: Judged) -> None:
+    def _record_state(self, error: Verdict) -> None:
         """Store the fidelity of the outcome, and the state that a rerun needs to restore it."""
         node = self._node
         fidelity, state = state_of(self._judged, error, MAX_TOOL_BYTES)

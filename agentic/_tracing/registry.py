@@ -9,7 +9,7 @@ from typing import Any
 
 from agentic._tracing.spec import CallSpec
 
-_OWN_REFERENCES = 4  # two of the wrapper's, and two while they are counted
+_WRAPPER_REFERENCES = 2  # how many a wrapper has to the undecorated function
 _RUNNING_CODE = (types.CellType, types.FrameType, types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
 
 
@@ -28,7 +28,8 @@ class _Entry(weakref.ref[CallSpec]):
         """Whether something else holds the undecorated function, as a framework does whose decorator is below ours."""
         if self._is_shared is None:
             bare = self._bare and self._bare()
-            has_more = bare is not None and sys.getrefcount(bare) > _OWN_REFERENCES
+            unshared = object()  # counting adds references of its own, and how many depends on the Python version
+            has_more = bare is not None and sys.getrefcount(bare) - sys.getrefcount(unshared) > _WRAPPER_REFERENCES
             self._is_shared = has_more and not all(map(_is_no_registry, gc.get_referrers(bare)))
         return self._is_shared
 

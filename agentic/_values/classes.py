@@ -3,6 +3,7 @@
 Recording and restoring ask the same questions here, so a file can't have an object built that no run would record.
 """
 
+import builtins
 import collections
 import datetime
 import enum
@@ -223,6 +224,11 @@ def _hashing(kind: type) -> Literal["standard", "generated", "custom"]:
         elif top_package(method.__module__) not in _PLAIN_HASHES:
             return "custom"
     return found
+
+
+def is_builtin_sentinel(value: object) -> bool:
+    """Whether the value was made by `sentinel()`, which Python has from 3.15. Such a value knows its module."""
+    return type(value) is vars(builtins).get("sentinel")
 
 
 def has_identity_only(value: Any) -> bool:

@@ -188,13 +188,15 @@ class Splitter:
         if is_pydantic_secret(kind):
             self.scanner.value(value)
             return self._mark()
+        if classes.is_builtin_sentinel(value):
+            return self._constant(value, value.__module__, Shape("sentinel", value.__module__))
         plan = classes.plan_of(kind)
         if plan is None or kind is left_out.LeftOut or (self._is_error and classes.is_connection(kind)):
             return self._opaque(value)
         if plan.base is object and not (plan.fields or plan.is_model or self._is_tool):
             return self._opaque(value)
         if classes.has_identity_only(value):
-            return self._constant(value, plan)
+            return self._constant(value, kind.__module__, Shape("constant", plan.name))
         if self._classes.setdefault((plan.name, plan.layout), kind) is not kind:
             raise NotSplittable  # two classes that a file couldn't tell apart
         if self._is_error:
@@ -300,12 +302,12 @@ class Splitter:
         self._being_built.remove(id(value))
         return data, with_members(shape, [inner])
 
-    def _constant(self, value: Any, plan: ClassPlan) -> Split:
+    def _constant(self, value: Any, module_name: str, shape: Shape) -> Split:
         """Split a sentinel into its name in its module. It is compared with `is`, so a copy wouldn't do."""
-        module = getattr(sys.modules.get(type(value).__module__), "__dict__", {})
+        module = getattr(sys.modules.get(module_name), "__dict__", {})
         for name, member in list(module.items()):
             if member is value:
-                return name, Shape("constant", plan.name)
+                return name, shape
         return self._opaque(value)
 
     def _opaque(self, value: Any) -> Split:

@@ -18,7 +18,7 @@ _BEST_FIRST: tuple[Fidelity, ...] = ("exact", "masked", "cut", "described")
 
 
 @dataclass(frozen=True, slots=True)
-class Judged:
+class Verdict:
     """The verdict on one result or error: how faithfully it can be rebuilt, and the shape and data for that."""
 
     fidelity: Fidelity
@@ -31,10 +31,10 @@ class Judged:
     """The media that its data may describe."""
 
 
-EXACT = Judged("exact")
+EXACT = Verdict("exact")
 
 
-def state_of(result: Judged, error: Judged, limit: int) -> tuple[Fidelity, str | None]:
+def state_of(result: Verdict, error: Verdict, limit: int) -> tuple[Fidelity, str | None]:
     """Return the fidelity of a whole outcome, and its `State` as JSON, or None if it needs no state."""
     if result is EXACT and error is EXACT:
         return "exact", None
@@ -72,59 +72,59 @@ class Judge:
     def splitter(self, is_error: bool = False) -> Splitter:
         return Splitter(self._snapshotter, self._limits, self._is_tool, is_error)
 
-    def result(self, value: Any, snapshot: str, walk: Walk) -> Judged:
+    def result(self, value: Any, snapshot: str, walk: Walk) -> Verdict:
         """Judge a returned value. `walk` is the walk that took its snapshot."""
         if walk.is_json and not walk.has_shared:
             is_cut = CUT in snapshot
             if not (is_cut or MARK in snapshot or _ESCAPED_SURROGATE in snapshot):
                 return EXACT
             if decode(snapshot) == value:  # a text may quote a mark
-                return Judged("exact", marks=snapshot.count(MARK))
+                return Verdict("exact", marks=snapshot.count(MARK))
             if not is_cut:
-                return Judged("described" if _ESCAPED_SURROGATE in snapshot else "masked")
+                return Verdict("described" if _ESCAPED_SURROGATE in snapshot else "masked")
         if not self._is_tool and CUT in snapshot:
-            return Judged("cut")
+            return Verdict("cut")
         if not self._is_tool and walk.weight:
-            return Judged("described")
+            return Verdict("described")
         return self._split_and_judge(value, self.splitter(), snapshot)
 
-    def error(self, error: BaseException, only_message: bool) -> Judged:
+    def error(self, error: BaseException, only_message: bool) -> Verdict:
         """Judge a raised exception. With `only_message`, nothing may be saved that its message doesn't show."""
         judged = self._split_and_judge(error, self.splitter(is_error=True), None)
         if only_message and judged.json is not None:
             message = self._snapshotter.text(errors.message(error))
             if decode(judged.json) not in ({"<args>": []}, {"<args>": [message]}):
-                return Judged("masked")
+                return Verdict("masked")
         return judged
 
-    def _split_and_judge(self, value: Any, splitter: Splitter, snapshot: str | None) -> Judged:
+    def _split_and_judge(self, value: Any, splitter: Splitter, snapshot: str | None) -> Verdict:
         try:
             return self.data(splitter.split(value), splitter, snapshot)
         except TooLarge:
-            return Judged("cut")
+            return Verdict("cut")
         except NotSplittable:
-            return Judged("described")
+            return Verdict("described")
 
-    def data(self, split: Split, splitter: Splitter, snapshot: str | None) -> Judged:
+    def data(self, split: Split, splitter: Splitter, snapshot: str | None) -> Verdict:
         """Mask and judge what a splitter has returned. `snapshot` is None for an error."""
         data, shape = split
         try:
             unmasked = encode(data)
         except UnicodeEncodeError:  # a text has half of a surrogate pair
-            return Judged("described")
+            return Verdict("described")
         if len(unmasked) > self._limits.size:
-            return Judged("cut")
+            return Verdict("cut")
         json = unmasked if unmasked == snapshot else splitter.scanner.value(data)
         marks = json.count(MARK)
         if snapshot is not None and json != snapshot:
             if not self._is_tool:
-                return Judged("cut" if CUT in snapshot else "described")
+                return Verdict("cut" if CUT in snapshot else "described")
             if marks + splitter.unhidden < snapshot.count(MARK):  # the data must show nothing that the snapshot hides
-                return Judged("described")
+                return Verdict("described")
         own_json = None if json == snapshot else json
         if json == unmasked and not splitter.is_masked:
-            return Judged("exact", shape, own_json, marks, tuple(splitter.media))
-        return Judged("masked", shape, own_json, media=tuple(splitter.media)) if marks else Judged("described")
+            return Verdict("exact", shape, own_json, marks, tuple(splitter.media))
+        return Verdict("masked", shape, own_json, media=tuple(splitter.media)) if marks else Verdict("described")
 
 
 class YieldedItems:
@@ -172,10 +172,10 @@ class YieldedItems:
         self._items = []
         self._splits = []
 
-    def judged(self, snapshot: str) -> Judged:
+    def judged(self, snapshot: str) -> Verdict:
         """Judge all the items so far as the generator's result."""
         if self._loss:
-            return Judged(self._loss)
+            return Verdict(self._loss)
         if self._pieces:
             splitter = self._judge.splitter()
             empty = self._pieces[0][:0]  # "" or b""
@@ -189,15 +189,15 @@ class YieldedItems:
         of_list = with_members(Shape("list"), shapes) if any(shapes) else None
         return self._judge.data((items, of_list), self._splitter, snapshot)
 
-    def _judged_together(self, snapshot: str) -> Judged:
+    def _judged_together(self, snapshot: str) -> Verdict:
         """Judge items that share an object as one list. That fails if an item has changed since it was yielded."""
         splitter = self._judge.splitter()
         try:
             is_unchanged = _are_same([self._judge.splitter().split(item) for item in self._items], self._splits)
             split = splitter.split(self._items)
         except (TooLarge, NotSplittable, UnicodeEncodeError):
-            return Judged("described")
-        return self._judge.data(split, splitter, snapshot) if is_unchanged else Judged("described")
+            return Verdict("described")
+        return self._judge.data(split, splitter, snapshot) if is_unchanged else Verdict("described")
 
 
 def _are_same(first: list[Split], second: list[Split]) -> bool:

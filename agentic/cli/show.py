@@ -11,7 +11,7 @@ import click
 from agentic._analysis import join
 from agentic._analysis.join import TraceFile
 from agentic._render import outline
-from agentic._render.model_calls import gist, headline, pretty, sections
+from agentic._render.model_calls import headline, pretty, sections, short_outcome
 from agentic._render.outline import plain
 from agentic._render.units import clock, dollars, token_count
 from agentic._store import write
@@ -91,7 +91,7 @@ def _overview(parts: list[TraceFile], roots: list[Node], as_traceback: bool) -> 
             yield from outline.traceback_lines(root)
         else:
             yield from _tree_lines(root, width, with_service=len(parts) > 1)
-    failed = outline.culprit(first)
+    failed = outline.error_origin(first)
     if failed and not as_traceback:
         yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
     for part in parts:
@@ -153,7 +153,7 @@ def _model_call_line(call: LLMCall, indent: str, width: int | None) -> str:
         line += f" {max(call.end_time - call.start_time, 0) * 1000:.0f}ms"
     if call.usage is not None and call.usage.total_tokens:
         line += f" {token_count(call.usage.total_tokens, call.usage)} tokens"
-    reply = gist(call)
+    reply = short_outcome(call)
     if reply:
         line += f" → {plain(reply, 100)}"
     return style(clip(line, width), fg="red" if call.status == "error" else None, dim=True)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -158,6 +159,10 @@ def test_a_span_that_fails_keeps_its_name(export):
 
 
 SECRET = "Zk4Rw9Xb2Qm7Vt5Lp8Hs"
+needs_binary_attributes = pytest.mark.skipif(
+    "body" not in BoundedAttributes(attributes={"body": b"\xff"}),
+    reason="this OpenTelemetry drops bytes that aren't text",
+)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +171,7 @@ SECRET = "Zk4Rw9Xb2Qm7Vt5Lp8Hs"
         {"process.command_args": ["mysql", "--password", SECRET]},
         {"process.command_args": [b"mysql", b"--password", SECRET.encode()]},
         {"password": SECRET.encode()},
-        {"body": b"\xff\x00 password=" + SECRET.encode()},
+        pytest.param({"body": b"\xff\x00 password=" + SECRET.encode()}, marks=needs_binary_attributes),
         {"body": SECRET.encode(), "password": SECRET},
         {"env.0.value": SECRET, "env.0.name": "DB_PASSWORD"},
         {"header_key": "x-api-key", "header_value": SECRET},
@@ -183,6 +188,7 @@ def test_a_number_under_a_secret_name_is_masked(export):
     assert export(attributes={"password": 48151623}).attributes == {"password": "[redacted]"}
 
 
+@needs_binary_attributes
 def test_harmless_values_of_any_type_stay_as_they_are(export):
     harmless = {"body": b"\xff\x00\xe9", "env.0.name": "HOME", "env.0.value": "/home/ann", "max_tokens": 4096}
     span = export(attributes=harmless | {"args": ["ls", "-l", "src"]})

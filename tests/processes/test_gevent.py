@@ -1,7 +1,11 @@
 """The tracer's greenlets are like daemon threads."""
 
+import pytest
+
 import agentic
 from support import run, saved
+
+pytestmark = pytest.mark.service
 
 PATCH = """
     from gevent import monkey

@@ -272,8 +272,8 @@ def test_a_report_of_a_long_conversation_stays_bounded(logs):
 
 
 def test_a_part_is_read_once_however_often_a_value_refers_to_it():
-    shelf = Mock(**{"read.return_value": "[0,1,2,3]"})
-    source = SharedPart(1, "[", Spilled(shelf, 0, 9), {}, 4, [], {}, {})
+    file = Mock(**{"read.return_value": "[0,1,2,3]"})
+    source = SharedPart(1, "[", Spilled(file, 0, 9), {}, 4, [], {}, {})
     refs = [Ref(at, source.id, 3 - at, 1) for at in range(4)]
     assert whole(SharedPart(2, "[", "[null,null,null,null]", {}, 4, refs, {source.id: source}, {})) == "[3,2,1,0]"
-    assert shelf.read.call_count == 1
+    assert file.read.call_count == 1
