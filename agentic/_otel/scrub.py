@@ -10,7 +10,7 @@ from opentelemetry.trace import Link, Status
 
 from agentic._otel import content_free
 from agentic._secrets import CUT, MARK
-from agentic._values import Snapshotter, decode, fit
+from agentic._values import Snapshotter, decode, fit, media
 from agentic_exporters.otlp.item import NAME_BYTES, cut_text
 from agentic_exporters.support.interruptions import suppress
 
@@ -113,6 +113,9 @@ def _mask_value(name: str, value: object, snapshotter: Snapshotter) -> object:
     if isinstance(value, str):
         return _mask_text(name, value, snapshotter)
     if isinstance(value, bytes):
+        found = media.in_bytes(value) if len(value) >= media.MIN_TEXT else None
+        if found is not None:
+            return found.description()
         text, encoding = _as_text(value)
         return _mask_text(name, text, snapshotter).encode(encoding, errors="replace")
     if isinstance(value, Mapping):
@@ -147,6 +150,7 @@ def _mask_by_neighbours(items: Sequence[object], snapshotter: Snapshotter) -> Se
 def _mask_text(name: str, text: str, snapshotter: Snapshotter) -> str:
     if snapshotter.names[name] and snapshotter.walk().named(name, text) == MARK:
         return MARK
+    text = media.without_embedded(text)
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError, msgspec.DecodeError):
             plain = decode(text)

@@ -1,5 +1,6 @@
 """Writes a node or a model call to a span. Live export and `agentic send` both go through here."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode
@@ -13,6 +14,7 @@ from agentic._tree.record import Code
 from agentic._tree.usage import Usage
 from agentic._tree.view import shows_values, view, view_error, view_model_call, view_session
 from agentic._values import Snapshot, decode, encode, fit, items_mark
+from agentic._values.media import MIN_TEXT, without_embedded
 from agentic_exporters.otlp.item import Draft
 
 Attributes = dict[str, Any]
@@ -43,7 +45,14 @@ def nanoseconds(seconds: float) -> int:
 
 def bounded(text: str, limit: int) -> str:
     """Return the text cut to `limit` bytes."""
+    if len(text) >= MIN_TEXT:
+        text = without_embedded(text)
     return text if len(text) * 4 <= limit else str(decode(fit(encode(text), limit)))
+
+
+def _fitted(json: str, limit: int, *filler: Callable[[str, int], Any]) -> str:
+    """Return JSON as an attribute may have it: within the limit, and with no media, which can't be masked."""
+    return fit(json if len(json) < MIN_TEXT else without_embedded(json), limit, *filler)
 
 
 def link_to(trace_id: str, span_id: str) -> Link:
@@ -95,11 +104,11 @@ def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -
     if shown.prompt:
         constant += ((semconv.DOCSTRING, bounded(shown.prompt, limit)),)
     if shown.captured:
-        attributes[semconv.INPUT] = fit(shown.params.json(), limit)
+        attributes[semconv.INPUT] = _fitted(shown.params.json(), limit)
         constant += _INPUT_IS_JSON
         result = shown.output.json()
         if shown.status == "success" or result != "null":
-            attributes[semconv.OUTPUT] = fit(result, limit)
+            attributes[semconv.OUTPUT] = _fitted(result, limit)
             constant += _OUTPUT_IS_JSON
     if shown.kind == "tool":
         tool_call = {
@@ -223,16 +232,16 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
     if settings:
         attributes.update({name: bounded(text, 256) for name, text in conventions.text_settings(settings).items()})
     if "system" in kept:
-        attributes[semconv.SYSTEM] = fit(
+        attributes[semconv.SYSTEM] = _fitted(
             kept["system"].json(), limit, lambda mark, depth: text_part(mark) if depth == 0 else mark
         )
     if "tools" in kept:
-        attributes[semconv.TOOLS] = fit(conventions.named_tools(kept["tools"].json()), limit, _tool_filler)
+        attributes[semconv.TOOLS] = _fitted(conventions.named_tools(kept["tools"].json()), limit, _tool_filler)
     json = call.json_of("messages")
     if json != "[]":
         attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
     if call.source == "sdk" and call.finish_reason not in (None, "abandoned") and "output" in kept:
-        attributes[semconv.OUTPUT_MESSAGES] = fit(conventions.messages(kept["output"].json()), limit, _filler)
+        attributes[semconv.OUTPUT_MESSAGES] = _fitted(conventions.messages(kept["output"].json()), limit, _filler)
         return attributes
     output = call.output
     if output:
@@ -240,7 +249,7 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
         reason = call.finish_reason or "error"
         messages = [message for message in output if type(message) is dict]
         ended = [message | {"finish_reason": message.get("finish_reason") or reason} for message in messages]
-        attributes[semconv.OUTPUT_MESSAGES] = fit(conventions.messages(encode(ended)), limit, _filler)
+        attributes[semconv.OUTPUT_MESSAGES] = _fitted(conventions.messages(encode(ended)), limit, _filler)
     return attributes
 
 
@@ -263,14 +272,14 @@ def _first_and_latest(json: str, limit: int) -> str:
     if len(json) <= limit:
         whole = conventions.messages(json)
         if len(whole) <= limit:
-            return fit(whole, limit, _filler)
+            return _fitted(whole, limit, _filler)
     messages = Snapshot(json).items()
     if len(messages) <= _FEW_MESSAGES:
-        return fit(conventions.messages(json), limit, _filler)
+        return _fitted(conventions.messages(json), limit, _filler)
 
     def short(message: str) -> str:
         """Return a message, cut, as items of a list. It may have become several."""
-        cut = fit(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
+        cut = _fitted(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
         return conventions.messages(f"[{cut}]")[1:-1]
 
     first = short(messages[0])
@@ -283,7 +292,7 @@ def _first_and_latest(json: str, limit: int) -> str:
             break
         latest.append(message)
     start = [first] if len(latest) == len(messages) - 1 else [first, gap]
-    return fit(f"[{','.join(start + latest[::-1])}]", limit, _filler)
+    return _fitted(f"[{','.join(start + latest[::-1])}]", limit, _filler)
 
 
 def _describe_failure(span: Writable, failed: Node | LLMCall, message: str, stack: str, limit: int) -> None:

@@ -53,6 +53,12 @@ DESCRIPTION = re.compile(
     r"\d+ bytes, sha256 (?P<sha256>[0-9a-f]{64})>"
 )
 """What stands for media in a snapshot."""
+_PROBE_STEP = 1024
+_PROBE = re.compile(r"[A-Za-z0-9+/_-]{256}")
+# Base64 that a probe is sure to find, after a JSON escape too, with its end if a snapshot has cut out its middle.
+_EMBEDDED = re.compile(
+    r"(?:(?<=\\[nrt])|(?<![A-Za-z0-9+/_\\-]))[A-Za-z0-9+/_-]{1280,}(?:…\[cut: \d+ chars\]…?[A-Za-z0-9+/_-]*)*=*"
+)
 _MAX_REMEMBERED = 2000
 _MAX_OFFERED_BYTES = 64 << 20
 _MAX_TAKEN_BYTES = 8 << 20
@@ -175,6 +181,19 @@ def _read_text(text: str, type_in_url: str | None, mime_type: str) -> Media | No
         if spelled(data, spelling, mime_type) == text:
             return Media(hashlib.sha256(data).hexdigest(), len(data), mime_type, spelling, b"")
     return None
+
+
+def without_embedded(text: str) -> str:
+    """Return a text with a short note in place of each piece of media that is in it as base64. JSON stays valid."""
+    probes = range(0, len(text), _PROBE_STEP)  # looking at every character would slow down each long span
+    if not any(_PROBE.match(text, start) for start in probes):
+        return text
+
+    def note(match: re.Match[str]) -> str:
+        mime_type = type_of(decoded(match[0][:44]))
+        return match[0] if mime_type is None else f"<{mime_type} as base64, left out>"
+
+    return _EMBEDDED.sub(note, text)
 
 
 class _Latest:
