@@ -9,7 +9,8 @@ from __future__ import annotations
 import asyncio
 import functools
 import gzip
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import closing
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -107,7 +108,13 @@ def _outgoing(
         with suppress(Exception):  # the session will raise it again
             body = session.json_serialize(options["json"])
     headers = lowercase_headers(session.headers) | lowercase_headers(options.get("headers"))
-    return Outgoing(str(method), _whole_url(session, url), headers, body)
+    whole_url = _whole_url(session, url)
+    if options.get("params"):
+        from yarl import URL  # aiohttp has imported it
+
+        with suppress(TypeError, ValueError):  # the session will raise it again
+            whole_url = str(URL(whole_url).extend_query(options["params"]))
+    return Outgoing(str(method), whole_url, headers, body)
 
 
 def _check_sdk_request(pending: _Pending, describe: Callable[[], Outgoing]) -> None:
@@ -144,62 +151,117 @@ def _listen(aiohttp: ModuleType, decompresses: bool, response: ClientResponse, e
         return
     is_gzip = not decompresses and response.headers.get("content-encoding") == "gzip"
     exchange.responded(response.status, gzip.decompress if is_gzip else bytes)
-    response.content = _Tap(aiohttp, response.content, exchange)  # type: ignore[assignment]
+    reader = response.content
+    if reader.exception() is not None:
+        exchange.end(reader.exception())
+    elif reader.at_eof():  # this includes the one empty reader that all responses share
+        exchange.end(is_complete=True)
+    else:
+        tap = _Tap(exchange)
+        reader.__class__ = _listening_class(aiohttp, type(reader), tap)
+        tap.watch(response, reader)
 
 
 class _Tap:
-    """Wraps a response's `content`, and passes what the program reads to the exchange."""
+    """Passes the bytes that leave a response's `StreamReader` to the exchange."""
 
-    def __init__(self, aiohttp: ModuleType, reader: StreamReader, exchange: Exchange) -> None:
-        self._streams = aiohttp.streams
-        self._reader = reader
-        self._exchange = exchange
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange: Exchange | None = exchange
+        self._position = 0
+        self._response: weakref.ref[ClientResponse] | None = None
+        self.is_taking = False
+        """Whether bytes are leaving the buffer. That makes room, so the end of the body may arrive meanwhile."""
+        self.was_cancelled = False
+        """Whether the last read was cancelled. The program may read again, as after `wait_for` has timed out."""
 
-    async def _tapped(self, read: Callable[..., Awaitable[Any]], *args: object, **kwargs: object) -> Any:
-        """Make one read, and pass its bytes, its error or the end of the body to the exchange."""
-        try:
-            result = await read(*args, **kwargs)
-        except BaseException as error:
-            self._exchange.end(error)
-            raise
-        self._received(result[0] if isinstance(result, tuple) else result)  # `readchunk` adds a flag
-        return result
+    def watch(self, response: ClientResponse, reader: StreamReader) -> None:
+        """Ask to be told when the program drops the response."""
+        self._response = weakref.ref(response, lambda _: self._response_dropped(reader))
 
-    def _received(self, chunk: bytes) -> None:
-        self._exchange.received(chunk)
-        if self._reader.at_eof():
-            self._exchange.end(is_complete=True)
+    def received(self, chunk: bytes, position: int) -> None:
+        """Pass on a chunk that starts at `position` in the body, less any bytes that were put back and read again."""
+        self.was_cancelled = False
+        new = chunk[max(self._position - position, 0) :]
+        self._position += len(new)
+        if new and self._exchange is not None:
+            self._exchange.received(new)
 
-    def __getattr__(self, name: str) -> Any:
-        attribute = getattr(object.__getattribute__(self, "_reader"), name)
-        if name in ("read", "readany", "readchunk", "readexactly", "readline", "readuntil"):
-            return functools.partial(self._tapped, attribute)
-        return attribute
+    def end(self, error: BaseException | None = None, is_complete: bool = False) -> None:
+        exchange = self._exchange
+        self._exchange = None
+        self._response = None
+        if error is None and self.was_cancelled and not is_complete:
+            error = asyncio.CancelledError()
+        if exchange is not None:
+            exchange.end(error, is_complete)
 
-    def read_nowait(self, n: int = -1) -> bytes:
-        chunk = self._reader.read_nowait(n)
-        self._received(chunk)
-        return chunk
+    def end_if_all_is_read(self, reader: StreamReader) -> None:
+        if reader.at_eof() and not self.is_taking:
+            self.end(is_complete=True)
 
-    def __aiter__(self) -> object:
-        return self._streams.AsyncStreamIterator(self.readline)
+    def _response_dropped(self, reader: StreamReader) -> None:
+        """End the exchange with the unread rest of a body that has all arrived.
 
-    def iter_any(self) -> object:
-        return self._streams.AsyncStreamIterator(self.readany)
+        The program may have kept the reader or not. An idle connection keeps it too, so we can't wait to see.
+        """
+        self._response = None
+        if reader.is_eof() and not self.is_taking and not self.was_cancelled:
+            rest = b"".join(reader._buffer)[reader._buffer_offset :]  # noqa: SLF001
+            self.received(rest, reader._cursor)  # noqa: SLF001
+            self.end(is_complete=True)
 
-    def iter_chunked(self, n: int) -> object:
-        return self._streams.AsyncStreamIterator(functools.partial(self.read, n))
 
-    def iter_chunks(self) -> object:
-        return self._streams.ChunkTupleAsyncStreamIterator(self)
+def _listening_class(aiohttp: ModuleType, base: type, tap: _Tap) -> type:
+    """Return a subclass of a reader's class that reports to `tap`, from below all the ways to read.
 
-    def set_exception(self, *args: Any, **kwargs: Any) -> None:
-        """End the exchange. The response calls this when it is released or closed."""
-        self._exchange.end()
-        self._reader.set_exception(*args, **kwargs)
+    Each reader gets a class of its own, as a `StreamReader` has no room for another attribute.
+    """
+    released = aiohttp.client_reqrep._CONNECTION_CLOSED_EXCEPTION  # noqa: SLF001
 
-    def __del__(self) -> None:
-        self._exchange.end()
+    class StreamReader(base):  # type: ignore[misc]
+        __slots__ = ()
+
+        def _read_nowait_chunk(self, n: int) -> bytes:
+            position = self._cursor
+            tap.is_taking = True
+            try:
+                chunk: bytes = super()._read_nowait_chunk(n)
+            finally:
+                tap.is_taking = False
+            tap.received(chunk, position)
+            tap.end_if_all_is_read(self)
+            return chunk
+
+        def _read_nowait(self, n: int) -> bytes:
+            try:
+                chunk: bytes = super()._read_nowait(n)
+            except Exception as error:  # the request's time is up
+                tap.end(error)
+                raise
+            return chunk
+
+        async def _wait(self, func_name: str) -> None:
+            try:
+                await super()._wait(func_name)
+            except asyncio.CancelledError:
+                tap.was_cancelled = True
+                raise
+            except Exception as error:
+                tap.end(error)
+                raise
+
+        def feed_eof(self) -> None:
+            super().feed_eof()
+            tap.end_if_all_is_read(self)
+
+        def set_exception(self, exc: BaseException, *args: object, **kwargs: object) -> None:
+            super().set_exception(exc, *args, **kwargs)
+            tap.end(None if exc is released else exc)
+
+        def __del__(self) -> None:
+            tap.end()
+
+    return StreamReader
 
 
 def _response(aiohttp: ModuleType, exchange: Exchange, recorded: Response) -> ClientResponse:

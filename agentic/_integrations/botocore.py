@@ -78,10 +78,10 @@ def _response(botocore: ModuleType, request: _PreparedRequest, recorded: Respons
 def _listen(request: _PreparedRequest, response: _AwsResponse, exchange: Exchange) -> None:
     """Pass a response's body to the exchange: now if botocore reads it itself, or else as the program reads it."""
     if request.stream_output and response.status_code < 300:
-        response.raw = raw_bodies.Tap(response.raw, exchange, response.status_code)
+        response.raw = raw_bodies.tapped(response.raw, exchange, response.status_code)
     elif request.stream_output:
         rewrite = functools.partial(_with_error_type, response.headers)
-        response.raw = raw_bodies.Tap(response.raw, exchange, response.status_code, rewrite)
+        response.raw = raw_bodies.tapped(response.raw, exchange, response.status_code, rewrite)
     else:
         exchange.received_whole(response.status_code, _with_error_type(response.headers, response.content))
 

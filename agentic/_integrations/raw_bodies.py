@@ -15,97 +15,216 @@ from agentic._tracing.waiting import paced
 _TRACER_FRAME = True
 
 
-class Tap(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """Wraps a body. It passes what is read to the exchange, and at once to the program.
+def tapped(raw: Any, exchange: Exchange, status: int, rewrite: Callable[[bytes], bytes] = bytes) -> Any:
+    """Make a body pass what the program reads to the exchange, and return the body.
 
-    `rewrite` changes the whole body before it is recorded. The proxy keeps attributes named `_self_…` for itself.
+    The program keeps the library's own object, whose class becomes a subclass that listens.
+    `rewrite` changes the whole body before it is recorded.
+    """
+    exchange.responded(status, rewrite)
+    if isinstance(getattr(raw, "_self_listener", None), _Listener):  # a mock has given the same body again
+        raw._self_listener.end(is_complete=False)  # noqa: SLF001
+        raw._self_listener = _Listener(exchange, status)  # noqa: SLF001
+        return raw
+    body_class: type = type(raw)
+    if issubclass(body_class, io.IOBase) and hasattr(body_class, "stream"):
+        raw.__class__ = _listening_class(body_class)
+    else:
+        raw = _listening_class(_OtherBody)(raw)
+    raw._self_listener = _Listener(exchange, status)  # noqa: SLF001
+    return raw
+
+
+class _Listener:
+    """Passes the reads of one body to its exchange.
+
+    A body's methods call each other, so only the outermost call is passed on.
     """
 
-    def __init__(self, raw: object, exchange: Exchange, status: int, rewrite: Callable[[bytes], bytes] = bytes) -> None:
-        super().__init__(raw)
-        self._self_exchange = exchange
-        self._self_status = status
-        self._self_has_begun = False
-        exchange.responded(status, rewrite)
+    def __init__(self, exchange: Exchange, status: int) -> None:
+        self._exchange = exchange
+        self._status = status
+        self._has_begun = False
+        self.is_reading = False
+
+    def begin(self, raw: Any, decode_content: bool | None) -> None:
+        """At the first read, tell the exchange if the program takes the body in its compressed form."""
+        if self._has_begun:
+            return
+        self._has_begun = True
+        if decode_content is None:
+            decode_content = getattr(raw, "decode_content", True)
+        coding = None if decode_content else getattr(raw, "headers", {}).get("content-encoding")
+        if coding:
+            self._exchange.responded(self._status, functools.partial(_decompress, coding))
+
+    def read(self, read: Callable[[], bytes | None]) -> bytes | None:
+        """Make one read, and pass its bytes or its error to the exchange."""
+        self.is_reading = True
+        try:
+            chunk = read()
+        except BaseException as error:
+            if not _is_wrong_call(error):
+                self._exchange.end(error)
+            raise
+        finally:
+            self.is_reading = False
+        if chunk:
+            self._exchange.received(chunk)
+        return chunk
+
+    def end(self, is_complete: bool) -> None:
+        self._exchange.end(is_complete=is_complete)
+
+
+def _is_wrong_call(error: BaseException) -> bool:
+    """Whether an error refuses the way in which the program asked to read, and leaves the body as it was."""
+    from urllib3.exceptions import BodyNotHttplibCompatible, ResponseNotChunked  # the client has imported it
+
+    return isinstance(error, TypeError | ResponseNotChunked | BodyNotHttplibCompatible)
+
+
+def _read(method: Callable[..., Any], raw: Any, *args: Any, **kwargs: Any) -> bytes | None:
+    """Replace a method that returns bytes."""
+    listener: _Listener = raw._self_listener  # noqa: SLF001
+    read = functools.partial(method, raw, *args, **kwargs)
+    if listener.is_reading:
+        return read()
+    amount, decode_content = _read_options(*args, **kwargs)
+    listener.begin(raw, decode_content)
+    chunk = listener.read(read)
+    takes_all = method.__name__ == "read" and (amount is None or amount < 0)
+    if takes_all or (not chunk and amount != 0):
+        listener.end(is_complete=True)
+    return chunk
+
+
+def _iterate(method: Callable[..., Any], raw: Any, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+    """Replace a method that yields bytes."""
+    listener: _Listener = raw._self_listener  # noqa: SLF001
+    chunks: Iterator[bytes] = iter(method(raw, *args, **kwargs))
+    if listener.is_reading:
+        return chunks
+    amount, decode_content = _read_options(*args, **kwargs)
+    if amount == 0:
+        return chunks
+    if method.__name__ == "read_chunked":  # it alone ignores the body's own `decode_content`
+        decode_content = bool(decode_content)
+    return _passed_on(listener, raw, chunks, decode_content)
+
+
+def _passed_on(
+    listener: _Listener, raw: object, chunks: Iterator[bytes], decode_content: bool | None
+) -> Iterator[bytes]:
+    """Yield chunks, and pass each to the listener. A program that stops early may go on with another iterator."""
+    listener.begin(raw, decode_content)
+    while True:
+        chunk = listener.read(lambda: next(chunks, None))
+        if chunk is None:
+            break
+        yield chunk
+    listener.end(is_complete=True)
+
+
+def _close(method: Callable[..., Any], raw: Any) -> None:
+    """Replace `close`, which a file also calls when it is dropped."""
+    listener: _Listener = raw._self_listener  # noqa: SLF001
+    if not listener.is_reading:  # a read that fails closes the body before it raises
+        listener.end(is_complete=False)
+    method(raw)
+
+
+def _read_options(
+    amt: int | None = None, decode_content: bool | None = None, *_: object, **__: object
+) -> tuple[int | None, bool | None]:
+    """Return how many bytes a read asks for, and whether it asks to have them decompressed."""
+    return amt, decode_content
+
+
+# The rest of a body's interface, such as `data`, `readinto` and iteration, goes through these methods.
+_REPLACEMENTS: dict[str, Callable[..., object]] = {
+    "read": _read,
+    "read1": _read,
+    "readline": _read,
+    "stream": _iterate,
+    "read_chunked": _iterate,
+    "close": _close,
+}
+
+
+@functools.lru_cache(32)
+def _listening_class(base: type) -> type:
+    """Return a subclass of a body's class that has the same name and the same methods, and listens to reads."""
+    namespace: dict[str, object] = {"__slots__": (), "__module__": base.__module__}
+    for name, replacement in _REPLACEMENTS.items():
+        if callable(getattr(base, name, None)):
+            namespace[name] = _method(replacement, getattr(base, name))
+    return type(base.__name__, (base,), namespace)
+
+
+def _method(replacement: Callable[..., object], original: Callable[..., object]) -> Callable[..., object]:
+    @functools.wraps(original)
+    def method(raw: object, *args: object, **kwargs: object) -> object:
+        return replacement(original, raw, *args, **kwargs)
+
+    return method
+
+
+class _OtherBody(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """A proxy for a body that is not of `urllib3`'s kind, such as a mock's plain file, whose class can't be changed.
+
+    The proxy keeps attributes named `_self_…` for itself.
+    """
 
     @property
     def stream(self) -> Callable[..., Iterator[bytes]]:
-        """The body's `stream` method. A mock's body may be a plain file without one, which `requests` checks for."""
-        return functools.partial(self._stream, self.__wrapped__.stream)
+        """The body's `stream` method. A plain file has none, which `requests` checks for."""
+        original = self.__wrapped__.stream
 
-    def _stream(self, stream: Callable[..., Iterator[bytes]], *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        self._begin(*args, **kwargs)
-        try:
-            for chunk in stream(*args, **kwargs):
-                self._self_exchange.received(chunk)
-                yield chunk
-        except GeneratorExit:  # the program may go on with another iterator
-            raise
-        except BaseException as error:
-            self._self_exchange.end(error)
-            raise
-        self._self_exchange.end(is_complete=True)
+        def stream(_: object, *args: object, **kwargs: object) -> object:
+            return original(*args, **kwargs)
 
-    def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
-        chunk = self._read(self.__wrapped__.read, amt, *args, **kwargs)
-        if amt is None or amt < 0:
-            self._self_exchange.end(is_complete=True)
-        return chunk
+        return functools.partial(_iterate, stream, self)
 
-    def read1(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
-        return self._read(self.__wrapped__.read1, amt, *args, **kwargs)
+    def read(self, *args: object, **kwargs: object) -> Any:
+        return self.__wrapped__.read(*args, **kwargs)
+
+    def read1(self, *args: object, **kwargs: object) -> Any:
+        return self.__wrapped__.read1(*args, **kwargs)
+
+    def readline(self, *args: object, **kwargs: object) -> Any:
+        return self.__wrapped__.readline(*args, **kwargs)
+
+    def readlines(self, hint: int = -1) -> list[bytes]:
+        lines: list[bytes] = self.__wrapped__.readlines(hint)
+        self._self_listener.read(lambda: b"".join(lines))
+        return lines
 
     def readinto(self, buffer: bytearray | memoryview) -> int:
         chunk = self.read(len(buffer))
         buffer[: len(chunk)] = chunk
         return len(chunk)
 
-    def readline(self, size: int = -1) -> bytes:
-        return self._read(self.__wrapped__.readline, size)
-
-    def readlines(self) -> list[bytes]:
-        return list(self)
+    def close(self) -> None:
+        self.__wrapped__.close()
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._stream(lambda decode_content: iter(self.__wrapped__), decode_content=True)
+        return self
 
-    def __enter__(self) -> "Tap":
+    def __next__(self) -> bytes:
+        line: bytes = self.readline()
+        if not line:
+            raise StopIteration
+        return line
+
+    def __enter__(self) -> "_OtherBody":
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        self._self_exchange.end()
-        self.__wrapped__.close()
-
     def __del__(self) -> None:
-        self._self_exchange.end()
-
-    def _read(self, read: Callable[..., bytes], amt: int | None, *args: Any, **kwargs: Any) -> bytes:
-        """Make one read, and pass its bytes, its error or the end of the body to the exchange."""
-        self._begin(amt, *args, **kwargs)
-        try:
-            chunk = read(amt, *args, **kwargs)
-        except BaseException as error:
-            self._self_exchange.end(error)
-            raise
-        self._self_exchange.received(chunk)
-        if not chunk and amt != 0:
-            self._self_exchange.end(is_complete=True)
-        return chunk
-
-    def _begin(self, amt: int | None = None, decode_content: bool | None = None, *_: object, **__: object) -> None:
-        """At the first read, tell the exchange if the program takes the body in its compressed form."""
-        if self._self_has_begun:
-            return
-        self._self_has_begun = True
-        raw = self.__wrapped__
-        if decode_content is None:
-            decode_content = getattr(raw, "decode_content", True)
-        coding = None if decode_content else raw.headers.get("content-encoding")
-        if coding:
-            self._self_exchange.responded(self._self_status, functools.partial(_decompress, coding))
+        self._self_listener.end(is_complete=False)
 
 
 def _decompress(coding: str, body: bytes) -> bytes:

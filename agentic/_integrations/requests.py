@@ -63,7 +63,7 @@ def _listen(response: RequestsResponse, exchange: Exchange) -> None:
     """Pass a response's body to the exchange: now if it has been read, or else as the program reads it."""
     body = vars(response)["_content"]
     if body is False:
-        response.raw = raw_bodies.Tap(response.raw, exchange, response.status_code)
+        response.raw = raw_bodies.tapped(response.raw, exchange, response.status_code)
     else:
         exchange.received_whole(response.status_code, body or b"")
 
