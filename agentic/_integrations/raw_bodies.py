@@ -2,6 +2,7 @@
 
 import functools
 import io
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -87,7 +88,7 @@ def _is_wrong_call(error: BaseException) -> bool:
 def _read(method: Callable[..., Any], raw: Any, *args: Any, **kwargs: Any) -> bytes | None:
     """Replace a method that returns bytes."""
     listener: _Listener = raw._self_listener  # noqa: SLF001
-    read = functools.partial(method, raw, *args, **kwargs)
+    read: Callable[[], bytes | None] = functools.partial(method, raw, *args, **kwargs)
     if listener.is_reading:
         return read()
     amount, decode_content = _read_options(*args, **kwargs)
@@ -127,7 +128,7 @@ def _passed_on(
 
 
 def _close(method: Callable[..., Any], raw: Any) -> None:
-    """Replace `close`, which a file also calls when it is dropped."""
+    """Replace `close` or `__del__`. A file that is dropped calls `close` only if its connection is still open."""
     listener: _Listener = raw._self_listener  # noqa: SLF001
     if not listener.is_reading:  # a read that fails closes the body before it raises
         listener.end(is_complete=False)
@@ -149,6 +150,7 @@ _REPLACEMENTS: dict[str, Callable[..., object]] = {
     "stream": _iterate,
     "read_chunked": _iterate,
     "close": _close,
+    "__del__": _close,
 }
 
 
@@ -224,7 +226,7 @@ class _OtherBody(wrapt.ObjectProxy):  # type: ignore[type-arg]
         self.close()
 
     def __del__(self) -> None:
-        self._self_listener.end(is_complete=False)
+        """Do nothing. The listening subclass replaces this, to end the exchange."""
 
 
 def _decompress(coding: str, body: bytes) -> bytes:
@@ -261,6 +263,16 @@ class RecordedBody(io.BufferedIOBase):
 
     def stream(self, amt: int | None = None, decode_content: bool | None = None) -> Iterator[bytes]:
         return iter(functools.partial(self.read1, amt), b"")
+
+    def read_chunked(self, amt: int | None = None, decode_content: bool | None = None) -> Iterator[bytes]:
+        return self.stream(amt)
+
+    @functools.cached_property
+    def data(self) -> bytes:
+        return self.read()
+
+    def json(self) -> object:
+        return json.loads(self.data)
 
     def release_conn(self) -> None:
         """Do nothing, as there is no connection."""

@@ -13,6 +13,7 @@ from aiohttp import web
 
 import agentic
 from agentic import agentic_function
+from agentic.testing import replay
 
 PATH = "/v1/chat/completions"
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
@@ -168,7 +169,9 @@ URLLIB3_READS = {
 
 
 @pytest.mark.parametrize("way", URLLIB3_READS)
-def test_each_way_to_read_a_raw_body_is_recorded(way):
+def test_each_way_to_read_a_raw_body_is_recorded_and_replayed(way, tmp_path):
+    bodies = []
+
     @agentic_function
     async def ask():
         async def handle(request):
@@ -178,16 +181,20 @@ def test_each_way_to_read_a_raw_body_is_recorded(way):
 
         def read(url):
             with requests.post(url, json=CHAT, stream=True) as response:
-                assert isinstance(response.raw, urllib3.HTTPResponse)
+                bodies.append(response.raw)
                 return URLLIB3_READS[way](response.raw)
 
         async with serving(handle) as session:
             async with session.get("/") as home:
                 url = str(home.url.with_path(PATH))
-            assert await asyncio.to_thread(read, url) == reply("Hello")
+            assert json.loads(await asyncio.to_thread(read, url)) == json.loads(reply("Hello"))
 
     asyncio.run(ask())
     assert outcomes(ask) == [("success", "Hello")]
+    assert isinstance(bodies[0], urllib3.HTTPResponse)
+    ask.context.save(tmp_path / "run.jsonl")
+    with replay(tmp_path / "run.jsonl"):
+        asyncio.run(ask())
 
 
 @pytest.mark.parametrize("way", FILE_READS)
@@ -208,3 +215,36 @@ def test_a_mocks_plain_file_is_recorded(way):
 
     ask()
     assert outcomes(ask) == [("success", "Hello")]
+
+
+def test_a_raw_body_that_is_dropped_before_its_end_ends_the_call():
+    @agentic_function
+    async def ask():
+        def read(url):
+            lines = requests.post(url, json={**CHAT, "stream": True}, stream=True).iter_lines()
+            assert b"data: [DONE]" in lines
+
+        go_on = asyncio.Event()
+        go_on.set()
+        async with serving(in_two_parts(go_on)) as session, session.get("/") as home:
+            await asyncio.to_thread(read, str(home.url.with_path(PATH)))
+
+    asyncio.run(ask())
+    assert outcomes(ask) == [("success", "Hello")]
+
+
+def test_an_aiohttp_response_that_is_dropped_unread_ends_the_call():
+    async def handle(request):
+        return web.Response(body=reply("Hello"), content_type="application/json")
+
+    @agentic_function
+    async def ask(session):
+        response = await session.post(PATH, json=CHAT)
+        await response.content.wait_eof()
+
+    async def main():
+        async with serving(handle) as session:
+            await ask(session)
+            assert outcomes(ask) == [("success", "Hello")]
+
+    asyncio.run(main())
