@@ -96,7 +96,7 @@ def test_a_run_of_each_released_format_opens_whole(sample):
         for holder in (new, *new["llm_calls"]):
             for added in ("known_cost", "is_estimate", "missing_prices", "missing_tokens"):  # format 3 has these too
                 for usage in filter(None, (holder["usage"], holder.get("observed_usage"))):
-                    del usage[added]
+                    usage.pop(added, None)
         assert {key: new[key] for key in old.keys() - shared} == {key: old[key] for key in old.keys() - shared}
 
 
