@@ -216,7 +216,6 @@ def _listening_class(aiohttp: ModuleType, base: type, tap: _Tap) -> type:
 
     Each reader gets a class of its own, as a `StreamReader` has no room for another attribute.
     """
-    released = aiohttp.client_reqrep._CONNECTION_CLOSED_EXCEPTION  # noqa: SLF001
 
     class StreamReader(base):  # type: ignore[misc]
         __slots__ = ()
@@ -256,7 +255,8 @@ def _listening_class(aiohttp: ModuleType, base: type, tap: _Tap) -> type:
 
         def set_exception(self, exc: BaseException, *args: object, **kwargs: object) -> None:
             super().set_exception(exc, *args, **kwargs)
-            tap.end(None if exc is released else exc)
+            is_released = type(exc) is aiohttp.ClientConnectionError and exc.args == ("Connection closed",)
+            tap.end(None if is_released else exc)
 
         def __del__(self) -> None:
             tap.end()
