@@ -2,6 +2,7 @@
 
 Most events of a stream differ only in a piece of text and a few numbers. The log takes those out, and keeps what
 remains, the event's template, once. The pieces that continue one text are collected in a `Channel`.
+The log knows the usual places of such pieces. `series.py` finds those that are anywhere else.
 """
 
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ _WHOLE_VALUES = frozenset(
     }
 )
 # These fields tell apart the texts that a stream sends at the same path.
-_POSITIONS = frozenset(
+POSITIONS = frozenset(
     {"thought", "index", "output_index", "content_index", "summary_index", "command_index", "contentBlockIndex"}
 )
 _PADDING = "obfuscation"  # random characters, with which OpenAI hides the length of a piece
@@ -101,7 +102,7 @@ class EventLog:
     def _object(self, fields: Json, place: _Place, is_streamed: bool) -> Json:
         """Return the template of an object in an event. `place` is its path, with the positions on the way."""
         for name in fields:
-            if name in _POSITIONS and fields[name]:
+            if name in POSITIONS and fields[name]:
                 place += (name, str(fields[name]))
         # Some servers give all tool calls one index, and only the first piece of each has its id.
         label = fields.get("id") if is_streamed else fields.get("type")
@@ -117,7 +118,7 @@ class EventLog:
                 elif value and (is_streamed or name in _STREAMED) and name not in _LABELS:
                     template[name] = self._piece(value, name, place)
             elif kind is int:
-                if name not in _POSITIONS:
+                if name not in POSITIONS:
                     self._numbers.append(value)
                     template[name] = {SLOT: None}
             elif not value or name in _WHOLE_VALUES:

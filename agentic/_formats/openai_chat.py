@@ -6,7 +6,16 @@ from itertools import pairwise
 from urllib.parse import SplitResult, unquote
 
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
-from agentic._formats.fields import add_text, as_count, as_object, as_objects, as_text, joined, joined_base64
+from agentic._formats.fields import (
+    PiecesOrRepeats,
+    add_text,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    joined,
+    joined_base64,
+)
 from agentic._formats.hosts import provider_of
 from agentic._formats.openai_common import (
     CREATED,
@@ -65,6 +74,10 @@ _FINISH_REASONS = {
     "insufficient_system_resource": "error",  # DeepSeek
 }
 _STREAMED_TEXTS = frozenset({"refusal", "arguments", "input", "transcript", "text", "summary", *_REASONING_FIELDS})
+# What a stream sends whole, in a delta and in the objects of a delta that this format defines.
+_WHOLE_TEXTS = frozenset({"role", "id", "type", "name", "format", "channel", "finish_reason", "data"})
+_LISTS_OF_WHOLE_ITEMS = frozenset({"annotations", "images"})
+_KNOWN_OBJECTS = frozenset({"function", "custom", "function_call", "audio", "error"})
 _PROVIDERS_WITH_CHOICES_IN_EVERY_CHUNK = ("deepseek", "groq", "mistral_ai", "perplexity", "openrouter.ai")
 
 
@@ -342,20 +355,39 @@ class _StreamedChoice:
         _merge(details[-1], detail)
 
 
-def _merge(target: Json, delta: Json) -> None:
-    """Add a delta to the target: texts and lists grow, and any other value replaces the one before."""
+def _merge(target: Json, delta: Json, is_known: bool = True) -> None:
+    """Add a delta to the target. `is_known` is False inside an object that the format doesn't define.
+
+    Any string may be a piece of a text, unless it is known to be whole. A number replaces the one before.
+    """
     for name, value in delta.items():
         previous = target.get(name)
         if isinstance(value, str) and name in _STREAMED_TEXTS:
             add_text(target, name, value)
         elif isinstance(value, dict):
             target[name] = as_object(previous)
-            _merge(target[name], value)
-        elif isinstance(value, list):
+            _merge(target[name], value, is_known and name in _KNOWN_OBJECTS)
+        elif isinstance(value, list) and is_known and name in _LISTS_OF_WHOLE_ITEMS:
             target[name] = previous if type(previous) is list else []
             target[name] += value
-        elif value is not None and value != "":
+        elif isinstance(value, list):
+            _set_unknown_list(target, name, value)
+        elif value is None or value == "":
+            continue
+        elif not isinstance(value, str) or (is_known and name in _WHOLE_TEXTS):
             target[name] = value
+        elif isinstance(previous, PiecesOrRepeats):
+            previous.append(value)
+        else:
+            target[name] = PiecesOrRepeats([value])
+
+
+def _set_unknown_list(target: Json, name: str, items: list[object]) -> None:
+    """Keep a list that a stream sends whole. If it varies, its items may be pieces of a secret: it becomes null."""
+    if name not in target or target[name] == []:
+        target[name] = items
+    elif items and items != target[name]:
+        target[name] = None
 
 
 # Writing

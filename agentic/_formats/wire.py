@@ -9,7 +9,7 @@ A reply that can't be kept in that way gets no `wire`, and a replay then uses it
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, Literal
 
 import msgspec
@@ -18,6 +18,7 @@ from agentic._formats.base import Json
 from agentic._formats.events import SLOT, TOKEN_LISTS, Channel, EventLog, Template, without_tokens
 from agentic._formats.fields import as_object
 from agentic._formats.reading import without_media
+from agentic._formats.series import Column, Series, varying_series
 from agentic._tree.messages import Message, media_part, parsed_arguments
 
 Framing = Literal["json", "sse", "json_list", "aws"]
@@ -51,9 +52,9 @@ def of_stream(log: EventLog, framing: Framing, output: list[Message]) -> Json | 
     if not log.is_whole or not log.order:
         return None
     builder = _Builder(output)
-    order = [[index, len(list(run))] for index, run in groupby(log.order)]
     try:
-        return builder.finish(framing, builder.templates(log), order)
+        events, order = _without_duplicates(builder.templates(log), log.order)
+        return builder.finish(framing, events, _runs(order))
     except _NotKeptError:
         return None
 
@@ -83,12 +84,9 @@ class _Builder:
         """Return the `wire` with these events."""
         if self._unreferenced:
             raise _NotKeptError  # the events have that value in some other form, which masking might miss
-        plain_events = without_media(events)
-        if plain_events != events:
-            raise _NotKeptError  # they have media that `output` lacks
         return {
             "framing": framing,
-            "events": plain_events,
+            "events": events,
             "order": order,
             "slots": self._slots,
             "texts": self._own_texts,
@@ -102,19 +100,23 @@ class _Builder:
             event = self._without_echo(fields)
         elif as_object(fields.get("response")):
             event = {**fields, "response": self._without_echo(fields["response"])}
-        return self._with_slots(event)
+        event = self._with_slots(event)
+        if without_media(event) != event:
+            raise _NotKeptError  # it has media that `output` lacks
+        return event
 
     def templates(self, log: EventLog) -> list[Json]:
         """Return the templates of a stream's events, with slots."""
-        positions: list[list[int]] = [[] for _ in log.templates]
-        for position, index in enumerate(log.order):
-            positions[index].append(position)
         channels = [self._channel(channel) for channel in log.channels]
         events = []
-        for template, own_positions in zip(log.templates, positions, strict=True):
-            numbers = self._numbers(template, own_positions)
-            data = self.event(_filled(msgspec.json.decode(template.json), channels, numbers))
+        for template in log.templates:
+            data = self.event(_filled(msgspec.json.decode(template.json), channels, _numbers_of(template)))
             events.append({"name": template.name, "data": data} if template.name else {"data": data})
+        for series in varying_series([event["data"] for event in events], log.order):
+            if isinstance(series.values[0], str):
+                series.replace(self._channel(Channel(series.names[-1], series.values)))
+            else:
+                series.replace(self._numbers(series))
         return events
 
     # What `output` holds
@@ -165,7 +167,7 @@ class _Builder:
         """Return a copy of any JSON, with a slot for each value that `output` holds."""
         if isinstance(value, str):
             return self._text_slot(value) or self._checked(value)
-        if not value or isinstance(value, _Slot) or not isinstance(value, dict | list):
+        if not value or isinstance(value, _Slot | Column) or not isinstance(value, dict | list):
             return value
         path = self._paths.get(_key_of(value))
         if path is not None:
@@ -242,17 +244,41 @@ class _Builder:
             return []
         return [self._reference(self._paths[content]) for content in found]
 
-    def _numbers(self, template: Template, positions: list[int]) -> Iterator[object]:
-        """Yield what stands for each number of a template: the number if it never changes, or else a slot."""
-        for column in zip(*template.numbers, strict=True):
-            offsets = {number - position for number, position in zip(column, positions, strict=True)}
-            if len(set(column)) == 1:
-                yield column[0]
-            elif len(offsets) == 1:
-                yield self._slot({"position_plus": offsets.pop()})
-            else:
-                self._slots.append({"numbers": [[number, len(list(run))] for number, run in groupby(column)]})
-                yield _Slot({SLOT: len(self._slots) - 1})
+    def _numbers(self, series: Series) -> _Slot:
+        """Return the slot for a series of numbers.
+
+        Counters and times only rise or only fall. Any other series may be tokens, so all but its last number become 0.
+        """
+        numbers = series.values
+        if all(type(number) is int for number in numbers):
+            offsets = {number - position for number, position in zip(numbers, series.positions, strict=True)}
+            if len(offsets) == 1:
+                return self._slot({"position_plus": offsets.pop()})
+        rises = any(before < after for before, after in pairwise(numbers))
+        falls = any(before > after for before, after in pairwise(numbers))
+        if rises and falls:
+            numbers = [0] * (len(numbers) - 1) + numbers[-1:]
+        self._slots.append({"numbers": _runs(numbers)})
+        return _Slot({SLOT: len(self._slots) - 1})
+
+
+def _numbers_of(template: Template) -> Iterator[object]:
+    """Yield what stands for each number of a template: the number if it never changes, or else a `Column`."""
+    for numbers in zip(*template.numbers, strict=True):
+        yield numbers[0] if len(set(numbers)) == 1 else Column(numbers)
+
+
+def _runs(numbers: list[int]) -> list[list[int]]:
+    """Return pairs of a number and how often it comes in a row."""
+    return [[number, len(list(run))] for number, run in groupby(numbers)]
+
+
+def _without_duplicates(templates: list[Json], order: list[int]) -> tuple[list[Json], list[int]]:
+    """Return the templates with equal ones made one, and the index of each event's template among those."""
+    keys = [msgspec.json.encode(template) for template in templates]
+    distinct = dict(zip(keys, templates, strict=True))
+    indexes = {key: index for index, key in enumerate(distinct)}
+    return list(distinct.values()), [indexes[keys[index]] for index in order]
 
 
 def _key_of(value: object) -> str | bytes:

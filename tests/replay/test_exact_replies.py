@@ -1,6 +1,8 @@
 """A replayed reply equals the live one, and what is saved for that is small and holds no secret."""
 
 import json
+import random
+import string
 
 import anthropic
 import openai
@@ -226,7 +228,9 @@ def test_a_reply_with_the_key_of_a_slot_is_still_replayed(chat_stream, twice):
 
 @given(st.lists(st.tuples(st.sampled_from(["content", "reasoning", "other"]), st.text(), st.integers(0, 3))))
 def test_any_stream_is_written_as_it_was_read_or_has_no_wire(steps):
-    sent = completion_chunks([{name: text, "count": count} for name, text, count in steps])
+    counts = sorted(count for _, _, count in steps)
+    deltas = [{name: text, "count": count} for (name, text, _), count in zip(steps, counts, strict=True)]
+    sent = completion_chunks(deltas)
     answer = bodies.read(OpenAIChat(), events(*sent).pieces, bytes).answer
     wire = answer.make_wire()
     if wire is None:
@@ -297,7 +301,85 @@ def test_the_pieces_of_an_unknown_field_are_joined_and_masked(chat_stream, scrip
     scripted.scripts = [events(*completion_chunks([{"unknown": piece} for piece in in_pieces(f"It is {SECRET} .")]))]
     login = agentic_function(lambda password: None, name="login")
     path = record(agentic_function(lambda: chat_stream() and login(SECRET)))
-    assert agentic.load(path).llm_calls[0].wire["texts"] == [{"unknown": "It is [redacted] ."}]
+    [call] = agentic.load(path).llm_calls
+    assert call.output[0]["extra"] == {"unknown": "It is [redacted] ."}
+    assert {"output": [0, "extra", "unknown"]} in call.wire["slots"]
+
+
+def test_a_text_beside_the_delta_is_replayed_and_refers_to_the_reply(chat_stream, twice):
+    sent = completion_chunks([{"content": piece} for piece in in_pieces("It is a fine day")])
+    for chunk in sent[:-1]:
+        chunk["choices"][0]["text"] = chunk["choices"][0]["delta"]["content"]
+    assert twice(chat_stream, events(*sent)) == [sent, sent]
+    wire = agentic.load(twice.path).llm_calls[0].wire
+    assert wire["texts"] == []
+    assert len(wire["events"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ([115, 107, 45, 112], [0, 0, 0, 112]),
+        ([[115, 107], [45, 112]], [[0, 0], [0, 112]]),
+        ([-0.5, -0.1, -0.7], [0, 0, -0.7]),
+        ([3, 3, 8, 20], [3, 3, 8, 20]),
+        ([9.5, 4, 1], [9.5, 4, 1]),
+    ],
+)
+def test_numbers_that_may_be_tokens_are_left_out(chat_stream, twice, sent, kept):
+    deltas = [{"content": "a", "token_id": number} for number in sent]
+    _, replayed = twice(chat_stream, events(*completion_chunks(deltas)))
+    assert [chunk["choices"][0]["delta"]["token_id"] for chunk in replayed[:-1]] == kept
+    assert "115" not in agentic.load(twice.path).llm_calls[0].json_of("output")
+
+
+def test_thinking_blocks_in_pieces_are_only_in_the_wire(chat_stream, twice):
+    blocks = [[{"type": "thinking", "thinking": piece}] for piece in in_pieces("Let me see")]
+    deltas = [{"reasoning": b[0]["thinking"], "provider_specific_fields": {"thinking_blocks": b}} for b in blocks]
+    sent = completion_chunks(deltas)
+    assert twice(chat_stream, events(*sent)) == [sent, sent]
+    [recorded] = agentic.load(twice.path).llm_calls[0].output
+    assert recorded["extra"] == {"provider_specific_fields": {"thinking_blocks": None}}
+
+
+def with_secret_at_unknown_places(secret, chance):
+    """A chat stream with a secret in pieces of 4 to 8 characters, at up to three places that no format defines."""
+    pieces = []
+    rest = secret
+    while rest:
+        size = chance.randint(4, 8)
+        pieces.append(rest[:size])
+        rest = rest[size:]
+    content = chance.choice([pieces, ["la"] * len(pieces)])
+    chunks = completion_chunks([{"content": text, "tool_calls": [{"index": 0}]} for text in content])
+    for number in range(chance.randint(1, 3)):
+        depth = chance.randrange(4)
+        names = chance.choices(["x", "text", "id", "name", "message", "result", "data", "parts", None], k=depth)
+        level = chance.randrange(4)
+        for piece, chunk in zip(pieces, chunks, strict=False):
+            value = piece
+            for name in names:
+                value = {name: value} if name else [value]
+            [choice] = chunk["choices"]
+            holders = [chunk, choice, choice["delta"], choice["delta"]["tool_calls"][0]]
+            holders[level][f"unknown_{number}"] = value
+    return chunks, pieces
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_secret_in_pieces_at_any_place_is_in_no_saved_file(chat_stream, scripted, record, logs, seed):
+    chance = random.Random(seed)
+    login = agentic_function(lambda password: None, name="login")
+    agent = agentic_function(lambda: chat_stream() and login(secret), name="agent")
+    wires = 0
+    for _ in range(25):
+        secret = "".join(chance.choices(string.ascii_uppercase, k=32))
+        chunks, pieces = with_secret_at_unknown_places(secret, chance)
+        scripted.scripts = [events(*chunks)] * (scripted.requests + 1)
+        wires += bool(agentic.load(record(agent)).llm_calls[0].wire)
+        saved_text = text_in(logs)
+        assert [piece for piece in pieces if len(piece) >= 4 and piece in saved_text] == [], chunks[0]
+    assert wires >= 20
 
 
 def test_only_the_file_has_the_wire(chat, twice, collector):
