@@ -44,8 +44,8 @@ _Place = tuple[object, ...]
 class Channel:
     """One text that a stream sends in pieces."""
 
-    name: str
-    """The name of the field that has the pieces."""
+    names: tuple[str, ...]
+    """The names of the fields that lead to the pieces."""
     pieces: list[str] = field(default_factory=list)
 
 
@@ -74,6 +74,7 @@ class EventLog:
         self._channel_indexes: dict[_Place, int] = {}
         self._latest_labels: dict[_Place, str] = {}
         self._numbers: list[int] = []  # of the event that is being added
+        self._path: list[str] = []  # the names of the fields that lead to the object that is being read
         self._size = 0
 
     def add(self, name: str, event: Json | str) -> None:
@@ -81,6 +82,7 @@ class EventLog:
         if not self.is_whole:
             return
         self._numbers = []
+        self._path.clear()
         json = msgspec.json.encode(event if isinstance(event, str) else self._object(event, (), False))
         index = self._template_indexes.setdefault((name, json), len(self.templates))
         if index == len(self.templates):
@@ -125,10 +127,11 @@ class EventLog:
                 continue
             elif name in TOKEN_LISTS:
                 template[name] = without_tokens(value)
-            elif kind is dict:
-                template[name] = self._object(value, (*place, name), is_streamed or name in _STREAMED)
-            elif kind is list:
-                template[name] = self._list(value, (*place, name), is_streamed or name in _STREAMED)
+            elif kind is dict or kind is list:
+                template_of = self._object if kind is dict else self._list
+                self._path.append(name)
+                template[name] = template_of(value, (*place, name), is_streamed or name in _STREAMED)
+                self._path.pop()
         return template
 
     def _list(self, items: list[object], place: _Place, is_streamed: bool) -> list[object]:
@@ -138,7 +141,7 @@ class EventLog:
         """Add a piece of text to its channel, and return the slot that stands for it."""
         index = self._channel_indexes.setdefault((*place, name), len(self.channels))
         if index == len(self.channels):
-            self.channels.append(Channel(name))
+            self.channels.append(Channel((*self._path, name)))
         self.channels[index].pieces.append(text)
         self._size += len(text)
         return {SLOT: index}

@@ -50,14 +50,8 @@ def add_text(target: Json, name: str, text: str) -> None:
     pieces.append(text)
 
 
-class PiecesOrRepeats(list[str]):
-    """The strings that a stream sent in an unknown field: repeats of one value if all are equal, or else pieces."""
-
-
 def joined(value: object) -> Any:
-    """Return a deep copy of any JSON, with each `Pieces` joined into a string, and likewise each `PiecesOrRepeats`."""
-    if isinstance(value, PiecesOrRepeats):
-        return value[0] if len(set(value)) == 1 else "".join(value)
+    """Return a deep copy of any JSON, with each `Pieces` joined into a string."""
     if isinstance(value, Pieces):
         return "".join(value)
     if isinstance(value, dict):

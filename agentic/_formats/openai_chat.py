@@ -7,7 +7,6 @@ from urllib.parse import SplitResult, unquote
 
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
 from agentic._formats.fields import (
-    PiecesOrRepeats,
     add_text,
     as_count,
     as_object,
@@ -358,7 +357,7 @@ class _StreamedChoice:
 def _merge(target: Json, delta: Json, is_known: bool = True) -> None:
     """Add a delta to the target. `is_known` is False inside an object that the format doesn't define.
 
-    Any string may be a piece of a text, unless it is known to be whole. A number replaces the one before.
+    Known texts and lists grow, and a number or a text that is known to be whole replaces the one before.
     """
     for name, value in delta.items():
         previous = target.get(name)
@@ -370,23 +369,19 @@ def _merge(target: Json, delta: Json, is_known: bool = True) -> None:
         elif isinstance(value, list) and is_known and name in _LISTS_OF_WHOLE_ITEMS:
             target[name] = previous if type(previous) is list else []
             target[name] += value
-        elif isinstance(value, list):
-            _set_unknown_list(target, name, value)
         elif value is None or value == "":
             continue
-        elif not isinstance(value, str) or (is_known and name in _WHOLE_TEXTS):
+        elif isinstance(value, int | float) or (is_known and name in _WHOLE_TEXTS):
             target[name] = value
-        elif isinstance(previous, PiecesOrRepeats):
-            previous.append(value)
         else:
-            target[name] = PiecesOrRepeats([value])
+            _set_unknown(target, name, value)
 
 
-def _set_unknown_list(target: Json, name: str, items: list[object]) -> None:
-    """Keep a list that a stream sends whole. If it varies, its items may be pieces of a secret: it becomes null."""
+def _set_unknown(target: Json, name: str, value: object) -> None:
+    """Keep the string or the list in an unknown field. If it varies it may be a secret in pieces, and becomes null."""
     if name not in target or target[name] == []:
-        target[name] = items
-    elif items and items != target[name]:
+        target[name] = value
+    elif value and value != target[name]:
         target[name] = None
 
 

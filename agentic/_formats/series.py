@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agentic._formats.base import Json
 from agentic._formats.events import POSITIONS, SLOT
 
 _KINDS = frozenset({"type", "event_type"})  # these say what an object is
+_WITH_STATUS = frozenset({("response",), ("item",), ("interaction",)})  # whose `status` is one of a few words
 _CHOICES = frozenset({"choices", "candidates"})
 
 
@@ -79,7 +79,7 @@ def varying_series(templates: list[object], order: list[int]) -> Iterator[Series
 
 
 def _cells(holder: object, names: tuple[str, ...], owner: tuple[str, ...]) -> Iterator[tuple[_Place, Cell]]:
-    """Yield the strings and numbers in an object or a list, at any depth, except for kinds, indexes and slots."""
+    """Yield the strings and numbers in an object or a list, at any depth, except for structure and slots."""
     members: list[tuple[str | int, object, tuple[str, ...]]] = []
     if isinstance(holder, list):
         members = [(index, item, names) for index, item in enumerate(holder)]
@@ -87,7 +87,9 @@ def _cells(holder: object, names: tuple[str, ...], owner: tuple[str, ...]) -> It
         is_owner = not names or names[-1] in _CHOICES
         if is_owner:
             owner += tuple(f"{name}={holder[name]}" for name in holder if name in POSITIONS and holder[name])
-        members = [(name, item, (*names, name)) for name, item in holder.items() if not _is_structure(holder, name)]
+        for name, item in holder.items():
+            if not _is_structure(names, name, item):
+                members.append((name, item, (*names, name)))
     for key, value, path in members:
         if isinstance(value, str):
             if value:
@@ -98,11 +100,11 @@ def _cells(holder: object, names: tuple[str, ...], owner: tuple[str, ...]) -> It
             yield from _cells(value, path, owner)
 
 
-def _is_structure(fields: Json, name: str) -> bool:
-    """Whether a field gives its object's kind or index."""
-    if name in _KINDS:
-        return isinstance(fields[name], str)
-    return name in POSITIONS and isinstance(fields[name], int)
+def _is_structure(names: tuple[str, ...], name: str, value: object) -> bool:
+    """Whether a field gives the kind, the status or the index of the object that `names` lead to."""
+    if isinstance(value, str):
+        return name in _KINDS or (name == "status" and names in _WITH_STATUS)
+    return isinstance(value, int) and name in POSITIONS
 
 
 def _varies(cells_of_templates: list[list[Cell]]) -> bool:

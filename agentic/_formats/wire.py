@@ -70,6 +70,7 @@ class _Builder:
         self._slots: list[Json] = []
         self._slot_indexes: dict[bytes, int] = {}
         self._own_texts: list[Json] = []
+        self._unjoined: list[object] = []
         self._echo: Json = {}
         self._paths: dict[str | bytes, Path] = {}  # of the values in `output`: a string, or the JSON of any other
         self._media_paths: dict[str, Path] = {}  # by hash
@@ -81,7 +82,10 @@ class _Builder:
             self._index(message.get("extra"), (number, "extra"))
 
     def finish(self, framing: Framing, events: list[Json], order: list[list[int]]) -> Json:
-        """Return the `wire` with these events."""
+        """Return the `wire` with these events.
+
+        Its `unjoined` is not for saving. It has the pieces of `texts`, to check that joining has hidden no secret.
+        """
         if self._unreferenced:
             raise _NotKeptError  # the events have that value in some other form, which masking might miss
         return {
@@ -91,6 +95,7 @@ class _Builder:
             "slots": self._slots,
             "texts": self._own_texts,
             "echo": self._echo,
+            "unjoined": self._unjoined,
         }
 
     def event(self, event: object) -> object:
@@ -114,7 +119,7 @@ class _Builder:
             events.append({"name": template.name, "data": data} if template.name else {"data": data})
         for series in varying_series([event["data"] for event in events], log.order):
             if isinstance(series.values[0], str):
-                series.replace(self._channel(Channel(series.names[-1], series.values)))
+                series.replace(self._channel(Channel(series.names, series.values)))
             else:
                 series.replace(self._numbers(series))
         return events
@@ -227,7 +232,8 @@ class _Builder:
         whole = self._text_slot(text)
         sources = [whole] if whole else self._content_slots(text)
         if not sources:
-            self._own_texts.append({channel.name: text})  # under its name, which may mark a secret
+            self._own_texts.append({channel.names[-1]: text})  # under its name, which may mark a secret
+            self._unjoined += [_nested(channel.names, piece) for piece in dict.fromkeys(channel.pieces)]
             sources = [self._slot({"text": len(self._own_texts) - 1})]
         self._slots.append({"pieces": [len(piece) for piece in channel.pieces], "of": sources})
         return _Slot({SLOT: len(self._slots) - 1})
@@ -266,6 +272,13 @@ def _numbers_of(template: Template) -> Iterator[object]:
     """Yield what stands for each number of a template: the number if it never changes, or else a `Column`."""
     for numbers in zip(*template.numbers, strict=True):
         yield numbers[0] if len(set(numbers)) == 1 else Column(numbers)
+
+
+def _nested(names: tuple[str, ...], value: object) -> object:
+    """Return the value inside an object for each name, the first outermost."""
+    for name in reversed(names):
+        value = {name: value}
+    return value
 
 
 def _runs(numbers: list[int]) -> list[list[int]]:

@@ -78,6 +78,8 @@ def of_wire(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
     wire = answer.make_wire() if answer.make_wire else None
     if wire is None:
         return {}
+    if any(MARK in snapshotter.value(piece) for piece in wire["unjoined"]):
+        return {}  # a secret came whole, and may not be found with its neighbours joined to it
     mask_unfinished = snapshotter.redactor.mask_unfinished  # any of these texts may have broken off
     texts = [{name: mask_unfinished(text) for name, text in named.items()} for named in wire["texts"]]
     members = {

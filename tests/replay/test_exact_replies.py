@@ -302,8 +302,8 @@ def test_the_pieces_of_an_unknown_field_are_joined_and_masked(chat_stream, scrip
     login = agentic_function(lambda password: None, name="login")
     path = record(agentic_function(lambda: chat_stream() and login(SECRET)))
     [call] = agentic.load(path).llm_calls
-    assert call.output[0]["extra"] == {"unknown": "It is [redacted] ."}
-    assert {"output": [0, "extra", "unknown"]} in call.wire["slots"]
+    assert call.wire["texts"] == [{"unknown": "It is [redacted] ."}]
+    assert "extra" not in call.output[0]
 
 
 def test_a_text_beside_the_delta_is_replayed_and_refers_to_the_reply(chat_stream, twice):
@@ -340,6 +340,26 @@ def test_thinking_blocks_in_pieces_are_only_in_the_wire(chat_stream, twice):
     assert twice(chat_stream, events(*sent)) == [sent, sent]
     [recorded] = agentic.load(twice.path).llm_calls[0].output
     assert recorded["extra"] == {"provider_specific_fields": {"thinking_blocks": None}}
+
+
+@pytest.mark.parametrize("is_in_delta", [False, True])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["none", f"sk-proj-{SECRET}{SECRET}", "none"],
+        [{"credentials": {"a": "none"}}, {"credentials": {"a": SECRET}}],
+        ["start", f"password={SECRET}", "end"],
+    ],
+    ids=["shape", "name of its object", "assignment"],
+)
+def test_joining_hides_no_secret_that_came_whole(chat_stream, scripted, record, logs, values, is_in_delta):
+    chunks = completion_chunks([{"content": "la"} for _ in values])
+    for value, chunk in zip(values, chunks, strict=False):
+        holder = chunk["choices"][0]["delta"] if is_in_delta else chunk
+        holder["unknown"] = value
+    scripted.scripts = [events(*chunks)]
+    record(agentic_function(lambda: len(chat_stream())))
+    assert not has_part_of_secret(logs)
 
 
 def with_secret_at_unknown_places(secret, chance):
