@@ -317,7 +317,7 @@ class _StreamedChoice:
         """Add a block of content, and return its text. Text and thinking continue a last block of the same type."""
         kind = block.get("type")
         if kind not in ("text", "thinking"):
-            self._blocks.append(block)
+            self._add_other_block(block)
             return ""
         text = as_text(block.get("text")) if kind == "text" else thinking_text(block)
         if not self._blocks or self._blocks[-1].get("type") != kind:
@@ -327,6 +327,15 @@ class _StreamedChoice:
         _merge(self._blocks[-1], {**block, kind: None})
         add_text(self._blocks[-1], kind, text)
         return text if kind == "text" else ""
+
+    def _add_other_block(self, block: Json) -> None:
+        """Add a block that is neither text nor thinking. One that has a text continues a last block of its type."""
+        if not any(as_text(block.get(name)) for name in _STREAMED_TEXTS):
+            self._blocks.append(dict(block))
+            return
+        if not self._blocks or self._blocks[-1].get("type") != block.get("type"):
+            self._blocks.append({})
+        _merge(self._blocks[-1], block)
 
     def _add_call(self, delta: Json) -> None:
         """Add a piece of a tool call. A new id starts a new call, as some servers give all calls one index, or none."""

@@ -286,8 +286,9 @@ def with_logprobs(text):
         completion_chunks([{"content": SECRET[:8]}, {"content": [{"type": "text", "text": SECRET[8:]}]}]),
         texts_so_far(SECRET),
         with_logprobs(SECRET),
+        completion_chunks([{"content": [{"type": "musing", "text": piece}]} for piece in in_pieces(SECRET, 4)]),
     ],
-    ids=["text", "two forms of text", "texts so far", "logprobs"],
+    ids=["text", "two forms of text", "texts so far", "logprobs", "unknown blocks"],
 )
 def test_a_secret_that_came_in_pieces_is_masked_when_it_is_learnt_late(chat_stream, scripted, record, logs, sent):
     scripted.scripts = [events(*sent)]
