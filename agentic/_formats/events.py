@@ -2,6 +2,7 @@
 
 Most events of a stream differ only in a piece of text and a few numbers. The log takes those out, and keeps what
 remains, the event's template, once. The pieces that continue one text are collected in a `Channel`.
+The log knows the usual places of such pieces. `series.py` finds those that are anywhere else.
 """
 
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ _WHOLE_VALUES = frozenset(
     }
 )
 # These fields tell apart the texts that a stream sends at the same path.
-_POSITIONS = frozenset(
+POSITIONS = frozenset(
     {"thought", "index", "output_index", "content_index", "summary_index", "command_index", "contentBlockIndex"}
 )
 _PADDING = "obfuscation"  # random characters, with which OpenAI hides the length of a piece
@@ -43,8 +44,8 @@ _Place = tuple[object, ...]
 class Channel:
     """One text that a stream sends in pieces."""
 
-    name: str
-    """The name of the field that has the pieces."""
+    names: tuple[str, ...]
+    """The names of the fields that lead to the pieces."""
     pieces: list[str] = field(default_factory=list)
 
 
@@ -73,6 +74,7 @@ class EventLog:
         self._channel_indexes: dict[_Place, int] = {}
         self._latest_labels: dict[_Place, str] = {}
         self._numbers: list[int] = []  # of the event that is being added
+        self._path: list[str] = []  # the names of the fields that lead to the object that is being read
         self._size = 0
 
     def add(self, name: str, event: Json | str) -> None:
@@ -80,6 +82,7 @@ class EventLog:
         if not self.is_whole:
             return
         self._numbers = []
+        self._path.clear()
         json = msgspec.json.encode(event if isinstance(event, str) else self._object(event, (), False))
         index = self._template_indexes.setdefault((name, json), len(self.templates))
         if index == len(self.templates):
@@ -101,7 +104,7 @@ class EventLog:
     def _object(self, fields: Json, place: _Place, is_streamed: bool) -> Json:
         """Return the template of an object in an event. `place` is its path, with the positions on the way."""
         for name in fields:
-            if name in _POSITIONS and fields[name]:
+            if name in POSITIONS and fields[name]:
                 place += (name, str(fields[name]))
         # Some servers give all tool calls one index, and only the first piece of each has its id.
         label = fields.get("id") if is_streamed else fields.get("type")
@@ -117,17 +120,18 @@ class EventLog:
                 elif value and (is_streamed or name in _STREAMED) and name not in _LABELS:
                     template[name] = self._piece(value, name, place)
             elif kind is int:
-                if name not in _POSITIONS:
+                if name not in POSITIONS:
                     self._numbers.append(value)
                     template[name] = {SLOT: None}
             elif not value or name in _WHOLE_VALUES:
                 continue
             elif name in TOKEN_LISTS:
                 template[name] = without_tokens(value)
-            elif kind is dict:
-                template[name] = self._object(value, (*place, name), is_streamed or name in _STREAMED)
-            elif kind is list:
-                template[name] = self._list(value, (*place, name), is_streamed or name in _STREAMED)
+            elif kind is dict or kind is list:
+                template_of = self._object if kind is dict else self._list
+                self._path.append(name)
+                template[name] = template_of(value, (*place, name), is_streamed or name in _STREAMED)
+                self._path.pop()
         return template
 
     def _list(self, items: list[object], place: _Place, is_streamed: bool) -> list[object]:
@@ -137,7 +141,7 @@ class EventLog:
         """Add a piece of text to its channel, and return the slot that stands for it."""
         index = self._channel_indexes.setdefault((*place, name), len(self.channels))
         if index == len(self.channels):
-            self.channels.append(Channel(name))
+            self.channels.append(Channel((*self._path, name)))
         self.channels[index].pieces.append(text)
         self._size += len(text)
         return {SLOT: index}

@@ -6,7 +6,15 @@ from itertools import pairwise
 from urllib.parse import SplitResult, unquote
 
 from agentic._formats.base import Json, ModelRequest, ReplyBytes, StreamReader
-from agentic._formats.fields import add_text, as_count, as_object, as_objects, as_text, joined, joined_base64
+from agentic._formats.fields import (
+    add_text,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    joined,
+    joined_base64,
+)
 from agentic._formats.hosts import provider_of
 from agentic._formats.openai_common import (
     CREATED,
@@ -65,6 +73,10 @@ _FINISH_REASONS = {
     "insufficient_system_resource": "error",  # DeepSeek
 }
 _STREAMED_TEXTS = frozenset({"refusal", "arguments", "input", "transcript", "text", "summary", *_REASONING_FIELDS})
+# What a stream sends whole, in a delta and in the objects of a delta that this format defines.
+_WHOLE_TEXTS = frozenset({"role", "id", "type", "name", "format", "channel", "finish_reason", "data"})
+_LISTS_OF_WHOLE_ITEMS = frozenset({"annotations", "images"})
+_KNOWN_OBJECTS = frozenset({"function", "custom", "function_call", "audio", "error"})
 _PROVIDERS_WITH_CHOICES_IN_EVERY_CHUNK = ("deepseek", "groq", "mistral_ai", "perplexity", "openrouter.ai")
 
 
@@ -305,7 +317,7 @@ class _StreamedChoice:
         """Add a block of content, and return its text. Text and thinking continue a last block of the same type."""
         kind = block.get("type")
         if kind not in ("text", "thinking"):
-            self._blocks.append(block)
+            self._add_other_block(block)
             return ""
         text = as_text(block.get("text")) if kind == "text" else thinking_text(block)
         if not self._blocks or self._blocks[-1].get("type") != kind:
@@ -315,6 +327,15 @@ class _StreamedChoice:
         _merge(self._blocks[-1], {**block, kind: None})
         add_text(self._blocks[-1], kind, text)
         return text if kind == "text" else ""
+
+    def _add_other_block(self, block: Json) -> None:
+        """Add a block that is neither text nor thinking. One that has a text continues a last block of its type."""
+        if not any(as_text(block.get(name)) for name in _STREAMED_TEXTS):
+            self._blocks.append(dict(block))
+            return
+        if not self._blocks or self._blocks[-1].get("type") != block.get("type"):
+            self._blocks.append({})
+        _merge(self._blocks[-1], block)
 
     def _add_call(self, delta: Json) -> None:
         """Add a piece of a tool call. A new id starts a new call, as some servers give all calls one index, or none."""
@@ -342,20 +363,35 @@ class _StreamedChoice:
         _merge(details[-1], detail)
 
 
-def _merge(target: Json, delta: Json) -> None:
-    """Add a delta to the target: texts and lists grow, and any other value replaces the one before."""
+def _merge(target: Json, delta: Json, is_known: bool = True) -> None:
+    """Add a delta to the target. `is_known` is False inside an object that the format doesn't define.
+
+    Known texts and lists grow, and a number or a text that is known to be whole replaces the one before.
+    """
     for name, value in delta.items():
         previous = target.get(name)
         if isinstance(value, str) and name in _STREAMED_TEXTS:
             add_text(target, name, value)
         elif isinstance(value, dict):
             target[name] = as_object(previous)
-            _merge(target[name], value)
-        elif isinstance(value, list):
+            _merge(target[name], value, is_known and name in _KNOWN_OBJECTS)
+        elif isinstance(value, list) and is_known and name in _LISTS_OF_WHOLE_ITEMS:
             target[name] = previous if type(previous) is list else []
             target[name] += value
-        elif value is not None and value != "":
+        elif value is None or value == "":
+            continue
+        elif isinstance(value, int | float) or (is_known and name in _WHOLE_TEXTS):
             target[name] = value
+        else:
+            _set_unknown(target, name, value)
+
+
+def _set_unknown(target: Json, name: str, value: object) -> None:
+    """Keep the string or the list in an unknown field. If it varies it may be a secret in pieces, and becomes null."""
+    if name not in target or target[name] == []:
+        target[name] = value
+    elif value and value != target[name]:
+        target[name] = None
 
 
 # Writing
