@@ -5,6 +5,7 @@ A snapshot holds only a description of such a value, with its hash. A `MediaKeep
 
 import base64
 import hashlib
+import itertools
 import re
 import threading
 from dataclasses import dataclass, replace
@@ -186,7 +187,7 @@ def _read_text(text: str, type_in_url: str | None, mime_type: str) -> Media | No
 def without_embedded(text: str) -> str:
     """Return a text with a short note in place of each piece of media that is in it as base64. JSON stays valid."""
     probes = range(0, len(text), _PROBE_STEP)  # looking at every character would slow down each long span
-    if not any(_PROBE.match(text, start) for start in probes):
+    if not any(map(_PROBE.match, itertools.repeat(text), probes)):
         return text
 
     def note(match: re.Match[str]) -> str:

@@ -134,7 +134,8 @@ class Walk:
 
     def _long_text(self, text: str) -> str:
         """Return the plain form of a string that is long enough to be media."""
-        found = None if self._keeper is None else media.in_text(text)
+        is_prose = " " in text[:MIN_TEXT]  # a quick way out for most long texts
+        found = None if is_prose or self._keeper is None else media.in_text(text)
         if found is not None:
             description = self._describe(found)
             if not self._hiding:
