@@ -4,7 +4,7 @@ import sys
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import islice
 from operator import attrgetter
 
 from agentic._render import entries
@@ -194,10 +194,12 @@ class CallList:
     def _cached_entries(self, calls: list[Node], is_brief: bool) -> list[str]:
         """Return the entries of live calls, from the cache where possible. Drop outdated entries first."""
         key = self._brief_key if is_brief else self._key
-        cached = map(self._cache.get, map(_number, calls), repeat(_NOT_CACHED))
+        cache = self._cache
+        # This runs for every sibling in every summary, so it calls no function for an entry that is cached.
         return [
             entry.text if entry.key is key else self._own_entry(call, is_brief)
-            for call, entry in zip(calls, cached, strict=True)
+            for call in calls
+            for entry in [cache.get(call.number, _NOT_CACHED)]
         ]
 
     def _own_entry(self, node: Node, is_brief: bool) -> str:
