@@ -42,21 +42,21 @@ def request(
     **options: Any,
 ) -> _Pending:
     """Replace `ClientSession.request`."""
-    return _wrapped(aiohttp, session, original(method, url, **options), str(method).upper(), url, options)
+    return _wrapped(aiohttp, session, functools.partial(original, method, url), str(method).upper(), url, options)
 
 
 def post(
     aiohttp: ModuleType, session: ClientSession, original: Callable[..., _Pending], url: object, **options: Any
 ) -> _Pending:
     """Replace `ClientSession.post`."""
-    return _wrapped(aiohttp, session, original(url, **options), "POST", url, options)
+    return _wrapped(aiohttp, session, functools.partial(original, url), "POST", url, options)
 
 
 def get(
     aiohttp: ModuleType, session: ClientSession, original: Callable[..., _Pending], url: object, **options: Any
 ) -> _Pending:
     """Replace `ClientSession.get`."""
-    return _wrapped(aiohttp, session, original(url, **options), "GET", url, options)
+    return _wrapped(aiohttp, session, functools.partial(original, url), "GET", url, options)
 
 
 async def send(
@@ -73,18 +73,48 @@ async def send(
 
 
 def _wrapped(
-    aiohttp: ModuleType, session: ClientSession, pending: _Pending, method: str, url: object, options: dict[str, Any]
+    aiohttp: ModuleType,
+    session: ClientSession,
+    start: Callable[..., _Pending],
+    method: str,
+    url: object,
+    options: dict[str, Any],
 ) -> _Pending:
     """Return a pending request, wrapped so that it is recorded if it proves to be a model call."""
     describe = functools.partial(_outgoing, aiohttp, session, method, url, options)
     if not may_record(method, _whole_url(session, url)):
+        pending = start(**options)
         _check_sdk_request(pending, describe)
         return pending
     decompresses = options.get("auto_decompress")
     if decompresses is None:
         decompresses = session.auto_decompress
+    check = _StatusCheck(session, options)
+    pending = start(**{**options, "raise_for_status": check.run}) if check.is_wanted else start(**options)
     pending_class: Callable[[_Pending], _Pending] = type(pending)
-    return pending_class(_recorded(aiohttp, pending, describe, decompresses))
+    return pending_class(_recorded(aiohttp, pending, describe, decompresses, check))
+
+
+class _StatusCheck:
+    """A request's `raise_for_status`, which is a flag or a function. It keeps the response at which it raises."""
+
+    def __init__(self, session: ClientSession, options: dict[str, Any]) -> None:
+        self._setting = options.get("raise_for_status")
+        if self._setting is None:
+            self._setting = session.raise_for_status
+        self.is_wanted = bool(self._setting)
+        self.rejected: list[ClientResponse] = []
+
+    async def run(self, response: ClientResponse) -> None:
+        """Check a response as its session would."""
+        try:
+            if callable(self._setting):
+                await self._setting(response)
+            elif self._setting:
+                response.raise_for_status()
+        except Exception:
+            self.rejected.append(response)
+            raise
 
 
 def _whole_url(session: ClientSession, url: object) -> str:
@@ -120,7 +150,7 @@ def _check_sdk_request(pending: _Pending, describe: Callable[[], Outgoing]) -> N
 
 
 async def _recorded(
-    aiohttp: ModuleType, pending: _Pending, describe: Callable[[], Outgoing], decompresses: bool
+    aiohttp: ModuleType, pending: _Pending, describe: Callable[[], Outgoing], decompresses: bool, check: _StatusCheck
 ) -> ClientResponse:
     """Await a request. A model call is recorded, and a replay or a recovery may answer it."""
     exchange = sending.begin(describe)
@@ -131,7 +161,8 @@ async def _recorded(
         return await sending.async_send(
             exchange,
             send_live=lambda: pending,
-            make_response=functools.partial(_response, aiohttp, exchange),
+            make_response=functools.partial(_replayed, aiohttp, exchange, check),
+            rejected=check.rejected,
             listen=functools.partial(_listen, aiohttp, decompresses),
         )
 
@@ -200,6 +231,13 @@ class _Tap:
 
     def __del__(self) -> None:
         self._exchange.end()
+
+
+async def _replayed(aiohttp: ModuleType, exchange: Exchange, check: _StatusCheck, recorded: Response) -> ClientResponse:
+    """Return a response from a saved run, after the request's `raise_for_status` has seen it."""
+    response = _response(aiohttp, exchange, recorded)
+    await check.run(response)
+    return response
 
 
 def _response(aiohttp: ModuleType, exchange: Exchange, recorded: Response) -> ClientResponse:

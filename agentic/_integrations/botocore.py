@@ -89,7 +89,7 @@ def _listen(request: _PreparedRequest, response: _AwsResponse, exchange: Exchang
 def _with_error_type(headers: Mapping[str, str], body: bytes) -> bytes:
     """Return a body with the type of its error, if it is an error's.
 
-    AWS sends the type in a header, and headers aren't recorded. In a replay, botocore finds it under `__type`.
+    AWS sends the type in a header. Under `__type` it shows in the recorded error, and botocore finds it there too.
     """
     error_type = headers.get("x-amzn-errortype")
     if error_type:

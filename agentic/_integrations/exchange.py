@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qs, parse_qsl, unquote, urlsplit
 
 from opentelemetry import context
 
-from agentic._formats import bodies, event_stream
+from agentic._formats import bodies, event_stream, response_headers
 from agentic._formats.base import WireFormat
 from agentic._formats.hosts import provider_of
 from agentic._formats.recognize import Outgoing, asks_model, is_from_sdk
@@ -164,6 +164,7 @@ class Exchange:
         self._body = bodies.Body(endpoint.api)
         self._opening_chunks = 0
         self._status = 0
+        self._response_headers: dict[str, str] = {}
         self._has_bytes = False
         self._identity = object()  # stands for the exchange where a reference would keep it in memory
         self._first_ending = threading.Lock()  # the first `end()` takes it, and it is never released
@@ -185,6 +186,15 @@ class Exchange:
     def question(self) -> ModelRequest:
         """Return the request in the form in which a replay or a recovery is asked to answer it."""
         return ModelRequest(held(self.context, NODE), self._call, self._prompt, self._is_from_sdk)
+
+    @property
+    def has_error_status(self) -> bool:
+        """Whether the server has answered with a status of 400 or above."""
+        return self._status >= 400
+
+    def note_headers(self, headers: Mapping[str, str]) -> None:
+        """Keep the response's headers that are safe to record."""
+        self._response_headers.update(response_headers.recordable(headers))
 
     def responded(self, status: int, decompress: Callable[[bytes], bytes] = bytes) -> None:
         """Note the response's status, and how to decompress the body that will follow."""
@@ -234,6 +244,7 @@ class Exchange:
         with recording:
             scope = WireCall(self._call, self._describe, self.context, self._begun)
             scope.hides_request = self._hides_request
+            scope.response_headers = self._response_headers
             scope.set_server(self._endpoint.host, self._endpoint.port)
             scope.follow(lambda: self._read().answer)
             self._scope = scope

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from httpx import Response as HttpxResponse
 
 _TRACER_FRAME = True
+# While a client with response hooks sends a model call: a list for the response that the hooks are given.
+_hooked: ContextVar[list[HttpxResponse] | None] = ContextVar("agentic.hooked_response", default=None)
 
 
 def send(
@@ -43,13 +46,14 @@ def send(
     if exchange is None:
         with _watched(httpx, client, request):
             return original(request, *args, **kwargs)
-    response: HttpxResponse = sending.send(
-        exchange,
-        send_live=functools.partial(original, request, *args, **kwargs),
-        make_response=lambda recorded: _response(httpx, request, recorded, _RecordedBody(recorded)),
-        listen=functools.partial(_listen, httpx),
-    )
-    return response
+    with _keeping_hooked_response(client) as hooked:
+        return sending.send(
+            exchange,
+            send_live=functools.partial(original, request, *args, **kwargs),
+            make_response=functools.partial(_replayed, httpx, client, request),
+            listen=functools.partial(_listen, httpx),
+            rejected=hooked,
+        )
 
 
 async def async_send(
@@ -65,12 +69,90 @@ async def async_send(
     if exchange is None:
         with _watched(httpx, client, request):
             return await original(request, *args, **kwargs)
-    return await sending.async_send(
-        exchange,
-        send_live=functools.partial(original, request, *args, **kwargs),
-        make_response=lambda recorded: _response(httpx, request, recorded, _AsyncRecordedBody(recorded)),
-        listen=functools.partial(_listen, httpx),
-    )
+    with _keeping_hooked_response(client) as hooked:
+        return await sending.async_send(
+            exchange,
+            send_live=functools.partial(original, request, *args, **kwargs),
+            make_response=functools.partial(_async_replayed, httpx, client, request),
+            listen=functools.partial(_listen, httpx),
+            rejected=hooked,
+        )
+
+
+def send_once(
+    httpx: ModuleType, client: object, original: Callable[..., HttpxResponse], request: HttpxRequest
+) -> HttpxResponse:
+    """Replace the step just below a `Client`'s hooks, to keep the response in case a hook raises."""
+    _keep_for_hooks(request, None)
+    response = original(request)
+    _keep_for_hooks(request, response)
+    return response
+
+
+async def async_send_once(
+    httpx: ModuleType, client: object, original: Callable[..., Awaitable[HttpxResponse]], request: HttpxRequest
+) -> HttpxResponse:
+    """Do as `send_once` does, for an `AsyncClient`."""
+    _keep_for_hooks(request, None)
+    response = await original(request)
+    _keep_for_hooks(request, response)
+    return response
+
+
+def _response_hooks(client: Any) -> list[Callable[[HttpxResponse], Any]]:
+    return list(client.event_hooks["response"])
+
+
+@contextmanager
+def _keeping_hooked_response(client: object) -> Iterator[list[HttpxResponse]]:
+    """Yield a list that will hold the response which the client's hooks are given, if it has any."""
+    hooked: list[HttpxResponse] = []
+    if not _response_hooks(client):
+        yield hooked
+        return
+    token = _hooked.set(hooked)
+    try:
+        yield hooked
+    finally:
+        _hooked.reset(token)
+
+
+def _keep_for_hooks(request: HttpxRequest, response: HttpxResponse | None) -> None:
+    """Keep a model call's latest response, or forget it when the request is sent again. A redirect is no answer."""
+    hooked = _hooked.get()
+    if hooked is None or not may_record(request.method, request.url):
+        return
+    hooked.clear()
+    if response is not None and not response.is_redirect:
+        hooked.append(response)
+
+
+def _replayed(httpx: ModuleType, client: object, request: HttpxRequest, recorded: Response) -> HttpxResponse:
+    """Return a response from a saved run, after the client's response hooks have seen it."""
+    response = _response(httpx, request, recorded, _RecordedBody(recorded))
+    _keep_for_hooks(request, response)
+    try:
+        for hook in _response_hooks(client):
+            hook(response)
+    except BaseException:
+        response.close()
+        raise
+    return response
+
+
+async def _async_replayed(
+    httpx: ModuleType, client: object, request: HttpxRequest, recorded: Response
+) -> HttpxResponse:
+    """Do as `_replayed` does, for an `AsyncClient`."""
+    response = _response(httpx, request, recorded, _AsyncRecordedBody(recorded))
+    _keep_for_hooks(request, response)
+    try:
+        for hook in _response_hooks(client):
+            await hook(response)
+    except BaseException:
+        await response.aclose()
+        raise
+    return response
 
 
 def _begin(httpx: ModuleType, client: object, request: HttpxRequest) -> Exchange | None:
@@ -201,7 +283,13 @@ def _integration(module: str, tested_versions: tuple[str, ...]) -> Integration:
         Patch(module, "Client", "_send_handling_auth", send),
         Patch(module, "AsyncClient", "_send_handling_auth", async_send),
     ]
-    return Integration(module=module, tested_versions=tested_versions, patches={"record": patches, "watch": patches})
+    below_hooks = [
+        Patch(module, "Client", "_send_single_request", send_once),
+        Patch(module, "AsyncClient", "_send_single_request", async_send_once),
+    ]
+    return Integration(
+        module=module, tested_versions=tested_versions, patches={"record": patches + below_hooks, "watch": patches}
+    )
 
 
 HTTPX = _integration("httpx", tested_versions=("0.29",))

@@ -6,10 +6,10 @@ The hook is on `Session.send`, above the adapters, so that it sees a custom adap
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentic._formats.recognize import Outgoing, lowercase_headers
 from agentic._integrations import raw_bodies, sending
@@ -17,6 +17,7 @@ from agentic._integrations.base import Integration
 from agentic._integrations.exchange import Exchange, may_record
 from agentic._integrations.patching import Patch
 from agentic._runtime.intercept import Response
+from agentic_exporters.support.interruptions import suppress
 
 if TYPE_CHECKING:
     from requests import PreparedRequest
@@ -38,23 +39,60 @@ def send(
         exchange = sending.begin(lambda: _outgoing(request))
     if exchange is None:
         return original(request, **options)
-    return sending.send(
-        exchange,
-        send_live=functools.partial(original, request, **options),
-        make_response=functools.partial(_response, requests, request, bool(options.get("stream"))),
-        listen=_listen,
-    )
+    rejected: list[RequestsResponse] = []
+    with _noting_rejections(request, rejected):
+        return sending.send(
+            exchange,
+            send_live=functools.partial(original, request, **options),
+            make_response=functools.partial(_response, requests, request, options),
+            listen=_listen,
+            rejected=rejected,
+        )
+
+
+@contextmanager
+def _noting_rejections(request: PreparedRequest, rejected: list[RequestsResponse]) -> Iterator[None]:
+    """Have a response added to `rejected` if one of the request's hooks raises at it."""
+    hooks = request.hooks
+    if not hooks or not hooks.get("response"):
+        yield
+        return
+    request.hooks = {**hooks, "response": [functools.partial(_run_hooks, hooks, rejected)]}
+    try:
+        yield
+    finally:
+        request.hooks = hooks
+
+
+def _run_hooks(
+    hooks: Any, rejected: list[RequestsResponse], response: RequestsResponse, **options: Any
+) -> RequestsResponse:
+    """Run the program's response hooks. If one raises, read the body, which the program may still ask for."""
+    from requests.hooks import dispatch_hook  # the client has imported it
+
+    try:
+        return dispatch_hook("response", hooks, response, **options)
+    except Exception:
+        with suppress(Exception):
+            if not response.ok or not options.get("stream"):
+                response.content  # noqa: B018
+                rejected.append(response)
+        raise
 
 
 def _outgoing(request: PreparedRequest) -> Outgoing:
     return Outgoing(str(request.method), str(request.url), lowercase_headers(request.headers), request.body)
 
 
-def _response(requests: ModuleType, request: PreparedRequest, is_stream: bool, recorded: Response) -> RequestsResponse:
+def _response(
+    requests: ModuleType, request: PreparedRequest, options: dict[str, object], recorded: Response
+) -> RequestsResponse:
     """Make the response to a request that is answered from a saved run."""
     with closing(requests.adapters.HTTPAdapter()) as adapter:
         response: RequestsResponse = adapter.build_response(request, raw_bodies.RecordedBody(recorded))
-    if not is_stream:
+    hook_options = {name: value for name, value in options.items() if name != "allow_redirects"}
+    response = requests.hooks.dispatch_hook("response", request.hooks, response, **hook_options)
+    if not options.get("stream"):
         response.content  # noqa: B018 (this reads the body, as `Session.send` does)
     return response
 

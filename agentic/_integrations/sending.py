@@ -5,9 +5,12 @@ A client's hook supplies the three steps that differ:
     send_live()                  sends the request, and returns the client's response
     make_response(recorded)      returns the client's response for one from a saved run
     listen(response, exchange)   passes the response's status and body to the exchange
+
+A client may run the program's own handlers on a response, such as hooks or `raise_for_status`. `make_response` runs
+them too. If a handler raises, the hook leaves the response in the list `rejected`, so that it is still recorded.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -42,6 +45,7 @@ def send(
     send_live: Callable[[], ClientResponse],
     make_response: Callable[[Response], ClientResponse],
     listen: Callable[[ClientResponse, Exchange], None],
+    rejected: Sequence[ClientResponse] = (),
 ) -> ClientResponse:
     """Return the response to a model call: the one that a replay or a recovery has for it, or else the server's."""
     outer = get_current()
@@ -54,7 +58,7 @@ def send(
         _listen_guarded(listen, response, exchange)
     except BaseException as error:
         attach(outer)
-        exchange.end(error)
+        _end_with_error(exchange, error, listen, rejected)
         raise
     return response
 
@@ -62,26 +66,42 @@ def send(
 async def async_send(
     exchange: Exchange,
     send_live: Callable[[], Awaitable[ClientResponse]],
-    make_response: Callable[[Response], ClientResponse],
+    make_response: Callable[[Response], Awaitable[ClientResponse]],
     listen: Callable[[ClientResponse, Exchange], None],
+    rejected: Sequence[ClientResponse] = (),
 ) -> ClientResponse:
     """Do as `send` does, for an async client."""
     try:
         with attached(exchange.context):
             active = interceptors()
             recorded = await async_wait(response_to(exchange, active)) if active else None
-            response = await send_live() if recorded is None else make_response(recorded)
+            response = await (send_live() if recorded is None else make_response(recorded))
         _listen_guarded(listen, response, exchange)
     except BaseException as error:
-        exchange.end(error)
+        _end_with_error(exchange, error, listen, rejected)
         raise
     return response
+
+
+def _end_with_error(
+    exchange: Exchange,
+    error: BaseException,
+    listen: Callable[[ClientResponse, Exchange], None],
+    rejected: Sequence[ClientResponse],
+) -> None:
+    """End an exchange whose client raised. If a handler rejected a response, the response is the outcome."""
+    if rejected and isinstance(error, Exception):
+        _listen_guarded(listen, rejected[-1], exchange)
+        if exchange.has_error_status:
+            exchange.end()
+    exchange.end(error)  # does nothing if the exchange has ended
 
 
 def _listen_guarded(
     listen: Callable[[ClientResponse, Exchange], None], response: ClientResponse, exchange: Exchange
 ) -> None:
     with recording:
+        exchange.note_headers(getattr(response, "headers", {}))
         listen(response, exchange)
         return
     exchange.end()  # reached only if the guard caught an error

@@ -10,7 +10,7 @@ from agentic._integrations.exchange import HTTPError, ReplyError
 from agentic._replay.errors import NotRestorable
 from agentic._replay.media import media_parts, with_media_data
 from agentic._replay.saved_errors import rebuild, was_cancelled
-from agentic._runtime.intercept import Response
+from agentic._runtime.intercept import Response, calling_sdk
 from agentic._secrets import CUT, MARK
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of
@@ -22,6 +22,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 Fail = Callable[[str], BaseException]
 """Makes the error with which a policy stops, from a description of the problem."""
 _GRACE = 5.0  # seconds to wait for a cancellation, beyond the recorded call's duration
+_MAX_SDK_DELAY = 120.0  # seconds. Asked to wait longer than this, an SDK may give up instead
 _MEDIA_WITHOUT_WIRE = "the reply had media in it, and wasn't recorded in a form that gives those back"
 _TRACER_FRAME = True
 
@@ -108,15 +109,34 @@ class Playback:
         if not (is_stream and has_reply):
             yield from self._ending()
         if call.error_type == HTTPError.__name__ and call.http_status is not None:
-            return _error_response(call.http_status, call.error.partition(" ")[2])
+            return self._error_response(call.http_status, call.error.partition(" ")[2])
         if not has_reply:
             if call.error_type == ReplyError.__name__:
-                return _error_response(200, call.error.partition(": ")[2])
+                return self._error_response(200, call.error.partition(": ")[2])
             self._raise_failure()
         content_type, chunks = as_sent or self._written(output, url, is_stream)
         is_whole = finish_reason(call) is not None
         body = self._stream(chunks, is_whole) if is_stream and has_reply else iter(chunks)
-        return Response(200, {"content-type": content_type}, body)
+        return Response(200, {**self._headers(), "content-type": content_type}, body)
+
+    def _headers(self) -> dict[str, str]:
+        """Return the recorded headers, without any that was masked."""
+        return {name: value for name, value in self._call.response_headers if MARK not in value}
+
+    def _error_response(self, status: int, text: str) -> Response:
+        """Return an error's HTTP response, with a header by which an SDK that retries it needn't wait."""
+        is_json = text.startswith(("{", "[")) and text.endswith(("}", "]"))
+        headers = self._headers()
+        headers["content-type"] = "application/json" if is_json else "text/plain"
+        is_read_by_program = "retry-after-ms" in headers and not calling_sdk()
+        if not is_read_by_program and not self._was_delay_refused(_retry_delay(headers)):
+            headers["retry-after-ms"] = "1"
+        return Response(status, headers, iter([text.encode()]))
+
+    def _was_delay_refused(self, delay: float) -> bool:
+        """Whether the server asked for a long delay, which the saved run didn't wait out. An SDK must see it again."""
+        retry_time = self._call.end_time + delay
+        return delay > _MAX_SDK_DELAY and all(call.start_time < retry_time for call in self._caller.llm_calls)
 
     def _written(self, output: list[Message], url: str, is_stream: bool) -> ReplyBytes:
         """Return the reply as its format's writer makes it from `output` alone."""
@@ -186,7 +206,12 @@ def _as_sent(call: LLMCall, output: list[Message], url: str, is_stream: bool) ->
     return reply if is_framed_for_url or not is_stream else None
 
 
-def _error_response(status: int, text: str) -> Response:
-    """Return an error's HTTP response, with a header by which an SDK that retries it needn't wait."""
-    content_type = "application/json" if text.startswith(("{", "[")) and text.endswith(("}", "]")) else "text/plain"
-    return Response(status, {"content-type": content_type, "retry-after-ms": "1"}, iter([text.encode()]))
+def _retry_delay(headers: dict[str, str]) -> float:
+    """Return the seconds that a response asks its client to wait, or 0 if it gives no number."""
+    try:
+        if "retry-after-ms" in headers:
+            return float(headers["retry-after-ms"]) / 1000
+        return float(headers.get("retry-after", 0))
+    except ValueError:
+        raise_if_interruption()
+        return 0.0

@@ -69,6 +69,12 @@ def of_answer(snapshotter: Snapshotter, answer: Answer, secrets: ToolSecrets) ->
     return {"reply": snapshotter.value(text_of(messages[0]["parts"])), "output": output}
 
 
+def of_headers(snapshotter: Snapshotter, headers: dict[str, str]) -> dict[str, str]:
+    """Take the snapshot of a response's headers. Only values are masked: a name with "token" in it is no secret."""
+    pairs = [f"[{encode(name)},{snapshotter.value(value)}]" for name, value in headers.items()]
+    return {"response_headers": f"[{','.join(pairs)}]"}
+
+
 def of_wire(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
     """Take the snapshot of the reply as the server sent it, or none if that can't be kept whole.
 

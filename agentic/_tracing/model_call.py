@@ -270,6 +270,7 @@ class WireCall(ModelCall):
 
     def __init__(self, call: LLMCall, describe: Describe, ambient: context.Context, begun: list[Scope]) -> None:
         self._enclosing_library = tracer.other_spans.note_request(ambient, call)
+        self.response_headers: dict[str, str] = {}
         super().__init__(call, describe, ambient, begun)
 
     @property
@@ -288,6 +289,9 @@ class WireCall(ModelCall):
         if not self.hides_request:  # a reply may repeat its request
             with suppress(RecursionError):
                 self._run.describe_model_call(self._node, self.call, conversation.of_wire(self.snapshotter, answer))
+        if self.response_headers:
+            headers = conversation.of_headers(self.snapshotter, self.response_headers)
+            self._run.describe_model_call(self._node, self.call, headers)
         answer.make_wire = None  # frees the events
 
     def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:

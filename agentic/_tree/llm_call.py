@@ -43,6 +43,8 @@ class ModelCallFields:
     output: Annotated[list[Any], _REPLY] = field(default_factory=list)
     wire: Annotated[dict[str, Any], _NOT_SEARCHED] = field(default_factory=dict)
     """What the server sent beyond `output`, from which a rerun gives an SDK the same reply. See `_formats/wire.py`."""
+    response_headers: Annotated[list[list[str]], _NOT_SEARCHED] = field(default_factory=list)
+    """The name and value of each recorded header of the response. See `_formats/response_headers.py`."""
 
     status: Fact[str] = "running"
     error: Annotated[str, user_text(is_masked_when_set=True)] = ""
@@ -105,6 +107,7 @@ class LLMCall(ModelCallFields):
     response_format = _kept_as_snapshot("response_format", lambda: None)
     reply = _kept_as_snapshot("reply", lambda: None)
     wire = _kept_as_snapshot("wire", dict)
+    response_headers = _kept_as_snapshot("response_headers", list)
 
     @property
     def messages(self) -> list[Any]:
