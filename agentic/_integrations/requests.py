@@ -71,13 +71,14 @@ def _run_hooks(
     from requests.hooks import dispatch_hook  # the client has imported it
 
     try:
-        return dispatch_hook("response", hooks, response, **options)
+        handled: RequestsResponse = dispatch_hook("response", hooks, response, **options)
     except Exception:
         with suppress(Exception):
             if not response.ok or not options.get("stream"):
                 response.content  # noqa: B018
                 rejected.append(response)
         raise
+    return handled
 
 
 def _outgoing(request: PreparedRequest) -> Outgoing:

@@ -7,11 +7,13 @@ import struct
 import httpx
 import pytest
 from google import genai
+from recovery.conftest import killed  # noqa: F401
 
 import agentic
 from agentic import Runtime, agentic_function
 from agentic.testing import replay
 from support import saved, text_in
+from support.effects import kill
 from support.instrumented import recorded
 from support.scripted import Script, completion
 
@@ -60,6 +62,21 @@ def test_embeddings_are_counted_and_replayed_exactly(vectors, client, scripted, 
     assert (call.api, call.usage.input_tokens, scripted.requests) == ("openai.embeddings", 15, 1)
     assert [message["parts"][0]["content"] for message in call.messages] == ["a cat", "a dog"]
     assert saved(logs)[0].stat().st_size < 5000
+
+
+def test_a_recovery_gives_embeddings_back_without_asking_again(client, scripted, killed):  # noqa: F811
+    scripted.scripts += [reply(embeddings(VECTORS)), reply(embeddings([[1.0, 2.0]]))]
+
+    @agentic_function
+    def index():
+        before = client.embeddings.create(model="small", input=["a cat", "a dog"])
+        kill()
+        after = client.embeddings.create(model="small", input="a bird")
+        return [item.embedding for item in before.data + after.data]
+
+    with agentic.recover(killed(index)):
+        assert index() == [*VECTORS, [1.0, 2.0]]
+    assert scripted.requests == 2
 
 
 def test_geminis_embeddings_are_replayed(client, scripted, logs):
