@@ -90,9 +90,9 @@ def _response(
 ) -> RequestsResponse:
     """Make the response to a request that is answered from a saved run."""
     with closing(requests.adapters.HTTPAdapter()) as adapter:
-        response: RequestsResponse = adapter.build_response(request, raw_bodies.RecordedBody(recorded))
+        built = adapter.build_response(request, raw_bodies.RecordedBody(recorded))
     hook_options = {name: value for name, value in options.items() if name != "allow_redirects"}
-    response = requests.hooks.dispatch_hook("response", request.hooks, response, **hook_options)
+    response: RequestsResponse = requests.hooks.dispatch_hook("response", request.hooks, built, **hook_options)
     if not options.get("stream"):
         response.content  # noqa: B018 (this reads the body, as `Session.send` does)
     return response

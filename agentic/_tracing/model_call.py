@@ -280,8 +280,14 @@ class WireCall(ModelCall):
 
     def commit_so_far(self) -> None:
         """Put in the journal what has come of a stream that is still open."""
+        self._record_headers()
         self.record_so_far()
         self._run.journal.commit()
+
+    def _record_headers(self) -> None:
+        if self.response_headers:
+            headers = conversation.of_headers(self.snapshotter, self.response_headers)
+            self._run.describe_model_call(self._node, self.call, headers)
 
     def _record_answer(self, result: object, has_succeeded: bool) -> None:
         super()._record_answer(result, has_succeeded)
@@ -289,9 +295,7 @@ class WireCall(ModelCall):
         if not self.hides_request:  # a reply may repeat its request
             with suppress(RecursionError):
                 self._run.describe_model_call(self._node, self.call, conversation.of_wire(self.snapshotter, answer))
-        if self.response_headers:
-            headers = conversation.of_headers(self.snapshotter, self.response_headers)
-            self._run.describe_model_call(self._node, self.call, headers)
+        self._record_headers()
         answer.make_wire = None  # frees the events
 
     def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
