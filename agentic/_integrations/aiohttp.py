@@ -143,7 +143,7 @@ def _outgoing(
         from yarl import URL  # aiohttp has imported it
 
         with suppress(TypeError, ValueError):  # the session will raise it again
-            whole_url = str(URL(whole_url).extend_query(options["params"]))
+            whole_url = str(URL(whole_url).update_query(options["params"]))
     return Outgoing(str(method), whole_url, headers, body)
 
 
@@ -184,13 +184,20 @@ def _listen(aiohttp: ModuleType, decompresses: bool, response: ClientResponse, e
     exchange.responded(response.status, gzip.decompress if is_gzip else bytes)
     reader = response.content
     if reader.exception() is not None:
-        exchange.end(reader.exception())
+        exchange.end(_real_error(aiohttp, reader.exception()))
     elif reader.at_eof():  # this includes the one empty reader that all responses share
         exchange.end(is_complete=True)
     else:
         tap = _Tap(exchange)
         reader.__class__ = _listening_class(aiohttp, type(reader), tap)
         tap.watch(response, reader)
+
+
+def _real_error(aiohttp: ModuleType, error: BaseException | None) -> BaseException | None:
+    """Return a reader's exception, or None if it only says that the program has released the response."""
+    if error is not None and type(error) is aiohttp.ClientConnectionError and error.args == ("Connection closed",):
+        return None
+    return error
 
 
 class _Tap:
@@ -286,8 +293,7 @@ def _listening_class(aiohttp: ModuleType, base: type, tap: _Tap) -> type:
 
         def set_exception(self, exc: BaseException, *args: object, **kwargs: object) -> None:
             super().set_exception(exc, *args, **kwargs)
-            is_released = type(exc) is aiohttp.ClientConnectionError and exc.args == ("Connection closed",)
-            tap.end(None if is_released else exc)
+            tap.end(_real_error(aiohttp, exc))
 
         def __del__(self) -> None:
             tap.end()

@@ -1,6 +1,7 @@
 """A replayed response has the headers that steer a program, and goes through the client's own handling."""
 
 import asyncio
+import threading
 from contextlib import closing
 
 import aiohttp
@@ -87,6 +88,14 @@ def test_a_rejected_response_is_replayed(client, server, record):  # noqa: F811
     with replay(path):
         assert ask(client, server.url) == (429, "7", "0")
     assert server.requests == 1
+
+
+def test_a_response_that_is_rejected_before_its_body_has_come_keeps_its_status(server, record):  # noqa: F811
+    has_been_rejected = threading.Event()
+    server.scripts.append(Script([b'{"error": ', has_been_rejected, b'"busy"}'], status=429, headers=HEADERS))
+    path = record(ask, "by_aiohttp", server.url)
+    has_been_rejected.set()
+    assert agentic.load(path).llm_calls[0].http_status == 429
 
 
 @pytest.mark.parametrize("client", CLIENTS)

@@ -42,6 +42,8 @@ def value_for(owner, name, text):
         return Snapshot.of({"said": text} if name in ("params", "state") else text)
     if Marks in kinds:
         return Marks({"said": text}, [LogLine(1.0, "INFO", "app", text)], [Score("good", 1.0, text, 1.0)])
+    if hint == list[list[str]]:
+        return [["name", text]]
     if list in kinds:
         return [{"type": "text", "text": text}] if name in CONTENT_FIELDS else [text]
     return {"id": text} if dict in kinds else text
