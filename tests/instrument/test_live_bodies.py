@@ -1,6 +1,7 @@
 """A program keeps its client's own body object, and the reply is recorded however that is read."""
 
 import asyncio
+import gc
 import io
 import json
 from contextlib import asynccontextmanager, suppress
@@ -228,6 +229,7 @@ def test_a_raw_body_that_is_dropped_before_its_end_ends_the_call():
         go_on.set()
         async with serving(in_two_parts(go_on)) as session, session.get("/") as home:
             await asyncio.to_thread(read, str(home.url.with_path(PATH)))
+        gc.collect()  # on Python 3.10 the body is in a reference cycle, with or without us
 
     asyncio.run(ask())
     assert outcomes(ask) == [("success", "Hello")]
