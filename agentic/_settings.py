@@ -195,6 +195,8 @@ class Configuration:
 
     is_instrumented = False
     """`instrument()` is on."""
+    frameworks: frozenset[str] = frozenset()
+    """The frameworks whose integrations are on: not excluded, and not known to misfit."""
 
     @functools.cached_property
     def settings(self) -> Settings:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic import _checks as check
-from agentic._integrations.instrument import instrument, watch_requests
+from agentic._integrations.instrument import frameworks_as_saved, instrument, watch_requests
 from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.processes import watch_processes
@@ -67,7 +67,13 @@ def replay(
         tools = check.names("tools", tools)
     active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
     try:
-        with instrument(), watch_requests(), watch_processes(), tracer.interceptors.enter(active):
+        with (
+            instrument(),
+            frameworks_as_saved(active.frameworks),
+            watch_requests(),
+            watch_processes(),
+            tracer.interceptors.enter(active),
+        ):
             yield
     except NotRecorded as error:
         raise ReplayError(str(error)).with_traceback(error.__traceback__) from None

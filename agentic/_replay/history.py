@@ -9,6 +9,7 @@ from agentic._replay.playback import finish_reason, what_is_missing
 from agentic._replay.saved_errors import was_cancelled
 from agentic._replay.tool_use import AskedTool, ToolUse
 from agentic._secrets import CUT, MARK
+from agentic._settings import configuration
 from agentic._store.legacy import format_of
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
@@ -137,6 +138,9 @@ class History:
         """By `identity`: the earliest record of each model call whose outcome can be given again."""
         has_sdk_calls = any(call.source == "sdk" for node in roots[0].walk() for call in node.llm_calls)
         self.was_instrumented = runs[0].header.instrumented or has_sdk_calls
+        self._used_frameworks = {node.record.framework for root in roots for node in root.walk()} - {""}
+        self.frameworks = frozenset(self._used_frameworks).union(runs[0].header.frameworks)
+        """The frameworks that were traced. A rerun makes no nodes for any other, so that its tree has the same form."""
         for number, root in enumerate(roots):
             self._read(number, _RunOutcome(root, self.tool_use.tools))
             self._label_unseen(root)
@@ -151,6 +155,10 @@ class History:
         if not is_from_sdk and not all(format_of(run.root.record).has_every_client for run in self.runs):
             return "the saved run doesn't have such requests"
         return self.gap or ("" if self.was_instrumented else "the saved run was made without instrument()")
+
+    def untraced_frameworks(self) -> list[str]:
+        """Return the frameworks that the record has nodes of, and whose integrations are off now."""
+        return sorted(self._used_frameworks - configuration.frameworks)
 
     def has_succeeded_since(self, number: int) -> bool:
         """Whether the run with this number or a later one has succeeded, and so has removed that run's key."""

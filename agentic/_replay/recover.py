@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 from agentic import _checks as check
-from agentic._integrations.instrument import instrument, watch_requests
+from agentic._integrations.instrument import frameworks_as_saved, instrument, watch_requests
 from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History, SavedRun
@@ -68,7 +68,13 @@ def recover(
         stopper = recovery.stopper
         hooks = instrument() if history.was_instrumented else nullcontext()
         try:
-            with hooks, watch_requests(), watch_processes(), tracer.interceptors.enter(recovery, is_private=True):
+            with (
+                hooks,
+                frameworks_as_saved(history.frameworks, is_private=True),
+                watch_requests(),
+                watch_processes(),
+                tracer.interceptors.enter(recovery, is_private=True),
+            ):
                 try:
                     yield
                 finally:

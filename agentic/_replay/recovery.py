@@ -111,6 +111,7 @@ class Recovery(Interceptor):
         if run is None:
             return self._decide_in_another_run(node, fn, is_async)
         if node.parent is None:
+            self._unseen.check_frameworks()
             self._check_root(node, fn)
             self._unseen.check_before_running(None)
         if not node.live.is_tool:

@@ -59,6 +59,7 @@ class Replay(Interceptor):
         self._rerun = rerun
         self._is_partial = partial
         self._history = History([SavedRun(recorded)])
+        self.frameworks = self._history.frameworks
         self._tool_use = self._history.tool_use
         self._tool_names = {node.name for node in self._tool_use.tools}
         self._matcher = Matcher(comparer, self._tool_use.tools, self._tool_use.dispatchers)
@@ -177,6 +178,8 @@ class Replay(Interceptor):
         node = question.node
         if is_ambiguous:
             raise self._fail(_AMBIGUOUS)
+        for name in self._history.untraced_frameworks():
+            raise self._fail(stops.untraced_framework(name))
         if node is None:
             raise self._fail("a Runtime was called outside any @agentic_function, where nothing is recorded")
         with self._lock:

@@ -164,6 +164,14 @@ def no_longer_decorated(node: Node) -> str:
     )
 
 
+def untraced_framework(name: str) -> str:
+    """Return the message for a framework whose agents and tools the saved run has, and which isn't traced now."""
+    return (
+        f"the saved run has the agents and tools of {name}, which isn't traced now, so its tools would really run. "
+        "Take it out of instrument(exclude=…), or install the version of it that made the run"
+    )
+
+
 def stray_tool(node: Node, rerun: Sequence[str]) -> str:
     """Return the message for a tool that is called on a thread which is in no run."""
     return (

@@ -91,7 +91,7 @@ class ToolUse:
 
     def no_longer_decorated(self, model_call: LLMCall) -> list[Node]:
         """Return the saved calls that ran a reply's tools, and whose names no decorated function has now."""
-        answerers = self._answerers.get(identity(model_call), [])
+        answerers = [node for node in self._answerers.get(identity(model_call), []) if not node.record.framework]
         is_in_tool_loop = model_call.source == "runtime" and model_call.turn > 0  # a `Runtime` decorates its own tools
         return [] if is_in_tool_loop else [node for node in answerers if not registry.is_decorated(node.name)]
 
@@ -110,7 +110,8 @@ class ToolUse:
         for asked in run.asked:
             asked.answerer = asked.answerer or self._dispatcher_of(asked, run) or run.renamed_tool(asked)
             if asked.answerer is not None:
-                self.tools.add(asked.answerer)
+                if not asked.answerer.record.is_never_a_tool:
+                    self.tools.add(asked.answerer)
                 if asked.answerer in asked.dispatchers:
                     self.dispatchers.add(asked.answerer)
                 self._answerers[identity(asked.model_call)].append(asked.answerer)
@@ -191,7 +192,8 @@ class _RunToolCalls:
                 self._pair(node, by_id[node.record.tool_call_id])
         for with_arguments in (True, False):
             for node in self.nodes:
-                if node not in self._taken and waiting.get(node.name):
+                may_answer = node.record.tool_call_id or not node.record.is_never_a_tool
+                if may_answer and node not in self._taken and waiting.get(node.name):
                     candidates = [asked for asked in waiting[node.name] if asked.answerer is None]
                     waiting[node.name] = candidates
                     given = _arguments(node) if with_arguments else {}
@@ -214,7 +216,7 @@ class _RunToolCalls:
             return
         for node in self.nodes:
             earlier = [asked for asked in unanswered if _may_answer(node, asked)][-_MAX_OPEN:]
-            if not earlier or node in self._taken:
+            if not earlier or node in self._taken or node.record.is_never_a_tool:
                 continue
             given = without_histories(_arguments(node))
             if not given:

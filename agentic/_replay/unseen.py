@@ -60,9 +60,15 @@ class UnseenTools:
         self._stop_unless_given([unseen for unseen in self.blocking() if unseen.asked.caller in callers])
 
     def check_are_decorated(self) -> None:
-        """Stop if `results` names an unseen call whose tool is still undecorated, and so would run anyway."""
+        """Stop if a tool would run unseen: its framework isn't traced now, or `results` names it undecorated."""
+        self.check_frameworks()
         given = [unseen for unseen in list(self._unclaimed) if unseen.label in self._choices.results]
         self._stop_at([unseen for unseen in given if not _is_decorated(unseen)])
+
+    def check_frameworks(self) -> None:
+        """Stop if the record has the nodes of a framework that isn't traced now."""
+        for name in self._history.untraced_frameworks():
+            raise self._stopper.stop(stops.untraced_framework(name))
 
     def check_before_reply(self, recorded: LLMCall) -> None:
         """Stop if a tool that this reply led to has lost its decorator since."""

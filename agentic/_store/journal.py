@@ -68,6 +68,8 @@ class Journal:
         self._pid = process.pid
         self._searched_at = 0  # the redactor's version when the file was last searched for secrets
         self._was_instrumented = configuration.is_instrumented
+        self.frameworks = configuration.frameworks
+        """The frameworks that were traced when the run began."""
 
     # What the run asks for
 
@@ -289,6 +291,7 @@ class Journal:
             capture=self._run.settings.capture,
             durable=self.is_durable,
             instrumented=self._was_instrumented and configuration.is_instrumented,
+            frameworks=sorted(self.frameworks & configuration.frameworks),
             recovers=self.recovers,
             failed_at=self.failed_at,
             sessions=[view_session(session, self._run)["id"] for session in list(tree.sessions.values())],

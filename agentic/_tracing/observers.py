@@ -56,7 +56,7 @@ def observers_for(node: Context, run: Run, spec: CallSpec, asked: AskedCall | No
     if node.live.is_tool:
         with _matching:
             node.record.tool_call_id = _id_of_tool_call(node, run, asked)
-    elif run.asked_tools.has_any or run.interceptor or tracer.interceptors.open:
+    elif (run.asked_tools.has_any or run.interceptor or tracer.interceptors.open) and not node.record.is_never_a_tool:
         with _matching:
             is_tool_in_saved_run = any(each.knows_as_tool(node) for each in tracer.interceptors_of(run))
             node.live.is_tool = _answers_tool_call(node, run) or is_tool_in_saved_run

@@ -65,7 +65,7 @@ class step:
         self._call = None
         if call is not None:
             try:
-                _leave(call.context, self._outer, self._token)
+                leave(call.context, self._outer, self._token)
                 call.end(call.node.output, error)
             except BaseException:  # an interruption
                 if context.get_current() is call.context:
@@ -86,7 +86,7 @@ class step:
             call = None
             with _beginning:
                 params = {str(name): value for name, value in self._params.items()}
-                name = _usable_name(self._name, params, self._options["redact"])
+                name = usable_name(self._name, params, self._options["redact"])
                 spec = CallSpec(name, "", self._code, self._options)
                 call = Call(spec, params, None, lambda root: None, begun=begun)
             if call is None:  # the block just runs
@@ -105,7 +105,7 @@ class step:
         return call.node
 
 
-def _usable_name(name: str, params: dict[str, Any], redact: Sequence[str]) -> str:
+def usable_name(name: str, params: dict[str, Any], redact: Sequence[str]) -> str:
     """Return a step's name masked and made printable. Such a name often comes from data, so it isn't refused."""
     snapshotter = current_snapshotter().with_names(redact)
     # This teaches it any secret that the name has from the params.
@@ -123,7 +123,7 @@ def _location(frame: FrameType) -> Code:
     return encodable(name), encodable(frame.f_code.co_filename), frame.f_lineno
 
 
-def _leave(inner: context.Context, outer: context.Context, token: Token[context.Context]) -> None:
+def leave(inner: context.Context, outer: context.Context, token: Token[context.Context]) -> None:
     """Make a step's context no longer current.
 
     A generator may end its `with` block in any task, and in the middle of any other code.

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from agentic._otel.provider import Pipeline, Providers, ids
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings, configuration
-from agentic._tracing import concurrency
+from agentic._tracing import concurrency, frameworks
 from agentic._tracing.active_scopes import ActiveScopes
 from agentic._tracing.current import NodeRef
 from agentic._tracing.other_spans import OtherSpans
@@ -75,6 +75,7 @@ class Tracer:
         """Make the run for a new root call. It knows the secrets of the run in which the root was called, if any."""
         run = Run(self.pipeline())
         for interceptor in self.interceptors_of(None):
+            run.journal.frameworks = frameworks.traced()
             interceptor.run_begins(run, name)
         if caller is not None and caller.redactor is not None:
             run.snapshotter.redactor.inherit(caller.redactor)

@@ -52,6 +52,7 @@ class RunHeader(msgspec.Struct, omit_defaults=True):
     resource: dict[str, Any] = {}
     durable: bool = False
     instrumented: bool = False  # `instrument()` was on, so the run has the model calls of SDKs
+    frameworks: list[str] = []  # those whose agents and tools were traced, if the program used them
     recovers: Recovers | None = None
     failed_at: list[str] = []  # the span ids of the calls in which the root's exception, and its causes, arose
 
@@ -68,6 +69,7 @@ class CallRecord(msgspec.Struct):
     prompt: Annotated[str, user_text("docstring", is_withheld=False)] = ""
     kind: Fact[Kind] = "function"
     code: Fact[Code | None] = None
+    framework: Fact[str] = ""  # the integration that made the node, if no decorator did
     render: Fact[Render] = "summary"
     compress: Fact[bool] = False
     path: Fact[str] = ""  # empty in a node that was built by hand
@@ -123,6 +125,11 @@ class CallRecord(msgspec.Struct):
     def duration_ms(self) -> float:
         """How long the call took. It is 0.0 while the call runs."""
         return round((self.end_time - self.start_time) * 1e6) / 1000 if self.end_time > self.start_time else 0.0
+
+    @property
+    def is_never_a_tool(self) -> bool:
+        """Whether this is a framework's agent, handoff or graph node, which a rerun runs whatever it is handed."""
+        return bool(self.framework) and self.kind != "tool"
 
     def error_size(self) -> int:
         """The characters of its error, with the causes and the stack trace."""

@@ -91,12 +91,14 @@ class AskedTools:
     It has no lock: a race between threads costs at most an id.
     """
 
-    __slots__ = ("_asked", "has_any")
+    __slots__ = ("_asked", "has_any", "traced_names")
 
     def __init__(self) -> None:
         # By the model call's span id and the tool call's place in the reply. None once a function has taken it.
         self._asked: dict[tuple[str, int], ToolCall | None] = {}
         self.has_any = False
+        self.traced_names: set[str] = set()
+        """The tools whose calls a framework's integration will make nodes of."""
 
     def add(self, span_id: str, output: list[Any]) -> list[ToolCall]:
         """Note the calls in a recorded reply, or in as much of it as has come, and return them."""

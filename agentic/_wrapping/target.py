@@ -42,7 +42,7 @@ class Target:
         takes_any = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in self._parameters)
         names = [parameter.name for parameter in self._parameters]
         accepted_names = None if takes_any else frozenset(names)
-        self.spec = CallSpec(name, doc, _location(body), options, accepted_names)
+        self.spec = CallSpec(name, doc, location_of(body), options, accepted_names)
         registry.register(self.spec, fn)
         self._is_method = names[:1] in (["self"], ["cls"])
         self._bindings = Bindings(fn)
@@ -54,6 +54,20 @@ class Target:
             owner = args[0] if args and self._is_method else None
             return Call(self.spec, self._params(args, kwargs), owner, self._keep_run, self._bindings, begun)
         return None
+
+    def skip_node_if(self, has_node: Callable[["Target", dict[str, Any]], bool]) -> None:
+        """From now on, trace no call whose arguments `has_node` is true of: a framework has made that call's node.
+
+        This shadows `begin`, so that the calls of other functions don't pay for the question.
+        """
+
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any], begun: list[Scope]) -> Call | None:
+            with _beginning:
+                if has_node(self, self._params(args, kwargs)):
+                    return None
+            return Target.begin(self, args, kwargs, begun)
+
+        vars(self).setdefault("begin", begin)
 
     def _keep_run(self, root: Context) -> None:
         self.last_run = root
@@ -91,7 +105,7 @@ def unpartial(fn: Callable[..., Any]) -> Callable[..., Any]:
     return fn
 
 
-def _location(fn: Any) -> Code | None:
+def location_of(fn: Any) -> Code | None:
     """Return a function's full name, file and first line, or None if it has no Python code."""
     fn = inspect.unwrap(fn)
     code = getattr(fn, "__code__", None)

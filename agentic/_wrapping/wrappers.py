@@ -122,6 +122,10 @@ class Function:
         """Return the undecorated callable and its `CallSpec`."""
         return self._agentic_fn, self._agentic_target.spec
 
+    def agentic_target(self) -> Target:
+        """Return what was worked out about the callable at decoration."""
+        return self._agentic_target
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         fn = self._agentic_fn

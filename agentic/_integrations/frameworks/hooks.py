@@ -1,0 +1,180 @@
+"""`Hook`, which puts a function of ours in place of a framework's method or function."""
+
+import importlib.machinery
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from agentic._wrapping.target import signature_of
+from agentic_exporters.support.interruptions import suppress
+
+_TRACER_FRAME = True
+
+
+class Misfit(Exception):
+    """The installed version of a library lacks something that its integration needs. The message says what."""
+
+
+class Intercepted:
+    """One call of a hooked method or function. `call["name"]` reads or replaces an argument, by its parameter's name.
+
+    The types are `Any` because they are those of a library that we don't import.
+    """
+
+    def __init__(self, original: Any, instance: Any, arguments: inspect.BoundArguments, args: Any, kwargs: Any) -> None:
+        self.instance = instance
+        """The `self` of a method, the class of a class method, or None."""
+        self._original = original
+        self._arguments = arguments
+        self._args = args
+        self._kwargs = kwargs
+
+    def __getitem__(self, name: str) -> Any:
+        given = self._arguments.arguments
+        if name in given:
+            return given[name]
+        parameter = self._arguments.signature.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return {}
+        return () if parameter.kind is parameter.VAR_POSITIONAL else parameter.default
+
+    def __setitem__(self, name: str, value: object) -> None:
+        self._arguments.arguments[name] = value
+        self._args = self._arguments.args
+        self._kwargs = self._arguments.kwargs
+
+    def proceed(self) -> Any:
+        """Call the library's own code, and return what that returns."""
+        return self._original(*self._args, **self._kwargs)
+
+
+class Hook:
+    """A handler in place of `target`, which is "module:function" or "module:Class.method".
+
+    `needs` names the parameters that the handler reads. An `async def` handler fits only an `async def` target.
+    A plain handler fits any, and returns what the target would: a value, a coroutine or a generator.
+    """
+
+    def __init__(self, target: str, handler: Callable[[Intercepted], object], needs: Sequence[str] = ()) -> None:
+        self.target = target
+        self.module = module_of(target)
+        self._handler = handler
+        self._needs = needs
+        self._owner: object = None
+        self._original: object = None
+        self._wrapper: object = None
+
+    def install(self, is_on: Callable[[], bool]) -> None:
+        """Replace the target, whose module has been imported. Raise `Misfit` if the handler doesn't fit it."""
+        path, _, name = self.target.replace(":", ":.").rpartition(".")
+        owner = find(path)
+        if owner is self._owner:
+            return
+        if name not in vars(owner):
+            raise Misfit(f"it has no {self.target}")
+        original = vars(owner)[name]
+        self._check(original)
+        self._owner = owner
+        self._original = original
+        self._wrapper = wrapt.FunctionWrapper(original, self._dispatcher(is_on))
+        for holder, alias in self._places_of(original):
+            setattr(holder, alias, self._wrapper)
+
+    def uninstall(self) -> None:
+        """Put the original back. If another library has wrapped our wrapper, ours stays, and only passes calls on."""
+        if self._owner is None:
+            return
+        for holder, alias in self._places_of(self._wrapper):
+            setattr(holder, alias, self._original)
+        name = self.target.replace(":", ".").rpartition(".")[2]
+        if vars(self._owner).get(name) is self._original:
+            self._owner = None
+
+    def _check(self, original: Any) -> None:
+        function = getattr(original, "__func__", original)
+        if not callable(function):
+            raise Misfit(f"{self.target} is no function")
+        for name in self._needs:
+            if name not in signature_of(function).parameters:
+                raise Misfit(f"{self.target} has no parameter {name!r}")
+        is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+        if inspect.iscoroutinefunction(self._handler) and not is_async:
+            raise Misfit(f"{self.target} is not async")
+
+    def _dispatcher(self, is_on: Callable[[], bool]) -> Callable[..., object]:
+        """Return the function that wrapt calls in the target's place."""
+        signatures: dict[bool, inspect.Signature] = {}
+
+        def dispatch(original: Any, instance: object, args: Any, kwargs: Any) -> object:
+            if not is_on():
+                return original(*args, **kwargs)
+            is_bound = instance is not None
+            if is_bound not in signatures:
+                signatures[is_bound] = signature_of(original)
+            arguments = _bound(signatures[is_bound], args, kwargs)
+            if arguments is None:  # the library raises its own error
+                return original(*args, **kwargs)
+            return self._handler(Intercepted(original, instance, arguments, args, kwargs))
+
+        return dispatch
+
+    def _places_of(self, function: object) -> Iterator[tuple[object, str]]:
+        """Yield each holder of the target, with its name there. A library's modules import a function by name."""
+        name = self.target.replace(":", ".").rpartition(".")[2]
+        if not isinstance(self._owner, ModuleType):
+            if vars(self._owner).get(name) is function:
+                yield self._owner, name
+            return
+        package = self.module.partition(".")[0]
+        for module_name, module in list(sys.modules.items()):
+            if module_name.partition(".")[0] == package:
+                members = list(getattr(module, "__dict__", {}).items())
+                yield from ((module, alias) for alias, member in members if member is function)
+
+
+def _bound(signature: inspect.Signature, args: Any, kwargs: Any) -> inspect.BoundArguments | None:
+    """Return a call's arguments by name, or None if they don't fit the signature."""
+    with suppress(TypeError):
+        return signature.bind(*args, **kwargs)
+    return None
+
+
+def module_of(target: str) -> str:
+    """Return the module in a name of the form "module:Class.member"."""
+    return target.partition(":")[0]
+
+
+def find(target: str) -> object:
+    """Return what "module:Class.member" names in an imported module, or raise `Misfit`. A declared field is None."""
+    found: object = sys.modules[module_of(target)]
+    for name in filter(None, target.partition(":")[2].split(".")):
+        is_field = any(name in getattr(found, table, ()) for table in ("__dataclass_fields__", "__pydantic_fields__"))
+        if not (is_field or hasattr(found, name)):
+            raise Misfit(f"it has no {target}")
+        found = getattr(found, name, None)
+    return found
+
+
+def exists(module: str) -> bool:
+    """Whether a module can be imported, judged without importing it or its packages."""
+    if module in sys.modules:
+        return True
+    name = ""
+    folders = None
+    for part in module.split("."):
+        if name and folders is None:
+            return False
+        name = f"{name}.{part}" if name else part
+        if name in sys.modules:
+            folders = getattr(sys.modules[name], "__path__", None)
+            continue
+        # By its last part alone, or a namespace package would look for its parent among the imported modules.
+        spec = importlib.machinery.PathFinder.find_spec(part, folders)
+        if spec is None:
+            return False
+        folders = None if spec.submodule_search_locations is None else list(spec.submodule_search_locations)
+    return True
