@@ -22,6 +22,14 @@ def openinference_langchain():
     LangChainInstrumentor().instrument()
 
 
+def openinference_agents():
+    from agents import set_tracing_disabled
+    from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+
+    OpenAIAgentsInstrumentor().instrument()  # in place of the SDK's processor, which uploads
+    set_tracing_disabled(False)
+
+
 def anthropic_own():
     os.environ["ANTHROPIC_OPEN_TELEMETRY"] = "true"
 
