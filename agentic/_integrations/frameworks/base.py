@@ -11,6 +11,7 @@ from agentic._integrations.frameworks.hooks import Hook, Misfit, exists, find, m
 from agentic._integrations.frameworks.nodes import Nodes
 from agentic._settings import configuration
 from agentic._tracing import frameworks
+from agentic._values.libraries import is_library
 from agentic_exporters.support.guard import logger, warn_once
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -117,9 +118,8 @@ class Framework:
 
     def _is_our_library(self) -> bool:
         """False for a module of the application's that only has the library's name, as an `agents.py` may."""
-        return any(exists(module) for module in self._modules if module != self.module) or self._modules == [
-            self.module
-        ]
+        inner = [module for module in self._modules if module != self.module]
+        return not inner or any(map(exists, inner)) or is_library(self.module, application="")
 
 
 class _MisfitGuard:

@@ -4,8 +4,8 @@ Neither this file nor a script imports `agentic`. The model (`stacks_model.py`) 
 
 1. Without `pay`, it calls a tool whose name starts with `transfer_to`, for the agent "payer". With no such tool it says
    "payer", by which a graph can branch.
-2. With `pay`, it calls `check_stock(item="kettle")`, which fails. It then calls `pay(invoice=1)` and `pay(invoice=2)` in
-   one reply, then `pay(invoice=3)`, and then says `ANSWER`.
+2. With `pay`, it calls `check_stock(item="kettle")`, which fails. It then calls `pay(invoice=1)` and `pay(invoice=2)`
+   in one reply, then `pay(invoice=3)`, and then says `ANSWER`.
 """
 
 import atexit
