@@ -152,6 +152,9 @@ class ToolUse:
         model_call = asked.model_call
         if asked.call.name in run.tool_names or (model_call.source == "runtime" and model_call.turn > 0):
             return True
+        is_in_framework = any(node.record.framework for node in (asked.caller, *asked.caller.ancestors()))
+        if is_in_framework and asked.call.name in (model_call.framework_tools or ()):
+            return True  # as when it awaits approval, or has been refused
         if run.nodes[0].status == "success" or run.response_to(asked) is not None:
             return False  # the program dealt with it somehow; a decorated function may merely share the name
         return asked.call.name in (model_call.decorated_tools or ())

@@ -229,8 +229,8 @@ class ModelCall(Scope):
         if self.call.turn:  # a `Runtime` decorates its tools itself
             return
         decorated = {tool.name for tool in asked if registry.is_only_decorated(tool.name, tool.named_arguments)}
-        decorated.update(tool.name for tool in asked if tool.name in self._run.asked_tools.traced_names)
         self.call.decorated_tools = sorted(decorated) or None
+        self.call.framework_tools = sorted({tool.name for tool in asked} & self._run.asked_tools.traced_names) or None
 
     def _record_usage(self, has_succeeded: bool) -> None:
         call = self.call

@@ -75,6 +75,8 @@ class ModelCallFields:
     """In a replay or a recovery, the span id of the saved call that answered it. Its tokens then count nowhere."""
     decorated_tools: Fact[list[str] | None] = None
     """The names, among the reply's tool calls, for which the process had a decorated function."""
+    framework_tools: Fact[list[str] | None] = None
+    """The names, among the reply's tool calls, of which a framework's integration would make a node."""
     hidden_digest: Annotated[str, fact(is_withheld=True)] = ""
     """The digests of what the record masks or cuts of the request, with spaces between. That of a secret is sealed."""
 

@@ -28,6 +28,8 @@ class Intercepted:
     def __init__(self, original: Any, instance: Any, arguments: inspect.BoundArguments, args: Any, kwargs: Any) -> None:
         self.instance = instance
         """The `self` of a method, the class of a class method, or None."""
+        self.method: Any = None
+        """The library's own code, not bound to `instance`."""
         self._original = original
         self._arguments = arguments
         self._args = args
@@ -50,6 +52,10 @@ class Intercepted:
     def proceed(self) -> Any:
         """Call the library's own code, and return what that returns."""
         return self._original(*self._args, **self._kwargs)
+
+    def proceed_on(self, instance: object) -> Any:
+        """As `proceed`, with another object as the method's `self`."""
+        return self.method.__get__(instance, type(self.instance))(*self._args, **self._kwargs)
 
 
 class Hook:
@@ -118,7 +124,9 @@ class Hook:
             arguments = _bound(signatures[is_bound], args, kwargs)
             if arguments is None:  # the library raises its own error
                 return original(*args, **kwargs)
-            return self._handler(Intercepted(original, instance, arguments, args, kwargs))
+            call = Intercepted(original, instance, arguments, args, kwargs)
+            call.method = self._original
+            return self._handler(call)
 
         return dispatch
 

@@ -149,7 +149,7 @@ class ToolRun:
             decorator.skip_node_if(_has_node)
         options = checked_options({**given, "kind": "tool", "root": False})
         doc = tool.doc if tool.function is None else inspect.getdoc(unpartial(tool.function)) or tool.doc
-        params = _as_params(tool.arguments)
+        params = as_params(tool.arguments)
         if "arguments" in params and options["redact"] and not isinstance(params["arguments"], dict):
             options["redact"] = (*options["redact"], "arguments")  # no secret can be found by its name in broken JSON
         description = Description(
@@ -165,7 +165,7 @@ class ToolRun:
             return True
         is_same_id = not self._tool.id or self._tool.id == outer.tool.id
         is_same_name = self._tool.name == outer.tool.name
-        return is_same_name and is_same_id and _as_params(self._tool.arguments) == _as_params(outer.tool.arguments)
+        return is_same_name and is_same_id and as_params(self._tool.arguments) == as_params(outer.tool.arguments)
 
     def _checked(self, result: object, call: FrameworkCall | None) -> object:
         """Return the tool's result. If that reports a failure, and the node is ours, raise `ToolError`."""
@@ -203,7 +203,7 @@ def _has_node(decorator: Target, params: dict[str, Any]) -> bool:
     return True
 
 
-def _as_params(arguments: object) -> dict[str, object]:
+def as_params(arguments: object) -> dict[str, object]:
     """Return a copy of a model's arguments by name, which the framework and the tool can't change."""
     if isinstance(arguments, str):
         arguments = parsed_arguments(arguments) if arguments.strip() else None

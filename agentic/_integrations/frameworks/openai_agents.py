@@ -1,0 +1,265 @@
+"""The integration for the OpenAI Agents SDK. It doesn't use the SDK's tracing, which may be off.
+
+A run of the `Runner` is the node of the agent that starts it. Each agent that takes over is a child of that node.
+"""
+
+import copy
+import functools
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry import context
+
+from agentic._integrations.frameworks.base import Framework
+from agentic._integrations.frameworks.calls import is_decorated
+from agentic._integrations.frameworks.hooks import Hook, Intercepted
+from agentic._integrations.frameworks.nodes import OpenNode
+from agentic._integrations.frameworks.tools import ToolCall, as_params
+from agentic._tracing.current import attached
+
+_TRACER_FRAME = True
+_RUN = context.create_key("agentic.openai_agents.run")
+Invoker = Callable[[Any, str], Awaitable[object]]
+"""Runs a tool, given the SDK's context and the model's arguments as JSON."""
+
+
+class _AgentRun:
+    """One run of the `Runner`, and the agent that has the conversation."""
+
+    def __init__(self, agent: object, node: OpenNode) -> None:
+        self.node = node
+        self._agent = agent
+        self.successor = OpenNode()
+        """The node of the agent that has taken over, if one has."""
+
+    def hand_to(self, agent: Any) -> None:
+        """Note that this agent has the turn. If it is another than before, it gets a node."""
+        if agent is self._agent:
+            return
+        self.successor.end()
+        self._agent = agent
+        self.successor = _begin_agent(agent, {})
+
+
+def _current_run() -> _AgentRun:
+    """Return the run that the code is in. One that began before `instrument()` has no node."""
+    run = context.get_value(_RUN)
+    return run if isinstance(run, _AgentRun) else _AgentRun(None, OpenNode())
+
+
+def _begin_agent(agent: Any, params: dict[str, object]) -> OpenNode:
+    name = None
+    with OPENAI_AGENTS.guard:
+        doc = agent.handoff_description or ""
+        name = agent.name
+    return OpenNode() if name is None else OPENAI_AGENTS.nodes.begin(name, params, kind="agent", doc=doc)
+
+
+@contextmanager
+def _running(agent: object, given: object, state: Any) -> Iterator[_AgentRun]:
+    """Trace a run for the length of a block. `state` is the `RunState` of a run that is being resumed, or None."""
+    with OPENAI_AGENTS.guard:
+        if state is not None:
+            agent = vars(state)["_current_agent"] or agent
+            given = vars(state)["_original_input"]
+    with _begin_agent(agent, {"input": given}) as node:
+        run = _AgentRun(agent, node)
+        try:
+            with attached(context.set_value(_RUN, run)):
+                yield run
+        except BaseException as error:
+            run.successor.end(None, error)
+            raise
+        run.successor.end(node.result)
+
+
+def _output_of(result: Any) -> object:
+    """Return what to record of a run's result."""
+    with OPENAI_AGENTS.guard:
+        if result.interruptions:
+            return {"awaits_approval": [interruption.name for interruption in result.interruptions]}
+        return result.final_output
+    return None
+
+
+async def run(call: Intercepted) -> object:
+    """Trace `Runner.run` and `Runner.run_sync`."""
+    given = call["input"]
+    state = given if any(base.__name__ == "RunState" for base in type(given).__mro__) else None
+    with _running(call["starting_agent"], given, state) as running:
+        result = await call.proceed()
+        running.node.result = _output_of(result)
+        return result
+
+
+async def stream(call: Intercepted) -> object:
+    """Trace the task behind `Runner.run_streamed`, which goes on whether or not its events are read."""
+    state = call["run_state"] if call["is_resumed_state"] else None
+    streamed = call["streamed_result"]
+    with _running(call["starting_agent"], call["starting_input"], state) as running:
+        returned = await call.proceed()
+        running.node.result = _output_of(streamed)
+        failure = _failure_of(streamed)
+        if failure is not None:
+            running.successor.end(None, failure)
+            running.node.end(None, failure)
+        return returned
+
+
+def _failure_of(streamed: Any) -> BaseException | None:
+    """Return the error that a stream's reader will get, though the stream's task has returned."""
+    with OPENAI_AGENTS.guard:
+        from agents import exceptions
+
+        state = vars(streamed)
+        failure: BaseException | None = state["_stored_exception"]
+        tripped = [result for result in streamed.input_guardrail_results if result.output.tripwire_triggered]
+        is_over_limit = streamed.max_turns is not None and streamed.current_turn > streamed.max_turns
+        if failure is None and tripped:
+            failure = exceptions.InputGuardrailTripwireTriggered(tripped[0])
+        if failure is None and is_over_limit and not state["_max_turns_handled"]:
+            failure = exceptions.MaxTurnsExceeded(f"Max turns ({streamed.max_turns}) exceeded")
+        return failure
+    return None
+
+
+async def take_turn(call: Intercepted) -> object:
+    """Run one turn, a model call and its tools, in the node of the agent whose turn it is."""
+    running = _current_run()
+    agent = None
+    with OPENAI_AGENTS.guard:
+        agent = call["bindings"].public_agent
+    if agent is not None and running.node.is_open:
+        running.hand_to(agent)
+    with running.successor.current():
+        return await call.proceed()
+
+
+async def prepare_turn(call: Intercepted) -> object:
+    """Tell the run which tools the model is about to be offered."""
+    turn = await call.proceed()
+    with OPENAI_AGENTS.guard:
+        from agents import FunctionTool
+
+        OPENAI_AGENTS.nodes.expect_tools(tool.name for tool in turn.tools if isinstance(tool, FunctionTool))
+        OPENAI_AGENTS.nodes.expect_tools(handoff.tool_name for handoff in turn.handoffs)
+    return turn
+
+
+async def hand_off(call: Intercepted) -> object:
+    """Trace a handoff. Of several in one reply, the SDK makes only the first."""
+    name = None
+    with OPENAI_AGENTS.guard:
+        asked = call["run_handoffs"][0].tool_call
+        params = as_params(asked.arguments)
+        call_id = asked.call_id
+        name = asked.name
+    node = OpenNode() if name is None else OPENAI_AGENTS.nodes.begin(name, params, tool_call_id=call_id)
+    return await node.run_async(call.proceed, _new_agent_in)
+
+
+def _new_agent_in(step: Any) -> str | None:
+    """Return the name of the agent that a handoff has led to. A handoff whose failure the model is told has none."""
+    agent = getattr(step.next_step, "new_agent", None)
+    return None if agent is None else str(agent.name)
+
+
+def _guardrail(params: Callable[[Intercepted], dict[str, object]]) -> Callable[[Intercepted], Awaitable[object]]:
+    """Return the handler for one class of guardrails. `params` picks what such a guardrail checks."""
+
+    async def check(call: Intercepted) -> object:
+        name = None
+        with OPENAI_AGENTS.guard:
+            checked = params(call)
+            if not is_decorated(call.instance.guardrail_function):
+                name = call.instance.get_name()
+        running = _current_run()
+        with running.successor.current():  # an output guardrail runs after its agent's last turn
+            node = OpenNode() if name is None else OPENAI_AGENTS.nodes.begin(name, checked)
+            return await node.run_async(call.proceed, lambda result: getattr(result, "output", result))
+
+    return check
+
+
+async def invoke_tool(call: Intercepted) -> object:
+    """Trace a function tool, a tool of an MCP server, or an agent that is a tool."""
+    with OPENAI_AGENTS.guard:
+        call["function_tool"] = _traced_copy(call["function_tool"], call["context"].tool_call_id)
+    return await call.proceed()
+
+
+def _traced_copy(tool: Any, call_id: str) -> object:
+    """Return a copy of a tool for one call, which is traced below where the SDK turns an exception into a text.
+
+    The copy is only invoked. The user's hooks and guardrails get the tool itself.
+    """
+    from agents.tool import _FailureHandlingFunctionToolInvoker
+
+    invoker = tool.on_invoke_tool
+    if isinstance(invoker, _FailureHandlingFunctionToolInvoker):
+        function = getattr(tool, "__wrapped__", None)
+        invoker = copy.copy(invoker)
+        vars(invoker)["_invoke_tool_impl"] = _traced(vars(invoker)["_invoke_tool_impl"], tool, function, call_id)
+    else:  # the user has written the tool's `on_invoke_tool`, whose annotations the SDK reads
+        invoker = functools.wraps(invoker, updated=())(_traced(invoker, tool, invoker, call_id))
+    traced = object.__new__(type(tool))
+    vars(traced).update(vars(tool), on_invoke_tool=invoker)
+    return traced
+
+
+def _traced(invoke: Invoker, tool: Any, function: Callable[..., object] | None, call_id: str) -> Invoker:
+    """Return an invoker that runs this one in a node."""
+    name = tool.name
+    doc = tool.description
+    is_agent = vars(tool)["_is_agent_tool"]
+    runs_through = "mcp" if function is None else ""
+
+    async def traced(tool_context: object, arguments: str) -> object:
+        work = functools.partial(invoke, tool_context, arguments)
+        if is_agent:
+            node = OPENAI_AGENTS.nodes.begin(name, as_params(arguments), tool_call_id=call_id, doc=doc)
+            return await node.run_async(work)
+        described = ToolCall(name, arguments, call_id, function, doc, runs_through=runs_through)
+        return await OPENAI_AGENTS.nodes.run_tool_async(described, work)
+
+    return traced
+
+
+_LOOP = "agents.run_internal.run_loop"
+_RESOLUTION = "agents.run_internal.turn_resolution"
+
+OPENAI_AGENTS = Framework(
+    name="openai-agents",
+    module="agents",
+    tested_versions=("0.30",),
+    hooks=[
+        Hook("agents.run:AgentRunner.run", run, needs=["starting_agent", "input"]),
+        Hook(
+            f"{_LOOP}:start_streaming",
+            stream,
+            needs=["starting_agent", "starting_input", "streamed_result", "run_state", "is_resumed_state"],
+        ),
+        Hook(f"{_LOOP}:run_single_turn", take_turn, needs=["bindings"]),
+        Hook(f"{_LOOP}:run_single_turn_streamed", take_turn, needs=["bindings"]),
+        Hook(f"{_LOOP}:_prepare_turn", prepare_turn),
+        Hook(f"{_RESOLUTION}:resolve_interrupted_turn", take_turn, needs=["bindings"]),
+        Hook(f"{_RESOLUTION}:execute_handoffs", hand_off, needs=["run_handoffs"]),
+        Hook("agents.tool:_invoke_function_tool_with_metadata", invoke_tool, needs=["function_tool", "context"]),
+        Hook("agents.guardrail:InputGuardrail.run", _guardrail(lambda call: {"input": call["input"]}), needs=["input"]),
+        Hook(
+            "agents.guardrail:OutputGuardrail.run",
+            _guardrail(lambda call: {"output": call["agent_output"]}),
+            needs=["agent_output"],
+        ),
+        # The tool's own node has its arguments and its result, under the options of its decorator.
+        Hook("agents.tool_guardrails:ToolInputGuardrail.run", _guardrail(lambda call: {})),
+        Hook("agents.tool_guardrails:ToolOutputGuardrail.run", _guardrail(lambda call: {})),
+    ],
+    requires=[
+        "agents.tool:_FailureHandlingFunctionToolInvoker",
+        "agents.tool:FunctionTool._is_agent_tool",
+        "agents.result:RunResultStreaming._stored_exception",
+        "agents.result:RunResultStreaming._max_turns_handled",
+    ],
+)
