@@ -16,13 +16,16 @@ from agentic.function import agentic_function
 from agentic.runtime import Runtime
 
 if TYPE_CHECKING:
+    from agentic._integrations.budget import budget
     from agentic._replay.errors import RecoveryError
     from agentic._replay.recover import recover
     from agentic._tracing.marking import LogHandler, annotate
     from agentic._tracing.scoring import score
+    from agentic._tracing.spending import BudgetError
     from agentic._tracing.step import step
 
 __all__ = [
+    "BudgetError",
     "Context",
     "LLMCall",
     "LoadError",
@@ -35,6 +38,7 @@ __all__ = [
     "agentic_function",
     "annotate",
     "bind",
+    "budget",
     "configure",
     "current",
     "flush",
@@ -48,9 +52,11 @@ __all__ = [
     "step",
 ]
 _LAZY = {
+    "BudgetError": "_tracing.spending",
     "LogHandler": "_tracing.marking",
     "RecoveryError": "_replay.recover",
     "annotate": "_tracing.marking",
+    "budget": "_integrations.budget",
     "recover": "_replay.recover",
     "score": "_tracing.scoring",
     "step": "_tracing.step",

@@ -29,6 +29,7 @@ from agentic._tracing.reconcile import WireObservation
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
+from agentic._tracing.spending import current_budgets
 from agentic._tree.llm_call import LLMCall, operation_of
 from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter
@@ -116,7 +117,8 @@ def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
 
 def _needs_run(request: Outgoing, api: WireFormat) -> bool:
     """Whether a request is recorded only inside a run. A loop that indexes or polls would make thousands of runs."""
-    return request.method == "GET" or operation_of(api.name) == "embeddings"
+    is_bulk = operation_of(api.name) == "embeddings" and not current_budgets()  # a budget needs their tokens
+    return request.method == "GET" or is_bulk
 
 
 def _read_prompt(endpoint: _Endpoint, request: Outgoing) -> Prompt | None:

@@ -14,6 +14,7 @@ from agentic._runtime.intercept import (
     calling_sdk,
     interceptors_of,
 )
+from agentic._tracing import spending
 from agentic._tracing.current import current
 from agentic._tracing.model_call import current_model_call, recording
 from agentic._tracing.run import run_of
@@ -34,17 +35,22 @@ def interceptors() -> list[Interceptor]:
 
 @contextmanager
 def watched(describe: Callable[[], Outgoing | None]) -> Iterator[None]:
-    """Wrap the sending of an unrecorded request. Raise if it asks a model and a replay or recovery forbids that.
+    """Wrap the sending of an unrecorded request. Raise if it asks a model, and a rerun or a budget forbids that.
 
-    `describe` is called only inside a replay or a recovery. It returns None for a request that stays in the process.
+    `describe` is called only inside a rerun or a budget. It returns None for a request that stays in the process.
     """
     active = interceptors()
-    request = describe() if active and not _is_accounted_for() else None
+    budgets = spending.current_budgets()
+    request = describe() if (active or budgets) and not _is_accounted_for() else None
     if request is None or not asks_model(request):
         yield
         return
-    tools = offered_tools(request)
-    _allow(active[-1], UnrecordedRequest(request.method.upper(), request.path, current(), asks_model=True, tools=tools))
+    method = request.method.upper()
+    if active:
+        tools = offered_tools(request)
+        _allow(active[-1], UnrecordedRequest(method, request.path, current(), asks_model=True, tools=tools))
+    if budgets:
+        spending.admit_unrecorded(budgets, f"{method} {request.path}")
     token = _is_allowed.set(True)
     try:
         yield

@@ -23,7 +23,7 @@ from agentic._integrations.intercepting import interceptors, response_to
 from agentic._runtime.intercept import Response
 from agentic._tracing.current import attached
 from agentic._tracing.ending import EndingOnError
-from agentic._tracing.model_call import recording
+from agentic._tracing.model_call import current_model_call, recording
 from agentic._tracing.scope import Scope
 from agentic._tracing.waiting import async_wait, wait
 
@@ -53,6 +53,8 @@ def send(
         attach(exchange.context)
         active = interceptors()
         recorded = wait(response_to(exchange, active)) if active else None
+        if recorded is None:
+            _charge_budgets(exchange)
         response = send_live() if recorded is None else make_response(recorded)
         attach(outer)
         _listen_guarded(listen, response, exchange)
@@ -75,12 +77,21 @@ async def async_send(
         with attached(exchange.context):
             active = interceptors()
             recorded = await async_wait(response_to(exchange, active)) if active else None
+            if recorded is None:
+                _charge_budgets(exchange)
             response = await (send_live() if recorded is None else make_response(recorded))
         _listen_guarded(listen, response, exchange)
     except BaseException as error:
         _end_with_error(exchange, error, listen, rejected)
         raise
     return response
+
+
+def _charge_budgets(exchange: Exchange) -> None:
+    """Count a request that is about to be sent, or raise `BudgetError`. Fetching a background response is free."""
+    call = current_model_call()
+    if call is not None and call.charge is not None and exchange.method != "GET":
+        call.charge.admit_request()
 
 
 def _end_with_error(

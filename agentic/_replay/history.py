@@ -10,6 +10,7 @@ from agentic._replay.saved_errors import was_cancelled
 from agentic._replay.tool_use import AskedTool, ToolUse
 from agentic._secrets import CUT, MARK
 from agentic._store.legacy import format_of
+from agentic._tracing.spending import was_refused
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
@@ -215,6 +216,8 @@ class _RunOutcome:
         self._fatal = {node for source in self._sources for node in (source, *source.ancestors())}
         starts = [node.start_time for node in nodes if node in tools]
         self._last_start = max([0.0, *starts, *(call.start_time for node in nodes for call in node.llm_calls)])
+        sent = [call.start_time for node in nodes for call in node.llm_calls if call.status == "success"]
+        self._last_sent = max(sent, default=0.0)
 
     def doubt(self, tool: Node) -> str:
         """Return why a saved tool call's outcome can't be trusted. Empty if it can."""
@@ -245,6 +248,8 @@ class _RunOutcome:
             return False
         if any(call.snapshots[name].has_gaps() for name in ("reply", "output") if name in call.snapshots):
             return False
+        if was_refused(call):  # only a budget around a part of the run lets a later request through
+            return self.root.status != "error" and self._last_sent > call.end_time
         if call.source == "sdk" and finish_reason(call) not in (None, "error"):  # whatever became of its stream
             return True
         if call.status == "running":

@@ -12,6 +12,7 @@ from agentic._replay.media import media_parts, with_media_data
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._runtime.intercept import Response, calling_sdk
 from agentic._secrets import CUT, MARK
+from agentic._tracing.spending import refuse_again, was_refused
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.messages import EMBEDDING, Answer, Message, whole_reply
@@ -178,6 +179,8 @@ class Playback:
         yield from self._turn
 
     def _raise_failure(self) -> None:
+        if was_refused(self._call):
+            raise refuse_again(self._call.error)
         if self._call.status not in ("success", "running"):
             raise rebuild(self._call)
 

@@ -115,6 +115,8 @@ class Dispatch:
         return answering
 
     def _ask(self, method: Callable[..., T]) -> T:
+        if self._scope is not None and self._scope.charge is not None:
+            self._scope.charge.admit_runtime()
         return method(self._request.blocks(), **self._request.keywords())
 
     def _keep(self, reply: object) -> str:

@@ -12,6 +12,7 @@ from agentic._tree.node import Node
 
 LEASE = context.create_key("agentic.lease")
 BLOCK = context.create_key("agentic.innermost_block")
+BUDGET = context.create_key("agentic.budget")
 
 
 class Lender:
@@ -66,15 +67,19 @@ class Lease:
         _replace(thread_context, {**values, LEASE: self})
 
     def end(self) -> None:
-        """Empty the thread's context. If the lender is a block inside an open block, that block takes over."""
+        """Empty the thread's context. If the lender is a block inside an open block, that block takes over.
+
+        The thread keeps its budget, which it mustn't escape by outliving the call that started it.
+        """
         if self.context.get(LEASE) is not self:
             return
+        budget = self.lent.get(BUDGET)
         outer = self.lender.outer
         enclosing = None if outer is None else open_block(outer)
         if outer is None or enclosing is None:
-            _replace(self.context, {})
+            _replace(self.context, {BUDGET: budget})
         else:
-            enclosing.lend(outer, self.context)
+            enclosing.lend(context.set_value(BUDGET, budget, outer), self.context)
 
     def taken_back_from(self, derived: Context) -> Context:
         """End the lease. Return the context that the thread derived from it, without the borrowed values."""

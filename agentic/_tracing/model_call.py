@@ -17,6 +17,7 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._tracing import conversation, registry
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, Session, held
+from agentic._tracing.leases import BUDGET
 from agentic._tracing.prices import priced
 from agentic._tracing.reconcile import (
     InnerRequest,
@@ -30,6 +31,7 @@ from agentic._tracing.reconcile import (
 )
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
+from agentic._tracing.spending import Charge, budgets_in
 from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
@@ -64,6 +66,8 @@ class ModelCall(Scope):
 
     hides_request = False
     """Whether the model is sent values that must stay out of files."""
+    charge: Charge | None = None
+    """The call's account with its budgets, if it has any."""
     _tool_secrets: conversation.ToolSecrets = {}  # noqa: RUF012
     _enclosing_library = ""
     """The name of another library that has a span open around the same request."""
@@ -82,6 +86,9 @@ class ModelCall(Scope):
         """The node of the decorated call that makes this call, if there is one."""
         self._node = node = caller or _placeholder_node(run)
         self._outer: ModelCall | None = held(ambient, MODEL_CALL)
+        budgets = budgets_in(ambient) if BUDGET in ambient else None
+        if budgets:
+            self.charge = Charge(budgets, None if self._outer is None else self._outer.charge)
         self._session = cast("Session | None", ambient.get(SESSION))
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
         if self._session is not None and node.session is not self._session.marks:
@@ -177,6 +184,10 @@ class ModelCall(Scope):
         status = self._status(error) if self._is_reply_recorded or error is not None else "cancelled"
         run.open_streams.pop(call.span_id, None)
         is_due = run.tree.finish_model_call(self._node, call, status, run.is_replay)
+        charge = self.charge
+        self.charge = None  # so that a repeat of this method adds nothing
+        if charge is not None:
+            charge.settle(call.counted())
         if run.journal.is_durable:
             run.journal.commit(is_due)
         with recording:
