@@ -82,7 +82,7 @@ def _console() -> SpanExporter:
 
 def _log_dir() -> str:
     """Return the default log folder."""
-    start = _first_working_directory()
+    start = configuration.start_folder or _first_working_directory()
     named = _first("AGENTIC_LOG_DIR")
     if named:
         return str(start / os.path.expanduser(named))
@@ -195,15 +195,19 @@ class Configuration:
 
     is_instrumented = False
     """`instrument()` is on."""
+    start_folder: Path | None = None
+    """The folder in which `agentic run` was started. The log folder is relative to it."""
+    from_flags: Mapping[str, Any] = {}
+    """The settings that the flags of `agentic run` give. They count as a first call of `configure()`."""
 
     @functools.cached_property
     def settings(self) -> Settings:
         """The settings in force. The environment is read at first use, not at import."""
-        return Settings()
+        return Settings(**self.from_flags)
 
     def given(self) -> dict[str, Any]:
         """Return the arguments that `configure()` has been given so far."""
-        return self.settings.given if "settings" in vars(self) else {}
+        return self.settings.given if "settings" in vars(self) else dict(self.from_flags)
 
     def use(self, settings: Settings) -> None:
         self.settings = settings

@@ -22,7 +22,7 @@ from agentic._runtime.intercept import ModelRequest
 from agentic._settings import configuration
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
-from agentic._tracing.current import NODE, current, held, reference_to
+from agentic._tracing.current import NODE, current, current_context, held, reference_to
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import RuntimeCall, WireCall, current_model_call, recording
 from agentic._tracing.reconcile import WireObservation
@@ -30,6 +30,7 @@ from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tracing.spending import current_budgets
+from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import LLMCall, operation_of
 from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter
@@ -107,7 +108,7 @@ def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
     if outer is not None and (not isinstance(outer, RuntimeCall) or context.get_value(_HELD_BY) == outer.call.span_id):
         return None  # the request is being recorded already: its client sends through another
     for endpoint in _endpoints(request.method, request.url):
-        if _needs_run(request, endpoint.api) and run_of(current()) is None:
+        if _needs_run(request, endpoint.api) and run_of(held(tracer.enclosed(current_context()), NODE)) is None:
             continue
         prompt = _read_prompt(endpoint, request)
         if prompt is not None:
@@ -271,6 +272,9 @@ class Exchange:
     def _find_or_start_run(self) -> None:
         """Put the request below the running call. If there is none, the request is a run of its own."""
         node = current()
+        if tracer.enclose is not None:
+            self.context = tracer.enclose(current_context())
+            node = held(self.context, NODE)
         run = run_of(node)
         parent = None if node is None or run is None else run.tree.parent_for(node)
         if parent is None:

@@ -41,7 +41,8 @@ class _Summary:
         self.ancestors: list[tuple[Node, str]] = []  # the ancestors that are shown, each with its label
         label = ""
         is_inside_compressed = False
-        for distance, ancestor in reversed(list(enumerate(node.ancestors()))):
+        ancestors = [ancestor for ancestor in node.ancestors() if not ancestor.live.is_outer_root]
+        for distance, ancestor in reversed(list(enumerate(ancestors))):
             label = entries.label_below(label, ancestor)
             is_near = query.depth == -1 or distance < query.depth
             if is_near and not is_inside_compressed and not style.hides(ancestor) and style.includes(ancestor):
@@ -54,7 +55,7 @@ class _Summary:
         if is_inside_compressed or query.level == "silent":
             return
         indent = len(self.ancestors)
-        if query.siblings and node.parent is not None:
+        if query.siblings and node.parent is not None and ancestors:
             self.siblings = CallList(style, label, indent, query.siblings)
             if earlier is None:
                 self.siblings.take_children(node.parent, before=node)

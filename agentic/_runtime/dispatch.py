@@ -15,6 +15,7 @@ from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import RuntimeCall, recording
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
+from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply
@@ -98,7 +99,8 @@ class Dispatch:
             call.chunk_sizes = [] if is_stream else None
             describe = functools.partial(self._describe, call)
             hides_request = request.has_withheld_values()
-            self._scope = RuntimeCall(call, describe, get_current(), self._begun, hides_request, request.tool_secrets)
+            ambient = tracer.enclosed(get_current())
+            self._scope = RuntimeCall(call, describe, ambient, self._begun, hides_request, request.tool_secrets)
         return self._scope
 
     def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> dict[str, str]:

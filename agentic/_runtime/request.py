@@ -9,9 +9,10 @@ from agentic._formats.media import Block, checked_blocks, recorded_block
 from agentic._render.summary import summarize
 from agentic._runtime.hidden import Description
 from agentic._tracing import conversation
-from agentic._tracing.current import current
+from agentic._tracing.current import NODE, current_context, held
 from agentic._tracing.model_call import recording
 from agentic._tracing.run import Run, run_of
+from agentic._tracing.tracer import tracer
 from agentic._tree.messages import Message, Prompt
 from agentic._tree.node import Node
 from agentic._values import Snapshotter, decode, encode
@@ -61,7 +62,7 @@ class Request:
         with recording:
             request.recorded_content = [recorded_block(block) for block in request.content]
         with _summarizing:
-            node = current()
+            node = held(tracer.enclosed(current_context()), NODE)
             run = run_of(node)
             if node is not None and run is not None:
                 request.node = node

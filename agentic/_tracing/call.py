@@ -45,6 +45,7 @@ class Call(Scope):
         bindings: the data that the callable carries with it, such as a closure's.
         begun: the call adds itself to this list as soon as there is something to end. So its maker can end it after
             an interruption, even one that comes before the constructor has returned.
+        start_time: when the call began, if that isn't now.
     """
 
     __slots__ = (
@@ -69,10 +70,13 @@ class Call(Scope):
         on_root: Callable[[Context], None],
         bindings: Bindings | None = None,
         begun: list[Scope] | None = None,
+        start_time: float = 0.0,
     ) -> None:
         ambient: Any = current_context()
+        if tracer.enclose is not None and not spec.options["root"]:
+            ambient = tracer.enclose(ambient)
         run, parent = _find_run(ambient, spec)
-        super().__init__(run)
+        super().__init__(run, start_time)
         self._spec = spec
         self._owner = owner
         self._on_root = on_root
@@ -279,6 +283,8 @@ class Call(Scope):
             if run.pipeline.on_root is not None:
                 run.pipeline.on_root(self.node)
             run.export()
+            if tracer.on_run_ended is not None:
+                tracer.on_run_ended(run)
 
     def _report(self) -> None:
         run = self._run
@@ -287,6 +293,8 @@ class Call(Scope):
         else:
             with _freeing:
                 run.memory.hold_call(self.node, self._argument_bytes + self._outcome.size)
+        if tracer.enclose is not None and self.node.parent is not None and self.node.parent.live.is_outer_root:
+            self._on_root(self.node)  # the program takes this call for a root
         if run.meters is not None:
             run.meters.call(self.node)
 

@@ -23,6 +23,8 @@ NODE = context.create_key("agentic.node")
 SESSION = context.create_key("agentic.session")
 MODEL_CALL = context.create_key("agentic.model_call")
 TOOL_CALL = context.create_key("agentic.tool_call")
+OUTER_ROOT = context.create_key("agentic.outer_root")
+"""Under `agentic run`: the root of the request that is being served, or False where a call is to start its own run."""
 _TRACER_FRAME = True
 _lending = Guard("follow work into a thread or a task")
 

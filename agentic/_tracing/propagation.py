@@ -12,6 +12,7 @@ from agentic._tracing import concurrency
 from agentic._tracing.current import (
     MODEL_CALL,
     NODE,
+    OUTER_ROOT,
     SESSION,
     Session,
     attached,
@@ -22,7 +23,7 @@ from agentic._tracing.current import (
 from agentic._values import decode
 from agentic_exporters.support.guard import Guard
 
-_w3c = TraceContextTextMapPropagator()
+w3c = TraceContextTextMapPropagator()
 _opening = Guard("open a session")
 _resuming = Guard("read a carrier")
 
@@ -59,7 +60,7 @@ def inject() -> dict[str, str]:
 
     carrier: dict[str, str] = {}
     propagate.inject(carrier)
-    _w3c.inject(carrier)
+    w3c.inject(carrier)
     node = current()
     if "traceparent" not in carrier and node is not None:  # the SDK is off, but the files still have ids
         carrier["traceparent"] = f"00-{node.trace_id}-{node.span_id}-00"
@@ -75,8 +76,8 @@ def resume(carrier: Mapping[str, str]) -> Iterator[None]:
     with _resuming:
         headers = {key.lower(): value for key, value in carrier.items()}
         fresh = context.set_value(MODEL_CALL, None, context.set_value(NODE, None, inner))
-        resumed = _w3c.extract(headers, propagate.extract(headers, fresh))
+        resumed = w3c.extract(headers, propagate.extract(headers, fresh))
         if trace.get_current_span(resumed) is not trace.get_current_span(inner):
-            inner = resumed
+            inner = context.set_value(OUTER_ROOT, False, resumed)
     with attached(inner):
         yield

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, ParamSpec
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
@@ -61,6 +61,19 @@ class Tracer:
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
         self._captures: ActiveScopes[_Capture] = ActiveScopes()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
+        self.enclose: Callable[[context.Context], context.Context] | None = None
+        """Set by `agentic run`: it puts a context that has no running call below the process's or request's root."""
+        self.on_run_ended: Callable[[Run], None] | None = None
+        """Set by `agentic run`, which counts the runs."""
+
+    def enclosed(self, ambient: context.Context) -> context.Context:
+        """Return the context for a call that starts now. Only under `agentic run` can that differ from `ambient`."""
+        return ambient if self.enclose is None else self.enclose(ambient)
+
+    @property
+    def is_capturing(self) -> bool:
+        """Whether a `testing.capture()` block is open."""
+        return bool(self._captures.open)
 
     def pipeline(self) -> Pipeline:
         """Return the settings, the provider and the exporter for a run that starts now."""

@@ -18,6 +18,7 @@ from agentic.cli.grep import grep
 from agentic.cli.ls import ls
 from agentic.cli.prune import prune
 from agentic.cli.report import report
+from agentic.cli.run import run
 from agentic.cli.send import send
 from agentic.cli.show import show
 from agentic.cli.stats import stats
@@ -63,13 +64,13 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, grep, ls, prune, report, send, show, stats, ui],
+    commands=[demo, diff, grep, ls, prune, report, run, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )
 @click.version_option(package_name="agentic-trace")
 def main() -> None:
-    """Read the runs that @agentic_function has saved.
+    """Trace a program, and read the runs that have been saved.
 
     A RUN is a .jsonl file, or the start of a trace id.
     """

@@ -1,0 +1,1 @@
+"""What `agentic run` does inside the program that it traces."""

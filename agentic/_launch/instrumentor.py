@@ -1,0 +1,11 @@
+"""The entry point by which `opentelemetry-instrument` finds agentic."""
+
+from agentic._launch.program import start
+
+
+class Instrumentor:
+    """What `opentelemetry-instrument` expects of an instrumentor. Its base class would be a needless dependency."""
+
+    def instrument(self, **options: object) -> None:
+        """Trace this process. Our spans go to the global provider, which `opentelemetry-instrument` has set up."""
+        start()

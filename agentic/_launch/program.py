@@ -1,0 +1,265 @@
+"""`Program`: the tracing of one process that `agentic run` has started, from before its first line to its exit."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from msgspec.structs import replace
+from opentelemetry import context, trace
+from opentelemetry.context import Context
+
+from agentic._integrations.budget import budget
+from agentic._integrations.instrument import instrument, watch_requests
+from agentic._integrations.patching import Patch
+from agentic._launch.ending import Ending
+from agentic._launch.flags import with_flags
+from agentic._launch.outer_root import OuterRoot
+from agentic._launch.plan import PARENT, Parent, Plan, Rerun, as_variable, read_parent, read_plan
+from agentic._launch.process_root import ProcessRoot, Script
+from agentic._launch.requests import hook_requests
+from agentic._launch.tally import Tally, closing_lines
+from agentic._settings import configuration
+from agentic._tracing import background
+from agentic._tracing.current import NODE, OUTER_ROOT, current, current_context, held
+from agentic._tracing.propagation import inject, w3c
+from agentic._tracing.run import CallInterceptor, run_of
+from agentic._tracing.tracer import tracer
+from agentic._values import escape_unsafe
+from agentic._values.left_out import NotRecorded
+from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
+from agentic_exporters.support.process import process
+
+_TRACER_FRAME = True
+_finishing = Guard("end the run of the process")
+_passing_down = Guard("pass the trace to a child process")
+
+
+def start() -> None:
+    """Trace this process, unless that has begun already."""
+    if tracer.enclose is not None:
+        return
+    plan = read_plan()
+    if plan is not None:
+        Program(plan).start()
+        return
+    # Under `opentelemetry-instrument` alone. The process is no run, since other libraries' spans divide its work.
+    instrument()
+    hook_requests(is_one_run=True)
+    tracer.enclose = Enclosure(None, None)
+
+
+class Enclosure:
+    """Puts each outermost call below the root of its request, or else of its process.
+
+    `interceptor` is the rerun of `agentic run`. Inside any other, calls are left as the program expects them.
+    """
+
+    def __init__(self, process_root: OuterRoot | None, interceptor: CallInterceptor | None) -> None:
+        self._process_root = process_root
+        self._interceptor = interceptor
+
+    def __call__(self, ambient: Context) -> Context:
+        caller = held(ambient, NODE)
+        run = run_of(caller)
+        if run is not None and run.tree.parent_for(caller) is not None:
+            return ambient
+        root = ambient.get(OUTER_ROOT)
+        if root is False or tracer.is_capturing:
+            return ambient
+        if any(each is not self._interceptor for each in tracer.interceptors_of(None)):
+            return ambient
+        if not isinstance(root, OuterRoot) or root.pid != process.pid:
+            root = self._process_root
+        return ambient if root is None else root.enclose(ambient)
+
+
+class Program:
+    """The state of `agentic run` in one process. A forked child gets a root and a tally of its own."""
+
+    def __init__(self, plan: Plan) -> None:
+        pid = os.getpid()
+        self._plan = plan
+        self._script = Script()
+        self._parent = read_parent() or Parent(first_pid=pid, tally_folder=_new_tally_folder())
+        self._is_first = self._parent.first_pid == pid  # also after an `exec`
+        self._is_split = plan.split
+        self._tally = Tally(self._parent.tally_folder, self._is_first)
+        self._blocks = ExitStack()  # the rerun and the budget, which stay open to the end
+        self._interceptor: CallInterceptor | None = None
+        self._ending = Ending(self._finish)
+        self._has_finished = False
+
+    # The start
+
+    def start(self) -> None:
+        """Install the hooks, and open the rerun."""
+        plan = self._plan
+        configuration.start_folder = Path(plan.folder)
+        if plan.endpoint is not None:
+            configuration.from_flags = {"endpoint": plan.endpoint}
+        self._ending.watch()
+        instrument()
+        if plan.max_cost is not None:
+            self._blocks.enter_context(budget(cost=plan.max_cost))
+        if plan.rerun is not None:
+            self._open_rerun(plan.rerun)
+
+        traceparent = os.environ.get("TRACEPARENT", "") if self._is_first else self._parent.traceparent
+        self._make_root(w3c.extract({"traceparent": traceparent}, current_context()))
+        if plan.rerun is not None and plan.rerun.root_kind == "process" and self._tally.counts.has_rerun:
+            self._root.name = plan.rerun.root_name
+        hook_requests(is_one_run=not self._is_split)
+        Patch("subprocess", "Popen", "__init__", self._start_child).hold()
+        Patch("opentelemetry.sdk.trace", "TracerProvider", "shutdown", self._shut_down_provider).hold()
+        process.after_fork(self._after_fork)
+
+    def _make_root(self, base: Context) -> None:
+        self._root = ProcessRoot(base, self._script, is_wanted=not self._is_split)
+        tracer.enclose = Enclosure(self._root, self._interceptor)
+        tracer.on_run_ended = self._tally.add_run
+        if not self._is_split:
+            self._parent.traceparent = self._root.traceparent
+        os.environ[PARENT] = as_variable(self._parent)
+
+    def _open_rerun(self, rerun: Rerun) -> None:
+        """Take the rerun, if it is for this process. Otherwise refuse the calls that might repeat an effect."""
+        from agentic._launch import reruns  # a plain run needs none of what this imports
+
+        self._is_split = self._is_split or rerun.root_kind == "call"
+        if self._takes(rerun):
+            try:
+                self._blocks.enter_context(reruns.block_for(rerun))
+            except Exception as error:
+                raise_if_interruption()
+                self._tally.counts.problem = with_flags(str(error))
+                os._exit(1)  # which prints the problem. Python would go on after an exception in `sitecustomize`
+            self._parent.rerun_pid = os.getpid()
+            self._tally.counts.has_rerun = True
+            self._tally.share()
+        elif self._may_run_live(rerun):
+            return
+        else:
+            self._blocks.enter_context(watch_requests())
+            bystander = reruns.Bystander(rerun, self._script.name, self._note_problem)
+            self._blocks.enter_context(tracer.interceptors.enter(bystander))
+        self._interceptor = tracer.interceptors_of(None)[-1]
+
+    def _takes(self, rerun: Rerun) -> bool:
+        """Whether this process is the one to repeat the saved run."""
+        name = self._script.name
+        if self._parent.rerun_pid not in (0, os.getpid()) or self._script.is_multiprocessing_child:
+            return False
+        if rerun.root_kind != "process":
+            return self._is_first
+        is_renamed_script = os.getpid() == self._plan.pid and name.endswith(".py")
+        return name == rerun.root_name or is_renamed_script
+
+    def _may_run_live(self, rerun: Rerun) -> bool:
+        """Whether this process's work has been allowed. The rerun checks what `multiprocessing` is given."""
+        is_checked = self._script.is_multiprocessing_child and rerun.root_kind == "process" and self._parent.rerun_pid
+        return bool(is_checked) or self._parent.is_inside_tool or self._script.name in rerun.rerun
+
+    def _note_problem(self, message: str) -> None:
+        self._tally.counts.problem = self._tally.counts.problem or message
+        self._tally.share()
+
+    # Child processes
+
+    def _start_child(
+        self, module: ModuleType, child: object, start: Callable[..., None], /, *args: Any, **kwargs: Any
+    ) -> None:
+        """Hook for `subprocess.Popen`: put the child's run below the call that starts the child."""
+        with _passing_down:
+            given = kwargs.get("env")
+            variables = os.environ if given is None else given
+            is_in_request = isinstance(context.get_value(OUTER_ROOT), OuterRoot)
+            if PARENT in variables and (current() is not None or is_in_request) and len(args) <= 10:
+                parent = replace(self._parent, traceparent=inject().get("traceparent", ""))
+                parent.is_inside_tool = parent.is_inside_tool or bool(background.running_tools())
+                kwargs["env"] = {**variables, PARENT: as_variable(parent)}
+        start(*args, **kwargs)
+
+    def _after_fork(self) -> None:
+        self._is_first = False
+        self._has_finished = False
+        self._tally = Tally(self._parent.tally_folder, is_first=False)
+        self._inherited_blocks = self._blocks  # they are the parent's to close, so they mustn't be collected
+        self._blocks = ExitStack()
+        base = current_context()
+        if not trace.get_current_span(base).get_span_context().is_valid:
+            base = w3c.extract({"traceparent": self._parent.traceparent}, base)
+        self._make_root(base)
+
+    # The end
+
+    def _shut_down_provider(
+        self, module: ModuleType, provider: object, shut_down: Callable[..., None], /, *args: Any, **kwargs: Any
+    ) -> None:
+        """Hook for `TracerProvider.shutdown`: end the root while the program's own provider still exports."""
+        with _finishing:
+            run = run_of(None if self._root.call is None else self._root.call.node)
+            if run is not None and run.pipeline.joined is provider:
+                self._root.end(None, sys.exc_info()[1] or self._ending.error())
+        shut_down(*args, **kwargs)
+
+    def _finish(self, error: BaseException | None) -> bool:
+        """End the run and the rerun, and print the closing message. Return whether the rerun has failed."""
+        process.notice_fork()
+        if self._has_finished:
+            return False
+        self._has_finished = True
+        counts = self._tally.counts
+        with _finishing:
+            if counts.has_rerun and self._plan.rerun is not None and self._plan.rerun.root_kind == "process":
+                self._root.start()
+            self._root.end(None, error)
+        self._close_blocks(error)
+        with _finishing:
+            if counts.ended and not process.has_exited:
+                process.drain()
+            if self._is_first:
+                return self._report()
+        return bool(counts.problem)
+
+    def _close_blocks(self, error: BaseException | None) -> None:
+        """Leave the rerun and the budget, and note what they raise."""
+        # Any other ending gets the blocks' final checks, even a server's at SIGTERM.
+        passed = error if type(error) is KeyboardInterrupt or isinstance(error, NotRecorded) else None
+        try:
+            self._blocks.__exit__(None if passed is None else type(passed), passed, None)
+        except Exception as problem:
+            raise_if_interruption()
+            self._note_problem(with_flags(str(problem)))
+
+    def _report(self) -> bool:
+        """Print the closing message for all processes. Return whether one of them has a problem."""
+        plan = self._plan
+        counts = self._tally.collect()
+        is_whole_command = os.getpid() == plan.pid
+        problems = [each.problem for each in counts if each.problem]
+        has_rerun = any(each.has_rerun for each in counts)
+        lines = closing_lines(counts, plan.folder)
+        if plan.rerun is not None and is_whole_command and not has_rerun and not problems:
+            problems.append(f"nothing was rerun: the saved run is {plan.rerun.root_name}, and no process was that")
+        if problems:
+            lines.insert(0, problems[0])
+        elif is_whole_command and not lines:
+            lines.append("nothing was traced, so no run was saved")
+        text = "".join(f"agentic: {escape_unsafe(line)}\n" for line in lines)
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):  # the program may have closed or replaced it
+                stream.flush()
+        with suppress(OSError):
+            os.write(2, text.encode(errors="backslashreplace"))
+        return bool(problems)
+
+
+def _new_tally_folder() -> str:
+    """Return the path of a temporary folder, which is made only if a child process has something to tell."""
+    temporary = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"  # `tempfile` would fix its choice for good
+    return os.path.abspath(os.path.join(temporary, f"agentic-run-{os.urandom(8).hex()}"))

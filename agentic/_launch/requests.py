@@ -1,0 +1,156 @@
+"""Makes each request to a Starlette or FastAPI app a run of its own."""
+
+from collections.abc import Awaitable, Callable, MutableMapping
+from types import ModuleType
+from typing import Any
+
+from opentelemetry import context, trace
+from opentelemetry.context import Context
+
+from agentic._integrations.patching import Patch
+from agentic._launch.outer_root import REQUEST_CODE, Description, OuterRoot
+from agentic._tracing import concurrency
+from agentic._tracing.current import (
+    MODEL_CALL,
+    NODE,
+    OUTER_ROOT,
+    TOOL_CALL,
+    attached_as_block,
+    current_context,
+    current_snapshotter,
+)
+from agentic._tracing.leases import LEASE
+from agentic._tracing.propagation import w3c
+from agentic_exporters.support.guard import Guard
+
+Message = MutableMapping[str, Any]
+"""An ASGI scope or event."""
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Message, Receive, Send], Awaitable[None]]
+
+_TRACER_FRAME = True
+_ROOT_KEY = "agentic.root"  # in the scope, which a mounted app is given too
+_TRACE_HEADERS = (b"traceparent", b"tracestate")
+_CLIENT_LEFT = ("ClientDisconnect", "WebSocketDisconnect")
+_following = Guard("follow a request")
+
+
+class HTTPError(Exception):
+    """The app has answered with a status of 500 or more. It is recorded, and never raised."""
+
+    __module__ = "builtins"
+
+
+class ClientDisconnect(GeneratorExit):
+    """The client left before the response's end. It is recorded, as a cancellation, and never raised."""
+
+    __module__ = "builtins"
+
+
+class RequestRoot(OuterRoot):
+    """The root of one request's run. It records the method, the route and the status, and no header, query or body."""
+
+    def __init__(self, base: Context, scope: Message, is_wanted: bool) -> None:
+        super().__init__(base, is_wanted)
+        self.scope: Message = scope
+        self._method = str(scope.get("method", "WEBSOCKET"))
+        self._root_path = str(scope.get("root_path", ""))
+        self._status: int | None = None
+        self._is_body_open = False
+
+    def describe(self) -> Description:
+        params = dict(self.scope.get("path_params", {}))
+        name = f"{self._method} {self._route()}".strip()
+        printable = "".join(filter(str.isprintable, current_snapshotter().label(name)))
+        return Description(printable, (REQUEST_CODE, "", 0), params)
+
+    def _route(self) -> str:
+        """Return the route with its mounts, such as `/v1/orders/{number}`. It is empty until the router has chosen."""
+        route = self.scope.get("route")
+        if route is None or not hasattr(route, "endpoint"):
+            return ""
+        mounts = str(self.scope.get("root_path", "")).removeprefix(self._root_path)
+        return mounts + str(getattr(route, "path_format", ""))
+
+    def note_sent(self, message: Message) -> None:
+        """Follow the response, as the app sends it."""
+        if message["type"] == "http.response.start":
+            self._status = int(message["status"])
+            self._is_body_open = True
+        else:
+            self._is_body_open = bool(message.get("more_body"))
+
+    def end_request(self, error: BaseException | None) -> None:
+        """End the run. `error` is what the app has raised."""
+        status = self._status
+        has_client_left = self._is_body_open if error is None else type(error).__name__ in _CLIENT_LEFT
+        if has_client_left:
+            error = ClientDisconnect("the client has left")
+        elif error is None and status is not None and status >= 500:
+            error = HTTPError(f"the response has status {status}")
+        self.end(None if status is None else {"status": status}, error)
+        self.scope = {}  # the scope holds this object
+
+
+def _context_of(scope: Message) -> Context:
+    """Return the context in which a request's root starts: outside any call, and in the client's trace."""
+    ambient = current_context()
+    base = Context({**ambient, NODE: None, MODEL_CALL: None, TOOL_CALL: None, LEASE: None})
+    span = trace.get_current_span(ambient)
+    if getattr(span, "kind", None) is trace.SpanKind.SERVER:  # other instrumentation has started it for this request
+        return base
+    headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"] if name in _TRACE_HEADERS}
+    return w3c.extract(headers, trace.set_span_in_context(trace.INVALID_SPAN, base))
+
+
+def hook_requests(is_one_run: bool) -> None:
+    """Follow the requests of each app. Without `is_one_run`, their agents only continue the client's trace."""
+
+    async def serve(module: ModuleType, app: object, call: App, scope: Message, receive: Receive, send: Send) -> None:
+        root = None
+        with _following:
+            if scope["type"] in ("http", "websocket") and _ROOT_KEY not in scope:
+                concurrency.install()
+                base = _context_of(scope)
+                root = scope[_ROOT_KEY] = RequestRoot(base, scope, is_one_run)
+        if root is None:
+            await call(scope, receive, send)
+            return
+
+        async def send_and_note(message: Message) -> None:
+            with _following:
+                root.note_sent(message)
+            await send(message)
+
+        # The client's span isn't made current, as that would change where other instrumentation puts its spans.
+        inner = base
+        if trace.get_current_span(base) is not trace.get_current_span():
+            inner = trace.set_span_in_context(trace.INVALID_SPAN, base)
+        try:
+            with attached_as_block(context.set_value(OUTER_ROOT, root, inner)):
+                await call(scope, receive, send_and_note)
+        except BaseException as error:
+            root.end_request(error)
+            raise
+        else:
+            root.end_request(None)
+        finally:
+            scope.pop(_ROOT_KEY, None)
+
+    Patch("starlette.applications", "Starlette", "__call__", serve).hold()
+    Patch("starlette.middleware.exceptions", "ExceptionMiddleware", "__call__", _pass_middleware).hold()
+
+
+async def _pass_middleware(
+    module: ModuleType, middleware: object, call: App, scope: Message, receive: Receive, send: Send
+) -> None:
+    """Hook for the innermost middleware. Those outside it may have copied the scope, or started the server's span."""
+    with _following:
+        root = scope.get(_ROOT_KEY)
+        if isinstance(root, RequestRoot) and root.call is None:
+            root.scope = scope
+            span = trace.get_current_span()
+            if root.parent_span is None and span.get_span_context().is_valid:
+                root.parent_span = span
+    await call(scope, receive, send)

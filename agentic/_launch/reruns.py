@@ -1,0 +1,80 @@
+"""Opens the replay or the recovery in the process that takes it, and keeps the other processes from doing harm."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
+
+from agentic import testing
+from agentic._launch.plan import Rerun
+from agentic._replay.errors import RecoveryError, ReplayError
+from agentic._replay.recover import recover
+from agentic._replay.replay import Tools
+from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
+from agentic._tracing.run import Run
+from agentic._tracing.waiting import Waiting
+from agentic._tree.node import Node
+
+_TRACER_FRAME = True
+
+
+def block_for(rerun: Rerun) -> AbstractContextManager[None]:
+    """Return the `with` block that the flags stand for."""
+    if rerun.mode == "recover":
+        return recover(rerun.file, rerun.rerun, rerun.ignore, rerun.results)
+    tools: Tools = rerun.tools or "recorded"
+    if rerun.tools == ["recorded"]:
+        tools = "recorded"
+    elif rerun.tools == ["live"]:
+        tools = "live"
+    return testing.replay(rerun.file, tools, rerun.ignore, rerun.partial, rerun.rerun)
+
+
+class Bystander(Interceptor):
+    """The interceptor of a process that runs beside a rerun. No record has its calls, so it refuses them.
+
+    Args:
+        rerun: the rerun that another process is to take.
+        name: this process's script.
+        on_stop: it is given the message of each refusal.
+    """
+
+    def __init__(self, rerun: Rerun, name: str, on_stop: Callable[[str], None]) -> None:
+        self._rerun = rerun
+        self._name = name
+        self._on_stop = on_stop
+
+    def _stop(self, action: str) -> NoReturn:
+        rerun = self._rerun
+        message = (
+            f"{self._name} is about to {action}, but no record can answer this process: the saved run is "
+            f"{rerun.root_name}, in one process. If {self._name} is safe to repeat, pass --rerun {self._name}"
+        )
+        self._on_stop(message)
+        raise RecoveryError(message) if rerun.mode == "recover" else ReplayError(message)
+
+    def stand_in(
+        self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
+    ) -> Waiting[Callable[..., Any] | None]:
+        yield from ()
+        if node.live.is_tool and node.name not in self._rerun.rerun:
+            self._stop(f"run the tool {node.name}")
+        return None
+
+    def answer(self, question: ModelRequest, is_ambiguous: bool) -> Waiting[RecordedAnswer | None]:
+        yield from ()
+        self._stop("ask a model")
+
+    def allow(self, request: UnrecordedRequest) -> None:
+        self._stop(f"send {request.method} {request.path}")
+
+    def run_begins(self, run: Run, name: str) -> None:
+        """Do nothing: a run may begin."""
+
+    def knows_as_tool(self, node: Node) -> bool:
+        return False
+
+    def allow_stray_tool(self, node: Node) -> None:
+        """Do nothing: `stand_in` sees the calls of every thread."""
+
+    def allow_other_process(self, caller: Node | None, function: str) -> None:
+        """Do nothing: the other process refuses its own calls."""
