@@ -39,10 +39,12 @@ STACKS = [
 
 
 def start(stack, folder, model, *, endpoint=None, replay=None, recover=None, results=None, rerun=(), **variables):
-    """Run a script to its end, traced, in a folder that gets its ledger and its runs."""
-    options = {"endpoint": endpoint, "replay": replay, "recover": recover, "results": results, "rerun": rerun}
-    launcher = Path(__file__).parent / "launch.py"
-    command = [sys.executable, launcher, json.dumps(options, default=str), SCRIPTS / f"{stack.name}.py"]
+    """Run a script to its end with `agentic run`, in a folder that gets its ledger and its runs."""
+    flags = [("--endpoint", endpoint), ("--replay", replay), ("--recover", recover)]
+    flags += [("--result", f"{path}={json.dumps(result)}") for path, result in (results or {}).items()]
+    flags += [("--rerun", name) for name in rerun]
+    options = [f"{flag}={value}" for flag, value in flags if value is not None]
+    command = [sys.executable, "-m", "agentic", "run", *options, "--", sys.executable, SCRIPTS / f"{stack.name}.py"]
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(REPO / "tests")]))
     environment = {**clean_environment(), **model.environment, "PYTHONPATH": path, **variables}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, encoding="utf-8", timeout=280)

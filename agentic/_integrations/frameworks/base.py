@@ -140,4 +140,5 @@ class _MisfitGuard:
         raise_if_interruption(error)
         logger.debug("agentic: %s doesn't fit, because of %s", self._framework.name, type(error).__name__)
         self._framework.give_up(error)
+        self._framework.nodes.withdraw_expected_tools()
         return not frameworks.reruns.candidates()

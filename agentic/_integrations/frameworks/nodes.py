@@ -31,6 +31,7 @@ from agentic_exporters.support.guard import Guard
 T = TypeVar("T")
 _TRACER_FRAME = True
 _beginning = Guard("trace a framework's call")
+_withdrawing = Guard("note that a framework is no longer traced")
 _reading = Guard("read a framework's result")
 
 
@@ -186,3 +187,19 @@ class Nodes:
         run = run_of(current())
         if run is not None:
             run.asked_tools.traced_names.update(names)
+
+    def withdraw_expected_tools(self) -> None:
+        """Undo `expect_tools`, also for the replies that have come: their tools may now run with no node."""
+        node = current()
+        run = run_of(node)
+        if node is None or run is None:
+            return
+        with _withdrawing:
+            run.asked_tools.traced_names.clear()
+            for caller in list(run.tree.nodes.values()):
+                if any(call.framework_tools for call in caller.llm_calls):
+                    for call in caller.llm_calls:
+                        call.framework_tools = None
+                    run.journal.rewrite_model_calls(caller)
+                    run.tree.touch(caller)
+            run.journal.commit()
