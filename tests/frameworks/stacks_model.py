@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import uuid
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from agentic._formats.registry import write_reply
@@ -52,6 +53,10 @@ def shop_reply(request):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError, json.JSONDecodeError):  # the client has been killed
+            super().handle()
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         model = self.server.model
@@ -60,7 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
         reason = "tool_call" if parts[-1]["type"] == "tool_call" else "stop"
         answer = Answer(
             output=[{"role": "assistant", "parts": parts, "finish_reason": reason}],
-            usage=Usage(INPUT_TOKENS, OUTPUT_TOKENS),
+            usage=Usage(input_tokens=INPUT_TOKENS, output_tokens=OUTPUT_TOKENS),
             model=request.get("model", "m"),
             id=f"reply_{uuid.uuid4().hex[:12]}",
             finish_reason=reason,
@@ -86,7 +91,6 @@ class Model:
         self.requests = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
-        self._server.handle_error = lambda *args: None  # a client has been killed
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
