@@ -24,6 +24,10 @@ class _Entry(weakref.ref[CallSpec]):
         if type(bare) is types.FunctionType:
             self._bare = weakref.ref(bare)
 
+    def is_of(self, bare: object) -> bool:
+        """Whether this is the entry of an undecorated function."""
+        return self._bare is not None and self._bare() is bare
+
     def is_shared(self) -> bool:
         """Whether something else holds the undecorated function, as a framework does whose decorator is below ours."""
         if self._is_shared is None:
@@ -48,6 +52,12 @@ def register(spec: CallSpec, bare: Callable[..., Any]) -> None:
 def named(name: str) -> Iterator[CallSpec]:
     """Return the specs of the decorated functions that have this name."""
     return (spec for _, spec in _entries(name))
+
+
+def spec_of(bare: object) -> CallSpec | None:
+    """Return the spec of an undecorated function, which a framework has if its decorator is below ours."""
+    entries = (pair for name in list(_by_name) for pair in _entries(name))
+    return next((spec for entry, spec in entries if entry.is_of(bare)), None)
 
 
 def is_decorated(name: str, argument_names: Collection[str] = ()) -> bool:

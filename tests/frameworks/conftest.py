@@ -1,7 +1,9 @@
 import os
+from contextlib import closing
 
 import pytest
 from frameworks.runs import Runs
+from frameworks.stacks_model import Model
 
 SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -26,3 +28,12 @@ def offline_clients(monkeypatch):
     """Keeps LiteLLM and boto3 from looking for prices and credentials on the network."""
     for name, value in SWITCHES.items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """The loopback model of `stacks_model.py`, to which the SDKs' variables lead."""
+    with closing(Model()) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server

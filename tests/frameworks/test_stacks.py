@@ -39,12 +39,6 @@ class Recorded:
         return agentic.load(self.path)
 
 
-@pytest.fixture
-def model():
-    with closing(Model()) as server:
-        yield server
-
-
 @pytest.fixture(scope="module", params=STACKS, ids=str)
 def recorded(request, tmp_path_factory, jaeger):
     folder = tmp_path_factory.mktemp(request.param.name)

@@ -1,6 +1,7 @@
 """Runs a framework's tool as a tool's node, which a replay or a recovery answers as it does a decorated tool."""
 
 import inspect
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,12 +11,13 @@ from opentelemetry import context
 
 from agentic._integrations.frameworks.calls import Description, FrameworkCall, decorator_of
 from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK, pass_on
+from agentic._tracing import registry
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.current import attached, current
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import checked_options
-from agentic._tracing.waiting import async_wait, wait
+from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.messages import parsed_arguments
 from agentic._wrapping.target import Target, unpartial
 from agentic.context import Context
@@ -26,6 +28,10 @@ _TRACER_FRAME = True
 _RUNNING = context.create_key("agentic.framework_tool")
 _beginning = Guard("trace a framework's tool")
 _reading = Guard("read a tool's result")
+_PATIENCE = 30.0  # seconds
+_POLL = 0.01
+_at_work: set[Context] = set()
+"""The async tools that a rerun has let run, until they end."""
 
 
 @dataclass(frozen=True)
@@ -106,11 +112,22 @@ class ToolRun:
     async def run_async(self, work: Callable[[], Awaitable[object]]) -> object:
         """As `run`, for work that is awaited."""
         with self._node() as call:
-            body: Callable[..., Any] = self._function
-            if call is not None and not call.is_plain:
-                body = await async_wait(call.body(self._function, is_async=True))
-            self._result = self._checked(await work(), call) if body is self._function else await body()
+            if call is None or call.is_plain:
+                self._result = self._checked(await work(), call)
+            else:
+                self._result = await self._run_or_answer(call, work)
         return self._result
+
+    async def _run_or_answer(self, call: FrameworkCall, work: Callable[[], Awaitable[object]]) -> object:
+        """Do as a replay, a recovery or a durable journal wants."""
+        body = await async_wait(_letting_others_finish(call.body(self._function, is_async=True), call.node))
+        if body is not self._function:
+            return await body()
+        _at_work.add(call.node)
+        try:
+            return self._checked(await work(), call)
+        finally:
+            _at_work.discard(call.node)
 
     @contextmanager
     def _node(self) -> Iterator[FrameworkCall | None]:
@@ -142,7 +159,8 @@ class ToolRun:
             self._running = outer
             return None
         decorator = decorator_of(tool.function)
-        given = {} if decorator is None else decorator.spec.options
+        spec = registry.spec_of(tool.function) if decorator is None else decorator.spec
+        given = {} if spec is None else spec.options
         if given.get("root"):  # the function's call starts a run of its own
             decorator = None
         elif decorator is not None:
@@ -180,6 +198,24 @@ class ToolRun:
         if call is not None and running.failure is not None:
             raise ToolError(running.failure, result)
         return result
+
+
+def _letting_others_finish(deciding: Waiting[Callable[..., Any]], node: Context) -> Waiting[Callable[..., Any]]:
+    """Return a rerun's decision on a tool. A stop waits for the run's other tools that are at work.
+
+    The framework would cancel those, and each would then be in doubt in the next recovery.
+    """
+    try:
+        return (yield from deciding)
+    except BaseException as error:
+        raise_if_interruption()
+        if isinstance(error, GeneratorExit | KeyboardInterrupt):
+            raise
+        _at_work.difference_update(node.ancestors())  # they end with this stop, so nothing waits for them
+        deadline = time.monotonic() + _PATIENCE
+        while time.monotonic() < deadline and any(other.live.run is node.live.run for other in list(_at_work)):
+            yield _POLL
+        raise
 
 
 def _current_tool() -> _Running | None:
