@@ -177,6 +177,9 @@ class NewCalls:
         if self._has_asked_model:  # a new reply may have picked another way to do the same
             return False
         namesakes = [effect for effect in self._blocking() if effect.node.name == live.node.name]
+        call_id = live.node.record.tool_call_id
+        if call_id and any(effect.node.record.tool_call_id == call_id for effect in namesakes):
+            return False  # the model's one call has been run already, though on another object
         return bool(namesakes) and all(
             are_peers(self._index.inputs(effect.node, effect.run), live, self._difference(effect, live))
             for effect in namesakes

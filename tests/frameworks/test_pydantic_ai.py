@@ -91,9 +91,10 @@ def test_retries_and_failures_are_failed_nodes_and_the_model_is_told_what_it_is_
         raise ai.ToolFailed("no way")
 
     first = calls("retry", {}) + calls("give_up", {}) + calls("pay", {"invoice": "x"}) + calls("invented", {})
+    second = calls("pay", {"invoice": 1})
 
     def program():
-        model.reply = in_turn(first, calls("pay", {"invoice": 1}), "Done")
+        model.reply = in_turn(first, second, "Done")
         return run("async", ai.Agent(MODEL, tools=[retry, give_up, pay]))
 
     program()

@@ -1,6 +1,6 @@
 """The integration for pydantic-ai.
 
-`Agent.run` and its relatives aren't hooked: they name an agent after its variable, which they find in the caller's frame.
+`Agent.run` and its relatives aren't hooked, as they look in their caller's frame for the agent's name.
 """
 
 import functools
@@ -26,11 +26,10 @@ async def open_run(call: Intercepted) -> AsyncIterator[object]:
         params = {"input": call.instance.user_prompt_node.user_prompt}
         name = call.instance.agent_name
     with OpenNode() if name is None else PYDANTIC_AI.nodes.begin(name, params, kind="agent") as node:
-        agent_run = None
         async with call.proceed() as agent_run:
             yield agent_run
         with PYDANTIC_AI.guard:
-            result = None if agent_run is None else agent_run.result
+            result = agent_run.result
             node.result = None if result is None else result.output
 
 
