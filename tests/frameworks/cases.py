@@ -20,6 +20,12 @@ class Agent:
     """One setting of its requests."""
     callers: tuple = ("ticket/support_0",) * 3
     """The path of the node that makes each model call."""
+    framework_node: str = ""
+    """The node that `instrument()` adds below each caller, which then makes the model calls and has the tools."""
+
+    @property
+    def instrumented_callers(self):
+        return tuple(f"{caller}/{self.framework_node}".rstrip("/") for caller in self.callers)
 
     def __str__(self):
         return f"{self.module}.{self.function}"
@@ -37,11 +43,27 @@ ON_CHAT = _agents("openai_chat", _EVERY_WAY, "openai.chat", GPT)
 ON_RESPONSES = _agents("openai_responses", _EVERY_WAY, "openai.responses", GPT)
 ON_ANTHROPIC = _agents("anthropic_messages", _EVERY_WAY, "anthropic.messages", CLAUDE, _MAX_TOKENS)
 ON_GEMINI = _agents("gemini", (*_EVERY_WAY, "async_streamed_on_httpx"), "gemini", GEMINI)
-ON_AGENTS_SDK = _agents("openai_agents", ("async_plain", "async_streamed"), "openai.responses", GPT)
+ON_AGENTS_SDK = _agents(
+    "openai_agents", ("async_plain", "async_streamed"), "openai.responses", GPT, framework_node="Support_0"
+)
 ON_LANGGRAPH = _agents("langgraph", _EVERY_WAY, "openai.chat", GPT, _MAX_TOKENS, _GRAPH_NODES)
 ON_PYDANTIC_AI = [
-    *_agents("pydantic_ai", ("openai_plain", "openai_streamed"), "openai.responses", GPT, _MAX_TOKENS),
-    *_agents("pydantic_ai", ("anthropic_plain", "anthropic_streamed"), "anthropic.messages", CLAUDE, _MAX_TOKENS),
+    *_agents(
+        "pydantic_ai",
+        ("openai_plain", "openai_streamed"),
+        "openai.responses",
+        GPT,
+        _MAX_TOKENS,
+        framework_node="agent_0",
+    ),
+    *_agents(
+        "pydantic_ai",
+        ("anthropic_plain", "anthropic_streamed"),
+        "anthropic.messages",
+        CLAUDE,
+        _MAX_TOKENS,
+        framework_node="agent_0",
+    ),
 ]
 AGENTS = [*ON_CHAT, *ON_RESPONSES, *ON_ANTHROPIC, *ON_GEMINI, *ON_AGENTS_SDK, *ON_LANGGRAPH, *ON_PYDANTIC_AI]
 

@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from frameworks.in_process import in_turn
 from frameworks.runs import PROMPTS, REPLIES, TOTAL_TOKENS, Run, prompt_of, tokens_of, transcript
 from frameworks.worker import clean_environment
 
@@ -29,3 +30,14 @@ def test_an_example_answers_and_saves_its_conversation_without_the_keys(name, co
     assert [node.name for node in run.root.walk() if node.kind == "tool"] == ["look_up_order", "refund", "refund"]
     assert run.files_with_a_secret() == []
     assert run.spans_with_a_secret() == []
+
+
+def test_an_agent_remembers_its_earlier_answers_through_summarize(model):
+    model.reply = in_turn("Noted.", "A-1042.")
+    command = [sys.executable, REPO / "examples" / "memory_openai_agents.py"]
+    environment = {**clean_environment(), **model.environment}
+    done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", timeout=240)
+    assert (done.stdout, done.stderr) == ("Noted.\nA-1042.\n", "")
+    first, second = (request["instructions"] for request in model.requests)
+    assert "Noted." not in first
+    assert "My order is A-1042." in second and "Noted." in second

@@ -49,7 +49,7 @@ def test_the_agent_works_as_it_does_untraced(run):
 
 @every_case
 def test_each_request_is_one_model_call_of_the_node_that_made_it(case, run):
-    assert run.callers == case.agent.callers
+    assert run.callers == case.agent.instrumented_callers
     assert [call.response_id for call in run.calls] == run.server.reply_ids
     assert [call.source for call in run.calls] == ["sdk"] * 3
     assert [call.status for call in run.calls] == ["success"] * 3
@@ -120,9 +120,10 @@ def test_each_tool_span_has_the_id_of_the_call_that_asked_for_it(run):
 
 
 @every_case
-def test_the_tools_are_calls_of_the_agent(run):
+def test_the_tools_are_calls_of_the_agent(case, run):
     paths = sorted(node.path for node in run.root.walk() if node.kind == "tool")
-    assert paths == [f"ticket/support_0/{step}" for step in ("look_up_order_0", "refund_0", "refund_1")]
+    agent = f"ticket/support_0/{case.agent.framework_node}".rstrip("/")
+    assert paths == [f"{agent}/{step}" for step in ("look_up_order_0", "refund_0", "refund_1")]
 
 
 @every_case

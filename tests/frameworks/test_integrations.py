@@ -2,12 +2,13 @@
 
 import pytest
 
+from agentic._integrations.frameworks.registry import FRAMEWORKS
 from agentic._integrations.registry import INTEGRATIONS
 from support.integrations import installed_release, oldest_tested_release
 
 pytestmark = pytest.mark.frameworks
 
-TESTED = [integration for integration in INTEGRATIONS if integration.tested_versions]
+TESTED = [integration for integration in (*INTEGRATIONS, *FRAMEWORKS) if integration.tested_versions]
 
 
 @pytest.mark.parametrize("integration", TESTED, ids=lambda integration: integration.module)

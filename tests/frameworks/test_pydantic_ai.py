@@ -244,3 +244,17 @@ def test_a_secret_among_a_tools_arguments_is_in_no_file(ai, model, logs):
     _, path = record(lambda: run("async", ai.Agent(MODEL, tools=[log_in])), logs)
     assert agentic.load(path).children[0].output == "logged in with [redacted]"
     assert "the-hidden-word" not in text_in(logs)
+
+
+def test_a_tool_that_is_given_other_deps_is_not_the_recorded_call(ai, model, logs):
+    def pay(context: ai.RunContext[str]) -> str:
+        return "paid"
+
+    def program(account):
+        return ai.Agent(MODEL, tools=[pay], deps_type=str).run_sync("Go", deps=account).output
+
+    model.reply = in_turn(calls("pay", {}), "Done")
+    _, path = record(lambda: program("alice"), logs)
+    assert replayed(lambda: program("alice"), path, model) == "Done"
+    with pytest.raises(ReplayError, match="deps"):
+        replayed(lambda: program("bob"), path, model)

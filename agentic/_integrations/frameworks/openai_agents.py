@@ -17,6 +17,7 @@ from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall, as_params
 from agentic._tracing.current import attached
+from agentic._wrapping.target import signature_of
 
 _TRACER_FRAME = True
 _RUN = context.create_key("agentic.openai_agents.run")
@@ -185,11 +186,11 @@ def _guardrail(params: Callable[[Intercepted], dict[str, object]]) -> Callable[[
 async def invoke_tool(call: Intercepted) -> object:
     """Trace a function tool, a tool of an MCP server, or an agent that is a tool."""
     with OPENAI_AGENTS.guard:
-        call["function_tool"] = _traced_copy(call["function_tool"], call["context"].tool_call_id)
+        call["function_tool"] = _traced_copy(call["function_tool"], call["context"])
     return await call.proceed()
 
 
-def _traced_copy(tool: Any, call_id: str) -> object:
+def _traced_copy(tool: Any, run_context: Any) -> object:
     """Return a copy of a tool for one call, which is traced below where the SDK turns an exception into a text.
 
     The copy is only invoked. The user's hooks and guardrails get the tool itself.
@@ -200,19 +201,21 @@ def _traced_copy(tool: Any, call_id: str) -> object:
     if isinstance(invoker, _FailureHandlingFunctionToolInvoker):
         function = getattr(tool, "__wrapped__", None)
         invoker = copy.copy(invoker)
-        vars(invoker)["_invoke_tool_impl"] = _traced(vars(invoker)["_invoke_tool_impl"], tool, function, call_id)
+        vars(invoker)["_invoke_tool_impl"] = _traced(vars(invoker)["_invoke_tool_impl"], tool, function, run_context)
     else:  # the user has written the tool's `on_invoke_tool`, whose annotations the SDK reads
-        invoker = functools.wraps(invoker, updated=())(_traced(invoker, tool, invoker, call_id))
+        invoker = functools.wraps(invoker, updated=())(_traced(invoker, tool, invoker, run_context))
     traced = object.__new__(type(tool))
     vars(traced).update(vars(tool), on_invoke_tool=invoker)
     return traced
 
 
-def _traced(invoke: Invoker, tool: Any, function: Callable[..., object] | None, call_id: str) -> Invoker:
+def _traced(invoke: Invoker, tool: Any, function: Callable[..., object] | None, run_context: Any) -> Invoker:
     """Return an invoker that runs this one in a node."""
     name = tool.name
     doc = tool.description
     is_agent = vars(tool)["_is_agent_tool"]
+    call_id = run_context.tool_call_id
+    shared = {"context": run_context.context} if _takes_context(function, tool) else {}
     runs_through = "mcp" if function is None else ""
 
     async def traced(tool_context: object, arguments: str) -> object:
@@ -220,10 +223,18 @@ def _traced(invoke: Invoker, tool: Any, function: Callable[..., object] | None, 
         if is_agent:
             node = OPENAI_AGENTS.nodes.begin(name, as_params(arguments), tool_call_id=call_id, doc=doc)
             return await node.run_async(work)
-        described = ToolCall(name, arguments, call_id, function, doc, runs_through=runs_through)
+        described = ToolCall(name, arguments, call_id, function, doc, shared=shared, runs_through=runs_through)
         return await OPENAI_AGENTS.nodes.run_tool_async(described, work)
 
     return traced
+
+
+def _takes_context(function: Callable[..., object] | None, tool: Any) -> bool:
+    """Whether a tool's function is given the run's context: its first parameter is then none of the model's."""
+    if function is None:
+        return False
+    first = next(iter(signature_of(function).parameters), None)
+    return first is not None and first not in tool.params_json_schema.get("properties", ())
 
 
 _LOOP = "agents.run_internal.run_loop"

@@ -4,7 +4,7 @@
 """
 
 import functools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -94,13 +94,15 @@ class _TracedToolset(wrapt.ObjectProxy):  # type: ignore[type-arg]
         super().__init__(toolset)
         asked = validated.call
         definition = validated.tool.tool_def
-        function = _function_of(validated.tool)
+        schema = _function_schema_of(validated.tool)
+        function = None if schema is None else schema.function
         self._self_tool = ToolCall(
             asked.tool_name,
             asked.args,
             asked.tool_call_id,
             function,
             doc=definition.description or "",
+            shared={"deps": validated.ctx.deps} if schema is not None and schema.takes_ctx else {},
             runs_through="mcp" if function is None else "",
         )
         # Such as `search_tools` and `load_capability`, whose work is to change the run.
@@ -122,10 +124,10 @@ def _source_of(tool: Any) -> Any:
     return tool
 
 
-def _function_of(tool: object) -> Callable[..., object] | None:
-    """Return the user's function behind a tool. A tool of an MCP server or of a custom toolset has none."""
-    schema = getattr(getattr(_source_of(tool), "call_func", None), "__self__", None)
-    return getattr(schema, "function", None)
+def _function_schema_of(tool: object) -> Any:
+    """Return what holds the user's function behind a tool. A tool of an MCP server or a custom toolset has None."""
+    holder = getattr(getattr(_source_of(tool), "call_func", None), "__self__", None)
+    return holder if hasattr(holder, "function") else None
 
 
 _MANAGER = "pydantic_ai.tool_manager:ToolManager"

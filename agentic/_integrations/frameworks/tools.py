@@ -19,6 +19,7 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import checked_options
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.messages import parsed_arguments
+from agentic._values.digests import CLOSURE
 from agentic._wrapping.target import Target, unpartial
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
@@ -50,6 +51,8 @@ class ToolCall:
     """The tool's description, if it has no function with a docstring."""
     bound: Mapping[str, object] = field(default_factory=dict)
     """What else decides the tool's effect, such as the name of its server. A rerun compares it."""
+    shared: Mapping[str, object] = field(default_factory=dict)
+    """The application's objects that the framework hands to the tool. They count as part of its closure."""
     failure: Callable[[Any], str | None] | None = None
     """For a tool that reports failure in its result: returns the message of such a result, and None for any other."""
     runs_through: str = ""
@@ -82,7 +85,8 @@ class _ToolBindings(Bindings):
 
     def __init__(self, tool: ToolCall) -> None:
         super().__init__(tool.function or _no_function)
-        self._bound = tool.bound
+        self._bound = dict(tool.bound)
+        self._bound.update((f"{CLOSURE}.{name}", value) for name, value in tool.shared.items() if value is not None)
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
         return {**super().values(owner, with_closure), **self._bound}
