@@ -19,16 +19,18 @@ pytestmark = pytest.mark.frameworks
 needs_langchain = pytest.mark.skipif(not find_spec("langchain"), reason="create_agent is in the package langchain")
 
 ANSWER = "Paid [0, 100, 200, 1000, 1100, 1200, 2000, 2100, 2200]"
-UNDECORATED = ["langgraph:undecorated", "openai_agents:undecorated", "pydantic_ai:undecorated"]
+UNDECORATED = ["langgraph:undecorated", "openai_agents:excluded", "pydantic_ai:excluded"]
 DECORATED = [
     "langgraph:with_config",
     "langgraph:with_runtime",
     "langgraph:with_output_by_schema",
     "langgraph:with_output_by_tool",
     pytest.param("langgraph:with_response_format", marks=needs_langchain),
+    "openai_agents:undecorated",
     "openai_agents:with_context",
     "openai_agents:with_output_type",
     "openai_agents:with_a_handoff",
+    "pydantic_ai:undecorated",
     "pydantic_ai:with_context",
     "pydantic_ai:with_output_type",
 ]

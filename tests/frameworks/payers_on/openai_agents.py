@@ -6,7 +6,7 @@ import openai
 from agents import Agent, OpenAIResponsesModel, RunContextWrapper, Runner, function_tool, set_tracing_disabled
 from frameworks.payers_on.common import TASK, Summary, new_tool
 
-from agentic import agentic_function
+from agentic import agentic_function, instrument
 from support.kills.ledger import Receipt, make_payment
 
 set_tracing_disabled(True)
@@ -24,6 +24,11 @@ def _run(agent, **options):
 
 def undecorated(url, as_tool):
     return _run(_payer(url, as_tool(new_tool())))
+
+
+def excluded(url, as_tool):
+    with instrument(exclude=["openai-agents"]):
+        return undecorated(url, as_tool)
 
 
 def with_context(url, as_tool):

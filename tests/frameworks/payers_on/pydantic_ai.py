@@ -7,7 +7,7 @@ from pydantic_ai import Agent, RunContext
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from agentic import agentic_function
+from agentic import agentic_function, instrument
 from support.kills.ledger import Receipt, make_payment
 
 decorated = agentic_function(kind="tool")
@@ -21,6 +21,11 @@ def _run(url, tool, **options):
 
 def undecorated(url, as_tool):
     return _run(url, as_tool(new_tool()))
+
+
+def excluded(url, as_tool):
+    with instrument(exclude=["pydantic-ai"]):
+        return undecorated(url, as_tool)
 
 
 def with_context(url, as_tool):
