@@ -136,7 +136,8 @@ class Program:
                 self._blocks.enter_context(reruns.block_for(rerun))
             except Exception as error:
                 raise_if_interruption()
-                self._tally.counts.problem = with_flags(str(error))
+                self._note_problem(with_flags(str(error)))
+                self._make_root(current_context())
                 os._exit(1)  # which prints the problem. Python would go on after an exception in `sitecustomize`
             self._parent.rerun_pid = os.getpid()
             self._tally.counts.has_rerun = True

@@ -1,5 +1,6 @@
 """Makes each request to a Starlette or FastAPI app a run of its own."""
 
+import re
 from collections.abc import Awaitable, Callable, MutableMapping
 from types import ModuleType
 from typing import Any
@@ -55,23 +56,15 @@ class RequestRoot(OuterRoot):
         super().__init__(base, is_wanted)
         self.scope: Message = scope
         self._method = str(scope.get("method", "WEBSOCKET"))
-        self._root_path = str(scope.get("root_path", ""))
         self._status: int | None = None
         self._is_body_open = False
+        self._has_client_left = False
 
     def describe(self) -> Description:
         params = dict(self.scope.get("path_params", {}))
-        name = f"{self._method} {self._route()}".strip()
+        name = f"{self._method} {_route_of(self.scope)}".strip()
         printable = "".join(filter(str.isprintable, current_snapshotter().label(name)))
         return Description(printable, (REQUEST_CODE, "", 0), params)
-
-    def _route(self) -> str:
-        """Return the route with its mounts, such as `/v1/orders/{number}`. It is empty until the router has chosen."""
-        route = self.scope.get("route")
-        if route is None or not hasattr(route, "endpoint"):
-            return ""
-        mounts = str(self.scope.get("root_path", "")).removeprefix(self._root_path)
-        return mounts + str(getattr(route, "path_format", ""))
 
     def note_sent(self, message: Message) -> None:
         """Follow the response, as the app sends it."""
@@ -81,16 +74,41 @@ class RequestRoot(OuterRoot):
         else:
             self._is_body_open = bool(message.get("more_body"))
 
+    def note_received(self, message: Message) -> None:
+        """Notice a client that leaves. A middleware may then still send the body's end."""
+        if message["type"] == "http.disconnect" and self._is_body_open:
+            self._has_client_left = True
+
     def end_request(self, error: BaseException | None) -> None:
         """End the run. `error` is what the app has raised."""
         status = self._status
-        has_client_left = self._is_body_open if error is None else type(error).__name__ in _CLIENT_LEFT
-        if has_client_left:
+        is_cut_short = error is None and (self._has_client_left or self._is_body_open)
+        if is_cut_short or type(error).__name__ in _CLIENT_LEFT:
             error = ClientDisconnect("the client has left")
         elif error is None and status is not None and status >= 500:
             error = HTTPError(f"the response has status {status}")
         self.end(None if status is None else {"status": status}, error)
         self.scope = {}  # the scope holds this object
+
+
+def _route_of(scope: Message) -> str:
+    """Return a request's route, such as `/v1/orders/{number}`. It is empty until the router has chosen one.
+
+    A route doesn't know the mounts and the routers above it. So their part is taken from the request's path.
+    """
+    if "endpoint" not in scope:
+        return ""
+    route = scope.get("route")
+    if route is not None and not hasattr(route, "endpoint"):  # a mount of another kind of app
+        return str(getattr(route, "path", ""))
+    template = str(getattr(route, "path_format", ""))
+    values = {f"{{{name}}}": str(value) for name, value in scope.get("path_params", {}).items()}
+    own_segments = template.count("/") + sum(value.count("/") for name, value in values.items() if name in template)
+    prefix = str(scope["path"]).rsplit("/", own_segments)[0]
+    for name, value in values.items():
+        if value and name not in template:
+            prefix = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", name, prefix, count=1)
+    return prefix + template
 
 
 def _context_of(scope: Message) -> Context:
@@ -123,13 +141,19 @@ def hook_requests(is_one_run: bool) -> None:
                 root.note_sent(message)
             await send(message)
 
+        async def receive_and_note() -> Message:
+            message = await receive()
+            with _following:
+                root.note_received(message)
+            return message
+
         # The client's span isn't made current, as that would change where other instrumentation puts its spans.
         inner = base
         if trace.get_current_span(base) is not trace.get_current_span():
             inner = trace.set_span_in_context(trace.INVALID_SPAN, base)
         try:
             with attached_as_block(context.set_value(OUTER_ROOT, root, inner)):
-                await call(scope, receive, send_and_note)
+                await call(scope, receive_and_note, send_and_note)
         except BaseException as error:
             root.end_request(error)
             raise

@@ -46,11 +46,11 @@ class Style:
         if level == "silent":
             return True
         exclude = self.query.exclude
-        return exclude is not None and exclude.match(node.path)
+        return exclude is not None and exclude.match(_path_to_match(node))
 
     def includes(self, node: Node) -> bool:
         """Whether the node passes the query's `include` filter."""
-        return self.query.include is None or self.query.include.match(node.path)
+        return self.query.include is None or self.query.include.match(_path_to_match(node))
 
     def entry(self, node: Node, label: str, indent: int, is_brief: bool = False) -> str:
         """Return the text of one node at the query's level, or else at the node's own."""
@@ -163,7 +163,7 @@ class CallList:
             return self._own_entry(node, is_brief)
         is_shown = style.includes(node)
         branch = style.query.branch
-        whole = is_shown and branch is not None and (branch.match(node.name) or branch.match(node.path))
+        whole = is_shown and branch is not None and (branch.match(node.name) or branch.match(_path_to_match(node)))
         indent_below = self._indent + 1 if is_shown else self._indent
         texts = [
             style.entry(descendant, label, indent, is_brief)
@@ -183,12 +183,12 @@ class CallList:
             if node is not top:
                 if self._style.hides(node):
                     continue
-                if whole or (include is not None and include.match(node.path)):
+                if whole or (include is not None and include.match(_path_to_match(node))):
                     yield node, label, indent
                     indent += 1
             if is_compressed(node):
                 continue
-            if whole or (include is not None and include.reach_below(node.path)):
+            if whole or (include is not None and include.reach_below(_path_to_match(node))):
                 stack += ((child, label, indent) for child in reversed(node.children))
 
     def _cached_entries(self, calls: list[Node], is_brief: bool) -> list[str]:
@@ -235,3 +235,11 @@ class CallList:
 def is_compressed(node: Node) -> bool:
     """Whether `compress` hides all that is below the node."""
     return node.compress and node.status != "running"
+
+
+def _path_to_match(node: Node) -> str:
+    """Return the path that a query's patterns are written for: the one that the node has without `agentic run`."""
+    top = node
+    while top.parent is not None and not top.parent.live.is_outer_root:
+        top = top.parent
+    return node.path if top.parent is None else top.name + node.path.removeprefix(top.path)

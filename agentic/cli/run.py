@@ -14,10 +14,10 @@ from typing import NoReturn
 
 import click
 
-from agentic import _checks as check
 from agentic._analysis import join
 from agentic._launch.outer_root import kind_of_root
 from agentic._launch.plan import BOOT_FOLDER, PARENT, PLAN, Plan, Rerun, as_variable
+from agentic._settings import Settings
 from agentic._store.read import first_record
 from agentic._tree.record import CallRecord
 from agentic.cli.terminal import Trouble, warn
@@ -111,9 +111,9 @@ def _check_modes(flags: dict[str, object]) -> None:
 def _checked_endpoint(endpoint: str | None) -> str | None:
     if endpoint is not None:
         try:
-            check.url("--endpoint", endpoint)
+            Settings(endpoint=endpoint)
         except (TypeError, ValueError) as error:
-            raise Trouble(str(error)) from None
+            raise Trouble(f"--endpoint is invalid: {error}") from None
     return endpoint
 
 
