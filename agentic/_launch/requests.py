@@ -163,6 +163,7 @@ def hook_requests(is_one_run: bool) -> None:
             scope.pop(_ROOT_KEY, None)
 
     Patch("starlette.applications", "Starlette", "__call__", serve).hold()
+    Patch("fastapi.applications", "FastAPI", "__call__", serve).hold()  # with a global provider, it skips its base's
     Patch("starlette.middleware.exceptions", "ExceptionMiddleware", "__call__", _pass_middleware).hold()
 
 
