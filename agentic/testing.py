@@ -1,4 +1,4 @@
-"""For tests of an agent: `capture()` its runs, or `replay()` a saved one."""
+"""For tests of an agent: `capture()` its runs, `replay()` a saved one, or `fork()` one to try a change."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic import _checks as check
-from agentic._integrations.instrument import instrument, watch_requests
+from agentic._replay.blocks import forking, intercepted
 from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
-from agentic._replay.processes import watch_processes
+from agentic._replay.fork_options import ForkOptions, Stubs
+from agentic._replay.forked import Divergence, Forked
 from agentic._replay.replay import Replay, Tools
 from agentic._tracing.tracer import tracer
-from agentic._values.left_out import NotRecorded
 from agentic.context import Context, load
-from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.process import PATIENCE, process
 
-__all__ = ["Captured", "ReplayError", "capture", "replay"]
+__all__ = ["Captured", "Divergence", "Forked", "ReplayError", "capture", "fork", "replay"]
 
 
 @dataclass
@@ -66,17 +66,36 @@ def replay(
     else:
         tools = check.names("tools", tools)
     active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
-    try:
-        with instrument(), watch_requests(), watch_processes(), tracer.interceptors.enter(active):
-            yield
-    except NotRecorded as error:
-        raise ReplayError(str(error)).with_traceback(error.__traceback__) from None
-    except Exception as error:
-        raise_if_interruption()
-        if active.mismatch is None or error is active.mismatch:
-            raise
-        raise active.mismatch.with_traceback(error.__traceback__) from None
+    with intercepted(active):
+        yield
     active.finish()
     if active.mismatch is not None:
         raise active.mismatch
     active.warn()
+
+
+@contextmanager
+def fork(
+    path: str | os.PathLike[str],
+    at: str | None = None,
+    live: Sequence[str] = (),
+    stubs: Stubs | None = None,
+    ignore: Ignored = (),
+) -> Iterator[Forked]:
+    """Try a change on a saved run: call its root again inside this block. No tool runs unless `live` names it.
+
+    A model call that matches the record is answered from it, and any other asks the real model. A tool call that the
+    record has gets its recorded result, and any other raises `ReplayError`. If the agent catches that, it is raised
+    again at the end of the block. The block gives a `Forked`, with the new runs and where they diverged.
+
+    Args:
+        path: the run's `.jsonl`.
+        at: the path of a saved call, such as "support/answer_0". From its start on, the real model is always asked.
+        live: the tools that may really run where the record can't answer them.
+        stubs: by a tool's name, a function to call in its place where the record can't answer it.
+        ignore: names of arguments and attributes, and regular expressions, for what changes by itself.
+    """
+    options = ForkOptions(at, live, stubs, ignore)
+    process.flush(PATIENCE, [tracer.saver])  # the run may have only just ended, in this process
+    with forking(load(path), options) as forked:
+        yield forked

@@ -17,6 +17,7 @@ from agentic._formats.hosts import provider_of
 from agentic._formats.recognize import Outgoing, asks_model, is_from_sdk
 from agentic._formats.registry import FORMATS_BY_METHOD, formats_at
 from agentic._integrations import background
+from agentic._integrations.reply_check import ReplyCheck
 from agentic._runtime.hidden import Description, set_hidden_digest
 from agentic._runtime.intercept import ModelRequest
 from agentic._settings import configuration
@@ -140,7 +141,8 @@ def _read_prompt(endpoint: _Endpoint, request: Outgoing) -> Prompt | None:
 class Exchange:
     """One HTTP request to a model, and its response.
 
-    The client's hook reports what arrives, on any thread. Only interruptions leave these methods.
+    The client's hook reports what arrives, on any thread. Only interruptions and a fork's refusal
+    of the reply leave these methods.
     Inside a `Runtime`'s call the exchange is a `HeldRequest`: it only listens, until it is known to need a record.
     """
 
@@ -174,6 +176,8 @@ class Exchange:
         self._final_reading: bodies.Reading | None = None
         self._scope: WireCall | None = None
         self._root: Call | None = None
+        self.reply_check: ReplyCheck | None = None
+        """What the reply must pass before the program gets it, in a fork."""
         self._hides_request = runtime_call is not None and runtime_call.hides_request
         self.context = context.get_current()
         """The OpenTelemetry context in which to send the request."""
@@ -204,7 +208,22 @@ class Exchange:
         self._body = bodies.Body(self._api, decompress, is_reply=status < 300)
 
     def received(self, chunk: bytes) -> None:
-        """Add a chunk of the response's body."""
+        """Add a chunk of the response's body, which the program is about to get."""
+        self._add(chunk)
+        if self.reply_check is not None and self.reply_check.is_due(chunk):
+            self.check_reply()
+
+    def check_reply(self) -> None:
+        """Raise, and end the exchange, if a fork refuses what has come of the reply."""
+        if self.reply_check is None:
+            return
+        try:
+            self.reply_check.check(self._read().answer.output)
+        except AssertionError as refusal:
+            self.end(refusal)
+            raise
+
+    def _add(self, chunk: bytes) -> None:
         self._has_bytes = True
         call = self._call
         with recording:
@@ -223,7 +242,7 @@ class Exchange:
     def received_whole(self, status: int, body: bytes) -> None:
         """End the exchange with a response that its client has read and decompressed already."""
         self.responded(status)
-        self.received(body)
+        self._add(body)
         self.end(is_complete=True)
 
     def _time_first_chunk(self) -> None:

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 from agentic._formats.recognize import Outgoing, asks_model, offered_tools
 from agentic._integrations.exchange import Exchange
+from agentic._integrations.reply_check import ReplyCheck
 from agentic._runtime.intercept import (
     Interceptor,
     Response,
@@ -88,6 +89,8 @@ def response_to(exchange: Exchange, active: list[Interceptor]) -> Waiting[Respon
     question = exchange.question()
     try:
         answering = yield from active[-1].answer(question, is_ambiguous=len(active) > 1)
+        if question.check_reply is not None:
+            exchange.reply_check = ReplyCheck(question.check_reply)
         if answering is None:
             return None
         return (yield from answering.response(exchange.url, question.call.chunk_sizes is not None))

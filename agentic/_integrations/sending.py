@@ -58,6 +58,7 @@ def send(
         response = send_live() if recorded is None else make_response(recorded)
         attach(outer)
         _listen_guarded(listen, response, exchange)
+        exchange.check_reply()
     except BaseException as error:
         attach(outer)
         _end_with_error(exchange, error, listen, rejected)
@@ -81,6 +82,7 @@ async def async_send(
                 _charge_budgets(exchange)
             response = await (send_live() if recorded is None else make_response(recorded))
         _listen_guarded(listen, response, exchange)
+        exchange.check_reply()
     except BaseException as error:
         _end_with_error(exchange, error, listen, rejected)
         raise

@@ -67,6 +67,8 @@ class Pipeline:
     """The application's provider, if that makes the spans."""
     on_root: Callable[[Any], None] | None = None
     """Inside `capture()`, the function that takes finished runs in place of the files."""
+    is_diverted: bool = False
+    """Whether the run is kept apart from the application's own, and so gives no metrics."""
 
 
 class Providers:

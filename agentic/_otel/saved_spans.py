@@ -54,8 +54,9 @@ def saved_spans(root: Node, origin: RunHeader, stopped: float, limit: int) -> It
     for node in root.walk():
         draft = Draft()
         links = [to_spans.link_to(*node.record.link)] if node.record.link else []
-        if node is root and origin.recovers is not None:
-            links.append(to_spans.link_to(origin.recovers.trace_id, origin.recovers.span_id))
+        earlier = origin.recovers or origin.forks
+        if node is root and earlier is not None:
+            links.append(to_spans.link_to(earlier.trace_id, earlier.span_id))
         to_spans.describe_call(draft, node, limit, to_spans.constants(node.kind, node.record.code))
         yield finished(to_spans.opening(node.name, node.kind), draft, node, SpanKind.INTERNAL, links)
         own_ids = {call.span_id for call in node.llm_calls}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from agentic._render.outline import plain
 from agentic._render.units import dollars, duration
 from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.messages import Part
@@ -20,6 +21,8 @@ def headline(call: LLMCall) -> str:
     facts = [call.model, call.finish_reason or call.status]
     if call.end_time:
         facts.append(duration(max(call.end_time - call.start_time, 0) * 1000))
+    if call.diverged:
+        facts.append(f"diverged: {plain(call.diverged)}")
     if call.reused:
         facts.append("reused")
     elif call.usage is not None:

@@ -9,6 +9,7 @@ from agentic._secrets import MARK
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import MAX_LOGS
 from agentic._tree.node import Node
+from agentic._tree.record import CallRecord
 from agentic._tree.view import Audience, view, view_error, view_marks
 from agentic._values import Snapshot, decode, encode, one_line
 
@@ -92,6 +93,7 @@ def _start_of(node: Node, snapshot: Snapshot) -> str:
 
 def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> Iterator[str]:
     """Yield the lines of `tree()`: one for each call, and more for its marks and for calls that are missing."""
+    forked = _forked_trace_id(root)
     for node, depth in outline(root):
         record = node.record
         margin = "  " * (indent + depth)
@@ -99,7 +101,12 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
         if node.status != "running":
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
-        yield f"{line} (reused)" if record.reused else line
+        yield line + rerun_note(record)
+        if forked and node.parent is None:
+            yield f"{margin}  · a fork of {forked}"
+        if forked:
+            for number, call in enumerate(node.llm_calls, 1):
+                yield f"{margin}  · model call {number}{rerun_note(call)}"
         if record.marks is not None:
             for mark_line in mark_lines(node, audience):
                 yield f"{margin}  {mark_line}"
@@ -111,6 +118,22 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
             yield f"{margin}  ({evicted} earlier calls have left memory; {where})"
         elif record.run is not None and record.run.lost:
             yield f"{margin}  {lost_calls(record.run.lost)}"
+
+
+def rerun_note(call: CallRecord | LLMCall) -> str:
+    """Return the words after a call that a rerun took from a saved run, or at which a fork diverged from it."""
+    notes = ["reused"] if call.reused else []
+    if call.diverged:
+        notes.append(f"diverged: {plain(call.diverged)}")
+    return f" ({'; '.join(notes)})" if notes else ""
+
+
+def _forked_trace_id(node: Node) -> str:
+    """Return the trace id of the run that a call's run is a fork of. Empty if it is no fork."""
+    if node.live.run is not None:
+        return node.live.run.forked_trace_id()
+    header = [node, *node.ancestors()][-1].record.run
+    return header.forks.trace_id if header is not None and header.forks is not None else ""
 
 
 def mark_lines(node: Node, audience: Audience = "person", max_logs: int = MAX_LOGS) -> Iterator[str]:

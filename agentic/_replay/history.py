@@ -121,13 +121,15 @@ class History:
     """The tool calls and the answered model calls of a chain of saved runs, which are given oldest first.
 
     A replay's chain has one run. `Index` searches a history for the calls of a live run.
+    The functions that `also_tools` names count as tools, whatever their kind.
     """
 
-    def __init__(self, runs: list[SavedRun]) -> None:
+    def __init__(self, runs: list[SavedRun], also_tools: Collection[str] = ()) -> None:
         roots = [run.root for run in runs]
         assign_unique_ids(roots)
         self.runs = runs
         self.tool_use = ToolUse(roots)
+        self.tool_use.tools.update(node for root in roots for node in root.walk() if node.name in also_tools)
         self.labels = Labels()
         self.effects: dict[str, Effect] = {}
         """The tool calls by `identity`, in order of starting."""

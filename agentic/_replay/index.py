@@ -1,7 +1,7 @@
 """The index of a saved run, or of a chain of runs: it finds the saved call that a live call repeats.
 
-The index decides nothing. A *policy* (`Replay`, `Recovery`) asks it for a match, and decides what happens on a match,
-on a mismatch and at the end. A policy searches in one of two places:
+The index decides nothing. A *policy* (`Replay`, `Recovery`, `Fork`) asks it for a match, and decides what happens on
+a match, on a mismatch and at the end. A policy searches in one of two places:
 
 - *in place*: among the calls of the saved call that the live one is paired with (see `pairing.py`);
 - *anywhere*: among all calls of the chain, in any order.
@@ -46,9 +46,12 @@ class Index:
 
     The index has no lock: its policy holds one around each search and the taking that follows.
     `matcher` may be shared by several indexes of one history. `warn` is told when a call ends out of order.
+    `expects_all` says that the live run should make every saved call.
     """
 
-    def __init__(self, history: History, matcher: Matcher, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, history: History, matcher: Matcher, warn: Callable[[str], None], expects_all: bool = True
+    ) -> None:
         self.history = history
         self.matcher = matcher
         self.progress = Progress(warn)
@@ -56,7 +59,7 @@ class Index:
         self._pairings = [Pairing(run.root, self._comparer) for run in history.runs]
         self._orders = [Order(pairing, self.progress) for pairing in self._pairings]
         self._requests = [
-            Requests(pairing, self._comparer, run.key)
+            Requests(pairing, self._comparer, run.key, expects_all)
             for pairing, run in zip(self._pairings, history.runs, strict=True)
         ]
 
@@ -80,6 +83,10 @@ class Index:
     def call_in_place(self, node: Node) -> Node | None:
         """Return the call of the latest run that a live call is paired with."""
         return self._pairings[LATEST].saved(node)
+
+    def live_call_for(self, saved: Node) -> Node | None:
+        """Return the live call that a call of the latest run is paired with."""
+        return self._pairings[LATEST].live.get(saved)
 
     def is_paired(self, saved: Node) -> bool:
         """Whether a live call has been paired with this saved call."""

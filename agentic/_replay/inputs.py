@@ -112,6 +112,8 @@ class Matcher:
 
     def __init__(self, comparer: Comparer, tools: Set[Node], dispatchers: Set[Node]) -> None:
         self.comparer = comparer
+        self.tool_call_ids: set[str] = set()
+        """Ids that models gave their tool calls. An argument that is one of them matches any other."""
         self._dispatchers = dispatchers
         # What a function changes of its owner or closure, such as a list of its calls, tells no calls apart.
         self._state: dict[tuple[str, str], set[str]] = defaultdict(set)  # by name and qualified name
@@ -170,6 +172,8 @@ class Matcher:
             return
         if by_digest is not None and by_digest.is_empty():
             return
+        if all(self._is_tool_call_id(call.values.get(name)) for call in (saved, live)):
+            return
         then = saved.arguments[name]
         is_dispatched = saved.node in self._dispatchers and is_whole(then) and name in live.values
         if (
@@ -195,6 +199,9 @@ class Matcher:
                 found.changed += by_digest.changed
         elif not is_whole(then):
             _add(found, by_digest)
+
+    def _is_tool_call_id(self, value: object) -> bool:
+        return isinstance(value, str) and value in self.tool_call_ids
 
     def _by_digest(self, saved: SavedInputs, live: SavedInputs) -> dict[str, Difference]:
         """Return what the digests say of each argument, of `self`, and of each variable of a closure."""

@@ -54,6 +54,12 @@ def recover(
     comparer = Comparer(ignore)
     process.flush(PATIENCE, [tracer.saver])  # the run may have only just ended, in this process
     given = load(path)
+    forks = _header(given).forks
+    if forks is not None:
+        raise FinalRecoveryError(
+            f"{path} is a fork, which only tried a change: to recover it would really run its tools. "
+            f"Fork it again, or recover the run that it was made from, {forks.trace_id}"
+        )
     recovers = _header(given).recovers
     first = recovers.first if recovers else keys.run_key(given)
     if not re.fullmatch(r"[0-9a-f-]{1,40}", first):  # it becomes a file's name

@@ -73,9 +73,13 @@ class Requests:
 
     `key` is the key that sealed the saved run's digests. Only a recovery has it, and so only a recovery compares
     secrets. With a key, `ignore` excuses no difference that can't be seen.
+    `expects_all` takes a saved call that the live run hasn't begun to be merely late.
     """
 
-    def __init__(self, pairing: Pairing, comparer: comparison.Comparer, key: bytes | None = None) -> None:
+    def __init__(
+        self, pairing: Pairing, comparer: comparison.Comparer, key: bytes | None = None, expects_all: bool = True
+    ) -> None:
+        self._expects_all = expects_all
         self._pairing = pairing
         self._comparer = comparer
         self._key = key
@@ -227,6 +231,8 @@ class Requests:
                     retimed.start_time = call.start_time
                     retimed.end_time = call.end_time
                     earlier.append(retimed)
+                    continue
+                if live is None and not self._expects_all and call.parent_span_id not in answered:
                     continue
                 earlier.append(call)
                 level = query.level or call.render

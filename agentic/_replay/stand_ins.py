@@ -70,7 +70,7 @@ class StandIn:
         stand_in = cls.__new__(cls)
         stand_in.fidelity = "exact"
         stand_in._is_pause = False  # noqa: SLF001
-        stand_in._give(value, _how_it_returns(fn))  # noqa: SLF001
+        stand_in._give(value, how_it_returns(fn))  # noqa: SLF001
         return stand_in
 
     @property
@@ -181,7 +181,7 @@ def _has_message(error: BaseException, recorded: str) -> bool:
         return False
 
 
-def _how_it_returns(fn: Callable[..., Any]) -> Returns:
+def how_it_returns(fn: Callable[..., Any]) -> Returns:
     """Return how a function delivers its result, judged by itself, by the one it wraps, or by its `__call__`."""
     inner = unpartial(fn)
     for function in (inner, inspect.unwrap(inner), type(inner).__call__):

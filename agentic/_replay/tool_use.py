@@ -70,11 +70,16 @@ class ToolUse:
         """By id: the tool calls of decorated functions that no run had started."""
         self.tool_names: set[str] = set()
         """The names of the model's tools that a decorated call has stood for."""
+        self.asked: list[AskedTool] = []
+        """Every tool call that a model asked for."""
+        self.harmless_names: set[str] = set()
+        """The names of the model's tools that the record shows to have no effect."""
         self._answered: set[str] = set()
         self._answerers: dict[str, list[Node]] = defaultdict(list)  # by the `identity` of the model call
         self._dispatching_functions: set[str] = set()  # by qualified name
         by_run = [_RunToolCalls(root) for root in runs]
         for run in by_run:
+            self.asked += run.asked
             self._learn_dispatchers(run)
         for run in by_run:
             self._find_answerers(run)
@@ -137,7 +142,7 @@ class ToolUse:
                     self.unseen.pop(asked.id, None)
                     self.not_run.pop(asked.id, None)
             elif run.is_without_effect(asked):
-                continue
+                self.harmless_names.add(asked.call.name)
             elif self._would_be_seen(asked, run):
                 if asked.id not in self._answered and asked.id not in self.unseen:
                     self.not_run[asked.id] = asked
@@ -289,16 +294,13 @@ class _RunToolCalls:
     def is_without_effect(self, asked: AskedTool) -> bool:
         """Whether a tool call is only structured output, or hands the conversation to another agent."""
         name = asked.call.name
-        offered = [tool for tool in asked.model_call.tools if isinstance(tool, dict)]
-        is_handoff = any(tool.get("name") == name and _HANDOFF in str(tool.get("description")) for tool in offered)
-        if is_handoff or is_output_tool(name):
+        if is_handoff(name, asked.model_call) or is_output_tool(name):
             return True
         if self.response_to(asked) is not None:
             return False
-        choice = _tool_choice(asked.model_call)
-        is_named = encode(name) in choice
-        if name[:1].isupper():  # a class's name, which is that of a schema
-            return is_named or (len(offered) == 1 and re.search(r'"(required|any)"', choice, re.IGNORECASE) is not None)
+        if name[:1].isupper():
+            return is_forced_schema(name, asked.model_call)
+        is_named = encode(name) in _tool_choice(asked.model_call)
         # A run that was killed right here may have been about to send a result.
         return is_named and self._has_gone_on(asked) and not self._is_mentioned_next(asked)
 
@@ -317,6 +319,22 @@ class _RunToolCalls:
 def is_output_tool(name: str) -> bool:
     """Whether a framework offers this tool only to get structured output."""
     return _OUTPUT_TOOLS.fullmatch(name) is not None
+
+
+def is_handoff(name: str, request: LLMCall) -> bool:
+    """Whether a request offers this tool only to hand the conversation to another agent."""
+    offered = [tool for tool in request.tools if isinstance(tool, dict)]
+    return any(tool.get("name") == name and _HANDOFF in str(tool.get("description")) for tool in offered)
+
+
+def is_forced_schema(name: str, request: LLMCall) -> bool:
+    """Whether a request makes the model call this tool, and the tool has a class's name, as a schema does."""
+    if not name[:1].isupper():
+        return False
+    choice = _tool_choice(request)
+    offered = [tool for tool in request.tools if isinstance(tool, dict)]
+    is_only_choice = len(offered) == 1 and re.search(r'"(required|any)"', choice, re.IGNORECASE) is not None
+    return is_only_choice or encode(name) in choice
 
 
 def _may_answer(node: Node, asked: AskedTool) -> bool:

@@ -11,7 +11,7 @@ from agentic._tracing.run import CallInterceptor, Run
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.messages import Prompt
+from agentic._tree.messages import Message, Prompt
 from agentic._tree.node import Node
 from agentic._tree.usage import Reply
 
@@ -33,6 +33,8 @@ class ModelRequest:
     asked: Request | Prompt
     is_from_sdk: bool = True
     """False for an HTTP request of any other client than the providers' own SDKs."""
+    check_reply: Callable[[list[Message]], None] | None = None
+    """An interceptor that lets an HTTP request out may set this. It raises if the program must not get the reply."""
 
 
 @dataclass

@@ -22,7 +22,7 @@ from agentic._tree.labels import NO_LABELS
 from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import LiveRun, Node
 from agentic._tree.node_tables import TableKey
-from agentic._tree.record import Recovers, RunHeader
+from agentic._tree.record import Forks, Recovers, RunHeader
 from agentic._tree.tree import Tree
 from agentic._tree.view import view_labels, view_session
 from agentic._values import Snapshot, ValueStore
@@ -60,6 +60,7 @@ class Journal:
         """A tool's start and end, and a model's reply, are written before the program goes on."""
         self.media = RunMedia(run.settings, is_saved, self._file, self.files.lock)
         self.recovers: Recovers | None = None
+        self.forks: Forks | None = None
         self.failed_at: list[str] = []
         self._run = run
         self._tree = tree
@@ -154,7 +155,7 @@ class Journal:
         return self._tree.started > _LARGE_NODES or self._values.size + self._tree.log_bytes > _LARGE_BYTES
 
     def is_wanted(self) -> bool:
-        is_always = self._run.settings.save == "always" or self.recovers is not None
+        is_always = self._run.settings.save == "always" or self.recovers is not None or self.forks is not None
         return is_always or self._tree.errors > 0 or self._tree.root.status != "success"
 
     def lines(self) -> Lines:
@@ -290,6 +291,7 @@ class Journal:
             durable=self.is_durable,
             instrumented=self._was_instrumented and configuration.is_instrumented,
             recovers=self.recovers,
+            forks=self.forks,
             failed_at=self.failed_at,
             sessions=[view_session(session, self._run)["id"] for session in list(tree.sessions.values())],
             labels=view_labels(labels, self._run) if tree.sessions or labels != NO_LABELS else None,

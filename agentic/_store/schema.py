@@ -46,7 +46,10 @@ _REQUIRED = (
 _OPTIONAL = tuple(name for name in FIELDS if name not in _REQUIRED)
 
 # A model call leaves these out where they have their default. It has its other fields always, except empty snapshots.
-_OPTIONAL_IN_CALL = ("source", "api", "server_address", "server_port", "reused", "decorated_tools", "hidden_digest")
+_OPTIONAL_IN_CALL = (
+    *("source", "api", "server_address", "server_port"),
+    *("reused", "diverged", "decorated_tools", "hidden_digest"),
+)
 _SNAPSHOTS_ALWAYS_IN_CALL = ("context", "content", "response_format", "reply")
 
 CALL_TYPES = get_type_hints(ModelCallFields)

@@ -35,6 +35,8 @@ class _Content:
 
 def needed_since(file: str, header: RunHeader, key: str) -> float | None:
     """Return when a run's chain was last active, or None if no recovery needs the run. `key` is its `run_key`."""
+    if header.forks is not None:
+        return None
     try:
         listed = _listed(os.path.dirname(file), header.recovers.first if header.recovers else key)
     except PermissionError:  # on Windows, a recovery's lock keeps readers out

@@ -43,6 +43,10 @@ class ActiveScopes(Generic[T]):
         blocks = self.open.copy()
         return [block for block in blocks if block not in blocks.values() and block not in self._private]
 
+    def is_inside(self, block: T) -> bool:
+        """Whether this is the innermost block that the running code is in."""
+        return self._own() is block
+
     def _own(self) -> T | None:
         """Return the block that the running code is in, if that is still open."""
         block: Any = current_context().get(self._key)

@@ -91,9 +91,9 @@ class Run:
         self.open_streams: dict[str, weakref.ref[OpenStream]] = {}  # by span id
         self.export_hold = Hold() if is_whole and settings.export_if is not None else None
         """Where its spans wait for `export_if`."""
-        self.meters = None if is_captured else application_meters()
+        self.meters = None if is_captured or pipeline.is_diverted else application_meters()
         self.interceptor: CallInterceptor | None = None
-        """A recovery that answers this run's calls to the end, whether or not its block is still open."""
+        """A recovery or a fork that answers this run's calls to the end, whether or not its block is still open."""
         self.is_replay = False
 
     @functools.cached_property
@@ -116,6 +116,10 @@ class Run:
         """Whether some calls have left memory without reaching the run's file."""
         return self.tree.lost > 0
 
+    def forked_trace_id(self) -> str:
+        """The trace id of the saved run that this run is a fork of. Empty if it is no fork."""
+        return self.journal.forks.trace_id if self.journal.forks else ""
+
     def keep(self, node: Node, json: str, is_lasting: bool = True) -> Snapshot:
         """The snapshot of one of a node's values. A value that will be replaced isn't lasting."""
         return self.values.add(json, node.capture == "none", is_lasting)
@@ -137,9 +141,9 @@ class Run:
                 stream.record_so_far()
 
     def links_of_root(self) -> list[Link]:
-        """A recovery's root span links to the root of the run that it continues."""
-        recovers = self.journal.recovers
-        return [] if recovers is None else [link_to(recovers.trace_id, recovers.span_id)]
+        """The root span of a recovery or a fork links to the root of the saved run."""
+        saved = self.journal.recovers or self.journal.forks
+        return [] if saved is None else [link_to(saved.trace_id, saved.span_id)]
 
     def export(self) -> None:
         """The root has ended. Have the run's spans sent soon, unless `export_if` doesn't want them."""

@@ -1,5 +1,7 @@
 """`Tracer`, which holds the state of tracing for the whole process, and the public `configure()` and `flush()`."""
 
+import copy
+import functools
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -38,6 +40,21 @@ class _Capture:
     earlier_settings: Settings
 
 
+@dataclass(eq=False)
+class _Diversion:
+    """One open `Tracer.divert()` block."""
+
+    tracer: trace.Tracer
+    folder: str | None
+
+    def pipeline(self) -> Pipeline:
+        settings = copy.copy(configuration.settings)
+        settings.save = "never" if self.folder is None else "always"
+        settings.log_dir = self.folder or settings.log_dir
+        settings.max_log_bytes = None
+        return Pipeline(settings, self.tracer, is_diverted=True)
+
+
 class _Tap(SpanProcessor):
     """A span processor that passes each ended span to a function."""
 
@@ -60,6 +77,7 @@ class Tracer:
         self.other_spans = OtherSpans(self.saver)
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
         self._captures: ActiveScopes[_Capture] = ActiveScopes()
+        self._diversions: ActiveScopes[_Diversion] = ActiveScopes()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
     def pipeline(self) -> Pipeline:
@@ -69,6 +87,9 @@ class Tracer:
         captures = self._captures.candidates() if self._captures.open else []
         if captures:
             return Pipeline(configuration.settings, captures[-1].tracer, on_root=captures[-1].on_root)
+        diversions = self._diversions.candidates() if self._diversions.open else []
+        if diversions:
+            return diversions[-1].pipeline()
         return self._providers.pipeline(configuration.settings)
 
     def start_run(self, name: str, caller: NodeRef | None) -> Run:
@@ -113,6 +134,21 @@ class Tracer:
                     self.use(block.earlier_settings)
                 else:  # another thread's block began inside this one and outlasts it, so that one restores
                     blocks[blocks.index(block) + 1].earlier_settings = block.earlier_settings
+
+    @contextmanager
+    def divert(self, folder: str | None, is_private: bool = True) -> Iterator[None]:
+        """Save the runs that start in the block in this folder, or nowhere if it is None. Their spans aren't exported.
+
+        Unless the block is private, that goes for the runs of threads outside any such block too.
+        """
+        with self._diversions.enter(_Diversion(self._unexported_tracer, folder), is_private):
+            yield
+
+    @functools.cached_property
+    def _unexported_tracer(self) -> trace.Tracer:
+        provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, id_generator=ids)
+        provider.add_span_processor(self.saver)
+        return provider.get_tracer(SCOPE)
 
     def _capture_span(self, span: ReadableSpan) -> None:
         for block in self._captures.candidates()[-1:]:

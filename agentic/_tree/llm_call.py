@@ -73,6 +73,8 @@ class ModelCallFields:
     server_port: Fact[int | None] = None
     reused: Fact[str] = ""
     """In a replay or a recovery, the span id of the saved call that answered it. Its tokens then count nowhere."""
+    diverged: Fact[str] = ""
+    """In a fork, how the call differs from the saved run."""
     decorated_tools: Fact[list[str] | None] = None
     """The names, among the reply's tool calls, for which the process had a decorated function."""
     hidden_digest: Annotated[str, fact(is_withheld=True)] = ""

@@ -37,6 +37,9 @@ class LiveRun(Protocol):
     def has_lost_calls(self) -> bool:
         """Whether some calls have left memory without reaching the run's file."""
 
+    def forked_trace_id(self) -> str:
+        """The trace id of the saved run that this run is a fork of. Empty if it is no fork."""
+
     def digest_key(self) -> bytes:
         """The key that seals the digests of this run's secrets."""
 

@@ -35,6 +35,13 @@ class Recovers(msgspec.Struct):
     is_caught_up: bool  # the recovery has reached every tool call of the runs before it
 
 
+class Forks(msgspec.Struct):
+    """Names the saved run that a fork was made from."""
+
+    trace_id: TraceId
+    span_id: SpanId
+
+
 class RunHeader(msgspec.Struct, omit_defaults=True):
     """What the first line of a saved run says about the whole run."""
 
@@ -53,6 +60,7 @@ class RunHeader(msgspec.Struct, omit_defaults=True):
     durable: bool = False
     instrumented: bool = False  # `instrument()` was on, so the run has the model calls of SDKs
     recovers: Recovers | None = None
+    forks: Forks | None = None
     failed_at: list[str] = []  # the span ids of the calls in which the root's exception, and its causes, arose
 
 
@@ -116,6 +124,8 @@ class CallRecord(msgspec.Struct):
     reused: Fact[SpanId] = ""  # the saved call that it took its outcome from
     replaces: Fact[SpanId] = ""  # the saved call in doubt that it ran in place of
     is_given: Fact[bool] = False  # its result came from `recover(results=…)`
+    diverged: Fact[str] = ""  # in a fork, how the call differs from the saved run
+    skipped_usage: Fact[Usage | None] = None  # in a fork, what the model calls inside a reused tool had taken
 
     run: Fact[RunHeader | None] = None  # of a loaded root
 

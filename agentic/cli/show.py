@@ -112,7 +112,9 @@ def _tree_lines(root: Node, width: int | None, with_service: bool) -> Iterator[s
 
 
 def _notes(part: TraceFile) -> Iterator[str]:
-    """Yield how many of a run's calls never reached its file, and which calls haven't ended."""
+    """Yield the run that this is a fork of, how many calls never reached the file, and which haven't ended."""
+    if part.origin.forks is not None:
+        yield f"\nA fork of {part.origin.forks.trace_id}"
     if part.origin.lost:
         yield f"\n{outline.lost_calls(part.origin.lost)}"
     running = [node for node in part.root.walk() if node.status == "running"]
@@ -126,8 +128,7 @@ def _call_line(node: Node, label: str, width: int | None, with_service: bool = F
     """Return a call's line: its label, the sign of its status, its time and its outcome."""
     if with_service and node.record.run is not None:
         label += f" [{plain(node.record.run.service)}]"
-    if node.record.reused:
-        label += " (reused)"
+    label += outline.rerun_note(node.record)
     ending = ""
     if node.status != "running":
         ending = f" {outline.milliseconds(node)}"
@@ -146,8 +147,7 @@ def _call_line(node: Node, label: str, width: int | None, with_service: bool = F
 def _model_call_line(call: LLMCall, indent: str, width: int | None) -> str:
     """Return a model call's line: the model, the sign of its status, its time, its tokens and its reply's start."""
     line = f"{indent}chat {plain(call.model)}"
-    if call.reused:
-        line += " (reused)"
+    line += outline.rerun_note(call)
     line += f" {outline.SIGNS.get(call.status, '?')}"
     if call.end_time:
         line += f" {max(call.end_time - call.start_time, 0) * 1000:.0f}ms"
@@ -189,6 +189,8 @@ def _details(node: Node) -> Iterator[str]:
         yield f"span {node.span_id}"
     if node.record.reused:
         yield f"reused from span {node.record.reused}"
+    if node.record.diverged:
+        yield f"diverged: {plain(node.record.diverged)}"
     yield from _section("Docstring", node.prompt)
     yield from _section("Session", pretty(node.session) if node.session else "")
     if not node.record.captured:

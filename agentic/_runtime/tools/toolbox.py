@@ -163,6 +163,11 @@ class Toolbox:
                 call.result["recorded"] = decode(snapshot)
 
 
+def only_reports_invalid_call(fn: Callable[..., object]) -> bool:
+    """Whether a tool's function is one that `_failing` has made. It raises, and does nothing else."""
+    return getattr(fn, "__module__", None) == __name__
+
+
 def _failing(call: ToolCall, problem: Exception, options: dict[str, Any]) -> Callable[[], object]:
     """Return a traced function that records the call's arguments and raises `problem`."""
 

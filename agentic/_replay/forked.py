@@ -1,0 +1,66 @@
+"""`Forked`: what a fork has made, which its `with` block gives."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agentic._tree.node import Node
+from agentic._tree.usage import Usage, total
+from agentic.context import Context
+
+Reason = Literal[
+    "new request",
+    "asked again",
+    "ran live",
+    "stubbed",
+    "repeated",
+    "refused",
+    "invalid call",
+    "moved",
+    "not made",
+    "other arguments",
+]
+"""How a call differs from the saved run. docs/reference/fork.md explains each."""
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """One call at which a fork differs from the saved run."""
+
+    path: str
+    """The call's path, such as `support/refund_0`, or for a model call `support, model call 2`."""
+    reason: Reason
+    detail: str = ""
+    """A diff of the request, or the tool's arguments. It is masked as a saved run is."""
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+@dataclass
+class Forked:
+    """The runs that a `fork()` block has made, and where they diverged. It is whole once the block has ended."""
+
+    saved: Context
+    """The run that was forked."""
+    runs: list[Context] = field(default_factory=list)
+    """The roots of the new runs, in order of starting."""
+    files: list[str] = field(default_factory=list)
+    """The `.jsonl` of each new run that was saved."""
+    divergences: list[Divergence] = field(default_factory=list)
+    """In the order in which they came."""
+
+    @property
+    def full_usage(self) -> Usage:
+        """The tokens and the cost that the new runs would have had, if nothing had been reused."""
+        return sum(map(full_usage, self.runs), Usage(cost=0.0))
+
+
+def full_usage(top: Node) -> Usage:
+    """Return the tokens and the cost of a live or saved call, with those of what it reused from another run."""
+    usage = total(Usage(cost=0.0), top.record.usage)
+    for node in top.walk():
+        usage = total(usage, node.record.skipped_usage)
+        for call in node.llm_calls:
+            if call.reused:
+                usage = total(usage, call.spent())
+    return usage or Usage(cost=0.0)
