@@ -1,14 +1,15 @@
 """Makes each request to a Starlette or FastAPI app a run of its own."""
 
+import functools
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
 from types import ModuleType
 from typing import Any
 
+import wrapt
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
-from agentic._integrations.patching import Patch
 from agentic._launch.outer_root import REQUEST_CODE, Description, OuterRoot
 from agentic._tracing import concurrency
 from agentic._tracing.current import (
@@ -124,52 +125,75 @@ def _context_of(scope: Message) -> Context:
 
 def hook_requests(is_one_run: bool) -> None:
     """Follow the requests of each app. Without `is_one_run`, their agents only continue the client's trace."""
-
-    async def serve(module: ModuleType, app: object, call: App, scope: Message, receive: Receive, send: Send) -> None:
-        root = None
-        with _following:
-            if scope["type"] in ("http", "websocket") and _ROOT_KEY not in scope:
-                concurrency.install()
-                base = _context_of(scope)
-                root = scope[_ROOT_KEY] = RequestRoot(base, scope, is_one_run)
-        if root is None:
-            await call(scope, receive, send)
-            return
-
-        async def send_and_note(message: Message) -> None:
-            with _following:
-                root.note_sent(message)
-            await send(message)
-
-        async def receive_and_note() -> Message:
-            message = await receive()
-            with _following:
-                root.note_received(message)
-            return message
-
-        # The client's span isn't made current, as that would change where other instrumentation puts its spans.
-        inner = base
-        if trace.get_current_span(base) is not trace.get_current_span():
-            inner = trace.set_span_in_context(trace.INVALID_SPAN, base)
-        try:
-            with attached_as_block(context.set_value(OUTER_ROOT, root, inner)):
-                await call(scope, receive_and_note, send_and_note)
-        except BaseException as error:
-            root.end_request(error)
-            raise
-        else:
-            root.end_request(None)
-        finally:
-            scope.pop(_ROOT_KEY, None)
-
-    Patch("starlette.applications", "Starlette", "__call__", serve).hold()
-    Patch("fastapi.applications", "FastAPI", "__call__", serve).hold()  # with a global provider, it skips its base's
-    Patch("starlette.middleware.exceptions", "ExceptionMiddleware", "__call__", _pass_middleware).hold()
+    serve = functools.partial(_serve, is_one_run)
+    _hook_app("starlette.applications", "Starlette", serve)
+    _hook_app("fastapi.applications", "FastAPI", serve)  # with a global provider, it doesn't call its base class
+    _hook_app("starlette.middleware.exceptions", "ExceptionMiddleware", _pass_middleware)
 
 
-async def _pass_middleware(
-    module: ModuleType, middleware: object, call: App, scope: Message, receive: Receive, send: Send
+def _hook_app(
+    module_name: str, class_name: str, hook: Callable[[App, Message, Receive, Send], Awaitable[None]]
 ) -> None:
+    """Send the calls of an ASGI class to a hook, as soon as the program has imported the class.
+
+    A `Patch` would take any arguments. But uvicorn calls an app with none, and takes it for a factory if that works.
+    """
+
+    def install(module: ModuleType) -> None:
+        with _following:
+            app_class = getattr(module, class_name)
+            original = app_class.__call__
+
+            @functools.wraps(original)
+            async def call(self: object, scope: Message, receive: Receive, send: Send) -> None:
+                await hook(original.__get__(self, type(self)), scope, receive, send)
+
+            app_class.__call__ = call
+
+    wrapt.register_post_import_hook(install, module_name)
+
+
+async def _serve(is_one_run: bool, app: App, scope: Message, receive: Receive, send: Send) -> None:
+    """Hook for an app: run a request with a root of its own."""
+    root = None
+    with _following:
+        if scope["type"] in ("http", "websocket") and _ROOT_KEY not in scope:
+            concurrency.install()
+            base = _context_of(scope)
+            root = RequestRoot(base, scope, is_one_run)
+            scope[_ROOT_KEY] = root
+    if root is None:
+        await app(scope, receive, send)
+        return
+
+    async def receive_and_note() -> Message:
+        message = await receive()
+        with _following:
+            root.note_received(message)
+        return message
+
+    async def send_and_note(message: Message) -> None:
+        with _following:
+            root.note_sent(message)
+        await send(message)
+
+    # The client's span isn't made current, as that would change where other instrumentation puts its spans.
+    inner = base
+    if trace.get_current_span(base) is not trace.get_current_span():
+        inner = trace.set_span_in_context(trace.INVALID_SPAN, base)
+    try:
+        with attached_as_block(context.set_value(OUTER_ROOT, root, inner)):
+            await app(scope, receive_and_note, send_and_note)
+    except BaseException as error:
+        root.end_request(error)
+        raise
+    else:
+        root.end_request(None)
+    finally:
+        scope.pop(_ROOT_KEY, None)
+
+
+async def _pass_middleware(app: App, scope: Message, receive: Receive, send: Send) -> None:
     """Hook for the innermost middleware. Those outside it may have copied the scope, or started the server's span."""
     with _following:
         root = scope.get(_ROOT_KEY)
@@ -178,4 +202,4 @@ async def _pass_middleware(
             span = trace.get_current_span()
             if root.parent_span is None and span.get_span_context().is_valid:
                 root.parent_span = span
-    await call(scope, receive, send)
+    await app(scope, receive, send)

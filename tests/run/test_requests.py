@@ -80,7 +80,7 @@ def served(*command, code=-signal.SIGTERM, **env):
     port = free_port()
     process = start(*(str(word).replace("PORT", str(port)) for word in command), **env)
     try:
-        wait_for(lambda: process.poll() is not None or get(f"http://127.0.0.1:{port}/health"), 90)
+        wait_for(lambda: process.poll() is not None or get(f"http://127.0.0.1:{port}/health"))
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, headers={"Connection": "close"}) as client:
             yield client
     finally:
@@ -147,6 +147,20 @@ def test_each_kind_of_request_is_named_by_its_route_and_has_its_status(logs):
     assert "of-the-" not in text_in(logs)
     assert "agentic: 8 runs (2 failed) are in agentic/logs" in client.stderr
     assert "GET /orders/{number}" in in_process("show", TRACE).stdout
+
+
+def test_a_plain_starlette_app_with_split_has_runs_for_its_calls_in_the_clients_trace(logs):
+    write("""
+    from starlette.applications import Starlette
+    from starlette.responses import PlainTextResponse
+    from starlette.routing import Route
+
+    health = Route("/health", lambda request: PlainTextResponse("ok"))
+    app = Starlette(routes=[health, Route("/pay", lambda request: PlainTextResponse(pay(1) + pay(2)))])
+    """)
+    with served("--split", *UVICORN, "app:app") as client:
+        assert client.get("/pay", headers={"traceparent": f"00-{TRACE}-b7ad6b7169203331-01"}).text == "paid 1paid 2"
+    assert [(root["name"], root["trace_id"]) for root in roots(logs)] == [("pay", TRACE)] * 2
 
 
 def test_a_request_replays_when_it_is_sent_again_and_is_not_recovered(logs):
