@@ -26,6 +26,7 @@ def with_flags(message: str) -> str:
     """Return a message with each piece of advice, such as `rerun=['pay']`, as flags."""
     message = _LIST.sub(_repeated_flag, message)
     message = _RESULT.sub(_result_flag, message)
+    message = re.sub("^at: ", "--at: ", message)
     for phrase, replacement in _PHRASES.items():
         message = message.replace(phrase, replacement)
     return message

@@ -10,6 +10,7 @@ PLAN = "AGENTIC_RUN"
 PARENT = "AGENTIC_RUN_PARENT"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
+Mode = Literal["replay", "recover", "fork"]
 RootKind = Literal["process", "request", "call"]
 """What a run's root stands for. A "call" is an agent, a decorated function or a model call."""
 
@@ -17,7 +18,7 @@ RootKind = Literal["process", "request", "call"]
 class Rerun(msgspec.Struct, kw_only=True):
     """The saved run that the program is to repeat, with the options for that."""
 
-    mode: Literal["replay", "recover", "fork"]
+    mode: Mode
     file: str
     root_name: str
     root_kind: RootKind
@@ -26,6 +27,14 @@ class Rerun(msgspec.Struct, kw_only=True):
     partial: bool = False
     rerun: list[str] = []
     results: dict[str, object] = {}
+    at: str | None = None
+    live: list[str] = []
+    stubs: dict[str, object] = {}
+    """By a tool's name, the result that its stub returns."""
+
+    def lets_run(self, name: str) -> bool:
+        """Whether the user has said that the tool or the script of this name may really run."""
+        return name in self.rerun or name in self.live
 
 
 class Plan(msgspec.Struct, kw_only=True):

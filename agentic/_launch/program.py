@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 from opentelemetry import context, trace
@@ -20,7 +20,7 @@ from agentic._launch.flags import with_flags
 from agentic._launch.outer_root import OuterRoot
 from agentic._launch.plan import PARENT, Parent, Plan, Rerun, as_variable, read_parent, read_plan
 from agentic._launch.process_root import ProcessRoot, Script
-from agentic._launch.requests import hook_requests
+from agentic._launch.requests import hook_requests, with_request
 from agentic._launch.tally import Tally, closing_lines
 from agentic._settings import configuration
 from agentic._tracing import background
@@ -33,6 +33,9 @@ from agentic._values.left_out import NotRecorded
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
+
+if TYPE_CHECKING:
+    from agentic._replay.forked import Forked
 
 _TRACER_FRAME = True
 _finishing = Guard("end the run of the process")
@@ -68,6 +71,7 @@ class Enclosure:
         run = run_of(caller)
         if run is not None and run.tree.parent_for(caller) is not None:
             return ambient
+        ambient = with_request(ambient)
         root = ambient.get(OUTER_ROOT)
         if root is False or tracer.is_capturing:
             return ambient
@@ -91,6 +95,7 @@ class Program:
         self._tally = Tally(self._parent.tally_folder, self._is_first)
         self._blocks = ExitStack()  # the rerun and the budget, which stay open to the end
         self._interceptor: CallInterceptor | None = None
+        self._forked: Forked | None = None
         self._ending = Ending(self._finish)
         self._has_finished = False
 
@@ -133,7 +138,7 @@ class Program:
         self._is_split = self._is_split or rerun.root_kind == "call"
         if self._takes(rerun):
             try:
-                self._blocks.enter_context(reruns.block_for(rerun))
+                self._forked = self._blocks.enter_context(reruns.block_for(rerun))
             except Exception as error:
                 raise_if_interruption()
                 self._note_problem(with_flags(str(error)))
@@ -163,7 +168,7 @@ class Program:
     def _may_run_live(self, rerun: Rerun) -> bool:
         """Whether this process's work has been allowed. The rerun checks what `multiprocessing` is given."""
         is_checked = self._script.is_multiprocessing_child and rerun.root_kind == "process" and self._parent.rerun_pid
-        return bool(is_checked) or self._parent.is_inside_tool or self._script.name in rerun.rerun
+        return bool(is_checked) or self._parent.is_inside_tool or rerun.lets_run(self._script.name)
 
     def _note_problem(self, message: str) -> None:
         self._tally.counts.problem = self._tally.counts.problem or message
@@ -188,6 +193,7 @@ class Program:
     def _after_fork(self) -> None:
         self._is_first = False
         self._has_finished = False
+        self._forked = None
         self._tally = Tally(self._parent.tally_folder, is_first=False)
         self._inherited_blocks = self._blocks  # they are the parent's to close, so they mustn't be collected
         self._blocks = ExitStack()
@@ -236,6 +242,11 @@ class Program:
         except Exception as problem:
             raise_if_interruption()
             self._note_problem(with_flags(str(problem)))
+        if self._forked is not None:
+            from agentic._launch import reruns
+
+            self._tally.counts.notes = reruns.describe_fork(self._forked)
+            self._tally.share()
 
     def _report(self) -> bool:
         """Print the closing message for all processes. Return whether one of them has a problem."""
@@ -244,7 +255,7 @@ class Program:
         is_whole_command = os.getpid() == plan.pid
         problems = [each.problem for each in counts if each.problem]
         has_rerun = any(each.has_rerun for each in counts)
-        lines = closing_lines(counts, plan.folder)
+        lines = [note for each in counts for note in each.notes] + closing_lines(counts, plan.folder)
         if plan.rerun is not None and is_whole_command and not has_rerun and not problems:
             problems.append(f"nothing was rerun: the saved run is {plan.rerun.root_name}, and no process was that")
         if problems:

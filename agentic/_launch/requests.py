@@ -3,6 +3,8 @@
 import functools
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import nullcontext
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -24,6 +26,7 @@ from agentic._tracing.current import (
 from agentic._tracing.leases import LEASE
 from agentic._tracing.propagation import w3c
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.interruptions import suppress
 
 Message = MutableMapping[str, Any]
 """An ASGI scope or event."""
@@ -35,6 +38,7 @@ _TRACER_FRAME = True
 _ROOT_KEY = "agentic.root"  # in the scope, which a mounted app is given too
 _TRACE_HEADERS = (b"traceparent", b"tracestate")
 _CLIENT_LEFT = ("ClientDisconnect", "WebSocketDisconnect")
+_request_context: ContextVar[Context | None] = ContextVar("agentic.request_context", default=None)
 _following = Guard("follow a request")
 
 
@@ -181,8 +185,10 @@ async def _serve(is_one_run: bool, app: App, scope: Message, receive: Receive, s
     inner = base
     if trace.get_current_span(base) is not trace.get_current_span():
         inner = trace.set_span_in_context(trace.INVALID_SPAN, base)
+    inner = context.set_value(OUTER_ROOT, root, inner)
+    token = _request_context.set(inner)
     try:
-        with attached_as_block(context.set_value(OUTER_ROOT, root, inner)):
+        with attached_as_block(inner):
             await app(scope, receive_and_note, send_and_note)
     except BaseException as error:
         root.end_request(error)
@@ -191,6 +197,8 @@ async def _serve(is_one_run: bool, app: App, scope: Message, receive: Receive, s
         root.end_request(None)
     finally:
         scope.pop(_ROOT_KEY, None)
+        with suppress(ValueError):  # the garbage collector closes an abandoned task in any context
+            _request_context.reset(token)
 
 
 async def _pass_middleware(app: App, scope: Message, receive: Receive, send: Send) -> None:
@@ -202,4 +210,18 @@ async def _pass_middleware(app: App, scope: Message, receive: Receive, send: Sen
             span = trace.get_current_span()
             if root.parent_span is None and span.get_span_context().is_valid:
                 root.parent_span = span
-    await app(scope, receive, send)
+    ambient = current_context()
+    restored = with_request(ambient)
+    with nullcontext() if restored is ambient else attached_as_block(restored):
+        await app(scope, receive, send)
+
+
+def with_request(ambient: Context) -> Context:
+    """Return a context with the request's root, rerun and budget put back, if a middleware has dropped them.
+
+    OpenTelemetry's middleware starts each request from an empty context.
+    """
+    at_start = _request_context.get()
+    if at_start is None or ambient.get(OUTER_ROOT) is not None:
+        return ambient
+    return Context({**at_start, **ambient})

@@ -1,5 +1,6 @@
 """Opens the replay or the recovery in the process that takes it, and keeps the other processes from doing harm."""
 
+import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NoReturn
@@ -7,6 +8,7 @@ from typing import Any, NoReturn
 from agentic import testing
 from agentic._launch.plan import Rerun
 from agentic._replay.errors import RecoveryError, ReplayError
+from agentic._replay.forked import Forked
 from agentic._replay.recover import recover
 from agentic._replay.replay import Tools
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
@@ -15,18 +17,36 @@ from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 
 _TRACER_FRAME = True
+_MAX_LISTED = 5
 
 
-def block_for(rerun: Rerun) -> AbstractContextManager[None]:
+def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
     """Return the `with` block that the flags stand for."""
     if rerun.mode == "recover":
         return recover(rerun.file, rerun.rerun, rerun.ignore, rerun.results)
+    if rerun.mode == "fork":
+        stubs = {name: _returning(result) for name, result in rerun.stubs.items()}
+        return testing.fork(rerun.file, rerun.at, rerun.live, stubs, rerun.ignore)
     tools: Tools = rerun.tools or "recorded"
     if rerun.tools == ["recorded"]:
         tools = "recorded"
     elif rerun.tools == ["live"]:
         tools = "live"
     return testing.replay(rerun.file, tools, rerun.ignore, rerun.partial, rerun.rerun)
+
+
+def _returning(result: object) -> Callable[..., object]:
+    """Return a stub that takes any arguments, and gives each call its own copy of the result."""
+    return lambda *args, **kwargs: copy.deepcopy(result)
+
+
+def describe_fork(forked: Forked) -> list[str]:
+    """Return the lines that say where a fork has diverged from the saved run."""
+    if not forked.divergences:
+        return ["the fork went as the saved run did"]
+    lines = [f"the fork diverged at {divergence}" for divergence in forked.divergences[:_MAX_LISTED]]
+    more = len(forked.divergences) - len(lines)
+    return [*lines, f"and at {more:,} more calls"] if more else lines
 
 
 class Bystander(Interceptor):
@@ -45,9 +65,10 @@ class Bystander(Interceptor):
 
     def _stop(self, action: str) -> NoReturn:
         rerun = self._rerun
+        flag = "--live" if rerun.mode == "fork" else "--rerun"
         message = (
             f"{self._name} is about to {action}, but no record can answer this process: the saved run is "
-            f"{rerun.root_name}, in one process. If {self._name} is safe to repeat, pass --rerun {self._name}"
+            f"{rerun.root_name}, in one process. If {self._name} is safe to repeat, pass {flag} {self._name}"
         )
         self._on_stop(message)
         raise RecoveryError(message) if rerun.mode == "recover" else ReplayError(message)
@@ -56,7 +77,7 @@ class Bystander(Interceptor):
         self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
     ) -> Waiting[Callable[..., Any] | None]:
         yield from ()
-        if node.live.is_tool and node.name not in self._rerun.rerun:
+        if node.live.is_tool and not self._rerun.lets_run(node.name):
             self._stop(f"run the tool {node.name}")
         return None
 

@@ -25,6 +25,8 @@ class Counts(msgspec.Struct):
     """How many of the saved runs failed."""
     latest_file: str = ""
     has_rerun: bool = False
+    notes: list[str] = []
+    """What there is to say of the rerun, such as where a fork has diverged."""
     problem: str = ""
     """Why the rerun failed in this process."""
 

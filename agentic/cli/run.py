@@ -16,18 +16,22 @@ import click
 
 from agentic._analysis import join
 from agentic._launch.outer_root import kind_of_root
-from agentic._launch.plan import BOOT_FOLDER, PARENT, PLAN, Plan, Rerun, as_variable
+from agentic._launch.plan import BOOT_FOLDER, PARENT, PLAN, Mode, Plan, Rerun, as_variable
 from agentic._settings import Settings
 from agentic._store.read import first_record
 from agentic._tree.record import CallRecord
 from agentic.cli.terminal import Trouble, warn
 
+_MODES: tuple[Mode, ...] = ("replay", "recover", "fork")
 _MODES_OF_FLAG = {
     "tools": ("replay",),
     "partial": ("replay",),
-    "ignore": ("replay", "recover"),
+    "ignore": ("replay", "recover", "fork"),
     "rerun": ("replay", "recover"),
     "result": ("recover",),
+    "at": ("fork",),
+    "live": ("fork",),
+    "stub": ("fork",),
 }
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?")
 _ISOLATING_OPTION = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
@@ -47,6 +51,7 @@ _ISOLATING_OPTION = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
 )
 @click.option("--replay", metavar="RUN", help="Answer model calls and tools from a saved run. Fail on a difference.")
 @click.option("--recover", metavar="RUN", help="Go on with a run that was killed or has failed.")
+@click.option("--fork", metavar="RUN", help="Try a change on a saved run. The model is asked, and no tool runs.")
 @click.option(
     "--tools", multiple=True, metavar="NAME", help="What a replay answers: recorded, live, or these functions."
 )
@@ -54,6 +59,9 @@ _ISOLATING_OPTION = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
 @click.option("--ignore", multiple=True, metavar="NAME", help="An argument or a pattern that changes by itself.")
 @click.option("--rerun", multiple=True, metavar="NAME", help="A tool or a call's path that may really run again.")
 @click.option("--result", multiple=True, metavar="PATH=JSON", help="The result of a call in doubt that took effect.")
+@click.option("--at", metavar="PATH", help="The call from which a fork always asks the model.")
+@click.option("--live", multiple=True, metavar="NAME", help="A tool that may really run in a fork.")
+@click.option("--stub", multiple=True, metavar="NAME=JSON", help="A tool's result in a fork, where the run has none.")
 def run(
     command: Sequence[str],
     endpoint: str | None,
@@ -62,28 +70,32 @@ def run(
     max_cost: float | None,
     replay: str | None,
     recover: str | None,
+    fork: str | None,
     tools: Sequence[str],
     partial: bool,
     ignore: Sequence[str],
     rerun: Sequence[str],
     result: Sequence[str],
+    at: str | None,
+    live: Sequence[str],
+    stub: Sequence[str],
 ) -> None:
     """Run a Python program and trace it, with no change to its code.
 
     The process is one run, and each request to a Starlette or FastAPI app is its own.
     Options that take a NAME or a PATH may be repeated.
     """
-    _check_modes(click.get_current_context().params)
+    flags = click.get_current_context().params
+    mode = _checked_mode(flags)
     plan = Plan(pid=os.getpid(), folder=os.getcwd(), split=split, endpoint=_checked_endpoint(endpoint))
     if max_cost is not None and not math.isfinite(max_cost):
         raise Trouble("--max-cost must be a number of US dollars")
     plan.max_cost = max_cost
-    named = recover if replay is None else replay
-    if named is not None:
-        file = _find_run(named, folder)
+    if mode is not None:
+        file = _find_run(flags[mode], folder)
         root = first_record(file)
         plan.rerun = Rerun(
-            mode="recover" if replay is None else "replay",
+            mode=mode,
             file=file,
             root_name=root.name,
             root_kind=kind_of_root(root),
@@ -91,21 +103,25 @@ def run(
             ignore=list(ignore),
             partial=partial,
             rerun=list(rerun),
-            results=dict(map(_parse_result, result)),
+            results=_parse_pairs("--result", result),
+            at=at,
+            live=list(live),
+            stubs=_parse_pairs("--stub", stub),
         )
         _check_rerun(plan.rerun, split)
-    _check_interpreter(command, is_rerun=named is not None)
+    _check_interpreter(command, is_rerun=mode is not None)
     _become(command, _environment(plan, folder))
 
 
-def _check_modes(flags: dict[str, object]) -> None:
-    """Raise unless there is at most one kind of rerun, and each option belongs to that kind."""
-    modes = [mode for mode in ("replay", "recover") if flags[mode] is not None]
+def _checked_mode(flags: dict[str, object]) -> Mode | None:
+    """Return the kind of rerun, if any. Raise if there are two, or if an option belongs to another kind."""
+    modes = [mode for mode in _MODES if flags[mode] is not None]
     if len(modes) > 1:
         raise Trouble(f"--{modes[0]} and --{modes[1]} can't be used together")
     for flag, fitting in _MODES_OF_FLAG.items():
         if flags[flag] and not set(modes) & set(fitting):
             raise Trouble(f"--{flag} needs " + " or ".join(f"--{mode}" for mode in fitting))
+    return modes[0] if modes else None
 
 
 def _checked_endpoint(endpoint: str | None) -> str | None:
@@ -117,12 +133,16 @@ def _checked_endpoint(endpoint: str | None) -> str | None:
     return endpoint
 
 
-def _parse_result(text: str) -> tuple[str, object]:
-    path, _, value = text.partition("=")
-    try:
-        return path, json.loads(value)
-    except ValueError:
-        raise Trouble("""--result takes a call's path and JSON, such as 'app.py/pay_0="paid"'""") from None
+def _parse_pairs(flag: str, texts: Sequence[str]) -> dict[str, object]:
+    """Return the values of a repeated option such as `--result PATH=JSON`, by what is before the sign."""
+    pairs = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        try:
+            pairs[name] = json.loads(value)
+        except ValueError:
+            raise Trouble(f"""{flag} takes a name and JSON. A text needs quotes, as in '{name}="paid"'""") from None
+    return pairs
 
 
 def _find_run(named: str, folder: str | None) -> str:

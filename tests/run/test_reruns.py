@@ -68,6 +68,26 @@ def test_a_recovery_stops_at_a_call_in_doubt_and_its_advice_works(logs, server):
     assert (payments(), len(server.requests)) == (["1", "2", "3"], 1)
 
 
+def test_a_fork_asks_the_model_what_is_new_and_runs_no_tool_unless_it_may(logs, server):
+    write(AGENT)
+    launch(PYTHON, "app.py", SHORT="1")
+    [file] = saved(logs)
+    refused = launch("--fork", file, PYTHON, "app.py", code=1)
+    assert "Pass --stub pay=JSON, or --live pay if" in refused.stderr
+    assert len(server.requests) == 1
+
+    stubbed = launch("--fork", file, "--stub", 'pay="pretend"', PYTHON, "app.py", QUESTION="Refund?")
+    assert stubbed.stdout == "Hello there paid 1\npretend pretend\n"
+    assert stubbed.stderr.splitlines()[:2] == [
+        "agentic: the fork diverged at app.py, model call 1: new request",
+        "agentic: the fork diverged at app.py/pay_1: stubbed",
+    ]
+    assert (payments(), len(server.requests)) == (["1"], 2)
+
+    launch("--fork", file, "--at", "app.py", "--live", "pay", PYTHON, "app.py")
+    assert (payments(), len(server.requests)) == (["1", "2", "3"], 3)
+
+
 def test_a_child_process_repeats_no_effect_unless_a_tool_that_may_run_starts_it(logs):
     write("pay(sys.argv[1])", "child.py")
     write("""
