@@ -1,5 +1,6 @@
 """The entry point by which `opentelemetry-instrument` finds agentic."""
 
+from agentic._integrations.instrument import instrument
 from agentic._launch.program import start
 
 
@@ -8,4 +9,5 @@ class Instrumentor:
 
     def instrument(self, **options: object) -> None:
         """Trace this process. Our spans go to the global provider, which `opentelemetry-instrument` has set up."""
-        start()
+        start()  # inside `agentic run`, the `sitecustomize` of `opentelemetry-instrument` hides ours
+        instrument()

@@ -43,17 +43,10 @@ _passing_down = Guard("pass the trace to a child process")
 
 
 def start() -> None:
-    """Trace this process, unless that has begun already."""
-    if tracer.enclose is not None:
-        return
+    """Trace this process if `agentic run` has started it, unless that has begun already."""
     plan = read_plan()
-    if plan is not None:
+    if plan is not None and tracer.enclose is None:
         Program(plan).start()
-        return
-    # Under `opentelemetry-instrument` alone. The process is no run, since other libraries' spans divide its work.
-    instrument()
-    hook_requests(is_one_run=True)
-    tracer.enclose = Enclosure(None, None)
 
 
 class Enclosure:
@@ -62,7 +55,7 @@ class Enclosure:
     `interceptor` is the rerun of `agentic run`. Inside any other, calls are left as the program expects them.
     """
 
-    def __init__(self, process_root: OuterRoot | None, interceptor: CallInterceptor | None) -> None:
+    def __init__(self, process_root: OuterRoot, interceptor: CallInterceptor | None) -> None:
         self._process_root = process_root
         self._interceptor = interceptor
 
@@ -79,7 +72,7 @@ class Enclosure:
             return ambient
         if not isinstance(root, OuterRoot) or root.pid != process.pid:
             root = self._process_root
-        return ambient if root is None else root.enclose(ambient)
+        return root.enclose(ambient)
 
 
 class Program:

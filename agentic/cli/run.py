@@ -37,6 +37,12 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*t?(\.exe)?")
 _ISOLATING_OPTION = re.compile(r"-[bBdiOPqsuvx]*[EIS]")
 
 
+class _NoSuchCommand(Trouble):
+    """The program isn't found. The exit code is the one that a shell gives."""
+
+    exit_code = 127
+
+
 @click.command(
     context_settings={"allow_interspersed_args": False}, epilog="Example: agentic run -- python app.py --verbose"
 )
@@ -197,9 +203,7 @@ def _become(command: Sequence[str], variables: dict[str, str]) -> NoReturn:
     program = shutil.which(command[0])
     if program is None:
         advice = f". For a script, write: agentic run -- python {command[0]}" if command[0].endswith(".py") else ""
-        error = Trouble(f"{command[0]} is no command{advice}")
-        error.exit_code = 127  # as a shell's
-        raise error
+        raise _NoSuchCommand(f"{command[0]} is no command{advice}")
     if sys.platform == "win32":  # which has no `exec`
         child = subprocess.Popen([program, *command[1:]], env=variables)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the child too

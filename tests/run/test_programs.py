@@ -1,6 +1,7 @@
 """`agentic run` on scripts: one run a process, and the program's own arguments, output, exit code and signals."""
 
 import os
+import pty
 import re
 import signal
 import subprocess
@@ -220,6 +221,21 @@ def test_split_makes_each_outermost_call_a_run_and_another_sitecustomize_still_r
     assert launch("--split", "--dir", "runs", PYTHON, "app.py", PYTHONPATH=path).stdout == "theirs\n"
     assert trees("runs") == [["pay"], ["pay"]]
     assert len({root["trace_id"] for root in roots("runs")}) == 2
+
+
+def test_a_console_script_on_a_terminal_keeps_the_terminal(logs):
+    write("def test_paying():\n    assert pay(os.isatty(0)) == 'paid True'", "test_app.py")
+    ours, theirs = pty.openpty()
+    finish(start(Path(PYTHON).with_name("pytest"), "-s", "-p", "no:inline-snapshot", "test_app.py", stdin=theirs))
+    os.close(ours)
+    os.close(theirs)
+    assert trees(logs) == [["pytest", "pytest/pay_0"]]
+
+
+def test_export_if_is_asked_about_the_run_of_the_process(collector):
+    write("agentic.configure(export_if=lambda root: root.status == 'error'); pay(1); sys.exit(3)")
+    launch("--endpoint", collector.url, PYTHON, "app.py", code=3)
+    assert collector.names() == ["app.py", "execute_tool pay"]
 
 
 def test_an_interpreter_without_agentic_runs_untraced_but_reruns_nothing(logs):

@@ -1,6 +1,7 @@
 """`agentic run` on servers: one run a request."""
 
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ import pytest
 
 from support import REPO, finish, free_port, get, lines, saved, serving, text_in, wait_for
 from support.cli import in_process
-from support.launching import PYTHON, launch, payments, roots, start, trees, write
+from support.launching import AGENTIC_RUN, PYTHON, launch, payments, roots, start, trees, write
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 APP = """
@@ -214,12 +215,24 @@ def test_a_sync_worker_is_one_run(logs):
     assert roots(logs)[0]["status"] == "success"
 
 
+OPENTELEMETRY_INSTRUMENT = Path(sys.executable).with_name("opentelemetry-instrument")
+
+
 @pytest.mark.service
-@pytest.mark.parametrize("launcher", [[], [PYTHON, "-m", "agentic", "run", "--"]], ids=["alone", "inside agentic run"])
-def test_opentelemetry_instrument_finds_us_and_its_provider_gets_our_spans(launcher, logs, collector):
+def test_opentelemetry_instrument_finds_us_and_its_provider_gets_our_spans(logs, server):
+    source = 'import httpx, sys; httpx.post(sys.argv[1], json={"model": "m", "messages": [{"role": "user"}]})'
+    exporters = {"OTEL_TRACES_EXPORTER": "console", "OTEL_METRICS_EXPORTER": "none", "OTEL_LOGS_EXPORTER": "none"}
+    command = [OPENTELEMETRY_INSTRUMENT, PYTHON, "-c", source, f"{server.url}/v1/chat/completions"]
+    done = subprocess.run(command, env={**os.environ, **exporters}, capture_output=True, text=True, check=True)
+    [root] = roots(logs)
+    assert done.stdout.count(f'"span_id": "0x{root["llm_calls"][0]["span_id"]}"') == 1
+
+
+@pytest.mark.service
+def test_beside_opentelemetrys_instrumentation_a_requests_run_is_below_the_servers_span(logs, collector):
     write(APP)
     port = free_port()
-    command = [*launcher, Path(sys.executable).with_name("opentelemetry-instrument"), *UVICORN[:3], "app:app"]
+    command = [*AGENTIC_RUN, OPENTELEMETRY_INSTRUMENT, *UVICORN[:3], "app:app"]
     variables = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
         "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
