@@ -47,14 +47,8 @@ _OPTIONAL = tuple(name for name in FIELDS if name not in _REQUIRED)
 
 # A model call leaves these out where they have their default. It has its other fields always, except empty snapshots.
 _OPTIONAL_IN_CALL = (
-    "source",
-    "api",
-    "server_address",
-    "server_port",
-    "reused",
-    "decorated_tools",
-    "framework_tools",
-    "hidden_digest",
+    *("source", "api", "server_address", "server_port"),
+    *("reused", "diverged", "decorated_tools", "framework_tools", "hidden_digest"),
 )
 _SNAPSHOTS_ALWAYS_IN_CALL = ("context", "content", "response_format", "reply")
 

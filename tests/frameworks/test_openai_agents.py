@@ -11,7 +11,7 @@ from frameworks.stacks_model import calls
 
 import agentic
 from agentic import agentic_function
-from agentic.testing import ReplayError
+from agentic.testing import ReplayError, fork
 from support import saved, text_in
 
 pytestmark = pytest.mark.frameworks
@@ -310,3 +310,23 @@ def test_a_recovery_stops_at_a_tool_that_changed_the_context_and_a_replay_goes_o
     assert replayed(program, path, model) == "Done"
     with pytest.raises(agentic.RecoveryError, match="it changed context"), agentic.recover(path):
         program()
+
+
+@each_way
+def test_a_fork_answers_stubs_or_refuses_each_tool_of_an_agent_that_is_a_tool(way, model, logs, pay):
+    def program(instructions="Pay."):
+        payer = agent("payer", instructions=instructions, tools=[pay])
+        return run(way, agent("boss", tools=[payer.as_tool("ask_payer", "Has it paid.")]))
+
+    model.reply = in_turn(calls("ask_payer", {"input": "Pay 1"}), calls("pay", {"invoice": 1}), "Paid", "Done")
+    _, path = record(program, logs)
+
+    model.reply = in_turn(calls("pay", {"invoice": 1}, {"invoice": 2}), "Paid")
+    with fork(path, stubs={"pay": lambda invoice: f"stubbed {invoice}"}):
+        assert program("Pay twice.") == "Done"
+    assert [item["output"] for item in model.requests[-1]["input"] if "output" in item] == ["paid 1", "stubbed 2"]
+
+    model.reply = in_turn(calls("pay", {"invoice": 2}))
+    with pytest.raises(ReplayError, match="pay_0: the saved run has no such call"), fork(path):
+        program("Pay another.")
+    assert (EFFECTS, len(model.requests)) == ([1], 7)

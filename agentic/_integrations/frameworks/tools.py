@@ -110,7 +110,7 @@ class ToolRun:
         """Return the work's result, or the recorded one."""
         with self._node() as call:
             body = self._function if call is None or call.is_plain else wait(call.body(self._function))
-            self._result = self._checked(work(), call) if body is self._function else body()
+            self._result = self._checked(work(), call) if body is self._function else body(**self._arguments())
         return self._result
 
     async def run_async(self, work: Callable[[], Awaitable[object]]) -> object:
@@ -126,12 +126,16 @@ class ToolRun:
         """Do as a replay, a recovery or a durable journal wants."""
         body = await async_wait(_letting_others_finish(call.body(self._function, is_async=True), call.node))
         if body is not self._function:
-            return await body()
+            return await body(**self._arguments())
         _at_work.add(call.node)
         try:
             return self._checked(await work(), call)
         finally:
             _at_work.discard(call.node)
+
+    def _arguments(self) -> dict[str, object]:
+        """Return the model's arguments, which a fork's stub is called with."""
+        return as_params(self._tool.arguments)
 
     @contextmanager
     def _node(self) -> Iterator[FrameworkCall | None]:
