@@ -6,6 +6,20 @@ import agentic
 from agentic.testing import replay
 from support import saved
 
+MCP_SERVER = """
+from mcp.server import MCPServer
+server = MCPServer("bank")
+
+@server.tool()
+def pay(invoice: int) -> str:
+    with open("payments", "a") as file:
+        file.write(f"{invoice}\\n")
+    return f"paid {invoice}"
+
+server.run()
+"""
+"""The source of a server whose one tool notes each payment in a file."""
+
 
 def in_turn(*replies):
     """A model that gives these replies, one after another. A string is a text."""

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from frameworks.in_process import in_turn, record, replayed, shape
+from frameworks.in_process import MCP_SERVER, in_turn, record, replayed, shape
 from frameworks.stacks_model import calls
 
 import agentic
@@ -257,20 +257,6 @@ def test_a_run_that_the_sdk_ends_has_failed(way, failure, sdk, model, logs, pay)
     assert agentic.flush(30)
     root = agentic.load(*saved(logs))
     assert (root.status, root.error_type) == ("error", f"agents.exceptions.{failure}")
-
-
-MCP_SERVER = """
-from mcp.server import MCPServer
-server = MCPServer("bank")
-
-@server.tool()
-def pay(invoice: int) -> str:
-    with open("payments", "a") as file:
-        file.write(f"{invoice}\\n")
-    return f"paid {invoice}"
-
-server.run()
-"""
 
 
 def test_a_tool_of_an_mcp_server_is_one_node_and_is_answered(sdk, model, logs):

@@ -1,9 +1,10 @@
 """pydantic-ai under `instrument()`, beyond what `test_stacks.py` checks of every framework."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
-from frameworks.in_process import in_turn, record, replayed, shape
+from frameworks.in_process import MCP_SERVER, in_turn, record, replayed, shape
 from frameworks.stacks_model import calls
 from pydantic import BaseModel
 
@@ -258,3 +259,20 @@ def test_a_tool_that_is_given_other_deps_is_not_the_recorded_call(ai, model, log
     assert replayed(lambda: program("alice"), path, model) == "Done"
     with pytest.raises(ReplayError, match="deps"):
         replayed(lambda: program("bob"), path, model)
+
+
+def test_a_tool_of_an_mcp_server_is_one_node_and_is_answered(ai, model, logs):
+    pytest.importorskip("fastmcp", reason="pydantic-ai's extra `mcp` brings it")
+    from pydantic_ai.mcp import MCPToolset
+
+    Path("bank.py").write_text(MCP_SERVER)
+
+    def program():
+        return run("async", ai.Agent(MODEL, toolsets=[MCPToolset(Path("bank.py"), init_timeout=120)]))
+
+    model.reply = in_turn(calls("pay", {"invoice": 1}), "Done")
+    _, path = record(program, logs)
+    assert shape(path) == [("payer", "agent", "success", 2), ("payer/pay_0", "tool", "success", 0)]
+    assert agentic.load(path).children[0].output == "paid 1"
+    assert replayed(program, path, model) == "Done"
+    assert Path("payments").read_text() == "1\n"
