@@ -13,7 +13,7 @@ from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.fork_options import ForkOptions, Stubs
 from agentic._replay.forked import Divergence, Forked
-from agentic._replay.replay import Replay, Tools
+from agentic._replay.replay import Replay, Tools, checked_tools
 from agentic._tracing.tracer import tracer
 from agentic.context import Context, load
 from agentic_exporters.support.process import PATIENCE, process
@@ -61,10 +61,7 @@ def replay(
         partial: the block may make fewer calls than the run has.
         rerun: the tools that may really run where the record can't answer them.
     """
-    if isinstance(tools, str):
-        tools = check.one_of(("live", "recorded"))("tools", tools)
-    else:
-        tools = check.names("tools", tools)
+    tools = checked_tools(tools)
     active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
     with intercepted(active):
         yield

@@ -83,6 +83,7 @@ class Fork(Interceptor):
         self.mismatch: ReplayError | None = None
         """The first error, in case the agent catches it."""
         self.warnings: dict[str, None] = {}  # an ordered set
+        self.tools_that_ran: list[str] = []
         self._root = saved
         self._options = options
         self._history = History([SavedRun(saved)], options.also_tools)
@@ -133,6 +134,7 @@ class Fork(Interceptor):
                 index = Index(self._history, self._matcher, lambda message: None, expects_all=False)
                 self._runs[run] = _LiveRun(run, index)
                 run.interceptor = self
+                run.is_replay = self._options.is_for_replay
                 run.journal.forks = Forks(self._root.trace_id, self._root.span_id)
                 media.record_as(self._root, run)
             return self._runs[run]
@@ -150,7 +152,8 @@ class Fork(Interceptor):
         """Whether a model or the user has named this function as a tool. The saved root's function is none."""
         if node.parent is None and node.name == self._root.name:
             return False
-        return node.name in self._replies.asked_names or node.name in self._options.stubs
+        options = self._options
+        return node.name in self._replies.asked_names or node.name in options.stubs or node.name in options.also_tools
 
     def stand_in(self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool) -> Waiting[Body]:
         yield from ()  # a fork decides without waiting
@@ -174,8 +177,7 @@ class Fork(Interceptor):
             if not is_tool:
                 return None
             self._check_not_stopped(node)
-            self._allowed.add(node)
-            return self._stub(node, fn, is_async) if node.name in self._options.stubs else None
+            return self._stub(node, fn, is_async) if node.name in self._options.stubs else self._let_run(node)
 
     def _is_tool(self, node: Node) -> bool:
         """Whether a live call is a tool's. One that is only handed a model's tool call, as a guard is, is not."""
@@ -210,12 +212,10 @@ class Fork(Interceptor):
             return None
         if node.name in self._options.stubs:  # 2
             self._diverge_at_tool(live_run, node, "stubbed")
-            self._allowed.add(node)
             return self._stub(node, fn, is_async)
         if self._options.may_run(node.name):  # 3
             self._diverge_at_tool(live_run, node, "ran live")
-            self._allowed.add(node)
-            return None
+            return self._let_run(node)
         if effect is None:  # 4
             for saved in reversed(live_run.reused_tools):
                 if saved.name == node.name and not self._tool_difference(index, saved, inputs):
@@ -290,12 +290,18 @@ class Fork(Interceptor):
             raise self._fail(f"{node.path}: the recorded generator was closed here, so it has no more")
         yield from turn
 
+    def _let_run(self, node: Node) -> Body:
+        self._allowed.add(node)
+        self.tools_that_ran.append(node.name)
+        return None
+
     def _stub(self, node: Node, fn: Callable[..., Any], is_async: bool) -> Body:
         def fail(problem: str) -> ReplayError:
             return self._fail(f"{node.path}: {problem}")
 
         if fn is block:
             raise fail("it is a step, whose block can't be replaced by a stub as a decorated function's body can")
+        self._allowed.add(node)
         return Stub(self._options.stubs[node.name], fn, fail).function(is_async)
 
     def _diverge_at_tool(self, live_run: _LiveRun, node: Node, reason: Reason) -> None:
@@ -353,6 +359,8 @@ class Fork(Interceptor):
         if max(call.start_time, saved.caller.start_time) >= self._ask_from:
             return False
         if self._history.answers.get(identity(call)) is call:
+            return True
+        if call.status == "error" and self._options.is_for_replay:
             return True
         is_whole = call.status == "success" and call.finish_reason != "abandoned"
         has_reply = call.reply is not None or finish_reason(call) is not None

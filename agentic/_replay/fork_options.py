@@ -15,7 +15,8 @@ Stubs = Mapping[str, Callable[..., Any]]
 class ForkOptions:
     """The arguments of `fork()`, which explains them.
 
-    `tools` is as for `replay()`, and is for a fork that must run the same tools as a test's replay does.
+    The last two are for a fork that updates a test's recording. `tools` is as for `replay()`. `is_for_replay` has the
+    program see what it would in a replay: every recorded failure of a model, and the recorded tokens in `usage`.
     """
 
     def __init__(
@@ -25,6 +26,7 @@ class ForkOptions:
         stubs: Stubs | None = None,
         ignore: Ignored = (),
         tools: Tools = "recorded",
+        is_for_replay: bool = False,
     ) -> None:
         if not isinstance(at, str | None):
             raise TypeError("at must be the path of a call, such as 'main/plan_0'")
@@ -32,6 +34,7 @@ class ForkOptions:
         self.live: Sequence[str] = check.names("live", live)
         self.stubs = _checked_stubs(stubs)
         self.comparer = Comparer(ignore)
+        self.is_for_replay = is_for_replay
         self._tools = tools
         both = [name for name in self.live if name in self.stubs]
         if both:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from agentic import _checks as check
 from agentic._render.request_diff import unified
 from agentic._replay import media, stops
 from agentic._replay.comparison import Comparer
@@ -33,9 +34,17 @@ from agentic._tree.node import Node
 
 Tools = Literal["live", "recorded"] | Sequence[str]
 """Which functions a replay answers: none, every tool, or the functions with these names."""
+OUTSIDE_ANY_CALL = "a Runtime was called outside any @agentic_function, where nothing is recorded"
 _AMBIGUOUS = "several replay() blocks are open, and this thread is in none: start it with bind()"
 _MAX_LISTED = 10
 _TRACER_FRAME = True
+
+
+def checked_tools(tools: Tools) -> Tools:
+    """Check the argument `tools`, and return the value to use."""
+    accept = check.one_of(("live", "recorded")) if isinstance(tools, str) else check.names
+    checked: Tools = accept("tools", tools)
+    return checked
 
 
 @dataclass
@@ -178,7 +187,7 @@ class Replay(Interceptor):
         if is_ambiguous:
             raise self._fail(_AMBIGUOUS)
         if node is None:
-            raise self._fail("a Runtime was called outside any @agentic_function, where nothing is recorded")
+            raise self._fail(OUTSIDE_ANY_CALL)
         with self._lock:
             index = self._live_run(node).index
             saved, where = self._match_model_call(index, question, node)

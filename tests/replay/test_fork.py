@@ -272,8 +272,13 @@ def test_a_tool_is_refused_in_a_run_of_its_own_on_a_stray_thread_and_in_another_
     worker = threading.Thread(target=lambda: jobs.get()())
     worker.start()
 
+    @agentic_function
+    def job():
+        with pytest.raises(ReplayError):
+            refund("B")
+
     def on_stray_thread():
-        jobs.put(lambda: pytest.raises(ReplayError, agentic_function(name="job")(lambda: refund("B"))))
+        jobs.put(job)
         worker.join()
 
     def in_another_process():

@@ -1,0 +1,200 @@
+"""`Recording`: the saved runs of one test. It hands each live run to a replay or a fork of one of them."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentic import _checks as check
+from agentic._pytest_plugin import files
+from agentic._pytest_plugin.summary import FLAG
+from agentic._replay import media
+from agentic._replay.comparison import Comparer, Ignored
+from agentic._replay.errors import ReplayError
+from agentic._replay.fork import Fork
+from agentic._replay.fork_options import ForkOptions, Stubs
+from agentic._replay.replay import OUTSIDE_ANY_CALL, Replay, Tools, checked_tools
+from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
+from agentic._store.portable import Folders, read_portable
+from agentic._tracing.run import Run, run_of
+from agentic._tracing.waiting import Waiting
+from agentic._tree.node import Node
+from agentic.context import Context
+
+_TRACER_FRAME = True
+
+
+class MarkOptions:
+    """The arguments of the mark, checked: those of `replay()`, and `live` and `stubs` for an update."""
+
+    def __init__(
+        self,
+        path: object = None,
+        tools: Tools = "recorded",
+        ignore: Ignored = (),
+        partial: bool = False,
+        rerun: Sequence[str] = (),
+        live: Sequence[str] = (),
+        stubs: Stubs | None = None,
+    ) -> None:
+        self._tools = checked_tools(tools)
+        self._rerun = check.names("rerun", rerun)
+        self.comparer = Comparer(ignore)
+        self.is_partial = check.flag("partial", partial)
+        may_run = [*check.names("live", live), *self._rerun]
+        self.of_update = ForkOptions(None, may_run, stubs, ignore, self._tools, is_for_replay=True)
+        self.of_first_recording = ForkOptions(None, may_run, stubs, ignore, "live", is_for_replay=True)
+
+    def replay_of(self, saved: Context) -> Replay:
+        return Replay(saved, self._tools, self.comparer, self._rerun, self.is_partial)
+
+
+@dataclass(eq=False)
+class SavedFile:
+    """One run of a recording."""
+
+    path: Path
+    root: Context
+    replay: Replay | None
+    """None in an update."""
+    is_claimed: bool = False
+    """Whether a live run repeats it."""
+
+
+@dataclass(eq=False)
+class LiveRun:
+    """One run that the test has made, with the saved run that it repeats, if there is one."""
+
+    run: Run
+    saved: SavedFile | None
+    policy: Replay | Fork
+
+
+class Recording(Interceptor):
+    """The interceptor for the runs that are saved in the file `first` and in the numbered files after it.
+
+    Args:
+        refusal: the message for a model call or a tool in a run that the recording lacks.
+        fork_options: given for an update, which forks the saved runs in place of replaying them.
+    """
+
+    def __init__(
+        self, first: Path | None, options: MarkOptions, refusal: str, fork_options: ForkOptions | None = None
+    ) -> None:
+        self.first = first
+        self.saved: list[SavedFile] = []
+        self.live: dict[Run, LiveRun] = {}
+        """In order of starting."""
+        self._options = options
+        self._refusal = refusal
+        self._fork_options = fork_options
+        self._lock = threading.RLock()
+        self._of_nothing = self._policy_for(None)  # for what happens outside any run
+        self._own_error: ReplayError | None = None
+
+    def load(self, folders: Folders) -> None:
+        """Read the saved runs, with these folders in place of their placeholders. Once a run has begun, do nothing."""
+        if self.live or self.first is None:
+            return
+        self.saved = []
+        for path in files.existing(self.first):
+            root = read_portable(str(path), Context, folders)
+            replay = self._options.replay_of(root) if self._fork_options is None else None
+            self.saved.append(SavedFile(path, root, replay))
+
+    @property
+    def mismatch(self) -> ReplayError | None:
+        """The first error, in case the test catches it."""
+        policies = [live.policy for live in list(self.live.values())]
+        policies += [saved.replay for saved in self.saved if saved.replay is not None]
+        errors = [self._own_error, *(policy.mismatch for policy in policies), self._of_nothing.mismatch]
+        return next(filter(None, errors), None)
+
+    def explained(self, error: ReplayError) -> ReplayError:
+        """Return the error of a replay or a fork, with what a test's author can do about it."""
+        if self._fork_options is not None:
+            return ReplayError(f"{error}\n\nAn update runs no tool unless the mark allows it: pass these to the mark.")
+        policies = [self._of_nothing, *(live.policy for live in self.live.values() if live.saved is None)]
+        if any(error is policy.mismatch for policy in policies):
+            return ReplayError(f"{self._refusal}\n\nIt stopped at {error}")
+        return ReplayError(f"{error}\n\nIf the change is meant, update the recording with pytest {FLAG}")
+
+    def finish(self) -> None:
+        """Make the checks that had to wait for the end. A failure is left in `mismatch`."""
+        for saved in self.saved:
+            if saved.replay is not None:
+                saved.replay.finish()
+        for live in self.live.values():
+            if isinstance(live.policy, Fork):
+                live.policy.finish()
+
+    def warn(self) -> None:
+        """Issue the replays' warnings."""
+        for saved in self.saved:
+            if saved.replay is not None:
+                saved.replay.warn()
+
+    # Choosing a policy
+
+    def _policy(self, node: Node | None) -> Replay | Fork:
+        """Return the policy of a call's run. The first use chooses it, by the root's name and arguments."""
+        run = run_of(node)
+        if node is None or run is None:
+            return self._of_nothing
+        with self._lock:
+            if run not in self.live:
+                saved = self._claim([node, *node.ancestors()][-1])
+                policy = self._policy_for(saved)
+                self.live[run] = LiveRun(run, saved, policy)
+                if isinstance(policy, Fork):
+                    policy.take(run)
+                    run.journal.forks = None  # the test must see the same tree as in a replay
+            return self.live[run].policy
+
+    def _claim(self, root: Node) -> SavedFile | None:
+        """Return the saved run that a live root repeats. Runs on threads may start in any order."""
+        namesakes = [saved for saved in self.saved if saved.root.name == root.name]
+        same = [saved for saved in namesakes if not self._options.comparer.changed_arguments(saved.root, root)]
+        chosen = min(same or namesakes, key=lambda saved: saved.is_claimed, default=None)
+        if chosen is not None:
+            chosen.is_claimed = True
+        return chosen
+
+    def _policy_for(self, saved: SavedFile | None) -> Replay | Fork:
+        root = Context(name="") if saved is None else saved.root
+        if self._fork_options is not None:
+            return Fork(root, self._fork_options)
+        if saved is not None and saved.replay is not None:
+            return saved.replay
+        return MarkOptions().replay_of(root)  # it refuses every model call and every tool
+
+    # What the tracer asks
+
+    def run_begins(self, run: Run, name: str) -> None:
+        for saved in self.saved:
+            if saved.root.name == name:
+                media.record_as(saved.root, run)
+
+    def knows_as_tool(self, node: Node) -> bool:
+        return self._policy(node).knows_as_tool(node)
+
+    def stand_in(
+        self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool
+    ) -> Waiting[Callable[..., Any] | None]:
+        return self._policy(node).stand_in(node, fn, is_async, is_ambiguous)
+
+    def answer(self, question: ModelRequest, is_ambiguous: bool) -> Waiting[RecordedAnswer | None]:
+        if question.node is None and self._fork_options is not None:  # no recording could have it
+            self._own_error = ReplayError(OUTSIDE_ANY_CALL)
+            raise self._own_error
+        return self._policy(question.node).answer(question, is_ambiguous)
+
+    def allow(self, request: UnrecordedRequest) -> None:
+        self._policy(request.node).allow(request)
+
+    def allow_other_process(self, caller: Node | None, function: str) -> None:
+        self._policy(caller).allow_other_process(caller, function)
+
+    def allow_stray_tool(self, node: Node) -> None:
+        """Do nothing: a recording answers the calls of every thread, so none is stray."""
