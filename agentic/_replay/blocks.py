@@ -47,7 +47,7 @@ def forking(saved: Context, options: ForkOptions, folder: str | None = None) -> 
     """The block of `fork()`. With a `folder`, the new runs are saved there, and give no spans or metrics."""
     policy = Fork(saved, options)
     try:
-        with nullcontext() if folder is None else tracer.divert(folder), intercepted(policy):
+        with nullcontext() if folder is None else tracer.divert(folder), tracer.outlasting(policy), intercepted(policy):
             yield policy.result
     finally:
         policy.finish()

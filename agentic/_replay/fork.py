@@ -122,9 +122,10 @@ class Fork(Interceptor):
     # Runs
 
     def run_begins(self, run: Run, name: str) -> None:
-        """Take a run that starts in the block, or that has the saved root's name and can be in no other block."""
+        """Take a run that the block's code starts, or that has the saved root's name and can be in no other block."""
+        is_late = self not in tracer.interceptors.open  # a thread or a task has outlasted the block
         is_only_block = tracer.interceptors_of(None) == [self]
-        if tracer.interceptors.is_inside(self) or (is_only_block and name == self._root.name):
+        if is_late or tracer.interceptors.is_inside(self) or (is_only_block and name == self._root.name):
             self.take(run)
 
     def take(self, run: Run) -> _LiveRun:

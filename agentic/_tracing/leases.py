@@ -13,6 +13,7 @@ from agentic._tree.node import Node
 LEASE = context.create_key("agentic.lease")
 BLOCK = context.create_key("agentic.innermost_block")
 BUDGET = context.create_key("agentic.budget")
+FORK = context.create_key("agentic.fork")
 
 
 class Lender:
@@ -69,17 +70,17 @@ class Lease:
     def end(self) -> None:
         """Empty the thread's context. If the lender is a block inside an open block, that block takes over.
 
-        The thread keeps its budget, which it mustn't escape by outliving the call that started it.
+        The thread keeps its budget and its fork, which it mustn't escape by outliving the call that started it.
         """
         if self.context.get(LEASE) is not self:
             return
-        budget = self.lent.get(BUDGET)
+        kept = {key: self.lent.get(key) for key in (BUDGET, FORK)}
         outer = self.lender.outer
         enclosing = None if outer is None else open_block(outer)
         if outer is None or enclosing is None:
-            _replace(self.context, {BUDGET: budget})
+            _replace(self.context, kept)
         else:
-            enclosing.lend(context.set_value(BUDGET, budget, outer), self.context)
+            enclosing.lend(Context({**outer, **kept}), self.context)
 
     def taken_back_from(self, derived: Context) -> Context:
         """End the lease. Return the context that the thread derived from it, without the borrowed values."""

@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
@@ -19,7 +19,8 @@ from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings, configuration
 from agentic._tracing import concurrency
 from agentic._tracing.active_scopes import ActiveScopes
-from agentic._tracing.current import NodeRef
+from agentic._tracing.current import NodeRef, attached
+from agentic._tracing.leases import FORK
 from agentic._tracing.other_spans import OtherSpans
 from agentic._tracing.run import CallInterceptor, Run
 from agentic.context import Context
@@ -77,6 +78,7 @@ class Tracer:
         self.other_spans = OtherSpans(self.saver)
         self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
         self._captures: ActiveScopes[_Capture] = ActiveScopes()
+        self._has_had_fork = False
         self._diversions: ActiveScopes[_Diversion] = ActiveScopes()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
@@ -108,7 +110,18 @@ class Tracer:
         """
         if run is not None and run.interceptor is not None:
             return [run.interceptor]
-        return self.interceptors.candidates() if self.interceptors.open else []
+        found = self.interceptors.candidates() if self.interceptors.open else []
+        if found or not self._has_had_fork:
+            return found
+        fork = cast("CallInterceptor | None", context.get_value(FORK))
+        return [] if fork is None else [fork]
+
+    @contextmanager
+    def outlasting(self, fork: CallInterceptor) -> Iterator[None]:
+        """Leave the threads and tasks that start in a block with this fork, even after the block has ended."""
+        self._has_had_fork = True
+        with attached(context.set_value(FORK, fork)):
+            yield
 
     def use(self, settings: Settings) -> None:
         """Put these settings in force, from the next run on."""

@@ -14,6 +14,7 @@ import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
 from agentic._replay.blocks import forking
 from agentic._replay.fork_options import ForkOptions
+from agentic.providers import OpenAIRuntime
 from agentic.testing import ReplayError, fork, replay
 from support import REPO, command, sample_agents, saved
 from support.tool_models import WAYS, WIRE_FORMATS, ToolModel, calls
@@ -293,6 +294,25 @@ def test_a_tool_is_refused_in_a_run_of_its_own_on_a_stray_thread_and_in_another_
     assert ran == []
 
 
+def test_a_thread_that_outlasts_the_block_still_runs_no_tool(save):
+    has_ended = threading.Event()
+    refusals = []
+
+    def later():
+        has_ended.wait()
+        with pytest.raises(ReplayError) as caught:
+            refund("B")
+        refusals.append(caught.value)
+
+    thread = threading.Thread(target=later)
+    with fork(save(week())):
+        agent(thread.start)()
+    has_ended.set()
+    thread.join()
+    refund("outside")
+    assert (ran, len(refusals)) == (["outside"], 1)
+
+
 def test_forks_at_once_keep_to_their_own_runs_and_folder(save, logs, tmp_path, collector):
     paths = [save(lambda order=order: refund(order)) for order in "ABC"]
     agentic.configure(endpoint=collector.url)
@@ -451,3 +471,42 @@ def test_a_run_of_format_2_is_forked(server):
     with fork(path) as changed:
         assert sample_agents.support(server.url, sample_agents.refund, system="Be kind.") == "New."
     assert "(reused)" in changed.runs[0].tree()
+
+
+def test_a_run_of_format_1_is_forked(server):
+    agentic.configure(max_value_bytes=8000)
+    notes = [f"note {number} " + "word " * 40 for number in range(100)]
+    provider = OpenAIRuntime("m", base_url=server.url, api_key="key")
+    for question, requests in [("Sum them up.", 0), ("Count them.", 1)]:
+        with fork(REPO / "tests/samples/format-1-provider.jsonl"):
+            agentic_function(digest_with(provider, question), name="digest")(notes)
+        assert len(server.requests) == requests
+
+
+def digest_with(provider, question):
+    return lambda notes: provider.exec(question)
+
+
+def test_a_models_failure_comes_again_only_if_the_run_survived_it(save):
+    def flaky(blocks, **options):
+        if outages:
+            raise outages.pop()
+        return model(blocks)
+
+    def ask():
+        return Runtime(flaky).exec("Hi", context="")
+
+    def retrying():
+        try:
+            return ask()
+        except TimeoutError:
+            return f"again {ask()}"
+
+    outages = [TimeoutError(), TimeoutError()]
+    fatal = save(ask)
+    survived = save(retrying)
+    with fork(survived):
+        assert (agent(retrying)(), asked) == ("again re: Hi", [])
+    with fork(fatal) as forked:
+        assert agent(ask)() == "re: Hi"
+    assert reasons(forked) == ["support, model call 1: asked again"]
