@@ -1,11 +1,12 @@
-"""Answers the calls of a live run from a saved one: in a test, or to go on after a crash.
+"""Answers the calls of a live run from a saved one: in a test, to try a change, or to go on after a crash.
 
-Start with `index.py`, which finds the saved call that a live call repeats, and with the two policies that decide what
-then happens: `replay.py` and `recovery.py`. The other modules serve those three:
+Start with `index.py`, which finds the saved call that a live call repeats, and with the three policies that decide
+what then happens: `replay.py`, `fork.py` and `recovery.py`. The other modules serve those four:
 
 - reading a saved run: `history`, `tool_use`, `identity`;
 - comparing calls: `pairing`, `inputs`, `requests`, `comparison`;
 - giving an outcome again: `stand_ins`, `playback`, `restore`, `find_class`, `saved_errors`, `order`;
 - parts of a recovery: `recover`, `new_calls`, `unseen`, `recovery_file`;
-- the rest: `stops`, `errors`, `processes`, and `legacy` for older files.
+- parts of a fork: `fork_options`, `fork_replies`, `stubs`, `forked`;
+- the rest: `blocks`, `stops`, `errors`, `processes`, and `legacy` for older files.
 """

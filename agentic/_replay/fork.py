@@ -15,7 +15,9 @@ A tool call (`_decide`):
 2. `stubs` has a function for the tool: call that.
 3. `live` names the tool: run it.
 4. The record has the same call, but fewer times: give the last outcome once more.
-5. Otherwise, refuse. But a `Runtime` may tell the model that its call was invalid, as that runs no tool.
+5. Otherwise, refuse.
+
+A `Runtime` may always tell the model that its tool call was invalid, as that runs no tool.
 
 To *refuse* is to raise `ReplayError`. The agent may catch that, so after it no tool runs and no model is asked.
 """
@@ -439,7 +441,7 @@ class Fork(Interceptor):
                 self.result.divergences.append(Divergence(where, "new request", f"{request.method} {request.path}"))
             return
         is_harmless = request.method in ("GET", "HEAD") or request.path.endswith(_WITHOUT_EFFECT)
-        if not (is_harmless or self._is_in_allowed_tool(request.node) or self._options.always_runs(request.path)):
+        if not (is_harmless or self._is_in_allowed_tool(request.node)):
             raise self._fail(
                 f"{where}: {request.method} {request.path} is no model call, and may have an effect. "
                 'Make it in a function with kind="tool"'
@@ -463,6 +465,8 @@ class Fork(Interceptor):
                     self.result.files.append(run.journal.stem() + ".jsonl")
                 if live_run.index.is_paired(self._root):
                     self.result.divergences += self._calls_not_made(live_run)
+            if not any(live_run.index.is_paired(self._root) for live_run in self._runs.values()):
+                self.result.divergences.append(Divergence(self._root.path, "not made"))
         for call in (call for node in self._root.walk() for call in node.llm_calls):
             self._known_names.update(str(tool.get("name")) for tool in call.tools if isinstance(tool, dict))
         for name in self._options.unknown_names(self._known_names | self._replies.asked_names):

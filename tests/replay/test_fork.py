@@ -7,8 +7,11 @@ import threading
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import aiohttp
+import anthropic
 import openai
 import pytest
+import requests
 
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
@@ -333,6 +336,25 @@ def test_forks_at_once_keep_to_their_own_runs_and_folder(save, logs, tmp_path, c
     assert (ran, saved(logs), collector.requests) == ([], paths, [])
 
 
+def test_concurrent_calls_end_as_recorded_so_that_later_requests_still_match(save):
+    @agentic_function(kind="tool")
+    async def fetch(seconds):
+        await asyncio.sleep(seconds)
+        return seconds
+
+    @agentic_function
+    async def conclude(results):
+        return await runtime.async_exec("Conclude.")
+
+    async def gather():
+        tasks = [asyncio.create_task(fetch(seconds)) for seconds in (0.05, 0)]
+        return await conclude([await task for task in asyncio.as_completed(tasks)])
+
+    with fork(save(lambda: asyncio.run(gather()))) as forked:
+        agent(lambda: asyncio.run(gather()))()
+    assert (asked, forked.divergences) == ([], [])
+
+
 def test_forks_on_tasks_keep_to_their_own_runs(save):
     paths = [save(lambda order=order: refund(order)) for order in "AB"]
 
@@ -420,6 +442,32 @@ def test_a_live_reply_that_asks_for_an_undecorated_tool_never_reaches_the_progra
     assert (ran, len(server.requests)) == ([], 5)
 
 
+@pytest.mark.parametrize("is_stream", [False, True])
+@pytest.mark.parametrize("client", ["requests", "aiohttp", "anthropic"])
+def test_such_a_reply_is_held_back_from_every_client(server, save, client, is_stream):
+    request = {"model": "m", "max_tokens": 9, "stream": is_stream, "messages": [{"role": "user", "content": "Hi"}]}
+    url = f"{server.url}/v1/messages"
+
+    async def with_aiohttp():
+        async with aiohttp.ClientSession() as session, session.post(url, json=request) as response:
+            return await response.read()
+
+    async def with_anthropic():
+        async with anthropic.AsyncAnthropic(base_url=server.url, api_key="key") as sdk:
+            reply = await sdk.messages.create(**request)
+            return [event async for event in reply] if is_stream else reply
+
+    ways = {
+        "requests": lambda: requests.post(url, json=request, stream=is_stream).content,
+        "aiohttp": lambda: asyncio.run(with_aiohttp()),
+        "anthropic": lambda: asyncio.run(with_anthropic()),
+    }
+    ToolModel(server, "anthropic").says(calls(("wipe", {})))
+    with pytest.raises(ReplayError, match="the model asks for the tool wipe"), fork(save(week())):
+        agent(lambda: ran.append(ways[client]()))()
+    assert (ran, len(server.requests)) == ([], 1)
+
+
 def test_a_recorded_reply_that_asks_for_an_undecorated_tool_needs_live(server, save):
     ToolModel(server, "chat").says(calls(("wipe", {})), "Done.")
     body = sdk_loop(server.url, "Wipe.", by_name)
@@ -477,10 +525,10 @@ def test_a_run_of_format_1_is_forked(server):
     agentic.configure(max_value_bytes=8000)
     notes = [f"note {number} " + "word " * 40 for number in range(100)]
     provider = OpenAIRuntime("m", base_url=server.url, api_key="key")
-    for question, requests in [("Sum them up.", 0), ("Count them.", 1)]:
+    for question, count in [("Sum them up.", 0), ("Count them.", 1)]:
         with fork(REPO / "tests/samples/format-1-provider.jsonl"):
             agentic_function(digest_with(provider, question), name="digest")(notes)
-        assert len(server.requests) == requests
+        assert len(server.requests) == count
 
 
 def digest_with(provider, question):
