@@ -10,6 +10,7 @@ import pytest
 
 from agentic._pytest_plugin.summary import MARK
 from agentic._store import media_folder
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 FOLDER = "runs"
 _MAX_NAME = 80
@@ -104,6 +105,7 @@ def _files_of(item: pytest.Item) -> list[Path]:
     try:
         first = first_file(item)
     except TypeError:  # the test will fail with this error
+        raise_if_interruption()
         return []
     return [*existing(first), *existing(teardown_file(first))]
 

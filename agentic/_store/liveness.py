@@ -67,7 +67,8 @@ def has_heartbeat(file: str) -> bool:
 
 def is_live(header: RunHeader, file: str) -> bool:
     """Whether a run is still running. The heartbeat is only the second choice, as a paused process has none."""
-    if not header.open:
+    is_portable_copy = not (header.host or header.pid)
+    if not header.open or is_portable_copy:
         return False
     exists = has_process(header, file)
     return has_heartbeat(file) if exists is None else exists

@@ -329,3 +329,10 @@ def test_export_takes_the_media_along_and_keeps_off_the_run_itself(logs, tmp_pat
     shutil.rmtree(logs)
     with agentic.testing.replay("copy/run.jsonl"):
         assert main() == png()
+
+
+def test_the_export_of_a_killed_run_is_not_taken_for_a_running_one(tmp_path):
+    killed = shutil.copy(support.REPO / "tests/samples/format-2-reruns/killed.jsonl", tmp_path)
+    os.utime(killed, (0, 0))
+    command("export", killed, "-o", "copy/run.jsonl")
+    assert "The process stopped" in command("show", "copy/run.jsonl").stdout
