@@ -15,7 +15,9 @@ A tool call (`_decide`):
 2. `stubs` has a function for the tool: call that.
 3. `live` names the tool: run it.
 4. The record has the same call, but fewer times: give the last outcome once more.
-5. Otherwise, refuse. But a `Runtime` may tell the model that its call was invalid, as that runs no tool.
+5. Otherwise, refuse.
+
+A `Runtime` may always tell the model that its tool call was invalid, as that runs no tool.
 
 To *refuse* is to raise `ReplayError`. The agent may catch that, so after it no tool runs and no model is asked.
 """
@@ -83,6 +85,7 @@ class Fork(Interceptor):
         self.mismatch: ReplayError | None = None
         """The first error, in case the agent catches it."""
         self.warnings: dict[str, None] = {}  # an ordered set
+        self.tools_that_ran: list[str] = []
         self._root = saved
         self._options = options
         self._history = History([SavedRun(saved)], options.also_tools)
@@ -122,9 +125,10 @@ class Fork(Interceptor):
     # Runs
 
     def run_begins(self, run: Run, name: str) -> None:
-        """Take a run that starts in the block, or that has the saved root's name and can be in no other block."""
+        """Take a run that the block's code starts, or that has the saved root's name and can be in no other block."""
+        is_late = self not in tracer.interceptors.open  # a thread or a task has outlasted the block
         is_only_block = tracer.interceptors_of(None) == [self]
-        if tracer.interceptors.is_inside(self) or (is_only_block and name == self._root.name):
+        if is_late or tracer.interceptors.is_inside(self) or (is_only_block and name == self._root.name):
             self.take(run)
 
     def take(self, run: Run) -> _LiveRun:
@@ -134,6 +138,7 @@ class Fork(Interceptor):
                 index = Index(self._history, self._matcher, lambda message: None, expects_all=False)
                 self._runs[run] = _LiveRun(run, index)
                 run.interceptor = self
+                run.is_replay = self._options.is_for_replay
                 run.journal.forks = Forks(self._root.trace_id, self._root.span_id)
                 media.record_as(self._root, run)
             return self._runs[run]
@@ -151,9 +156,10 @@ class Fork(Interceptor):
         """Whether a model or the user has named this function as a tool. The saved root's function is none."""
         if node.parent is None and node.name == self._root.name:
             return False
+        options = self._options
         if node.record.is_never_a_tool:  # such as a handoff, or an agent that is a tool
-            return node.name in self._options.stubs
-        return node.name in self._replies.asked_names or node.name in self._options.stubs
+            return node.name in options.stubs
+        return node.name in self._replies.asked_names or node.name in options.stubs or node.name in options.also_tools
 
     def stand_in(self, node: Node, fn: Callable[..., Any], is_async: bool, is_ambiguous: bool) -> Waiting[Body]:
         yield from ()  # a fork decides without waiting
@@ -177,8 +183,7 @@ class Fork(Interceptor):
             if not is_tool:
                 return None
             self._check_not_stopped(node)
-            self._allowed.add(node)
-            return self._stub(node, fn, is_async) if node.name in self._options.stubs else None
+            return self._stub(node, fn, is_async) if node.name in self._options.stubs else self._let_run(node)
 
     def _is_tool(self, node: Node) -> bool:
         """Whether a live call is a tool's. One that is only handed a model's tool call, as a guard is, is not."""
@@ -213,12 +218,10 @@ class Fork(Interceptor):
             return None
         if node.name in self._options.stubs:  # 2
             self._diverge_at_tool(live_run, node, "stubbed")
-            self._allowed.add(node)
             return self._stub(node, fn, is_async)
         if self._options.may_run(node.name):  # 3
             self._diverge_at_tool(live_run, node, "ran live")
-            self._allowed.add(node)
-            return None
+            return self._let_run(node)
         if effect is None:  # 4
             for saved in reversed(live_run.reused_tools):
                 if saved.name == node.name and not self._tool_difference(index, saved, inputs):
@@ -293,12 +296,18 @@ class Fork(Interceptor):
             raise self._fail(f"{node.path}: the recorded generator was closed here, so it has no more")
         yield from turn
 
+    def _let_run(self, node: Node) -> Body:
+        self._allowed.add(node)
+        self.tools_that_ran.append(node.name)
+        return None
+
     def _stub(self, node: Node, fn: Callable[..., Any], is_async: bool) -> Body:
         def fail(problem: str) -> ReplayError:
             return self._fail(f"{node.path}: {problem}")
 
         if fn is block:
             raise fail("it is a step, whose block can't be replaced by a stub as a decorated function's body can")
+        self._allowed.add(node)
         return Stub(self._options.stubs[node.name], fn, fail).function(is_async)
 
     def _diverge_at_tool(self, live_run: _LiveRun, node: Node, reason: Reason) -> None:
@@ -356,6 +365,8 @@ class Fork(Interceptor):
         if max(call.start_time, saved.caller.start_time) >= self._ask_from:
             return False
         if self._history.answers.get(identity(call)) is call:
+            return True
+        if call.status == "error" and self._options.is_for_replay:
             return True
         is_whole = call.status == "success" and call.finish_reason != "abandoned"
         has_reply = call.reply is not None or finish_reason(call) is not None
@@ -433,7 +444,7 @@ class Fork(Interceptor):
                 self.result.divergences.append(Divergence(where, "new request", f"{request.method} {request.path}"))
             return
         is_harmless = request.method in ("GET", "HEAD") or request.path.endswith(_WITHOUT_EFFECT)
-        if not (is_harmless or self._is_in_allowed_tool(request.node) or self._options.always_runs(request.path)):
+        if not (is_harmless or self._is_in_allowed_tool(request.node)):
             raise self._fail(
                 f"{where}: {request.method} {request.path} is no model call, and may have an effect. "
                 'Make it in a function with kind="tool"'
@@ -457,6 +468,8 @@ class Fork(Interceptor):
                     self.result.files.append(run.journal.stem() + ".jsonl")
                 if live_run.index.is_paired(self._root):
                     self.result.divergences += self._calls_not_made(live_run)
+            if not any(live_run.index.is_paired(self._root) for live_run in self._runs.values()):
+                self.result.divergences.append(Divergence(self._root.path, "not made"))
         for call in (call for node in self._root.walk() for call in node.llm_calls):
             self._known_names.update(str(tool.get("name")) for tool in call.tools if isinstance(tool, dict))
         for name in self._options.unknown_names(self._known_names | self._replies.asked_names):
