@@ -1,5 +1,6 @@
 """`agentic run` on servers: one run a request."""
 
+import os
 import signal
 import subprocess
 import sys
