@@ -15,6 +15,7 @@ from agentic._replay.restore import Restorer
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._secrets import CUT, MARK
 from agentic._store.legacy import format_of
+from agentic._tracing.interception import SavedOutcome
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.node import Node
@@ -40,6 +41,7 @@ class StandIn:
 
     fidelity: Fidelity
     """How exactly the result and the error are restored: "exact" or "masked"."""
+    _changes: dict[str, Any] | None = None
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
         recorded = saved.record
@@ -87,7 +89,7 @@ class StandIn:
             "async_generator": self._async_generator,
         }
         deliver = ways["coroutine" if is_async else self._returns]
-        return lambda *args, **kwargs: deliver(turn)
+        return SavedOutcome(lambda: deliver(turn), self._changes)
 
     def _give(self, value: object, returns: Returns) -> None:
         self._returns = returns
@@ -114,6 +116,8 @@ class StandIn:
             self.fidelity = "masked"
         restorer = Restorer(saved, fn, is_masked=self.fidelity == "masked")
         self._result = restorer.restore(state.data, state.shape)
+        if state.changes is not None:
+            self._changes = restorer.restore(state.changes, state.changes_shape)
         if recorded.returns in ("generator", "async_generator") and type(self._result) not in (list, str):
             raise NotRestorable("the `state` of its line has no items")
         if saved.status != "success":

@@ -1,6 +1,7 @@
 """Asks an open replay or recovery what a decorated call should run."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from agentic._tracing.run import Run
@@ -9,6 +10,18 @@ from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 
 _TRACER_FRAME = True
+
+
+@dataclass(frozen=True)
+class SavedOutcome:
+    """The stand-in for a function that a rerun skips. Calling it gives the outcome, whatever the arguments."""
+
+    deliver: Callable[[], object]
+    changes: dict[str, Any] | None = None
+    """What the tool had changed in its framework's state."""
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        return self.deliver()
 
 
 def runs_at_once(node: Node, run: Run) -> bool:

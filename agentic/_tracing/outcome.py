@@ -1,5 +1,7 @@
 """Records how a call ended: the snapshot of its result or its exception, and the state that a rerun needs."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from agentic._settings import Settings
@@ -21,6 +23,7 @@ class Outcome:
     """Records the result or the error of one call. `result`, `snapshot` and `size` are final once it has ended."""
 
     __slots__ = (
+        "_changes",
         "_has_return_value",
         "_is_secret",
         "_items",
@@ -43,6 +46,7 @@ class Outcome:
         self._yields: Yields | None = None
         self._items: YieldedItems | None = None
         self._judged = _NOT_JUDGED
+        self._changes = EXACT
         self.result: Any = None
         self.snapshot = _NOT_CAPTURED
         self.size = 0
@@ -64,6 +68,18 @@ class Outcome:
     def lose_return_value(self) -> None:
         """Note that the call has a return value beside its items. That isn't recorded, so the outcome isn't exact."""
         self._has_return_value = True
+
+    def record_changes(self, read: Callable[[], dict[str, object]]) -> None:
+        """Record what a tool changed in its framework's state. It is part of the outcome, and comes before the rest."""
+        self._changes = _NOT_JUDGED  # so that no rerun skips the tool, if what follows fails
+        changes = read()
+        if not changes:
+            self._changes = EXACT
+        elif not self._is_secret:  # or else they may hold the result
+            walk = self._snapshotter.walk()
+            snapshot = self._snapshotter.value(changes, False, walk)
+            judged = self._judge().result(changes, snapshot, walk)
+            self._changes = dataclasses.replace(judged, json=judged.json or snapshot)
 
     def record_result(self, result: Any, has_raised: bool) -> None:
         """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""
@@ -122,10 +138,10 @@ class Outcome:
     def _record_state(self, error: Verdict) -> None:
         """Store the fidelity of the outcome, and the state that a rerun needs to restore it."""
         node = self._node
-        fidelity, state = state_of(self._judged, error, MAX_TOOL_BYTES)
+        fidelity, state = state_of(self._judged, error, self._changes, MAX_TOOL_BYTES)
         node.record.fidelity = fidelity
         if state is not None:
-            self._snapshotter.keep_media(self._judged.media + error.media, state)
+            self._snapshotter.keep_media(self._judged.media + error.media + self._changes.media, state)
             node.record.state = self._run.keep(node, state)
             self.size += len(state)
 

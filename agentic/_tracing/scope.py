@@ -19,6 +19,7 @@ from agentic_exporters.support.process import process
 
 # What frameworks raise to pause a run or to hand on control. By name, so that none is imported.
 _PAUSES = {
+    "google.adk.workflow._errors.NodeInterruptedError",
     "langgraph.errors.GraphBubbleUp",
     "pydantic_ai.exceptions.ApprovalRequired",
     "pydantic_ai.exceptions.CallDeferred",

@@ -69,6 +69,8 @@ class State(msgspec.Struct, omit_defaults=True):
     data: Any = msgspec.UNSET  # of the result, unless the snapshot is the same
     error_shape: Shape | None = None
     error: Any = None
+    changes_shape: Shape | None = None
+    changes: Any = None  # what a tool changed in its framework's state, for the integration to do again
     marks: int = 0  # how often the outcome itself says `[redacted]`. Any further mark stands for a secret
 
 

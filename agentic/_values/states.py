@@ -34,18 +34,21 @@ class Verdict:
 EXACT = Verdict("exact")
 
 
-def state_of(result: Verdict, error: Verdict, limit: int) -> tuple[Fidelity, str | None]:
+def state_of(result: Verdict, error: Verdict, changes: Verdict, limit: int) -> tuple[Fidelity, str | None]:
     """Return the fidelity of a whole outcome, and its `State` as JSON, or None if it needs no state."""
-    if result is EXACT and error is EXACT:
+    if result is EXACT and error is EXACT and changes is EXACT:
         return "exact", None
-    fidelity = max(result.fidelity, error.fidelity, key=_BEST_FIRST.index)
+    fidelity = max(result.fidelity, error.fidelity, changes.fidelity, key=_BEST_FIRST.index)
     if fidelity not in ("exact", "masked"):
         return fidelity, None
-    state = State(shape=result.shape, error_shape=error.shape, marks=result.marks + error.marks)
+    state = State(shape=result.shape, error_shape=error.shape, changes_shape=changes.shape)
+    state.marks = result.marks + error.marks + changes.marks
     if result.json is not None:
         state.data = msgspec.Raw(result.json)
     if error.json is not None:
         state.error = msgspec.Raw(error.json)
+    if changes.json is not None:
+        state.changes = msgspec.Raw(changes.json)
     encoded = msgspec.json.encode(state)
     if len(encoded) > limit:
         return "cut", None

@@ -30,6 +30,22 @@ def openinference_agents():
     set_tracing_disabled(False)
 
 
+def openinference_adk():
+    from openinference.instrumentation.google_adk import GoogleADKInstrumentor
+
+    GoogleADKInstrumentor().instrument()
+
+
+def openinference_mcp():
+    from openinference.instrumentation.mcp import MCPInstrumentor
+
+    MCPInstrumentor().instrument()
+
+
+def own_spans():
+    """ADK and `mcp` make their spans as soon as there is a global provider."""
+
+
 def anthropic_own():
     os.environ["ANTHROPIC_OPEN_TELEMETRY"] = "true"
 

@@ -33,6 +33,8 @@ class Stack:
 
 
 STACKS = [
+    Stack("on_google_adk", others=("own_spans", "openinference_adk")),
+    Stack("on_mcp", others=("own_spans", "openinference_mcp openinference_openai")),
     Stack("on_openai_agents", others=("openinference_agents openinference_openai",)),
     Stack("on_pydantic_ai", others=("pydantic_ai_own openinference_openai",)),
 ]

@@ -5,7 +5,7 @@ import inspect
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from agentic._integrations.frameworks.stops import carried_by
 from agentic._tracing.bindings import Bindings
@@ -17,9 +17,24 @@ from agentic._tracing.step import usable_name
 from agentic._wrapping.target import Target, location_of, unpartial
 from agentic._wrapping.wrappers import Function
 from agentic.context import Context
+from agentic_exporters.support.guard import Guard
 
 _TRACER_FRAME = True
 _MAX_WRAPPERS = 20
+_reading = Guard("read what a tool has changed")
+
+
+class Changes(Protocol):
+    """Follows what one call of a tool changes in its framework's state, so that a rerun can do the same."""
+
+    def read(self) -> dict[str, object]:
+        """Return the changes so far, in the form that `apply` takes. They are saved as the result is."""
+
+    def apply(self, changes: dict[str, Any]) -> None:
+        """Make a saved call's changes, in place of running the tool."""
+
+    def lost(self) -> list[str]:
+        """Return the names of what has changed and can't be made again. A rerun stops at such a call."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,7 @@ class Description:
     tool_call_id: str = ""
     function: Callable[..., object] | None = None
     bindings: Bindings | None = None
+    changes: Changes | None = None
 
 
 class FrameworkCall(Call):
@@ -72,6 +88,17 @@ class FrameworkCall(Call):
         """A framework's events are not recorded: the calls below the node tell the same."""
         if self.on_item is not None:
             self.on_item(item)
+
+    def _record(self, result: Any, error: BaseException | None) -> None:
+        changes = self._description.changes
+        lost = []
+        if changes is not None:
+            with _reading:
+                self._outcome.record_changes(changes.read)
+                lost = changes.lost()
+        super()._record(result, error)
+        if lost:
+            self.node.record.changed = [*(self.node.record.changed or ()), *lost]
 
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
         if error is not None:

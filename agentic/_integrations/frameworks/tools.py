@@ -8,11 +8,12 @@ from typing import Any
 
 from opentelemetry import context
 
-from agentic._integrations.frameworks.calls import Description, FrameworkCall, decorator_of
+from agentic._integrations.frameworks.calls import Changes, Description, FrameworkCall, decorator_of
 from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK, pass_on
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.current import attached, current
 from agentic._tracing.ending import EndingOnError
+from agentic._tracing.interception import SavedOutcome
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import checked_options
 from agentic._tracing.waiting import async_wait, wait
@@ -48,6 +49,8 @@ class ToolCall:
     """For a tool that reports failure in its result: returns the message of such a result, and None for any other."""
     runs_through: str = ""
     """The name of another integration that will see this same call, perhaps under another name, such as "mcp"."""
+    changes: Changes | None = None
+    """For a tool that can change the framework's state through what the framework injects."""
 
 
 class ToolError(Exception):
@@ -100,7 +103,8 @@ class ToolRun:
         """Return the work's result, or the recorded one."""
         with self._node() as call:
             body = self._function if call is None or call.is_plain else wait(call.body(self._function))
-            self._result = self._checked(work(), call) if body is self._function else body()
+            with self._changing_as(body):
+                self._result = self._checked(work(), call) if body is self._function else body()
         return self._result
 
     async def run_async(self, work: Callable[[], Awaitable[object]]) -> object:
@@ -109,8 +113,18 @@ class ToolRun:
             body: Callable[..., Any] = self._function
             if call is not None and not call.is_plain:
                 body = await async_wait(call.body(self._function, is_async=True))
-            self._result = self._checked(await work(), call) if body is self._function else await body()
+            with self._changing_as(body):
+                self._result = self._checked(await work(), call) if body is self._function else await body()
         return self._result
+
+    @contextmanager
+    def _changing_as(self, body: object) -> Iterator[None]:
+        """At the end of a block that gives a saved result or error, make the changes that the saved call had made."""
+        try:
+            yield
+        finally:
+            if isinstance(body, SavedOutcome) and body.changes and self._tool.changes is not None:
+                self._tool.changes.apply(body.changes)
 
     @contextmanager
     def _node(self) -> Iterator[FrameworkCall | None]:
@@ -153,7 +167,7 @@ class ToolRun:
         if "arguments" in params and options["redact"] and not isinstance(params["arguments"], dict):
             options["redact"] = (*options["redact"], "arguments")  # no secret can be found by its name in broken JSON
         description = Description(
-            self._framework, tool.name, params, options, doc, tool.id, tool.function, _ToolBindings(tool)
+            self._framework, tool.name, params, options, doc, tool.id, tool.function, _ToolBindings(tool), tool.changes
         )
         call = FrameworkCall(description, begun)
         self._running = _Running(self._framework, tool, call.node.span_id, decorator)
