@@ -80,7 +80,7 @@ def adk(logs, monkeypatch):
 
 
 def calls(name, **arguments):
-    return [{"type": "tool_call", "name": name, "arguments": arguments}]
+    return [{"type": "tool_call", "id": None, "name": name, "arguments": arguments}]
 
 
 def agent(name, *tools, instruction="", **options):

@@ -133,9 +133,10 @@ def test_two_servers_with_a_tool_of_one_name_are_told_apart(logs):
         asyncio.run(errand())
     (path,) = support.saved(logs)
     is_broken.clear()
-    order.reverse()
+    order[:] = ["north", "east"]
     with pytest.raises(ReplayError, match="server"), replay(path):
         asyncio.run(errand())
+    order[:] = ["south", "north"]
     with agentic.recover(path):
         assert asyncio.run(errand()) == {"north": "north", "south": "south"}
     assert payments() == ["north 1", "south 1"]

@@ -19,7 +19,7 @@ from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
-from agentic._integrations.frameworks.tools import ToolCall
+from agentic._integrations.frameworks.tools import ToolCall, as_params
 from agentic._tracing.current import NODE, current, current_snapshotter
 from agentic._values.content import ContentReader
 from agentic._values.digests import hashes
@@ -200,7 +200,7 @@ async def _run_tool(tool: Any, arguments: object, tool_context: Any, work: Calla
 
 def _begin_for(asked: ToolCall, is_agent: bool) -> OpenNode:
     """Begin the node of a model's tool call that has no effect of its own."""
-    params = dict(asked.arguments) if isinstance(asked.arguments, dict) else {}
+    params = as_params(asked.arguments)
     return ADK.nodes.begin(
         asked.name, params, kind="agent" if is_agent else "function", tool_call_id=asked.id, doc=asked.doc
     )
