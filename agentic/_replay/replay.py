@@ -108,6 +108,8 @@ class Replay(Interceptor):
         """Return the saved tool call that a live call repeats, or raise. None if the call turns out to be no tool."""
         node = inputs.node
         saved = index.tool_in_place(inputs)
+        if saved is not None and saved.record.is_never_a_tool:  # as when a guardrail had answered in the tool's place
+            saved = None
         if saved is None:
             self._check_not_inside_reused(index, node)
         elif not self._is_answered(saved) and not index.difference(saved, inputs).changed:

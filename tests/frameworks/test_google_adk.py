@@ -422,8 +422,8 @@ def test_a_tool_that_needs_confirmation(adk, name):
 
     adk.plan = {"payer": [calls(name, invoice=1), says("Done.")]}
     _, root = adk.check(agentic_function(name="chat")(lambda: asyncio.run(converse())))
-    first = {"pay": "pay", "ask_first": "$ask_first"}[name]
-    assert shape(root) == f"chat(@payer1({first}) @payer1(${name}))"
+    first = {"pay": "@payer1(pay)", "ask_first": "@payer2($ask_first)"}[name]
+    assert shape(root) == f"chat({first} @payer1(${name}))"
     assert paid == [1, 1]
 
 

@@ -142,6 +142,21 @@ def test_two_servers_with_a_tool_of_one_name_are_told_apart(logs):
     assert payments() == ["north 1", "south 1"]
 
 
+def test_a_result_that_the_user_gives_in_a_recovery_comes_as_a_servers_would(logs):
+    @agentic_function
+    async def errand():
+        async with in_memory() as client:
+            result = await client.call_tool("check_stock", {"item": "mug"})
+        assert not result.is_error
+        return result.content[0].text, result.structured_content
+
+    with pytest.raises(AssertionError):
+        asyncio.run(errand())
+    (path,) = support.saved(logs)
+    with agentic.recover(path, results={"errand/check_stock_0": "3 left"}):
+        assert asyncio.run(errand()) == ("3 left", {"result": "3 left"})
+
+
 def test_a_decorated_tool_of_a_server_in_memory_is_one_node(logs):
     from mcp import Client
     from mcp.server import MCPServer

@@ -194,7 +194,9 @@ async def _run_tool(tool: Any, arguments: object, tool_context: Any, work: Calla
     if described is None or _is_a(tool, "_TaskAgentTool"):  # the work of a task comes later, in `_delegate_task`
         return await work()
     if is_agent or is_control:
-        return await _begin_for(described, is_agent).run_async(work)
+        return await _begin_for(described, is_agent).run_async(
+            work, output=lambda result: tool_context.actions.transfer_to_agent if result is None else result
+        )
     return await ADK.nodes.run_tool_async(described, work)
 
 

@@ -4,6 +4,8 @@ Connecting and listing tools are not recorded, so a replay still needs the serve
 those of a library that we don't import.
 """
 
+import json
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +25,7 @@ async def _client_call_tool(call: Intercepted) -> object:
     tool = None
     with MCP.guard:
         tool = _describe(call, client.session, _decorated_function(client.server, call["name"]))
-    return await MCP.nodes.run_tool_async(tool, call.proceed)
+    return _as_result(await MCP.nodes.run_tool_async(tool, call.proceed))
 
 
 async def _session_call_tool(call: Intercepted) -> object:
@@ -31,7 +33,7 @@ async def _session_call_tool(call: Intercepted) -> object:
     tool = None
     with MCP.guard:
         tool = _describe(call, call.instance)
-    return await MCP.nodes.run_tool_async(tool, call.proceed)
+    return _as_result(await MCP.nodes.run_tool_async(tool, call.proceed))
 
 
 async def _list_tools(call: Intercepted) -> object:
@@ -65,6 +67,16 @@ def _failure(result: Any) -> str | None:
     return "\n".join(block.text for block in result.content if block.type == "text") or "the tool failed"
 
 
+def _as_result(result: object) -> object:
+    """Return a call's result. Plain JSON comes from `recover(results=…)`, and is wrapped as a server would wrap it."""
+    if result is not None and not isinstance(result, str | int | float | list | dict):
+        return result
+    text = result if isinstance(result, str) else json.dumps(result)
+    structured = result if isinstance(result, dict) else {"result": result}
+    result_class = sys.modules["mcp.client.client"].CallToolResult
+    return result_class(content=[{"type": "text", "text": text}], structured_content=structured)
+
+
 _CALL = ["name", "arguments", "input_responses"]
 MCP = Framework(
     name="mcp",
@@ -76,6 +88,7 @@ MCP = Framework(
         Hook("mcp.client.session:ClientSession.list_tools", _list_tools),
     ],
     requires=[
+        "mcp.client.client:CallToolResult",
         "mcp.client.client:Client._session",
         "mcp.client.client:Client.server",
         "mcp.client.session:ClientSession.server_info",

@@ -27,8 +27,6 @@ async def pay(invoice: int) -> str:
 
 async def run_tool(client, call):
     result = await client.call_tool(call.function.name, json.loads(call.function.arguments))
-    if isinstance(result, str):  # the kill test gives a bare receipt in place of a result that was lost
-        return {"role": "tool", "tool_call_id": call.id, "content": result}
     return {"role": "tool", "tool_call_id": call.id, "content": result.content[0].text}
 
 
