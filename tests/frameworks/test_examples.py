@@ -15,7 +15,7 @@ from support.support_server import ANSWER, SupportServer
 pytestmark = pytest.mark.frameworks
 
 
-@pytest.mark.parametrize("name", ["openai", "anthropic", "gemini", "openai_agents", "langgraph", "pydantic_ai"])
+@pytest.mark.parametrize("name", ["openai", "anthropic", "gemini", "openai_agents", "langgraph", "pydantic_ai", "google_adk", "mcp"])
 def test_an_example_answers_and_saves_its_conversation_without_the_keys(name, collector, logs):
     with closing(SupportServer()) as server:
         environment = {**clean_environment(), **server.environment, "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
@@ -24,7 +24,9 @@ def test_an_example_answers_and_saves_its_conversation_without_the_keys(name, co
     assert done.stderr == ""
     assert done.stdout == f"{ANSWER}\n"
     run = Run(done.stdout, [], logs, server, collector.spans)
-    assert [prompt_of(call) for call in run.calls] == PROMPTS
+    addition = '\n\nYou are an agent. Your internal name is "support".' if name == "google_adk" else ""
+    prompts = [[("system", system + addition), *rest] for (_, system), *rest in PROMPTS]
+    assert [prompt_of(call) for call in run.calls] == prompts
     assert [transcript(call.output) for call in run.calls] == REPLIES
     assert tokens_of(run.root.usage) == TOTAL_TOKENS
     assert [node.name for node in run.root.walk() if node.kind == "tool"] == ["look_up_order", "refund", "refund"]
