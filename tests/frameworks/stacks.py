@@ -4,6 +4,7 @@ To add a framework, write `scripts/NAME.py` on `scripts/shop.py`, and add a line
 `trees/NAME.txt`: run the tests once with `UPDATE_TREES=1`, and read that file.
 """
 
+import itertools
 import json
 import os
 import re
@@ -33,6 +34,8 @@ class Stack:
 
 
 STACKS = [
+    Stack("on_langchain", others=("openinference_langchain",)),
+    Stack("on_langgraph", others=("openinference_langchain openinference_openai",)),
     Stack("on_openai_agents", others=("openinference_agents openinference_openai",)),
     Stack("on_pydantic_ai", others=("pydantic_ai_own openinference_openai",)),
 ]
@@ -66,7 +69,11 @@ def noted(folder, what):
 
 def outline(root):
     """A whole tree as text, without what differs from run to run: ids, times and the order of parallel tools."""
-    return re.sub(r"(receipt-\d+)-\w+", r"\1", "".join(_lines(root, "")))
+    return _without_ids("".join(_lines(root, "")))
+
+
+def _without_ids(text):
+    return re.sub(r"(receipt-\d+)-\w+|(call)_[0-9a-f]{12}", r"\1\2", text)
 
 
 def _lines(node, indent):
@@ -82,5 +89,5 @@ def _lines(node, indent):
     children = list(node.children)
     if all(child.kind == "tool" for child in children):
         children.sort(key=lambda child: (child.name, child.record.params.json()))
-    for child in children:
-        yield from _lines(child, indent + "  ")
+    for _, namesakes in itertools.groupby(children, key=lambda child: child.name):  # as a graph's parallel branches
+        yield from sorted(_without_ids("".join(_lines(child, indent + "  "))) for child in namesakes)

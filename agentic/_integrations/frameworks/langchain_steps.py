@@ -1,0 +1,83 @@
+"""`Step`: the node of a LangChain chain, of a LangGraph graph, or of one of a graph's nodes."""
+
+import weakref
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from agentic._integrations.frameworks.base import Framework
+from agentic._integrations.frameworks.langchain_states import StateRecorder, is_a
+from agentic._tracing.current import current
+
+T = TypeVar("T")
+_TRACER_FRAME = True
+_by_span_id: "weakref.WeakValueDictionary[str, Step]" = weakref.WeakValueDictionary()
+
+
+class Step:
+    """A node that takes a state and gives an update. Making it starts the node.
+
+    `graph` is the graph that the step runs, if that is all it does. The graph then gets no second node.
+    """
+
+    def __init__(
+        self, framework: Framework, name: str, state: object, graph: object | None = None, tool_call_id: str = ""
+    ) -> None:
+        self.graph = graph
+        self.streamed_update: object = None
+        """What a graph's node has returned, if the graph streams it."""
+        self._framework = framework
+        self._recorder = StateRecorder(is_whole=current() is None)
+        params: dict[str, object] = {}
+        with framework.guard:
+            params = self._recorder.params(state)
+        self.node = framework.nodes.begin(
+            name, params, kind="function" if graph is None else "agent", tool_call_id=tool_call_id
+        )
+        if self.node.node is not None:
+            _by_span_id[self.node.node.span_id] = self
+
+    @staticmethod
+    def current() -> "Step | None":
+        """Return the step whose node is the current one."""
+        node = current()
+        return None if node is None else _by_span_id.get(node.span_id)
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Run the work in the node, and end the node."""
+        with self.node:
+            try:
+                update = work()
+            except Exception as error:
+                self.end_if_handoff(error)
+                raise
+            self.keep(update)
+            return update
+
+    async def run_async(self, work: Callable[[], Awaitable[T]]) -> T:
+        """As `run`, for work that is awaited."""
+        with self.node:
+            try:
+                update = await work()
+            except Exception as error:
+                self.end_if_handoff(error)
+                raise
+            self.keep(update)
+            return update
+
+    def stream(self, generator: T) -> T:
+        """Return a generator that runs in the node, and ends the node."""
+        return self.node.stream(generator, self._on_item)
+
+    def _on_item(self, item: object) -> None:
+        """Do nothing. The node holds this method until it ends, and so keeps the step alive for `current`."""
+
+    def keep(self, update: object) -> None:
+        """Set the result that the node will end with."""
+        with self._framework.guard:
+            self.node.result = self._recorder.output(update)
+
+    def end_if_handoff(self, error: BaseException | None) -> None:
+        """End the node as a success if this exception only carries a `Command` to a parent graph."""
+        if error is not None and is_a(error, "langgraph.ParentCommand"):
+            self.keep(error.args[0])
+            self.node.end()
