@@ -73,7 +73,7 @@ def outline(root):
 
 
 def _without_ids(text):
-    return re.sub(r"(receipt-\d+)-\w+|(call)_[0-9a-f]{12}", r"\1\2", text)
+    return re.sub(r"(receipt-\d+)-\w+|(call)_[0-9a-f]{12}|\w{8}(-\w{4}){3}-\w{12}", r"\1\2", text)
 
 
 def _lines(node, indent):

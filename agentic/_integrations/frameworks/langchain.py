@@ -21,12 +21,14 @@ from agentic._integrations.frameworks.langchain_states import (
 from agentic._integrations.frameworks.langchain_steps import Step
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall
-from agentic._tracing.current import current
+from agentic._tracing.current import current, current_snapshotter
 from agentic._values.digests import CLOSURE
 from agentic._wrapping.target import signature_of
+from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 
 _TRACER_FRAME = True
+_learning = Guard("read a tool's injected arguments")
 # The keys of `configurable` that LangGraph sets, or that are new in each run.
 _RUN_KEYS = ("__", "checkpoint_", "langgraph_", "thread_id", "run_id")
 
@@ -52,6 +54,7 @@ class _TracedTool:
         self._call_id = call_id
         self._config = config
         self._arguments, self._injected = _split_input(tool, given, call_id)
+        self._given: dict[str, object] = {}
         self._states: dict[str, object] = {}
         self._has_run = False
 
@@ -106,12 +109,18 @@ class _TracedTool:
             function = _function_of(tool, is_async)
             graph = _graph_behind(function)
             if graph is None:
-                bound = self._bound_data(function)
-                return ToolCall(tool.name, self._arguments, self._call_id, function, tool.description, bound)
+                self._read_given(function)
+                bound = {f"{CLOSURE}.{name}": value for name, value in self._given.items()}
+                # The closure of `create_retriever_tool` has a store, whose documents have random ids.
+                is_search = getattr(function, "__module__", "") == "langchain_core.tools.retriever"
+                own = None if is_search else function
+                return ToolCall(tool.name, self._arguments, self._call_id, own, tool.description, bound)
         return None if graph is None else Step(LANGCHAIN, tool.name, self._arguments, graph, self._call_id)
 
     def _start(self, method: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         self._has_run = True
+        with _learning:  # the secrets among them, which the tool's result or error may repeat
+            current_snapshotter().arguments({name: self._given[name] for name in self._given.keys() - {"state"}})
         return method(*args, **kwargs)
 
     def _adopted(self, result: object) -> object:
@@ -121,23 +130,22 @@ class _TracedTool:
                 adopt_ids(result, self._states)
         return result
 
-    def _bound_data(self, function: Callable[..., object]) -> dict[str, object]:
-        """Return what the tool is given beside the model's arguments. A rerun compares it as it does a closure."""
+    def _read_given(self, function: Callable[..., object]) -> None:
+        """Find what the tool is given beside the model's arguments. A rerun compares it as it does a closure."""
         config = self._config if _takes_config(function) else None
-        bound: dict[str, object] = {}
+        given = self._given
         for name, value in self._injected.items():
             if is_a(value, "langgraph.ToolRuntime"):
                 self._states[name] = value.state
-                bound["state"] = without_messages(value.state)
-                bound["context"] = value.context
+                given["state"] = without_messages(value.state)
+                given["context"] = value.context
                 config = value.config
             elif not is_a(value, "langgraph.BaseStore"):  # which is a database, and no value
                 self._states[name] = value
-                bound[name] = without_messages(value)
+                given[name] = without_messages(value)
         if config is not None:
             settings = dict(config.get("configurable") or {})
-            bound["config"] = {key: value for key, value in settings.items() if not str(key).startswith(_RUN_KEYS)}
-        return {f"{CLOSURE}.{name}": value for name, value in bound.items()}
+            given["config"] = {key: value for key, value in settings.items() if not str(key).startswith(_RUN_KEYS)}
 
 
 def _split_input(tool: Any, given: object, call_id: str) -> tuple[dict[str, object], dict[str, Any]]:

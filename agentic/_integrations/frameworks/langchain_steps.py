@@ -4,8 +4,11 @@ import weakref
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from opentelemetry import context
+
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.langchain_states import StateRecorder, is_a
+from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK
 from agentic._tracing.current import current
 
 T = TypeVar("T")
@@ -23,10 +26,11 @@ class Step:
         self, framework: Framework, name: str, state: object, graph: object | None = None, tool_call_id: str = ""
     ) -> None:
         self.graph = graph
+        self._has_graph_started = False
         self.streamed_update: object = None
         """What a graph's node has returned, if the graph streams it."""
         self._framework = framework
-        self._recorder = StateRecorder(is_whole=current() is None)
+        self._recorder = StateRecorder(is_whole=not context.get_value(INSIDE_FRAMEWORK))
         params: dict[str, object] = {}
         with framework.guard:
             params = self._recorder.params(state)
@@ -41,6 +45,13 @@ class Step:
         """Return the step whose node is the current one."""
         node = current()
         return None if node is None else _by_span_id.get(node.span_id)
+
+    def adopts(self, graph: object) -> bool:
+        """Whether this node stands for a graph that is starting. It does so once, as a graph may call itself."""
+        if graph is not self.graph or self._has_graph_started:
+            return False
+        self._has_graph_started = True
+        return True
 
     def run(self, work: Callable[[], T]) -> T:
         """Run the work in the node, and end the node."""
@@ -65,7 +76,8 @@ class Step:
             return update
 
     def stream(self, generator: T) -> T:
-        """Return a generator that runs in the node, and ends the node."""
+        """Return the graph's generator, made to run in the node and to end the node."""
+        self._has_graph_started = True
         return self.node.stream(generator, self._on_item)
 
     def _on_item(self, item: object) -> None:

@@ -32,7 +32,7 @@ def _stream_graph(call: Intercepted) -> object:
         name = _graph_name(graph, call["config"])
         tools = _tool_names(graph)
     step = Step.current()
-    if name and (step is None or step.graph is not graph):
+    if name and (step is None or not step.adopts(graph)):
         step = Step(LANGGRAPH, name, call["input"], graph)
         events = step.stream(events)
     if step is not None and LANGCHAIN.is_on:
@@ -97,7 +97,7 @@ def _run_task(call: Intercepted) -> object:
 
 
 def _runnable_of(task: Any) -> Any:
-    """Return what the user has added as a node. LangGraph follows it with the writing of its update, and its routers."""
+    """Return what the user has added as a node. The task's other steps write its update, and route."""
     return unbound(task.proc.steps[0] if is_a(task.proc, "langgraph.RunnableSeq") else task.proc)
 
 
