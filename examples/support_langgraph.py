@@ -3,7 +3,7 @@
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from shop import INSTRUCTIONS, QUESTION, look_up_order, refund
+from plain_shop import INSTRUCTIONS, QUESTION, look_up_order, refund
 
 import agentic
 
@@ -12,9 +12,7 @@ tools = [look_up_order, refund]
 model = ChatOpenAI(model="gpt-5.4-mini").bind_tools(tools)
 
 
-@agentic.agentic_function
 def call_model(state: MessagesState) -> dict:
-    """Decide what to do next."""
     return {"messages": [model.invoke([("system", INSTRUCTIONS), *state["messages"]])]}
 
 
@@ -24,14 +22,7 @@ builder.add_node("tools", ToolNode(tools))
 builder.add_edge(START, "model")
 builder.add_conditional_edges("model", tools_condition)
 builder.add_edge("tools", "model")
-graph = builder.compile()
-
-
-@agentic.agentic_function(kind="agent")
-def support(question: str) -> str:
-    """Answer a customer."""
-    return graph.invoke({"messages": [("user", question)]})["messages"][-1].text
-
+support = builder.compile(name="support")
 
 if __name__ == "__main__":
-    print(support(QUESTION))
+    print(support.invoke({"messages": [("user", QUESTION)]})["messages"][-1].text)

@@ -6,6 +6,7 @@ This file imports none of their packages. Only a `Worker`'s process does.
 from dataclasses import dataclass
 
 GPT, CLAUDE, GEMINI = "gpt-5.4-mini", "claude-sonnet-5", "gemini-3.8-flash"
+_SUPPORT = "ticket/support_0"
 
 
 @dataclass(frozen=True)
@@ -18,14 +19,24 @@ class Agent:
     model: str
     setting: tuple = ("temperature", 0.5)
     """One setting of its requests."""
-    callers: tuple = ("ticket/support_0",) * 3
+    callers: tuple = (_SUPPORT,) * 3
     """The path of the node that makes each model call."""
     framework_node: str = ""
-    """The node that `instrument()` adds below each caller, which then makes the model calls and has the tools."""
+    """The node that `instrument()` adds below the support agent, and that then has all of that agent's calls."""
+    tools: tuple = ("look_up_order_0", "refund_0", "refund_1")
+    """The path of each tool below that node."""
 
     @property
     def instrumented_callers(self):
-        return tuple(f"{caller}/{self.framework_node}".rstrip("/") for caller in self.callers)
+        return tuple(caller.replace(_SUPPORT, self._instrumented_agent) for caller in self.callers)
+
+    @property
+    def instrumented_tools(self):
+        return [f"{self._instrumented_agent}/{tool}" for tool in self.tools]
+
+    @property
+    def _instrumented_agent(self):
+        return f"{_SUPPORT}/{self.framework_node}".rstrip("/")
 
     def __str__(self):
         return f"{self.module}.{self.function}"
@@ -38,6 +49,7 @@ def _agents(module, functions, *args, **kwargs):
 _EVERY_WAY = ("plain", "streamed", "async_plain", "async_streamed")
 _MAX_TOKENS = ("max_tokens", 900)
 _GRAPH_NODES = tuple(f"ticket/support_0/call_model_{number}" for number in range(3))
+_GRAPH_TOOLS = ("tools_0/look_up_order_0", "tools_1/refund_0", "tools_1/refund_1")
 
 ON_CHAT = _agents("openai_chat", _EVERY_WAY, "openai.chat", GPT)
 ON_RESPONSES = _agents("openai_responses", _EVERY_WAY, "openai.responses", GPT)
@@ -46,7 +58,9 @@ ON_GEMINI = _agents("gemini", (*_EVERY_WAY, "async_streamed_on_httpx"), "gemini"
 ON_AGENTS_SDK = _agents(
     "openai_agents", ("async_plain", "async_streamed"), "openai.responses", GPT, framework_node="Support_0"
 )
-ON_LANGGRAPH = _agents("langgraph", _EVERY_WAY, "openai.chat", GPT, _MAX_TOKENS, _GRAPH_NODES)
+ON_LANGGRAPH = _agents(
+    "langgraph", _EVERY_WAY, "openai.chat", GPT, _MAX_TOKENS, _GRAPH_NODES, "LangGraph_0", _GRAPH_TOOLS
+)
 ON_PYDANTIC_AI = [
     *_agents(
         "pydantic_ai",

@@ -122,8 +122,7 @@ def test_each_tool_span_has_the_id_of_the_call_that_asked_for_it(run):
 @every_case
 def test_the_tools_are_calls_of_the_agent(case, run):
     paths = sorted(node.path for node in run.root.walk() if node.kind == "tool")
-    agent = f"ticket/support_0/{case.agent.framework_node}".rstrip("/")
-    assert paths == [f"{agent}/{step}" for step in ("look_up_order_0", "refund_0", "refund_1")]
+    assert paths == case.agent.instrumented_tools
 
 
 @every_case

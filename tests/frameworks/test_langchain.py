@@ -64,7 +64,7 @@ TREES = {
         "main(clerk:agent(model* tools(delegate:tool(payer:agent(model* tools(pay:tool) model*))) model*))"
     ),
     "with_a_graph_as_a_tool": "main(clerk:agent(model* tools(billing:agent(settle(pay:tool))) model*))",
-    "with_a_retriever_tool": "main(clerk:agent(model* tools(search:tool(VectorStoreRetriever:retriever)) model*))",
+    "with_a_retriever_tool": "main(clerk:agent(model* tools(search:tool(Shelf:retriever)) model*))",
     "unnamed_chain": "main*(Shelf:retriever)",
     "named_chain": (
         "main(answer*(Shelf:retriever) answer*(Shelf:retriever) answer**(Shelf:retriever Shelf:retriever))"
@@ -175,7 +175,7 @@ def test_injected_arguments_are_not_the_models(recorded):
 @pytest.mark.parametrize("how", ["replayed", "recovered"])
 @pytest.mark.parametrize("way", ["state", "context", "config", "argument"])
 def test_a_rerun_stops_at_a_tool_whose_injected_argument_differs(run, way, how):
-    _, (path,) = run("with_injected_arguments", "crashed")
+    _, (path,) = run("with_injected_arguments", "crashed")  # a run of its own, as a recovery adds to its chain
     ran, _ = run("with_injected_arguments", how, path=path, customer={way: "bob"})
     assert isinstance(ran.result, Exception)
     assert f"by_{way}" in str(ran.result)

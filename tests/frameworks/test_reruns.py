@@ -19,13 +19,15 @@ pytestmark = pytest.mark.frameworks
 needs_langchain = pytest.mark.skipif(not find_spec("langchain"), reason="create_agent is in the package langchain")
 
 ANSWER = "Paid [0, 100, 200, 1000, 1100, 1200, 2000, 2100, 2200]"
-UNDECORATED = ["langgraph:undecorated", "openai_agents:excluded", "pydantic_ai:excluded"]
+UNDECORATED = ["langgraph:excluded", "openai_agents:excluded", "pydantic_ai:excluded"]
 DECORATED = [
+    "langgraph:undecorated",
     "langgraph:with_config",
     "langgraph:with_runtime",
     "langgraph:with_output_by_schema",
     "langgraph:with_output_by_tool",
     pytest.param("langgraph:with_response_format", marks=needs_langchain),
+    pytest.param("langgraph:with_response_format_by_tool", marks=needs_langchain),
     "openai_agents:undecorated",
     "openai_agents:with_context",
     "openai_agents:with_output_type",
@@ -72,7 +74,8 @@ def test_a_run_that_is_killed_outside_its_tools_recovers_with_no_stop(attempts, 
 @needs_langchain
 def test_an_output_that_looks_like_one_of_several_tools_stops_a_recovery_until_rerun_names_it(attempts):
     named = {"operator": Operator(rerun=["Summary"])}
-    assert attempts("langgraph:with_response_format_by_tool", AT_THE_END, UNBROKEN, named) == [KILLED, STOPPED, ENDED]
+    agent = "langgraph:excluded_with_response_format_by_tool"
+    assert attempts(agent, AT_THE_END, UNBROKEN, named) == [KILLED, STOPPED, ENDED]
     assert since_the_last_start() == ["answer"]
     ledger.check(ANSWER)
 

@@ -15,14 +15,12 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import InjectedState, InjectedToolCallId, ToolRuntime, tool
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
-from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableConfig, RunnablePassthrough
 from langchain_core.tools import BaseTool, InjectedToolArg, Tool, ToolException, create_retriever_tool
-from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import NodeTimeoutError
@@ -39,7 +37,7 @@ from agentic import agentic_function
 EFFECTS = []
 INVOICES = [1, 2]
 """Those of the functional programs."""
-CUSTOMER = {"state": "ann", "context": "ann", "config": "ann", "argument": "ann"}
+CUSTOMER = {}
 """Whom `with_injected_arguments` works for, by each way of telling its tools."""
 PAY_TWO = task([("pay", {"invoice": 1}), ("pay", {"invoice": 2})])
 PAY_ONE = task([("pay", {"invoice": 1})])
@@ -484,8 +482,7 @@ def _chain():
 
 
 def with_a_retriever_tool():
-    store = InMemoryVectorStore.from_texts(["About tea"], DeterministicFakeEmbedding(size=2))
-    search = create_retriever_tool(store.as_retriever(), "search", "Search the shelf.")
+    search = create_retriever_tool(Shelf(metadata={"built": uuid.uuid4().hex}), "search", "Search the shelf.")
     return _said(_agent(search).invoke(_asking(task([("search", {"query": "tea"})]))))
 
 

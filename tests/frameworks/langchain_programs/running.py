@@ -13,6 +13,8 @@ from frameworks.stacks_model import Model
 import agentic
 from agentic.testing import ReplayError, replay
 
+CUSTOMER = {"state": "ann", "context": "cy", "config": "di", "argument": "ed"}
+
 
 class Crash(Exception):
     """Ends a run after its program, so that the run can be recovered."""
@@ -41,7 +43,7 @@ def run(name, how="traced", *, log_dir=None, path=None, args=(), customer=(), in
 
     programs.EFFECTS.clear()
     programs.INVOICES[:] = invoices
-    programs.CUSTOMER.update(dict.fromkeys(programs.CUSTOMER, "ann"), **dict(customer))
+    programs.CUSTOMER.update(CUSTOMER, **dict(customer))
     agentic.configure(log_dir=log_dir)
     warnings = logging.handlers.BufferingHandler(capacity=1000)
     warnings.setLevel(logging.WARNING)

@@ -10,7 +10,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, Send, interrupt
 
-from agentic import agentic_function
+from agentic import agentic_function, instrument
 from support.kills.ledger import Receipt, make_payment
 
 decorated = agentic_function(kind="tool")
@@ -46,6 +46,11 @@ def _conversation(url, tool):
 
 def undecorated(url, as_tool):
     return _conversation(url, as_tool(new_tool()))[-1].content
+
+
+def excluded(url, as_tool):
+    with instrument(exclude=["langchain", "langgraph"]):
+        return undecorated(url, as_tool)
 
 
 def with_config(url, as_tool):
@@ -98,6 +103,11 @@ def with_response_format_by_tool(url, as_tool):
     from langchain.agents.structured_output import ToolStrategy
 
     return _created_agent(url, ToolStrategy(Summary))
+
+
+def excluded_with_response_format_by_tool(url, as_tool):
+    with instrument(exclude=["langchain", "langgraph"]):
+        return with_response_format_by_tool(url, as_tool)
 
 
 def with_a_pause(url, as_tool):
