@@ -5,22 +5,25 @@ import math
 import os
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from agentic._analysis.where import Term
 from agentic._store.liveness import is_live
 from agentic._store.log_folder import peek
-from agentic._store.read import read
+from agentic._store.read import read, read_lines
 from agentic._store.scores import with_later
+from agentic._tree.figures import figures_of
 from agentic._tree.labels import MAX_SESSIONS, Label, Labels, LabelSet
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import NO_MARKS, Score, latest
 from agentic._tree.node import Node
 from agentic._tree.record import CallRecord, RunHeader
-from agentic._tree.usage import Usage
-from agentic._tree.view import labels_of
+from agentic._tree.tally import Breakdown, Figures
+from agentic._tree.usage import Usage, sum_of
+from agentic._tree.view import labels_of, view_for_file
 from agentic._values import LoadError
 from agentic_exporters.support.interruptions import suppress
 
@@ -30,7 +33,7 @@ _NO_USAGE = Usage()
 
 @dataclass
 class Entry:
-    """The summary of one saved run, as a listing shows it."""
+    """The summary of one saved run, as a listing shows it. `traces.merged` makes one for all the runs of a trace."""
 
     file: str
     trace_id: str
@@ -41,6 +44,7 @@ class Entry:
     duration_ms: float
     calls: int
     errors: int
+    """Each error counts once, where it began. A model call that failed counts even if it was tried again."""
     usage: Usage
     header: RunHeader
     labels: Labels
@@ -49,6 +53,25 @@ class Entry:
     """The trace in which a `root=True` call started this run. Empty for any other run."""
     caller_span_ids: tuple[str, ...]
     """The ids by which the run names the span that started it. Some may be empty."""
+    known_breakdown: Breakdown | None = None
+    joined: list["Entry"] = field(default_factory=list)
+    """The runs that the entry of a whole trace stands for. Empty in the entry of one run."""
+
+    @property
+    def runs(self) -> list["Entry"]:
+        """The runs that this entry stands for, each with one file."""
+        return self.joined or [self]
+
+    def has_used_a_model(self) -> bool:
+        """Whether the usage is that of some model call, and so takes part in a sum."""
+        usage = self.usage
+        return bool(usage.total_tokens or usage.cost is not None or usage.known_cost or usage.missing_tokens)
+
+    def breakdown(self) -> Breakdown:
+        """Return one run's totals by function and by model. Its whole file is read if the first line lacks them."""
+        if self.known_breakdown is None:
+            self.known_breakdown = _figures_in(self.file)[0].breakdown
+        return self.known_breakdown or Breakdown()
 
     @property
     def users(self) -> list[str]:
@@ -75,12 +98,28 @@ class Entry:
 
     def complete_labels(self) -> None:
         """Read the whole file for the run's labels, if its first line lists only some of them."""
-        if self.labels.is_cut:
+        if self.labels.is_cut and self.joined:
+            for run in self.joined:
+                run.complete_labels()
+            self.gather_labels()
+        elif self.labels.is_cut:
             with suppress(OSError, LoadError):  # then the first line is all there is to go by
                 self.labels = labels_of(read(self.file, Node).walk(), math.inf)
 
+    def gather_labels(self) -> None:
+        """Give the entry of a whole trace the labels of its runs."""
+        found = LabelSet(math.inf)
+        for run in self.joined:
+            for user in run.users:
+                found.add_session({"user": user})
+            found.add_session({"metadata": run.metadata})
+            found.add_annotations(run.annotations)
+        self.labels = replace(found.labels(), is_cut=any(run.labels.is_cut for run in self.joined))
+
     def all_sessions(self) -> list[str]:
         """Return the ids of the run's sessions. The whole file is read if its first line may not list them all."""
+        if self.joined:
+            return list(dict.fromkeys(session for run in self.joined for session in run.all_sessions()))
         if len(self.header.sessions) >= MAX_SESSIONS:
             with suppress(OSError, LoadError):
                 return _sessions_in(read(self.file, Node))
@@ -88,11 +127,14 @@ class Entry:
 
 
 def entry(file: str) -> Entry:
-    """Return the summary of a saved run. Only a journal is read whole: a finished run's first line says enough."""
+    """Return the summary of a saved run. The whole file is read only if the first line doesn't say enough."""
     first, is_finished = peek(file)
     summary = entry_of_first_line(file, first)
     if not is_finished:
         _update_from_tree(summary, read(file, Node))
+    elif summary.header.figures is None:
+        with suppress(LoadError):  # then the first line is all there is to go by
+            _update_from_lines(summary)
     return summary
 
 
@@ -100,7 +142,7 @@ def entry_of_first_line(file: str, first: CallRecord) -> Entry:
     """Return the summary of a run as its first line gives it, whatever the rest of the file holds."""
     header = first.run or RunHeader()
     caller_trace_id, caller_span_id = first.link or ("", "")
-    return Entry(
+    summary = Entry(
         file=file,
         trace_id=first.trace_id,
         span_id=first.span_id,
@@ -117,15 +159,55 @@ def entry_of_first_line(file: str, first: CallRecord) -> Entry:
         caller_trace_id=caller_trace_id,
         caller_span_ids=(first.parent_span_id, first.remote_parent, caller_span_id),
     )
+    if header.figures is not None:
+        _use_figures(summary, header.figures)
+    return summary
+
+
+def _use_figures(summary: Entry, figures: Figures) -> None:
+    summary.errors = figures.errors
+    summary.known_breakdown = figures.breakdown
+    if figures.late_end:
+        summary.duration_ms = max(summary.duration_ms, round((figures.late_end - summary.start_time) * 1e6) / 1000)
+
+
+@dataclass
+class _SavedCall:
+    """A call as the figures need it. Its values are not parsed, which a `Node`'s would be."""
+
+    record: CallRecord
+    llm_calls: list[LLMCall]
+    children: list["_SavedCall"]
+
+
+def _figures_in(file: str) -> tuple[Figures, Usage]:
+    """Work out a run's figures and its usage from all its lines."""
+    calls: dict[str | None, _SavedCall] = {}
+    usages = []
+    for line in read_lines(file):
+        call = _SavedCall(line.record, line.llm_calls, [])
+        if line.parent in calls:
+            calls[line.parent].children.append(call)
+        calls[line.record.path] = call
+        usages.append(line.record.observed_usage)
+        usages += [model_call.counted() for model_call in line.llm_calls]
+    usage = sum_of([usage for usage in usages if usage is not None])
+    return figures_of(list(calls.values()), attrgetter("record")), usage
+
+
+def _update_from_lines(summary: Entry) -> None:
+    """Complete the entry of a finished run whose first line has no figures, as one of an earlier version doesn't."""
+    figures, summary.usage = _figures_in(summary.file)
+    _use_figures(summary, figures)
 
 
 def _update_from_tree(summary: Entry, root: Node) -> None:
     """Replace what a journal's first line said with what the whole journal says."""
-    statuses = [node.status for node in root.walk()]
+    nodes = list(root.walk())
     summary.status = status(root.record, summary.file)
     summary.duration_ms = root.duration_ms or (last_seen(root, summary.file) - root.start_time) * 1000
-    summary.calls = len(statuses)
-    summary.errors = statuses.count("error")
+    summary.calls = len(nodes)
+    _use_figures(summary, figures_of(nodes, view_for_file))
     summary.usage = root.usage
     summary.header.sessions = list(dict.fromkeys(summary.header.sessions + _sessions_in(root)))
     summary.labels = labels_of(root.walk(), math.inf)
@@ -165,6 +247,11 @@ def last_seen(root: Node, file: str) -> float:
     return max(max(call.start_time, call.end_time) for call in calls)
 
 
+def newest_first(entries: Iterable[Entry]) -> list[Entry]:
+    """Return entries in the order of a listing."""
+    return sorted(entries, key=attrgetter("start_time", "file"), reverse=True)
+
+
 @dataclass
 class Filter:
     """The conditions that a run must meet to be picked. Ages are in seconds."""
@@ -176,16 +263,21 @@ class Filter:
     older_than: float | None = None
     user: str | None = None
     where: Sequence[Term] = ()
+    has_errors: bool = False
 
     def newest_first(self, entries: Iterable[Entry]) -> list[Entry]:
         """Return the picked runs, newest first. A run and a copy that `save()` made of it count once."""
         runs = {run.span_id or run.file: run for run in entries if self.picks(run)}
-        return sorted(runs.values(), key=lambda run: (run.start_time, run.file), reverse=True)
+        return newest_first(runs.values())
+
+    def earliest_start(self) -> float | None:
+        """Return the time before which no picked run has started, if there is one."""
+        return None if self.since is None else time.time() - self.since
 
     def narrows(self) -> bool:
         """Whether the filter has any condition."""
         has_age = self.since is not None or self.older_than is not None
-        return has_age or bool(self.statuses) or self.name is not None or self.is_about_owner()
+        return has_age or self.has_errors or bool(self.statuses) or self.name is not None or self.is_about_owner()
 
     def is_about_owner(self) -> bool:
         """Whether the filter picks runs by their user, session or labels."""
@@ -196,7 +288,8 @@ class Filter:
         age = time.time() - run.start_time
         return (
             (not self.statuses or run.status in self.statuses)
-            and (self.name is None or fnmatch.fnmatchcase(run.name, self.name))
+            and (not self.has_errors or run.errors > 0)
+            and (self.name is None or any(fnmatch.fnmatchcase(each.name, self.name) for each in run.runs))
             and (self.since is None or age <= self.since)
             and (self.older_than is None or age > self.older_than)
             and self._picks_by_session(run)

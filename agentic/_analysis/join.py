@@ -43,20 +43,26 @@ def find(run: str | None, folders: Sequence[str], whole_trace: bool = True) -> l
 
     With `whole_trace`, a named file is followed by the files of its trace's other parts.
     """
-    if run is None:
-        named = _latest(folders)
-    elif os.path.isfile(run):
-        named = os.path.realpath(_data_file(run))
-        folders = [os.path.dirname(named), *folders]
-    elif re.fullmatch("[0-9a-fA-F]{1,32}", run):
+    if run is not None and not os.path.isfile(run):
+        if not re.fullmatch("[0-9a-fA-F]{1,32}", run):
+            raise NotFoundError(f"{run} is neither a file nor the start of a trace id")
         return _by_prefix(run.lower(), folders)
+    if run is None:
+        named, candidates = _latest(folders)
     else:
-        raise NotFoundError(f"{run} is neither a file nor the start of a trace id")
+        named = os.path.realpath(_data_file(run))
+        candidates = _files_that_may_join(named, [os.path.dirname(named), *folders]) if whole_trace else []
     if not whole_trace:
         return [named]
     first = first_record(named)
-    others = [file for file in log_folder.files(folders) if file != named and _is_other_part(file, first)]
+    others = [file for file in candidates if file != named and _is_other_part(file, first)]
     return [named, *sorted(others)]
+
+
+def _files_that_may_join(file: str, folders: Sequence[str]) -> list[str]:
+    """Return the files whose names have the trace id of a file's run, or have none."""
+    index = log_folder.Index(folders)
+    return index.other_files + index.take_newest(0, [first_record(file).trace_id])
 
 
 def _data_file(file: str) -> str:
@@ -73,15 +79,17 @@ def _is_other_part(file: str, root: CallRecord) -> bool:
     return root.trace_id != "" and ids.trace_id == root.trace_id and ids.span_id != root.span_id
 
 
-def _latest(folders: Sequence[str]) -> str:
-    """Return the file of the run that started last."""
-    files = log_folder.files(folders)
-    if not files:
-        raise NotFoundError("no runs have been saved in that folder")
-    own_files = list(filter(log_folder.has_own_name, files))
+def _latest(folders: Sequence[str]) -> tuple[str, list[str]]:
+    """Return the file of the run that started last, and the files that may hold other parts of its trace."""
+    index = log_folder.Index(folders)
+    own_files: list[str] = []
+    while len(index) and not own_files:
+        own_files = index.take_newest(1)
     if own_files:
-        return max(own_files, key=os.path.basename)  # such a name starts with the time
-    return max(files, key=os.path.getmtime)
+        return max(own_files, key=os.path.basename), own_files + index.other_files  # such a name starts with the time
+    if not index.other_files:
+        raise NotFoundError("no runs have been saved in that folder")
+    return max(index.other_files, key=os.path.getmtime), index.other_files
 
 
 def _by_prefix(prefix: str, folders: Sequence[str]) -> list[str]:

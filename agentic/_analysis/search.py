@@ -4,6 +4,7 @@ For speed, a search first picks the lines of a file whose bytes may hold the tex
 """
 
 import itertools
+import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ _CHARACTERS_BEFORE = 30  # of the match, in an excerpt
 _CHARACTERS_AFTER = 60
 _MAY_BE_ESCAPED = re.compile(r'[\x00-\x1f"\\/]')
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9 _.,:@-]*")
+_JSON_ESCAPES = re.compile(r'(?<!\\)(?:(?:\\+u[0-9a-fA-F]{4})+|\\+["/nt])')  # JSON inside JSON has more backslashes
+_BACKSLASHES = re.compile(r"\\+")
 _ASCII = bytes(range(128))
 # The label of each searched field, by the field's name.
 _LABELS = {name: policy.searched_as for name, policy in POLICIES.items() if policy.searched_as}
@@ -51,7 +54,7 @@ class Hit:
     trace_id: str
     path: str
     field: str
-    """One of name, docstring, params, output, error, prompt, reply, annotation, log, score and session."""
+    """One of name, docstring, params, output, error, model, prompt, reply, annotation, log, score and session."""
     excerpt: str
 
 
@@ -94,11 +97,11 @@ class Search:
     def _folded(self, text: str) -> str:
         return text.casefold() if self._ignore_case else text
 
-    def _may_be_in(self, json: bytes) -> bool:
+    def _may_be_in(self, line: bytes) -> bool:
         """Whether a line may hold the text, going by its bytes alone."""
-        if self._piece in (_casefold(json) if self._ignore_case else json):
+        if self._piece in (_casefold(line) if self._ignore_case else line):
             return True
-        return self._may_be_escaped and b"\\u" in json
+        return self._may_be_escaped and b"\\u" in line
 
     def _candidate_lines(self, file: str) -> list[Line]:
         """Return the lines that may hold the text, either themselves or through a reference to another line."""
@@ -163,7 +166,10 @@ class Search:
     def _excerpt_of_data(self, data: object) -> str:
         """Return the excerpt around the first match among the texts, keys and numbers in plain data."""
         if isinstance(data, str):
-            return self._excerpt_of_text(data) if self._ignore_case or self._text in data else ""
+            excerpt = self._excerpt_of_text(data) if self._ignore_case or self._text in data else ""
+            if not excerpt and "\\" in data and '"' in data:  # the text may be JSON, as a tool's result often is
+                return self._excerpt_of_text(_unescaped(data))
+            return excerpt
         if isinstance(data, dict):
             data = list(itertools.chain.from_iterable(data.items()))
         if isinstance(data, (list, tuple)):
@@ -197,12 +203,22 @@ class Search:
         return index
 
 
-def _casefold(json: bytes) -> bytes:
+def _unescaped(text: str) -> str:
+    """Return a text with JSON's escapes replaced by the characters that they stand for."""
+
+    def characters(escapes: re.Match[str]) -> str:
+        single = _BACKSLASHES.sub(r"\\", escapes[0])
+        return encodable(json.loads(f'"{single}"'))
+
+    return _JSON_ESCAPES.sub(characters, text)
+
+
+def _casefold(line: bytes) -> bytes:
     """Fold the case of a line. Most lines have capitals only in ASCII, and folding bytes is ten times as quick."""
-    non_ascii = "" if json.isascii() else json.translate(None, _ASCII).decode(errors="replace")
+    non_ascii = "" if line.isascii() else line.translate(None, _ASCII).decode(errors="replace")
     if non_ascii == non_ascii.casefold():
-        return json.lower()
-    return json.decode(errors="replace").casefold().encode()
+        return line.lower()
+    return line.decode(errors="replace").casefold().encode()
 
 
 def _has_repeats(line: bytes) -> bool:

@@ -1,20 +1,13 @@
-"""Totals over saved runs, by function and by model, for `agentic stats`."""
+"""Totals over saved runs, by function and by model, for `agentic stats` and the overview."""
 
-import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import TypedDict
 
-from agentic._store.schema import Line
-from agentic._tree.llm_call import LLMCall
-from agentic._tree.record import CallRecord
-from agentic._tree.usage import Usage, total
-
-UNNAMED = "(unnamed)"
-"""The row for tokens that were reported without a model's name."""
+from agentic._tree.tally import Breakdown, Tally
+from agentic._tree.usage import Usage, sum_of
 
 
 class Outcomes(TypedDict):
@@ -38,18 +31,6 @@ class Spending(TypedDict):
     missing_tokens: tuple[str, ...]
 
 
-def spending_of(usage: Usage) -> Spending:
-    """Return a usage as the commands' JSON has it."""
-    return {
-        "tokens": usage.total_tokens,
-        "cost": usage.cost,
-        "known_cost": usage.known_cost,
-        "is_estimate": usage.is_estimate,
-        "missing_prices": usage.missing_prices,
-        "missing_tokens": usage.missing_tokens,
-    }
-
-
 class FunctionRow(Outcomes, Spending):
     """The totals of one function. Its own time, tokens and cost leave out those of its children."""
 
@@ -68,111 +49,78 @@ class ModelRow(Outcomes, Spending):
     reasoning_tokens: int
 
 
-def by_function(runs: Iterable[list[Line]]) -> list[FunctionRow]:
-    """Return a row for each function, the one with the most time of its own first. Reused calls aren't counted."""
-    tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
-    for lines in runs:
-        children = defaultdict(list)
-        for line in lines:
-            children[line.parent].append(line.record)
-        for line in lines:
-            record = line.record
-            if record.reused:
-                continue
-            tally = tallies[record.name]
-            duration_ms = record.duration_ms
-            tally.count(record.status, duration_ms)
-            if record.status != "running":
-                if record.path in children:
-                    duration_ms = max(duration_ms - _children_ms(record, children[record.path]), 0.0)
-                tally.own_ms += duration_ms
-            if record.observed_usage is not None:
-                tally.usage = total(tally.usage, record.observed_usage)
-            for call in line.llm_calls:
-                tally.usage = total(tally.usage, call.counted())
-    rows = [tally.function_row(name) for name, tally in tallies.items()]
+def spending_of(usage: Usage) -> Spending:
+    """Return a usage as the commands' JSON has it."""
+    return {
+        "tokens": usage.total_tokens,
+        "cost": usage.cost,
+        "known_cost": usage.known_cost,
+        "is_estimate": usage.is_estimate,
+        "missing_prices": usage.missing_prices,
+        "missing_tokens": usage.missing_tokens,
+    }
+
+
+def outcomes_of(calls: int, errors: int, durations_ms: Iterable[float]) -> Outcomes:
+    """Return the error rate and the times of some calls."""
+    ordered = sorted(durations_ms)
+    return {
+        "calls": calls,
+        "errors": errors,
+        "error_rate": errors / max(calls, 1),
+        "median_ms": statistics.median(ordered) if ordered else None,
+        "p95_ms": ordered[math.ceil(0.95 * len(ordered)) - 1] if ordered else None,
+    }
+
+
+def cost_rank(spending: Spending) -> float:
+    """Return the number by which a cost is ranked. A cost that is wholly unknown may be any, and so ranks highest."""
+    is_unknown = spending["cost"] is None and (spending["tokens"] or spending["missing_tokens"])
+    return math.inf if is_unknown and not spending["known_cost"] else spending["known_cost"]
+
+
+def by_function(runs: Iterable[Breakdown]) -> list[FunctionRow]:
+    """Return a row for each function, the one with the most time of its own first."""
+    rows: list[FunctionRow] = []
+    for name, tallies in _by_name(run.functions for run in runs).items():
+        own_ms = sum(sum(tally.durations_ms) - tally.children_ms for tally in tallies)
+        spending = spending_of(_usage(tallies))
+        rows.append({"function": name, **_outcomes(tallies), "own_ms": round(max(own_ms, 0.0), 3), **spending})
     return sorted(rows, key=lambda row: -row["own_ms"])
 
 
-def by_model(runs: Iterable[list[Line]]) -> list[ModelRow]:
-    """Return a row for each model, the costliest first. Model calls that a recovery reused aren't counted."""
-    tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
-    for line in itertools.chain.from_iterable(runs):
-        if line.record.observed_usage is not None:
-            tallies[UNNAMED].usage = total(tallies[UNNAMED].usage, line.record.observed_usage)
-        for call in line.llm_calls:
-            if not call.reused:
-                tally = tallies[_model_name(call)]
-                tally.count(call.status, round(max(call.end_time - call.start_time, 0) * 1000, 3))
-                tally.usage = total(tally.usage, call.counted())
-    rows = [tally.model_row(name) for name, tally in tallies.items()]
-    return sorted(rows, key=lambda row: (-row["known_cost"], -row["tokens"]))
+def by_model(runs: Iterable[Breakdown]) -> list[ModelRow]:
+    """Return a row for each model, the costliest first."""
+    rows = [_model_row(name, tallies) for name, tallies in _by_name(run.models for run in runs).items()]
+    return sorted(rows, key=lambda row: (-cost_rank(row), -row["tokens"]))
 
 
-@dataclass
-class _Tally:
-    """The running totals of one function or one model."""
-
-    calls: int = 0
-    errors: int = 0
-    own_ms: float = 0.0
-    durations: list[float] = field(default_factory=list)
-    usage: Usage | None = None
-
-    def count(self, status: str, duration_ms: float) -> None:
-        self.calls += 1
-        self.errors += status == "error"
-        if status != "running":
-            self.durations.append(duration_ms)
-
-    def outcomes(self) -> Outcomes:
-        durations = sorted(self.durations)
-        return {
-            "calls": self.calls,
-            "errors": self.errors,
-            "error_rate": self.errors / max(self.calls, 1),
-            "median_ms": statistics.median(durations) if durations else None,
-            "p95_ms": durations[math.ceil(0.95 * len(durations)) - 1] if durations else None,
-        }
-
-    def function_row(self, name: str) -> FunctionRow:
-        usage = self.usage or Usage()
-        return {
-            "function": name,
-            **self.outcomes(),
-            "own_ms": round(self.own_ms, 3),
-            **spending_of(usage),
-        }
-
-    def model_row(self, name: str) -> ModelRow:
-        usage = self.usage or Usage()
-        return {
-            "model": name,
-            **self.outcomes(),
-            "input_tokens": usage.input_tokens,
-            "output_tokens": usage.output_tokens,
-            "cache_read_tokens": usage.cache_read_tokens,
-            "cache_write_tokens": usage.cache_write_tokens,
-            "reasoning_tokens": usage.reasoning_tokens,
-            **spending_of(usage),
-        }
+def _model_row(name: str, tallies: Sequence[Tally]) -> ModelRow:
+    usage = _usage(tallies)
+    return {
+        "model": name,
+        **_outcomes(tallies),
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cache_read_tokens": usage.cache_read_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "reasoning_tokens": usage.reasoning_tokens,
+        **spending_of(usage),
+    }
 
 
-def _model_name(call: LLMCall) -> str:
-    """Return the model that was asked for, which a failed call has too. If none was named, the one that answered."""
-    if call.model in ("", "default") and call.response_model:
-        return call.response_model
-    return call.model or UNNAMED
+def _by_name(runs: Iterable[dict[str, Tally]]) -> dict[str, list[Tally]]:
+    groups = defaultdict(list)
+    for tallies in runs:
+        for name, tally in tallies.items():
+            groups[name].append(tally)
+    return groups
 
 
-def _children_ms(call: CallRecord, children: list[CallRecord]) -> float:
-    """Return for how much of a call's time a child was running. Concurrent children's time counts once."""
-    seconds = 0.0
-    counted_until = call.start_time
-    for child in sorted(children, key=lambda child: child.start_time):
-        start = max(child.start_time, counted_until)
-        end = min(child.end_time or call.end_time, call.end_time)
-        if end > start:
-            seconds += end - start
-            counted_until = end
-    return seconds * 1000
+def _outcomes(tallies: Sequence[Tally]) -> Outcomes:
+    durations_ms = [duration for tally in tallies for duration in tally.durations_ms]
+    return outcomes_of(sum(tally.calls for tally in tallies), sum(tally.errors for tally in tallies), durations_ms)
+
+
+def _usage(tallies: Sequence[Tally]) -> Usage:
+    return sum_of([tally.usage for tally in tallies if tally.usage is not None])

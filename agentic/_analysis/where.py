@@ -13,6 +13,8 @@ _TERM = re.compile(r"(?P<name>[^=!<>]*)(?P<sign>[=!<>]+)(?P<text>.*)", re.DOTALL
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {True: ("true",), False: ("false",), None: ("null", "none")}
 _SYNTAX = "write it like tenant=acme or 'helpful<0.5', with =, !=, <, <=, > or >=. A shell needs quotes around < and >"
+_SPACED_SIGN = re.compile(r'(?P<quoted>"[^"]*")|(?<!\s)\s*(?P<sign>[=!<>]+)\s*')
+_WORD = re.compile(r"""'(?P<whole>[^']*)'(?!\S)|(?:"[^"]*"|\S)+""")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Term:
         """
         if self.sign in _COMPARISONS:
             compare = _COMPARISONS[self.sign]
-            numbers = (_number(value) if isinstance(value, str) else value for value in values)  # a Decimal is a text
+            numbers = (number_in(value) if isinstance(value, str) else value for value in values)  # a Decimal is a text
             return any(number is not None and compare(number, self.number or 0) for number in numbers)
         is_among = any(map(self._equals, values))
         if self.sign == "=":
@@ -53,13 +55,22 @@ def parse_term(written: str) -> Term:
         raise ValueError(f"{written!r} is no condition: {_SYNTAX}")
     sign = match["sign"].replace("==", "=")
     text = match["text"].strip()
-    number = _number(text)
+    number = number_in(text)
     if number is None and sign in _COMPARISONS:
         raise ValueError(f"{written!r} is no condition: {sign} compares numbers such as 0.5, and {text!r} is none")
     return Term(match["name"].strip(), sign, text, number)
 
 
-def _number(text: str) -> float | None:
+def parse_terms(written: str) -> list[Term]:
+    """Parse conditions that have spaces between them, such as `tenant="Acme Ltd" helpful < 0.5`."""
+    if written.count('"') % 2:
+        raise ValueError(f"{written!r} lacks a closing quotation mark")
+    tight = _SPACED_SIGN.sub(lambda match: match["quoted"] or match["sign"], written)
+    words = [match["whole"] or match[0] for match in _WORD.finditer(tight)]
+    return [parse_term(word.replace('"', "")) for word in words if word.lower() != "and"]
+
+
+def number_in(text: str) -> float | None:
     """Return the finite number that a text spells, or None."""
     with suppress(ValueError):
         return int(text)  # a float would round a long id

@@ -18,13 +18,15 @@ from agentic._store.media_folder import MediaFolder, hashes_in_file
 from agentic._store.retention import retention
 from agentic._store.run_media import RunMedia
 from agentic._store.schema import Line
+from agentic._tree.figures import MAX_CALLS_IN_HEADER, figures_of
 from agentic._tree.labels import NO_LABELS
 from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import LiveRun, Node
 from agentic._tree.node_tables import TableKey
 from agentic._tree.record import Recovers, RunHeader
+from agentic._tree.tally import Figures
 from agentic._tree.tree import Tree
-from agentic._tree.view import view_labels, view_session
+from agentic._tree.view import view_for_file, view_labels, view_session
 from agentic._values import Snapshot, ValueStore
 from agentic_exporters.files.journal import Lines, RunFiles
 from agentic_exporters.support import disk
@@ -293,7 +295,16 @@ class Journal:
             failed_at=self.failed_at,
             sessions=[view_session(session, self._run)["id"] for session in list(tree.sessions.values())],
             labels=view_labels(labels, self._run) if tree.sessions or labels != NO_LABELS else None,
+            figures=self._figures(),
         )
+
+    def _figures(self) -> Figures | None:
+        """The figures of a finished run, if what is still in memory is enough to count its errors."""
+        tree = self._tree
+        if tree.is_open() or tree.has_forgotten_failure:
+            return None
+        is_small = tree.started + tree.model_calls_in_memory <= MAX_CALLS_IN_HEADER
+        return figures_of(list(tree.nodes.values()), view_for_file, is_small and not tree.has_forgotten)
 
 
 @runtime_checkable

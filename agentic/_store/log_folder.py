@@ -1,8 +1,9 @@
 """The files of saved runs in a log folder, and their ids."""
 
+import heapq
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -14,6 +15,8 @@ from agentic_exporters.support.interruptions import suppress
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
 """The name that agentic gives a run's file: its start time, name, trace id and the start of its span id."""
+_TIME_END = slice(22, 24)  # where such a name has "Z_"
+_TRACE_ID = slice(-47, -15)
 _PEEK_BYTES = 1 << 16
 
 
@@ -30,11 +33,55 @@ def files(folders: Sequence[str]) -> list[str]:
     """Return the `.jsonl` files in these folders, or in the log folder."""
     found = []
     for folder in named_folders(folders):
-        if not os.path.isdir(folder):
-            raise NotFoundError(f"there is no folder {folder}. Name the runs' folder with --dir or AGENTIC_LOG_DIR")
+        _check_folder(folder)
         with os.scandir(folder) as listing:
             found += [item.path for item in listing if item.name.lower().endswith(".jsonl") and item.is_file()]
     return found
+
+
+def _check_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        raise NotFoundError(f"there is no folder {folder}. Name the runs' folder with --dir or AGENTIC_LOG_DIR")
+
+
+class Index:
+    """The names of the runs in some folders, from which the newest are taken without opening or sorting the rest."""
+
+    def __init__(self, folders: Sequence[str]) -> None:
+        self.other_files: list[str] = []
+        """The `.jsonl` files whose names don't tell their time and trace, such as copies made by `save()`."""
+        self._names: dict[str, list[str]] = {}  # by folder
+        for folder in named_folders(folders):
+            _check_folder(folder)
+            names = [name for name in os.listdir(folder) if name[-1] in "lL"]
+            # Matching `OWN_NAME` would take as long as reading the folder does.
+            others = {name for name in names if name[_TIME_END] != "Z_" or name[-48:-47] != "_"}
+            self._names[folder] = [name for name in names if name not in others] if others else names
+            self.other_files += _files_among(folder, sorted(others))
+
+    def __len__(self) -> int:
+        return sum(map(len, self._names.values()))
+
+    def newest_name(self) -> str | None:
+        """Return the name of the newest run that hasn't been taken."""
+        return max((max(names) for names in self._names.values() if names), default=None)
+
+    def take_newest(self, count: int, trace_ids: Iterable[str] = ()) -> list[str]:
+        """Remove and return the files of the newest runs, of their traces' other runs, and of these traces."""
+        candidates = [name for names in self._names.values() for name in heapq.nlargest(count, names)]
+        wanted = {*trace_ids, *(name[_TRACE_ID] for name in heapq.nlargest(count, candidates))}
+        taken = []
+        for folder, names in self._names.items():
+            found = {name for name in names if name[_TRACE_ID] in wanted}
+            self._names[folder] = [name for name in names if name not in found]
+            taken += _files_among(folder, sorted(found, reverse=True))
+        return taken
+
+
+def _files_among(folder: str, names: Iterable[str]) -> list[str]:
+    """Return the paths of those names in a folder that are `.jsonl` files."""
+    prefix = os.path.join(folder, "")
+    return [prefix + name for name in names if name.lower().endswith(".jsonl") and os.path.isfile(prefix + name)]
 
 
 def has_own_name(file: str) -> bool:

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from agentic._store.read import node_of, restore_values
 from agentic._store.schema import MAX_LINE, Line, decode_line, encode_line
+from agentic._tree.figures import figures_of
 from agentic._tree.labels import MAX_LISTED, NO_LABELS
 from agentic._tree.llm_call import EMPTY_CALL, LLMCall
 from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import Live, LiveRun, Node
 from agentic._tree.record import RunHeader
-from agentic._tree.view import labels_of, view_model_call, view_to_keep
+from agentic._tree.view import labels_of, view_for_file, view_model_call, view_to_keep
 from agentic._values import Path, References, Snapshot, ValueStore, cut_text, fit
 
 _MAX_CHILDREN_BYTES = 24 << 20
@@ -63,6 +64,8 @@ def encode_tree(root: Node) -> Iterator[bytes]:
     earlier = root.record.run
     header = replace(earlier or RunHeader(), calls=len(nodes), errors=statuses["error"], open=statuses["running"])
     header.lost = 0
+    if header.figures is not None:  # the tree may have been changed since it was loaded
+        header.figures = figures_of(nodes, view_for_file, header.figures.breakdown is not None)
     if earlier is None or earlier.labels is not None:  # a loaded file that listed no labels stays as it was
         labels = labels_of(nodes, MAX_LISTED)
         header.labels = labels if root.session or header.sessions or labels != NO_LABELS else None

@@ -33,7 +33,7 @@ _scoring = Guard("record a score")
 _saving = Guard("save a score")
 
 
-class _Refused(ValueError):
+class RefusedScoreError(ValueError):
     """An argument of `score` can't be used. The message quotes no value, which might be a secret."""
 
 
@@ -63,9 +63,9 @@ def score(name: str, value: float | bool | str, comment: str | None = None, trac
     with _scoring:
         node = current()
         try:
-            rating = _checked(name, value, comment, current_snapshotter())
+            rating = checked_score(name, value, comment, current_snapshotter())
             trace_id = _trace_id(trace_id)
-        except _Refused as refusal:
+        except RefusedScoreError as refusal:
             process.count_losses(1)
             warn_once(f"score {refusal}", f"a score was left out: {refusal}")
             return
@@ -78,10 +78,10 @@ def score(name: str, value: float | bool | str, comment: str | None = None, trac
             _rate_later(_look_up(trace_id, pipeline), rating, pipeline)
 
 
-def _checked(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> Score:
-    """Make a masked `Score` of the arguments of `score()`, or raise `_Refused`."""
+def checked_score(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> Score:
+    """Make a masked `Score` of the arguments of `score()`, or raise `RefusedScoreError`."""
     if not (isinstance(name, str) and name):
-        raise _Refused("its name must be a string that isn't empty")
+        raise RefusedScoreError("its name must be a string that isn't empty")
     text = "" if comment is None else snapshotter.text(str(comment), MAX_TEXT)
     if isinstance(value, str):
         value = snapshotter.label(str.__str__(value))  # of an enum's member, its value
@@ -90,7 +90,7 @@ def _checked(name: Any, value: Any, comment: Any, snapshotter: Snapshotter) -> S
         with suppress(TypeError, ValueError, OverflowError):
             number = float(value)
         if not math.isfinite(number):
-            raise _Refused(
+            raise RefusedScoreError(
                 f"its value must be a finite number, a bool or a string, and this {type(value).__name__} isn't"
             )
         value = number
@@ -102,10 +102,10 @@ def _trace_id(given: object) -> str:
     if given is None:
         reference = context.get_value(NODE)  # it outlasts a run that has left memory
         if not isinstance(reference, NodeRef):
-            raise _Refused("no run is current, so it needs a trace_id")
+            raise RefusedScoreError("no run is current, so it needs a trace_id")
         return reference.trace_id
     if not (isinstance(given, str) and _TRACE_ID.fullmatch(given.lower())):
-        raise _Refused("its trace_id must be the 32 hex digits of a Context.trace_id")
+        raise RefusedScoreError("its trace_id must be the 32 hex digits of a Context.trace_id")
     return given.lower()
 
 

@@ -28,7 +28,7 @@ _NOT_SEARCHED = user_text(None, is_masked_when_set=True)
 class ModelCallFields:
     """The fields of an `LLMCall`, each with its policy (see `fields.py`). All of them are saved."""
 
-    model: Fact[str] = ""
+    model: Annotated[str, fact(searched_as="model")] = ""
     provider: Fact[str] = ""
 
     # The request and the answer. `LLMCall` keeps these as snapshots.
@@ -51,7 +51,7 @@ class ModelCallFields:
     error_type: Fact[str] = ""
     http_status: Fact[int | None] = None
     usage: Fact[Usage | None] = None
-    response_model: Fact[str | None] = None
+    response_model: Annotated[str | None, fact(searched_as="model")] = None
     response_id: Fact[str | None] = None
     finish_reason: Fact[str | None] = None
     start_time: Fact[float] = 0.0

@@ -11,6 +11,7 @@ from agentic._tree.fields import Fact, fact, policies_of, user_text
 from agentic._tree.labels import Labels
 from agentic._tree.marks import Marks, Time
 from agentic._tree.query import Render
+from agentic._tree.tally import Figures
 from agentic._tree.usage import Usage
 from agentic._values import EMPTY_OBJECT, NULL, Fidelity, Form, Snapshot
 
@@ -39,7 +40,7 @@ class RunHeader(msgspec.Struct, omit_defaults=True):
     """What the first line of a saved run says about the whole run."""
 
     calls: int = 0
-    errors: int = 0
+    errors: int = 0  # the calls that failed, wherever the error began
     open: int = 0  # calls and model calls that were still running
     lost: int = 0  # calls that never reached the file
     service: str = ""
@@ -54,6 +55,7 @@ class RunHeader(msgspec.Struct, omit_defaults=True):
     instrumented: bool = False  # `instrument()` was on, so the run has the model calls of SDKs
     recovers: Recovers | None = None
     failed_at: list[str] = []  # the span ids of the calls in which the root's exception, and its causes, arose
+    figures: Figures | None = None  # of a finished run. Without them, a reader works them out from the lines
 
 
 class CallRecord(msgspec.Struct):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from agentic._tree.figures import has_failed
 from agentic._tree.labels import MAX_SESSIONS, LabelSet
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import MAX_ANNOTATIONS, MAX_LOGS, MAX_SCORES, NO_MARKS, LogLine, Marks, Score
@@ -46,6 +47,8 @@ class Tree:
         self.errors = 0
         self.open_model_calls = 0
         self.lost = 0  # nodes that left memory without reaching a file
+        self.has_forgotten = False  # a call or a model call has left memory
+        self.has_forgotten_failure = False  # one of those had failed
         self.model_calls_in_memory = 0
         self.error_bytes = 0  # of the nodes in memory
         self.log_bytes = 0  # of the nodes in memory
@@ -289,6 +292,7 @@ class Tree:
     def forget_model_calls(self, node: Node, count: int) -> None:
         """Let a node's earliest model calls leave memory. Their usage stays in its total."""
         with self.lock:
+            self._note_forgotten(node.llm_calls[:count])
             node.live.forgotten_calls += count
             self.model_calls_in_memory -= count
             node.llm_calls = node.llm_calls[count:]  # a new list, as another thread may be going through the old
@@ -302,6 +306,7 @@ class Tree:
                 is_asking = any(call.status == "running" for call in node.llm_calls)
                 if node.parent is None or has_children or is_asking:
                     continue
+                self._note_forgotten(node.llm_calls, node.record.status == "error")
                 del self.nodes[node.number]
                 self.tables.drop(node.number)
                 self.lost += not is_on_disk
@@ -311,6 +316,10 @@ class Tree:
                 parents[node.parent.number] = node.parent
             for parent in parents.values():
                 self._drop_forgotten_children(parent)
+
+    def _note_forgotten(self, model_calls: list[LLMCall], is_failed_call: bool = False) -> None:
+        self.has_forgotten = True
+        self.has_forgotten_failure |= is_failed_call or any(map(has_failed, model_calls))
 
     def _drop_forgotten_children(self, parent: Node) -> None:
         index = parent.live.children

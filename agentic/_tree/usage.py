@@ -72,6 +72,25 @@ def total(first: Usage | None, second: Usage | None) -> Usage | None:
     return first + second if first is not None and second is not None else first or second
 
 
+def sum_of(usages: Sequence[Usage]) -> Usage:
+    """Add many usages, faster than one at a time. With none, the result is an empty `Usage`."""
+    if len(usages) < 2:
+        return usages[0] if usages else Usage()
+    known_cost = sum(usage.known_cost for usage in usages)
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cache_read_tokens=sum(usage.cache_read_tokens for usage in usages),
+        cache_write_tokens=sum(usage.cache_write_tokens for usage in usages),
+        reasoning_tokens=sum(usage.reasoning_tokens for usage in usages),
+        cost=None if any(usage.cost is None for usage in usages) else known_cost,
+        known_cost=known_cost,
+        is_estimate=any(usage.is_estimate for usage in usages),
+        missing_prices=_union((), tuple(name for usage in usages for name in usage.missing_prices)),
+        missing_tokens=_union((), tuple(name for usage in usages for name in usage.missing_tokens)),
+    )
+
+
 @dataclass(frozen=True)
 class Reply:
     """What a `Runtime`'s `call` may return in place of a string, to report more than the text."""

@@ -88,6 +88,11 @@ def view(node: Node, audience: Audience) -> CallRecord:
     return shown
 
 
+def view_for_file(node: Node) -> CallRecord:
+    """The node's record as a file or a page shows it."""
+    return view(node, "file")
+
+
 def view_to_keep(node: Node, audience: Audience) -> CallRecord:
     """A view that will outlive the run, in a file or a pickle. Its `fidelity` and `digests` allow for the masking."""
     record = node.record

@@ -18,6 +18,7 @@ from agentic.cli.grep import grep
 from agentic.cli.ls import ls
 from agentic.cli.prune import prune
 from agentic.cli.report import report
+from agentic.cli.score import score
 from agentic.cli.send import send
 from agentic.cli.show import show
 from agentic.cli.stats import stats
@@ -63,7 +64,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, grep, ls, prune, report, send, show, stats, ui],
+    commands=[demo, diff, grep, ls, prune, report, score, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

@@ -24,7 +24,7 @@ T = TypeVar("T")
 @click.option("--limit", "-n", type=click.IntRange(min=1), help="Stop after so many matches.")
 @json_option
 def grep(selection: Selection, text: str, ignore_case: bool, limit: int | None, as_json: bool) -> None:
-    """Find TEXT in values, prompts, replies, errors and logs, in the newest runs first.
+    """Find TEXT in values, prompts, replies, errors, logs and models' names, in the newest runs first.
 
     TEXT is plain text, not a pattern. Each line has the run, the call's path, the field and an excerpt. The exit
     code is 1 if nothing matches.
@@ -33,7 +33,7 @@ def grep(selection: Selection, text: str, ignore_case: bool, limit: int | None, 
         search = Search(text, ignore_case)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="TEXT") from None
-    runs = [(run.file, run.trace_id) for run in selection.newest_first()]
+    runs = [(run.file, run.trace_id) for run in selection.runs_of_traces()]
     find = partial(_find, search, msgspec.to_builtins if as_json else _line)
     with closing(selection.each(runs, find, in_parallel=True)) as by_run:
         hits = list(islice(chain.from_iterable(by_run), limit))  # closing takes the progress bar away

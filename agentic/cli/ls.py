@@ -20,8 +20,8 @@ _HEADER = ("TRACE", "STARTED", "STATUS", "NAME", "TOOK", "CALLS", "ERRORS", "TOK
 @click.option("--limit", "-n", type=click.IntRange(min=1), help="Only the newest so many.")
 @json_option
 def ls(selection: Selection, limit: int | None, as_json: bool) -> None:
-    """List runs, newest first."""
-    runs = selection.newest_first()[:limit]
+    """List runs, newest first. The runs of one trace, as of several processes, are one row."""
+    runs = selection.traces(limit)
     if as_json:
         emit_json([_data(run) for run in runs])
     elif runs:
@@ -66,6 +66,7 @@ def _data(run: Entry) -> dict[str, object]:
     """Return what `--json` prints of a run."""
     return {
         "file": run.file,
+        "files": [part.file for part in run.runs],
         "trace_id": run.trace_id,
         "span_id": run.span_id,
         "name": run.name,

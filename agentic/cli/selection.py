@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from agentic._analysis import catalog, join
+from agentic._analysis import catalog, join, traces
 from agentic._analysis.catalog import STATUSES, Entry, Filter
 from agentic._analysis.join import TraceFile
 from agentic._analysis.where import Term, parse_term
@@ -62,6 +62,14 @@ class Selection:
         files = sorted(log_folder.files(self.folders), reverse=True)
         return self.wanted.newest_first(self.each(files, catalog.entry))
 
+    def traces(self, limit: int | None = None) -> list[Entry]:
+        """Return one entry for each picked trace, newest first. With a `limit`, older files aren't opened."""
+        return traces.newest(self.folders, self.wanted, limit, lambda files: self.each(files, catalog.entry))
+
+    def runs_of_traces(self) -> list[Entry]:
+        """Return every run of the picked traces, the newest trace's first."""
+        return [run for trace in self.traces() for run in trace.runs]
+
     def each(self, files: Sequence[S], read: Callable[[S], T], in_parallel: bool = False) -> Generator[T, None, None]:
         """Yield `read(file)` for each file that can be read, and warn of the others."""
         with outcomes(read, files, in_parallel) as results:
@@ -91,6 +99,7 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--status", "statuses", multiple=True, type=click.Choice(STATUSES), help="The root's; may be repeated."
     )
+    @click.option("--errors", "has_errors", is_flag=True, help="Runs with an error, even one that was caught.")
     @click.option("--name", metavar="PATTERN", help="The root's name; * is a wildcard.")
     @click.option("--session", metavar="ID", help="Runs with a call in this session.")
     @click.option("--user", metavar="ID", help="Runs with a session of this user.")

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import click
 
+from agentic._analysis.catalog import Entry
 from agentic._analysis.stats import FunctionRow, ModelRow, Outcomes, Spending, by_function, by_model
 from agentic._render.outline import plain
 from agentic._render.units import dollars, duration, token_count
-from agentic._store.read import read_lines
 from agentic._tree.usage import Usage
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import emit, emit_json, emit_usage_notes, json_option, table
@@ -27,7 +27,7 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
 
     Own time, tokens and cost leave out a call's children, so each column adds up.
     """
-    runs = selection.each([run.file for run in selection.newest_first()], read_lines)
+    runs = selection.each(selection.runs_of_traces(), Entry.breakdown)
     rows: list[ModelRow] | list[FunctionRow]
     if by == "model":
         rows = by_model(runs)
