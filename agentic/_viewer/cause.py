@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from agentic._tree.figures import model_call_that_failed
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
@@ -21,14 +22,7 @@ def cause(top: Node) -> Node | LLMCall:
 
 def failed_model_call(node: Node) -> LLMCall | None:
     """Return the node's last model call, if the node failed with that call's error."""
-    if node.status == "success" or not node.llm_calls:
-        return None
-    call = node.llm_calls[-1]
-    if call.status == "success":
-        return None
-    # An SDK makes an exception of its own from the response that was recorded.
-    is_quoted = call.http_status is not None and str(call.http_status) in node.error
-    return call if is_quoted or call.error_type == node.error_type else None
+    return model_call_that_failed(node.record, node.llm_calls)
 
 
 def _failed_child(node: Node, blamed: Container[str]) -> Node | None:

@@ -23,8 +23,8 @@ _PageName = Literal["run", "list"]
 
 _HERE = Path(__file__).parent
 _STYLES: dict[_PageName, list[str]] = {
-    "run": ["base", "header", "layout", "tree", "details", "conversation"],
-    "list": ["base", "header", "list"],
+    "run": ["base", "header", "review", "layout", "tree", "details", "conversation"],
+    "list": ["base", "header", "list", "overview"],
 }
 # Leaving most characters as they are keeps the page small. `%`, `#` and `?` mean something in a URL,
 # `<` could end the script element, and `"` takes more bytes once a notebook has escaped it.

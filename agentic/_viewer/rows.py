@@ -4,15 +4,15 @@ import msgspec
 
 from agentic._render import outline
 from agentic._secrets import encodable
+from agentic._tree.figures import is_error_origin
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.marks import Marks
 from agentic._tree.node import Node
 from agentic._tree.record import Code
 from agentic._tree.usage import Usage
-from agentic._tree.view import view, view_error, view_model_call
+from agentic._tree.view import view, view_error, view_for_file, view_model_call
 from agentic._values import encode
 from agentic._values.part_table import PartTable, Value
-from agentic._viewer.cause import failed_model_call
 
 Function = tuple[str, str, str, Code | None]
 """What many calls share: the name, the kind, the docstring and the place in the code."""
@@ -71,7 +71,7 @@ class RowMaker:
         if shown.error:
             row.error = _error(node.error_type, view_error(node, "file"))
             row.stack = shown.stacktrace
-            row.is_origin = node.status == "error" and outline.is_origin(node) and not failed_model_call(node)
+            row.is_origin = is_error_origin(node, view_for_file)
         if shown.session and (depth == 0 or node.parent is None or node.session != node.parent.session):
             row.session = encode(shown.session)
         if shown.marks is not None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from agentic._analysis.join import TraceFile, join
+from agentic._analysis.traces import Progress, Totals, totals_of
 from agentic._render import outline
 from agentic._secrets import encodable
 from agentic._tree.node import Node
@@ -15,18 +16,11 @@ from agentic._values.part_table import PartTable
 from agentic._viewer.cause import cause
 from agentic._viewer.rows import Function, Row, RowMaker
 
-_WORST_FIRST = ("killed", "error", "running", "unfinished", "cancelled", "success")
-
 
 @dataclass
-class Process:
+class Process(Progress):
     """One process's part of a trace, and what is known of the calls in it that haven't ended."""
 
-    root: Node
-    open_status: str
-    """The status to show for a call that hasn't ended: `running`, `killed`, or `unfinished` if that can't be told."""
-    last_seen: float
-    """The latest time at which such a call is known to have been running."""
     label: str = ""
     notice: str = ""
 
@@ -36,6 +30,7 @@ class Trace(msgspec.Struct, omit_defaults=True):
 
     name: str
     status: str
+    totals: Totals
     trace_id: str
     start_time: float
     opening: int | None  # the row at which a failure began
@@ -78,11 +73,11 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable) -> T
             if call is failure:
                 opening = len(rows)
             rows.append(row)
-    statuses: set[str] = {top.status for top in tops if top.status != "running"}
-    statuses |= {process.open_status for process in processes if process.root.status == "running"}
+    totals = totals_of(tops, processes)
     return Trace(
         name=encodable(tops[0].name),
-        status=min(statuses, key=_WORST_FIRST.index),
+        status=totals.status,
+        totals=totals,
         trace_id=tops[0].trace_id,
         start_time=start,
         opening=opening,

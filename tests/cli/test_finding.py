@@ -117,7 +117,9 @@ def test_stats_by_model_adds_up_to_the_runs_totals(record):
         "small-2026": [1, 0, 7, 2, 1, None],
     }
     assert sum(row["tokens"] for row in rows) == sum(run["tokens"] for run in data_in_process("ls"))
-    assert in_process("stats", "--by", "model").stdout.splitlines()[1].split()[-4:] == ["200", "-", "20", "$0.0040"]
+    table = [line.split() for line in in_process("stats", "--by", "model").stdout.splitlines()[1:]]
+    assert [cells[-1] for cells in table] == ["?", "?", "$0.0040"]  # an unknown cost isn't ranked as free
+    assert table[2][-4:] == ["200", "-", "20", "$0.0040"]
 
 
 def test_stats_and_grep_read_a_torn_journal_and_name_a_damaged_file(logs, record):

@@ -8,8 +8,8 @@ from support import REPO
 WIDTH = 160
 PROGRAMS = REPO / "tests" / "outputs" / "programs"
 
-TIMES = {"start_time", "end_time", "time"}
-DURATIONS = {"duration_ms", "first_chunk_ms", "gen_ai.response.time_to_first_chunk"}
+TIMES = {"start_time", "end_time", "late_end", "time"}
+DURATIONS = {"duration_ms", "durations_ms", "children_ms", "first_chunk_ms", "gen_ai.response.time_to_first_chunk"}
 OF_THE_MACHINE = {"host", "pid", "process", "server_port", "server.port", "telemetry.sdk.version"}
 # Not every version of OpenTelemetry's SDK sets this.
 LEFT_OUT = {"service.instance.id"}
@@ -44,6 +44,8 @@ def without_times(value, key=None):
         return "<time>"
     if key in DURATIONS and isinstance(value, float) and value:
         return "<duration>"
+    if key in DURATIONS and isinstance(value, list):
+        return ["<duration>"] * len(value)
     if isinstance(value, dict):
         return {name: without_times(each, name) for name, each in value.items()}
     if isinstance(value, list):

@@ -6,6 +6,7 @@
  * @typedef {object} TraceData
  * @property {string} name
  * @property {Status} status
+ * @property {{ ms: number, calls: number, errors: number, usage: Usage | null }} totals As the list has them.
  * @property {string} trace_id
  * @property {number} start_time In seconds since 1970, or 0 if unknown.
  * @property {number | null} opening The index of the row at which a failure began.
@@ -120,7 +121,9 @@
 
 /**
  * @typedef {object} Responses By their path.
- * @property {{ token: string }} token
+ * @property {{ token: string, key: string }} token
+ * @property {Overview} overview
+ * @property {Score} score
  * @property {RunResponse} run
  * @property {ListResponse} runs
  * @property {{ url: string | null }} picture
@@ -136,22 +139,52 @@
 /** @typedef {Listing | SearchResults} ListResponse */
 
 /**
- * @typedef {object} Listing The runs that pass the filters.
- * @property {Group[]} groups
- * @property {number} saved How many runs the folders have in all.
+ * @typedef {object} AboutFolders
+ * @property {string[]} folders
+ * @property {number} saved How many traces the folders have in all.
  * @property {string[]} problems Why some files are left out.
- * @property {Totals} totals
- * @property {boolean} has_more
  */
 
+/** @typedef {AboutFolders & { groups: Group[], totals: Totals, has_more: boolean }} Listing */
+
 /**
- * @typedef {object} SearchResults The runs that one request has found. A search may take several requests.
- * @property {Group[]} groups
- * @property {number} saved
- * @property {string[]} problems
- * @property {number} searched How many runs have been searched so far.
- * @property {number} to_search
- * @property {number | null} before The search goes on with the runs that started before this time.
+ * @typedef {AboutFolders & { groups: Group[], searched: number, to_search: number }} SearchResults
+ * The runs that a search has found so far. The same request again takes the search further.
+ */
+
+/** @typedef {AboutFolders & OverviewFields} Overview See server/overview.py. */
+
+/**
+ * @typedef {object} OverviewFields
+ * @property {Totals} totals
+ * @property {Stats} all The figures of all the runs that pass the filters.
+ * @property {number} step The seconds that one bar covers.
+ * @property {Bar[]} bars
+ * @property {string[]} labels The names by which runs can be compared.
+ * @property {string[]} values Those of the chosen label, the latest last.
+ * @property {Side[]} sides One, or the two that are compared.
+ * @property {StatsRow[]} runs
+ * @property {StatsRow[]} functions
+ * @property {StatsRow[]} models
+ */
+
+/** @typedef {{ start: number | null, end: number | null, value: string | null }} Side A period, or a label's value. */
+/** @typedef {{ name: string, sides: (Stats | null)[] }} StatsRow */
+/** @typedef {Stats & { start: number, all_errors: number }} Bar The runs that started in one step of time. */
+
+/**
+ * @typedef {object} Stats The figures of some runs, or of the calls of one function or model. See _analysis/stats.py.
+ * @property {number} calls
+ * @property {number} errors How many of them failed.
+ * @property {number} error_rate
+ * @property {number | null} median_ms
+ * @property {number | null} p95_ms
+ * @property {number} tokens
+ * @property {number | null} cost
+ * @property {number} known_cost
+ * @property {boolean} is_estimate
+ * @property {string[]} missing_prices
+ * @property {string[]} missing_tokens
  */
 
 /** @typedef {{ runs: Run[] } | Session} Group A single run, or a session. */
@@ -170,8 +203,8 @@
 
 /**
  * @typedef {object} RunFields
- * @property {string} id The trace's id, which the runs of several processes may share.
- * @property {string} key Unique to this run.
+ * @property {string} id The trace's id.
+ * @property {number} processes
  * @property {string} name
  * @property {Status} status
  * @property {number} start_time In seconds since 1970, or 0 if unknown.

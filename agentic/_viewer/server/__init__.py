@@ -1,1 +1,1 @@
-"""The local server of `agentic ui`. It only reads."""
+"""The local server of `agentic ui`. It writes nothing but a reviewer's scores."""

@@ -1,8 +1,9 @@
-"""The web application of `agentic ui`: two pages, and the JSON that they ask for."""
+"""The web application of `agentic ui`: its pages, and the JSON that they ask for."""
 
 import gc
 import socket
 from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 import uvicorn
@@ -16,10 +17,13 @@ from agentic._secrets import encodable
 from agentic._store.log_folder import NotFoundError
 from agentic._values import LoadError
 from agentic._viewer import page, pictures
-from agentic._viewer.server import opening, runs
+from agentic._viewer.server import opening, overview, runs, scoring
+from agentic._viewer.server.filters import QueryError
 from agentic._viewer.server.guard import Access, guards
 from agentic._viewer.server.library import Library
+from agentic._viewer.server.searches import Searches
 
+T = TypeVar("T")
 _OBJECTS_BEFORE_COLLECTING = 2_000_000  # more than a run of 100,000 calls has
 
 
@@ -56,16 +60,18 @@ def _collecting_after_each(application: ASGIApp) -> ASGIApp:
 
 
 def _application(library: Library, access: Access) -> Starlette:
+    searches = Searches()
+
     def token(request: Request) -> Response:
-        return _json({"token": access.token})
+        return _json({"token": access.token, "key": access.key.hex()})
 
     def list_runs(request: Request) -> Response:
-        try:
-            query = msgspec.convert(dict(request.query_params), runs.Query, strict=False)
-            wanted = query.filter()
-        except (ValueError, msgspec.ValidationError) as error:
-            return _refusal(error, 400)
-        return _json(runs.answer(library.listing(), wanted, query))
+        query = _parameters(request, runs.Query)
+        return _json(runs.answer(library.listing(), query, searches))
+
+    def sum_up(request: Request) -> Response:
+        query = _parameters(request, overview.Query)
+        return _json(overview.answer(library.listing(), query))
 
     def open_run(request: Request) -> Response:
         files = library.files_of(request.query_params.get("id", ""))
@@ -77,17 +83,26 @@ def _application(library: Library, access: Access) -> Starlette:
 
     pages = {"/": page.of_served_list(), "/run": page.of_served_run()}
     routes = [Route(path, _page_endpoint(shown)) for path, shown in pages.items()]
+    routes += [Route("/api/overview", sum_up), scoring.route(library)]
     routes += [Route("/api/token", token), Route("/api/runs", list_runs), Route("/api/run", open_run)]
     routes.append(Route("/api/picture", picture))
     return Starlette(
         routes=routes,
         middleware=guards(access, open_paths=pages),
         exception_handlers={
+            QueryError: lambda request, error: _refusal(error, 400),
             NotFoundError: lambda request, error: _refusal(error, 404),
             LoadError: lambda request, error: _refusal(error, 422),
             OSError: lambda request, error: _refusal(error, 422),
         },
     )
+
+
+def _parameters(request: Request, query_class: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query_params), query_class, strict=False)
+    except msgspec.ValidationError as error:
+        raise QueryError(str(error)) from None
 
 
 def _page_endpoint(shown: page.Page) -> Callable[[Request], Response]:

@@ -1,5 +1,6 @@
 """The server's access control: only a browser that has been given the token may ask for runs."""
 
+import hmac
 import secrets
 from collections.abc import Container
 
@@ -26,10 +27,16 @@ class Access:
 
     The page's address has a token or a ticket after its `#`, which a browser never sends. The page puts it in a
     header. A cookie would go to every other port of this machine too.
+
+    The token is new at each start: it is the digest of a `key`, which stays the same, and a public `challenge`.
+    A page that has the token is given the key. It holds the key only in memory and never sends it, and so it can
+    work out the next start's token. Whoever takes the port between two starts learns only a token that is spent.
     """
 
-    def __init__(self) -> None:
-        self.token = secrets.token_urlsafe(24)
+    def __init__(self, key: bytes) -> None:
+        self.key = key
+        self.challenge = secrets.token_hex(16)
+        self.token = hmac.digest(key, self.challenge.encode(), "sha256").hex()
         self._tickets: list[str] = []
 
     def ticket(self) -> str:
@@ -46,14 +53,24 @@ class Access:
         return False
 
 
+def _is_from_elsewhere(request: Request) -> bool:
+    """Whether a browser says that another origin caused a request. Another port of this machine is another origin."""
+    own_origin = f"http://{request.headers.get('Host', '')}"
+    is_own_origin = request.headers.get("Origin", own_origin) == own_origin
+    return not is_own_origin or request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
+
+
 def guards(access: Access, open_paths: Container[str]) -> list[Middleware]:
-    """Return the middleware that checks the host and the token. `open_paths` hold no run's data, and need no token."""
+    """Return the middleware that checks the host, origin and token. `open_paths` hold no run's data, and need no token."""
 
     async def check(request: Request, answer: RequestResponseEndpoint) -> Response:
-        if request.scope["path"] in open_paths or access.admits(request.headers.get("Authorization", "")):
+        if request.method not in ("GET", "HEAD") and _is_from_elsewhere(request):
+            response: Response = PlainTextResponse("Only the pages of `agentic ui` itself may send this.", 403)
+        elif request.scope["path"] in open_paths or access.admits(request.headers.get("Authorization", "")):
             response = await answer(request)
         else:
             response = PlainTextResponse("Open the address that `agentic ui` printed, with its token.", 403)
+            response.headers["Agentic-Challenge"] = access.challenge
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         return response

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentic._analysis import catalog
+from agentic._analysis import catalog, traces
 from agentic._analysis.catalog import Entry
 from agentic._store import log_folder, scores
 from agentic._store.log_folder import NotFoundError
@@ -28,18 +28,22 @@ class _CachedEntry:
 class Listing:
     """The runs in the served folders at one moment."""
 
+    folders: list[str]
     entries: list[Entry]
+    """One for each file."""
+    traces: list[Entry]
+    """One for each trace, newest first."""
     problems: list[str]
     """Why each of the other files can't be listed."""
 
 
 class Library:
-    """The runs in the served folders, with a cache of their entries. Any thread may use it."""
+    """The runs in the served folders, with a cache of their entries. A folder needn't exist yet. Any thread may use it."""
 
     def __init__(self, folders: Sequence[str]) -> None:
         self.folders = log_folder.named_folders(folders)
-        log_folder.files(self.folders)  # raises if one is missing
         self._cache: dict[str, _CachedEntry] = {}
+        self._merged: dict[str, tuple[list[Entry], Entry]] = {}  # the runs of a trace and its entry, by its id
         self._lock = threading.Lock()
 
     def listing(self) -> Listing:
@@ -48,7 +52,7 @@ class Library:
             known = {}
             problems = []
             score_sizes = self._sizes_of_scores()
-            for file in filter(self._is_inside, log_folder.files(self.folders)):
+            for file in self._files():
                 try:
                     known[file] = self._up_to_date(file, score_sizes)
                 except FileNotFoundError:
@@ -56,13 +60,25 @@ class Library:
                 except OSError as error:
                     problems.append(str(error))
             self._cache = known
+            entries = [cached.entry for cached in known.values() if cached.entry is not None]
+            whole_traces = catalog.newest_first(map(self._trace_of, traces.by_trace(entries)))
         problems += [cached.problem for cached in known.values() if cached.entry is None]
-        return Listing([cached.entry for cached in known.values() if cached.entry is not None], problems)
+        return Listing(self.folders, entries, whole_traces, problems)
+
+    def _trace_of(self, runs: list[Entry]) -> Entry:
+        """Return the entry of a trace, from the cache unless one of its runs has changed."""
+        if len(runs) == 1:
+            self._merged.pop(runs[0].trace_id, None)
+            return runs[0]
+        known = self._merged.get(runs[0].trace_id)
+        if known is None or known[0] != runs:
+            known = self._merged[runs[0].trace_id] = (runs, traces.merged(runs))
+        return known[1]
 
     def files_of(self, id: str) -> list[str]:
         """Return the files of the one trace whose id starts with `id`."""
         found: dict[str, list[str]] = {}
-        for file in filter(self._is_inside, log_folder.files(self.folders)):
+        for file in self._files():
             whole_id = run_id(file, log_folder.trace_id_of(file))
             if whole_id.startswith(id):
                 found.setdefault(whole_id, []).append(file)
@@ -72,9 +88,17 @@ class Library:
 
     def id_of(self, file: str) -> str:
         """Return the id of a file's run. Raises `NotFoundError` if the file isn't served."""
-        if file not in log_folder.files(self.folders) or not self._is_inside(file):
+        if file not in self._files():
             raise NotFoundError(f"{file} isn't served: a run must be a .jsonl file, and no link out of its folder")
         return run_id(file, log_folder.trace_id_of(file))
+
+    def _files(self) -> list[str]:
+        """Return the files that are served."""
+        found = []
+        for folder in self.folders:
+            with suppress(NotFoundError):  # no run has been saved there yet
+                found += log_folder.files([folder])
+        return list(filter(self._is_inside, found))
 
     def _is_inside(self, file: str) -> bool:
         """Whether a file is really in a served folder, and no link to somewhere else."""

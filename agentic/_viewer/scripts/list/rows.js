@@ -3,10 +3,11 @@
 import { listAddress, runAddress } from "#shared/addresses.js";
 import { button, escapeControls, findAll, icon, link, make, statusBadge, withTooltip } from "#shared/dom.js";
 import { formatCount, formatDuration, formatPositive, formatShortCount, formatTime, plural } from "#shared/numbers.js";
+import { addressOf } from "#shared/place.js";
 import { Search } from "#shared/search.js";
 import { formatTokens, formatUsageCost, usageNote } from "#shared/usage.js";
 
-/** @import { Hit, Run, Session, Totals } from "#data.js" */
+/** @import { Hit, Run, ScoreValue, Session, Totals } from "#data.js" */
 
 /**
  * @param {Session} session
@@ -27,9 +28,10 @@ export function sessionRow(session, isExpanded, onToggle) {
   return make(
     "tr",
     "session",
+    make("td", "choice"),
     make("td", "status", toggle),
     make("td", "run", name, make("span", "preview", facts.filter(Boolean).join(" · "))),
-    make("td", "marks", userLinks(firstRun)),
+    make("td", "marks", make("div", "", userLinks(firstRun))),
     make("td", "started", formatTime(firstRun.start_time)),
     totalsCells(session),
   );
@@ -41,20 +43,24 @@ export function sessionRow(session, isExpanded, onToggle) {
  * @param {string} query
  */
 export function runRow(run, isInSession, query) {
-  const firstHit = run.hits.at(0);
-  const address = firstHit ? runAddress(run.id, firstHit.path, query) : runAddress(run.id);
-  const name = asRowAction(link("", address, run.name || "(no name)"), run.key);
+  const name = asRowAction(link("", addressOf(run, query), run.name || "(no name)"), run.id);
+  const choice = make("input");
+  choice.type = "checkbox";
+  choice.value = run.id;
+  choice.ariaLabel = escapeControls(`Choose ${run.name}`);
+  const processes = run.processes > 1 && make("span", "tag", `${run.processes} processes`);
   const marks = [
-    run.scores.map(([score, value]) => make("span", "tag model", `${score} ${value}`)),
+    run.scores.map(([score, value]) => scoreTag(score, value)),
     !isInSession && userLinks(run),
     !isInSession && run.sessions.map((session) => filterLink("session", session, "tag")),
   ];
   return make(
     "tr",
     isInSession ? "turn" : "",
+    make("td", "choice", make("label", "", choice)),
     make("td", "status", statusBadge(run.status)),
-    make("td", "run", name, make("span", "preview", run.input)),
-    make("td", "marks", marks),
+    make("td", "run", name, processes, make("span", "preview", run.input)),
+    make("td", "marks", make("div", "", marks)),
     make("td", "started", run.start_time > 0 && formatTime(run.start_time)),
     totalsCells(run),
   );
@@ -69,11 +75,11 @@ export function hitRow(run, hit, query) {
   const excerpt = make("span", "preview", hit.excerpt);
   new Search(query).highlight(excerpt);
   const address = runAddress(run.id, hit.path, query);
-  const path = asRowAction(link("", address, hit.path), `${run.key} ${hit.path} ${hit.field}`);
+  const path = asRowAction(link("", address, hit.path), `${run.id} ${hit.path} ${hit.field}`);
   const cell = make("td", "", path, hit.field, excerpt);
-  const visibleColumns = findAll("th").filter((heading) => heading.checkVisibility());
-  cell.colSpan = visibleColumns.length - 1;
-  return make("tr", "hit", make("td"), cell);
+  const visibleColumns = findAll("#list th").filter((heading) => heading.checkVisibility());
+  cell.colSpan = visibleColumns.length - 2;
+  return make("tr", "hit", make("td", "choice"), make("td", "status"), cell);
 }
 
 /**
@@ -98,12 +104,24 @@ function asRowAction(element, key) {
 /** @param {Totals} totals */
 function totalsCells(totals) {
   return [
-    make("td", "numeric", formatDuration(totals.ms)),
+    make("td", "numeric took", formatDuration(totals.ms)),
     make("td", "numeric calls", formatCount(totals.calls)),
     make("td", "numeric errors", formatPositive(totals.errors)),
     make("td", "numeric tokens", formatTokens([totals.usage], formatShortCount)),
     withTooltip(make("td", "numeric cost", formatTotalCost(totals)), usageNote([totals.usage])),
   ];
+}
+
+/**
+ * Makes the tag of a score. A number keeps three digits, and the tooltip has them all.
+ * @param {string} name
+ * @param {ScoreValue} value
+ */
+function scoreTag(name, value) {
+  if (name === "review" && (value === "good" || value === "bad")) return make("span", `tag ${value}`, value);
+  const isFraction = typeof value === "number" && !Number.isInteger(value);
+  const shown = isFraction ? Number(Math.abs(value) < 1 ? value.toPrecision(3) : value.toFixed(2)) : value;
+  return withTooltip(make("span", "tag model", `${name} ${shown}`), `${name} ${value}`);
 }
 
 /** @param {Run} run */

@@ -1,4 +1,4 @@
-// Starts the list of runs.
+// Starts the page that lists runs and sums them up.
 
 import { ListPage } from "#list/page.js";
 import { poll, signIn } from "#shared/server.js";

@@ -1,11 +1,10 @@
 // The top of a run's page: the name, totals and notices of the whole trace.
 
-import { formatCost } from "#run/trace.js";
 import { listAddress, runAddress } from "#shared/addresses.js";
 import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge } from "#shared/dom.js";
 import { membersOf, textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, formatTime, plural } from "#shared/numbers.js";
-import { formatTokens, usageNote } from "#shared/usage.js";
+import { formatTokens, formatUsageCost, usageNote } from "#shared/usage.js";
 
 /** @import { Trace } from "#run/trace.js" */
 
@@ -27,15 +26,16 @@ export function drawHeader(trace) {
 
 /** @param {Trace} trace */
 function totalFigures(trace) {
-  const usages = trace.roots.map((root) => root.usage);
+  const { ms, calls, errors, usage } = trace.totals;
+  const usages = [usage];
   return [
-    figure("Took", formatDuration(trace.ms)),
-    figure("Calls", formatCount(trace.rows.length - trace.modelCalls.length)),
+    figure("Took", formatDuration(ms)),
+    figure("Calls", formatCount(calls)),
     figure("Model calls", formatPositive(trace.modelCalls.length)),
     figure("Tokens", formatTokens(usages, formatCount)),
-    figure("Cost", formatCost(trace.roots).replace("?", "unknown")),
+    figure("Cost", formatUsageCost(usages, usage?.known_cost ?? 0).replace("?", "unknown")),
     figure("Note", usageNote(usages)),
-    figure("Errors", formatPositive(trace.errors.length), "error"),
+    figure("Errors", formatPositive(errors), "error"),
     figure("Processes", trace.processCount > 1 && formatCount(trace.processCount)),
   ];
 }

@@ -1,8 +1,10 @@
 // Starts a run's page. A file or a notebook has the run in the page; the server is asked for it.
 
 import { RunPage } from "#run/page.js";
+import { Review } from "#run/review.js";
 import { Trace } from "#run/trace.js";
 import { byId, find, PLACE } from "#shared/dom.js";
+import { loadPlace } from "#shared/place.js";
 import { poll, request, signIn } from "#shared/server.js";
 import { setUpTheme } from "#shared/theme.js";
 
@@ -14,13 +16,14 @@ function showEmbeddedRun() {
 /** Shows the run that the address names, and follows it as it changes. */
 async function followServedRun() {
   await signIn();
-  find("#back", HTMLAnchorElement).search = sessionStorage.getItem("filters") ?? "";
+  find("#back", HTMLAnchorElement).search = loadPlace().address;
   const parameters = new URLSearchParams(location.search);
   const id = parameters.get("id") ?? "";
   const query = parameters.get("text") ?? "";
   /** @type {RunPage | undefined} */
   let page;
   let version = "";
+  const review = new Review();
 
   async function update() {
     const response = await request("run", { id, version });
@@ -29,6 +32,7 @@ async function followServedRun() {
     const trace = new Trace(response.trace);
     page ??= new RunPage(trace, query);
     page.show(trace, response.is_partial);
+    review.show(trace);
     if (response.is_partial) await update();
   }
 

@@ -18,6 +18,7 @@ export class Trace {
   constructor(data) {
     this.name = data.name;
     this.status = data.status;
+    this.totals = data.totals;
     this.id = data.trace_id;
     this.startTime = data.start_time;
     this.recoveredId = data.recovers;
