@@ -1,6 +1,8 @@
 """How the commands scale: `make bench-cli`. Medians of three, in seconds."""
 
+import json
 import logging
+import secrets
 import statistics
 import subprocess
 import sys
@@ -101,8 +103,40 @@ def command(*args):
     )
 
 
+def add_older_runs(folder, count):
+    """Add runs from the year 2020, each with both its files. They are copies of one run, as making each is slow."""
+    model = min(Path(folder).glob("*.jsonl"))
+    trace_id = model.stem.split("_")[-2]
+    text = model.read_text(encoding="utf-8")
+    start_time = str(json.loads(text.partition("\n")[0])["start_time"])
+    for number in range(count):
+        new_id = secrets.token_hex(16)
+        started = 1_600_000_000 + number
+        name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(started))}.000000Z_step_{new_id}_{new_id[:8]}"
+        copy = text.replace(trace_id, new_id).replace(start_time, f"{started}.0")
+        Path(folder, f"{name}.jsonl").write_text(copy, encoding="utf-8")
+        Path(folder, f"{name}.md").touch()
+
+
+def newest_of_many():
+    """Print how long the newest runs take to list and to show, among 1,000 and among 100,000."""
+    times = {"ls -n 20": [], "show": []}
+    for count in (1_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            agentic.configure(log_dir=folder)
+            step(0)
+            add_older_runs(folder, count - 100)
+            for number in range(99):
+                request(number)
+            for each, taken in times.items():
+                taken.append(command(*each.split(), "--dir", folder))
+    for each, (few, many) in times.items():
+        print(f"{each}: {few} among 1,000 runs, {many} among 100,000, which is {many / few:.2f} times as long")
+
+
 if __name__ == "__main__":
     print("start-up", command("--help"))
+    newest_of_many()
     for make, count, commands in (
         (request, 1_000, COMMANDS),
         (request, 10_000, COMMANDS),

@@ -44,7 +44,9 @@ def record(folder, calls, runs):
     large(calls)
     agentic.configure(log_dir=folder / "many")
     for number in range(runs):
-        with agentic.session(f"chat-{number // 4}", user=f"user-{number % 50}", tenant=f"t{number % 7}"):
+        with agentic.session(
+            f"chat-{number // 4}", user=f"user-{number % 50}", tenant=f"t{number % 7}", version=number * 3 // runs
+        ):
             group(number * 10, 10)
     agentic.flush(120)
 
@@ -106,12 +108,22 @@ def list_times(page, folder):
         yield "ui: a search finds the oldest run", watch.until("#runs .hit")
 
 
+def overview_times(page, folder):
+    with served("--dir", folder / "many") as address:
+        watch = Stopwatch(page)
+        page.goto(address.replace("#", "?view=overview#"))
+        yield "ui: the overview opens", watch.until("#tables td")
+        watch = Stopwatch(page)
+        page.select_option("#compare", "label:version")
+        yield "ui: it compares two versions", watch.until("#tables .change")
+
+
 def measure(folder):
     subprocess.run([*COMMAND, "report", "--dir", folder / "large", "-o", folder / "report.html"], check=True)
     times = {}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        for case in (report_times, served_run_times, list_times) * 3:
+        for case in (report_times, served_run_times, list_times, overview_times) * 3:
             with browser.new_page() as page:
                 for name, seconds in case(page, folder):
                     times.setdefault(name, []).append(seconds)

@@ -25,6 +25,11 @@ def figure(page, label, within="#totals"):
     return page.locator(f"{within} dt:text-is('{label}') + dd")
 
 
+def names(page):
+    """The links of the list's runs."""
+    return page.locator("td.run .row-action")
+
+
 def search(page, text):
     page.get_by_role("searchbox").fill(text)
 
@@ -41,11 +46,11 @@ class Ui:
         self.port, self.token = urlsplit(self.address).port, self.address.rpartition("=")[2]
         self.origin = f"http://127.0.0.1:{self.port}"
 
-    def request(self, path, method="GET", **headers):
+    def request(self, path, method="GET", body=None, **headers):
         """The response, with its text. The path goes as it is written."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
-            connection.request(method, path, headers={"Authorization": f"Bearer {self.token}", **headers})
+            connection.request(method, path, body, headers={"Authorization": f"Bearer {self.token}", **headers})
             response = connection.getresponse()
             response.text = response.read().decode()
             return response

@@ -35,11 +35,14 @@ def open_report(page):
 
 
 @pytest.fixture
-def start_ui(logs):
+def start_ui(logs, monkeypatch, tmp_path_factory):
+    """Starts a server. Its secret is kept in a folder of the test's, and not in the user's own."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     started = []
 
-    def start(*args, **env):
-        logs.mkdir(parents=True, exist_ok=True)
+    def start(*args, has_folder=True, **env):
+        if has_folder:
+            logs.mkdir(parents=True, exist_ok=True)
         started.append(Ui(*args, *([] if "BROWSER" in env else ["--no-browser"]), **env))
         return started[-1]
 

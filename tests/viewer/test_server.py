@@ -22,7 +22,7 @@ def record(name, value="private words"):
 
 def test_nothing_of_a_run_is_served_without_the_token(start_ui):
     id, ui = record("payroll").trace_id, start_ui()
-    for path in ("/api/runs", f"/api/run?id={id}", "/api/token"):
+    for path in ("/api/runs", "/api/overview", f"/api/run?id={id}", "/api/token"):
         assert ui.request(path).status == 200
         for wrong in ("", "Bearer ", "Bearer undefined", f"Bearer {ui.token[:-1]}", ui.token, "Bearer \xe9"):
             assert ui.request(path, Authorization=wrong).status == 403
@@ -118,7 +118,7 @@ def test_a_search_goes_on_where_it_stopped(start_ui):
     ui = start_ui()
     first = ui.data("runs", text="private", limit=2)
     assert (first["searched"], first["to_search"]) == (2, 5)
-    assert ui.names(text="private", before=first["before"]) == ["run2", "run1", "run0"]
+    assert ui.names(text="private", limit=4) == ["run4", "run3", "run2", "run1"]
 
 
 def test_a_damaged_file_is_named_and_the_others_still_open(start_ui, logs):
@@ -174,7 +174,7 @@ def test_a_run_that_is_a_file_brings_its_folder(start_ui):
 
 
 def test_what_keeps_it_from_starting_is_named(logs):
-    assert "there is no folder" in command("ui", "--no-browser", code=2).stderr
+    assert "there is no folder" in command("ui", "3a39", "--no-browser", code=2).stderr
     record("job")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Name another --port" in command("ui", "--no-browser", "--port", taken.getsockname()[1], code=2).stderr

@@ -7,7 +7,7 @@ import pytest
 import agentic
 from agentic import agentic_function
 from support import finish, saved, start
-from support.pages import EVIL, expect, figure, row, search
+from support.pages import EVIL, expect, figure, names, row, search
 
 pytestmark = pytest.mark.service
 
@@ -16,10 +16,6 @@ def record(name, question="Hi"):
     function = agentic_function(lambda question: agentic_function(str.upper, name="shout")(question), name=name)
     function(question)
     return function.context
-
-
-def names(page):
-    return page.locator("td.run .row-action")
 
 
 def test_a_sessions_turns_are_grouped_and_the_keyboard_opens_one(start_ui, page):

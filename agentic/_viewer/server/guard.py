@@ -61,7 +61,7 @@ def _is_from_elsewhere(request: Request) -> bool:
 
 
 def guards(access: Access, open_paths: Container[str]) -> list[Middleware]:
-    """Return the middleware that checks the host, origin and token. `open_paths` hold no run's data, and need no token."""
+    """Return the checks of the host, the origin and the token. `open_paths` hold no run's data, and need no token."""
 
     async def check(request: Request, answer: RequestResponseEndpoint) -> Response:
         if request.method not in ("GET", "HEAD") and _is_from_elsewhere(request):

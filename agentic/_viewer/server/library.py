@@ -38,7 +38,7 @@ class Listing:
 
 
 class Library:
-    """The runs in the served folders, with a cache of their entries. A folder needn't exist yet. Any thread may use it."""
+    """The runs in the served folders, which needn't exist yet, with a cache of their entries. Any thread may use it."""
 
     def __init__(self, folders: Sequence[str]) -> None:
         self.folders = log_folder.named_folders(folders)

@@ -61,10 +61,8 @@ def answer(listing: Listing, query: Query) -> _Json:
     traces = between(at_any_time, start, end)
     times = [trace.start_time for trace in traces if trace.start_time]
     first = min(times, default=now) if start is None else start
-    if end is not None:
-        last = end
-    else:
-        last = max(times, default=now) if start is None else max(now, first, *times)
+    latest = max(times, default=now) if start is None else max(now, first, *times)
+    last = latest if end is None else end
 
     values = _values_of_label(traces, query.label)
     if query.compare == "label":

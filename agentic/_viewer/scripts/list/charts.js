@@ -38,7 +38,7 @@ const CHARTS = [
     whole: (bar) => bar.all_errors,
     part: () => 0,
     format: formatCount,
-    describe: (bar) => [formatCount(bar.all_errors), "with those that were caught or retried"],
+    describe: (bar) => [formatCount(bar.all_errors), "caught and retried ones included"],
   },
   {
     title: "Time of a run",

@@ -76,7 +76,7 @@ export class OverviewView {
     if (this.#drawn.get(element) === json) return;
     this.#drawn.set(element, json);
     const buttons = () => findAll(`#${element.id} button`);
-    const focused = buttons().findIndex((each) => each === document.activeElement);
+    const focused = buttons().findIndex((each) => each.matches(":focus"));
     const scrolled = [...element.children].map((child) => child.scrollLeft);
     fill(element, makeContent());
     for (const [index, child] of [...element.children].entries()) child.scrollLeft = scrolled[index] ?? 0;

@@ -22,6 +22,8 @@ export class RunList {
   #limit = RUNS_PER_PAGE;
   /** The server's latest list, which the table may not show yet. @type {Group[]} */
   #latest = [];
+  /** How many runs pass the filters, or 0 in a search. */
+  #count = 0;
   /** The number of the latest request. The response to an earlier one is dropped. */
   #latestRequest = 0;
   /** Whether the list that the reader asked for is all there. Only then are its rows kept still. */
@@ -57,7 +59,10 @@ export class RunList {
     this.#drawOrder();
   }
 
-  /** Requests the list and draws it. A search takes one request after another, until the page is full. */
+  /**
+   * Requests the list and draws it. A search takes one request after another, until the page is full.
+   * @returns {Promise<void>}
+   */
   async load() {
     this.#latestRequest += 1;
     const thisRequest = this.#latestRequest;
@@ -68,6 +73,7 @@ export class RunList {
     const goesOn = isUnfinished && response.groups.length < this.#limit;
     if (goesOn && this.#isComplete) return this.load(); // the results that are shown stay until the new ones are whole
     this.#latest = response.groups;
+    this.#count = "totals" in response ? response.totals.count : 0;
     this.#draw(this.#isComplete && this.#isBeingRead());
     this.#drawSummary(response);
     byId("more").hidden = "has_more" in response ? !response.has_more : !isUnfinished || goesOn;
@@ -160,6 +166,7 @@ export class RunList {
       query,
       limit: this.#limit,
       stops: stopsOf(this.#table.groups, query.text ?? ""),
+      count: this.#count,
       foldedSessions: [...this.#table.foldedSessions],
       chosen: this.#chosen,
       scrollTop: this.#scroller.scrollTop,

@@ -141,6 +141,7 @@ export class Review {
     const listed = stopsOf(response.groups, place.query.text ?? "");
     if (this.#index() < 0) {
       place.stops = listed;
+      place.count = "totals" in response ? response.totals.count : 0;
     } else {
       const known = new Set(place.stops.map((stop) => stop.id));
       const afterKnown = listed.findLastIndex((stop) => known.has(stop.id)) + 1;
@@ -152,10 +153,11 @@ export class Review {
 
   #drawPlace() {
     const index = this.#index();
-    const count = this.#place.stops.length;
+    const { stops } = this.#place;
+    const count = Math.max(this.#place.count, stops.length);
     fill(byId("review-place"), index >= 0 && `${formatCount(index + 1)} of ${formatCount(count)}`);
     find("#review-previous", HTMLButtonElement).disabled = index <= 0;
-    find("#review-next", HTMLButtonElement).disabled = index < 0 || index === count - 1;
+    find("#review-next", HTMLButtonElement).disabled = index < 0 || index === stops.length - 1;
   }
 
   /**

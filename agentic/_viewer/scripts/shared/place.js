@@ -10,6 +10,7 @@ import { runAddress } from "#shared/addresses.js";
  * @property {Record<string, string>} query The same, as the server takes them.
  * @property {number} limit How many rows and sessions were asked for.
  * @property {Stop[]} stops The runs in the order in which they were listed.
+ * @property {number} count How many runs the list has in all. A search doesn't know, and has 0.
  * @property {string[]} foldedSessions
  * @property {string[]} chosen The ids of the runs that are ticked.
  * @property {number} scrollTop
@@ -28,6 +29,7 @@ export function startOfList() {
     query: {},
     limit: RUNS_PER_PAGE,
     stops: [],
+    count: 0,
     foldedSessions: [],
     chosen: [],
     scrollTop: 0,
