@@ -3,17 +3,24 @@
 import html
 import itertools
 import time
+from pathlib import Path
 
+from agentic._store.journal import media_of
+from agentic._store.media_folder import hashes_in
 from agentic._tree.node import Node
+from agentic._values import encode
 from agentic._values.part_table import FreshPartTable, TooLargeError
-from agentic._viewer import page
-from agentic._viewer.trace import Process, of_trees
+from agentic._viewer import page, pictures
+from agentic._viewer.trace import Process, Trace, of_trees
 from agentic_exporters.support.interruptions import suppress
 
 # A notebook keeps each output in its file, and sends it again at each save.
 _MAX_CALLS = 20_000
 _MAX_PAGE = 8 << 20
 _MAX_VALUES = 256 << 20  # bytes, counted before repeats are left out
+_MAX_MEDIA = 4 << 20  # characters of `data:` URLs, beside the page
+_MAX_MARKDOWN = 200_000  # characters
+_THEME_SCRIPT = Path(__file__).parent / "templates" / "notebook-theme.js"
 _ROW_HEIGHT = 30  # pixels
 _MIN_HEIGHT = 480
 _MAX_HEIGHT = 680
@@ -32,17 +39,35 @@ def frame(top: Node) -> str:
 
 
 def _frame(top: Node, nodes: list[Node]) -> str:
-    trace = of_trees([top], [_process(top, nodes)], FreshPartTable(_MAX_VALUES))
-    document = page.of_trace(trace, "notebook").html
-    if len(document) > _MAX_PAGE:
+    trace = of_trees([top], [_process(top, nodes)], FreshPartTable(_MAX_VALUES), _MAX_MARKDOWN)
+    media = _latest_media(top, trace)
+    document = page.of_data(trace, "notebook", media).html
+    if len(document) - sum(map(len, media.values())) > _MAX_PAGE:
         raise TooLargeError
     height = min(max(200 + _ROW_HEIGHT * len(trace.rows), _MIN_HEIGHT), _MAX_HEIGHT)
     # The div keeps IPython from suggesting its own IFrame, which can't hold a document.
     return (
         f'<div><iframe sandbox="allow-scripts" allow="clipboard-write *" title="A run of {html.escape(trace.name)}" '
         f'style="width: 100%; height: {height}px; border: 1px solid #8884; border-radius: 8px; box-sizing: border-box" '
+        f'onload="{html.escape(_THEME_SCRIPT.read_text(encoding="utf-8"))}" '
         f'srcdoc="{html.escape(document)}"></iframe></div>'
     )
+
+
+def _latest_media(top: Node, trace: Trace) -> dict[str, str]:
+    """Return the last media that the page's values refer to, as many as fit, as `data:` URLs by hash."""
+    values = encode([trace.rows, trace.parts]).replace("\\", "")  # the values are JSON within JSON
+    urls = {}
+    available = _MAX_MEDIA
+    for sha256 in reversed(dict.fromkeys(hashes_in(values))):
+        url = pictures.as_url(media_of(top, sha256))
+        if url is None:
+            continue
+        available -= len(url)
+        if available < 0:
+            break
+        urls[sha256] = url
+    return urls
 
 
 def _process(top: Node, nodes: list[Node]) -> Process:

@@ -8,22 +8,25 @@ import base64
 import hashlib
 import json
 import string
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
 from agentic._values import encode
+from agentic._viewer.comparison import SideBySide
 from agentic._viewer.trace import Trace
 
 Place = Literal["file", "notebook", "server"]
 """Where a page is shown."""
-_PageName = Literal["run", "list"]
+_PageName = Literal["run", "compare", "list"]
 """The name of a page's template, and of its folder of scripts."""
 
 _HERE = Path(__file__).parent
 _STYLES: dict[_PageName, list[str]] = {
-    "run": ["base", "header", "layout", "tree", "details", "conversation"],
+    "run": ["base", "header", "layout", "tree", "details", "values", "conversation"],
+    "compare": ["base", "header", "layout", "tree", "details", "values", "conversation", "compare"],
     "list": ["base", "header", "list"],
 }
 # Leaving most characters as they are keeps the page small. `%`, `#` and `?` mean something in a URL,
@@ -40,11 +43,16 @@ class Page:
     """The content security policy, which the HTML has too."""
 
 
-def of_trace(trace: Trace, place: Place) -> Page:
-    """Return the page of a run, with the run in it."""
+def of_data(shown: Trace | SideBySide, place: Place, media: Mapping[str, str]) -> Page:
+    """Return the page of one run or of two, with the runs in it. `media` has `data:` URLs by hash."""
     # With no `<` in it, nothing can end the element that holds the data.
-    data = encode(trace).replace("<", "\\u003c")
-    return _page("run", place, data)
+    data = encode(shown).replace("<", "\\u003c")
+    return _page("run" if isinstance(shown, Trace) else "compare", place, data, media)
+
+
+def of_served_comparison() -> Page:
+    """Return the page of two runs side by side, which asks the server for them."""
+    return _page("compare", "server")
 
 
 def of_served_run() -> Page:
@@ -57,7 +65,7 @@ def of_served_list() -> Page:
     return _page("list", "server")
 
 
-def _page(name: _PageName, place: Place, data: str = "") -> Page:
+def _page(name: _PageName, place: Place, data: str = "", media: Mapping[str, str] | None = None) -> Page:
     """Fill a template with its scripts, its styles and `data`, which is JSON."""
     import jinja2
 
@@ -69,7 +77,7 @@ def _page(name: _PageName, place: Place, data: str = "") -> Page:
     policy = _policy(place, nonce, style)
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True)
     html = templates.get_template(f"{name}.html").render(
-        name=name, place=place, policy=policy, nonce=nonce, import_map=import_map, style=style, data=data
+        name=name, place=place, policy=policy, nonce=nonce, import_map=import_map, style=style, data=data, media=media or {}
     )
     return Page(html, policy)
 
@@ -81,6 +89,7 @@ def _policy(place: Place, nonce: str, style: str) -> str:
         f"script-src 'nonce-{nonce}'",
         f"style-src 'sha256-{_digest(style)}'",
         "img-src data:",
+        "media-src data:",
         "connect-src 'self'" if place == "server" else "connect-src 'none'",
         "base-uri 'none'",
         "form-action 'none'",
@@ -92,7 +101,8 @@ def _policy(place: Place, nonce: str, style: str) -> str:
 def _import_map(name: _PageName) -> str:
     """Return the import map of the shared modules and the page's own, as JSON."""
     imports = {}
-    for folder in ("shared", name):
+    folders = ["shared", "run", name] if name == "compare" else ["shared", name]
+    for folder in folders:
         for file in sorted((_HERE / "scripts" / folder).glob("*.js")):
             module = f"{folder}/{file.name}"
             # The comment gives the module its name in stack traces and in the browser's debugger.

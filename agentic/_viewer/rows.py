@@ -4,7 +4,7 @@ import msgspec
 
 from agentic._render import outline
 from agentic._secrets import encodable
-from agentic._tree.llm_call import LLMCall
+from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.marks import Marks
 from agentic._tree.node import Node
 from agentic._tree.record import Code
@@ -13,9 +13,12 @@ from agentic._tree.view import view, view_error, view_model_call
 from agentic._values import encode
 from agentic._values.part_table import PartTable, Value
 from agentic._viewer.cause import failed_model_call
+from agentic._viewer.markdown import MarkdownTexts
 
 Function = tuple[str, str, str, Code | None]
 """What many calls share: the name, the kind, the docstring and the place in the code."""
+
+_ENDINGS = {"length": "cut", "content_filter": "filtered"}
 
 
 class Row(msgspec.Struct, omit_defaults=True, gc=False):
@@ -46,9 +49,10 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
 class RowMaker:
     """Makes the rows of one page. As a page is kept and passed on, it shows what a file would."""
 
-    def __init__(self, start: float, values: PartTable) -> None:
+    def __init__(self, start: float, values: PartTable, texts: MarkdownTexts) -> None:
         self._start = start
         self._values = values
+        self._texts = texts
         self.functions: dict[Function, int] = {}
         """The index of each function that the rows so far refer to."""
 
@@ -68,6 +72,8 @@ class RowMaker:
             row.args = self._values.add(shown.params)
             if node.status == "success" or shown.output.is_long() or shown.output.json() != "null":
                 row.output = self._values.add(shown.output)
+                if node.kind != "tool":
+                    self._texts.outputs.append(shown.output)
         if shown.error:
             row.error = _error(node.error_type, view_error(node, "file"))
             row.stack = shown.stacktrace
@@ -98,6 +104,8 @@ class RowMaker:
         }
         row.model = {
             "name": call.model,
+            "response_id": call.response_id or "",
+            "ending": _ending(call),
             "first_chunk_ms": call.first_chunk_ms,
             "facts": [(label, str(fact)) for label, fact in facts.items() if fact],
             "content": self._content(call),
@@ -115,7 +123,10 @@ class RowMaker:
             needless += ["context", "content"]
         if "output" in call.snapshots:
             needless.append("reply")
-        return {name: self._values.add(snapshot) for name, snapshot in call.snapshots.items() if name not in needless}
+        shown = {name: snapshot for name, snapshot in call.snapshots.items() if name not in needless}
+        self._texts.replies += [shown[name] for name in ("output", "reply") if name in shown]
+        self._texts.requests += [shown[name] for name in ("system", "messages", "content") if name in shown]
+        return {name: self._values.add(snapshot) for name, snapshot in shown.items()}
 
     def _marks(self, marks: Marks) -> dict[str, object]:
         return {
@@ -124,6 +135,19 @@ class RowMaker:
             "dropped_logs": marks.dropped_logs,
             "scores": marks.scores,
         }
+
+
+def _ending(call: LLMCall) -> str:
+    """Return "cut", "filtered" or "refused" for a reply that is no whole answer, and otherwise an empty string."""
+    output = call.snapshots.get("output")
+    if output is not None and '"refusal"' in output.json() and any(map(_is_refusal, call.output)):
+        return "refused"
+    return _ENDINGS.get(call.finish_reason or "", "")
+
+
+def _is_refusal(message: object) -> bool:
+    blocks = (part.get("value") for part in parts_of(message))
+    return any(isinstance(block, dict) and block.get("type") == "refusal" for block in blocks)
 
 
 def _error(kind: str, message: str) -> str:

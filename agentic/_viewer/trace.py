@@ -13,6 +13,7 @@ from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values.part_table import PartTable
 from agentic._viewer.cause import cause
+from agentic._viewer.markdown import Block, MarkdownTexts
 from agentic._viewer.rows import Function, Row, RowMaker
 
 _WORST_FIRST = ("killed", "error", "running", "unfinished", "cancelled", "success")
@@ -45,20 +46,29 @@ class Trace(msgspec.Struct, omit_defaults=True):
     functions: list[Function]
     rows: list[Row]
     parts: list[dict[str, object]]
-    pictures: dict[str, str] = {}  # `data:` URLs by hash, in a report with `--media`
+    markdown: list[tuple[str, list[Block]]] = []  # texts with their blocks, for a page that has no server to ask
 
 
-def of_files(parts: list[TraceFile]) -> Trace:
+def of_files(parts: list[TraceFile], max_markdown: int = 0) -> Trace:
     """Return the page's data for the trace that these files hold."""
+    return of_joined(join(parts), parts, max_markdown)
+
+
+def of_joined(tops: list[Node], parts: list[TraceFile], max_markdown: int) -> Trace:
+    """Return the page's data for files that have been joined into `tops`."""
     labels = _labels([part.origin for part in parts])
     processes = [_process(part, label) for part, label in zip(parts, labels, strict=True)]
-    return of_trees(join(parts), processes, PartTable())
+    return of_trees(tops, processes, PartTable(), max_markdown)
 
 
-def of_trees(tops: list[Node], processes: list[Process], values: PartTable) -> Trace:
-    """Return the page's data for joined trees. `values` collects the calls' values, with each repeat once."""
+def of_trees(tops: list[Node], processes: list[Process], values: PartTable, max_markdown: int = 0) -> Trace:
+    """Return the page's data for joined trees. `values` collects the calls' values, with each repeat once.
+
+    Up to `max_markdown` characters of Markdown are parsed now. A served page asks for each text as it shows it.
+    """
     start = min(process.root.start_time for process in processes)
-    maker = RowMaker(start, values)
+    texts = MarkdownTexts()
+    maker = RowMaker(start, values, texts)
     numbers = {process.root: number for number, process in enumerate(processes)}
     failure = next((cause(top) for top in tops if top.status in ("error", "cancelled")), None)
     rows: list[Row] = []
@@ -95,6 +105,7 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable) -> T
         functions=list(maker.functions),
         rows=rows,
         parts=values.parts(),
+        markdown=texts.parsed(max_markdown) if max_markdown else [],
     )
 
 

@@ -1,6 +1,8 @@
 """`agentic diff`, which prints the differences between two runs."""
 
+import webbrowser
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import click
 
@@ -9,9 +11,10 @@ from agentic._analysis.join import find, join
 from agentic._render.entries import shared_length
 from agentic._render.outline import plain
 from agentic._render.request_diff import unified
-from agentic._tree.node import Node
+from agentic._viewer.comparison import of_files
+from agentic.cli.page_file import MAX_MARKDOWN, check_page_name, media_option, write_page
 from agentic.cli.selection import dir_option, read_parts
-from agentic.cli.terminal import block, emit, emit_json, first_few, json_option, style, warn
+from agentic.cli.terminal import Trouble, block, emit, emit_json, first_few, json_option, style, warn
 
 _MAX_LINE = 240
 _LEAD_IN = 40  # characters of a long line that are shown before its first difference
@@ -23,12 +26,30 @@ _COLOURS = {"+": "green", "-": "red"}
 @click.argument("b")
 @dir_option
 @json_option
-def diff(a: str, b: str, folders: Sequence[str], as_json: bool) -> None:
+@click.option("--output", "-o", metavar="FILE", help="Write the runs side by side, as one HTML page.")
+@click.option("--open", "opens", is_flag=True, help="Open that page in a browser.  [default FILE: diff.html]")
+@media_option
+def diff(a: str, b: str, folders: Sequence[str], as_json: bool, output: str | None, opens: bool, media: bool) -> None:
     """Compare two runs call by call, the first divergence first. Times don't count.
 
     Exits with 0 if they are the same, 1 if they differ, and 2 on trouble.
     """
-    comparison = compare(_load(a, folders), _load(b, folders))
+    if opens:
+        output = output or "diff.html"
+    if output is not None:
+        if as_json or (opens and output == "-"):
+            raise Trouble("choose one of --json, a page on standard output, and a page in a file")
+        check_page_name(output)
+    old = read_parts(find(a, folders, whole_trace=False))
+    new = read_parts(find(b, folders, whole_trace=False))
+    if output is not None:
+        shown = of_files(old, new, MAX_MARKDOWN)
+        write_page(shown, output, [*old, *new] if media else [])
+        if opens:
+            webbrowser.open(Path(output).resolve().as_uri())
+        raise SystemExit(1 if shown.differences else 0)
+
+    comparison = compare(join(old), join(new))
     changes = comparison.changes
     if as_json:
         emit_json(
@@ -39,10 +60,6 @@ def diff(a: str, b: str, folders: Sequence[str], as_json: bool) -> None:
     if comparison.withheld:
         warn(f"values that a run didn't capture weren't compared, in {first_few(comparison.withheld)}")
     raise SystemExit(1 if changes else 0)
-
-
-def _load(run: str, folders: Sequence[str]) -> list[Node]:
-    return join(read_parts(find(run, folders, whole_trace=False)))
 
 
 def _lines(change: Change) -> Iterator[str]:

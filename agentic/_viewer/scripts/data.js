@@ -15,8 +15,32 @@
  * @property {FunctionData[]} functions
  * @property {RowData[]} rows Depth first, parents before their children.
  * @property {ValuePart[]} parts
- * @property {Record<string, string>} [pictures] `data:` URLs by hash, in a report with `--media`.
+ * @property {[text: string, blocks: Block[]][]} [markdown] The texts that have been parsed already.
+ * @property {Finding[]} [findings]
  */
+
+/** @typedef {string | [tag: string, attribute: string, children: Block[]]} Block Parsed Markdown: see markdown.py. */
+/** @typedef {"cut" | "filtered" | "refused"} Ending Why a reply is no whole answer. */
+
+/**
+ * @typedef {object} Finding Something that went wrong, as `agentic explain` reports it.
+ * @property {string} title
+ * @property {string} detail
+ * @property {string[]} calls Their paths.
+ * @property {number | null} cost In US dollars.
+ * @property {number} tokens
+ */
+
+/**
+ * @typedef {object} SideBySide Two runs: see comparison.py.
+ * @property {TraceData} a
+ * @property {TraceData} b
+ * @property {Difference[]} differences The first divergence first.
+ * @property {string[]} notices
+ */
+
+/** @typedef {{ path: string, what: string, a: string | null, b: string | null }} Difference */
+/** @typedef {{ id: string, name: string, status: Status, start_time: number, ms: number }} RelatedRun */
 
 /** @typedef {"success" | "error" | "cancelled" | OpenStatus} Status */
 /** @typedef {"running" | "killed" | "unfinished"} OpenStatus The status of a call that has not ended. */
@@ -84,6 +108,8 @@
 /**
  * @typedef {object} ModelCall
  * @property {string} name The model's name.
+ * @property {string} response_id
+ * @property {Ending | ""} ending
  * @property {number | null} first_chunk_ms
  * @property {[label: string, text: string][]} facts
  * @property {ModelContent} content Empty if the call's values were not saved.
@@ -124,6 +150,9 @@
  * @property {RunResponse} run
  * @property {ListResponse} runs
  * @property {{ url: string | null }} picture
+ * @property {(Block[] | null)[]} markdown
+ * @property {SideBySide} compare
+ * @property {{ turns: string[], turn: number, same_name: RelatedRun[] }} related `turns` has its session's runs.
  */
 
 /**

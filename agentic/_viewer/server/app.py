@@ -16,7 +16,7 @@ from agentic._secrets import encodable
 from agentic._store.log_folder import NotFoundError
 from agentic._values import LoadError
 from agentic._viewer import page, pictures
-from agentic._viewer.server import opening, runs
+from agentic._viewer.server import opening, run_page, runs
 from agentic._viewer.server.guard import Access, guards
 from agentic._viewer.server.library import Library
 
@@ -75,10 +75,11 @@ def _application(library: Library, access: Access) -> Starlette:
         files = library.files_of(request.query_params.get("id", ""))
         return _json({"url": pictures.url_of(files, request.query_params.get("sha256", ""))})
 
-    pages = {"/": page.of_served_list(), "/run": page.of_served_run()}
+    pages = {"/": page.of_served_list(), "/run": page.of_served_run(), "/compare": page.of_served_comparison()}
     routes = [Route(path, _page_endpoint(shown)) for path, shown in pages.items()]
     routes += [Route("/api/token", token), Route("/api/runs", list_runs), Route("/api/run", open_run)]
     routes.append(Route("/api/picture", picture))
+    routes += run_page.routes(library)
     return Starlette(
         routes=routes,
         middleware=guards(access, open_paths=pages),

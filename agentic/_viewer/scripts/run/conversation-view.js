@@ -1,23 +1,20 @@
 // One model call, drawn as a conversation: what is new in its request, then its reply.
 
-import { diff, splitLines } from "#run/diff.js";
-import { pairResults } from "#run/messages.js";
+import { diff, splitLines, wordChanges } from "#run/diff.js";
+import { gesturesOf } from "#run/gestures.js";
+import { webLink } from "#run/markdown.js";
+import { CONTINUATION_SETTINGS, pairResults } from "#run/messages.js";
+import { citationsIn, parsePart } from "#run/parts.js";
+import { mediaIn, mediumFigure } from "#run/pictures.js";
 import { copyButton, section } from "#run/widgets.js";
 import { button, icon, isEmpty, make, tag } from "#shared/dom.js";
-import {
-  isListOrObject,
-  isValidJson,
-  itemsOf,
-  membersOf,
-  plainText,
-  prettyPrint,
-  textOf,
-  toOneLine,
-} from "#shared/json.js";
+import { itemsOf, membersOf, objectOf, plainText, prettyPrint, textOf, toOneLine } from "#shared/json.js";
 import { formatDuration, plural } from "#shared/numbers.js";
 
 /** @import { Hunk } from "#run/diff.js" */
-/** @import { Conversations, Message, MessagePart } from "#run/messages.js" */
+/** @import { Conversations, Message } from "#run/messages.js" */
+/** @import { Citation, MessagePart } from "#run/parts.js" */
+/** @import { Medium } from "#run/pictures.js" */
 /** @import { ModelRow, Row } from "#run/trace.js" */
 /** @import { Values } from "#run/values.js" */
 /** @import { Widgets } from "#run/widgets.js" */
@@ -29,6 +26,12 @@ const MAX_UNFOLDED_MESSAGES = 40;
 const MAX_PREVIEW_LENGTH = 200;
 /** The roles that have a style. Any other is recorded text, and must not become a class name. */
 const STYLED_ROLES = ["system", "user", "assistant", "tool", "context"];
+const ENDINGS = {
+  cut: "The reply was cut off at the token limit.",
+  filtered: "A content filter stopped the reply.",
+};
+/** The types of the parts that a tool's result may be made of. */
+const RESULT_PART = /^\{"type":"(?:text|media|uri|other)",/;
 
 export class ConversationView {
   #row;
@@ -44,6 +47,9 @@ export class ConversationView {
   #callerOfResult = new Map();
   /** The request's messages that the previous turn didn't send. @type {Set<Message>} */
   #newMessages = new Set();
+  /** Maps each tool call to the last picture that the model had seen before it. @type {Map<MessagePart, Medium>} */
+  #screenOfCall = new Map();
+  #replyMessages;
 
   /**
    * @param {ModelRow} row
@@ -60,8 +66,15 @@ export class ConversationView {
     this.#search = widgets.search;
     this.#onSelect = onSelect;
     this.#request = conversations.request(row);
-    this.#resultOfCall = pairResults(this.#request);
-    for (const message of this.#request) {
+    this.#replyMessages = conversations.reply(row);
+    const messages = [...this.#request, ...this.#replyMessages]; // a provider's own tool has its result in the reply
+    this.#resultOfCall = pairResults(messages);
+    let screen;
+    for (const message of messages) {
+      for (const part of message.parts) {
+        if (part.type === "tool_call" && screen) this.#screenOfCall.set(part, screen);
+        screen = mediaIn(part.json).findLast((medium) => !/^(?:audio|video|app)/.test(medium.type)) ?? screen;
+      }
       for (const call of message.toolCalls) {
         const result = this.#resultOfCall.get(call);
         if (result) this.#callerOfResult.set(result, message);
@@ -69,18 +82,20 @@ export class ConversationView {
     }
   }
 
-  /** Draws the request as it differs from the previous turn's, and the reply. */
-  turn() {
-    const previous = this.#conversations.previousTurn(this.#row);
-    const changes = previous && this.#changesSince(previous);
-    const comparedWith = changes ? previous : undefined;
-    const request = [this.#options(comparedWith), this.#systemPrompt(comparedWith), changes ?? this.#wholeRequest()];
-    const since = comparedWith && this.#linkTo(comparedWith, `Since ${shortPath(comparedWith, this.#row)}`);
+  /**
+   * Draws the request as it differs from another call's, and the reply.
+   * @param {ModelRow | undefined} other
+   * @param {Content} picker The control that chooses that call.
+   */
+  turn(other, picker) {
+    const messages = (other && this.#changesSince(other)) ?? this.#wholeRequest();
+    const request = [this.#options(other), this.#systemPrompt(other), this.#continuationNote(), messages];
+    const since = other && this.#linkTo(other, `Since ${shortPath(other, this.#row)}`);
     const copy = copyButton("Copy", () => this.#requestJson());
     const reply = this.#reply();
     return [
-      section("Request", !isEmpty(request) && make("div", "messages", request), since, copy),
-      section("Reply", reply.length > 0 && make("div", "messages", reply)),
+      section("Request", !isEmpty(request) && make("div", "messages", request), since, picker, copy),
+      section("Reply", !isEmpty(reply) && make("div", "messages", reply)),
     ];
   }
 
@@ -99,7 +114,15 @@ export class ConversationView {
   }
 
   #reply() {
-    return this.#conversations.reply(this.#row).map((message) => this.#message(message, { isReply: true }));
+    const { ending } = this.#row.model;
+    const notice = (ending === "cut" || ending === "filtered") && make("p", "notice", ENDINGS[ending]);
+    return [this.#replyMessages.map((message) => this.#message(message, { isReply: true })), notice];
+  }
+
+  #continuationNote() {
+    if (!this.#conversations.continuedOnServer(this.#row)) return undefined;
+    const sent = plural(this.#conversations.sent(this.#row).length, "message");
+    return make("p", "caption note", `This request sent ${sent}. The server had kept the earlier ones.`);
   }
 
   /**
@@ -173,11 +196,20 @@ export class ConversationView {
    */
   #options(previous) {
     const options = [
+      previous && this.#modelChange(previous),
       this.#option("Tools", "tools", previous),
       this.#option("Settings", "settings", previous),
       this.#option("Response format", "response_format", previous),
     ];
     return !isEmpty(options) && make("div", "request-fields", options);
+  }
+
+  /** @param {ModelRow} previous */
+  #modelChange(previous) {
+    if (previous.name === this.#row.name) return undefined;
+    const makeChanges = () => this.#widgets.changes(previous.name, this.#row.name);
+    const summary = ["Model", make("span", "preview", this.#row.name), tag("changed")];
+    return this.#widgets.fold("request-field", summary, makeChanges, true);
   }
 
   /**
@@ -189,7 +221,7 @@ export class ConversationView {
     const json = this.#values.json(this.#row.model.content[name]);
     const before = this.#values.json(previous?.model.content[name]);
     const summary = [title, make("span", "preview", optionPreview(name, json))];
-    if (previous && json !== before) {
+    if (previous && withoutContinuation(json) !== withoutContinuation(before)) {
       const makeChanges = () => this.#widgets.changes(indented(before), indented(json));
       return this.#widgets.fold("request-field", [summary, tag("changed")], makeChanges, true);
     }
@@ -226,9 +258,10 @@ export class ConversationView {
 
     const body = original
       ? this.#widgets.changes(original.text, message.text)
-      : parts.map((part) => this.#part(part, isReply));
+      : [this.#parts(message.role, parts, isReply), this.#sources(citationsIn(message.extras))];
     const status = original ? tag("changed") : isNew && tag("new");
-    const caption = make("div", "caption", make("span", "role", message.role), status);
+    const speaker = message.speaker && make("b", "speaker", message.speaker);
+    const caption = make("div", "caption", make("span", "role", message.role), speaker, status);
     const roleClass = STYLED_ROLES.includes(message.role) ? message.role : "";
     return make("article", `message ${roleClass}`, caption, body, extras);
   }
@@ -246,31 +279,73 @@ export class ConversationView {
   }
 
   /**
-   * @param {MessagePart} part
+   * @param {string} role
+   * @param {MessagePart[]} parts
    * @param {boolean} isReply
    */
-  #part(part, isReply) {
-    const makeText = () => this.#widgets.text(part.text, "prose");
-    if (part.type === "text") return makeText();
-    if (part.type === "reasoning") {
-      const summary = ["Reasoning", make("span", "preview", plural(part.text.length, "character"))];
-      return this.#widgets.fold("reasoning", summary, makeText, this.#search.isIn(part.text));
-    }
-    if (part.type === "tool_call") return this.#toolCall(part, isReply);
-    const title = part.type === "tool_call_response" ? "Result" : "Attachment";
-    const heading = make("div", "tool-name", title, make("code", "", part.id));
-    return make("div", "tool-call", heading, this.#widgets.value(part.json));
+  #parts(role, parts, isReply) {
+    if (role === "context") return parts.map((part) => this.#widgets.text(part.text || part.json, "prose"));
+    return (role === "assistant" ? withTextsJoined(parts) : parts).map((part) => this.#part(part, isReply));
   }
 
   /**
-   * Draws a tool call's arguments beside its result or error.
+   * @param {MessagePart} part
+   * @param {boolean} isReply
+   * @returns {Content}
+   */
+  #part(part, isReply) {
+    const makeText = () => this.#widgets.prose(part.text);
+    switch (part.type) {
+      case "text":
+        return makeText();
+      case "reasoning": {
+        const summary = ["Reasoning", make("span", "preview", plural(part.text.length, "character"))];
+        return this.#widgets.fold("reasoning", summary, makeText, this.#search.isIn(part.text));
+      }
+      case "refusal":
+        return make("div", "notice refusal", make("b", "", "Refusal"), makeText());
+      case "tool_call":
+        return this.#toolCall(part, isReply);
+      case "tool_call_response":
+        return box(["Result", make("code", "", part.id)], this.#toolResult(part.json));
+      default:
+        return this.#attachment(part);
+    }
+  }
+
+  /** @param {MessagePart} part */
+  #attachment({ name, json }) {
+    const members = membersOf(json);
+    const address = textOf(members.get("uri") ?? members.get("path"));
+    if (this.#search.isInJson(json)) return box(name, this.#widgets.value(json));
+    if (address) return box([name, make("code", "", webLink(address, address))], this.#widgets.media(json));
+    const isOnlyMedium = members.has("sha256") && mediaIn(json).length > 0;
+    if (!isOnlyMedium) return box(name, this.#widgets.value(json));
+    const extra = members.get("extra"); // such as a file's name, or the transcript of a spoken reply
+    return [this.#widgets.media(json), this.#widgets.members(extra)];
+  }
+
+  /** @param {Citation[]} citations */
+  #sources(citations) {
+    if (citations.length === 0) return undefined;
+    const items = citations.map(({ title, address, quote }) => {
+      const shownAddress = title && address && make("code", "", address);
+      const name = address ? webLink(address, title || address) : title;
+      return make("li", "", name, shownAddress, quote && this.#widgets.text(quote, "prose quote"));
+    });
+    return make("div", "sources", make("div", "caption", "Sources"), make("ol", "", items));
+  }
+
+  /**
+   * Draws a tool call's arguments beside its result or error. Of several attempts, the last counts.
    * @param {MessagePart} call
    * @param {boolean} isReply
    */
   #toolCall(call, isReply) {
     const conversations = this.#conversations;
-    const toolRow = isReply ? conversations.toolRowAfter(this.#row, call) : conversations.onlyToolRow(call);
-    const sentResult = isReply ? conversations.laterResult(this.#row, call) : this.#resultOfCall.get(call);
+    const attempts = isReply ? conversations.attemptsAfter(this.#row, call) : conversations.onlyAttempts(call);
+    const toolRow = attempts.at(-1);
+    const sentResult = this.#resultOfCall.get(call) ?? (isReply ? conversations.laterResult(this.#row, call) : undefined);
     const hasFailed = toolRow?.status === "error";
     const heading = make(
       "div",
@@ -278,10 +353,11 @@ export class ConversationView {
       icon(hasFailed ? "error" : "tool"),
       make("b", "", call.name),
       make("code", "", call.id),
+      attempts.length > 1 && make("span", "tag retried", `attempt ${attempts.length}`),
       toolRow && this.#linkTo(toolRow, `Go to the call · ${formatDuration(toolRow.ms)}`),
     );
 
-    const columns = [column("Arguments", this.#widgets.value(call.json))];
+    const columns = [column("Arguments", [this.#markedScreen(call), this.#widgets.value(call.json)])];
     const result = sentResult?.json ?? this.#values.json(toolRow?.output);
     if (result) columns.push(column("Result", this.#toolResult(result)));
     else if (toolRow?.error) columns.push(column("Error", this.#widgets.text(toolRow.error)));
@@ -289,13 +365,28 @@ export class ConversationView {
   }
 
   /**
-   * Most APIs take a tool's result as a string with JSON in it. That JSON is shown, unless the string has a hit.
+   * Draws the screenshot that a computer call acts on, with the call's click marked. Other calls have none.
+   * @param {MessagePart} call
+   */
+  #markedScreen(call) {
+    const screen = this.#screenOfCall.get(call);
+    if (!screen) return undefined;
+    const gestures = gesturesOf(call, this.#values.json(this.#row.model.content.tools));
+    return gestures.length > 0 && mediumFigure(screen, this.#widgets.runId, gestures);
+  }
+
+  /**
+   * Draws a result, which may be a screenshot, or a list of parts such as a text and a picture.
    * @param {string} json
    */
   #toolResult(json) {
-    const text = textOf(json).trim();
-    const holdsJson = isListOrObject(text) && isValidJson(text);
-    return this.#widgets.value(holdsJson && !this.#search.isIn(text) ? text : json);
+    if (this.#search.isInJson(json)) return this.#widgets.value(json);
+    const isScreenshot = membersOf(json).get("type") === '"computer_screenshot"' && mediaIn(json).length > 0;
+    if (isScreenshot) return this.#widgets.media(json);
+    const items = json.startsWith("[") ? itemsOf(json) : [];
+    const parts = items.every((item) => RESULT_PART.test(item)) ? items.map(parsePart) : [];
+    if (parts.length === 0 || parts.some((part) => !part.text && !part.json)) return this.#widgets.value(json);
+    return parts.map((part) => (part.text ? this.#widgets.value(JSON.stringify(part.text)) : this.#part(part, false)));
   }
 
   /**
@@ -329,15 +420,40 @@ function findEdits(hunks) {
 }
 
 /**
- * Tells whether two text messages share more than a third of the shorter one.
+ * Tells whether two text messages share many of their words, or more than a third of the shorter one's lines.
  * @param {Message} original
  * @param {Message} message
  */
 function isEditOf(original, message) {
   if (original.role !== message.role || !original.isOnlyText || !message.isOnlyText) return false;
+  if (wordChanges(original.text, message.text)) return true;
   const originalLines = new Set(splitLines(original.text));
   const keptLines = splitLines(message.text).filter((line) => originalLines.has(line));
   return keptLines.join("").length > Math.min(original.text.length, message.text.length) / 3;
+}
+
+/**
+ * Joins neighbouring texts, as a provider cuts a reply at each citation.
+ * @param {MessagePart[]} parts
+ */
+function withTextsJoined(parts) {
+  /** @type {MessagePart[]} */
+  const joined = [];
+  for (const part of parts) {
+    const last = joined.at(-1);
+    if (part.type === "text" && last?.type === "text") joined[joined.length - 1] = { ...last, text: last.text + part.text };
+    else joined.push(part);
+  }
+  return joined;
+}
+
+/**
+ * Returns an option without the id of the reply that the request goes on from, which differs at each turn.
+ * @param {string | undefined} json
+ */
+function withoutContinuation(json = "{}") {
+  if (!json.startsWith("{")) return json;
+  return objectOf([...membersOf(json)].filter(([name]) => !CONTINUATION_SETTINGS.includes(name)));
 }
 
 /**
@@ -357,6 +473,14 @@ function indented(json) {
 }
 
 /**
+ * @param {Content} heading
+ * @param {Content} body
+ */
+function box(heading, body) {
+  return make("div", "tool-call", make("div", "tool-name", heading), body);
+}
+
+/**
  * @param {string} title
  * @param {Content} body
  */
@@ -369,6 +493,6 @@ function column(title, body) {
  * @param {ModelRow} row
  * @param {ModelRow} other
  */
-function shortPath(row, other) {
+export function shortPath(row, other) {
   return row.parent === other.parent ? row.step : `${row.parent.step}/${row.step}`;
 }

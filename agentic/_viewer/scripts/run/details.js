@@ -1,14 +1,14 @@
 // The pane that shows the selected call in full.
 
-import { ConversationView } from "#run/conversation-view.js";
+import { ConversationView, shortPath } from "#run/conversation-view.js";
 import { namedRow } from "#run/matches.js";
-import { picturesSection } from "#run/pictures.js";
+import { mediaIn } from "#run/pictures.js";
 import { formatCost, isModelCall } from "#run/trace.js";
 import { kindIcon } from "#run/tree.js";
-import { copyButton, ITEMS_PER_PAGE, section, table, Widgets } from "#run/widgets.js";
+import { copyButton, ITEMS_PER_PAGE, rawTextSwitch, section, table, Widgets } from "#run/widgets.js";
 import { pathToHash } from "#shared/addresses.js";
-import { button, byId, figure, fill, find, make, PLACE, statusBadge, tag } from "#shared/dom.js";
-import { textOf } from "#shared/json.js";
+import { button, figure, fill, find, make, PLACE, statusBadge, tag } from "#shared/dom.js";
+import { isString, textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, plural } from "#shared/numbers.js";
 import { totalTokens, usageNote } from "#shared/usage.js";
 
@@ -17,6 +17,15 @@ import { totalTokens, usageNote } from "#shared/usage.js";
 /** @import { ModelRow, Row, Trace } from "#run/trace.js" */
 /** @import { Search } from "#shared/search.js" */
 
+/**
+ * @typedef {object} DetailsActions What the page does for the pane's controls.
+ * @property {(row: Row) => void} onSelect Called when the reader follows a link to another row.
+ * @property {() => void} onToggleRawText
+ * @property {() => void} [onBack] Goes back from a link, where the browser's own button can't.
+ */
+
+/** How many model calls on each side of a call it can be compared with. */
+const PICKED_FROM = 100;
 /** A log level has the colour of a status. */
 const LOG_CLASSES = new Map([
   ["WARNING", "log cancelled"],
@@ -27,24 +36,29 @@ const LOG_CLASSES = new Map([
 const SCROLL_MARGIN_PX = 20;
 
 export class Details {
+  #pane;
   #trace;
   #conversations;
   #search;
   #widgets;
   #onSelect;
+  #actions;
 
   /**
+   * @param {HTMLElement} pane
    * @param {Trace} trace
    * @param {Conversations} conversations
    * @param {Search} search
-   * @param {(row: Row) => void} onSelect Called when the reader follows a link to another row.
+   * @param {DetailsActions} actions
    */
-  constructor(trace, conversations, search, onSelect) {
+  constructor(pane, trace, conversations, search, actions) {
+    this.#pane = pane;
     this.#trace = trace;
     this.#conversations = conversations;
     this.#search = search;
-    this.#widgets = new Widgets(search);
-    this.#onSelect = onSelect;
+    this.#widgets = new Widgets(search, trace.servedId);
+    this.#onSelect = actions.onSelect;
+    this.#actions = actions;
   }
 
   /**
@@ -54,7 +68,7 @@ export class Details {
   draw(row) {
     const sections = isModelCall(row) ? this.#modelCallSections(row) : this.#callSections(row);
     const content = make("div", "content", this.#errorSection(row), sections);
-    const pane = fill(byId("pane"), head(row), content);
+    const pane = fill(this.#pane, this.#head(row), content);
     pane.scrollTop = 0;
     this.#search.highlight(pane);
     // A hit in the head doesn't count, because the path there has the names of the callers too.
@@ -77,7 +91,46 @@ export class Details {
   fingerprint(row) {
     const related = isModelCall(row) ? this.#conversations.toolRows(row) : [row.children.findLast(isModelCall)];
     const states = [row, ...related].map((each) => [each?.path, each?.status, each?.usage]);
-    return JSON.stringify([row.marks, states]);
+    const nextTurn = isModelCall(row) && this.#conversations.turns.of(row).next?.row.path;
+    return JSON.stringify([row.marks, states, nextTurn]);
+  }
+
+  /**
+   * Draws the top of the pane: the call's name, path and figures.
+   * @param {Row} row
+   */
+  #head(row) {
+    const { onBack, onToggleRawText } = this.#actions;
+    const address = () => location.href.split("#")[0] + pathToHash(row.path);
+    const buttons = [
+      onBack && button("quiet", "‹ Back", onBack),
+      rawTextSwitch(onToggleRawText),
+      copyButton("Copy path", () => row.path),
+      PLACE !== "notebook" && copyButton("Copy link", address),
+    ];
+    const name = [kindIcon(row), make("b", "", row.name), statusBadge(row.outcome), row.isReused && tag("reused")];
+    return make(
+      "div",
+      "head",
+      make("div", "heading", make("div", "name", name), make("span", "copy-buttons", buttons)),
+      make("h2", "", row.path),
+      make("dl", "figures", figures(row)),
+      isModelCall(row) && this.#turnLinks(row),
+    );
+  }
+
+  /** @param {ModelRow} row */
+  #turnLinks(row) {
+    const { number, previous, next } = this.#conversations.turns.of(row);
+    if (!previous && !next) return undefined;
+    /** @type {(label: string, linked: Row | undefined) => HTMLElement} */
+    const linkTo = (label, linked) => {
+      const element = button("quiet", label, () => linked && this.#onSelect(linked));
+      element.disabled = !linked;
+      return element;
+    };
+    const place = make("b", "", `Turn ${formatCount(number)}`);
+    return make("nav", "turns", linkTo("‹ Previous turn", previous?.row), place, linkTo("Next turn ›", next?.row));
   }
 
   /** @param {Row} row */
@@ -86,7 +139,10 @@ export class Details {
     const summary = this.#widgets.text(row.error, "summary");
     const stack = row.stack && this.#widgets.text(row.stack.trimEnd());
     const copy = copyButton("Copy", () => row.stack ?? row.error);
-    return section(row.status === "cancelled" ? "Cancelled" : "Error", make("div", "failure", summary, stack), copy);
+    const retry = this.#conversations.retryOf(row);
+    const goToRetry = retry && button("quiet", `Tried again: ${retry.status}`, () => this.#onSelect(retry));
+    const title = row.status === "cancelled" ? "Cancelled" : "Error";
+    return section(title, make("div", "failure", summary, stack), goToRetry, copy);
   }
 
   /** @param {Row} row */
@@ -101,8 +157,7 @@ export class Details {
       doc && widgets.text(doc, "prose doc"),
       args === undefined && withheldNote(),
       section("Arguments", widgets.members(args), copyArgs),
-      section("Output", output && widgets.value(output), copyOutput),
-      picturesSection(this.#trace, [args, output]),
+      section("Output", output && this.#output(row, output), copyOutput),
       row.marks && this.#marksSections(row.marks),
       this.#conversationSection(row),
       section("Session", widgets.members(row.session)),
@@ -113,15 +168,53 @@ export class Details {
     ];
   }
 
+  /**
+   * A text may be a model's answer, unless a tool returned it.
+   * @param {Row} row
+   * @param {string} json
+   */
+  #output(row, json) {
+    const mayBeAnswer = row.kind !== "tool" && isString(json) && json !== '""' && mediaIn(json).length === 0;
+    if (!mayBeAnswer) return this.#widgets.value(json);
+    return make("div", "answer", this.#widgets.prose(textOf(json), "code"));
+  }
+
   /** @param {ModelRow} row */
   #modelCallSections(row) {
     const about = aboutSection(row, row.model.facts);
-    if (hasContent(row)) {
-      const content = Object.values(row.model.content).map((value) => this.#trace.values.json(value));
-      return [this.#conversationView(row).turn(), picturesSection(this.#trace, content), about];
-    }
+    if (hasContent(row)) return [this.#comparedTurn(row), about];
     const isWithheld = row.parent.args === undefined;
     return [isWithheld && withheldNote(), about];
+  }
+
+  /**
+   * Draws a model call beside the turn before it, or beside the call that the reader picks.
+   * @param {ModelRow} row
+   */
+  #comparedTurn(row) {
+    const { turns } = this.#conversations;
+    const { modelCalls } = this.#trace;
+    const index = modelCalls.indexOf(row);
+    const usual = turns.of(row).comparable?.row;
+    const nearby = modelCalls.slice(Math.max(index - PICKED_FROM, 0), index + PICKED_FROM);
+    const others = [...new Set([usual ?? row, ...nearby])].filter((other) => other !== row && hasContent(other));
+    others.sort((a, b) => a.start - b.start);
+    const options = others.map((other) => {
+      const words = [shortPath(other, row), other.name, turns.label(other)];
+      return make("option", "", words.filter(Boolean).join(" · "));
+    });
+    const picker = make("select", "", make("option", "", "Nothing: the whole request"), options);
+    picker.ariaLabel = "Compare with";
+    picker.selectedIndex = usual ? others.indexOf(usual) + 1 : 0;
+    const control = others.length > 0 && make("label", "picker caption", "Compare with…", picker);
+
+    const element = make("div", "turn");
+    const draw = () => fill(element, this.#conversationView(row).turn(others[picker.selectedIndex - 1], control));
+    picker.onchange = () => {
+      this.#search.highlight(draw());
+      picker.focus();
+    };
+    return draw();
   }
 
   /**
@@ -181,26 +274,6 @@ export class Details {
       this.#widgets.text(line.message, "line"),
     );
   }
-}
-
-/**
- * Draws the top of the pane: the call's name, path and figures.
- * @param {Row} row
- */
-function head(row) {
-  const address = () => location.href.split("#")[0] + pathToHash(row.path);
-  const copyButtons = [
-    copyButton("Copy path", () => row.path),
-    PLACE !== "notebook" && copyButton("Copy link", address),
-  ];
-  const name = [kindIcon(row), make("b", "", row.name), statusBadge(row.status), row.isReused && tag("reused")];
-  return make(
-    "div",
-    "head",
-    make("div", "heading", make("div", "name", name), make("span", "copy-buttons", copyButtons)),
-    make("h2", "", row.path),
-    make("dl", "figures", figures(row)),
-  );
 }
 
 /** @param {Row} row */

@@ -1,5 +1,9 @@
 // The differences between two lists, such as the messages of two requests or the lines of two prompts.
 
+import { make } from "#shared/dom.js";
+
+/** @import { Content } from "#shared/dom.js" */
+
 /**
  * @template T
  * @typedef {{ change: "same" | "removed" | "added", items: T[] }} Hunk Neighbouring items with the same change.
@@ -7,6 +11,11 @@
 
 const LONG_LINE_LENGTH = 400;
 const SENTENCE_END = /(?<=[.!?] |。)/;
+/** A word, a Chinese character or any other sign, with the white space after it. */
+const WORD = /(?:\p{Script=Han}|[\p{L}\p{N}_]+|\S)\s*|\s+/gu;
+const MAX_COMPARED_LENGTH = 20_000;
+/** Texts that share less than this are different texts, and no word of them is marked. */
+const MIN_SHARED = 0.4;
 
 /**
  * Compares two lists in one pass. Where they differ, it goes on from whichever item comes back sooner.
@@ -84,4 +93,46 @@ class KeyPositions {
  */
 export function splitLines(text) {
   return text.split("\n").flatMap((line) => (line.length > LONG_LINE_LENGTH ? line.split(SENTENCE_END) : line));
+}
+
+/**
+ * Compares two texts word by word. Returns undefined if they are too long, or have too little in common.
+ * @param {string} before
+ * @param {string} after
+ */
+export function wordChanges(before, after) {
+  const length = before.length + after.length;
+  if (length > 2 * MAX_COMPARED_LENGTH) return undefined;
+  const oldWords = before.match(WORD) ?? [];
+  const newWords = after.match(WORD) ?? [];
+  const hunks = diff([...oldWords], [...newWords], (word) => word.trimEnd());
+  const shared = hunks.flatMap((hunk) => (hunk.change === "same" ? hunk.items : [])).join("");
+  return 2 * shared.length >= MIN_SHARED * length ? hunks : undefined;
+}
+
+/**
+ * Returns two texts, each with the words marked that the other lacks.
+ * @param {string} before
+ * @param {string} after
+ * @returns {{ removed: Content, added: Content }}
+ */
+export function markWords(before, after) {
+  const hunks = wordChanges(before, after);
+  if (!hunks) return { removed: before, added: after };
+  return { removed: marked(before, hunks, "added"), added: marked(after, hunks, "removed") };
+}
+
+/**
+ * @param {string} text One of the two texts.
+ * @param {Hunk<string>[]} hunks
+ * @param {"added" | "removed"} ofOther The change of the hunks that only the other text has.
+ */
+function marked(text, hunks, ofOther) {
+  const words = [...(text.match(WORD) ?? [])];
+  const own = hunks.filter((hunk) => hunk.change !== ofOther);
+  return own.map(({ change, items }) => {
+    const stretch = words.splice(0, items.length).join("");
+    const trimmed = stretch.trimEnd();
+    return change === "same" ? stretch : [make("span", "word", trimmed), stretch.slice(trimmed.length)];
+  });
 }

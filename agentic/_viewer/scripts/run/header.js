@@ -26,7 +26,7 @@ export function drawHeader(trace) {
 }
 
 /** @param {Trace} trace */
-function totalFigures(trace) {
+export function totalFigures(trace) {
   const usages = trace.roots.map((root) => root.usage);
   return [
     figure("Took", formatDuration(trace.ms)),

@@ -30,10 +30,12 @@ export function matchingRows(search, trace, conversations) {
   if (!search.query) return [];
   const named = namedRow(search, trace);
   const isInValue = trace.values.matcher(search.isIn);
+  const turnLabel = /^turn \d+$/i.exec(search.query.trim())?.[0].toLowerCase();
   const functions = new Set(trace.functions.filter((each) => [each.name, each.doc, each.location].some(search.isIn)));
   return trace.rows.filter(
     (row) =>
       row === named ||
+      (turnLabel && isModelCall(row) && conversations.turns.label(row) === turnLabel) ||
       (row.function && functions.has(row.function)) ||
       isInPath(search, row) ||
       isInFields(search, row) ||
@@ -94,6 +96,6 @@ function isInModelCall(search, row, isInValue, conversations) {
   if ([content.tools, content.settings, content.response_format].some(isInValue)) return true;
   if (!Object.values(content).some(isInValue)) return false;
   // The JSON of a message also has words that nobody said, such as "role".
-  const messages = [conversations.system(row), ...conversations.request(row), ...conversations.reply(row)];
+  const messages = [conversations.system(row), ...conversations.sent(row), ...conversations.reply(row)];
   return messages.some((message) => message.matches(search));
 }

@@ -1,23 +1,18 @@
 // A model call's request and reply as messages, and how they relate to other calls of the trace.
 
+import { parsePart } from "#run/parts.js";
+import { Turns } from "#run/turns.js";
 import { isObject, itemsOf, membersOf, textOf, toOneLine } from "#shared/json.js";
 
 /** @import { Value } from "#data.js" */
+/** @import { MessagePart } from "#run/parts.js" */
 /** @import { ModelRow, Row, Trace } from "#run/trace.js" */
 /** @import { Search } from "#shared/search.js" */
 
-/**
- * @typedef {object} MessagePart A text, a tool call, a tool's result or an attachment. Unused fields are "".
- * @property {string} type "text", "reasoning", "tool_call", "tool_call_response", or an attachment's type.
- * @property {string} id The id that a tool call and its result share.
- * @property {string} name The name of the tool that is called.
- * @property {string} text The content of a text or of reasoning.
- * @property {string} json The content of any other part.
- * @property {string} [extra] The provider's own fields, as JSON.
- */
-
-/** How many model calls before or after a call are looked at for the same conversation. */
+/** How many model calls after a call are looked at for the same conversation. */
 const NEARBY_CALLS = 30;
+/** The settings by which a request goes on from a reply that the server has kept. */
+export const CONTINUATION_SETTINGS = ["previous_response_id", "previous_interaction_id"];
 
 export class Message {
   /**
@@ -28,10 +23,12 @@ export class Message {
   constructor(role, parts, extra) {
     this.role = role;
     this.parts = parts;
+    /** The name of the person or the agent who speaks, or "". */
+    this.speaker = textOf(membersOf(extra).get("name"));
     /** What it says. The provider's own fields are left out, because a cache marker moves from turn to turn. */
     this.text = parts.map(partText).join("\n");
     /** Equal for two messages that say the same. */
-    this.key = `${role}\n${this.text}`;
+    this.key = `${role}\n${this.speaker}\n${this.text}`;
     /** The provider's own fields, of the message and of its parts. */
     this.extras = [extra, ...parts.map((part) => part.extra)].filter((json) => json !== undefined);
   }
@@ -58,31 +55,72 @@ export class Conversations {
   #messagesByJson = new Map();
   /** Made when it is first needed. @type {Map<string, Row[]> | undefined} */
   #toolRowsBySignature;
+  /** @type {Map<Row, ModelRow | undefined>} */
+  #continued = new Map();
+  /** @type {Map<Value | undefined, Message>} */
+  #systemPrompts = new Map();
 
   /** @param {Trace} trace */
   constructor(trace) {
     this.#trace = trace;
     this.#values = trace.values;
+    this.turns = new Turns(trace, this);
   }
 
   /** @param {ModelRow} row */
   system(row) {
-    return new Message("system", this.#parts(row.model.content.system));
+    const { system } = row.model.content;
+    const prompt = this.#systemPrompts.get(system) ?? new Message("system", this.#parts(system));
+    this.#systemPrompts.set(system, prompt);
+    return prompt;
   }
 
-  /** @param {ModelRow} row */
+  /**
+   * Returns the messages that the model had: those that the server kept from earlier calls, and those that were sent.
+   * @param {ModelRow} row
+   */
   request(row) {
+    const backwards = [this.sent(row)];
+    for (let earlier = this.continuedOnServer(row); earlier; earlier = this.continuedOnServer(earlier)) {
+      backwards.push(this.reply(earlier), this.sent(earlier));
+    }
+    return backwards.reverse().flat();
+  }
+
+  /**
+   * Returns the messages that a call sent, or a range of them. A negative `start` counts from the end.
+   * @param {ModelRow} row
+   */
+  sent(row, start = 0, stop = Infinity) {
     const { messages, context, content } = row.model.content;
-    if (messages !== undefined) return this.#messages(messages);
+    if (messages !== undefined) return this.#messages(messages, start, stop);
     const request = this.#singleMessage("context", context);
     if (content !== undefined) request.push(new Message("user", this.#parts(content)));
-    return request;
+    return request.slice(start, stop);
+  }
+
+  /**
+   * Returns the earlier call whose conversation the server kept for this one, if the trace has that call.
+   * @param {ModelRow} row
+   */
+  continuedOnServer(row) {
+    if (!this.#continued.has(row)) this.#continued.set(row, this.#findContinued(row));
+    return this.#continued.get(row);
   }
 
   /** @param {ModelRow} row */
   reply(row) {
     const { output, reply } = row.model.content;
     return output === undefined ? this.#singleMessage("assistant", reply) : this.#messages(output);
+  }
+
+  /**
+   * Returns the question that a call asks, or "" if its last message is no text of the user's.
+   * @param {ModelRow} row
+   */
+  question(row) {
+    const last = this.sent(row, -1).at(0);
+    return (last?.role === "user" && last.parts.findLast((part) => part.type === "text")?.text) || "";
   }
 
   /**
@@ -93,32 +131,7 @@ export class Conversations {
     const message = this.reply(row).at(0);
     if (!message) return "";
     if (message.toolCalls.length > 0) return message.toolCalls.map((call) => `${call.name}()`).join(", ");
-    return message.parts.find((part) => part.type === "text")?.text ?? "";
-  }
-
-  /**
-   * Returns the earlier model call that a call most likely continues. Several conversations may be held at once.
-   * @param {ModelRow} row
-   */
-  previousTurn(row) {
-    const { modelCalls } = this.#trace;
-    const earlier = modelCalls.slice(0, modelCalls.indexOf(row)).filter((other) => other.status !== "error");
-    const sibling = earlier.findLast((other) => other.parent === row.parent);
-    const candidates = earlier.slice(-NEARBY_CALLS);
-    if (sibling) candidates.unshift(sibling);
-
-    const keys = new Set(this.request(row).map((message) => message.key));
-    const scores = candidates.map((other) => {
-      const messages = [...this.request(other), ...this.reply(other)];
-      const shared = messages.filter((message) => message.role !== "system" && keys.has(message.key));
-      // A shared message counts for more than the same caller and the same function together.
-      let score = 4 * shared.length;
-      if (other.parent === row.parent) score += 2;
-      if (other.parent.function === row.parent.function) score += 1;
-      return score;
-    });
-    const best = Math.max(...scores);
-    return candidates.findLast((_, index) => scores[index] === best);
+    return message.parts.find((part) => part.type === "text" || part.type === "refusal")?.text ?? "";
   }
 
   /**
@@ -147,21 +160,22 @@ export class Conversations {
   }
 
   /**
-   * Returns the traced call that carried out a tool call in a row's reply. Ids may repeat, so it is the next in time.
+   * Returns the traced attempts at a tool call in a row's reply. Ids may repeat, so they are the next in time.
    * @param {ModelRow} row
    * @param {MessagePart} call
    */
-  toolRowAfter(row, call) {
-    return this.#possibleToolRows(call).find((tool) => tool.start >= row.start);
+  attemptsAfter(row, call) {
+    return this.#attemptsFrom(this.#possibleToolRows(call).find((tool) => tool.start >= row.start));
   }
 
   /**
-   * Returns the traced call that carried out a tool call in a request, if only one can have.
+   * Returns the traced attempts at a tool call in a request, unless they may be those of another call.
    * @param {MessagePart} call
    */
-  onlyToolRow(call) {
+  onlyAttempts(call) {
     const rows = this.#possibleToolRows(call);
-    return rows.length === 1 ? rows[0] : undefined;
+    const attempts = this.#attemptsFrom(rows.at(0));
+    return rows.every((row) => attempts.includes(row)) ? attempts : [];
   }
 
   /**
@@ -170,7 +184,45 @@ export class Conversations {
    */
   toolRows(row) {
     const calls = this.reply(row).flatMap((message) => message.toolCalls);
-    return calls.map((call) => this.toolRowAfter(row, call)).filter((tool) => tool !== undefined);
+    return calls.flatMap((call) => this.attemptsAfter(row, call));
+  }
+
+  /**
+   * Returns the call that repeats a failed one, with the same arguments and before its caller asks a model again.
+   * @param {Row} row
+   */
+  retryOf(row) {
+    if (row.status !== "error" || !row.function || !row.parent) return undefined;
+    const siblings = row.parent.children;
+    const start = siblings.indexOf(row) + 1;
+    for (const later of siblings.slice(start, start + NEARBY_CALLS)) {
+      if (later.model) break;
+      const isForOtherCall = later.toolCallId && later.toolCallId !== row.toolCallId;
+      if (later.function !== row.function || isForOtherCall || later.start < row.end) continue;
+      if (row.args !== undefined && this.#values.json(later.args) === this.#values.json(row.args)) return later;
+    }
+    return undefined;
+  }
+
+  /** @param {Row | undefined} first */
+  #attemptsFrom(first) {
+    const attempts = [];
+    for (let attempt = first; attempt; attempt = this.retryOf(attempt)) attempts.push(attempt);
+    return attempts;
+  }
+
+  /** @param {ModelRow} row */
+  #findContinued(row) {
+    /** @param {ModelRow} call */
+    const settingsOf = (call) => membersOf(this.#values.json(call.model.content.settings));
+    const settings = settingsOf(row);
+    const responseId = CONTINUATION_SETTINGS.map((name) => textOf(settings.get(name))).find(Boolean);
+    const conversation = settings.get("conversation");
+    if (!responseId && !conversation) return undefined;
+    const { modelCalls } = this.#trace;
+    const earlier = modelCalls.slice(0, modelCalls.indexOf(row)).filter((other) => other.status !== "error");
+    if (responseId) return earlier.findLast((other) => other.model.response_id === responseId);
+    return earlier.findLast((other) => settingsOf(other).get("conversation") === conversation);
   }
 
   /**
@@ -187,10 +239,10 @@ export class Conversations {
   }
 
   /** @param {Value} list */
-  #messages(list) {
+  #messages(list, start = 0, stop = Infinity) {
     /** @type {Set<string>} */
     const seen = new Set();
-    return this.#values.items(list).map((json) => {
+    return this.#values.items(list, start, stop).map((json) => {
       // A message that is twice in one list needs parts of its own, because `pairResults` tells them by identity.
       if (seen.has(json)) return parseMessage(json);
       seen.add(json);
@@ -261,28 +313,6 @@ function parseMessage(json) {
   const members = membersOf(json);
   const parts = itemsOf(members.get("parts")).map(parsePart);
   return new Message(textOf(members.get("role")), parts, members.get("extra"));
-}
-
-/**
- * @param {string} json
- * @returns {MessagePart}
- */
-function parsePart(json) {
-  if (!isObject(json)) return { type: "text", id: "", name: "", text: textOf(json), json: "" };
-  const members = membersOf(json);
-  const type = textOf(members.get("type"));
-  const part = { type, id: textOf(members.get("id")), name: "", text: "", json: "", extra: members.get("extra") };
-  switch (type) {
-    case "text":
-    case "reasoning":
-      return { ...part, text: textOf(members.get("content")) || textOf(members.get("text")) };
-    case "tool_call":
-      return { ...part, name: textOf(members.get("name")), json: members.get("arguments") ?? "{}" };
-    case "tool_call_response":
-      return { ...part, json: members.get("response") ?? "null" };
-    default:
-      return { ...part, json, extra: undefined };
-  }
 }
 
 /** @param {MessagePart} part */

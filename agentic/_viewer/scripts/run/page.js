@@ -2,11 +2,13 @@
 
 import { Details } from "#run/details.js";
 import { setUpDivider } from "#run/divider.js";
+import { drawFindings } from "#run/findings.js";
 import { drawHeader } from "#run/header.js";
 import { matchingRows, namedRow } from "#run/matches.js";
 import { Conversations } from "#run/messages.js";
 import { isModelCall } from "#run/trace.js";
 import { Tree } from "#run/tree.js";
+import { toggleRawText } from "#run/widgets.js";
 import { hashToPath, pathToHash } from "#shared/addresses.js";
 import { byId, fill, find, findAll, handleKey, PLACE, targetOf } from "#shared/dom.js";
 import { clamp, formatCount } from "#shared/numbers.js";
@@ -15,6 +17,8 @@ import { Search } from "#shared/search.js";
 /** @import { Row, Trace } from "#run/trace.js" */
 /** @import { Order } from "#run/tree.js" */
 /** @import { KeyActions } from "#shared/dom.js" */
+
+/** @typedef {{ path: string, scrollTop: number }} Place A call, and how far its details were scrolled. */
 
 /** Browsers refuse more than a few changes of address a second, and a held key would make more. */
 const ADDRESS_INTERVAL_MS = 150;
@@ -34,6 +38,8 @@ export class RunPage {
   #drawnFingerprint = "";
   /** @type {number | undefined} */
   #addressTimer;
+  /** The places that links were followed from, in a notebook, whose history isn't the page's. @type {Place[]} */
+  #trail = [];
 
   /**
    * Sets up the controls. Nothing is drawn until `show` is called.
@@ -61,6 +67,7 @@ export class RunPage {
     this.#conversations = new Conversations(trace);
     byId("main").hidden = false;
     drawHeader(trace);
+    drawFindings(trace.findings, (path) => this.#follow(path));
     this.#tree.setTrace(trace, this.#conversations);
     this.#findMatches();
     this.#drawControls();
@@ -70,7 +77,7 @@ export class RunPage {
       this.#showRow(trace.rows[0]); // the address stays, as its call may be yet to come
       this.#hasSelection = false;
     } else if (!previous) {
-      this.#select(this.#initialRow());
+      this.#openAddress();
     } else if (wasFollowing && lastRow?.path !== previous.path) {
       this.#select(lastRow);
     } else {
@@ -110,10 +117,59 @@ export class RunPage {
     return this.#trace.rowAt(hashToPath(location.hash));
   }
 
+  /** Selects the call that the address names, and says so if the run has none there. */
+  #openAddress() {
+    const path = hashToPath(location.hash);
+    const isWrong = path !== "" && !path.startsWith("token=") && !this.#rowInAddress();
+    /** @type {Place | null} */
+    const place = history.state;
+    const nearest = isWrong ? this.#trace.rows.findLast((row) => path.startsWith(`${row.path}/`)) : undefined;
+    this.#select(nearest ?? this.#initialRow());
+    if (place?.path === path) this.#pane.scrollTop = place.scrollTop;
+    fill(byId("wrong-address"), `This run has no call at ${path}.`).hidden = !isWrong;
+  }
+
+  /**
+   * Follows a link to a call, so that Back returns to the place that the reader leaves.
+   * @param {string} path
+   */
+  #follow(path) {
+    // The link may have outlasted an update, so its row is looked up in the latest trace.
+    const row = this.#trace.rowAt(path);
+    if (!row || row === this.#selected) return;
+    const place = { path: this.#selected.path, scrollTop: this.#pane.scrollTop };
+    if (PLACE === "notebook") {
+      this.#trail.push(place);
+    } else {
+      history.replaceState(place, "", pathToHash(place.path));
+      history.pushState(null, "", pathToHash(path));
+    }
+    this.#select(row);
+  }
+
+  #goBackInNotebook() {
+    const place = this.#trail.pop();
+    if (!place) return;
+    this.#select(this.#trace.rowAt(place.path));
+    this.#pane.scrollTop = place.scrollTop;
+  }
+
+  /** @param {"previous" | "next"} direction */
+  #selectTurn(direction) {
+    const row = this.#selected;
+    if (isModelCall(row)) this.#select(this.#conversations.turns.of(row)[direction]?.row);
+  }
+
+  #toggleRawText() {
+    toggleRawText();
+    this.#redrawDetails();
+  }
+
   /** @param {Row | undefined} row Undefined leaves the selection as it is. */
   #select(row) {
     if (!row) return;
     this.#hasSelection = true;
+    byId("wrong-address").hidden = true;
     this.#showRow(row);
     if (PLACE !== "notebook") this.#updateAddress();
   }
@@ -150,6 +206,10 @@ export class RunPage {
       details.drawFigures(row);
       return;
     }
+    this.#redrawDetails();
+  }
+
+  #redrawDetails() {
     const { scrollTop } = this.#pane;
     this.#drawDetails();
     this.#pane.scrollTop = scrollTop;
@@ -164,9 +224,10 @@ export class RunPage {
   }
 
   #details() {
-    // The pane may outlast an update, so a link's row is looked up again in the latest trace.
-    return new Details(this.#trace, this.#conversations, this.#search, (row) => {
-      this.#select(this.#trace.rowAt(row.path));
+    return new Details(this.#pane, this.#trace, this.#conversations, this.#search, {
+      onSelect: (row) => this.#follow(row.path),
+      onToggleRawText: () => this.#toggleRawText(),
+      onBack: this.#trail.length > 0 ? () => this.#goBackInNotebook() : undefined,
     });
   }
 
@@ -276,7 +337,7 @@ export class RunPage {
       choice.onclick = () => this.#orderBy(order);
     }
     document.onkeydown = (event) => handleKey(event, this.#keyActions(targetOf(event)));
-    window.onhashchange = () => this.#select(this.#rowInAddress());
+    window.onhashchange = () => this.#openAddress();
   }
 
   /**
@@ -294,6 +355,7 @@ export class RunPage {
         ArrowDown: focusTree,
       };
     }
+    if (focused.closest("select, audio, video")) return {};
     return {
       "/": () => this.#searchBox.select(),
       n: nextMatch,
@@ -304,6 +366,9 @@ export class RunPage {
       t: () => this.#orderBy("tokens"),
       c: () => this.#orderBy("cost"),
       f: () => this.#toggleAll(),
+      m: () => this.#toggleRawText(),
+      "[": () => this.#selectTurn("previous"),
+      "]": () => this.#selectTurn("next"),
       d: () => this.#pane.focus(),
       Escape: focusTree,
       ...this.#treeKeyActions(focused),

@@ -1,6 +1,7 @@
 // Starts a run's page. A file or a notebook has the run in the page; the server is asked for it.
 
 import { RunPage } from "#run/page.js";
+import { drawRelated } from "#run/related.js";
 import { Trace } from "#run/trace.js";
 import { byId, find, PLACE } from "#shared/dom.js";
 import { poll, request, signIn } from "#shared/server.js";
@@ -26,7 +27,8 @@ async function followServedRun() {
     const response = await request("run", { id, version });
     version = response.version;
     if (!response.trace) return;
-    const trace = new Trace(response.trace);
+    const trace = new Trace(response.trace, id);
+    if (!page) drawRelated(id, trace.rows.some((row) => row.session));
     page ??= new RunPage(trace, query);
     page.show(trace, response.is_partial);
     if (response.is_partial) await update();

@@ -1,5 +1,6 @@
 // The trace that trace.py has sent, with what follows from its rows: the tree, own times and totals.
 
+import { rememberMarkdown } from "#run/markdown.js";
 import { Values } from "#run/values.js";
 import { sum } from "#shared/numbers.js";
 import { formatUsageCost } from "#shared/usage.js";
@@ -14,15 +15,20 @@ const OPEN_STATUSES = ["running", "killed", "unfinished"];
 
 /** One state of a trace. Each update of a live run makes a new `Trace`, with new rows. */
 export class Trace {
-  /** @param {TraceData} data */
-  constructor(data) {
+  /**
+   * @param {TraceData} data
+   * @param {string} servedId The id by which the server knows it.
+   */
+  constructor(data, servedId = "") {
+    this.servedId = servedId;
     this.name = data.name;
     this.status = data.status;
     this.id = data.trace_id;
     this.startTime = data.start_time;
     this.recoveredId = data.recovers;
     this.notices = data.notices;
-    this.pictures = data.pictures ?? {};
+    this.findings = data.findings ?? [];
+    rememberMarkdown(data.markdown ?? []);
     this.values = new Values(data.parts);
     this.functions = data.functions.map(readFunction);
     this.processCount = new Set(data.processes.map((process) => process.label)).size;
@@ -112,6 +118,11 @@ export class Row {
 
   get end() {
     return this.start + this.ms;
+  }
+
+  /** Its status or, for a reply that is no whole answer, the reason. */
+  get outcome() {
+    return (this.status === "success" && this.model?.ending) || this.status;
   }
 
   /** Whether the call has not ended. */

@@ -1,5 +1,6 @@
 // The list of calls, as a tree or as a ranking. Only the rows in view have elements, so a run's size doesn't matter.
 
+import { isMedium, mediaIn } from "#run/pictures.js";
 import { formatCost, isModelCall } from "#run/trace.js";
 import { byId, fill, icon, make, tag, targetOf, withTooltip } from "#shared/dom.js";
 import { isListOrObject, textOf, toOneLine } from "#shared/json.js";
@@ -8,7 +9,7 @@ import { Search } from "#shared/search.js";
 import { formatTokens, totalTokens, usageNote } from "#shared/usage.js";
 
 /** @import { Conversations } from "#run/messages.js" */
-/** @import { Row, Trace } from "#run/trace.js" */
+/** @import { ModelRow, Row, Trace } from "#run/trace.js" */
 
 /** @typedef {"time" | "tokens" | "cost"} Ranking */
 /** @typedef {"tree" | Ranking} Order */
@@ -18,6 +19,7 @@ const ROW_HEIGHT_PX = 30;
 /** How many rows are drawn above and below those in view. */
 const OVERSCAN_ROWS = 5;
 const MAX_LABEL_LENGTH = 200;
+const MAX_QUESTION_LENGTH = 40;
 
 /** What each ranking sorts by. @type {Record<Ranking, (row: Row) => number>} */
 const MEASURES = {
@@ -178,7 +180,7 @@ export class Tree {
   #row(row, position) {
     const depth = this.order === "tree" ? row.depth : 0;
     const track = make("span", "track", this.#bar(row));
-    const element = make("div", `row ${row.status} ${row.kind}`, this.#label(row), this.#cells(row), track);
+    const element = make("div", `row ${row.outcome} ${row.kind}`, this.#label(row), this.#cells(row), track);
     element.classList.toggle("match", this.matches.has(row));
     element.style.top = `${position * ROW_HEIGHT_PX}px`;
     element.style.setProperty("--depth", String(depth));
@@ -209,6 +211,7 @@ export class Tree {
   #label(row) {
     const showsProcess = this.#trace.processCount > 1 && row.startsProcess;
     const path = isModelCall(row) ? row.parent.path : row.path;
+    const turn = isModelCall(row) && this.#conversations.turns.label(row);
     const label = make(
       "span",
       "label",
@@ -216,7 +219,9 @@ export class Tree {
       kindIcon(row),
       make("span", "name", row.name.slice(0, MAX_LABEL_LENGTH)),
       showsProcess && make("span", "tag", row.process.label),
-      row.isOpen && tag(row.status),
+      turn && make("span", "turn-number", turn),
+      (row.isOpen || row.outcome !== row.status) && tag(row.outcome),
+      this.#conversations.retryOf(row) && tag("retried"),
       row.isReused && tag("reused"),
       make("span", "preview", this.order === "tree" ? this.#preview(row) : path),
     );
@@ -240,9 +245,22 @@ export class Tree {
    */
   #outcome(row) {
     if (row.error) return row.error;
-    if (isModelCall(row)) return this.#conversations.replyPreview(row);
+    if (isModelCall(row)) return this.#exchange(row);
     const json = this.#trace.values.json(row.output) ?? "null";
+    if (isMedium(json)) return mediaIn(json)[0].type;
     return isListOrObject(json) ? toOneLine(json) : textOf(json);
+  }
+
+  /**
+   * Returns the start of a model call's latest question, and its reply.
+   * @param {ModelRow} row
+   */
+  #exchange(row) {
+    const question = this.#conversations.question(row);
+    const reply = this.#conversations.replyPreview(row);
+    if (!question) return reply;
+    const start = question.length > MAX_QUESTION_LENGTH ? `${question.slice(0, MAX_QUESTION_LENGTH)}…` : question;
+    return `${start} → ${reply}`;
   }
 
   /**
@@ -261,8 +279,11 @@ export class Tree {
  * @param {Row} row
  */
 export function kindIcon(row) {
-  const name = row.status === "success" ? row.kind : row.status;
-  const element = withTooltip(make("span", `kind ${row.kind} ${row.status}`, icon(name)), `${row.kind}, ${row.status}`);
+  const { kind, status, outcome } = row;
+  /** @type {string} */
+  let name = status === "success" ? kind : status;
+  if (outcome !== status) name = "warning";
+  const element = withTooltip(make("span", `kind ${kind} ${outcome}`, icon(name)), `${kind}, ${outcome}`);
   element.role = "img";
   return element;
 }

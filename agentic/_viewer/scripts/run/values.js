@@ -1,6 +1,7 @@
 // Expands the values that values.py has sent, in which whatever repeats is there only once.
 
 import { itemsOf, toOneLine } from "#shared/json.js";
+import { sum } from "#shared/numbers.js";
 
 /** @import { Value, ValuePart } from "#data.js" */
 
@@ -42,13 +43,15 @@ export class Values {
   }
 
   /**
-   * Returns the JSON of each item of a list.
+   * Returns the JSON of each item of a list, or of a range of them. A negative `start` counts from the end.
    * @param {Value | undefined} value
    */
-  items(value) {
+  items(value, start = 0, stop = Infinity) {
     const isListPart = typeof value === "number" && this.#parts[value].kind === "[";
-    if (!isListPart) return itemsOf(this.json(value));
-    return withinBudget((budget) => this.#expandItems(value, budget)) ?? [TOO_LARGE];
+    if (!isListPart) return itemsOf(this.json(value)).slice(start, stop);
+    const count = sum(this.#parts[value].pieces.map((piece) => piece.count));
+    const range = { part: value, start: start < 0 ? Math.max(count + start, 0) : start, stop };
+    return withinBudget((budget) => this.#expandItems(range, budget)) ?? [TOO_LARGE];
   }
 
   /**
@@ -101,7 +104,7 @@ export class Values {
       const members = value.map(([name, member]) => `${JSON.stringify(name)}:${this.#expand(member, budget)}`);
       return `{${members.join(",")}}`;
     }
-    const items = this.#expandItems(value, budget);
+    const items = this.#expandItems(wholePart(value), budget);
     const { kind } = this.#parts[value];
     if (kind === '"') return JSON.stringify(items.join("\n"));
     if (kind === "[") return `[${items.join(",")}]`;
@@ -109,14 +112,14 @@ export class Values {
   }
 
   /**
-   * Returns the items of a part. It uses a stack, as a long conversation makes a long chain of references.
-   * @param {number} part
+   * Returns the items in a range. It uses a stack, as a long conversation makes a long chain of references.
+   * @param {PartRange} range
    * @param {Budget} budget
    */
-  #expandItems(part, budget) {
+  #expandItems(range, budget) {
     const expanded = [];
     /** @type {Slice[]} */
-    const stack = [wholePart(part)];
+    const stack = [range];
     for (let slice = stack.pop(); slice; slice = stack.pop()) {
       budget.spend(REFERENCE_SIZE);
       if ("items" in slice) {

@@ -20,6 +20,14 @@ export function runAddress(id, path = "", text = "") {
   return `/run?${parameters}${path ? pathToHash(path) : ""}`;
 }
 
+/**
+ * Returns the address of two runs side by side. With no second run, that page asks for one.
+ * @param {string} a
+ */
+export function compareAddress(a, b = "") {
+  return `/compare?${new URLSearchParams(b ? { a, b } : { a })}`;
+}
+
 /** @param {string} path */
 export function pathToHash(path) {
   return `#${encodeURIComponent(path).replaceAll("%2F", "/").replaceAll("%3A", ":")}`;

@@ -1,6 +1,6 @@
 // Finding and making elements. Recorded text only ever becomes a text node, and it does so here.
 
-/** @import { Status } from "#data.js" */
+/** @import { Ending, Status } from "#data.js" */
 
 /** @typedef {Node | string | false | 0 | null | undefined | Content[]} Content Falsy content is left out. */
 /** @typedef {Record<string, (event: KeyboardEvent) => void>} KeyActions What each key does. */
@@ -24,6 +24,7 @@ const ICONS = {
   killed: "M4.5 4.5H11.5V11.5H4.5Z",
   cancelled: "M8 3A5 5 0 1 0 8 13A5 5 0 1 0 8 3M4.5 11.5L11.5 4.5",
   running: "M8 3A5 5 0 1 0 8 13A5 5 0 1 0 8 3M8 5.5V8L10 9",
+  warning: "M8 2.5L14 13H2ZM8 6.5V9M8 11V11.1",
   chevron: "M6 4L10 8L6 12",
   theme: "M8 2A6 6 0 1 0 8 14A6 6 0 1 0 8 2M8 2V14M8 5H13M8 8H14M8 11H13",
 };
@@ -167,14 +168,14 @@ export function icon(name) {
   return svg;
 }
 
-/** @param {Status} status */
+/** @param {Status | Ending} status */
 export function statusBadge(status) {
   return make("span", `badge ${status}`, status);
 }
 
 /**
  * Makes a small label, whose colour follows from its word.
- * @param {Status | "new" | "changed" | "reused"} word
+ * @param {Status | Ending | "new" | "changed" | "reused" | "retried"} word
  */
 export function tag(word) {
   return make("span", `tag ${word}`, word);

@@ -32,8 +32,16 @@ export function isListOrObject(json) {
   return isOpening(json[0]);
 }
 
+/**
+ * Tells whether a text is the JSON of a list or an object.
+ * @param {string} text
+ */
+export function holdsJson(text) {
+  return isListOrObject(text.trimStart()) && isValidJson(text);
+}
+
 /** @param {string} text */
-export function isValidJson(text) {
+function isValidJson(text) {
   try {
     JSON.parse(text);
     return true;
@@ -84,6 +92,26 @@ export function membersOf(json) {
     members.set(textOf(children[index]), children[index + 1]);
   }
   return members;
+}
+
+/**
+ * Returns the JSON of each child of a list or an object, after that of its name. In a list, each name is "".
+ * @param {string} json
+ * @returns {[name: string, value: string][]}
+ */
+export function entriesOf(json) {
+  const children = childrenOf(json);
+  if (!isObject(json)) return children.map((child) => ["", child]);
+  const names = children.filter((_, index) => index % 2 === 0);
+  return names.map((name, index) => [name, children[2 * index + 1]]);
+}
+
+/**
+ * Returns the JSON of an object with these members.
+ * @param {[name: string, json: string][]} members
+ */
+export function objectOf(members) {
+  return `{${members.map(([name, json]) => `${JSON.stringify(name)}:${json}`).join(",")}}`;
 }
 
 /**

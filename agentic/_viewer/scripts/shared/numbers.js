@@ -62,6 +62,15 @@ export function formatDollars(cost) {
 }
 
 /**
+ * Writes a size as "48.2 kB".
+ * @param {number} bytes
+ */
+export function formatBytes(bytes) {
+  if (bytes < 1000) return `${bytes} bytes`;
+  return bytes < 999_500 ? `${THREE_DIGITS.format(bytes / 1e3)} kB` : `${THREE_DIGITS.format(bytes / 1e6)} MB`;
+}
+
+/**
  * Writes a local date and time as "2025-01-31 09:05:00".
  * @param {number} seconds Since 1970.
  */

@@ -5,7 +5,7 @@ import { toOneLine } from "#shared/json.js";
 
 const MAX_HIGHLIGHTS = 500;
 /** The page's own words, and text that is highlighted already. */
-const NOT_HIGHLIGHTED = "mark, button, h3, dt, .caption";
+const NOT_HIGHLIGHTED = "mark, button, select, h3, dt, .caption";
 
 /** A query, which ignores case. An empty one is found nowhere. */
 export class Search {
@@ -15,10 +15,11 @@ export class Search {
 
   constructor(query = "") {
     this.query = query;
-    const literal = escapeControls(query).replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
+    const shown = escapeControls(query);
+    const literal = shown.replace(/[^\w\s]/gu, anySpelling);
     // A value is searched on one line and shown on several, so any white space stands for any other.
     this.#pattern = new RegExp(literal.replace(/(?<=\S)\s+/g, "\\s+"), "iu");
-    this.#hasBackslash = this.#pattern.source.includes("\\\\");
+    this.#hasBackslash = shown.includes("\\");
   }
 
   /**
@@ -69,6 +70,21 @@ export class Search {
     }
     return matches;
   }
+}
+
+/**
+ * Returns a pattern for a character as it is, and as JSON in a text may have escaped it, such as `\u00fc` for "ü".
+ * @param {string} character
+ */
+function anySpelling(character) {
+  const plain = character.replace(/[.*+?^${}()|[\]\\]/, "\\$&");
+  const backslashes = "\\\\{1,4}"; // JSON within JSON doubles them
+  const cases = new Set([character, character.toLowerCase(), character.toUpperCase()]);
+  const escapes = [...cases].map((each) =>
+    each.replace(/[\s\S]/g, (unit) => `${backslashes}u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
+  );
+  if (character === '"' || character === "/") escapes.push(backslashes + character);
+  return `(?:${[plain, ...escapes].join("|")})`;
 }
 
 /** @param {Element} element */

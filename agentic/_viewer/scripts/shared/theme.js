@@ -1,4 +1,4 @@
-// The switch between light and dark. Until it is used, the page follows the system.
+// The switch between light and dark. Until it is used, the page follows the system or the notebook.
 
 import { byId, fill, icon, PLACE } from "#shared/dom.js";
 
@@ -7,6 +7,15 @@ export function setUpTheme() {
   const isRemembered = PLACE === "server"; // only the server has several pages
   const remembered = isRemembered && localStorage.getItem("theme");
   if (remembered) dataset.theme = remembered;
+
+  // templates/notebook-theme.js sends the notebook's theme. It holds until the notebook's theme changes.
+  let notebookTheme = "";
+  addEventListener("message", ({ source, data }) => {
+    const isTheme = PLACE === "notebook" && source === parent && (data === "dark" || data === "light");
+    if (!isTheme || data === notebookTheme) return;
+    notebookTheme = data;
+    dataset.theme = data;
+  });
 
   const toggle = fill(byId("theme"), icon("theme"));
   toggle.onclick = () => {

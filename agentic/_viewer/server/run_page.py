@@ -1,0 +1,78 @@
+"""The routes that a run's page asks beside the run itself: for Markdown, related runs and a comparison."""
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from agentic._analysis import join
+from agentic._analysis.catalog import Entry
+from agentic._analysis.join import TraceFile
+from agentic._viewer import comparison, markdown
+from agentic._viewer.server.library import Library, run_id
+
+_MAX_BODY = 4 << 20
+_MAX_SAME_NAME = 50
+
+
+def routes(library: Library) -> list[Route]:
+    """Return the routes. None of them writes anything."""
+
+    def related(request: Request) -> Response:
+        return _json(_related(library, library.files_of(request.query_params.get("id", ""))))
+
+    def compare(request: Request) -> Response:
+        old = _read(library.files_of(request.query_params.get("a", "")))
+        new = _read(library.files_of(request.query_params.get("b", "")))
+        return _json(comparison.of_files(old, new))
+
+    return [
+        Route("/api/related", related),
+        Route("/api/compare", compare),
+        Route("/api/markdown", _parse_markdown, methods=["POST"]),
+    ]
+
+
+async def _parse_markdown(request: Request) -> Response:
+    """Answer a list of texts with the blocks of each. It is a POST because texts don't fit in an address."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_BODY:
+            return PlainTextResponse("The texts are too long.", 413)
+    try:
+        texts = msgspec.json.decode(body, type=list[str])
+    except (ValueError, msgspec.DecodeError):
+        return PlainTextResponse("Send a JSON list of texts.", 400)
+    return _json(await run_in_threadpool(lambda: [markdown.parse(text) for text in texts]))
+
+
+def _related(library: Library, files: list[str]) -> dict[str, object]:
+    """Return a run's place among the turns of its session, and the latest other runs with its name."""
+    traces: dict[str, Entry] = {}  # the first run of each, oldest first
+    entries = sorted(library.listing().entries, key=lambda entry: entry.start_time)
+    for entry in entries:
+        traces.setdefault(run_id(entry.file, entry.trace_id), entry)
+    own_id = next((run_id(entry.file, entry.trace_id) for entry in entries if entry.file in files), None)
+    if own_id is None:
+        return {"turns": [], "turn": 0, "same_name": []}
+    own = traces[own_id]
+    session = own.header.sessions[:1]
+    turns = [id for id, entry in traces.items() if session and entry.header.sessions[:1] == session]
+    same_name = [
+        {"id": id, "name": entry.name, "status": entry.status, "start_time": entry.start_time, "ms": entry.duration_ms}
+        for id, entry in reversed(traces.items())
+        if entry.name == own.name and entry is not own
+    ]
+    return {"turns": turns, "turn": turns.index(own_id) if turns else 0, "same_name": same_name[:_MAX_SAME_NAME]}
+
+
+def _read(files: list[str]) -> list[TraceFile]:
+    """Load the runs in some files, oldest first and without copies."""
+    parts = {part.root.span_id: part for part in map(join.read_part, files)}
+    return sorted(parts.values(), key=lambda part: part.root.start_time)
+
+
+def _json(data: object) -> Response:
+    return Response(msgspec.json.encode(data), media_type="application/json")
