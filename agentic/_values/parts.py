@@ -192,6 +192,18 @@ def items_of(part: SharedPart) -> list[str]:
     return _Expansion().items(part)
 
 
+def items_between(part: SharedPart, start: int, stop: int) -> list[str]:
+    """Return a range of a part's items, without expanding the others."""
+    found: list[str] = []
+    _Expansion().add_items(part, start, stop, found)
+    return found
+
+
+def refers_to_all_of(part: SharedPart, earlier: SharedPart) -> bool:
+    """Whether a part begins with a reference to the whole of an earlier part."""
+    return part.refs[:1] == [Ref(0, earlier.id, 0, earlier.length)] and part.sources.get(earlier.id) is earlier
+
+
 def in_file(stored: Stored, path: Path, repeats: list[Repeat], mask: Masked | None = None) -> str:
     """Return the JSON to save, with its placeholders. Its parts are added to `repeats`, the inner ones first."""
     if isinstance(stored, Masked):
@@ -247,8 +259,11 @@ class _Expansion:
         return found
 
     def add_first_items(self, top: SharedPart, count: int, found: list[str]) -> None:
-        """Append a part's first `count` items to `found`. It doesn't recurse, since chains of references are long."""
-        pending = [self._pieces(top, 0, min(count, top.length))]
+        self.add_items(top, 0, count, found)
+
+    def add_items(self, top: SharedPart, start: int, stop: int, found: list[str]) -> None:
+        """Append a range of a part's items to `found`. It doesn't recurse, since chains of references are long."""
+        pending = [self._pieces(top, start, min(stop, top.length))]
         while pending:
             piece = next(pending[-1], None)
             if piece is None:

@@ -73,6 +73,28 @@ class Snapshot:
         """Return the JSON of each item of a snapshot that is a list."""
         return parts.split(self.json())
 
+    def item_count(self) -> int:
+        """Return the length of a snapshot that is a list."""
+        stored = self.stored()
+        return stored.length if isinstance(stored, SharedPart) else len(self.items())
+
+    def items_between(self, start: int, stop: int) -> list[str]:
+        """Return the JSON of a range of a list's items. It is cheap near the end of a list that has grown."""
+        stored = self.stored()
+        if not isinstance(stored, SharedPart):
+            return self.items()[start:stop]
+        if start == 0 and stop >= stored.length:
+            return parts.items_of(stored)
+        return parts.items_between(stored, start, stop)
+
+    def is_stored_as_continuing(self, earlier: Snapshot) -> bool:
+        """Whether the value refers to all of an earlier one for its start. If not, it may still begin the same."""
+        stored = self.stored()
+        other = earlier.stored()
+        if isinstance(stored, SharedPart) and isinstance(other, SharedPart):
+            return parts.refers_to_all_of(stored, other)
+        return False
+
     def fragments(self) -> Iterator[str]:
         """Yield JSON texts that together hold all of the value: a long list comes item by item.
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from agentic._analysis.cause import failed_model_call
 from agentic._render import outline
 from agentic._secrets import encodable
 from agentic._tree.llm_call import LLMCall
@@ -12,7 +13,6 @@ from agentic._tree.usage import Usage
 from agentic._tree.view import view, view_error, view_model_call
 from agentic._values import encode
 from agentic._values.part_table import PartTable, Value
-from agentic._viewer.cause import failed_model_call
 
 Function = tuple[str, str, str, Code | None]
 """What many calls share: the name, the kind, the docstring and the place in the code."""

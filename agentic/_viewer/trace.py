@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import msgspec
 
+from agentic._analysis.cause import cause
 from agentic._analysis.join import TraceFile, join
 from agentic._render import outline
 from agentic._secrets import encodable
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values.part_table import PartTable
-from agentic._viewer.cause import cause
 from agentic._viewer.rows import Function, Row, RowMaker
 
 _WORST_FIRST = ("killed", "error", "running", "unfinished", "cancelled", "success")

@@ -1,0 +1,137 @@
+"""The rule `retry`: a model request or a call failed, and the same one was made again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from agentic._analysis.cause import failed_model_call
+from agentic._analysis.findings.finding import CallRef, Finding, counted, finding_of, milliseconds_in, ref_of, spent_by
+from agentic._analysis.findings.history import History, Turn, is_tool
+from agentic._analysis.findings.values import call_text, error_text, have_same_arguments, is_whole, outcome_text
+from agentic._render.outline import plain
+from agentic._tree.llm_call import LLMCall
+from agentic._tree.node import Node
+from agentic._tree.view import view
+
+_MAX_ERRORS = 3  # that a finding quotes
+
+
+def find(history: History) -> Iterator[Finding]:
+    yield from _of_requests(history)
+    yield from _of_calls(history)
+
+
+def _of_requests(history: History) -> Iterator[Finding]:
+    """Yield a finding for each model whose requests were retried."""
+    series: dict[str, list[list[Turn]]] = defaultdict(list)  # by model: the attempts at each request
+    failing: dict[Hashable, list[Turn]] = {}
+    callers: set[Node | None] = set()
+    for turn in history.turns:
+        has_failed = turn.call.status == "error"
+        if turn.call.reused or not (has_failed or turn.node.parent in callers):
+            continue
+        key = _request_key(turn)
+        if key is None:
+            continue
+        attempts = failing.get(key, [])
+        if attempts and turn.call.start_time < attempts[-1].call.end_time:
+            continue
+        attempts.append(turn)
+        if len(attempts) == 2:
+            series[attempts[0].call.model_name].append(attempts)
+        if has_failed:
+            failing[key] = attempts
+            callers.add(turn.node.parent)
+        else:
+            failing.pop(key, None)
+    for model, requests in series.items():
+        errors = [_request_error(turn.call) for attempts in requests for turn in attempts if turn.call.error_type]
+        refs = [turn.ref for attempts in requests for turn in attempts]
+        calls = [[turn.call for turn in attempts] for attempts in requests]
+        yield _finding("model request", plain(model), errors, refs, calls)
+
+
+def _request_key(turn: Turn) -> Hashable:
+    """Return what the attempts at one request share, or None if too little of the request is recorded."""
+    shown = view(turn.node, "person")
+    if not shown.captured:
+        return None
+    request = turn.prompt_json() + turn.json_of("system")
+    if not turn.message_count:  # a `Runtime` puts the call's arguments into its context
+        request += shown.params.preview()
+    elif turn.message_count > 1:
+        request += turn.message_at(turn.message_count - len(turn.new_messages) - 1)
+    if not request or not (is_whole(request) or turn.call.hidden_digest):
+        return None
+    return turn.node.parent, turn.node.name, turn.message_count, request, turn.call.hidden_digest
+
+
+def _request_error(call: LLMCall) -> str:
+    text = error_text(call.error_type, call.error)
+    return f"HTTP {call.http_status}: {text}" if call.http_status and str(call.http_status) not in text else text
+
+
+def _of_calls(history: History) -> Iterator[Finding]:
+    """Yield a finding for each function whose calls were retried."""
+    series: dict[str, list[list[Node]]] = defaultdict(list)
+    for parent in dict.fromkeys(node.parent for node in history.failed):
+        if parent is not None:
+            for attempts in _attempts_in(parent, history.named):
+                series[attempts[0].name].append(attempts)
+    for calls in series.values():
+        nodes = [node for attempts in calls for node in attempts]
+        errors = [outcome_text(node) for node in nodes if node.status == "error"]
+        noun = "tool call" if is_tool(nodes[0]) else "call"
+        yield _finding(noun, call_text(nodes[0]), errors, list(map(ref_of, nodes)), calls)
+
+
+def _attempts_in(parent: Node, named: set[str]) -> Iterator[list[Node]]:
+    """Yield each series of a call's children that are attempts at the same thing."""
+    names = {child.name for child in parent.children if child.status == "error"}
+    failing: dict[tuple[str, str], list[Node]] = {}
+    found = []
+    previous = None
+    for child in parent.children:
+        if child.name in names and not child.record.reused and child.span_id not in named:
+            key = (child.name, view(child, "person").params.preview())
+            attempts = failing.pop(key, [])
+            if not (attempts and _is_retry(child, attempts[-1], previous)):
+                attempts = []
+            attempts.append(child)
+            if len(attempts) == 2:
+                found.append(attempts)
+            if child.status == "error" and not _is_explained(child, named):
+                failing[key] = attempts
+        previous = child
+    return iter(found)
+
+
+def _is_retry(call: Node, failed: Node, previous: Node | None) -> bool:
+    """Whether a call repeats a failed one with no other call of the caller's since, which might have mended things."""
+    is_next = previous is failed or (previous is not None and previous.start_time < failed.end_time)
+    return is_next and call.start_time >= failed.end_time and have_same_arguments(call, failed)
+
+
+def _is_explained(node: Node, named: set[str]) -> bool:
+    """Whether a call failed with a model request that a finding names already."""
+    call = failed_model_call(node)
+    return call is not None and call.span_id in named
+
+
+def _finding(
+    noun: str, subject: str, errors: list[str], refs: list[CallRef], series: Sequence[Sequence[Node | LLMCall]]
+) -> Finding:
+    """Make the finding of some series of attempts. All but the last of each were wasted, and so were the waits."""
+    retries = sum(len(attempts) - 1 for attempts in series)
+    title = f"{counted(retries, 'retry', 'retries')} of {counted(len(series), noun)}"
+    given_up = sum(attempts[-1].status == "error" for attempts in series)
+    if given_up:
+        title += f", of which {given_up:,} never succeeded" if len(series) > 1 else ", which never succeeded"
+    lines = [subject, *(f"{count} times: {error}" if count > 1 else error for error, count in _commonest(errors))]
+    spent = spent_by(call for attempts in series for call in attempts[:-1])
+    waited = milliseconds_in([(attempts[0].start_time, attempts[-1].start_time) for attempts in series])
+    advice = "Mend the cause of the error. If it is a rate limit, make fewer calls at once."
+    return finding_of("retry", title, "\n".join(lines), advice, refs, spent._replace(duration_ms=waited))
+
+
+def _commonest(errors: list[str]) -> list[tuple[str, int]]:
+    return Counter(errors).most_common(_MAX_ERRORS)
