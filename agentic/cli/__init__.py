@@ -14,6 +14,7 @@ from agentic import LoadError
 from agentic._store.log_folder import NotFoundError
 from agentic.cli.demo import demo
 from agentic.cli.diff import diff
+from agentic.cli.explain import explain
 from agentic.cli.grep import grep
 from agentic.cli.ls import ls
 from agentic.cli.prune import prune
@@ -63,7 +64,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, grep, ls, prune, report, send, show, stats, ui],
+    commands=[demo, diff, explain, grep, ls, prune, report, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

@@ -160,10 +160,13 @@ def _model_call_line(call: LLMCall, indent: str, width: int | None) -> str:
 
 
 def _node_at(path: str, roots: list[Node]) -> Node:
-    """Return the call that has this path, or the only one whose path ends in it."""
+    """Return the call that has this path or this span id, or the only one whose path ends in it."""
     nodes = {node.path: node for root in roots for node in root.walk()}
     if path in nodes:
         return nodes[path]
+    for node in nodes.values():
+        if path and node.span_id == path:
+            return node
     matches = [known for known in nodes if known.endswith((f"/{path}", f"/{path}_0"))]
     if len(matches) == 1:
         return nodes[matches[0]]

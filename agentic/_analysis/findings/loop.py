@@ -207,9 +207,10 @@ class _Siblings:
         for index in range(cycle.stop, min(cycle.stop + cycle.period, len(self._steps))):
             step = self._steps[index]
             before = self._steps[index - cycle.period]
-            if isinstance(step, Node) and isinstance(before, Node) and step.status == "success":
-                if have_same_arguments(step, before) and not _repeats(step, before):
-                    return True
+            if not (isinstance(step, Node) and isinstance(before, Node)):
+                continue
+            if step.status == "success" and have_same_arguments(step, before) and not _repeats(step, before):
+                return True
         return False
 
     def _is_chosen_by_model(self, cycle: Cycle) -> bool:

@@ -1,0 +1,108 @@
+"""The commands that an explanation suggests. Each works as it is printed, whatever the run's calls are named."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentic._analysis.explanation import Explanation
+from agentic._analysis.findings import Finding
+from agentic._tree.node import Node
+from agentic.cli.explain.document import printed_size, reaches_output_unchanged
+
+_MAX_WORD_BYTES = 400
+_MAX_FINDINGS = 3  # that get a command of their own
+_ID_CHARS = 12
+
+
+class Command(NamedTuple):
+    """A command line, with our own words for what it shows."""
+
+    line: str
+    purpose: str
+
+
+class Commands:
+    """Makes the commands for one explanation. `named_file` and `folders` are what the user gave."""
+
+    def __init__(self, explained: Explanation, named_file: str | None, folders: Sequence[str]) -> None:
+        self._explained = explained
+        trace_id = explained.roots[0].trace_id
+        if named_file is None and trace_id:
+            self._run = trace_id[:_ID_CHARS]
+        else:
+            self._run = _as_argument(named_file or explained.main.file)
+        self._is_found_by_id_alone = named_file is None and bool(trace_id) and not folders
+        self._folder_options = [word for folder in folders for word in ("--dir", folder)]
+
+    def to_see_more(self, findings: Sequence[Finding]) -> list[Command]:
+        """Return the commands that show more, the most useful first."""
+        stop = self._explained.stop
+        wanted: list[tuple[Node | None, str]] = []
+        if stop is not None:
+            wanted.append((stop.node, "the call in full"))
+            if stop.exchange is not None:
+                wanted.append((stop.exchange.node, "the whole exchange"))
+        for number, finding in enumerate(findings[:_MAX_FINDINGS], 1):
+            wanted.append((self._node_at(finding.calls[0].path), f"finding {number}"))
+
+        purposes: dict[str | None, str] = {}
+        for node, purpose in wanted:
+            if node is not None:
+                # A span id stands in for a path that can't be printed as it is.
+                place = node.path if _is_printable(node.path) else node.span_id
+                purposes.setdefault(self._line("show", "--path", place), purpose)
+        purposes[self._line("show")] = "every call, as a tree"
+        if self._explained.main.is_live:
+            purposes[self._line("show", "--follow")] = "the calls as they are made"
+        purposes[self._line("explain", "--json")] = "every finding, with all its calls"
+        return [Command(line, purpose) for line, purpose in purposes.items() if line is not None]
+
+    def to_fork(self) -> str | None:
+        """Return the command that runs the program again from the trouble, with COMMAND for the program's own."""
+        explained = self._explained
+        node = explained.stop.node if explained.stop is not None else None
+        if node is None and explained.findings:
+            node = self._node_at(explained.findings[0].calls[0].path)
+        if node is None or explained.main.is_live:
+            return None
+        # A fork runs one process. Trouble in another is reached from the call that led there.
+        for below in (node, *node.ancestors()):
+            if below.record.run is not None and below.parent is not None:
+                node = below.parent
+        if explained.main.root not in (node, *node.ancestors()):
+            return None
+        is_one_file = self._is_found_by_id_alone and len(explained.parts) == 1
+        run = self._run if is_one_file else _as_argument(explained.main.file)
+        return _joined(["agentic", "run", "--fork", run, "--at", node.path, "--", "COMMAND"])
+
+    def _line(self, command: str, *options: str) -> str | None:
+        return _joined(["agentic", command, self._run, *self._folder_options, *options])
+
+    def _node_at(self, path: str) -> Node | None:
+        """Return the call that has a path, going down only through the calls whose paths begin it."""
+        pending = list(self._explained.roots)
+        while pending:
+            node = pending.pop()
+            if node.record.path == path:
+                return node
+            if path.startswith(node.record.path):
+                pending += node.children
+        return None
+
+
+def _as_argument(file: str) -> str:
+    """Return a file's path in a form that isn't taken for an option, from the working directory if it is below it."""
+    file = file.removeprefix(os.path.join(os.getcwd(), ""))
+    return os.path.join(os.curdir, file) if file.startswith("-") else file
+
+
+def _is_printable(word: str) -> bool:
+    """Whether a word is short, and reaches the reader unchanged."""
+    is_short = 0 < printed_size(word) <= _MAX_WORD_BYTES
+    return is_short and word.isprintable() and "```" not in word and reaches_output_unchanged(word)
+
+
+def _joined(words: list[str]) -> str | None:
+    """Return a command line with each word quoted for a shell, or None if a word can't be printed."""
+    return shlex.join(words) if all(map(_is_printable, words)) else None
