@@ -40,6 +40,9 @@ def frame(top: Node) -> str:
 
 def _frame(top: Node, nodes: list[Node]) -> str:
     trace = of_trees([top], [_process(top, nodes)], FreshPartTable(_MAX_VALUES), _MAX_MARKDOWN)
+    if any(row.function is not None and row.args is None for row in trace.rows):
+        # The evidence comes from the tree in memory, and may quote what `capture` keeps out of files.
+        trace.findings = [{**finding, "detail": ""} for finding in trace.findings]
     media = _latest_media(top, trace)
     document = page.of_data(trace, "notebook", media).html
     if len(document) - sum(map(len, media.values())) > _MAX_PAGE:

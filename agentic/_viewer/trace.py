@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import msgspec
 
+from agentic._analysis.cause import cause
+from agentic._analysis.findings import find_all
 from agentic._analysis.join import TraceFile, join
 from agentic._render import outline
 from agentic._secrets import encodable
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values.part_table import PartTable
-from agentic._viewer.cause import cause
 from agentic._viewer.markdown import Block, MarkdownTexts
 from agentic._viewer.rows import Function, Row, RowMaker
 
@@ -46,6 +47,7 @@ class Trace(msgspec.Struct, omit_defaults=True):
     functions: list[Function]
     rows: list[Row]
     parts: list[dict[str, object]]
+    findings: list[dict[str, object]] = []
     markdown: list[tuple[str, list[Block]]] = []  # texts with their blocks, for a page that has no server to ask
 
 
@@ -105,6 +107,7 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable, max_
         functions=list(maker.functions),
         rows=rows,
         parts=values.parts(),
+        findings=[finding.as_data() for top in tops for finding in find_all(top)],
         markdown=texts.parsed(max_markdown) if max_markdown else [],
     )
 

@@ -26,9 +26,12 @@
  * @typedef {object} Finding Something that went wrong, as `agentic explain` reports it.
  * @property {string} title
  * @property {string} detail
- * @property {string[]} calls Their paths.
+ * @property {string} advice
+ * @property {{ path: string, span_id: string }[]} calls A model call has the path of its caller.
  * @property {number | null} cost In US dollars.
- * @property {number} tokens
+ * @property {number | null} tokens
+ * @property {number | null} duration_ms
+ * @property {boolean} is_estimate
  */
 
 /**

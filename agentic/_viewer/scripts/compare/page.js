@@ -52,7 +52,7 @@ export class ComparePage {
       if (targetOf(event).closest("select, audio, video")) return;
       const inList = targetOf(event) === document.body || byId("differing").contains(targetOf(event));
       const moves = inList && { ArrowDown: () => this.#move(1), ArrowUp: () => this.#move(-1) };
-      handleKey(event, { n: () => this.#move(1), N: () => this.#move(-1), m: () => this.#toggleRawText(), ...moves });
+      handleKey(event, { n: () => this.#move(1), N: () => this.#move(-1), r: () => this.#toggleRawText(), ...moves });
     };
   }
 

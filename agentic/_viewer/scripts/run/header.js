@@ -2,11 +2,12 @@
 
 import { formatCost } from "#run/trace.js";
 import { listAddress, runAddress } from "#shared/addresses.js";
-import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge } from "#shared/dom.js";
+import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge, withTooltip } from "#shared/dom.js";
 import { membersOf, textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, formatTime, plural } from "#shared/numbers.js";
 import { formatTokens, usageNote } from "#shared/usage.js";
 
+/** @import { ScoreValue } from "#data.js" */
 /** @import { Trace } from "#run/trace.js" */
 
 const SHORT_ID_LENGTH = 8;
@@ -74,8 +75,21 @@ function linkedFigure(label, text, address) {
 function scoreFigures(trace) {
   const scores = trace.rows.flatMap((row) => row.marks?.scores ?? []);
   scores.sort((a, b) => a.time - b.time);
-  const latest = new Map(scores.map((score) => [score.name, String(score.value)]));
-  return [...latest].slice(0, MAX_SCORES).map(([name, value]) => figure(name, value, "mark"));
+  const latest = new Map(scores.map((score) => [score.name, score.value]));
+  const figures = [...latest].slice(0, MAX_SCORES).map(([name, value]) => {
+    const element = figure(name, shortScore(value), "mark");
+    return element && withTooltip(element, `${name}: ${value}`);
+  });
+  return [figures, latest.size > MAX_SCORES && figure("Other scores", formatCount(latest.size - MAX_SCORES), "mark")];
+}
+
+/**
+ * Writes a fraction with three digits. The call's details have all of them.
+ * @param {ScoreValue} value
+ */
+function shortScore(value) {
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
+  return Math.abs(value) >= 100 ? value.toFixed(1) : String(Number(value.toPrecision(3)));
 }
 
 /**

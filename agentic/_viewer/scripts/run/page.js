@@ -67,7 +67,7 @@ export class RunPage {
     this.#conversations = new Conversations(trace);
     byId("main").hidden = false;
     drawHeader(trace);
-    drawFindings(trace.findings, (path) => this.#follow(path));
+    drawFindings(trace, (path) => this.#follow(path));
     this.#tree.setTrace(trace, this.#conversations);
     this.#findMatches();
     this.#drawControls();
@@ -366,7 +366,7 @@ export class RunPage {
       t: () => this.#orderBy("tokens"),
       c: () => this.#orderBy("cost"),
       f: () => this.#toggleAll(),
-      m: () => this.#toggleRawText(),
+      r: () => this.#toggleRawText(),
       "[": () => this.#selectTurn("previous"),
       "]": () => this.#selectTurn("next"),
       d: () => this.#pane.focus(),

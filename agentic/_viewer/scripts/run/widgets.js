@@ -36,7 +36,7 @@ export function toggleRawText() {
 /** @param {() => void} onPress */
 export function rawTextSwitch(onPress) {
   const element = button("quiet", "Raw text", onPress);
-  element.title = "Show Markdown and JSON as they were written (m)";
+  element.title = "Show Markdown and JSON as they were written (r)";
   element.ariaPressed = String(isRawText);
   return element;
 }

@@ -18,8 +18,27 @@ class ServerError extends Error {}
  */
 export async function request(path, parameters, token = localStorage.getItem("token")) {
   const address = `/api/${path}?${new URLSearchParams(parameters)}`;
-  const headers = { Authorization: `Bearer ${token}` };
-  const response = await fetch(address, { headers }).catch(throwNoAnswer);
+  return exchange(address, { headers: { Authorization: `Bearer ${token}` } });
+}
+
+/**
+ * Sends JSON to the server, and returns its answer. Throws a `ServerError` if that fails.
+ * @template {keyof Responses} Path
+ * @param {Path} path
+ * @param {unknown} data
+ * @returns {Promise<Responses[Path]>}
+ */
+export function post(path, data) {
+  const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
+  return exchange(`/api/${path}`, { method: "POST", headers, body: JSON.stringify(data) });
+}
+
+/**
+ * @param {string} address
+ * @param {RequestInit} options
+ */
+async function exchange(address, options) {
+  const response = await fetch(address, options).catch(throwNoAnswer);
   if (!response.ok) throw new ServerError(await response.text().catch(throwNoAnswer));
   return response.json().catch(throwNoAnswer);
 }
