@@ -147,6 +147,14 @@ def join(parts: list[TraceFile]) -> list[Node]:
     return roots
 
 
+def joined_paths(files: Sequence[str]) -> dict[tuple[str, str], str]:
+    """Return the path that each call has in the joined trace, by its file and its path in that file."""
+    parts = list(map(read_part, files))
+    nodes = {(part.file, node.path): node for part in parts for node in part.root.walk()}
+    join(parts)
+    return {place: node.path for place, node in nodes.items()}
+
+
 def calls_by_span_id(root: Node) -> dict[str, Node]:
     """Return a tree's calls by each span id that another run may name as its parent.
 

@@ -14,6 +14,9 @@ PRICES = {"m": {"input": 10, "output": 0}}
 """At these prices, a call of `model` costs a cent."""
 model = Runtime(lambda blocks, **options: Reply("ok", Usage(input_tokens=1000)), "m")
 
+EVIL_NAME = "<img src=x onerror=console.log(1)>"
+"""Hostile text that a function may have as its name, which allows no slash."""
+
 _WORKER = """
     import json
     agentic.configure(prices={"m": {"input": 10, "output": 0}})
@@ -69,7 +72,7 @@ def retried():
 
 def over_two_processes():
     """A run that succeeds and costs a cent. Its worker, in another process, costs another and fails."""
-    return record("front", lambda: [model.exec("Hi"), run(_WORKER, json.dumps(agentic.inject()))] and None)
+    return record("front", lambda: [model.exec("Hi"), run(_WORKER, json.dumps(agentic.inject())).stdout])
 
 
 @contextmanager

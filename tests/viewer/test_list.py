@@ -9,8 +9,8 @@ import pytest
 
 import agentic
 from support import finish, start
-from support.listed_runs import PRICES, at, deep_error, model, over_two_processes, record, retried
-from support.pages import EVIL, expect, figure, names, search
+from support.listed_runs import EVIL_NAME, PRICES, at, deep_error, model, over_two_processes, record, retried
+from support.pages import expect, figure, names, search
 
 pytestmark = pytest.mark.service
 
@@ -53,7 +53,7 @@ def test_a_trace_over_two_processes_is_one_row_with_the_figures_of_its_page(star
     names(page).click()
     expect(page.locator("#status")).to_have_text("success")
     assert [figure(page, column).inner_text() for column in columns] == listed
-    expect(page.locator("h2")).to_contain_text("worker")
+    expect(page.locator("h2")).to_contain_text("front/worker_0")
 
 
 def test_columns_sort_and_an_unknown_price_is_not_ranked_as_free(start_ui, page):
@@ -93,6 +93,7 @@ def test_filters_take_a_part_another_case_spaces_and_a_time_range(start_ui, page
         page.get_by_label(label, exact=True).fill(text)
         expect(names(page)).to_have_text(["Support"])
         page.get_by_label(label, exact=True).clear()
+    expect(names(page)).to_have_count(2)
     page.get_by_label("Started").select_option("range")
     page.get_by_label("From").fill("2026-03-02T11:00")
     page.get_by_label("To", exact=True).fill("2026-03-02T13:00")
@@ -124,7 +125,7 @@ def test_back_from_a_run_leads_to_where_the_reader_was(start_ui, page):
     link = page.get_by_role("link", name="run15", exact=True)
     link.scroll_into_view_if_needed()
     top = link.bounding_box()["y"]
-    for go_back in (page.go_back, page.get_by_role("link", name="Runs", exact=True).click):
+    for go_back in (page.go_back, page.locator("#back").click):
         link.click()
         expect(page.locator("h1")).to_have_text("run15")
         record("newer")
@@ -192,7 +193,7 @@ def test_the_page_says_when_the_server_pauses_and_goes_on_after_a_restart(start_
 
 
 def test_two_chosen_runs_open_side_by_side(start_ui, page):
-    first, second = record(EVIL), record("second")
+    first, second = record(EVIL_NAME), record("second")
     record("third")
     page.goto(start_ui().address)
     page.get_by_role("checkbox", name="Choose third").check()

@@ -7,7 +7,7 @@ import pytest
 import agentic
 from agentic import agentic_function
 from support.cli import data_in_process
-from support.listed_runs import PRICES, at, fail, model, record
+from support.listed_runs import EVIL_NAME, PRICES, at, fail, model, record
 from support.pages import EVIL, expect, names
 
 pytestmark = pytest.mark.service
@@ -62,11 +62,11 @@ def test_hostile_text_stays_text_and_an_unknown_cost_is_marked(start_ui, page):
     agentic.configure(prices=PRICES)
     for value in (EVIL, f"2{EVIL}"):
         with agentic.session("s", **{EVIL: value}):
-            record(EVIL, lambda: [model.exec("Hi"), model.exec("Hi", model=EVIL)])
+            record(EVIL_NAME, lambda: [model.exec("Hi"), model.exec("Hi", model=EVIL)])
     page.goto(start_ui().address.replace("#", "?view=overview#"))
     expect(page.locator(".of-cost .headline b")).to_have_text("≥$0.02")
     page.get_by_label("Compare").select_option(label=f"Compare by {EVIL}")
     expect(page.get_by_label("First value")).to_have_value(EVIL)
-    expect(page.locator("td.name")).to_have_text(["All runs", EVIL, EVIL, "m"])
+    expect(page.locator("td.name")).to_have_text(["All runs", EVIL_NAME, EVIL, "m"])
     expect(cells(page, "Runs", "All runs").last).to_have_text("≥$0.01 → ≥$0.01")
     assert page.locator("img").count() == 0

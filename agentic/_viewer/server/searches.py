@@ -4,9 +4,11 @@ import itertools
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentic._analysis.catalog import Entry
+from agentic._analysis.join import joined_paths
 from agentic._analysis.search import Hit, Search
 from agentic._values import LoadError
 
@@ -28,11 +30,11 @@ class Found:
 
 @dataclass
 class _Result:
-    """The hits in one run. The library makes a new entry when the run changes, which puts the result out of date."""
+    """The hits in one trace. The library makes a new entry when the trace changes, which puts them out of date."""
 
-    run: Entry
-    hits: list[Hit]
-    problem: str = ""
+    trace: Entry
+    hits: list[Hit] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
 
 class Searches:
@@ -51,20 +53,16 @@ class Searches:
         for trace in traces:
             if len(found.matches) >= limit or seconds > _SECONDS:
                 break
-            hits: list[Hit] = []
-            for run in trace.runs:
-                result = results.get(run.file)
-                if result is None or result.run is not run:
-                    started = time.monotonic()
-                    result = results[run.file] = _search_run(search, run)
-                    if run.status != "running":  # or a live run, which is searched each time, could hold up the rest
-                        seconds += time.monotonic() - started
-                hits += result.hits
-                if result.problem:
-                    found.problems.append(result.problem)
+            result = results.get(trace.file)
+            if result is None or result.trace is not trace:
+                started = time.monotonic()
+                result = results[trace.file] = _search_trace(search, trace)
+                if trace.status != "running":  # or a live run, which is searched each time, could hold up the rest
+                    seconds += time.monotonic() - started
             found.searched += 1
-            if hits or _is_part_of_id(text, trace.trace_id):
-                found.matches.append((trace, hits[:_MAX_HITS]))
+            found.problems += result.problems
+            if result.hits or _is_part_of_id(text, trace.trace_id):
+                found.matches.append((trace, result.hits))
         return found
 
     def _results_for(self, text: str) -> dict[str, _Result]:
@@ -76,11 +74,20 @@ class Searches:
             return results
 
 
-def _search_run(search: Search, run: Entry) -> _Result:
-    try:
-        return _Result(run, list(itertools.islice(search.hits(run.file, run.trace_id), _MAX_HITS)))
-    except (LoadError, OSError) as error:
-        return _Result(run, [], str(error))
+def _search_trace(search: Search, trace: Entry) -> _Result:
+    """Return a trace's first hits, with the paths that their calls have on the trace's page."""
+    result = _Result(trace)
+    for run in trace.runs:
+        try:
+            result.hits += itertools.islice(search.hits(run.file, run.trace_id), _MAX_HITS - len(result.hits))
+        except (LoadError, OSError) as error:
+            result.problems.append(str(error))
+    if result.hits and trace.joined:
+        with suppress(LoadError, OSError):  # then a hit opens the trace, but not its call
+            paths = joined_paths([run.file for run in trace.runs])
+            for hit in result.hits:
+                hit.path = paths.get((hit.file, hit.path), hit.path)
+    return result
 
 
 def _is_part_of_id(text: str, trace_id: str) -> bool:

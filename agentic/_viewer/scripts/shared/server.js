@@ -38,7 +38,8 @@ export function request(path, parameters) {
  */
 export function post(path, data) {
   // Under the page's own referrer policy, a browser may send "null" as the origin, which the server refuses.
-  return exchange(`/api/${path}`, { method: "POST", body: JSON.stringify(data), referrerPolicy: "same-origin" });
+  const body = JSON.stringify(data);
+  return exchange(`/api/${path}`, { method: "POST", body, referrer: "", referrerPolicy: "same-origin" });
 }
 
 /**
