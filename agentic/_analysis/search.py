@@ -148,19 +148,22 @@ class Search:
             return self._excerpt_of_data(value)
         is_conversation = snapshot is not value
         if not snapshot.is_long():
-            return self._excerpt_of_content(snapshot.value(), is_conversation)
+            return self._excerpt_of_json(snapshot.json_as_saved(), is_conversation)
         # A conversation has each message again at every turn. The cache lets a message be searched only once.
         for fragment in snapshot.fragments():
             excerpt = cache.get((is_conversation, fragment))
             if excerpt is None:
-                excerpt = self._excerpt_of_content(decode(fragment), is_conversation)
+                excerpt = self._excerpt_of_json(fragment, is_conversation)
                 if len(fragment) < _MAX_CACHED_FRAGMENT:
                     cache[is_conversation, fragment] = excerpt
             if excerpt:
                 return excerpt
         return ""
 
-    def _excerpt_of_content(self, data: object, is_conversation: bool) -> str:
+    def _excerpt_of_json(self, encoded: str, is_conversation: bool) -> str:
+        if not self._may_be_in(encoded.encode()):
+            return ""
+        data = decode(encoded)
         return self._excerpt_of_data(_without_structure(data) if is_conversation else data)
 
     def _excerpt_of_data(self, data: object) -> str:

@@ -27,13 +27,9 @@ class References:
         depths = sorted(set(map(len, snapshots)))
         by_place = defaultdict(list)
         for repeat in repeats:
-            starts = (tuple(repeat.path[:depth]) for depth in depths)
-            place = next((start for start in starts if start in snapshots), None)
-            if place is None:
-                raise _bad_path_error(repeat)
-            by_place[place].append(repeat)
+            by_place[_place_of(repeat, snapshots, depths)].append(repeat)
         return {
-            place: Snapshot(self._restore(snapshots[place].json(), inside, len(place)))
+            place: Snapshot(self._restore(snapshots[place].json_as_saved(), inside, len(place)))
             for place, inside in by_place.items()
         }
 
@@ -65,17 +61,28 @@ class References:
             index = int(step)
             nested[index] = self._restore(items[index], inner, depth + 1)
             items[index] = "null"
-        places = [ref.at for ref in repeat.refs]
-        is_in_range = all(ref.at < len(items) and ref.source < repeat.id for ref in repeat.refs)
-        if places != sorted(set(places)) or not is_in_range:
-            raise LoadError(f"part {repeat.id} of `repeats` has references out of order")
-        length = len(items) + sum(ref.count - 1 for ref in repeat.refs)
+        length = len(items)
+        previous_at = -1
+        for ref in repeat.refs:
+            if not (previous_at < ref.at < len(items) and ref.source < repeat.id):
+                raise LoadError(f"part {repeat.id} of `repeats` has references out of order")
+            previous_at = ref.at
+            length += ref.count - 1
         if length > MAX_ITEMS:
             raise LoadError(f"part {repeat.id} of `repeats` expands to more than {MAX_ITEMS:,} items")
         own = join("[", items) if nested else json
         part = SharedPart(repeat.id, json[0], own, nested, length, repeat.refs, self._by_id, self._recent)
         self._by_id[part.id] = part
         return part
+
+
+def _place_of(repeat: Repeat, places: Container[Place], depths: list[int]) -> Place:
+    """Return the place that a repeat's path leads into. `depths` are the lengths that places have."""
+    for depth in depths:
+        start = tuple(repeat.path[:depth])
+        if start in places:
+            return start
+    raise _bad_path_error(repeat)
 
 
 def _by_step(repeats: list[Repeat], depth: int, steps: Container[object]) -> dict[str | int, list[Repeat]]:

@@ -41,6 +41,11 @@ class Snapshot:
         content = self._content
         return content if type(content) is str else parts.whole(self.stored())
 
+    def json_as_saved(self) -> str:
+        """Return the whole value as JSON. An unparsed one stays as its file spells it, which is quicker."""
+        content = self._content
+        return str(content, "utf-8") if isinstance(content, msgspec.Raw) else self.json()
+
     def value(self) -> Any:
         """Return the value as new lists, dicts and scalars."""
         content = self._content
