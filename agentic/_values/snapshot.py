@@ -41,6 +41,11 @@ class Snapshot:
         content = self._content
         return content if type(content) is str else parts.whole(self.stored())
 
+    def json_as_saved(self) -> str:
+        """Return the whole value as JSON. An unparsed one stays as its file spells it, which is quicker."""
+        content = self._content
+        return str(content, "utf-8") if isinstance(content, msgspec.Raw) else self.json()
+
     def value(self) -> Any:
         """Return the value as new lists, dicts and scalars."""
         content = self._content
@@ -72,6 +77,28 @@ class Snapshot:
     def items(self) -> list[str]:
         """Return the JSON of each item of a snapshot that is a list."""
         return parts.split(self.json())
+
+    def item_count(self) -> int:
+        """Return the length of a snapshot that is a list."""
+        stored = self.stored()
+        return stored.length if isinstance(stored, SharedPart) else len(self.items())
+
+    def items_between(self, start: int, stop: int) -> list[str]:
+        """Return the JSON of a range of a list's items. It is cheap near the end of a list that has grown."""
+        stored = self.stored()
+        if not isinstance(stored, SharedPart):
+            return self.items()[start:stop]
+        if start == 0 and stop >= stored.length:
+            return parts.items_of(stored)
+        return parts.items_between(stored, start, stop)
+
+    def is_stored_as_continuing(self, earlier: Snapshot) -> bool:
+        """Whether the value refers to all of an earlier one for its start. If not, it may still begin the same."""
+        stored = self.stored()
+        other = earlier.stored()
+        if isinstance(stored, SharedPart) and isinstance(other, SharedPart):
+            return parts.refers_to_all_of(stored, other)
+        return False
 
     def fragments(self) -> Iterator[str]:
         """Yield JSON texts that together hold all of the value: a long list comes item by item.

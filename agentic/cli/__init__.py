@@ -14,12 +14,14 @@ from agentic import LoadError
 from agentic._store.log_folder import NotFoundError
 from agentic.cli.demo import demo
 from agentic.cli.diff import diff
+from agentic.cli.explain import explain
 from agentic.cli.export import export
 from agentic.cli.grep import grep
 from agentic.cli.ls import ls
 from agentic.cli.prune import prune
 from agentic.cli.report import report
 from agentic.cli.run import run
+from agentic.cli.score import score
 from agentic.cli.send import send
 from agentic.cli.show import show
 from agentic.cli.stats import stats
@@ -65,7 +67,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, export, grep, ls, prune, report, run, send, show, stats, ui],
+    commands=[demo, diff, explain, export, grep, ls, prune, report, run, score, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

@@ -68,6 +68,7 @@ def _start_of_large_run(files: list[str]) -> Trace | None:
         if len(files) == 1 and header.calls > _LARGE_RUN and not header.open:
             root = _first_calls(files[0])
             start = trace.of_files([TraceFile(files[0], root, root.status, is_live=False)])
+            start.findings = []  # a part of a run may seem to have trouble that the whole hasn't
             start.notices.append(f"These are the first {_FIRST_CALLS} of {header.calls:,} calls. Reading the rest…")
             return start
     return None

@@ -1,12 +1,12 @@
 // The top of a run's page: the name, totals and notices of the whole trace.
 
-import { formatCost } from "#run/trace.js";
 import { listAddress, runAddress } from "#shared/addresses.js";
-import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge } from "#shared/dom.js";
+import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge, withTooltip } from "#shared/dom.js";
 import { membersOf, textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, formatTime, plural } from "#shared/numbers.js";
-import { formatTokens, usageNote } from "#shared/usage.js";
+import { formatTokens, formatUsageCost, usageNote } from "#shared/usage.js";
 
+/** @import { ScoreValue } from "#data.js" */
 /** @import { Trace } from "#run/trace.js" */
 
 const SHORT_ID_LENGTH = 8;
@@ -26,16 +26,17 @@ export function drawHeader(trace) {
 }
 
 /** @param {Trace} trace */
-function totalFigures(trace) {
-  const usages = trace.roots.map((root) => root.usage);
+export function totalFigures(trace) {
+  const { ms, calls, errors, usage } = trace.totals;
+  const usages = [usage];
   return [
-    figure("Took", formatDuration(trace.ms)),
-    figure("Calls", formatCount(trace.rows.length - trace.modelCalls.length)),
+    figure("Took", formatDuration(ms)),
+    figure("Calls", formatCount(calls)),
     figure("Model calls", formatPositive(trace.modelCalls.length)),
     figure("Tokens", formatTokens(usages, formatCount)),
-    figure("Cost", formatCost(trace.roots).replace("?", "unknown")),
+    figure("Cost", formatUsageCost(usages, usage?.known_cost ?? 0).replace("?", "unknown")),
     figure("Note", usageNote(usages)),
-    figure("Errors", formatPositive(trace.errors.length), "error"),
+    figure("Errors", formatPositive(errors), "error"),
     figure("Processes", trace.processCount > 1 && formatCount(trace.processCount)),
   ];
 }
@@ -74,8 +75,21 @@ function linkedFigure(label, text, address) {
 function scoreFigures(trace) {
   const scores = trace.rows.flatMap((row) => row.marks?.scores ?? []);
   scores.sort((a, b) => a.time - b.time);
-  const latest = new Map(scores.map((score) => [score.name, String(score.value)]));
-  return [...latest].slice(0, MAX_SCORES).map(([name, value]) => figure(name, value, "mark"));
+  const latest = new Map(scores.map((score) => [score.name, score.value]));
+  const figures = [...latest].slice(0, MAX_SCORES).map(([name, value]) => {
+    const element = figure(name, shortScore(value), "mark");
+    return element && withTooltip(element, `${name}: ${value}`);
+  });
+  return [figures, latest.size > MAX_SCORES && figure("Other scores", formatCount(latest.size - MAX_SCORES), "mark")];
+}
+
+/**
+ * Writes a fraction with three digits. The call's details have all of them.
+ * @param {ScoreValue} value
+ */
+function shortScore(value) {
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
+  return Math.abs(value) >= 100 ? value.toFixed(1) : String(Number(value.toPrecision(3)));
 }
 
 /**
