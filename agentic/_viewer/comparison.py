@@ -4,12 +4,14 @@ import msgspec
 
 from agentic._analysis.compare import Change, compare, json_lines
 from agentic._analysis.join import TraceFile, join
+from agentic._render.entries import shared_length
 from agentic._secrets import encodable
 from agentic._viewer.trace import Trace, of_joined
 
 _MAX_DIFFERENCES = 1000
 _MAX_TEXT = 20_000  # characters of one side of a difference
 _CONTEXT_LINES = 2
+_MAX_LEAD_IN = 500  # characters before the first that differs
 
 
 class Difference(msgspec.Struct):
@@ -59,11 +61,14 @@ def _difference(change: Change) -> Difference:
     new = str(change.new).split("\n") if is_text else json_lines(change.new)
     first = _shared_lines(old, new)
     last = _shared_lines(old[first:][::-1], new[first:][::-1])
+    a = _excerpt(old, first, last)
+    b = _excerpt(new, first, last)
+    start = max(shared_length(a, b) - _MAX_LEAD_IN, 0)  # a single line may be very long
     return Difference(
         path,
         what,
-        None if is_text and change.old is None else _excerpt(old, first, last),
-        None if is_text and change.new is None else _excerpt(new, first, last),
+        None if is_text and change.old is None else _shortened(a, start),
+        None if is_text and change.new is None else _shortened(b, start),
     )
 
 
@@ -77,7 +82,13 @@ def _excerpt(lines: list[str], first: int, last: int) -> str:
     """Return a text without its `first` and its `last` lines, except for a few beside the rest."""
     start = max(first - _CONTEXT_LINES, 0)
     stop = len(lines) - max(last - _CONTEXT_LINES, 0)
-    text = "\n".join(lines[start:stop])
     before = "…\n" if start > 0 else ""
-    after = "\n…" if stop < len(lines) or len(text) > _MAX_TEXT else ""
-    return encodable(before + text[:_MAX_TEXT] + after)
+    after = "\n…" if stop < len(lines) else ""
+    return before + "\n".join(lines[start:stop]) + after
+
+
+def _shortened(text: str, start: int) -> str:
+    """Return as much of a text from `start` on as is shown."""
+    before = "…" if start > 0 else ""
+    after = "…" if len(text) > start + _MAX_TEXT else ""
+    return encodable(before + text[start : start + _MAX_TEXT] + after)

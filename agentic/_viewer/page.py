@@ -77,7 +77,14 @@ def _page(name: _PageName, place: Place, data: str = "", media: Mapping[str, str
     policy = _policy(place, nonce, style)
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True)
     html = templates.get_template(f"{name}.html").render(
-        name=name, place=place, policy=policy, nonce=nonce, import_map=import_map, style=style, data=data, media=media or {}
+        name=name,
+        place=place,
+        policy=policy,
+        nonce=nonce,
+        import_map=import_map,
+        style=style,
+        data=data,
+        media=media or {},
     )
     return Page(html, policy)
 

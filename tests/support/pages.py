@@ -8,6 +8,7 @@ import sys
 from urllib.parse import urlencode, urlsplit
 
 EVIL = "</script><!--<script><img src=x onerror=console.log(1)></title>{{7*7}}\"'&amp;"
+PLACES = ["file", "server", "notebook"]
 
 
 def expect(locator):

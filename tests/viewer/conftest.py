@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
+import agentic
 from support import command
+from support.cli import in_process
 from support.pages import Ui
 
 
@@ -19,6 +21,25 @@ def page(browser):
     context.close()
     assert tab.complaints == []
     assert [each.url for each in tab.requests if not each.url.startswith(("file:", "http://127.0.0.1:"))] == []
+
+
+@pytest.fixture
+def show(page, start_ui):
+    """A function that opens a run's page in a place. It returns the tab, or the notebook's frame."""
+
+    def show_(root, place="file"):
+        agentic.flush()
+        if place == "notebook":
+            page.set_content(root._repr_html_())
+            return page.frames[1]
+        if place == "server":
+            page.goto(start_ui(root.trace_id).address)
+        else:
+            in_process("report", root.trace_id, "--media")
+            page.goto(Path("report.html").resolve().as_uri())
+        return page
+
+    return show_
 
 
 @pytest.fixture

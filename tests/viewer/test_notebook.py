@@ -36,6 +36,21 @@ def test_the_output_has_nothing_of_other_calls_nor_values_that_are_kept_out_of_f
     assert "a diagnosis" not in shown(top.context)
 
 
+def test_a_finding_quotes_no_value_that_is_kept_out_of_files():
+    @agentic_function(kind="tool", capture=False)
+    def look_up(patient):
+        raise KeyError(patient)
+
+    @agentic_function
+    def top():
+        with suppress(KeyError):
+            look_up("a diagnosis")
+
+    top()
+    assert "findings&quot;:[{" in shown(top.context)
+    assert "a diagnosis" not in shown(top.context)
+
+
 def test_a_tree_that_would_swell_the_notebook_gets_advice_instead():
     top = Context(name="<big>")
     top.children = [Context(name="step", parent=top)] * 20_001

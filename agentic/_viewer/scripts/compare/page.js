@@ -12,9 +12,11 @@ import { clamp, formatTime, plural } from "#shared/numbers.js";
 import { Search } from "#shared/search.js";
 
 /** @import { Difference, SideBySide } from "#data.js" */
+/** @import { Content } from "#shared/dom.js" */
 
 /** @typedef {{ letter: "A" | "B", trace: Trace, conversations: Conversations }} Side */
 
+const CONTEXT_LINES = 2;
 const ONLY_IN = new Map([
   ["added", "only in B"],
   ["gone", "only in A"],
@@ -144,7 +146,7 @@ function differenceSection({ what, a, b }) {
   const hunks = diff(a === null ? [] : splitLines(a), b === null ? [] : splitLines(b), (line) => line);
   const pairs = hunks.map(({ change, items }, index) => {
     const text = items.join("\n") || " ";
-    if (change === "same") return [make("pre", "line", text), make("pre", "line", text)];
+    if (change === "same") return [sameLines(items), sameLines(items)];
     if (change === "added") return hunks[index - 1]?.change !== "removed" && [make("div"), changedLines("ins", text)];
     const next = hunks[index + 1];
     if (next?.change !== "added") return [changedLines("del", text), make("div")];
@@ -155,8 +157,19 @@ function differenceSection({ what, a, b }) {
 }
 
 /**
+ * Draws lines that both runs have. Of many, only the first and the last are drawn.
+ * @param {string[]} lines
+ */
+function sameLines(lines) {
+  const hidden = lines.length - 2 * CONTEXT_LINES;
+  const gap = `… ${plural(hidden, "unchanged line")}`;
+  const shown = hidden > 1 ? [...lines.slice(0, CONTEXT_LINES), gap, ...lines.slice(-CONTEXT_LINES)] : lines;
+  return make("pre", "line", shown.join("\n") || " ");
+}
+
+/**
  * @param {"ins" | "del"} tag
- * @param {import("#shared/dom.js").Content} lines
+ * @param {Content} lines
  */
 function changedLines(tag, lines) {
   return make(tag, "", make("pre", "line", lines));

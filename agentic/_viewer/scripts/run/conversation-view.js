@@ -345,7 +345,8 @@ export class ConversationView {
     const conversations = this.#conversations;
     const attempts = isReply ? conversations.attemptsAfter(this.#row, call) : conversations.onlyAttempts(call);
     const toolRow = attempts.at(-1);
-    const sentResult = this.#resultOfCall.get(call) ?? (isReply ? conversations.laterResult(this.#row, call) : undefined);
+    const sentResult =
+      this.#resultOfCall.get(call) ?? (isReply ? conversations.laterResult(this.#row, call) : undefined);
     const hasFailed = toolRow?.status === "error";
     const heading = make(
       "div",
@@ -441,7 +442,8 @@ function withTextsJoined(parts) {
   const joined = [];
   for (const part of parts) {
     const last = joined.at(-1);
-    if (part.type === "text" && last?.type === "text") joined[joined.length - 1] = { ...last, text: last.text + part.text };
+    if (part.type === "text" && last?.type === "text")
+      joined[joined.length - 1] = { ...last, text: last.text + part.text };
     else joined.push(part);
   }
   return joined;

@@ -7,7 +7,7 @@ import { formatCost, isModelCall } from "#run/trace.js";
 import { kindIcon } from "#run/tree.js";
 import { copyButton, ITEMS_PER_PAGE, rawTextSwitch, section, table, Widgets } from "#run/widgets.js";
 import { pathToHash } from "#shared/addresses.js";
-import { button, figure, fill, find, make, PLACE, statusBadge, tag } from "#shared/dom.js";
+import { button, figure, fill, find, make, PLACE, statusBadge, tag, withTooltip } from "#shared/dom.js";
 import { isString, textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, plural } from "#shared/numbers.js";
 import { totalTokens, usageNote } from "#shared/usage.js";
@@ -280,6 +280,7 @@ export class Details {
 function figures(row) {
   const { usage } = row;
   const firstChunkMs = row.model?.first_chunk_ms;
+  const cost = formatCost([row]).replace("?", "unknown");
   const mark = usage?.missing_tokens?.length ? "≥" : "";
   const tokens =
     usage && `${mark}${formatCount(usage.input_tokens)} in, ${mark}${formatCount(usage.output_tokens)} out`;
@@ -292,8 +293,8 @@ function figures(row) {
     figure("Cache read", formatPositive(usage?.cache_read_tokens)),
     figure("Cache write", formatPositive(usage?.cache_write_tokens)),
     figure("Reasoning", formatPositive(usage?.reasoning_tokens)),
-    figure("Cost", formatCost([row]).replace("?", "unknown")),
-    figure("Note", usageNote([usage])),
+    figure("Cost", cost && withTooltip(make("span", "", cost), usageNote([usage]))),
+    figure("Note", usage?.cost === null && usageNote([usage]), "note"),
   ];
 }
 

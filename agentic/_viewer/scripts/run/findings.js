@@ -1,12 +1,14 @@
 // The findings of `agentic explain`, in the header of a run's page. Each links to its calls.
 
-import { button, byId, fill, icon, make, withTooltip } from "#shared/dom.js";
+import { button, byId, fill, find, icon, make, withTooltip } from "#shared/dom.js";
 import { formatCount, formatDollars, formatDuration, plural } from "#shared/numbers.js";
 
 /** @import { Finding } from "#data.js" */
 /** @import { Trace } from "#run/trace.js" */
 
 const MAX_LINKS = 4;
+/** In a smaller window the findings start folded. */
+const ROOMY = "(min-width: 801px) and (min-height: 700px)";
 
 /** What is drawn, as JSON. A live run's update leaves the reader's folds alone unless the findings have changed. */
 let drawn = "";
@@ -18,6 +20,7 @@ let drawn = "";
 export function drawFindings({ findings, rows }, onSelect) {
   const json = JSON.stringify(findings);
   if (json === drawn) return;
+  if (!drawn) find("#findings", HTMLDetailsElement).open = matchMedia(ROOMY).matches;
   drawn = json;
   const pathsBySpan = new Map(findings.length > 0 ? rows.map((row) => [row.spanId, row.path]) : []);
   const items = findings.map((finding) => {

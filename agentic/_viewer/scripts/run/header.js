@@ -35,7 +35,7 @@ export function totalFigures(trace) {
     figure("Model calls", formatPositive(trace.modelCalls.length)),
     figure("Tokens", formatTokens(usages, formatCount)),
     figure("Cost", formatCost(trace.roots).replace("?", "unknown")),
-    figure("Note", usageNote(usages)),
+    figure("Note", usageNote(usages), "note"),
     figure("Errors", formatPositive(trace.errors.length), "error"),
     figure("Processes", trace.processCount > 1 && formatCount(trace.processCount)),
   ];

@@ -28,7 +28,11 @@ async function followServedRun() {
     version = response.version;
     if (!response.trace) return;
     const trace = new Trace(response.trace, id);
-    if (!page) drawRelated(id, trace.rows.some((row) => row.session));
+    if (!page)
+      drawRelated(
+        id,
+        trace.rows.some((row) => row.session),
+      );
     page ??= new RunPage(trace, query);
     page.show(trace, response.is_partial);
     if (response.is_partial) await update();

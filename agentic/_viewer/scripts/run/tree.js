@@ -3,7 +3,7 @@
 import { isMedium, mediaIn } from "#run/pictures.js";
 import { formatCost, isModelCall } from "#run/trace.js";
 import { byId, fill, icon, make, tag, targetOf, withTooltip } from "#shared/dom.js";
-import { isListOrObject, textOf, toOneLine } from "#shared/json.js";
+import { holdsJson, isListOrObject, textOf, toOneLine } from "#shared/json.js";
 import { clamp, formatDuration, formatShortCount } from "#shared/numbers.js";
 import { Search } from "#shared/search.js";
 import { formatTokens, totalTokens, usageNote } from "#shared/usage.js";
@@ -248,7 +248,7 @@ export class Tree {
     if (isModelCall(row)) return this.#exchange(row);
     const json = this.#trace.values.json(row.output) ?? "null";
     if (isMedium(json)) return mediaIn(json)[0].type;
-    return isListOrObject(json) ? toOneLine(json) : textOf(json);
+    return isListOrObject(json) ? toOneLine(json) : asPreview(textOf(json));
   }
 
   /**
@@ -257,7 +257,7 @@ export class Tree {
    */
   #exchange(row) {
     const question = this.#conversations.question(row);
-    const reply = this.#conversations.replyPreview(row);
+    const reply = asPreview(this.#conversations.replyPreview(row));
     if (!question) return reply;
     const start = question.length > MAX_QUESTION_LENGTH ? `${question.slice(0, MAX_QUESTION_LENGTH)}…` : question;
     return `${start} → ${reply}`;
@@ -272,6 +272,16 @@ export class Tree {
     const measure = MEASURES[this.order];
     return bar(0, measure(row), measure(this.listed[0]));
   }
+}
+
+/**
+ * Returns a text without what clutters one line: the escapes of JSON, or the commonest marks of Markdown.
+ * @param {string} text
+ */
+function asPreview(text) {
+  if (holdsJson(text)) return toOneLine(text);
+  const start = text.slice(0, 2 * MAX_LABEL_LENGTH);
+  return start.replace(/^#{1,6} /gm, "").replace(/\*\*(\S[^*\n]*)\*\*/g, "$1");
 }
 
 /**

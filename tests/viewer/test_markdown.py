@@ -1,0 +1,33 @@
+"""Which texts of a run a page without a server has parsed as Markdown."""
+
+import json
+import re
+
+import pytest
+
+from agentic import agentic_function
+from agentic.cli import report
+from support.cli import in_process
+
+
+def parsed_in_report(*texts):
+    say = agentic_function(lambda number: texts[number], name="say")
+    agentic_function(lambda: len([say(number) for number in range(len(texts))]))()
+    data = re.search(r'<script id="data"[^>]*>(.*?)</script>', in_process("report", "-o", "-").stdout)[1]
+    return dict(json.loads(data).get("markdown", []))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2 * 3 * 4 and snake_case_name", "def f(**kwargs):\n    # a comment\n    pass", "> " * 30 + "too deep to parse"],
+)
+def test_a_text_that_is_no_markdown_or_would_lose_words_stays_raw(text):
+    assert parsed_in_report(text) == {}
+
+
+def test_a_report_parses_each_text_once_and_no_more_than_its_limit(monkeypatch):
+    monkeypatch.setattr(report, "MAX_MARKDOWN", 12)
+    assert parsed_in_report("**a**", "**a**", "`b`", "**too late**") == {
+        "**a**": [["p", "", [["strong", "", ["a"]]]]],
+        "`b`": [["p", "", [["code", "", ["b"]]]]],
+    }
