@@ -86,6 +86,24 @@ def large(calls):
         group(first, 99)
 
 
+@agentic.agentic_function(kind="tool")
+def read_page(page: int):
+    return f"Page {page}. " + "It is about refunds. " * 20
+
+
+@agentic.agentic_function
+def long_conversation(turns):
+    """A tool loop in which each request repeats all the earlier turns."""
+
+    def model(blocks, messages, **options):
+        page = len(messages) // 2
+        calls = [{"id": f"call_{page}", "name": "read_page", "arguments": {"page": page}}] if page < turns else []
+        usage = agentic.Usage(input_tokens=500 + 120 * page, output_tokens=20, cache_read_tokens=120 * page)
+        return agentic.Reply("" if calls else "Done.", usage, tool_calls=calls)
+
+    return agentic.Runtime(model).exec("Read the manual.", tools=[read_page], max_turns=turns + 1)
+
+
 def seconds(action):
     times = []
     for _ in range(3):
@@ -119,4 +137,8 @@ if __name__ == "__main__":
             large(count)
             (run,), file = Path(folder).glob("*.jsonl"), Path(folder, "report.html")
             times = {"show": command("show", run), "report": command("report", run, "-o", file)}
-            print(f"{count} calls", {**times, "diff": command("diff", run, run)})
+            print(f"{count} calls", {**times, "explain": command("explain", run), "diff": command("diff", run, run)})
+    with tempfile.TemporaryDirectory() as folder:
+        agentic.configure(log_dir=folder)
+        long_conversation(1_000)
+        print("1000 turns", {each: command(each, "--dir", folder) for each in ("show", "explain")})

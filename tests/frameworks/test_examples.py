@@ -8,6 +8,7 @@ import pytest
 from frameworks.runs import PROMPTS, REPLIES, TOTAL_TOKENS, Run, prompt_of, tokens_of, transcript
 from frameworks.worker import clean_environment
 
+from agentic._analysis.findings import find_all
 from support import REPO
 from support.support_server import ANSWER, SupportServer
 
@@ -27,5 +28,6 @@ def test_an_example_answers_and_saves_its_conversation_without_the_keys(name, co
     assert [transcript(call.output) for call in run.calls] == REPLIES
     assert tokens_of(run.root.usage) == TOTAL_TOKENS
     assert [node.name for node in run.root.walk() if node.kind == "tool"] == ["look_up_order", "refund", "refund"]
+    assert find_all(run.root) == []
     assert run.files_with_a_secret() == []
     assert run.spans_with_a_secret() == []

@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from agentic._analysis.findings.finding import Finding, Spent, counted, finding_of
 from agentic._analysis.findings.history import History, Turn
@@ -117,17 +118,14 @@ def _breaks(turns: list[Turn]) -> Iterator[_Break]:
     for turn in turns:
         request = _Request(turn, turn.call.usage or Usage())
         candidates = [earlier for earlier in recent if _could_have_read(request, earlier)]
-        continued = next((earlier for earlier in candidates if request.continues(earlier)), None)
-        if continued is not None:
-            candidates = [continued]
-        for earlier in candidates:
-            found = _break_between(earlier, request, is_continued=continued is not None)
+        recent.appendleft(request)
+        # A guard or another agent may have made requests in between.
+        of_same_agent = (each for each in candidates if (each.tools, each.system) == (request.tools, request.system))
+        for earlier in list(islice(of_same_agent, 1)) or candidates:
+            found = _break_between(earlier, request)
             if found is not None:
                 yield found
                 break
-            if (earlier.tools, earlier.system) == (request.tools, request.system):
-                break  # the same agent's request, so an older one says no more
-        recent.appendleft(request)
 
 
 def _could_have_read(request: _Request, earlier: _Request) -> bool:
@@ -149,8 +147,9 @@ def _left_in_cache(request: _Request) -> int:
     return 0 if is_too_short and not request.cached_tokens else tokens
 
 
-def _break_between(earlier: _Request, request: _Request, is_continued: bool) -> _Break | None:
+def _break_between(earlier: _Request, request: _Request) -> _Break | None:
     """Return the break if the first difference between two requests is small, and much was lost by it."""
+    is_continued = request.continues(earlier)
     difference = _first_difference(earlier, request, is_continued)
     if difference is None:
         return None

@@ -6,6 +6,7 @@ Each request repeats the conversation so far. Only its last messages are read, s
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -71,6 +72,11 @@ class Turn:
             stop = start
             width *= 2
         return found[::-1]
+
+    @cached_property
+    def previous_reply(self) -> str:
+        """The JSON of the message before the new ones, or "" if there is none."""
+        return self.message_at(self.message_count - len(self.new_messages) - 1)
 
     def message_at(self, index: int) -> str:
         """Return the JSON of one message, or "" if there is none."""
@@ -150,7 +156,7 @@ class History:
             return
         for message in turn.new_messages:
             for part in message.parts:
-                key = next((key for key in _keys_of_result(part) if key in self._waiting), None)
+                key = next((key for key in _keys_of_result(part, turn) if key in self._waiting), None)
                 if key is None:
                     continue
                 use = self._take_waiting(key, turn)
@@ -191,15 +197,21 @@ class History:
                 use.node = queue.popleft()
 
 
-def _keys_of_result(part: Part) -> list[str]:
-    """Return the id and the tool's name that a tool's result has. Any other part has neither."""
-    found = []
-    if part.get("type") == "tool_call_response":
-        extra = part.get("extra")
-        found = [part.get("id"), extra.get("name") if isinstance(extra, dict) else None]
-    elif isinstance(part.get("value"), dict):  # such as a `computer_call_output`
-        found = [part["value"].get("call_id")]
-    return [str(key) for key in found if key]
+def _keys_of_result(part: Part, turn: Turn) -> Iterator[str]:
+    """Yield the id of the tool call that a part of a request answers, and then its tool's name."""
+    block = part.get("value")
+    if isinstance(block, dict) and block.get("call_id"):  # such as a `computer_call_output`
+        yield str(block["call_id"])
+    if part.get("type") != "tool_call_response":
+        return
+    yield str(part.get("id"))
+    extra = part.get("extra")
+    if isinstance(extra, dict) and "name" in extra:
+        yield str(extra["name"])
+    # Where the model gave no id, the program may have made one up.
+    for asked in parts_of(decode(turn.previous_reply or "[]")):
+        if asked.get("type") == "tool_call" and asked.get("id") == part.get("id"):
+            yield str(asked.get("name"))
 
 
 def is_tool(node: Node) -> bool:

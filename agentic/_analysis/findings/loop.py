@@ -29,8 +29,8 @@ from agentic._values import Snapshot
 
 _MIN_ROUNDS = 3
 _MIN_ROUNDS_OF_ONE_CALL = 4
-_MIN_ROUNDS_WITHOUT_A_MODEL = 5
-_MIN_ROUNDS_OF_ACTIONS = 10  # pressing a key five times gives "ok" five times, and is progress
+_MIN_ROUNDS_BEFORE_A_FAILURE = 5
+_MANY_ROUNDS = 10
 _ACKNOWLEDGEMENT = re.compile(r'(\{"\w+":)?"?(null|none|true|ok|done|success|)\.?"?\}?', re.IGNORECASE)
 _WAITING = re.compile(r"pending|queued|running|processing|waiting|in.progress|not.ready", re.IGNORECASE)
 _ADVICE = "Make the result say what to do next, or stop after a few equal results."
@@ -59,7 +59,7 @@ def find(history: History) -> Iterator[Finding]:
 def _is_enough(cycle: Cycle, results: list[str]) -> bool:
     """Whether a cycle has come round often enough to be a loop, given the results of one round."""
     if results and all(map(_ACKNOWLEDGEMENT.fullmatch, results)):
-        return cycle.rounds >= _MIN_ROUNDS_OF_ACTIONS
+        return cycle.rounds >= _MANY_ROUNDS  # pressing a key five times gives "ok" five times, and is progress
     return cycle.rounds >= (_MIN_ROUNDS_OF_ONE_CALL if len(results) <= 1 else _MIN_ROUNDS)
 
 
@@ -100,7 +100,7 @@ def _in_conversation(first: Turn, root: Node) -> Iterator[Finding]:
     if len(chain) <= _MIN_ROUNDS:
         return
     rounds = [_round_of(turn) for turn in chain]
-    last_result = {}
+    last_result: dict[str, str] = {}
     for each in filter(None, rounds):
         last_result.update(zip(each.calls, each.results, strict=False))
     for cycle in cycles_in(rounds, _MIN_ROUNDS):
@@ -193,14 +193,18 @@ class _Siblings:
             return False
         after = self._steps[cycle.stop : cycle.stop + 2]
         is_last = not after or (len(after) == 1 and _call_of(after[0]).status in ("running", "cancelled"))
-        if self._parent.status == "running" and is_last and any(map(_WAITING.search, results)):
+        if self._parent.status in ("running", "cancelled") and is_last and any(map(_WAITING.search, results)):
             return False
         if self._is_chosen_by_model(cycle):
             return True
-        does_work = any(isinstance(step, Turn) or is_tool(step) or step.llm_calls for step in last_round)
-        is_stuck = self._parent.status in ("error", "running") and is_last
-        has_only_errors = len(nodes) == len(last_round) and all(node.status == "error" for node in nodes)  # retries
-        return is_stuck and does_work and not has_only_errors and cycle.rounds >= _MIN_ROUNDS_WITHOUT_A_MODEL
+        if not is_last or all(_call_of(step).status == "error" for step in last_round):  # those are retries
+            return False
+        has_tool = any(map(is_tool, nodes))
+        if has_tool and self._parent.status == "error":
+            return cycle.rounds >= _MIN_ROUNDS_BEFORE_A_FAILURE
+        # A map or a sampling that was interrupted looks the same, so it takes more rounds to tell.
+        does_work = has_tool or bool(self._turns_in(last_round))
+        return does_work and _has_not_got_on(self._parent) and cycle.rounds >= _MANY_ROUNDS
 
     def _changes_at_last(self, cycle: Cycle) -> bool:
         """Whether the next round makes one of the calls again, and gets another result."""
@@ -245,6 +249,13 @@ class _Siblings:
         refs = [step.ref if isinstance(step, Turn) else ref_of(step) for step in steps]
         spent = spent_by(map(_call_of, steps[cycle.period :]))
         return finding_of("loop", _title(cycle, cycle.period), "\n".join(lines), _ADVICE, refs, spent)
+
+
+def _has_not_got_on(node: Node) -> bool:
+    """Whether a call failed, hasn't ended, or was cancelled with its whole run, and not just as one branch."""
+    if node.status == "cancelled":
+        return all(above.status != "success" for above in node.ancestors())
+    return node.status != "success"
 
 
 def _call_of(step: Step) -> Node | LLMCall:

@@ -43,7 +43,7 @@ def _rule_for(turn: Turn) -> str | None:
         return "refusal" if "anthropic" in call.api or call.provider == "anthropic" else "filtered_reply"
     if call.error_type.endswith("RefusalError"):
         return "refusal"
-    if call.http_status == 400 and _BLOCKED_REQUEST.search(call.error):
+    if call.status == "error" and _BLOCKED_REQUEST.search(call.error):
         return "filtered_reply"
     if call.finish_reason in ("length", "max_tokens") and not _is_meant_to_be_cut(turn):
         return "cut_reply"
@@ -70,6 +70,8 @@ def _is_meant_to_be_cut(turn: Turn) -> bool:
         limit = call.usage.output_tokens  # the reply has reached it
     if limit is None:
         return False
+    if call.usage is not None and call.usage.reasoning_tokens and not call.reply:
+        return False  # reasoning has used up the tokens that were meant for the label
     if limit <= _LIMIT_FOR_A_LABEL:
         return True
     is_one_word = len((call.reply or "").split()) == 1 or not turn.node.record.captured

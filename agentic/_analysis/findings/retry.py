@@ -55,11 +55,9 @@ def _request_key(turn: Turn) -> Hashable:
     shown = view(turn.node, "person")
     if not shown.captured:
         return None
-    request = turn.prompt_json() + turn.json_of("system")
+    request = turn.previous_reply + turn.prompt_json() + turn.json_of("system")
     if not turn.message_count:  # a `Runtime` puts the call's arguments into its context
         request += shown.params.preview()
-    elif turn.message_count > 1:
-        request += turn.message_at(turn.message_count - len(turn.new_messages) - 1)
     if not request or not (is_whole(request) or turn.call.hidden_digest):
         return None
     return turn.node.parent, turn.node.name, turn.message_count, request, turn.call.hidden_digest
@@ -84,17 +82,19 @@ def _of_calls(history: History) -> Iterator[Finding]:
         yield _finding(noun, call_text(nodes[0]), errors, list(map(ref_of, nodes)), calls)
 
 
-def _attempts_in(parent: Node, named: set[str]) -> Iterator[list[Node]]:
-    """Yield each series of a call's children that are attempts at the same thing."""
+def _attempts_in(parent: Node, named: set[str]) -> list[list[Node]]:
+    """Return each series of a call's children that are attempts at the same thing."""
     names = {child.name for child in parent.children if child.status == "error"}
     failing: dict[tuple[str, str], list[Node]] = {}
     found = []
     previous = None
+    last_tool = None
     for child in parent.children:
         if child.name in names and not child.record.reused and child.span_id not in named:
             key = (child.name, view(child, "person").params.preview())
             attempts = failing.pop(key, [])
-            if not (attempts and _is_retry(child, attempts[-1], previous)):
+            # Between the attempts at a tool may come a wait, or a model that asks for it again.
+            if not (attempts and _is_retry(child, attempts[-1], last_tool if is_tool(child) else previous)):
                 attempts = []
             attempts.append(child)
             if len(attempts) == 2:
@@ -102,7 +102,9 @@ def _attempts_in(parent: Node, named: set[str]) -> Iterator[list[Node]]:
             if child.status == "error" and not _is_explained(child, named):
                 failing[key] = attempts
         previous = child
-    return iter(found)
+        if is_tool(child):
+            last_tool = child
+    return found
 
 
 def _is_retry(call: Node, failed: Node, previous: Node | None) -> bool:

@@ -11,7 +11,7 @@ Kind = Literal["order", "stamp", "number", "words"]
 
 _STAMP = re.compile(
     r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*|\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"  # a time
-    r"|\b\d{10,19}(?:\.\d+)?\b"  # a Unix time
+    r"|\b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"  # a Unix time
     r"|\b[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}\b"  # a UUID
 )
 _NUMBER = re.compile(r"\d+")

@@ -221,5 +221,5 @@ def _commands(commands: Commands, findings: list[Finding], count: int) -> Iterat
     yield fenced("\n".join(lines), "sh")
     fork = commands.to_fork()
     if fork is not None:
-        yield "To replay the run up to that call and go on live, put your program's command in place of COMMAND:"
+        yield "To try a change from the call with the trouble on, put your program's command in place of COMMAND:"
         yield fenced(fork, "sh")
