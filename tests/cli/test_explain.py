@@ -153,6 +153,7 @@ def test_the_parts_of_a_trace_are_explained_together_and_the_first_is_forked(log
 @pytest.mark.parametrize("sample", sorted((REPO / "tests/samples").rglob("*.jsonl")), ids=lambda path: path.stem)
 def test_older_formats_from_a_file_with_an_awkward_name(sample):
     shutil.copy(sample, "-a run's copy.jsonl")
+    os.utime("-a run's copy.jsonl", (0, 0))  # a fresh journal from another host counts as live
     text = in_process("explain", "--", "-a run's copy.jsonl").stdout
     assert text.startswith("# The run ")
     assert all(check_commands(text))
@@ -170,10 +171,10 @@ def test_hostile_text_stays_in_its_fences_and_within_the_size(text):
     runtime = Runtime(lambda blocks, **options: Reply(text, finish_reason="length"), text[:200])
     with suppress(ValueError), step(text[:60]):
         for number in range(12):
-            with suppress(ValueError):
-                agentic_function(fail, name=f"{text[:150]}{number}", kind="tool")(text)
+            with suppress(ValueError), step(f"{text[:150]}{number}", kind="tool"):
+                fail(text)
         runtime.exec(text)
-        agentic_function(fail, name=text[:60])(text)
+        agentic_function(fail)(text)
     output = in_process("explain").stdout
     assert len(output.encode()) <= 8000
     assert all(character.isprintable() or character == "\n" for character in output)

@@ -42,6 +42,8 @@ class _Request:
         self.cached_tokens = usage.cache_read_tokens + usage.cache_write_tokens
         call = turn.call
         self.is_cached_on_request = bool(_CACHED_ON_REQUEST.search(f"{call.model_name} {call.api}"))
+        is_too_short = usage.input_tokens < _MIN_TOKENS_OF_GEMINI and "gemini" in call.model_name
+        self.left_in_cache = self.cached_tokens if self.is_cached_on_request or is_too_short else usage.input_tokens
 
     @cached_property
     def tools(self) -> str:
@@ -117,7 +119,8 @@ def _breaks(turns: list[Turn]) -> Iterator[_Break]:
     recent: deque[_Request] = deque(maxlen=_LOOK_BACK)
     for turn in turns:
         request = _Request(turn, turn.call.usage or Usage())
-        candidates = [earlier for earlier in recent if _could_have_read(request, earlier)]
+        enough = request.usage.cache_read_tokens + _MIN_TOKENS
+        candidates = [each for each in recent if each.left_in_cache >= enough and _could_have_read(request, each)]
         recent.appendleft(request)
         # A guard or another agent may have made requests in between.
         of_same_agent = (each for each in candidates if (each.tools, each.system) == (request.tools, request.system))
@@ -129,22 +132,12 @@ def _breaks(turns: list[Turn]) -> Iterator[_Break]:
 
 
 def _could_have_read(request: _Request, earlier: _Request) -> bool:
-    """Whether an earlier request left much more in the cache than a request has read."""
+    """Whether a request used the cache while an earlier request was in it."""
     before = earlier.turn.call
     start = request.turn.call.start_time
     if not before.end_time or start < before.end_time or start - before.start_time > _LIFETIME:
         return False
-    if request.is_cached_on_request and not request.cached_tokens:
-        return False
-    return _left_in_cache(earlier) - request.usage.cache_read_tokens >= _MIN_TOKENS
-
-
-def _left_in_cache(request: _Request) -> int:
-    if request.is_cached_on_request:
-        return request.cached_tokens
-    tokens = request.usage.input_tokens
-    is_too_short = tokens < _MIN_TOKENS_OF_GEMINI and "gemini" in request.turn.call.model_name
-    return 0 if is_too_short and not request.cached_tokens else tokens
+    return bool(request.cached_tokens) or not request.is_cached_on_request
 
 
 def _break_between(earlier: _Request, request: _Request) -> _Break | None:
@@ -170,7 +163,7 @@ def _break_between(earlier: _Request, request: _Request) -> _Break | None:
     if not request.is_cached_on_request:  # such a cache gives whatever comes before the change
         readable = max(readable, (chars_before + change.at) // _CHARS_PER_TOKEN)
     wanted = request.cached_tokens if request.is_cached_on_request else request.usage.input_tokens
-    lost = min(shared, _left_in_cache(earlier), wanted) - readable
+    lost = min(shared, earlier.left_in_cache, wanted) - readable
     if lost < _MIN_TOKENS:
         return None
     return _Break(earlier.turn, request.turn, request.usage, place, change, lost)

@@ -17,6 +17,7 @@ _MIN_CHARS = 16_000
 _MIN_SHARE = 0.5
 _MIN_RESENT = 2  # besides the request that brought the result
 _MIN_CHARS_PER_TOKEN = 2  # pictures take tokens and no characters, and those aren't the result's
+_FEW_MESSAGES = 8
 _MAX_REPLY_MESSAGES = 8  # some formats send one reply back as several messages
 _CUT_TEXT = re.compile(r"…\[cut: (\d{1,18}) chars\]")
 _DOCUMENT_NAME = re.compile(r'"(https?://[^"\s]{1,300}|[^"]{1,200}\.(?:pdf|docx?|txt|md|html?|rst|tex|epub))"')
@@ -37,8 +38,11 @@ def find(history: History) -> Iterator[Finding]:
             continue
         json = use.result_json()
         size = _size(json)
-        if size < _MIN_CHARS or size < _MIN_SHARE * sum(_size(message.json) for message in first.new_messages):
+        if size < _MIN_CHARS:
             continue
+        latest = first.messages.items_between(max(first.message_count - _FEW_MESSAGES, 0), first.message_count)
+        if size < _MIN_SHARE * sum(map(_size, latest)):
+            continue  # the whole conversation needn't be read
         carriers = list(_carriers(use, first, size, next_turns()))
         resent = [carrier for carrier in carriers[1:] if not carrier.turn.call.reused]
         if len(resent) >= _MIN_RESENT and not _is_the_task(use):
@@ -71,7 +75,7 @@ def _carriers(use: ToolUse, first: Turn, size: int, next_turns: dict[Turn, Turn]
     """Yield the requests of a conversation from the first that has the result, for as long as it fills them."""
     holder = next((each.json for each in first.new_messages if any(part is use.result for part in each.parts)), None)
     if first.call.usage is not None and size < _MIN_SHARE * first.call.usage.input_tokens:
-        return  # no token is shorter than a character, so the conversation needn't be read
+        return  # its tokens are fewer than its characters, so the rest of the request has more
     turn = first
     total = sum(map(_size, [*first.all_messages(), first.json_of("system"), first.json_of("tools")]))
     while size >= _MIN_SHARE * total:

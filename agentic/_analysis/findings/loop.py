@@ -99,6 +99,9 @@ def _in_conversation(first: Turn, root: Node) -> Iterator[Finding]:
         chain.append(chain[-1].answered_in)
     if len(chain) <= _MIN_ROUNDS:
         return
+    asked = [frozenset(use.asked.name + canonical(use.asked.arguments) for use in turn.asked) for turn in chain]
+    if not any(cycles_in(asked, _MIN_ROUNDS)):
+        return  # the results needn't be read
     rounds = [_round_of(turn) for turn in chain]
     last_result: dict[str, str] = {}
     for each in filter(None, rounds):
@@ -154,11 +157,11 @@ class _Siblings:
         self._turns = turns
         self._in_conversations = in_conversations
         self._steps: list[Step] = [*parent.children, *turns.get(parent, ())]
-        self._steps.sort(key=lambda step: _call_of(step).start_time)
 
     def loops(self) -> Iterator[Finding]:
-        if len(self._steps) < _MIN_ROUNDS_OF_ONE_CALL:
+        if len(set(self._steps) - self._in_conversations) < _MIN_ROUNDS_OF_ONE_CALL:
             return
+        self._steps.sort(key=lambda step: _call_of(step).start_time)
         for rough in cycles_in([self._rough_key(step) for step in self._steps], _MIN_ROUNDS):
             cycle = self._exact_end_of(rough)
             if cycle.rounds >= _MIN_ROUNDS and self._is_loop(cycle):

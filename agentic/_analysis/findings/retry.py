@@ -110,7 +110,9 @@ def _attempts_in(parent: Node, named: set[str]) -> list[list[Node]]:
 def _is_retry(call: Node, failed: Node, previous: Node | None) -> bool:
     """Whether a call repeats a failed one with no other call of the caller's since, which might have mended things."""
     is_next = previous is failed or (previous is not None and previous.start_time < failed.end_time)
-    return is_next and call.start_time >= failed.end_time and have_same_arguments(call, failed)
+    if not is_next or call.start_time < failed.end_time:
+        return False
+    return have_same_arguments(call, failed, ignored=failed.record.changed or ())
 
 
 def _is_explained(node: Node, named: set[str]) -> bool:

@@ -1,6 +1,7 @@
 """Compares and quotes recorded values for the rules."""
 
 import re
+from collections.abc import Container
 
 import msgspec
 
@@ -27,13 +28,19 @@ def is_whole(json: str) -> bool:
     return '"<' not in json or _DESCRIBED_OBJECT.search(json) is None
 
 
-def have_same_arguments(first: Node, second: Node) -> bool:
-    """Whether two calls are known to be of one function, with the same arguments and bound data."""
+def have_same_arguments(first: Node, second: Node, ignored: Container[str] = ()) -> bool:
+    """Whether two calls are known to be of one function, with the same arguments and bound data.
+
+    `ignored` has the names of bound data that may differ, such as `self.attempts`.
+    """
     one = view(first, "person")
     other = view(second, "person")
     if not (one.captured and other.captured):
         return False
-    if (one.name, one.code, one.digests) != (other.name, other.code, other.digests):
+    if (one.name, one.code) != (other.name, other.code):
+        return False
+    differing = (one.digests or {}).items() ^ (other.digests or {}).items()
+    if any(name not in ignored for name, _ in differing):
         return False
     json = one.params.json()
     return json == other.params.json() and is_whole(json)
