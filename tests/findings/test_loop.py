@@ -7,7 +7,9 @@ import pytest
 
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function, step
+from agentic._analysis.findings import find_all
 from support.findings import findings_of, rules_of
+from support.models import Turn
 
 GEMINI = "/v1beta/models/gemini-2.5-flash:generateContent"
 
@@ -59,6 +61,27 @@ def test_parallel_calls_in_any_order_and_a_sliding_window(gpt, logs):
             chat.give(*[f"page {page}" for page in pages])
             del chat.messages[1:-3]
         chat.ask()
+    assert rules_of(logs) == ["loop"]
+
+
+def test_a_loop_goes_on_through_a_retry(gpt, server, logs):
+    with step("agent"):
+        chat = gpt()
+        for turn in range(5):
+            server.turns += [Turn(status=429)] * (turn == 2)
+            chat.use("search", {"query": "kettle"}, "no results")
+        chat.ask()
+    assert rules_of(logs) == ["loop", "retry"]
+
+
+def test_a_conversation_that_the_provider_keeps(post, logs):
+    with step("agent"):
+        request = {"model": "m", "input": "Find it."}
+        for turn in range(5):
+            call = {"type": "function_call", "call_id": f"call_{turn}", "name": "search", "arguments": "{}"}
+            post("/responses", request, {"id": f"r{turn}", "object": "response", "output": [call]})
+            result = {"type": "function_call_output", "call_id": f"call_{turn}", "output": "no results"}
+            request = {"model": "m", "previous_response_id": f"r{turn}", "input": [result]}
     assert rules_of(logs) == ["loop"]
 
 
@@ -152,6 +175,15 @@ def test_a_model_polls(results, gpt, logs):
             chat.use("status", {"job": 1}, result)
         chat.ask()
     assert rules_of(logs) == []
+
+
+def test_polling_in_a_run_that_has_not_ended(gpt):
+    with step("agent") as root:
+        chat = gpt()
+        for _ in range(6):
+            chat.use("status", {"job": 1}, "pending")
+        assert find_all(root) == []
+    assert [finding.rule for finding in find_all(root)] == ["loop"]
 
 
 def test_a_model_waits_between_polls(gpt, logs):

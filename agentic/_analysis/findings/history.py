@@ -152,7 +152,7 @@ class History:
 
     def _take_results(self, turn: Turn) -> None:
         """Give each tool result in a request to the tool call that waits for it."""
-        if not self._waiting:
+        if not self._waiting or turn.call.status == "error":  # a retry will bring the results again
             return
         for message in turn.new_messages:
             for part in message.parts:
