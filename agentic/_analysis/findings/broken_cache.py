@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from agentic._analysis.findings.finding import Finding, Spent, counted, finding_of
 from agentic._analysis.findings.history import History, Turn
@@ -41,6 +42,8 @@ class _Request:
         self.cached_tokens = usage.cache_read_tokens + usage.cache_write_tokens
         call = turn.call
         self.is_cached_on_request = bool(_CACHED_ON_REQUEST.search(f"{call.model_name} {call.api}"))
+        is_too_short = usage.input_tokens < _MIN_TOKENS_OF_GEMINI and "gemini" in call.model_name
+        self.left_in_cache = self.cached_tokens if self.is_cached_on_request or is_too_short else usage.input_tokens
 
     @cached_property
     def tools(self) -> str:
@@ -116,41 +119,30 @@ def _breaks(turns: list[Turn]) -> Iterator[_Break]:
     recent: deque[_Request] = deque(maxlen=_LOOK_BACK)
     for turn in turns:
         request = _Request(turn, turn.call.usage or Usage())
-        candidates = [earlier for earlier in recent if _could_have_read(request, earlier)]
-        continued = next((earlier for earlier in candidates if request.continues(earlier)), None)
-        if continued is not None:
-            candidates = [continued]
-        for earlier in candidates:
-            found = _break_between(earlier, request, is_continued=continued is not None)
+        enough = request.usage.cache_read_tokens + _MIN_TOKENS
+        candidates = [each for each in recent if each.left_in_cache >= enough and _could_have_read(request, each)]
+        recent.appendleft(request)
+        # A guard or another agent may have made requests in between.
+        of_same_agent = (each for each in candidates if (each.tools, each.system) == (request.tools, request.system))
+        for earlier in list(islice(of_same_agent, 1)) or candidates:
+            found = _break_between(earlier, request)
             if found is not None:
                 yield found
                 break
-            if (earlier.tools, earlier.system) == (request.tools, request.system):
-                break  # the same agent's request, so an older one says no more
-        recent.appendleft(request)
 
 
 def _could_have_read(request: _Request, earlier: _Request) -> bool:
-    """Whether an earlier request left much more in the cache than a request has read."""
+    """Whether a request used the cache while an earlier request was in it."""
     before = earlier.turn.call
     start = request.turn.call.start_time
     if not before.end_time or start < before.end_time or start - before.start_time > _LIFETIME:
         return False
-    if request.is_cached_on_request and not request.cached_tokens:
-        return False
-    return _left_in_cache(earlier) - request.usage.cache_read_tokens >= _MIN_TOKENS
+    return bool(request.cached_tokens) or not request.is_cached_on_request
 
 
-def _left_in_cache(request: _Request) -> int:
-    if request.is_cached_on_request:
-        return request.cached_tokens
-    tokens = request.usage.input_tokens
-    is_too_short = tokens < _MIN_TOKENS_OF_GEMINI and "gemini" in request.turn.call.model_name
-    return 0 if is_too_short and not request.cached_tokens else tokens
-
-
-def _break_between(earlier: _Request, request: _Request, is_continued: bool) -> _Break | None:
+def _break_between(earlier: _Request, request: _Request) -> _Break | None:
     """Return the break if the first difference between two requests is small, and much was lost by it."""
+    is_continued = request.continues(earlier)
     difference = _first_difference(earlier, request, is_continued)
     if difference is None:
         return None
@@ -171,7 +163,7 @@ def _break_between(earlier: _Request, request: _Request, is_continued: bool) -> 
     if not request.is_cached_on_request:  # such a cache gives whatever comes before the change
         readable = max(readable, (chars_before + change.at) // _CHARS_PER_TOKEN)
     wanted = request.cached_tokens if request.is_cached_on_request else request.usage.input_tokens
-    lost = min(shared, _left_in_cache(earlier), wanted) - readable
+    lost = min(shared, earlier.left_in_cache, wanted) - readable
     if lost < _MIN_TOKENS:
         return None
     return _Break(earlier.turn, request.turn, request.usage, place, change, lost)
