@@ -16,7 +16,9 @@ from support.support_server import ANSWER, SupportServer
 pytestmark = pytest.mark.frameworks
 
 
-@pytest.mark.parametrize("name", ["openai", "anthropic", "gemini", "openai_agents", "langgraph", "pydantic_ai", "google_adk", "mcp"])
+@pytest.mark.parametrize(
+    "name", ["openai", "anthropic", "gemini", "openai_agents", "langgraph", "pydantic_ai", "google_adk", "mcp"]
+)
 def test_an_example_answers_and_saves_its_conversation_without_the_keys(name, collector, logs):
     with closing(SupportServer()) as server:
         environment = {**clean_environment(), **server.environment, "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
