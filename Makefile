@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-viewer bench-conversations bench-redaction bench-media
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench bench-agents soak bench-cli bench-viewer bench-conversations bench-redaction bench-media
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -44,6 +44,9 @@ bench: $(VENV)/.core
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/durable.py
+
+bench-agents: $(VENV)/.core
+	$(BIN)/python benchmarks/agents.py $(ARGS)
 
 bench-redaction: $(VENV)/.test
 	$(BIN)/python benchmarks/redaction.py

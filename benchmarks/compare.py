@@ -30,13 +30,24 @@ CONTESTANTS = ["floor", "floor_with_our_attributes", "agentic", "agentic_with_fi
 
 def python(contestant):
     name = contestant.partition("_")[0]
+    return environment(name, PACKAGES[name])
+
+
+def environment(name, packages):
+    """The interpreter of an environment that has these packages. It is made if it isn't there."""
     folder = HERE.parent / ".venv-bench" / name
-    done, wanted = folder / ".done", repr([*OTEL, *map(str, PACKAGES[name])])
+    done, wanted = folder / ".done", repr([*OTEL, *map(str, packages)])
     if not done.exists() or done.read_text() != wanted:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", *OTEL, *PACKAGES[name]], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *OTEL, *packages], check=True)
         done.write_text(wanted)
     return folder / "bin/python"
+
+
+def compile_ours(interpreter):
+    """pip has compiled the others' source, and leaves that of an editable install."""
+    folders = [HERE.parent / "agentic", HERE.parent / "exporters"]
+    subprocess.run([interpreter, "-m", "compileall", "-q", *folders], check=True)
 
 
 def turn(contestant, workload, url):
@@ -84,10 +95,7 @@ def chart(ratios):
 
 def main(rounds="9", *names):
     contestants = ["floor", *names] if names else CONTESTANTS
-    # pip has compiled the others' source, and leaves that of an editable install.
-    subprocess.run(
-        [python("agentic"), "-m", "compileall", "-q", HERE.parent / "agentic", HERE.parent / "exporters"], check=True
-    )
+    compile_ours(python("agentic"))
     results = {workload: defaultdict(list) for workload in ("small", "conversation", "large", "tool_output")}
     with sink.running() as url:
         for number in range(int(rounds)):

@@ -1,12 +1,23 @@
-"""An OTLP/HTTP collector on loopback that only counts. `python sink.py [hang]` prints its port."""
+"""An OTLP/HTTP collector on loopback that only counts. `python sink.py [hang | marks]` prints its port.
+
+With `marks`, it also collects each mark in the spans: a word and a number in brackets, as in `[[answer 7]]`.
+"""
 
 import gzip
+import json
+import re
 import subprocess
 import sys
 import time
 import urllib.request
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+marks = set()
+
+
+def marks_in(data):
+    return {mark.decode() for mark in re.findall(rb"\[\[(\w+ \d+)\]\]", data)}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -25,9 +36,16 @@ class Handler(BaseHTTPRequestHandler):
             request = ExportTraceServiceRequest.FromString(body)
             Handler.spans += sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans)
             Handler.size += len(body)
+            if "marks" in sys.argv:
+                marks.update(marks_in(body))
         self.reply(b"")
 
     def do_GET(self):
+        if self.path == "/marks":
+            taken = list(marks)
+            marks.clear()
+            self.reply(json.dumps(taken).encode())
+            return
         counts, Handler.spans, Handler.size = f"{Handler.spans} {Handler.size}", 0, 0
         self.reply(counts.encode())
 
@@ -56,6 +74,12 @@ def take_counts(url):
     """Spans and bytes since this was last asked."""
     with urllib.request.urlopen(url) as reply:
         return tuple(map(int, reply.read().split()))
+
+
+def take_marks(url):
+    """The marks that have arrived since this was last asked."""
+    with urllib.request.urlopen(f"{url}/marks") as reply:
+        return set(json.load(reply))
 
 
 if __name__ == "__main__":
