@@ -1,6 +1,7 @@
 """Makes a model call's `wire`: the reply as the server sent it, with references to what `output` holds already.
 
-`wire_replay` turns it into bytes again, and docs/file-format.md describes it. It works alike for every wire format.
+`wire_replay` turns it into bytes again, and docs/reference/file-format.md describes it.
+It works alike for every wire format.
 
 No piece of a streamed text is kept apart from the rest, as redaction couldn't find a secret in it. And the reply's
 texts and tool arguments are only referred to, so whatever `output` masks, now or later, is masked here too.

@@ -1,4 +1,4 @@
-"""One line of a saved run: `Line`, and its form as JSON. docs/file-format.md describes the format.
+"""One line of a saved run: `Line`, and its form as JSON. docs/reference/file-format.md describes the format.
 
 The JSON form is derived from the declarations of `CallRecord` and `LLMCall`, so a new field needs no change here.
 """

@@ -1,6 +1,6 @@
 """`CallRecord`, which is all that is saved of one call, and the header of a saved run.
 
-To save something new, declare a field in `CallRecord` and set it. docs/file-format.md describes each field.
+To save something new, declare a field in `CallRecord` and set it. docs/reference/file-format.md describes each field.
 """
 
 from typing import Annotated, Any, Literal
