@@ -22,6 +22,7 @@ Constants = tuple[tuple[str, Any], ...]
 _INPUT_IS_JSON = ((semconv.INPUT_TYPE, "application/json"),)
 _OUTPUT_IS_JSON = ((semconv.OUTPUT_TYPE, "application/json"),)
 _FEW_MESSAGES = 4
+_MANY_MESSAGES = 256
 _OPERATIONS = {
     "agent": ("invoke_agent", semconv.AGENT),
     "tool": ("execute_tool", semconv.TOOL),
@@ -237,9 +238,9 @@ def _conversation(call: LLMCall, limit: int) -> Attributes:
         )
     if "tools" in kept:
         attributes[semconv.TOOLS] = _fitted(conventions.named_tools(kept["tools"].json()), limit, _tool_filler)
-    json = call.json_of("messages")
+    json = _input_messages(call, limit)
     if json != "[]":
-        attributes[semconv.INPUT_MESSAGES] = _first_and_latest(json, limit)
+        attributes[semconv.INPUT_MESSAGES] = json
     if call.source == "sdk" and call.finish_reason not in (None, "abandoned") and "output" in kept:
         attributes[semconv.OUTPUT_MESSAGES] = _fitted(conventions.messages(kept["output"].json()), limit, _filler)
         return attributes
@@ -267,8 +268,18 @@ def _tool_filler(mark: str, depth: int) -> object:
     return {"type": "function", "name": mark} if depth == 0 else mark
 
 
-def _first_and_latest(json: str, limit: int) -> str:
-    """Cut a conversation to the limit. A long one keeps the message that set the task, and the latest messages."""
+def _input_messages(call: LLMCall, limit: int) -> str:
+    """Return a call's conversation, cut to the limit. Of a very long one, only the two ends are read."""
+    kept = call.snapshots.get("messages")
+    count = kept.item_count() if kept is not None and kept.is_long() else 0
+    wanted = _MANY_MESSAGES
+    while kept is not None and wanted < count:
+        latest = _shortened(kept.items_between(count - wanted, count), limit)
+        if sum(map(len, latest)) > limit:
+            return _first_and_latest(_shortened(kept.items_between(0, 1), limit) + latest, count, limit)
+        wanted *= 2
+
+    json = call.json_of("messages")
     if len(json) <= limit:
         whole = conventions.messages(json)
         if len(whole) <= limit:
@@ -276,22 +287,30 @@ def _first_and_latest(json: str, limit: int) -> str:
     messages = Snapshot(json).items()
     if len(messages) <= _FEW_MESSAGES:
         return _fitted(conventions.messages(json), limit, _filler)
+    return _first_and_latest(_shortened(messages, limit), len(messages), limit)
 
-    def short(message: str) -> str:
-        """Return a message, cut, as items of a list. It may have become several."""
-        cut = _fitted(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1))
-        return conventions.messages(f"[{cut}]")[1:-1]
 
-    first = short(messages[0])
-    gap = encode(_filler(items_mark(len(messages)), 0))
+def _shortened(messages: list[str], limit: int) -> list[str]:
+    """Return each message cut to a quarter of the limit, as items of a list. One may have become several."""
+    json = f"[{','.join(messages)}]"
+    if max(map(len, messages)) * 4 <= limit // 4 and conventions.messages(without_embedded(json)) == json:
+        return messages
+    cut = (_fitted(message, limit // 4, lambda mark, depth: _filler(mark, depth + 1)) for message in messages)
+    return [conventions.messages(f"[{message}]")[1:-1] for message in cut]
+
+
+def _first_and_latest(messages: list[str], count: int, limit: int) -> str:
+    """Return the message that set the task, and as many of the latest as fit. The conversation has `count` in all."""
+    first = messages[0]
+    gap = encode(_filler(items_mark(count), 0))
     free_bytes = limit - len(f"[{first},{gap}]".encode())
     latest = []
-    for message in map(short, reversed(messages[1:])):
+    for message in reversed(messages[1:]):
         free_bytes -= len(message.encode()) + 1
         if free_bytes < 0:
             break
         latest.append(message)
-    start = [first] if len(latest) == len(messages) - 1 else [first, gap]
+    start = [first] if len(latest) == count - 1 else [first, gap]
     return _fitted(f"[{','.join(start + latest[::-1])}]", limit, _filler)
 
 

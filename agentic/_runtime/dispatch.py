@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Mapping
 from contextlib import aclosing, closing
 from typing import NamedTuple, TypeVar, cast
 
@@ -11,6 +11,7 @@ from opentelemetry.context import attach, get_current
 from agentic._runtime.hidden import set_hidden_digest
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, interceptors_of
 from agentic._runtime.request import Request
+from agentic._runtime.transcript import Transcript
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import RuntimeCall, recording
 from agentic._tracing.run import run_of
@@ -19,7 +20,7 @@ from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply
-from agentic._values import Snapshotter
+from agentic._values import GrowingList, Snapshotter
 from agentic._wrapping import proxies
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -41,7 +42,10 @@ class ModelMethods(NamedTuple):
 class Dispatch:
     """Sends one request to the model. It has the four public methods of `Runtime`, and only one of them is called."""
 
-    def __init__(self, request: Request, provider: str, methods: ModelMethods) -> None:
+    def __init__(
+        self, request: Request, provider: str, methods: ModelMethods, transcript: Transcript | None = None
+    ) -> None:
+        self._transcript = transcript  # of the earlier turns, in a tool loop
         self._request = request
         self._provider = provider
         self._methods = methods
@@ -98,16 +102,24 @@ class Dispatch:
             call.turn = request.turn
             call.chunk_sizes = [] if is_stream else None
             describe = functools.partial(self._describe, call)
-            hides_request = request.has_withheld_values()
+            if self._transcript is None:
+                hides_request = request.has_withheld_values()
+            else:
+                self._transcript.follow(request)
+                hides_request = self._transcript.has_withheld_values(request)
             ambient = tracer.enclosed(get_current())
             self._scope = RuntimeCall(call, describe, ambient, self._begun, hides_request, request.tool_secrets)
         return self._scope
 
-    def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> dict[str, str]:
+    def _describe(self, call: LLMCall, snapshotter: Snapshotter) -> Mapping[str, str | GrowingList]:
         """Take the snapshots of the request, and give the call the digest of what they hide."""
-        description = self._request.describe(snapshotter)
+        messages = None
+        if self._transcript is None:
+            description = self._request.describe(snapshotter)
+        else:
+            description, messages = self._transcript.describe(self._request, snapshotter)
         set_hidden_digest(call, self._request.node, description, snapshotter)
-        return description.snapshots
+        return description.snapshots if messages is None else {**description.snapshots, "messages": messages}
 
     def _intercept(self) -> Waiting[RecordedAnswer | None]:
         """Ask the active replay or recovery for the answer. Returns None if the model is to be asked."""

@@ -93,23 +93,31 @@ class Request:
         optional = {"messages": self.messages, "tools": self.tools, "options": self.options}
         return required | {name: value for name, value in optional.items() if value}
 
-    def has_withheld_values(self) -> bool:
-        """Whether the model is sent what no file may hold, so that only our own record of the request will do."""
-        is_marked = any(conversation.is_marked(part) for message in self.messages for part in message["parts"])
+    def has_withheld_values(self, first: int = 0) -> bool:
+        """Whether the model is sent what no file may hold, so that only our own record of the request will do.
+
+        The messages before the index `first` aren't looked at.
+        """
+        is_marked = conversation.has_marked_part(self.messages[first:])
         return is_marked or bool(self.tool_secrets) or self.recorded_context not in (None, self.context)
 
-    def describe(self, snapshotter: Snapshotter) -> Description:
-        """Take the request's snapshots, and return them with the values that they were taken of."""
+    def describe(self, snapshotter: Snapshotter, first: int = 0) -> Description:
+        """Take the request's snapshots, and return them with the values that they were taken of.
+
+        The messages before the index `first` are left out.
+        """
         context = self.context if self.recorded_context is None else self.recorded_context
         standing = self.standing or Prompt(settings=self.options or {})
-        messages = [conversation.recordable(snapshotter, message) for message in self.messages]
-        redacted = conversation.redacted_values(self.messages, messages)
-        prompt = replace(standing, messages=self._with_context(messages, context), tools=[*standing.tools, *self.tools])
+        sent = self.messages[first:]
+        messages = [conversation.recordable(snapshotter, message) for message in sent]
+        redacted = conversation.redacted_values(sent, messages)
+        tools = [*standing.tools, *self.tools]
+        prompt = replace(standing, messages=self._with_context(messages, first, context), tools=tools)
         snapshots = conversation.of_prompt(snapshotter, prompt)
 
         # A summary has durations in it, and depends on timing, so no two runs would have one digest of it.
         given_context = None if self.is_summary else context
-        raw = conversation.fields_of(replace(prompt, messages=self._with_context(messages, given_context)))
+        raw = conversation.fields_of(replace(prompt, messages=self._with_context(messages, first, given_context)))
         raw["context"] = given_context
         raw["content"] = self.recorded_content
 
@@ -127,11 +135,12 @@ class Request:
         snapshots["content"] = encode(blocks)
         return Description(snapshots, raw, redacted)
 
-    def _with_context(self, messages: list[Message], context: str | None) -> list[Message]:
-        """Return a copy of the conversation with another text in the place of its context."""
-        if not (messages and self.context):
+    def _with_context(self, messages: list[Message], first: int, context: str | None) -> list[Message]:
+        """Return a copy of the conversation from the index `first`, with another text in the place of its context."""
+        index = self.context_at - first
+        if not (messages and self.context) or index < 0:
             return messages
         changed = list(messages)
-        message = messages[self.context_at]
-        changed[self.context_at] = {**message, "parts": [{"type": "text", "content": context}, *message["parts"][1:]]}
+        message = messages[index]
+        changed[index] = {**message, "parts": [{"type": "text", "content": context}, *message["parts"][1:]]}
         return changed

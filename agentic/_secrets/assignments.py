@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from agentic._secrets import literals
-from agentic._secrets.names import Found, Secrecy, SecretNames, table
+from agentic._secrets.names import NAME_STEMS, Found, Secrecy, SecretNames, table
 from agentic._secrets.work import JUDGE, LOOK, Work, steps_to_read
 
 _NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{2,64})"
@@ -23,6 +23,9 @@ _NEEDS_ESCAPE = re.compile(r"[^\w.~-]")
 _CONSTANTS = table("null None true false True False str string")
 # No credential: as the words under `token` in a reply's log probabilities.
 _TOO_SHORT = re.compile(r'''"(?:[^"\\]{0,7}| ?[A-Za-z][a-z]{0,8})"''')
+
+CLUE = rf"""(?i-u:{NAME_STEMS}|sig)[A-Za-z0-9_-]*[ \t"'\]\\]*[:=]"""
+"""See `sieve.py`. A URL's parameter may also be a signature."""
 
 
 def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:

@@ -20,6 +20,9 @@ _OPTION = re.compile(r"-(?:-(?<![\w-]--)(?P<name>[a-z][a-z_-]{2,39})(?P<gap> |\\
 _DOCKER_VARIABLE = re.compile(r"V(?<=ENV)(?<![A-Za-mo-z\d_]ENV) +(?P<name>\w{3,64}) +", re.ASCII)
 _COMMAND_END = re.compile(r"[|;&\x00]|(?<!\\)\n")
 
+CLUE = "--[a-z]| -[pau]|ENV "
+"""See `sieve.py`."""
+
 
 def find(text: str, names: SecretNames, work: Work) -> list[Found]:
     """Return the secrets that commands in this text are given."""

@@ -18,6 +18,9 @@ _MEMBER = re.compile(
 )
 _LINE = re.compile(r"\r?(?:\n|\\n)(?P<indent> *)(?P<key>[\w.\"'-]+: *)?(?P<value>(?:[^\r\n\\\x00]|\\(?!n))*)")
 
+CLUE = "Secret"
+"""See `sieve.py`."""
+
 
 def find(text: str, work: Work) -> Iterator[Found]:
     """Yield the values under each Secret's `data` and `stringData`."""

@@ -15,8 +15,9 @@ CUT = "…[cut: "
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _SOURCE_FILE = re.compile(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
-# Every built-in name has one of these in it.
-_STEM = re.compile("pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified")
+NAME_STEMS = "pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified"
+"""Every built-in name has one of these in it."""
+_STEM = re.compile(NAME_STEMS)
 _MAX_NAME = 128
 _MAX_CACHED = 20_000
 
@@ -195,6 +196,8 @@ class SecretNames(dict[str, Secrecy]):
         self._added = tuple(added)
         self._allowed = tuple(allowed)
         self._hidden = tuple(hidden)
+        self.has_own = bool(self._added or self._hidden)
+        """Whether there are secret names beside the built-in ones."""
         last_words = (word for name in self._added for word in words(name)[-1:])
         self.added_stems = tuple(word.encode() for word in last_words if word.isascii())
         """A word of each name that the user marked, by which to search a text for it."""
@@ -229,7 +232,7 @@ class SecretNames(dict[str, Secrecy]):
         return secrecy
 
     def _judge(self, name: str) -> Secrecy:
-        if not (self._added or self._hidden or _STEM.search(name.lower())):
+        if not (self.has_own or _STEM.search(name.lower())):
             return Secrecy.NONE
         parts = words(name)
         for listed, secrecy in ((self._added, Secrecy.MARKED), (self._hidden, Secrecy.HIDDEN)):

@@ -25,6 +25,8 @@ _OPENERS = ('"', "'", "`", ">")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 _STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
+CLUE = f"(?i-u:{b'|'.join(_STEMS).decode()})"
+"""See `sieve.py`."""
 _NAME_START_BACKWARDS = re.compile(r"([\w-]{0,64})([ .][A-Za-z]{2,16}|)", re.ASCII)  # and the word before the name
 
 # What may follow a name:

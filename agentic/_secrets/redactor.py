@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from bisect import bisect_right
 
-from agentic._secrets import heuristics
+from agentic._secrets import heuristics, sieve
 from agentic._secrets.known import MIN_SECRET, KnownSecrets, Reach, spellings
 from agentic._secrets.names import CUT, MARK, Region, Secrecy, SecretNames
 from agentic._secrets.rules import Rules, encodable, mask
@@ -15,7 +15,6 @@ _MAX_SECRET = 16_384
 _MAX_RECENT = 16  # secrets that the history lists one by one
 _MAX_STORES = 4  # that are read in place; further ones are copied
 _SHORT = 512  # scanning this much is quicker than remembering it
-_LONG = 4096  # from here on, harmless strings are remembered too
 _MANY = ""  # in the history, in place of secrets that aren't listed
 
 
@@ -122,10 +121,10 @@ class Redactor:
         self._follow_environment()
         if self.rules.anchored or (len(strings) == 1 and size > _SHORT):
             suspects = strings
-        elif size <= _SHORT or (size <= _LONG and not self._has_met_any(strings, names)):
-            suspects = self._scan(strings, names)
+        elif sieve.is_worth_using(size):
+            suspects = self._scan_new(strings, size, names)
         else:
-            suspects = self._scan_new(strings, names)
+            suspects = self._scan(strings, size, names)
         if not suspects and not (self._stores and self._by_value("\0".join(strings))):
             return {}
         work = Work(size)  # for all together: many texts may cost no more than one of their length
@@ -142,28 +141,22 @@ class Redactor:
                 changed[text] = masked
         return changed
 
-    def _has_met_any(self, strings: list[str], names: SecretNames) -> bool:
-        """Whether the rules have found a secret in any of these strings before."""
-        findings = self.rules.memory(names).findings
-        return bool(findings) and not findings.keys().isdisjoint(map(hash, strings))
-
-    def _scan_new(self, strings: list[str], names: SecretNames) -> list[str]:
-        """Return what `_scan` does, without reading again the strings that are in the rules' cache."""
+    def _scan_new(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
+        """Return what `_scan` does, without reading the strings that the rules' cache or the sieve clears."""
         memory = self.rules.memory(names)
         harmless = memory.harmless
-        findings = memory.findings
-        unsure = {text: None for text in strings if hash(text) not in harmless}
-        new = [text for text in unsure if hash(text) not in findings]
-        if len(new) <= 1:
-            return list(unsure)
-        cleared = set(new).difference(self._scan(new, names))
-        harmless.update(map(hash, cleared))
-        return [text for text in unsure if text not in cleared]
+        unsure = list({text: None for text in strings if hash(text) not in harmless})
+        suspects = self.rules.sieved(unsure, size, names)
+        new = [text for text in suspects if hash(text) not in memory.findings]
+        if len(new) > 1:
+            cleared = set(new).difference(self._scan(new, sum(map(len, unsure)), names))
+            suspects = [text for text in suspects if text not in cleared]
+        harmless.update(map(hash, set(unsure).difference(suspects)))
+        return suspects
 
-    def _scan(self, strings: list[str], names: SecretNames) -> list[str]:
-        """Return the strings in which the rules may find a secret."""
-        joined = "\0".join(strings)
-        regions = self.rules.scan(joined, names, Work(len(joined))).masked
+    def _scan(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
+        """Return the strings in which the rules may find a secret. They get the work of `size` characters."""
+        regions = self.rules.scan("\0".join(strings), names, Work(size + len(strings))).masked
         return _touched(strings, regions) if regions else []
 
     def scrub(self, text: str, names: SecretNames) -> str:

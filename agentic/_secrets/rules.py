@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from agentic._secrets import assignments, commands, heuristics, manifests, nearby, shapes
+from agentic._secrets import assignments, commands, heuristics, manifests, nearby, shapes, sieve
 from agentic._secrets.environment import Environment
 from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
 from agentic._secrets.work import UNLIMITED, Work
@@ -67,6 +67,12 @@ class Rules:
             memory = self._memories[id(names)] = Memory(names)
         return memory
 
+    def sieved(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
+        """Return the strings less some in which no rule can find a secret. `size` is roughly their total length."""
+        if self._patterns or names.has_own or not sieve.is_worth_using(size):
+            return strings
+        return list(filter(sieve.has_clue, strings))
+
     def find(self, text: str, names: SecretNames, work: Work) -> Findings:
         """Return what `scan` does, from the cache if the text is in it."""
         memory = self.memory(names)
@@ -76,7 +82,7 @@ class Rules:
         findings = memory.findings.get(key)
         if findings:
             return findings
-        findings = self.scan(text, names, work)
+        findings = self.scan(text, names, work) if self.sieved([text], len(text), names) else _NOTHING
         if not findings.masked:
             memory.harmless.add(key)
         elif len(findings.masked) <= _MAX_REGIONS and findings.is_complete:

@@ -22,6 +22,29 @@ _RUN = b"k" * 16
 _EDGE = r"(?:(?<![A-Za-z0-9]{0})|(?<=\\[nrt]{0})|(?<=%[0-9A-F][0-9A-F]{0})|(?<=\\u....{0}))"
 _NO_KEY = "[a-z_-]{32}"  # passed over at once, or each prefix in it would start a look ahead
 _HAS_DIGIT = r"(?=[\w-]{0,80}?\d)"
+# By the last character of their prefixes: the arguments of `_prefixed`. At least 12 characters follow any prefix.
+_KEYS = {
+    "-": [
+        ("sk-", r"(?:ant-|proj-|(?=[\w-]{0,80}?[A-Z\d])|(?=[a-z]{20}))[\w-]{16,}"),
+        ("xoxb- xoxp- xoxa- xoxs- xapp- glpat- pypi- xai- pplx- tvly- nvapi-", _HAS_DIGIT + r"[\w-]{16,}"),
+    ],
+    "_": [
+        ("ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ npm_ r8_ whsec_", r"[A-Za-z0-9]{28,}"),
+        ("sk_live_ sk_test_ rk_live_", r"[A-Za-z0-9]{16,}"),
+        ("github_pat_ lsv2_", r"\w{22,}"),
+    ],
+    "K": [("AK", r"IA[A-Z0-9]{16}\b")],
+    "S": [("AS", r"IA[A-Z0-9]{16}\b")],
+    "z": [("AIz", r"a[\w-]{30,}")],
+    "J": [("eyJ", r"(?<![_-]eyJ)[\w-]{6,}\.[\w-]{6,}(?:\.[\w-]*)*")],
+}
+_PREFIXES = [prefix for rules in _KEYS.values() for prefixes, _ in rules for prefix in prefixes.split()]
+
+CLUE = (
+    f"(?:{'|'.join(_PREFIXES)})[A-Za-z0-9_.-]{{12}}"
+    r"|hooks\.slack|/api/webhooks/|-----BEGIN |earer |EARER |://[^ \n]*@|@tcp\(|@unix\("
+)
+"""See `sieve.py`."""
 
 
 def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str], list[int]]:
@@ -43,23 +66,7 @@ def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str
 
 @functools.cache
 def _keys() -> list[tuple[str, re.Pattern[str], list[int]]]:
-    return [
-        _prefixed(
-            "-",
-            ("sk-", r"(?:ant-|proj-|(?=[\w-]{0,80}?[A-Z\d])|(?=[a-z]{20}))[\w-]{16,}"),
-            ("xoxb- xoxp- xoxa- xoxs- xapp- glpat- pypi- xai- pplx- tvly- nvapi-", _HAS_DIGIT + r"[\w-]{16,}"),
-        ),
-        _prefixed(
-            "_",
-            ("ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ npm_ r8_ whsec_", r"[A-Za-z0-9]{28,}"),
-            ("sk_live_ sk_test_ rk_live_", r"[A-Za-z0-9]{16,}"),
-            ("github_pat_ lsv2_", r"\w{22,}"),
-        ),
-        _prefixed("K", ("AK", r"IA[A-Z0-9]{16}\b")),
-        _prefixed("S", ("AS", r"IA[A-Z0-9]{16}\b")),
-        _prefixed("z", ("AIz", r"a[\w-]{30,}")),
-        _prefixed("J", ("eyJ", r"(?<![_-]eyJ)[\w-]{6,}\.[\w-]{6,}(?:\.[\w-]*)*")),
-    ]
+    return [_prefixed(anchor, *rules) for anchor, rules in _KEYS.items()]
 
 
 # URLs whose path is the secret: Slack's and Discord's.

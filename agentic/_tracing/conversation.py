@@ -146,6 +146,11 @@ def is_marked(part: Part) -> bool:
     return "redact" in part or "recorded" in part
 
 
+def has_marked_part(messages: list[Message]) -> bool:
+    """Whether `is_marked` holds for any part of these messages."""
+    return any(is_marked(part) for message in messages for part in message["parts"])
+
+
 def redacted_values(messages: list[Message], recorded: list[Message]) -> list[object]:
     """Return the arguments and results of tools that `recordable` has masked or cut in these messages.
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, cast
 
 import msgspec
@@ -38,12 +38,12 @@ from agentic._tree.messages import Answer, Prompt
 from agentic._tree.node import Live, Node
 from agentic._tree.record import CallRecord
 from agentic._tree.usage import Reply, Usage, total
-from agentic._values import Snapshotter, Yields, decode, encode
+from agentic._values import GrowingList, Snapshotter, Yields, decode, encode
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 
 recording = Guard("record a model call")
-Describe = Callable[[Snapshotter], dict[str, str]]
+Describe = Callable[[Snapshotter], Mapping[str, str | GrowingList]]
 """A function that takes the snapshots of a request: JSON, by the name of a field of `LLMCall`."""
 
 _UNOBSERVED = reconcile()

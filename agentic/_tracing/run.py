@@ -19,7 +19,7 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.tool_calls import AskedTools
 from agentic._tree.tree import Tree
-from agentic._values import Snapshot, ValueStore
+from agentic._values import GrowingList, Snapshot, ValueStore
 from agentic._values.digests import Digester
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
@@ -120,17 +120,18 @@ class Run:
         """The trace id of the saved run that this run is a fork of. Empty if it is no fork."""
         return self.journal.forks.trace_id if self.journal.forks else ""
 
-    def keep(self, node: Node, json: str, is_lasting: bool = True) -> Snapshot:
+    def keep(self, node: Node, json: str | GrowingList, is_lasting: bool = True) -> Snapshot:
         """The snapshot of one of a node's values. A value that will be replaced isn't lasting."""
         return self.values.add(json, node.capture == "none", is_lasting)
 
     def describe_model_call(
-        self, node: Node, call: LLMCall, content: Mapping[str, str], is_lasting: bool = True
+        self, node: Node, call: LLMCall, content: Mapping[str, str | GrowingList], is_lasting: bool = True
     ) -> None:
         """Add to a model call's request or answer. `content` has JSON by the name of each field."""
         added = {name: self.keep(node, json, is_lasting) for name, json in content.items()}
         for json in content.values():
-            self.journal.media.keep_parts(json, is_withheld=node.capture == "none")
+            new_json = json if isinstance(json, str) else json.added
+            self.journal.media.keep_parts(new_json, is_withheld=node.capture == "none")
         call.snapshots = {**call.snapshots, **added}
 
     def record_open_streams(self) -> None:

@@ -6,7 +6,7 @@ from .forms import Fidelity, Form
 from .parts import Count, LoadError, Path, Repeat
 from .readers import Readers
 from .references import References
-from .snapshot import EMPTY_OBJECT, NULL, Snapshot, ValueStore
+from .snapshot import EMPTY_OBJECT, NULL, GrowingList, Snapshot, ValueStore
 from .snapshotter import Snapshotter, Yields, decode, encode
 from .walk import Limits, Walk
 
@@ -17,6 +17,7 @@ __all__ = [
     "Count",
     "Fidelity",
     "Form",
+    "GrowingList",
     "Limits",
     "LoadError",
     "Path",

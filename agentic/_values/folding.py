@@ -46,8 +46,14 @@ class Deduplicator:
             by_key = members(json)
             if any(len(member) >= MIN_PART for member in by_key.values()):
                 return {key: self.fold(member, is_lasting, nesting + 1) for key, member in by_key.items()}
+        return self._part(kind, split(json), json, is_lasting, nesting)
 
-        items = split(json)
+    def fold_list(self, items: list[str], is_lasting: bool) -> SharedPart:
+        """Return what `fold` does for a long list, given the JSON of each item."""
+        return self._part("[", items, None, is_lasting, nesting=0)
+
+    def _part(self, kind: str, items: list[str], json: str | None, is_lasting: bool, nesting: int) -> SharedPart:
+        """Return the part that has these items. `json` is that of the whole, if it is at hand."""
         own: list[Stored] = []  # the new items, and a placeholder for each repeated stretch
         refs = []
         sources = {}
@@ -63,7 +69,7 @@ class Deduplicator:
         inner: dict[int, Stored] = {}
         if kind == "[":
             inner = {index: item for index, item in enumerate(own) if not isinstance(item, str)}
-        if refs or inner:
+        if refs or inner or json is None:
             json = join(kind, [item if isinstance(item, str) else "null" for item in own])
         part = SharedPart(next(self._ids), kind, json, inner, len(items), refs, sources, self._recent)
         longest_chain = max((source.chain_bytes for source in sources.values()), default=0)
@@ -109,31 +115,38 @@ class Deduplicator:
         expanded: dict[SharedPart, list[str]] = {}
         done = 0
         misses = 0
-        for index, anchor in enumerate(map(self._anchors.get, map(hash, items))):
-            if anchor is None or index < done:
+        next_index = 0
+        while next_index < len(items):
+            index = next_index
+            next_index += 1
+            anchor = self._anchors.get(hash(items[index]))
+            if anchor is None:
                 continue
             reference, source_index = anchor
             source = reference()
             if source is None or source.kind != kind or source.chain_bytes >= _MAX_CHAIN_BYTES:
                 continue
-            source_items = expanded.get(source) or items_of(source)
+            source_items = expanded.get(source) or self._recent.get(source.id) or items_of(source)
             expanded[source] = source_items
             # Extend the match in both directions from the anchor.
             before = _common_prefix_length(items[done:index][::-1], source_items[:source_index][::-1])
             count = before + _common_prefix_length(items[index:], source_items[source_index:])
             first = index - before
-            if sum(map(len, items[first : first + count])) + count >= _MIN_REPEAT:
+            if count >= _MIN_REPEAT or sum(map(len, items[first : first + count])) + count >= _MIN_REPEAT:
                 original, start = _original_source(source, source_index - before, count)
                 yield first, original, start, count
                 done = first + count
+                next_index = done
             else:
                 misses += 1
-            if done == len(items) or misses == _MAX_MISSES or len(expanded) == _MAX_SOURCES:
+            if misses == _MAX_MISSES or len(expanded) == _MAX_SOURCES:
                 return
 
 
 def _common_prefix_length(first: list[str], second: list[str]) -> int:
     """Return how many items at the start of two lists are equal."""
+    if first[: len(second)] == second:  # as for a list that has grown
+        return len(second)
     comparisons = itertools.chain(map(operator.eq, first, second), [False])
     return operator.indexOf(comparisons, False)
 

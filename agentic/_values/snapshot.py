@@ -10,16 +10,18 @@ Three mechanisms bound what a run's values take. Code outside this package sees 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from agentic._values import parts
 from agentic._values.bounds import shorten
 from agentic._values.folding import MIN_PART, Deduplicator
-from agentic._values.parts import Path, Repeat, SharedPart, Spilled, Stored
+from agentic._values.parts import Masked, Path, Repeat, SharedPart, Spilled, Stored
 from agentic._values.snapshotter import Snapshotter, decode, encode
 from agentic._values.spill_file import SpillFile
+
+_MANY_ITEMS = 64  # enough to tell that a list is long
 
 
 class Snapshot:
@@ -81,11 +83,16 @@ class Snapshot:
     def item_count(self) -> int:
         """Return the length of a snapshot that is a list."""
         stored = self.stored()
+        if isinstance(stored, Masked):
+            stored = stored.stored
         return stored.length if isinstance(stored, SharedPart) else len(self.items())
 
     def items_between(self, start: int, stop: int) -> list[str]:
         """Return the JSON of a range of a list's items. It is cheap near the end of a list that has grown."""
         stored = self.stored()
+        if isinstance(stored, Masked):
+            items = parts.join("[", Snapshot(stored.stored).items_between(start, stop))
+            return parts.split(stored.snapshotter.remask(items))
         if not isinstance(stored, SharedPart):
             return self.items()[start:stop]
         if start == 0 and stop >= stored.length:
@@ -169,6 +176,14 @@ NULL = Snapshot("null")
 EMPTY_OBJECT = Snapshot("{}")
 
 
+class GrowingList(NamedTuple):
+    """The JSON of a list that goes on from an earlier one. It comes item by item, which spares joining and splitting."""
+
+    items: list[str]
+    added: str
+    """The JSON of a list of the items that are new."""
+
+
 class ValueStore:
     """Keeps the snapshots of one run, with each repeated stretch only once. Any thread may use it."""
 
@@ -180,7 +195,7 @@ class ValueStore:
         self._deduplicators: dict[bool, Deduplicator] = {}  # by `is_withheld`
         self._spill_file: SpillFile | None = None
 
-    def add(self, json: str, is_withheld: bool = False, is_lasting: bool = True) -> Snapshot:
+    def add(self, json: str | GrowingList, is_withheld: bool = False, is_lasting: bool = True) -> Snapshot:
         """Make the snapshot of JSON text that a `Snapshotter` has made.
 
         Args:
@@ -188,13 +203,18 @@ class ValueStore:
             is_withheld: no file gets this value, so no saved value may refer to it.
             is_lasting: False for a value that will be replaced, to which later ones must not refer.
         """
-        if len(json) < MIN_PART:
+        if not isinstance(json, str) and sum(map(len, json.items[:_MANY_ITEMS])) < MIN_PART:
+            json = parts.join("[", json.items)
+        if isinstance(json, str) and len(json) < MIN_PART:
             self.size += len(json)
             return NULL if json == "null" else Snapshot(json)
         deduplicator = self._deduplicators.get(is_withheld)
         if deduplicator is None:
             deduplicator = self._deduplicators.setdefault(is_withheld, Deduplicator())
-        snapshot = Snapshot(deduplicator.fold(json, is_lasting))
+        if isinstance(json, str):
+            snapshot = Snapshot(deduplicator.fold(json, is_lasting))
+        else:
+            snapshot = Snapshot(deduplicator.fold_list(json.items, is_lasting))
         self.size += MIN_PART + snapshot.size()
         return snapshot
 

@@ -12,6 +12,7 @@ from agentic._runtime.request import Request
 from agentic._runtime.tools import TurnLimitError
 from agentic._runtime.tools.history import Conversation, ToolCall, set_error
 from agentic._runtime.tools.toolbox import Toolbox
+from agentic._runtime.transcript import Transcript
 from agentic._tracing.conversation import with_secrets
 from agentic._tracing.current import attached
 from agentic._tree.messages import message_of
@@ -36,6 +37,7 @@ class ToolLoop:
         self._ambient = context.get_current()
         self._toolbox = Toolbox(tools, self._ambient)
         self._conversation = Conversation(history, request, f"{provider} {request.api}".strip())
+        self._transcript = None if request.node is None else Transcript()  # outside a run, turns share nothing
         self._turn = 0
 
     def exec(self) -> str:
@@ -101,7 +103,7 @@ class ToolLoop:
             tools=self._toolbox.declarations,
             tool_secrets=self._toolbox.secrets,
         )
-        return Dispatch(request, self._provider, self._methods)
+        return Dispatch(request, self._provider, self._methods, self._transcript)
 
     def _add_reply(self, turn: Dispatch, text: str) -> list[ToolCall] | None:
         """Add a reply to the conversation. Returns the tool calls to run next, or None if the reply is final."""
