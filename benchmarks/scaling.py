@@ -1,12 +1,18 @@
-"""How the tree's own costs grow, and how long saving stalls an event loop. Part of `make bench`."""
+"""How the costs of the tree and of a tool loop grow, and how long saving stalls an event loop. Part of `make bench`."""
 
 import asyncio
+import itertools
 import statistics
 import tempfile
 import time
 import timeit
 
+import sink
+from contestants import WORDS
+
 import agentic
+
+topics = itertools.count()
 
 
 @agentic.agentic_function
@@ -50,6 +56,40 @@ def against_join(node):
     return microseconds(node.summarize, 50) / join, first / join
 
 
+@agentic.agentic_function(kind="tool")
+def search(topic: int):
+    """Search the notes."""
+    return f"Finding {topic}. {WORDS * 5}"[:500]
+
+
+@agentic.agentic_function
+def tool_loop(turns):
+    numbers = itertools.count(1)
+
+    def model(blocks, **options):
+        if next(numbers) == turns:
+            return "Done."
+        return agentic.Reply("", tool_calls=[{"name": "search", "arguments": {"topic": next(topics)}}])
+
+    return agentic.Runtime(model).exec("Read all the notes.", tools=[search], max_turns=turns)
+
+
+def microseconds_a_turn(turns, runs=1):
+    """The process's CPU, with saving, for a model that costs nothing."""
+    start = time.process_time()
+    for _ in range(runs):
+        tool_loop(turns)
+    agentic.flush(60)
+    return (time.process_time() - start) / (turns * runs) * 1e6
+
+
+def show_tool_loop(title):
+    microseconds_a_turn(100)  # to warm up
+    rounds = [(microseconds_a_turn(100, runs=4), microseconds_a_turn(1_600)) for _ in range(5)]
+    show(f"{title}, µs at 100 turns", [short for short, _ in rounds])
+    show(f"{title}, 1,600 turns against 100", [long / short for short, long in rounds])
+
+
 def show(name, values):
     print(f"{name}: {statistics.median(values):.2f} ({min(values):.2f}–{max(values):.2f})")
 
@@ -81,3 +121,7 @@ if __name__ == "__main__":
         show("summarize() over 1,000 siblings against a join", again)
         show("the same, with none of them rendered before", first)
         show("longest stall of the loop, ms", [asyncio.run(longest_stall()) for _ in range(9)])
+        show_tool_loop("a turn of a tool loop")
+        with sink.running() as url:
+            agentic.configure(endpoint=url)
+            show_tool_loop("the same with export")

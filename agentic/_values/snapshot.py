@@ -90,8 +90,8 @@ class Snapshot:
     def items_between(self, start: int, stop: int) -> list[str]:
         """Return the JSON of a range of a list's items. It is cheap near the end of a list that has grown."""
         stored = self.stored()
-        if isinstance(stored, Masked):
-            items = parts.join("[", Snapshot(stored.stored).items_between(start, stop))
+        if isinstance(stored, Masked) and isinstance(stored.stored, SharedPart) and stored.stored.kind == "[":
+            items = parts.join("[", parts.items_between(stored.stored, start, stop))
             return parts.split(stored.snapshotter.remask(items))
         if not isinstance(stored, SharedPart):
             return self.items()[start:stop]

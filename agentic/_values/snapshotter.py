@@ -205,7 +205,7 @@ class Snapshotter:
             return None
         changes = self.redactor.changes(strings, chars, self.names) if chars else None
         if changes:
-            plain = _masked(plain, lambda text: changes.get(text, text), keep_names)
+            plain = _with_changes(plain, changes, keep_names)
         try:
             json = _encode(plain)
         except UnicodeEncodeError:
@@ -245,6 +245,20 @@ class Snapshotter:
             return json
         mask = functools.partial(self.redactor.mask_known, keep_lines=keep_lines)
         return encode(_masked(decode(json), mask, keep_names))
+
+
+def _with_changes(plain: Any, changes: dict[str, str], keep_names: bool = False) -> Any:
+    """Return what `_masked` does, for a mask that is a table. It makes no call for a string, which is far quicker."""
+    if type(plain) is list:
+        return [changes.get(item, item) if type(item) is str else _with_changes(item, changes) for item in plain]
+    if type(plain) is not dict:
+        return changes.get(plain, plain) if type(plain) is str else plain
+    if not (keep_names or changes.keys().isdisjoint(plain)):
+        return _masked(plain, lambda text: changes.get(text, text), keep_names=False)
+    return {
+        key: changes.get(item, item) if type(item) is str else _with_changes(item, changes)
+        for key, item in plain.items()
+    }
 
 
 def _masked(plain: Any, mask: Callable[[str], str], keep_names: bool) -> Any:
