@@ -72,7 +72,7 @@ class Pipeline:
 
 
 class Providers:
-    """The providers that we have made or joined. Each gets `observer` and `saver`, and one export queue serves all."""
+    """The providers that we have made or joined. Each gets `saver`, and one export queue serves all."""
 
     def __init__(
         self, observer: SpanProcessor, saver: SpanProcessor, prepare: Callable[[ReadableSpan], Prepared]
@@ -85,6 +85,7 @@ class Providers:
         # These two are keyed by a provider's id, and keep the provider alive.
         self._forwarders: dict[int, tuple[object, Forwarder]] = {}
         self._observed: dict[int, object] = {}
+        self._watched: set[int] = set()  # the ids of the providers that have their forwarder as a processor
         self._queue: ExportQueue | None = None
         self._flusher: threading.Thread | None = None
         self._new_lock()
@@ -164,16 +165,17 @@ class Providers:
         if settings.service_name not in (None, service):
             warn_once("service name", f"service_name is ignored: the provider in use has its own, {service!r}")
         if hasattr(provider, "add_span_processor") and id(provider) not in self._forwarders:
-            forwarder = Forwarder(SCOPE, is_ours, self._prepare)
-            self._forwarders[id(provider)] = (provider, forwarder)
-            self.observe(provider)
-            provider.add_span_processor(forwarder)
+            self._forwarders[id(provider)] = (provider, Forwarder(SCOPE, is_ours, self._prepare))
+            if not is_ours:
+                self._watch_other_spans(provider)
             provider.add_span_processor(self._saver)
+        is_private_only = is_ours and provider is not trace.get_tracer_provider()
+        if is_ours and not is_private_only:
+            self._watch_other_spans(provider)
         with _connecting:
             self._route(settings, is_ours)
         snapshotter = settings.new_snapshotter()
         masked = decode(snapshotter.value(scrubbed_resource(attributes, snapshotter, settings.capture != "none")))
-        is_private_only = is_ours and provider is not trace.get_tracer_provider()
         return Pipeline(
             settings=settings,
             tracer=provider.get_tracer(SCOPE),
@@ -183,6 +185,13 @@ class Providers:
             found=found,
             joined=None if is_ours else provider,
         )
+
+    def _watch_other_spans(self, provider: Any) -> None:
+        """Add the processors for other libraries' spans. A provider that only we can reach has no such spans."""
+        if id(provider) not in self._watched:
+            self._watched.add(id(provider))
+            self.observe(provider)
+            provider.add_span_processor(self._forwarders[id(provider)][1])
 
     def _route(self, settings: Settings, is_ours: bool) -> None:
         """Point the export queue at the destination, and the forwarders at the queue.

@@ -100,15 +100,19 @@ def _attribute(value: object, limit: int) -> object:
 def describe_call(span: Writable, node: Node, limit: int, constant: Constants) -> None:
     """Write a finished call to its span. `limit` bounds each attribute, and `constant` comes from `constants()`."""
     shown = view(node, "span")
-    attributes: Attributes = {semconv.PATH: bounded(shown.path or node.path, limit)}
+    short = min(MIN_TEXT, limit // 4)  # a shorter text has no media, and needs no cut
+    path = shown.path or node.path
+    attributes: Attributes = {semconv.PATH: path if len(path) < short else bounded(path, limit)}
     if shown.prompt:
-        constant += ((semconv.DOCSTRING, bounded(shown.prompt, limit)),)
+        docstring = shown.prompt if len(shown.prompt) < short else bounded(shown.prompt, limit)
+        constant += ((semconv.DOCSTRING, docstring),)
     if shown.captured:
-        attributes[semconv.INPUT] = _fitted(shown.params.json(), limit)
+        arguments = shown.params.json()
+        attributes[semconv.INPUT] = arguments if len(arguments) < short else _fitted(arguments, limit)
         constant += _INPUT_IS_JSON
         result = shown.output.json()
         if shown.status == "success" or result != "null":
-            attributes[semconv.OUTPUT] = _fitted(result, limit)
+            attributes[semconv.OUTPUT] = result if len(result) < short else _fitted(result, limit)
             constant += _OUTPUT_IS_JSON
     if shown.kind == "tool":
         tool_call = {

@@ -97,14 +97,15 @@ def tree_lines(root: Node, indent: int = 0, audience: Audience = "person") -> It
     for node, depth in outline(root):
         record = node.record
         margin = "  " * (indent + depth)
-        line = f"{margin}{plain(node.name)} {SIGNS[node.status]}"
-        if node.status != "running":
+        status = node.status
+        line = f"{margin}{plain(node.name)} {SIGNS[status]}"
+        if status != "running":
             result = outcome(node, audience)
             line = f"{line} {milliseconds(node)} → {result}" if result else f"{line} {milliseconds(node)}"
         yield line + rerun_note(record)
-        if forked and node.parent is None:
-            yield f"{margin}  · a fork of {forked}"
         if forked:
+            if node.parent is None:
+                yield f"{margin}  · a fork of {forked}"
             for number, call in enumerate(node.llm_calls, 1):
                 yield f"{margin}  · model call {number}{rerun_note(call)}"
         if record.marks is not None:

@@ -16,6 +16,7 @@ _MAX_RECENT = 16  # secrets that the history lists one by one
 _MAX_STORES = 4  # that are read in place; further ones are copied
 _SHORT = 512  # scanning this much is quicker than remembering it
 _LONG = 4096  # from here on, harmless strings are remembered too
+_MAX_CLEARED = 1000  # short strings that are remembered
 _MANY = ""  # in the history, in place of secrets that aren't listed
 
 
@@ -142,6 +143,21 @@ class Redactor:
                 changed[text] = masked
         return changed
 
+    def are_harmless(self, strings: list[str], names: SecretNames) -> bool:
+        """Whether these few short strings surely hold no secret. It learns none.
+
+        A call often gets the strings that its caller got, so those that the rules have cleared aren't scanned again.
+        """
+        self._follow_environment()
+        cleared = self.rules.memory(names).short_harmless
+        if not cleared.issuperset(map(hash, strings)):
+            if self.rules.anchored or self._scan(strings, names):
+                return False
+            if len(cleared) > _MAX_CLEARED:
+                cleared.clear()
+            cleared.update(map(hash, strings))
+        return not (self._stores and self._by_value("\0".join(strings)))
+
     def _has_met_any(self, strings: list[str], names: SecretNames) -> bool:
         """Whether the rules have found a secret in any of these strings before."""
         findings = self.rules.memory(names).findings
@@ -214,6 +230,11 @@ class Redactor:
     def mask_known(self, text: str, keep_lines: bool = False) -> str:
         """Return the text with the known secrets masked. With `keep_lines`, a secret's line breaks stay."""
         return mask(text, self._by_value(text), keep_lines) if self._stores else text
+
+    def mask_docstring(self, text: str) -> str:
+        """Return a docstring without the secrets that have a known shape or a known value."""
+        text = self.rules.docstring(text)
+        return self.mask_known(text) if self._stores else text
 
     def mask_unfinished(self, text: str) -> str:
         """Return a text that broke off, masked at its end if a known secret starts there."""

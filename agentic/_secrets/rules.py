@@ -34,6 +34,8 @@ class Memory:
     names: SecretNames
     harmless: set[int] = field(default_factory=set)
     findings: dict[int, Findings] = field(default_factory=dict)
+    short_harmless: set[int] = field(default_factory=set)
+    """Kept apart, so that many small values don't push a conversation out."""
 
 
 _NOTHING = Findings([], [])

@@ -23,8 +23,7 @@ _MAX_CALLS_IN_CUT_LINE = 20_000
 
 def line_of(node: Node, header: RunHeader | None, llm_calls: list[LLMCall], with_children: bool = True) -> Line:
     """A node as a file may have it, with these of its model calls. Only a file's first line gets a header."""
-    record = copy.copy(view_to_keep(node, "file"))  # in one step, as the call may be ending on another thread
-    record.run = header
+    record = replace(view_to_keep(node, "file"), run=header)  # in one step, as the call may be ending on another thread
     if not record.path:
         record.path = node.path
         record.depth = record.path.count("/")

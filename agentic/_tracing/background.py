@@ -146,6 +146,7 @@ def _call_of(ambient: Context) -> Node | None:
 
 
 def _work_of(call: Node) -> _Work:
-    assert call.live.run is not None
+    assert isinstance(call.live.run, Run)
+    call.live.run.has_background_work = True
     table = call.live.run.tables.get(_WORK)
     return table.get(call.number) or table.setdefault(call.number, _Work(call))

@@ -23,6 +23,8 @@ from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Live
 from agentic._tree.record import CallRecord, Returns
+from agentic._values import Snapshotter
+from agentic._values.flat import flat_snapshot
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import interruption_in
@@ -51,6 +53,7 @@ class Call(Scope):
     __slots__ = (
         "_argument_bytes",
         "_end_time",
+        "_has_flat_arguments",
         "_is_due",
         "_is_recorded",
         "_observers",
@@ -82,14 +85,16 @@ class Call(Scope):
         self._on_root = on_root
         self._observers: Sequence[CallObserver] = ()
         self._argument_bytes = 0
+        self._has_flat_arguments = False
         self._end_time = 0.0
         self._is_recorded = False
         self._is_due = False
 
         self.node = node = self._make_node(params, parent, ambient.get(SESSION))
-        self._outcome = Outcome(node, run, spec.has_secret_result)
+        snapshotter = node.live.snapshotter or run.snapshotter
+        self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
         try:
-            self._record_arguments(params, bindings, ambient)
+            self._record_arguments(params, snapshotter, bindings, ambient)
             node.live.masked_at = run.snapshotter.redactor.version
             self._start_span(ambient)
             self.context = context.set_value(NODE, reference_to(node, ambient.get(NODE)), self.context)
@@ -102,8 +107,9 @@ class Call(Scope):
             raise
         self.is_plain = interception.runs_at_once(node, run)
         """Its function can simply be called. Otherwise `body()` says what to call."""
-        with _freeing:
-            run.memory.limit_nodes()
+        if run.memory.is_over_limit():
+            with _freeing:
+                run.memory.limit_nodes()
 
     # 1. Make a node
 
@@ -134,22 +140,30 @@ class Call(Scope):
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=record.kind == "tool")
         return node
 
-    def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
+    def _record_arguments(
+        self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any
+    ) -> None:
         """Take the snapshot of the arguments, and show them to the call's observers."""
         node = self.node
         run = self._run
-        snapshotter = node.live.snapshotter or run.snapshotter
         json = None
+        is_json = True
         with _capturing:
-            walk = snapshotter.walk()
-            json = snapshotter.arguments(params, walk)
+            json = flat_snapshot(params, snapshotter)
+            if json is None:
+                walk = snapshotter.walk()
+                json = snapshotter.arguments(params, walk)
+                is_json = walk.is_json
+                self._argument_bytes = walk.size()
+            else:
+                self._argument_bytes = len(json)
+                self._has_flat_arguments = True
             node.record.params = run.keep(node, json)
-            self._argument_bytes = walk.size()
         self._observers = observers_for(node, run, self._spec, ambient.get(TOOL_CALL))
         for observer in self._observers:
             with _capturing:
                 if json is not None:
-                    observer.before_start(Arguments(json, walk.is_json, self._owner, bindings))
+                    observer.before_start(Arguments(json, is_json, self._owner, bindings))
 
     # 2. Open a span
 
@@ -163,9 +177,12 @@ class Call(Scope):
             links = self._link_to_caller(outer, caller)
             outer = trace.set_span_in_context(trace.INVALID_SPAN, outer)
             caller = None
-        if self.node.parent is None:
+        is_root = self.node.parent is None
+        if is_root:
             links += self._run.links_of_root()
-        trace_id, span_id, parent_id = self._open(outer, spec.span_name, _INTERNAL, spec.opening_attributes, links)
+        trace_id, span_id, parent_id = self._open(
+            outer, spec.span_name, _INTERNAL, spec.opening_attributes, links, is_root
+        )
         if self.span is trace.INVALID_SPAN and caller is not None:
             trace_id = int(caller.trace_id, 16)
             parent_id = int(caller.span_id, 16)
@@ -173,7 +190,7 @@ class Call(Scope):
         record.span_id = f"{span_id:016x}"
         if parent_id:
             record.parent_span_id = f"{parent_id:016x}"
-            if self.node.parent is None:
+            if is_root:
                 self._note_span_above_root(outer, parent_id)
 
     def _link_to_caller(self, outer: context.Context, caller: NodeRef | None) -> list[trace.Link]:
@@ -257,15 +274,17 @@ class Call(Scope):
         status = "success" if error is None else self._status(error)
         if status != "success" or not self._is_recorded:
             outcome.fill_gaps(error, status, self._is_recorded)
-        with _capturing:
-            background.call_ended(node, run)
+        if run.has_background_work:
+            with _capturing:
+                background.call_ended(node, run)
         self._owner = None
         self._is_due = run.tree.finish(node, status, end_time, outcome.result, outcome.snapshot)
         for observer in self._observers:
             with _capturing:
                 observer.after_end(self._is_due)
-        with _capturing:
-            node.hold_values_weakly()
+        if not (self._has_flat_arguments and outcome.is_flat):
+            with _capturing:
+                node.hold_values_weakly()
         with _describing:
             span = self._writable()
             if span is not None:

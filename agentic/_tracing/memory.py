@@ -108,10 +108,11 @@ class MemoryLimits:
 
     def limit_nodes(self) -> None:
         """Evict the oldest finished nodes, if the run has too many nodes, model calls or bytes of errors."""
-        if self._is_over_limit() and self._journal.may_wait_for_files():
+        if self.is_over_limit() and self._journal.may_wait_for_files():
             self._evict()
 
-    def _is_over_limit(self) -> bool:
+    def is_over_limit(self) -> bool:
+        """Whether `limit_nodes` has anything to do."""
         tree = self._tree
         return (
             len(tree.nodes) > self._evict_at_nodes
@@ -124,7 +125,7 @@ class MemoryLimits:
         tree = self._tree
         journal = self._journal
         with journal.files.lock:
-            if not self._is_over_limit():
+            if not self.is_over_limit():
                 return
             oldest = self._oldest_past_limits()
             is_on_disk = False

@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from agentic._settings import Settings
 from agentic._tracing.run import Run
 from agentic._tree.node import Node
 from agentic._tree.record import Status
-from agentic._values import Limits, Snapshot, Yields, errors
+from agentic._values import Limits, Snapshot, Snapshotter, Yields, errors
+from agentic._values.flat import flat_snapshot
 from agentic._values.states import EXACT, Judge, Verdict, YieldedItems, state_of
 
 # What a rerun can be given of a tool's outcome, unless the application has set the limits on values itself.
@@ -19,38 +22,24 @@ _NOT_JUDGED = Verdict("described")
 _NOT_CAPTURED = Snapshot.of("<not captured>")
 
 
-class Outcome:
+class Outcome(msgspec.Struct, eq=False):
     """Records the result or the error of one call. `result`, `snapshot` and `size` are final once it has ended."""
 
-    __slots__ = (
-        "_changes",
-        "_has_return_value",
-        "_is_secret",
-        "_items",
-        "_judged",
-        "_node",
-        "_run",
-        "_snapshotter",
-        "_yields",
-        "result",
-        "size",
-        "snapshot",
-    )
-
-    def __init__(self, node: Node, run: Run, is_secret: bool) -> None:
-        self._node = node
-        self._run = run
-        self._snapshotter = node.live.snapshotter or run.snapshotter
-        self._is_secret = is_secret
-        self._has_return_value = False
-        self._yields: Yields | None = None
-        self._items: YieldedItems | None = None
-        self._judged = _NOT_JUDGED
-        self._changes = EXACT
-        self.result: Any = None
-        self.snapshot = _NOT_CAPTURED
-        self.size = 0
-        """Roughly the bytes of the real result."""
+    _node: Node
+    _run: Run
+    _snapshotter: Snapshotter
+    _is_secret: bool
+    _has_return_value: bool = False
+    _yields: Yields | None = None
+    _items: YieldedItems | None = None
+    _judged: Verdict = _NOT_JUDGED
+    _changes: Verdict = EXACT
+    result: Any = None
+    snapshot: Snapshot = _NOT_CAPTURED
+    size: int = 0
+    """Roughly the bytes of the real result."""
+    is_flat: bool = False
+    """Whether the result is only a scalar, or a small dict of scalars."""
 
     def expect_items(self) -> None:
         """Note that the call has returned a generator, so that its result is the items that it yields."""
@@ -83,9 +72,22 @@ class Outcome:
 
     def record_result(self, result: Any, has_raised: bool) -> None:
         """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""
+        self.result = result
+        is_plain_call = self._yields is None and not (self._is_secret or self._has_return_value)
+        flat = flat_snapshot(result, self._snapshotter) if is_plain_call else None
+        if flat is None:
+            self._walk_result(result)
+        else:
+            self.snapshot = self._run.keep(self._node, flat)
+            self.size = len(flat)
+            self._judged = EXACT
+            self.is_flat = True
+        if not has_raised:
+            self._record_state(EXACT)
+
+    def _walk_result(self, result: Any) -> None:
         snapshotter = self._snapshotter
         walk = snapshotter.walk()
-        self.result = result
         if self._yields is not None:
             self.result, snapshot = self._yields.result()
             self.size = self._yields.walk.size() or len(snapshot)
@@ -103,8 +105,6 @@ class Outcome:
             self._judged = EXACT if self.result is None or type(self.result) is bool else Verdict("masked")
         else:
             self._judged = self._judge().result(result, snapshot, walk)
-        if not has_raised:
-            self._record_state(EXACT)
 
     def record_error(self, error: BaseException, status: Status, owner: Any) -> None:
         """Record the call's exception. `owner` is the `self` of a method, whose secrets the message may quote."""

@@ -95,6 +95,8 @@ class Run:
         self.interceptor: CallInterceptor | None = None
         """A recovery or a fork that answers this run's calls to the end, whether or not its block is still open."""
         self.is_replay = False
+        self.has_background_work = False
+        """Whether any of its calls has handed work to a thread, a pool or a task."""
 
     @functools.cached_property
     def blame(self) -> Blame:

@@ -1,10 +1,9 @@
 """`Scope`: the base class of `Call` and `ModelCall`, which opens and ends their span."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from opentelemetry import context, trace
-from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic._otel.provider import ids
 from agentic._otel.to_spans import Attributes, Writable, nanoseconds
@@ -37,13 +36,25 @@ class Scope:
     `_report` may be skipped.
     """
 
-    __slots__ = ("__weakref__", "_draft", "_handover", "_micros", "_offset", "_pid", "_run", "context", "span")
+    __slots__ = (
+        "__weakref__",
+        "_draft",
+        "_handover",
+        "_is_sampled",
+        "_micros",
+        "_offset",
+        "_pid",
+        "_run",
+        "context",
+        "span",
+    )
 
     def __init__(self, run: Run, start_time: float = 0.0) -> None:
         self._run = run
         self._draft: Draft | None = None
         self._pid: int | None = process.pid  # None once it has ended
-        self._handover: Handover | None = None  # until the span starts
+        self._handover: Handover | None = None  # of a root whose span a processor has seen start
+        self._is_sampled = False
         self.span: trace.Span = trace.INVALID_SPAN
         now, self._offset = clock.read()
         self._micros = int(start_time * 1e6) if start_time else now
@@ -55,28 +66,37 @@ class Scope:
         kind: trace.SpanKind,
         attributes: Attributes | None,
         links: Sequence[trace.Link] = (),
+        is_root: bool = False,
     ) -> tuple[int, int, int]:
         """Start the span. Returns the ids of the trace, the span and its parent. The first is 0 if there is no span."""
         run = self._run
         journal = run.journal
-        handover = Handover(journal)
         trace_id = span_id = parent_id = 0
-        self.context = outer
+        self.context = parent_context = outer
+        handover = None
+        if is_root and journal.is_saved:
+            handover = Handover(journal)
+            parent_context = context.set_value(HANDOVER, handover, outer)
         with _starting:
             above = trace.get_current_span(outer).get_span_context()
-            parent_context = context.Context({**outer, HANDOVER: handover}) if journal.is_saved else outer
             span = run.pipeline.tracer.start_span(name, parent_context, kind, attributes, links, self._micros * 1000)
             own = span.get_span_context()
-            trace_id = above.trace_id
+            own_id = own.span_id
             parent_id = above.span_id
-            if own.span_id not in (0, parent_id):  # a tracer that does nothing hands back the parent
+            if own_id and own_id != parent_id:  # a tracer that does nothing hands back the parent
                 self.context = trace.set_span_in_context(span, outer)
                 self.span = span
+                self._is_sampled = own.trace_flags.sampled
                 trace_id = own.trace_id
-                span_id = own.span_id
-        handover.run = None
-        self._handover = handover
-        if journal.is_saved and not handover.is_taken:  # no processor has seen the span, as when it isn't sampled
+                span_id = own_id
+            else:
+                trace_id = above.trace_id
+        if handover is not None:
+            handover.run = None
+            self._handover = handover if handover.is_taken else None
+        if (
+            self._handover is None and journal.is_saved
+        ):  # no processor has been told of the run, as when the span isn't sampled
             tracer.saver.call_started(journal)
         return trace_id, span_id or ids.generate_span_id(), parent_id
 
@@ -92,28 +112,26 @@ class Scope:
         pipeline = self._run.pipeline
         if not pipeline.is_read_by_us_alone:
             return self.span if self.span.is_recording() else None
-        is_exported = pipeline.forwarder is not None and pipeline.forwarder.queue is not None
-        if is_exported and self.span is not trace.INVALID_SPAN and self.span.get_span_context().trace_flags.sampled:
+        if self._is_sampled and pipeline.forwarder is not None and pipeline.forwarder.queue is not None:
             self._draft = Draft()
         return self._draft
 
     def _close(self, end_time: float, is_due: bool) -> None:
-        """End the span, which makes the processor save the run if that is due."""
+        """End the span, and have the run saved if that is due. The processor does so at the end of a root's span."""
         run = self._run
-        handover = self._handover or Handover(None)
-        handover.run = run.journal if is_due and run.journal.is_saved else None
-        has_reached_processor = False
+        span = self.span
+        handover = self._handover
+        is_to_save = is_due and run.journal.is_saved
+        if handover is not None and is_to_save:
+            handover.run = run.journal
         with _ending:
-            is_recording = self.span.is_recording()
-            if getattr(self.span, "end_time", None) is None:  # otherwise an interrupted attempt has ended it
-                self.span.end(nanoseconds(end_time))
-            has_reached_processor = is_recording and handover.is_taken
+            if getattr(span, "end_time", None) is None:  # otherwise an interrupted attempt has ended it
+                span.end(nanoseconds(end_time))
         forwarder = run.pipeline.forwarder
-        was_recorded = hasattr(self.span, "resource")
-        if forwarder is not None and was_recorded:
-            forwarder.add_own(cast(ReadableSpan, self.span), self._draft, run.export_hold)
+        if forwarder is not None and self._is_sampled and hasattr(span, "resource"):
+            forwarder.add_own(span, self._draft, run.export_hold)  # type: ignore[arg-type]  # it is the SDK's span
         self._draft = None
-        if handover.run is not None and not has_reached_processor:
+        if is_to_save and (handover is None or handover.run is not None):
             tracer.saver.run_ended(run.journal)
 
     def yielded(self, item: Any) -> None:

@@ -157,11 +157,11 @@ def _export(rated: _RatedRun, rating: Score, pipeline: Pipeline) -> None:
     # At the run's end if that is known, or a score of the next day would stretch the trace's timeline over a day.
     moment = to_spans.nanoseconds(rated.end_time or rating.time)
     span = pipeline.tracer.start_span(f"score {rating.name}", above, start_time=moment)
-    is_recording = span.is_recording()
+    is_exported = span.is_recording() and span.get_span_context().trace_flags.sampled
     to_spans.describe_later_score(span, rating, pipeline.settings.max_attribute_bytes)
     span.end(moment)
     forwarder = pipeline.forwarder
-    if is_recording and forwarder is not None and forwarder.queue is not None:
+    if is_exported and forwarder is not None and forwarder.queue is not None:
         forwarder.add_own(cast(ReadableSpan, span), None, rated.hold)
         forwarder.queue.send_soon()
     tracer.flush_if_due(pipeline)

@@ -73,9 +73,10 @@ def view(node: Node, audience: Audience) -> CallRecord:
     if run is None:  # it was masked before it was saved
         return record
     redactor = run.snapshotter.redactor
-    docstring = _docstring(record.prompt, run.snapshotter)
-    has_late_secrets = redactor.version != node.live.masked_at
-    has_session_to_mask = redactor.version and record.session
+    docstring = redactor.mask_docstring(record.prompt)
+    version = redactor.version
+    has_late_secrets = version != node.live.masked_at
+    has_session_to_mask = version and record.session
     if docstring == record.prompt and not (has_late_secrets or has_session_to_mask or _CALL.masked_when_shown):
         return record
 
@@ -239,18 +240,13 @@ def _retaken(snapshot: Snapshot, snapshotter: Snapshotter) -> Snapshot:
     return Snapshot(snapshotter.value(snapshot.value()))
 
 
-def _docstring(text: str, snapshotter: Snapshotter) -> str:
-    redactor = snapshotter.redactor
-    return redactor.mask_known(redactor.rules.docstring(text))
-
-
 def _view_hand_built(node: Node, audience: Audience) -> CallRecord:
     """No run has taken this node's snapshots or masked its fields, so each view does that."""
     snapshotter = _hand_built_snapshotter(node)
     shown = copy.copy(node.record)
     for name in RECORD_FIELDS:  # a subclass may keep one as an attribute of its own
         setattr(shown, name, getattr(node, name))
-    shown.prompt = _docstring(node.prompt, snapshotter)
+    shown.prompt = snapshotter.redactor.mask_docstring(node.prompt)
     shown.session = decode(snapshotter.value(node.session))
     if not shows_values(node, audience):
         return _without_values(shown)

@@ -29,7 +29,7 @@ _NAMED_BY = {
 _SECRET_DATA = table("data stringData string_data")  # of a Kubernetes Secret
 _ROWS = table("rows data values records results")
 _HEADERS = table("columns header headers fields")
-_READ_WITH_NEIGHBOURS = frozenset(_NAMED_BY) | _SECRET_DATA | _ROWS
+READ_WITH_NEIGHBOURS = frozenset(_NAMED_BY) | _SECRET_DATA | _ROWS
 # By key: its neighbours that make it a login's password.
 _SURE_BESIDE = {"pass": ("user", "username"), "pwd": ("user", "username", "uid")}
 _JSON_TYPES = table("string integer number boolean object array null")
@@ -221,7 +221,7 @@ class Walk:
                 if key in _SURE_BESIDE and names.builtin and _is_login(listed, key):
                     secrecy = max(secrecy, Secrecy.SURE)
                 plain[key] = self._under(key, secrecy, item)
-            elif key in _READ_WITH_NEIGHBOURS:
+            elif key in READ_WITH_NEIGHBOURS:
                 plain[key] = self._with_neighbours(key, item, listed)
                 has_token = True
             elif type(item) is str:

@@ -1,4 +1,4 @@
-"""Spans as the protocol's bytes. Each is encoded once, as it ends, and requests are put together from those bytes."""
+"""Spans as the protocol's bytes. Each is encoded once, and requests are put together from those bytes."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,9 +9,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext, SpanKind, StatusCode
+from opentelemetry.trace import Link, SpanContext, SpanKind, StatusCode
 
 from agentic_exporters.otlp.item import Draft, Item
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _KINDS = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
 _LOCAL = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+_UNSET = StatusCode.UNSET
 _MAX_ENVELOPES = 256
 
 
@@ -49,51 +50,41 @@ class Encoder:
 
     def encode(self, span: ReadableSpan, draft: Draft | None = None) -> Item:
         """Encode an ended span, with what `draft` adds to it."""
-        holder = ScopeSpans()
-        context = span.context
+        attributes = span.attributes
+        constants: tuple[tuple[str, object], ...] = ()
+        if draft is not None and attributes:
+            attributes = {**attributes, **dict(draft.constants), **draft.attributes}
+        elif draft is not None:
+            attributes = draft.attributes
+            constants = draft.constants
         parent = span.parent
-        message = holder.spans.add(
-            trace_id=context.trace_id.to_bytes(16, "big"),
-            span_id=context.span_id.to_bytes(8, "big"),
-            parent_span_id=parent.span_id.to_bytes(8, "big") if parent else None,
-            name=_encodable(span.name),
-            kind=_KINDS[span.kind],
-            start_time_unix_nano=span.start_time,
-            end_time_unix_nano=span.end_time,
-            flags=_flags(parent),
-        )
+        encode_common = _encode_common if draft is None else _cached_common  # other libraries' names may be unique
+        holder = ScopeSpans.FromString(encode_common(span.name, span.kind, _flags(parent), constants))
+        message = holder.spans[0]
+        context = span.context
+        message.trace_id = context.trace_id.to_bytes(16, "big")
+        message.span_id = context.span_id.to_bytes(8, "big")
+        if parent is not None:
+            message.parent_span_id = parent.span_id.to_bytes(8, "big")
+        message.start_time_unix_nano = span.start_time or 0
+        message.end_time_unix_nano = span.end_time or 0
         if context.trace_state:
             message.trace_state = context.trace_state.to_header()
-        attributes = span.attributes
+        if not constants:
+            message.dropped_attributes_count = span.dropped_attributes
+        _add_attributes(message.attributes, attributes)
+
         events = span.events
+        links = span.links
         status = span.status
-        if draft is None:
-            message.dropped_attributes_count = span.dropped_attributes
-        elif attributes:
-            message.dropped_attributes_count = span.dropped_attributes
-            attributes = {**attributes, **dict(draft.constants), **draft.attributes}
-        else:
-            message.MergeFromString(_encode_constants(draft.constants))
-            attributes = draft.attributes
         if draft is not None:
             events = (*events, *draft.events)
             status = draft.status or status
-        _add_attributes(message.attributes, attributes)
-        message.status.SetInParent()
-        if status.status_code is not StatusCode.UNSET:
+        if status.status_code is not _UNSET:
             message.status.code = status.status_code.value
             message.status.message = _encodable(status.description or "")
-        for event in events:
-            added = message.events.add(name=_encodable(event.name), time_unix_nano=event.timestamp)
-            added.dropped_attributes_count = event.dropped_attributes
-            _add_attributes(added.attributes, event.attributes)
-        links = span.links
-        for link in links:
-            linked = message.links.add(flags=_flags(link.context), dropped_attributes_count=link.dropped_attributes)
-            linked.trace_id = link.context.trace_id.to_bytes(16, "big")
-            linked.span_id = link.context.span_id.to_bytes(8, "big")
-            _add_attributes(linked.attributes, link.attributes)
         if draft is None or events or links:  # a draft's provider has the default limits, so it drops only among many
+            _add_events_and_links(message, events, links)
             message.dropped_events_count = span.dropped_events
             message.dropped_links_count = span.dropped_links
         return Item(self._envelope(span).encoded, holder.SerializeToString())
@@ -171,13 +162,28 @@ def items_in(request: bytes) -> Iterator[Item]:
         yield from (Item(envelope, span) for span in spans)
 
 
-@functools.lru_cache(4096)
-def _encode_constants(attributes: tuple[tuple[str, object], ...]) -> bytes:
-    """Return the bytes of a `Span` that has nothing but these attributes."""
-    message = Span()
+def _encode_common(name: str, kind: SpanKind, flags: int, attributes: tuple[tuple[str, object], ...]) -> bytes:
+    """Return the bytes of a `ScopeSpans` with one span, which has only what many spans have in common."""
+    holder = ScopeSpans()
+    message = holder.spans.add(name=_encodable(name), kind=_KINDS[kind], flags=flags, status={})
     _add_attributes(message.attributes, dict(attributes))
-    encoded: bytes = message.SerializeToString()
+    encoded: bytes = holder.SerializeToString()
     return encoded
+
+
+_cached_common = functools.lru_cache(4096)(_encode_common)
+
+
+def _add_events_and_links(message: Span, events: Sequence[Event], links: Sequence[Link]) -> None:
+    for event in events:
+        added = message.events.add(name=_encodable(event.name), time_unix_nano=event.timestamp)
+        added.dropped_attributes_count = event.dropped_attributes
+        _add_attributes(added.attributes, event.attributes)
+    for link in links:
+        linked = message.links.add(flags=_flags(link.context), dropped_attributes_count=link.dropped_attributes)
+        linked.trace_id = link.context.trace_id.to_bytes(16, "big")
+        linked.span_id = link.context.span_id.to_bytes(8, "big")
+        _add_attributes(linked.attributes, link.attributes)
 
 
 def _flags(context: SpanContext | None) -> int:

@@ -47,9 +47,9 @@ class Forwarder(SpanProcessor):
         self._early_count = 0
 
     def add_own(self, span: ReadableSpan, draft: Draft | None, hold: Hold | None) -> None:
-        """Queue an ended span of our own scope, which needs no masking."""
+        """Queue an ended and sampled span of our own scope, which needs no masking."""
         queue = self.queue
-        if queue is not None and span.context.trace_flags.sampled:
+        if queue is not None:
             with _queueing:
                 if not self._takes_all:
                     self._want(span.context.trace_id, queue)

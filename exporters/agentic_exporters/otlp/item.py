@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
+import msgspec
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status
 from opentelemetry.util.types import AttributeValue
@@ -24,8 +25,7 @@ class History:
     """How many other requests have passed since the last failure."""
 
 
-@dataclass(slots=True)
-class Item:
+class Item(msgspec.Struct):
     """One encoded span that waits to be sent."""
 
     envelope: bytes
@@ -66,17 +66,14 @@ def cut_text(text: str, limit: int) -> str:
     return start[: max(limit - len(mark.encode()), 0)].decode(errors="ignore") + mark
 
 
-class Draft:
+class Draft(msgspec.Struct, eq=False):
     """A stand-in for a span that collects its attributes, events and status, at a fraction of the SDK's cost."""
 
-    __slots__ = ("attributes", "constants", "events", "status")
-
-    def __init__(self) -> None:
-        self.attributes: dict[str, AttributeValue] = {}
-        self.constants: tuple[tuple[str, AttributeValue], ...] = ()
-        """More attributes, which many spans have in common, and which are encoded once for them all."""
-        self.events: list[Event] = []
-        self.status: Status | None = None
+    attributes: dict[str, AttributeValue] = {}
+    constants: tuple[tuple[str, AttributeValue], ...] = ()
+    """More attributes, which many spans have in common, and which are encoded once for them all."""
+    events: tuple[Event, ...] = ()
+    status: Status | None = None
 
     def set_attributes(self, attributes: dict[str, AttributeValue]) -> None:
         self.attributes.update(attributes)
@@ -85,7 +82,7 @@ class Draft:
         self.status = status
 
     def add_event(self, name: str, attributes: dict[str, AttributeValue], timestamp: int) -> None:
-        self.events.append(Event(name, attributes, timestamp))
+        self.events += (Event(name, attributes, timestamp),)
 
 
 class Verdict(Enum):

@@ -1,6 +1,7 @@
 """The spans that wait for a collector: in memory up to a limit in bytes, and past it in the outbox."""
 
 import math
+import sys
 import threading
 import time
 from collections import deque
@@ -16,22 +17,26 @@ from agentic_exporters.otlp.item import Draft, Hold, Item, Limits, Outcome, Verd
 from agentic_exporters.otlp.outbox import Outbox
 from agentic_exporters.otlp.sender import ANSWER_UNREAD, NO_ANSWER, Batch, Sender
 from agentic_exporters.otlp.transport import transport_to
-from agentic_exporters.support.guard import warn_once
+from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.process import process
 from agentic_exporters.support.worker import Worker
 
 _BATCH_SPANS = 1000
 _FILE_BYTES = 1 << 20
+_MAX_UNENCODED_BYTES = 4 << 20  # past this, the worker is behind, and whoever adds a span encodes those that wait
+_SDK_SPAN_BYTES = 3000  # roughly, in memory
 _ENVELOPE_OVERHEAD = 16  # the bytes of the tags and lengths around an envelope in a request
 _SECONDS_AFTER_ROOT = 0.035  # between requests, once a root has ended
 _SECONDS_BETWEEN_REQUESTS = 0.5
 _OUTAGE_SECONDS = 2.0  # once all requests have failed for so long, spans wait in the outbox
 _SPILL_INTERVAL_SHARE = 0.05  # of an outage's length so far, so that a long outage makes few files
+_encoding = Guard("queue a span for export")
 
 
 class ExportQueue:
     """Sends spans from a background thread. `add` never waits for the network, and any thread may call it.
 
+    That thread also encodes the spans that come with a `Draft`, many at a time.
     While a retry or a file of the outbox gets no answer, a second thread, the overtaker, sends the new spans.
     """
 
@@ -48,6 +53,8 @@ class ExportQueue:
     def _reset(self) -> None:
         self._pid = process.pid
         self._lock = threading.RLock()
+        self._unencoded: dict[Draft, tuple[ReadableSpan, Encoder]] = {}  # oldest first
+        self._unencoded_bytes = 0  # an estimate, which is kept without the lock
         self._items: deque[Item] = deque()
         self._holds: dict[Hold, None] = {}  # oldest first
         self._in_flight: list[Batch] = []
@@ -115,6 +122,21 @@ class ExportQueue:
     def add(self, span: ReadableSpan, draft: Draft | None = None, hold: Hold | None = None) -> None:
         """Queue an ended span, with what `draft` adds to it. Under an undecided `hold`, it waits for `decide`."""
         self._notice_fork()
+        if draft is None or hold is not None:
+            self._encode_waiting()  # so that the spans stay in order
+            self._add_now(span, draft, hold)
+        else:
+            self._unencoded[draft] = (span, self.encoder)
+            self._unencoded_bytes += sum(map(sys.getsizeof, draft.attributes.values()), _SDK_SPAN_BYTES)
+            if self._unencoded_bytes < _MAX_UNENCODED_BYTES and self._unencoded_bytes * 8 < self.limits.queue_bytes:
+                self._worker.start()
+                return
+            self._encode_waiting()
+        self._worker.start()
+        if self._is_batch_ready() and not self._in_flight and self._sender.wants_new_spans():
+            self._worker.wake()
+
+    def _add_now(self, span: ReadableSpan, draft: Draft | None, hold: Hold | None) -> None:
         if hold is not None and hold.is_wanted is False:
             return
         item = self.encoder.encode(span, draft)
@@ -132,9 +154,26 @@ class ExportQueue:
                 self._held_bytes += len(item.span)
             if self._bytes * 2 > self.limits.queue_bytes:
                 self._make_room()
-        self._worker.start()
-        if self._is_batch_ready() and not self._in_flight and self._sender.wants_new_spans():
-            self._worker.wake()
+
+    def _encode_waiting(self) -> None:
+        """Encode the spans that `add` has left for later. Several threads may do so at once, and each span goes once."""
+        unencoded = self._unencoded
+        self._unencoded_bytes = 0
+        if not unencoded:
+            return
+        for draft, (span, encoder) in unencoded.copy().items():
+            with _encoding:
+                item = encoder.encode(span, draft)
+                size = len(item.span)
+                with self._lock:
+                    if draft in unencoded:  # these changes make no call, so no signal handler runs between them
+                        self._bytes += size
+                        self._items += (item,)
+                        del unencoded[draft]
+                continue
+            unencoded.pop(draft, None)
+        with self._lock:
+            self._make_room()
 
     def decide(self, hold: Hold, is_wanted: bool) -> None:
         """Send or drop the spans of a hold, and those that come for it later. Only the first decision counts."""
@@ -175,6 +214,8 @@ class ExportQueue:
     def is_busy(self) -> bool:
         if self._pid != process.pid:
             return False
+        if self._unencoded:  # first, since a span is counted in `_bytes` before it leaves there
+            return True
         return self._bytes > self._held_bytes or self._is_helping() or self._backlog.has_own()
 
     def _is_helping(self) -> bool:
@@ -193,7 +234,7 @@ class ExportQueue:
     def has_only_lone_failures(self) -> bool:
         """Whether each span that waits in memory has failed alone. Only other spans can show whose fault that is."""
         with self._lock:
-            return not self._items and all(batch.has_failed_alone() for batch in self._batches())
+            return not self._has_new_spans() and all(batch.has_failed_alone() for batch in self._batches())
 
     def progress(self) -> float:
         return self._sender.delivered + self.dropped
@@ -215,6 +256,7 @@ class ExportQueue:
     def warn_of_leftovers(self) -> None:
         if self.dropped:
             warn_once(f"dropped {id(self)}", f"{self.dropped} spans for {self.name} were dropped")
+        self._encode_waiting()
         if self.is_busy() and self._bytes > self._held_bytes:
             self._sender.last_error = self.last_error or NO_ANSWER
             self._warn()
@@ -223,6 +265,7 @@ class ExportQueue:
         """Move all that is only in memory to the outbox, the requests in flight too: the process may end now."""
         if self._pid != process.pid or (self._backlog.outbox is None and not self._is_closed):
             return
+        self._encode_waiting()
         with self._lock:
             # A short-lived process ends before a request times out, so this is the only failure that it would see.
             for batch in list(filter(self._sender.is_stalled, self._in_flight)):
@@ -236,6 +279,9 @@ class ExportQueue:
                 self._spill("the collector is failing")
 
     # The rest runs on the queue's threads, or is called with the lock held.
+
+    def _has_new_spans(self) -> bool:
+        return bool(self._unencoded or self._items)
 
     def _batches(self) -> list[Batch]:
         """Return every batch that is not settled."""
@@ -330,6 +376,7 @@ class ExportQueue:
     def _work(self) -> float | None:
         """Send all that is due. Return the seconds to sleep, or None once the queue is closed and empty."""
         while True:
+            self._encode_waiting()
             self._spill_early()
             batch = self._next_batch()
             if batch is None:
@@ -342,7 +389,7 @@ class ExportQueue:
                 self._send(batch)
             finally:
                 self._old_request = None
-        if self._is_closed and self._bytes == self._held_bytes:
+        if self._is_closed and not self._unencoded and self._bytes == self._held_bytes:
             self.set_outbox(None)
             self._sender.transport.disconnect(close=True)
             return None
@@ -350,6 +397,7 @@ class ExportQueue:
 
     def _overtake(self) -> float | None:
         """Send new spans while the worker is stalled on old ones. Return the seconds to sleep, or None to end."""
+        self._encode_waiting()
         with self._lock:
             if self._old_request is None:
                 return None
@@ -381,9 +429,10 @@ class ExportQueue:
     def _pause(self) -> float:
         """Return the seconds until there may be something to do."""
         sender = self._sender
+        has_new_spans = self._has_new_spans()
         pause = sender.first_try_pause()
-        if pause <= 0 and not sender.untried and not (self._items and self._is_urgent):
-            pause = self._seconds_to_next_request() if self._items else _SECONDS_BETWEEN_REQUESTS
+        if pause <= 0 and not sender.untried and not (has_new_spans and self._is_urgent):
+            pause = self._seconds_to_next_request() if has_new_spans else _SECONDS_BETWEEN_REQUESTS
         if sender.suspects:
             pause = min(pause, sender.retry_pause())
         pause = min(pause, self._seconds_to_early_spill())
@@ -405,14 +454,14 @@ class ExportQueue:
         suspect_bytes = sum(batch.size for batch in self._sender.suspects if batch.claim is None)
         has_room = suspect_bytes < self.limits.queue_bytes // 2
         self._sender.untried.append(Batch(self._take(self._request_bytes() if has_room else 0)))
-        if self._items:
+        if self._has_new_spans():
             self._is_wanted_soon = True
 
     def _next_batch(self) -> Batch | None:
         """Top up the sender from memory and from the outbox, and put the batch whose turn it is in flight."""
         sender = self._sender
         with self._lock:
-            if not self._items:
+            if not self._has_new_spans():
                 self._is_urgent = False
                 self._is_wanted_soon = False
             elif sender.wants_new_spans():
