@@ -8,7 +8,6 @@ from typing import Any
 
 from agentic._render import outline
 from agentic._render.printable import printable
-from agentic._render.summary import summarize
 from agentic._store.journal import save
 from agentic._store.read import read
 from agentic._tree.marks import LogLine, Score
@@ -67,6 +66,8 @@ class Context(Node):
             stride: `siblings`, `children`, `results` and `max_tokens` let go of this many calls at a time, so
                 that a provider's cache holds in between.
         """
+        from agentic._render.summary import summarize  # many programs never need it
+
         query = Query(depth, siblings, level, include, exclude, branch, max_tokens, children, results, stride)
         return summarize(self, query)
 

@@ -5,9 +5,9 @@ import random
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
@@ -50,13 +50,12 @@ class Ids(IdGenerator):
 ids = Ids()
 
 
-@dataclass(frozen=True)
-class Pipeline:
+class Pipeline(msgspec.Struct, frozen=True):
     """Where the spans of a run go."""
 
     settings: Settings
     tracer: trace.Tracer
-    resource: dict[str, Any] = field(default_factory=dict)
+    resource: dict[str, Any] = {}
     """The masked attributes of the provider's resource, for the header of a saved run."""
     forwarder: Forwarder | None = None
     is_read_by_us_alone: bool = False
@@ -71,15 +70,22 @@ class Pipeline:
     """Whether the run is kept apart from the application's own, and so gives no metrics."""
 
 
-class Providers:
-    """The providers that we have made or joined. Each gets `saver`, and one export queue serves all."""
+class Observer(Protocol):
+    """A `SpanProcessor` that watches other libraries' spans."""
 
-    def __init__(
-        self, observer: SpanProcessor, saver: SpanProcessor, prepare: Callable[[ReadableSpan], Prepared]
-    ) -> None:
+    def for_export(self, span: ReadableSpan) -> Prepared:
+        """Return a function that masks a span that is ending."""
+
+
+class Providers:
+    """The providers that we have made or joined. Each gets `saver`, and one export queue serves all.
+
+    A provider that other libraries can reach also gets the processor that `observer` returns.
+    """
+
+    def __init__(self, observer: Callable[[], Observer], saver: SpanProcessor) -> None:
         self._observer = observer
         self._saver = saver
-        self._prepare = prepare
         self._pipeline: Pipeline | None = None
         self._private: dict[str | None, TracerProvider] = {}  # by service name
         # These two are keyed by a provider's id, and keep the provider alive.
@@ -110,9 +116,13 @@ class Providers:
 
     def observe(self, provider: Any) -> None:
         """Let the observer see this provider's spans."""
-        if id(provider) not in self._observed:
-            self._observed[id(provider)] = provider
-            provider.add_span_processor(self._observer)
+        with self._lock.get():
+            if id(provider) not in self._observed:
+                provider.add_span_processor(self._observer())
+                self._observed[id(provider)] = provider
+
+    def _prepare(self, span: ReadableSpan) -> Prepared:
+        return self._observer().for_export(span)
 
     def failed_to_connect(self) -> bool:
         """Whether a collector is named, but export to it couldn't be set up."""
@@ -167,7 +177,8 @@ class Providers:
         if hasattr(provider, "add_span_processor") and id(provider) not in self._forwarders:
             self._forwarders[id(provider)] = (provider, Forwarder(SCOPE, is_ours, self._prepare))
             if not is_ours:
-                self._watch_other_spans(provider)
+                with _connecting:
+                    self._watch_other_spans(provider)
             provider.add_span_processor(self._saver)
         is_private_only = is_ours and provider is not trace.get_tracer_provider()
         if is_ours and not is_private_only:
@@ -189,8 +200,8 @@ class Providers:
     def _watch_other_spans(self, provider: Any) -> None:
         """Add the processors for other libraries' spans. A provider that only we can reach has no such spans."""
         if id(provider) not in self._watched:
-            self._watched.add(id(provider))
             self.observe(provider)
+            self._watched.add(id(provider))
             provider.add_span_processor(self._forwarders[id(provider)][1])
 
     def _route(self, settings: Settings, is_ours: bool) -> None:

@@ -6,23 +6,24 @@ from collections.abc import Iterator
 
 from agentic._secrets import literals
 from agentic._secrets.names import Found, Secrecy, SecretNames, table
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work, steps_to_read
 
 _NAME = r"(?:(?<![\w-])(?!(?<=\\)[nrt])|(?<=\\[nrt])|(?<=\\u0026))(?P<name>[\w-]{2,64})"
 _CLOSING = r"""(?P<closing>\\{0,7}["'])?\]?"""
 _ANNOTATION = r"(?:: [\w|\[\]., ]{1,40}(?= = ))?"
 _SIGN = r"(?P<sign>[ \t]{0,32}(?:={1,3}>?|:[=-]?)[ \t]{0,32})"
-_ASSIGNMENT = re.compile(_NAME + _CLOSING + _ANNOTATION + _SIGN, re.ASCII)
+_ASSIGNMENT = regex(_NAME + _CLOSING + _ANNOTATION + _SIGN, re.ASCII)
 # The same from the right, with the character that may make the name an escape's end or a URL's parameter.
 _BEFORE_SIGN = rb"""[ \t"'\]\\]{0,40}([\w-]{2,64}[\\?&;]?)"""
-_NAMES_BACKWARDS = [(":", re.compile(b":" + _BEFORE_SIGN)), ("=", re.compile(b"=" + _BEFORE_SIGN))]
+_NAMES_BACKWARDS = [(":", regex(b":" + _BEFORE_SIGN)), ("=", regex(b"=" + _BEFORE_SIGN))]
 _QUERY_STARTS = ("?", "&", "&amp;", "\\u0026")
 _FEW_NAMES = 8
-_WORD_ALONE = re.compile(r"\w{1,64}(?=[,)}]*(?:\s|$)|,\")")
-_NEEDS_ESCAPE = re.compile(r"[^\w.~-]")
+_WORD_ALONE = regex(r"\w{1,64}(?=[,)}]*(?:\s|$)|,\")")
+_NEEDS_ESCAPE = regex(r"[^\w.~-]")
 _CONSTANTS = table("null None true false True False str string")
 # No credential: as the words under `token` in a reply's log probabilities.
-_TOO_SHORT = re.compile(r'''"(?:[^"\\]{0,7}| ?[A-Za-z][a-z]{0,8})"''')
+_TOO_SHORT = regex(r'''"(?:[^"\\]{0,7}| ?[A-Za-z][a-z]{0,8})"''')
 
 
 def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:

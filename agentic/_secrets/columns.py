@@ -5,36 +5,37 @@ from collections.abc import Iterable, Iterator
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Found, Region, Secrecy, SecretNames
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _MAX_HEADER = 1000
 _ENOUGH_SECRETS = 8  # below so many, a column's cells need no judging
-_LINE = re.compile(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
-_AFTER_HEADING = re.compile(
+_LINE = regex(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")
+_AFTER_HEADING = regex(
     r"""[\w ]{0,16}["'`*\]]{0,2}(?:[ ]*(?:[,;|│┃\t\r\n]|\)\s*(?i:VALUES|FROM)|:\w|\\[nrt]|</t[hd])|  | [A-Z])"""
 )
-_NOT_A_HEADER = re.compile(r"[={}]|: |[:(]\s*$")
+_NOT_A_HEADER = regex(r"[={}]|: |[:(]\s*$")
 # A number, a time or an id makes a line a row or a log's entry.
-_HAS_DATA = re.compile(r"(?:^|[,;|\t])[ \"]*\d[\d.:-]*[,;|\t T]|\d\d:\d\d|[\da-f]{8}-[\da-f]{4}|^[\da-f]{7,}\b")
-_PHRASE = re.compile(r"[A-Za-z]{1,12}(?: [A-Za-z]{1,12})+")
+_HAS_DATA = regex(r"(?:^|[,;|\t])[ \"]*\d[\d.:-]*[,;|\t T]|\d\d:\d\d|[\da-f]{8}-[\da-f]{4}|^[\da-f]{7,}\b")
+_PHRASE = regex(r"[A-Za-z]{1,12}(?: [A-Za-z]{1,12})+")
 _HEADING_MARKS = " \r\"'`*[]\\"
 _QUOTED = r"""\s*(?:"(?:[^"]|"")*"|'[^']*')"""
 # By what separates the cells: the pattern of a cell. The first that a header holds counts.
 _CELLS = {
-    "</t": re.compile(r"<t[hd]\b[^<>]*>([^<]*)"),
-    "│": re.compile(r"(?:^|[│┃])([^│┃]*)"),
-    "┃": re.compile(r"(?:^|[│┃])([^│┃]*)"),
-    "|": re.compile(r"(?:^|\|)([^|]*)"),
-    "\t": re.compile(r"(?:^|\t)([^\t]*)"),
-    ",": re.compile(f"(?:^|,)({_QUOTED}|[^,]*)"),
-    ";": re.compile(f"(?:^|;)({_QUOTED}|[^;]*)"),
-    ":": re.compile(r"(?:^|:)([^:]*)"),
-    "  ": re.compile(r"(\S+(?: \S+)*)"),
-    "": re.compile(r"(\S+)"),
+    "</t": regex(r"<t[hd]\b[^<>]*>([^<]*)"),
+    "│": regex(r"(?:^|[│┃])([^│┃]*)"),
+    "┃": regex(r"(?:^|[│┃])([^│┃]*)"),
+    "|": regex(r"(?:^|\|)([^|]*)"),
+    "\t": regex(r"(?:^|\t)([^\t]*)"),
+    ",": regex(f"(?:^|,)({_QUOTED}|[^,]*)"),
+    ";": regex(f"(?:^|;)({_QUOTED}|[^;]*)"),
+    ":": regex(r"(?:^|:)([^:]*)"),
+    "  ": regex(r"(\S+(?: \S+)*)"),
+    "": regex(r"(\S+)"),
 }
-_END_OF_NAMES = re.compile(r"[\w\s,\"`]{0,400}\)\s*VALUES\s*", re.IGNORECASE)
-_COPY = re.compile(r"COPY [\w.\"]+ \((.*)\) FROM")
-_TUPLE = re.compile(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
+_END_OF_NAMES = regex(r"[\w\s,\"`]{0,400}\)\s*VALUES\s*", re.IGNORECASE)
+_COPY = regex(r"COPY [\w.\"]+ \((.*)\) FROM")
+_TUPLE = regex(r"[\s,]*\(((?:'[^'\x00]{0,1024}'|\(\)|[^'()\x00]){1,4096})\)")
 
 
 def _repeats_heading(cells: list[re.Match[str]], headings: list[str], index: int) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Found, Secrecy, SecretNames
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work, steps_to_read
 
 # By short option: the programs for which it gives a password, and what comes between the option and the password.
@@ -16,9 +17,9 @@ _SHORT_OPTIONS = {
 _MAX_COMMAND = 200
 _MAX_ARGUMENTS = 200
 _VALUE = r"""(?:(?P<quote>\\?["'])(?P<quoted>[^"'\n\x00]{1,256}?)(?P=quote)|(?P<bare>[^\s"'`\\\x00-][^\s"'`\\\x00]*))"""
-_OPTION = re.compile(r"-(?:-(?<![\w-]--)(?P<name>[a-z][a-z_-]{2,39})(?P<gap> |\\?[\"'], ?)|(?<= -)[pau])")
-_DOCKER_VARIABLE = re.compile(r"V(?<=ENV)(?<![A-Za-mo-z\d_]ENV) +(?P<name>\w{3,64}) +", re.ASCII)
-_COMMAND_END = re.compile(r"[|;&\x00]|(?<!\\)\n")
+_OPTION = regex(r"-(?:-(?<![\w-]--)(?P<name>[a-z][a-z_-]{2,39})(?P<gap> |\\?[\"'], ?)|(?<= -)[pau])")
+_DOCKER_VARIABLE = regex(r"V(?<=ENV)(?<![A-Za-mo-z\d_]ENV) +(?P<name>\w{3,64}) +", re.ASCII)
+_COMMAND_END = regex(r"[|;&\x00]|(?<!\\)\n")
 
 
 def find(text: str, names: SecretNames, work: Work) -> list[Found]:

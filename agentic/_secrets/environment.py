@@ -2,18 +2,18 @@
 
 import base64
 import os
-import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from agentic._secrets import assignments, heuristics, shapes
 from agentic._secrets.known import KnownSecrets, Reach, spellings
 from agentic._secrets.names import Secrecy, SecretNames
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import Work
 
 _MIN_PASSPHRASE = 12
-_PATH_OR_URL = re.compile(r"(?:[~.]{0,2}/|[A-Za-z]:\\)[\w./\\ -]*|[a-z][a-z\d+]*://.*")
-_LIST_SEPARATORS = re.compile(r"[\s,;]+|=(?!=|$)")
+_PATH_OR_URL = regex(r"(?:[~.]{0,2}/|[A-Za-z]:\\)[\w./\\ -]*|[a-z][a-z\d+]*://.*")
+_LIST_SEPARATORS = regex(r"[\s,;]+|=(?!=|$)")
 
 
 class Environment:

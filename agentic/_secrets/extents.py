@@ -4,6 +4,7 @@ import re
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Region
+from agentic._secrets.patterns import regex
 from agentic._secrets.randomness import is_unlike_writing
 from agentic._secrets.work import JUDGE, LOOK, Work
 
@@ -19,26 +20,24 @@ _UNLIKE_WORDS = (
     r"[a-z](?:\d|[A-Z](?![a-z]{2})|[a-z]{11})|[A-Z](?:\d|[A-Z][a-z]|[A-Z]{11})|\d[A-Za-z]\w|\w[!#$%^&*@~+?]\w"
 )
 _DATE = r"\d{4}-\d\d-\d\d"
-_CANDIDATE = re.compile(
+_CANDIDATE = regex(
     rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER}))(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,256}}?(?:{_UNLIKE_WORDS}))"
     rf"(?!{_DATE})({_CHARACTER}+)(?!{_CHARACTER}|\()",  # not a function's name
     re.ASCII,
 )
-_WHOLE = re.compile(rf"{_CHARACTER}{{0,{_MAX_VALUE}}}(?:==?(?![\w=]))?", re.ASCII)
-_ESCAPED_END = re.compile(r"&(?:quot|lt|gt|amp)\Z|%2[27]")
-_PIECE = re.compile(rf"[!-~]{{8,{_MAX_PASSWORD}}}(?![!-~])")
-_NEXT_SETTING = re.compile(
-    r"\\[nr]|</[A-Za-z]|[&;,](?:[A-Za-z_][a-z_]+\w{0,20}|[A-Z]+_[A-Z_]+|[A-Z]{3,})=|[\"'][,:][\"']"
-)
-_NEXT_PARAMETER = re.compile(r"&[A-Za-z_]+\Z")
-_LEADING_WORDS = re.compile(r"(?:[/*.~-]*[a-z]{2,12}[/.])*[/*.-]*")
-_TRAILING_WORDS = re.compile(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
-_BRACKET_OR_QUOTE = re.compile(r"""[()\[\]{}<>|"'`,;:=\\]""")
-_INNER_BRACKET = re.compile(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern}[\w!#$%^&*@~+?/.-]")
+_WHOLE = regex(rf"{_CHARACTER}{{0,{_MAX_VALUE}}}(?:==?(?![\w=]))?", re.ASCII)
+_ESCAPED_END = regex(r"&(?:quot|lt|gt|amp)\Z|%2[27]")
+_PIECE = regex(rf"[!-~]{{8,{_MAX_PASSWORD}}}(?![!-~])")
+_NEXT_SETTING = regex(r"\\[nr]|</[A-Za-z]|[&;,](?:[A-Za-z_][a-z_]+\w{0,20}|[A-Z]+_[A-Z_]+|[A-Z]{3,})=|[\"'][,:][\"']")
+_NEXT_PARAMETER = regex(r"&[A-Za-z_]+\Z")
+_LEADING_WORDS = regex(r"(?:[/*.~-]*[a-z]{2,12}[/.])*[/*.-]*")
+_TRAILING_WORDS = regex(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
+_BRACKET_OR_QUOTE = regex(r"""[()\[\]{}<>|"'`,;:=\\]""")
+_INNER_BRACKET = regex(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern}[\w!#$%^&*@~+?/.-]")
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
-_OPENS_STRING = re.compile(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
-_EXPRESSION = re.compile(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
-_LONG_RUN_OR_WORD = re.compile(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_OPENS_STRING = regex(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
+_EXPRESSION = regex(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
+_LONG_RUN_OR_WORD = regex(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
 
 
 def candidates(text: str, start: int, end: int, work: Work, position: int) -> list[Region]:

@@ -6,11 +6,12 @@ Only the start of a long value is judged, so no answer costs more than a constan
 import re
 
 from agentic._secrets.names import Secrecy, table, words
+from agentic._secrets.patterns import regex
 from agentic._secrets.randomness import is_unlike_writing
 
 JUDGED = 256
 """How many characters at the start of a value are judged."""
-SCHEME = re.compile(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
+SCHEME = regex(r"(?:bearer|basic|token|apikey|digest|negotiate)(?: +|$)", re.IGNORECASE)
 
 _VARIABLES = "password|passwd|passphrase|pass|pwd|pw|secret|token|apikey|key|auth|credentials|creds"
 _REFERENCES = (
@@ -24,14 +25,14 @@ _REFERENCES = (
     r"<[A-Za-z][A-Za-z _.-]*>",  # <your key>
     r"\[(?i:redacted|hidden|filtered)\]",
 )
-_REFERENCE = re.compile("|".join(_REFERENCES))
+_REFERENCE = regex("|".join(_REFERENCES))
 _STAND_INS = (
     r"[\W_]{0,3}|[*.…•#_:/-]+",  # nothing, ***
     r"(?:[A-Za-z]{2,8}[_-]){0,3}(?:[xX]{3,}[xX_-]*|\.{3}|…|\*{3,})",  # xxxx, sk-...
     r"(?:[A-Z]+_)+(?:KEY|TOKEN|SECRET|PASSWORD|PASS)",  # OPENAI_API_KEY
     r"(?:os\.environ/|env:|process\.env\.)\w+",
 )
-_STAND_IN = re.compile("|".join(_STAND_INS))
+_STAND_IN = regex("|".join(_STAND_INS))
 _STAND_IN_WORDS = table("your here placeholder insert")
 _SECRET_WORDS = ("key", "token", "secret", "password", "passphrase", "value")
 _EXAMPLE_WORDS = table("my the example sample dummy fake")
@@ -40,45 +41,45 @@ CODE_WORDS = table(
 )
 """The last words of types' and variables' names: `SecretStr`, `newPassword`."""
 _SCRIPT_WORDS = CODE_WORDS | table("hash hashed digest salt encrypted plain data arg param result")
-_DOLLAR_NAME = re.compile(r"\$([A-Za-z]+)")
+_DOLLAR_NAME = regex(r"\$([A-Za-z]+)")
 _NO_VALUES = table(
     """string str bytes text int integer number float bool boolean object any none null nil undefined true false
     required optional redacted hidden masked unset empty missing todo
     passed failed skipped approved denied granted rejected pending expired revoked invalid enabled disabled"""
 )
 
-_PLAIN_WORDS = re.compile(r"[A-Za-z _.-]+")
-_RUN = re.compile(r"[A-Za-z\d]{6,}", re.ASCII)
-_DIGIT = re.compile(r"\d")
-_LETTER = re.compile(r"[^\W\d_]")
-_DIGIT_INSIDE = re.compile(r"[A-Za-z]\d+[A-Za-z]")
-_CASE_CHANGE = re.compile(r"[a-z][A-Z]")
-_HEXADECIMAL = re.compile(r"[\da-f]{8,}|[\dA-F]{8,}")
-_LOCATION = re.compile(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
-_SPACED = re.compile(r"(?<![;,])\s")
-_COMPOUND = re.compile(r"""[\w.-]+=|[{\[]\s*["'{]|[A-Z][A-Z\d-]+ \S+$""")
-_SEPARATORS = re.compile(r"""[\s;,="']+""")
-_NUMBERED = re.compile(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
-_SYMBOL = re.compile(r"[!#$%^&*@]")
+_PLAIN_WORDS = regex(r"[A-Za-z _.-]+")
+_RUN = regex(r"[A-Za-z\d]{6,}", re.ASCII)
+_DIGIT = regex(r"\d")
+_LETTER = regex(r"[^\W\d_]")
+_DIGIT_INSIDE = regex(r"[A-Za-z]\d+[A-Za-z]")
+_CASE_CHANGE = regex(r"[a-z][A-Z]")
+_HEXADECIMAL = regex(r"[\da-f]{8,}|[\dA-F]{8,}")
+_LOCATION = regex(r"^(?:[~.]{0,2}/|[A-Za-z]:\\)|://|\w\.[a-z]{2,4}$|^[a-z\d./-]+:(?:latest|v?\d+(?:[.-]\w+)*)$")
+_SPACED = regex(r"(?<![;,])\s")
+_COMPOUND = regex(r"""[\w.-]+=|[{\[]\s*["'{]|[A-Z][A-Z\d-]+ \S+$""")
+_SEPARATORS = regex(r"""[\s;,="']+""")
+_NUMBERED = regex(r"[A-Za-z][A-Za-z_-]*[_-](?!(?:19|20)\d\d$)\d{4,}|\d{12,}")
+_SYMBOL = regex(r"[!#$%^&*@]")
 MIN_CREDENTIAL = 8
 _LONG_RUN = 12
 _MAX_RUNS = 6
-_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
-_ID = re.compile(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
-_NAME_WITH_ID = re.compile(r"[a-z]{3,}(?:-[a-z\d]{1,12}){2,}")
+_UUID = regex(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+_ID = regex(r"[\da-f-]+|[\dA-F-]+|[a-z]{1,8}[_-][A-Za-z\d]+|(?:[a-z]+-)+[a-z\d-]+|0[\dA-Z]{25}")
+_NAME_WITH_ID = regex(r"[a-z]{3,}(?:-[a-z\d]{1,12}){2,}")
 # The prefixes that services give to the ids of their objects, which are meant to be shown.
 _PUBLIC_PREFIXES = """req cus pi ch re evt sub inv in ic iauth txn tr po pm seti si price acct ord order usr org proj
     msg resp run call toolu thread asst file batch job task trace"""
-_PUBLIC_ID = re.compile(rf"(?:{'|'.join(_PUBLIC_PREFIXES.split())})_[A-Za-z\d]{{8,64}}[.?!]?")
-_KUBERNETES_NAME = re.compile(r"(?:[a-z]{2,16}-){2,6}[bcdfghj-np-tv-xz24-9]{5}")  # words, and a suffix with no vowels
-_SENTENCE = re.compile(r"[A-Za-z][a-z']*(?: [\w'(),-]+){2,}[.!]?")
-_COMPLAINT = re.compile(
+_PUBLIC_ID = regex(rf"(?:{'|'.join(_PUBLIC_PREFIXES.split())})_[A-Za-z\d]{{8,64}}[.?!]?")
+_KUBERNETES_NAME = regex(r"(?:[a-z]{2,16}-){2,6}[bcdfghj-np-tv-xz24-9]{5}")  # words, and a suffix with no vowels
+_SENTENCE = regex(r"[A-Za-z][a-z']*(?: [\w'(),-]+){2,}[.!]?")
+_COMPLAINT = regex(
     r"(?i)\b(?:(?:is|are) (?:required|invalid|incorrect|missing)|too (?:short|long|weak|common|similar)|at least"
     r"|(?:must|should|may|cannot|can't|not) (?:be|contain|have|include|match))\b"
 )
-_RESOURCE_NAME = re.compile(r"[a-z]+(?:-[a-z]+)+")
-_NAMES_AN_OBJECT = re.compile(r"authorization\Z|\Asecrets?\Z", re.IGNORECASE)
-_NAMES_A_RESOURCE = re.compile(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
+_RESOURCE_NAME = regex(r"[a-z]+(?:-[a-z]+)+")
+_NAMES_AN_OBJECT = regex(r"authorization\Z|\Asecrets?\Z", re.IGNORECASE)
+_NAMES_A_RESOURCE = regex(r"(?:(?:existing|tls|pull|imagepull)[_-]?)?secret", re.IGNORECASE)
 _LARGEST_VOCABULARY = 300_000  # a smaller number under `token` may be a model's token
 
 

@@ -16,15 +16,16 @@ from urllib.parse import quote, quote_plus
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Region
+from agentic._secrets.patterns import regex
 from agentic_exporters.support.interruptions import suppress
 
 MIN_SECRET = 6
 _MAX_KNOWN = 100_000
 _FEW = 8
-_ESCAPE_BEFORE = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2}|\\u[0-9a-f]{4}|\x1b\[[\d;]*m)\Z")
-_ESCAPED = re.compile(r"[^ -~]|[\\\"']")
-_NEEDS_NO_ESCAPE = re.compile(r"[\w.~-]+", re.ASCII)
-_NAME_GOES_ON = re.compile(r":(?:v?\d|latest|//)|[/-][A-Za-z\d]|\.[a-z]")
+_ESCAPE_BEFORE = regex(r"(?:\\[nrt]|%[0-9A-F]{2}|\\u[0-9a-f]{4}|\x1b\[[\d;]*m)\Z")
+_ESCAPED = regex(r"[^ -~]|[\\\"']")
+_NEEDS_NO_ESCAPE = regex(r"[\w.~-]+", re.ASCII)
+_NAME_GOES_ON = regex(r":(?:v?\d|latest|//)|[/-][A-Za-z\d]|\.[a-z]")
 _serial_numbers = itertools.count()
 
 

@@ -8,30 +8,31 @@ from dataclasses import dataclass
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import MARK, Region, Secrecy, table, words
+from agentic._secrets.patterns import regex
 
-_QUOTED = re.compile(
+_QUOTED = regex(
     r"""[\[(]?(?P<prefix>[bfru]{0,2})(?P<quote>\\{0,7}["'`])"""
     r"""(?P<value>(?:(?!(?P=quote))(?:\\.|[^\n\x00])){0,16384})"""
 )
-_BARE = re.compile(r"""(?:[^\s"'`\\\x00]+|\\(?![nr"'\\]))+""")
-_IN_QUERY = re.compile(r"""[^\s"'`&#<>\\\x00]+""")
-_IN_CONNECTION_STRING = re.compile(  # in braces, or with spaces if another setting follows
+_BARE = regex(r"""(?:[^\s"'`\\\x00]+|\\(?![nr"'\\]))+""")
+_IN_QUERY = regex(r"""[^\s"'`&#<>\\\x00]+""")
+_IN_CONNECTION_STRING = regex(  # in braces, or with spaces if another setting follows
     r"""\{[^{}\n\x00]+\}|[^\s"';\\\x00]+(?: [^\n"';=\\\x00]{1,128}(?=;[A-Za-z ]{1,40}=))?"""
 )
-_REST_OF_HEADER = re.compile(r"""(?:[^\r\n"'`\\\x00]+|\\(?![nr"'\\]))+""")
-_NEXT_SETTING = re.compile(r"[&;,][A-Za-z_][\w-]{0,40}=")
-_LINE_END = re.compile(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")
-_LINE_BREAK = re.compile(r"[\n\x00]|\\n")
+_REST_OF_HEADER = regex(r"""(?:[^\r\n"'`\\\x00]+|\\(?![nr"'\\]))+""")
+_NEXT_SETTING = regex(r"[&;,][A-Za-z_][\w-]{0,40}=")
+_LINE_END = regex(r"""[ \t]{0,32}(?:$|[\r\n\x00]|\\[nr]|(?<=[ \t])#)""")
+_LINE_BREAK = regex(r"[\n\x00]|\\n")
 _CLOSERS = ",;:.)]}"
 _MAX_LEAD = 80
 
-_AFTER_A_STRING = re.compile(r"[\s)\],;}+%.]|$")
-_SENTENCE = re.compile(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
-_NAME_OR_ATTRIBUTE = re.compile(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
-_CALL = re.compile(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
-_NUMBER = re.compile(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
+_AFTER_A_STRING = regex(r"[\s)\],;}+%.]|$")
+_SENTENCE = regex(r"^[A-Z].*(?i:pass(?:word|phrase)|secret|token|\bkey\b|credential|authoriz)|[.:?] ?$")
+_NAME_OR_ATTRIBUTE = regex(r"[&*!@$:-]{0,2}[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)*[?!]?", re.ASCII)
+_CALL = regex(r"[\w.:?!*&-]*[(\[{<][\w.,:=*/+|%?()\[\]{}<>!\\-]*", re.ASCII)
+_NUMBER = regex(r"[-+]?(?:\d{1,3}|\d+\.\d+|0x[\da-fA-F]{1,8})")
 _TEMPLATE_STARTS = ("${", "$(", "{{", "{%", "<%", MARK)
-_LONG_WORD = re.compile(r"\w{8,}", re.ASCII)
+_LONG_WORD = regex(r"\w{8,}", re.ASCII)
 _MAX_WORDS = 6
 _KEYWORDS = table("return continue raise await lambda yield default not new")
 

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Found, Region, Secrecy
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _QUOTE = r"""\\{0,3}["']"""
-_KIND = re.compile(rf"kind(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<kind>[A-Z]\w+)")
-_DATA = re.compile(rf"(?:\bdata|(?<=\\n)data|stringData|string_data)(?:{_QUOTE})?: *(?P<brace>\{{)?")
-_DOCUMENT = re.compile(r"\n---|\\n---|\x00|\Z")
-_MEMBER = re.compile(
+_KIND = regex(rf"kind(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<kind>[A-Z]\w+)")
+_DATA = regex(rf"(?:\bdata|(?<=\\n)data|stringData|string_data)(?:{_QUOTE})?: *(?P<brace>\{{)?")
+_DOCUMENT = regex(r"\n---|\\n---|\x00|\Z")
+_MEMBER = regex(
     rf"""(?:[\s,]|\\n){{0,200}}(?:{_QUOTE})?[\w.-]{{1,253}}(?:{_QUOTE})?: *"""
     rf"""(?:(?P<quote>{_QUOTE})(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\x00]))*)(?P=quote)|(?P<bare>[^\s,}}\x00]+))"""
 )
-_LINE = re.compile(r"\r?(?:\n|\\n)(?P<indent> *)(?P<key>[\w.\"'-]+: *)?(?P<value>(?:[^\r\n\\\x00]|\\(?!n))*)")
+_LINE = regex(r"\r?(?:\n|\\n)(?P<indent> *)(?P<key>[\w.\"'-]+: *)?(?P<value>(?:[^\r\n\\\x00]|\\(?!n))*)")
 
 
 def find(text: str, work: Work) -> Iterator[Found]:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agentic._secrets.patterns import regex
 from agentic._secrets.randomness import is_unlike_writing
 
 MARK = "[redacted]"
 CUT = "…[cut: "
 """How the mark starts that stands for the cut part of a long value."""
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
-_SOURCE_FILE = re.compile(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
+_WORD = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
+_SOURCE_FILE = regex(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
 # Every built-in name has one of these in it.
-_STEM = re.compile("pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified")
+_STEM = regex("pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified")
 _MAX_NAME = 128
 _MAX_CACHED = 20_000
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from agentic._secrets import columns, extents, heuristics
 from agentic._secrets.names import LINKS, MARK, OTHER_VALUES, OWNERS, Found, Region, Secrecy, SecretNames, table, words
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 _REACH = 256  # characters from a sure name to its value
@@ -25,47 +26,45 @@ _OPENERS = ('"', "'", "`", ">")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 _STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
-_NAME_START_BACKWARDS = re.compile(r"([\w-]{0,64})([ .][A-Za-z]{2,16}|)", re.ASCII)  # and the word before the name
+_NAME_START_BACKWARDS = regex(r"([\w-]{0,64})([ .][A-Za-z]{2,16}|)", re.ASCII)  # and the word before the name
 
 # What may follow a name:
-_NO_VALUE = re.compile(
+_NO_VALUE = regex(
     r"""["']? ?[:=]? ?(?:null|None|true|false|True|False|PASSED|FAILED)\b(?! ?\|)"""
     r"""|(?:/[a-z_-]{1,16}){0,4}/?(?: HTTP/[\d.]{1,3})?"? [1-5]\d\d\s"""  # the name is a route in an access log
 )
-_SIGN = re.compile(r"""["']?(?: {0,32}[:=] {1,32}|[:=]| {1,32})""")
-_HAS_VALUE = re.compile(r"""["']? *[:=] *\S""")
-_ONLY_VALUE = re.compile(  # a plain value, and no new one that replaces it
+_SIGN = regex(r"""["']?(?: {0,32}[:=] {1,32}|[:=]| {1,32})""")
+_HAS_VALUE = regex(r"""["']? *[:=] *\S""")
+_ONLY_VALUE = regex(  # a plain value, and no new one that replaces it
     r"""\\?["']? ?[:=] ?(?:\\?["'](?=[\w+/=.-]{8,256}\\?["'])|(?=[\w+/=.-]{8,256}(?:\s|$)))"""
     r"""(?![\w+/=.-]{8,256}["']?\s(?:[-=]>|→|[Nn]ew:))"""
 )
 
 # What a gap may hold:
-_ESCAPE = re.compile(extents.ESCAPE)
-_WORD = re.compile(r"[A-Za-z][A-Za-z\d]*|\d+")
-_LAST_WORD_BACKWARDS = re.compile(r"[\W_]*([A-Za-z\d]*)", re.ASCII)
-_TAG = re.compile(r"</[\w:]+>")
-_LABELS_AS_ID = re.compile(r"""[\W_]id["']?[:=] ?["']?\Z""")
-_OWN_VALUE = re.compile(r"""["']? *[:=] *[^\s{\[|>(<!&][^\n]*?[\n,;& ]""")
-_OWN_LABEL = re.compile(r"""[A-Za-z\d]["']? *[:=]\W*\Z""")
-_OWN_CLAUSE = re.compile(
-    r"(?:[.!?] ([A-Z][A-Za-z ]{1,40})(?: is| was|:)|(?:,| and| but) ([a-z ]{1,40}) (?:is|was)) #?\Z"
-)
-_NEXT_MEMBER = re.compile(r"""["'],\s*["'][\w-]+["']:""")
-_NEXT_ENTRY = re.compile(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=](?!\S*[Vv]alue["']>)""")
-_IN_URL = re.compile(r"https?:[^\s\"'<>]*\Z")
-_SAYS_WHOSE = re.compile(r" for(?: [\w.@-]+){1,3}(?::| is) ")
-_FAR_FROM_WORDS = re.compile(r"""(?:[^\w\s\\"'] ?){5}["']?\Z""")
-_PRESENTS_VALUE = re.compile(r"""(?:["'`>{=(\[]|[:=|>\t,] *|[^ -~]\W*|  | -[\w-]+ | /\w | \d )\Z""")
-_POINTS_TO_NAME = re.compile(r"\b(?:is|as|for|in|into|name|key|forKey)\b|[#(|>—–]|//|<-|==|'s\b", re.IGNORECASE)
-_PRINTS = re.compile("echo|print")
-_ENDS_ENTRY = re.compile(r"[}>]|- ")
+_ESCAPE = regex(extents.ESCAPE)
+_WORD = regex(r"[A-Za-z][A-Za-z\d]*|\d+")
+_LAST_WORD_BACKWARDS = regex(r"[\W_]*([A-Za-z\d]*)", re.ASCII)
+_TAG = regex(r"</[\w:]+>")
+_LABELS_AS_ID = regex(r"""[\W_]id["']?[:=] ?["']?\Z""")
+_OWN_VALUE = regex(r"""["']? *[:=] *[^\s{\[|>(<!&][^\n]*?[\n,;& ]""")
+_OWN_LABEL = regex(r"""[A-Za-z\d]["']? *[:=]\W*\Z""")
+_OWN_CLAUSE = regex(r"(?:[.!?] ([A-Z][A-Za-z ]{1,40})(?: is| was|:)|(?:,| and| but) ([a-z ]{1,40}) (?:is|was)) #?\Z")
+_NEXT_MEMBER = regex(r"""["'],\s*["'][\w-]+["']:""")
+_NEXT_ENTRY = regex(r"""(?:\n *-|[}>])[^A-Za-z\d/]*(?:\w+ )?(?i:name|key)["']? ?[:=](?!\S*[Vv]alue["']>)""")
+_IN_URL = regex(r"https?:[^\s\"'<>]*\Z")
+_SAYS_WHOSE = regex(r" for(?: [\w.@-]+){1,3}(?::| is) ")
+_FAR_FROM_WORDS = regex(r"""(?:[^\w\s\\"'] ?){5}["']?\Z""")
+_PRESENTS_VALUE = regex(r"""(?:["'`>{=(\[]|[:=|>\t,] *|[^ -~]\W*|  | -[\w-]+ | /\w | \d )\Z""")
+_POINTS_TO_NAME = regex(r"\b(?:is|as|for|in|into|name|key|forKey)\b|[#(|>—–]|//|<-|==|'s\b", re.IGNORECASE)
+_PRINTS = regex("echo|print")
+_ENDS_ENTRY = regex(r"[}>]|- ")
 
 # What may follow a value, and what it may be part of:
-_LINE_END = re.compile(r"""[^A-Za-z\d\n]{0,8}(?:$|[\n\x00#]|\\n|</)""")
-_AFTER_LOG_FIELD = re.compile(r"\] | ?\|| +(?:DEBUG|INFO|WARN|WARNING|ERROR)\b")
-_FIRST_FIELD = re.compile(r"[\da-f-]{7,64} (?!(?:is|was|as) )(?=[A-Za-z])|[\w-]{8,64} ?\|")  # a commit's or a row's id
-_LONG_WORD = re.compile(r"[^ ]{8}")
-_IN_PATH = re.compile(r"(?:[~.]{0,2}/|\w+\.\w+/)(?:[a-z][\w.-]*/){2}|.*\.[a-z]{2,4}\Z")
+_LINE_END = regex(r"""[^A-Za-z\d\n]{0,8}(?:$|[\n\x00#]|\\n|</)""")
+_AFTER_LOG_FIELD = regex(r"\] | ?\|| +(?:DEBUG|INFO|WARN|WARNING|ERROR)\b")
+_FIRST_FIELD = regex(r"[\da-f-]{7,64} (?!(?:is|was|as) )(?=[A-Za-z])|[\w-]{8,64} ?\|")  # a commit's or a row's id
+_LONG_WORD = regex(r"[^ ]{8}")
+_IN_PATH = regex(r"(?:[~.]{0,2}/|\w+\.\w+/)(?:[a-z][\w.-]*/){2}|.*\.[a-z]{2,4}\Z")
 
 _REFERRING_BACK = table("it one this that these they them below following here key password secret token")
 _NAMING = table("name key env var variable for in into where api")

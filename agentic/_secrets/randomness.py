@@ -10,6 +10,8 @@ import math
 import re
 import string
 
+from agentic._secrets.patterns import regex
+
 _MAX_LENGTH = 64  # more characters than these don't change the answer
 _MIN_EVIDENCE = 8  # bits
 _MIN_EVIDENCE_EACH = 0.6  # bits for each character
@@ -38,11 +40,11 @@ _NEXT_KIND = {
     "upper": {"lower": 0.7, "upper": 1.5, "digit": 5.0},
     "digit": {"lower": 4.5, "upper": 4.0, "digit": 0.5},
 }
-_ALPHABETS = [(re.compile(f"[{characters}]"), len(characters)) for characters in _KINDS.values()]
-_PUNCTUATION = re.compile(r"[^A-Za-z0-9]+")
-_SYMBOL = re.compile(r"(?<=.)[!#$%^&*@~+?]")
-_LONE_LETTER = re.compile(r"[A-Z\d][a-z](?=[A-Z\d])")
-_ALGORITHM = re.compile(r"pbkdf2|pkcs\d+|hmac|ecdsa|sha-?(?:256|384|512)|x509|base64|oauth2?", re.IGNORECASE)
+_ALPHABETS = [(regex(f"[{characters}]"), len(characters)) for characters in _KINDS.values()]
+_PUNCTUATION = regex(r"[^A-Za-z0-9]+")
+_SYMBOL = regex(r"(?<=.)[!#$%^&*@~+?]")
+_LONE_LETTER = regex(r"[A-Z\d][a-z](?=[A-Z\d])")
+_ALGORITHM = regex(r"pbkdf2|pkcs\d+|hmac|ecdsa|sha-?(?:256|384|512)|x509|base64|oauth2?", re.IGNORECASE)
 
 
 def is_unlike_writing(value: str, other_symbols: int = 0) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import Region
+from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
 
 # Every key has 16 such characters in a row, which prose hardly ever does.
@@ -38,7 +39,7 @@ def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str
             lengths.append(len(prefix))
     endings = {prefix[-3:] for prefixes, _ in rules for prefix in prefixes.split()}
     quick = f"(?<={'|'.join(sorted(endings))})"  # one look back rules out nearly every hyphen or underscore
-    return anchor, re.compile(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)}|{_NO_KEY})", re.ASCII), lengths
+    return anchor, regex(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)}|{_NO_KEY})", re.ASCII), lengths
 
 
 @functools.cache
@@ -68,25 +69,25 @@ _WEBHOOKS = (
     r"/api/webhooks/\d{1,24}/([\w-]{16,})",
 )
 _TOKEN = r"(?=[\w.~+/-]{0,200}?[\d_.+/=-]\w|[A-Za-z]{20})([\w.~+/-]{8,}=*)"
-_BEARER = re.compile(f"[Bb](?:earer|EARER) {_TOKEN}", re.ASCII)
-_TOKENS_NAME = re.compile(r"(?:[a-z]+_)+(?:token|key)\.?|(?:token|auth)[a-z]*[./-][a-z]+\.?")
+_BEARER = regex(f"[Bb](?:earer|EARER) {_TOKEN}", re.ASCII)
+_TOKENS_NAME = regex(r"(?:[a-z]+_)+(?:token|key)\.?|(?:token|auth)[a-z]*[./-][a-z]+\.?")
 _USER = r"""://[^\s/:"'\[\x00]{0,256}:(?!\d+[?#/])"""  # those digits would be a port
 _PASSWORD = r"""[^\s/"\x00]{1,1024}"""
 _PASSWORD_WITH_SLASH = r"""(?![${%])(?:[^\s/"'@\x00]|/(?!/)){1,128}"""
-_URL_PASSWORD = re.compile(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
-_URL_USER = re.compile(r"://([\w.~%+=-]{16,256})(?::[\w-]{0,32})?@", re.ASCII)  # a token in a user's place
+_URL_PASSWORD = regex(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
+_URL_USER = regex(r"://([\w.~%+=-]{16,256})(?::[\w-]{0,32})?@", re.ASCII)  # a token in a user's place
 # As in `app:x@tcp(db)`.
-_DSN_PASSWORD_BACKWARDS = re.compile(r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)""")
-_BRANCH_NAME = re.compile(r"sk(?:-(?:[A-Za-z][a-z]{1,13}|[A-Z]{2,6}|v?\d{1,6})){3,}")
+_DSN_PASSWORD_BACKWARDS = regex(r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)""")
+_BRANCH_NAME = regex(r"sk(?:-(?:[A-Za-z][a-z]{1,13}|[A-Z]{2,6}|v?\d{1,6})){3,}")
 _EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
 
 # OpenAI's encrypted reasoning, a Fernet token, may have a key's prefix in it by chance.
-_ENCRYPTED = re.compile(r"(?<![\w-])gAAAAA[\w-]{200,}", re.ASCII)
+_ENCRYPTED = regex(r"(?<![\w-])gAAAAA[\w-]{200,}", re.ASCII)
 
-_BEGIN = re.compile(r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----")
-_NEXT_MARKER = re.compile(r"-----BEGIN |(-----END [A-Z ]{0,60}-----)|\x00|\Z")
-_ONLY_BASE64 = re.compile(r"(?:\s|\\[nr]){0,8}[A-Za-z\d](?:[A-Za-z\d+/=\s]|\\[nr]){0,200}")
-_BASE64_LINE = re.compile(r"[A-Za-z\d+/]{16,}=*")
+_BEGIN = regex(r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----")
+_NEXT_MARKER = regex(r"-----BEGIN |(-----END [A-Z ]{0,60}-----)|\x00|\Z")
+_ONLY_BASE64 = regex(r"(?:\s|\\[nr]){0,8}[A-Za-z\d](?:[A-Za-z\d+/=\s]|\\[nr]){0,200}")
+_BASE64_LINE = regex(r"[A-Za-z\d+/]{16,}=*")
 _MAX_GAP = 160  # between two lines of a key: quotes, a line's number or a file's name, or the key's own headers
 
 

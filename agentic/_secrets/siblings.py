@@ -9,14 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import LINKS, OTHER_VALUES, OWNERS, Secrecy, SecretNames, is_descriptive, table, words
+from agentic._secrets.patterns import regex
 
 _MIN_LABEL = 5
 _MAX_LABEL = 80
 _MAX_LABEL_WORDS = 4
 _MAX_VALUE = 4096
-_STEM = re.compile("pass|secret|key|token|authoriz|pw")
-_LAST_NAME = re.compile(r"(?<![\w-])(?:[A-Za-z]+ )?[\w-]+(?=\W*\Z)", re.ASCII)
-_LINE = re.compile(r"""[\s-]*(?:["']?(?P<key>[\w-]{1,40})["']?(?:: | = ))?["']?(?P<value>\S+?)["']?,?\s*""")
+_STEM = regex("pass|secret|key|token|authoriz|pw")
+_LAST_NAME = regex(r"(?<![\w-])(?:[A-Za-z]+ )?[\w-]+(?=\W*\Z)", re.ASCII)
+_LINE = regex(r"""[\s-]*(?:["']?(?P<key>[\w-]{1,40})["']?(?:: | = ))?["']?(?P<value>\S+?)["']?,?\s*""")
 # These make a text tell of an event, and not name a field: "Forgot password", `invalid_api_key`.
 _EVENT_WORDS = table(
     """forgot forgotten lost reset invalid wrong incorrect bad missing expired failed revoked weak no my fix

@@ -3,10 +3,11 @@
 Work is counted in steps, never in time, so a text is masked alike on every machine.
 """
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
+
+from agentic._secrets.patterns import regex
 
 BASE_STEPS = 50_000
 CHARACTERS_PER_STEP = 2.5
@@ -19,7 +20,7 @@ JUDGE = 14
 
 UNLIMITED = sys.maxsize
 
-_UNSPACED = re.compile(r"[^\s\x00]{0,256}")
+_UNSPACED = regex(r"[^\s\x00]{0,256}")
 _Place = TypeVar("_Place", bound=Sequence[int])
 
 

@@ -3,11 +3,12 @@
 import functools
 import os
 import re
+import sys
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+import msgspec
 from msgspec.structs import replace
 
 from agentic._render.outline import markdown
@@ -15,7 +16,6 @@ from agentic._settings import configuration
 from agentic._store import write
 from agentic._store.liveness import host, own_identity
 from agentic._store.media_folder import MediaFolder, hashes_in_file
-from agentic._store.retention import retention
 from agentic._store.run_media import RunMedia
 from agentic._store.schema import Line
 from agentic._tree.figures import MAX_CALLS_IN_HEADER, figures_of
@@ -33,19 +33,21 @@ from agentic_exporters.support import disk
 from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.process import process
 
+if TYPE_CHECKING:
+    from agentic._store.retention import Retention
+
 _SHORT_LINE = 2048
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 _committing = Guard("keep a durable run's journal")
 
 
-@dataclass(slots=True)
-class _Written:
+class _Written(msgspec.Struct):
     """How much of a running node is in the journal, so that its next line needs only the rest."""
 
     model_calls: int = 0  # finished ones
     logs: int = 0  # with those that were dropped
-    spilled_lines: list[Snapshot] = field(default_factory=list)  # those of the model calls that have left memory
+    spilled_lines: list[Snapshot] = []  # those of the model calls that have left memory
 
 
 _WRITTEN = TableKey[_Written]()
@@ -69,6 +71,7 @@ class Journal:
         self._values = values
         self._resource = resource
         self._pid = process.pid
+        self._retention = None if run.settings.max_log_bytes is None else _retention()
         self._searched_at = 0  # the redactor's version when the file was last searched for secrets
         self._was_instrumented = configuration.is_instrumented
         self.frameworks = configuration.frameworks
@@ -207,9 +210,9 @@ class Journal:
 
     def saved(self, size: int) -> None:
         settings = self._run.settings
-        if settings.max_log_bytes is not None:
+        if self._retention is not None and settings.max_log_bytes is not None:
             both_files = 2 * size  # the `.md` is the smaller of the two
-            retention.saved(os.fspath(settings.log_dir), both_files + self.media.size, settings.max_log_bytes)
+            self._retention.saved(os.fspath(settings.log_dir), both_files + self.media.size, settings.max_log_bytes)
 
     def discarded(self) -> None:
         self.media.discard()
@@ -310,6 +313,15 @@ class Journal:
             return None
         is_small = tree.started + tree.model_calls_in_memory <= MAX_CALLS_IN_HEADER
         return figures_of(list(tree.nodes.values()), view_for_file, is_small and not tree.has_forgotten)
+
+
+def _retention() -> "Retention | None":
+    """Load what removes old runs. A run does so as it starts: it may be saved where importing fails or deadlocks."""
+    if sys.is_finalizing() and "agentic._store.retention" not in sys.modules:
+        return None
+    from agentic._store.retention import retention
+
+    return retention
 
 
 @runtime_checkable

@@ -4,15 +4,16 @@ An older line decodes into today's `CallRecord` as it is, because each later fie
 up for is what the older version didn't record. Code that depends on that asks `format_of(record)`.
 """
 
-from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.record import CallRecord
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(msgspec.Struct, frozen=True):
     """What the files of one format version have recorded, as named abilities."""
 
     has_sdk_calls: bool = True

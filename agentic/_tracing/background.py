@@ -2,9 +2,9 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
+import msgspec
 from opentelemetry import context
 from opentelemetry.context import Context
 
@@ -22,8 +22,7 @@ following = Guard("follow work into a thread or a task")
 _FIRST_SWEEP = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(msgspec.Struct, frozen=True):
     """One thread, task, timer or pool job that a tool has started."""
 
     is_running: Callable[[], bool]

@@ -205,7 +205,8 @@ class Call(Scope):
 
     def _note_span_above_root(self, outer: context.Context, span_id: int) -> None:
         """Note the span of another library, such as a server's, under which a root starts."""
-        tracer.other_spans.run_began(self._run, span_id)
+        if tracer.other_spans is not None:
+            tracer.other_spans.run_began(self._run, span_id)
         remote = getattr(trace.get_current_span(outer), "parent", None)
         if isinstance(remote, trace.SpanContext) and remote.is_remote:
             self.node.record.remote_parent = f"{remote.span_id:016x}"

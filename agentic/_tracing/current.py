@@ -6,9 +6,9 @@ So whatever carries a span to a task or a thread carries them too.
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, cast
 
+import msgspec
 from opentelemetry import context
 
 from agentic._secrets import Redactor
@@ -29,16 +29,14 @@ _TRACER_FRAME = True
 _lending = Guard("follow work into a thread or a task")
 
 
-@dataclass(frozen=True)
-class Session:
+class Session(msgspec.Struct, frozen=True):
     """An open `session()` block. `marks` has its id, user and metadata; `redactor` knows the secrets among them."""
 
     marks: dict[str, Any]
     redactor: Redactor
 
 
-@dataclass
-class AskedCall:
+class AskedCall(msgspec.Struct):
     """A model's tool call that a `Runtime` is about to run. The first tool that starts takes its id."""
 
     id: str

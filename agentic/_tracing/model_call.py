@@ -281,7 +281,8 @@ class WireCall(ModelCall):
     """An HTTP request to a model that is recorded as a model call of its own."""
 
     def __init__(self, call: LLMCall, describe: Describe, ambient: context.Context, begun: list[Scope]) -> None:
-        self._enclosing_library = tracer.other_spans.note_request(ambient, call)
+        if tracer.other_spans is not None:
+            self._enclosing_library = tracer.other_spans.note_request(ambient, call)
         self.response_headers: dict[str, str] = {}
         super().__init__(call, describe, ambient, begun)
 

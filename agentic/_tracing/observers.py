@@ -5,8 +5,9 @@ A `Call` tells its observers when it starts and ends, and knows nothing of what 
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+import msgspec
 
 from agentic._tracing import background, concurrency
 from agentic._tracing.bindings import Bindings
@@ -22,8 +23,7 @@ from agentic_exporters.support.guard import Guard
 _matching = Guard("match a call with a model's tool call")
 
 
-@dataclass(slots=True)
-class Arguments:
+class Arguments(msgspec.Struct):
     """What a call was given, as its observers need it."""
 
     json: str

@@ -7,8 +7,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, ParamSpec, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, cast
 
+import msgspec
 from opentelemetry import context, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
@@ -21,18 +22,19 @@ from agentic._tracing import concurrency, frameworks
 from agentic._tracing.active_scopes import ActiveScopes
 from agentic._tracing.current import NodeRef, attached
 from agentic._tracing.leases import FORK
-from agentic._tracing.other_spans import OtherSpans
 from agentic._tracing.run import CallInterceptor, Run
 from agentic.context import Context
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import forget_warnings
 from agentic_exporters.support.process import PATIENCE, process
 
+if TYPE_CHECKING:
+    from agentic._tracing.other_spans import OtherSpans
+
 P = ParamSpec("P")
 
 
-@dataclass(eq=False)
-class _Capture:
+class _Capture(msgspec.Struct, eq=False):
     """One open `testing.capture()` block: where its runs and spans go, and the settings to restore after it."""
 
     tracer: trace.Tracer
@@ -41,8 +43,7 @@ class _Capture:
     earlier_settings: Settings
 
 
-@dataclass(eq=False)
-class _Diversion:
+class _Diversion(msgspec.Struct, eq=False):
     """One open `Tracer.divert()` block."""
 
     tracer: trace.Tracer
@@ -75,8 +76,9 @@ class Tracer:
     def __init__(self) -> None:
         self.saver = RunProcessor()
         self.interceptors: ActiveScopes[CallInterceptor] = ActiveScopes()
-        self.other_spans = OtherSpans(self.saver)
-        self._providers = Providers(self.other_spans, self.saver, self.other_spans.for_export)
+        self.other_spans: OtherSpans | None = None
+        """None until we share a provider with other libraries."""
+        self._providers = Providers(self._observer, self.saver)
         self._captures: ActiveScopes[_Capture] = ActiveScopes()
         self._has_had_fork = False
         self._diversions: ActiveScopes[_Diversion] = ActiveScopes()
@@ -85,6 +87,14 @@ class Tracer:
         """Set by `agentic run`: it puts a context that has no running call below the process's or request's root."""
         self.on_run_ended: Callable[[Run], None] | None = None
         """Set by `agentic run`, which counts the runs."""
+
+    def _observer(self) -> "OtherSpans":
+        """Return the processor for other libraries' spans. `Providers` calls this under its lock."""
+        if self.other_spans is None:
+            from agentic._tracing.other_spans import OtherSpans
+
+            self.other_spans = OtherSpans(self.saver)
+        return self.other_spans
 
     def enclosed(self, ambient: context.Context) -> context.Context:
         """Return the context for a call that starts now. Only under `agentic run` can that differ from `ambient`."""
@@ -213,11 +223,16 @@ def flush(timeout: float = 5.0) -> bool:
     return tracer.flush(timeout)
 
 
-@dataclass(kw_only=True)
-class _Arguments(Settings):
-    """The arguments of `configure()`, for type checkers."""
+if TYPE_CHECKING:
 
-    reset: bool = False
+    @dataclass(kw_only=True)
+    class _Arguments(Settings):
+        """The arguments of `configure()`, for type checkers."""
+
+        reset: bool = False
+
+else:
+    _Arguments = Settings
 
 
 def _typed_as(model: Callable[P, object]) -> Callable[[Callable[..., None]], Callable[P, None]]:

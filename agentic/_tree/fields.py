@@ -4,14 +4,15 @@ A field gives its policy in `Annotated`, as in `error: Annotated[str, user_text(
 A field with no policy gets the safest one, which is `user_text()`.
 """
 
-from dataclasses import dataclass, replace
 from typing import Annotated, Literal, TypeVar, get_type_hints
+
+import msgspec
+from msgspec.structs import replace
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(msgspec.Struct, frozen=True):
     """What the outputs do with one field."""
 
     masking: Literal["never", "when_set", "when_shown"]

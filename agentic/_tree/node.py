@@ -44,13 +44,12 @@ class LiveRun(Protocol):
         """The key that seals the digests of this run's secrets."""
 
 
-@dataclass(slots=True)
-class ChildIndex:
+class ChildIndex(msgspec.Struct):
     """A live node's children, indexed so that nothing has to scan them."""
 
-    counts: dict[str, int] = field(default_factory=dict)  # by name
+    counts: dict[str, int] = {}  # by name
     names: list[str] | None = None  # of all children in order, once some have left memory
-    finished: list[Any] = field(default_factory=list)  # in order of starting
+    finished: list[Any] = []  # in order of starting
     not_silent: list[Any] | None = None  # `finished` without the silent ones, once there is a silent one
     forgotten: int = 0  # how many have left `finished` and memory
     forgotten_silent: int = 0  # how many of those were silent

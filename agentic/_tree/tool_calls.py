@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
+
+import msgspec
 
 from agentic._tree.llm_call import parts_of
 from agentic._tree.messages import parsed_arguments
@@ -17,8 +18,7 @@ Dispatch = Literal["one", "several"]
 """How a function is handed a model's tool call: by itself, or in a reply or a list that may hold several."""
 
 
-@dataclass(frozen=True, eq=False)
-class ToolCall:
+class ToolCall(msgspec.Struct, frozen=True, eq=False):
     """A tool call in a model's reply. Some providers give it no id."""
 
     id: str

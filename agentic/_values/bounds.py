@@ -1,7 +1,6 @@
 """Cuts texts and JSON down to a size. Every cut leaves a mark that gives the full size."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +8,13 @@ from typing import Any
 import msgspec
 
 from agentic._secrets.names import CUT
+from agentic._secrets.patterns import regex
 
-_TEXT_MARK = re.compile(r"…\[cut: (\d{1,18}) chars\]")
-_ITEMS_MARK = re.compile(r"…\[cut: (\d{1,18}) items\]")
-_DANGLING_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)\\(?:u[0-9a-f]{0,3})?$")
+_TEXT_MARK = regex(r"…\[cut: (\d{1,18}) chars\]")
+_ITEMS_MARK = regex(r"…\[cut: (\d{1,18}) items\]")
+_DANGLING_ESCAPE = regex(r"(?<!\\)((?:\\\\)*)\\(?:u[0-9a-f]{0,3})?$")
 # Characters that break lines, drive terminals or reorder what is shown. JSON escapes only those below the space.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_UNSAFE = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _MIN_FOR_TAIL = 4096  # a cut that keeps fewer characters keeps only the start
 _MIN_TEXT = 200  # rather than cut strings shorter than this, `fit` drops items
 _MANY = 64

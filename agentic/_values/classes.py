@@ -10,8 +10,9 @@ import enum
 import struct
 import types
 import zlib
-from dataclasses import dataclass
 from typing import Any, Literal
+
+import msgspec
 
 from agentic._secrets.names import table
 from agentic._values.class_cache import cached_by_class
@@ -42,8 +43,7 @@ _PLAIN_HASHES = table("enum uuid pathlib fractions ipaddress")
 _MAX_KEY_DEPTH = 32
 
 
-@dataclass(frozen=True, slots=True)
-class ClassPlan:
+class ClassPlan(msgspec.Struct, frozen=True):
     """Describes where the objects of one class keep their state, so that they can be recorded and rebuilt."""
 
     name: str

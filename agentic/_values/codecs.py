@@ -15,8 +15,9 @@ import struct
 import sys
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agentic._values.libraries import top_package
 from agentic._values.readers import type_name
@@ -26,8 +27,7 @@ Parts = tuple[Any, str]
 """A value in simpler types, and a detail for decoding it. The detail isn't masked, so it holds no user's text."""
 
 
-@dataclass(frozen=True, slots=True)
-class Codec:
+class Codec(msgspec.Struct, frozen=True):
     """The two functions that take a value of one type apart, and put it together again.
 
     `split` returns None for a value that `join` wouldn't give back unchanged.

@@ -11,7 +11,6 @@ import hashlib
 import pickle
 import types
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -42,8 +41,7 @@ _MAX_LARGE = 16 << 20
 _pack = msgspec.msgpack.Encoder(order="sorted").encode
 
 
-@dataclass(frozen=True, slots=True)
-class Digest:
+class Digest(msgspec.Struct, frozen=True):
     """The unsealed hash of one value, and what is known of secrets in the value."""
 
     hash: str
@@ -134,8 +132,7 @@ class Digester:
         return digest
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(msgspec.Struct):
     """One named value, as plain data."""
 
     name: str

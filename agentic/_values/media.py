@@ -11,6 +11,7 @@ import threading
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
+from agentic._secrets.patterns import regex
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
 
@@ -46,18 +47,18 @@ _SIGNATURES = {
     "application/pdf": rb"%PDF-",
 }
 _TYPES = tuple(_SIGNATURES)
-_SIGNATURE = re.compile(b"|".join(b"(%s)" % pattern for pattern in _SIGNATURES.values()), re.DOTALL)
+_SIGNATURE = regex(b"|".join(b"(%s)" % pattern for pattern in _SIGNATURES.values()), re.DOTALL)
 _MIME_TYPE = r"[a-z]{1,20}/[a-z0-9.+-]{1,40}"
-_ENCODED_START = re.compile(rf"(?:data:(?P<type>{_MIME_TYPE});base64,)?(?P<head>[A-Za-z0-9+/_-]{{44}})")
-DESCRIPTION = re.compile(
+_ENCODED_START = regex(rf"(?:data:(?P<type>{_MIME_TYPE});base64,)?(?P<head>[A-Za-z0-9+/_-]{{44}})")
+DESCRIPTION = regex(
     rf"<(?P<type>{_MIME_TYPE}) as (?P<spelling>bytes|bytearray|base64|base64url|data URL): "
     r"\d+ bytes, sha256 (?P<sha256>[0-9a-f]{64})>"
 )
 """What stands for media in a snapshot."""
 _PROBE_STEP = 1024
-_PROBE = re.compile(r"[A-Za-z0-9+/_-]{256}")
+_PROBE = regex(r"[A-Za-z0-9+/_-]{256}")
 # Base64 that a probe is sure to find, after a JSON escape too, with its end if a snapshot has cut out its middle.
-_EMBEDDED = re.compile(
+_EMBEDDED = regex(
     r"(?:(?<=\\[nrt])|(?<![A-Za-z0-9+/_\\-]))[A-Za-z0-9+/_-]{1280,}(?:…\[cut: \d+ chars\]…?[A-Za-z0-9+/_-]*)*=*"
 )
 _MAX_REMEMBERED = 2000

@@ -1,6 +1,5 @@
 """Judges whether a rerun could rebuild a call's result or error exactly, and makes the `State` for doing so."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -17,8 +16,7 @@ _ESCAPED_SURROGATE = "\\\\ud"
 _BEST_FIRST: tuple[Fidelity, ...] = ("exact", "masked", "cut", "described")
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(msgspec.Struct, frozen=True):
     """The verdict on one result or error: how faithfully it can be rebuilt, and the shape and data for that."""
 
     fidelity: Fidelity

@@ -1,5 +1,6 @@
 """What is taken for a secret, and what is not."""
 
+import gc
 import json
 import random
 import re
@@ -11,6 +12,7 @@ import pytest
 
 import agentic
 from agentic import agentic_function
+from agentic._secrets.patterns import regex
 from agentic._tree.view import view
 from support import lines
 from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES
@@ -169,3 +171,9 @@ def test_a_keys_prefix_inside_encrypted_reasoning_is_no_key():
 @pytest.mark.parametrize("value", [{"token": 48291377}, {"pin": 4821}, {"pin": "0482"}], ids=str)
 def test_a_number_that_is_a_token_or_a_pin_is_masked(value):
     assert recorded(value) == dict.fromkeys(value, "[redacted]")
+
+
+def test_every_pattern_that_waits_for_its_first_use_compiles():
+    waiting = [each for each in gc.get_objects() if type(each) is type(regex(""))]
+    assert len(waiting) > 100
+    assert all(pattern.groups >= 0 for pattern in waiting)

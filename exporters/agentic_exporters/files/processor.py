@@ -6,8 +6,8 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+import msgspec
 from opentelemetry.context import Context, create_key
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
@@ -25,8 +25,7 @@ _MAX_WAITING = 64
 saving = Guard("save a run")
 
 
-@dataclass(slots=True)
-class Handover:
+class Handover(msgspec.Struct):
     """Tells the processors which run a new span belongs to. It goes under `HANDOVER` in the span's parent context."""
 
     run: Savable | None

@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
@@ -29,8 +29,7 @@ Mask = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 """A function that returns attributes as they may leave the process."""
 
 
-@dataclass(frozen=True)
-class _Envelope:
+class _Envelope(msgspec.Struct, frozen=True):
     """The masked resource and instrumentation scope that many spans share, and their bytes."""
 
     resource: Resource

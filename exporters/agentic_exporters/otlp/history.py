@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from dataclasses import asdict
+
+from msgspec.structs import asdict
 
 from agentic_exporters.otlp.item import History, Item
 from agentic_exporters.support.interruptions import suppress

@@ -1,6 +1,6 @@
 """The plain types that the parts of export share. Importing them doesn't load the protocol's classes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
 
@@ -13,8 +13,7 @@ NAME_BYTES = 1024
 """The limit on the name of a span or an attribute."""
 
 
-@dataclass(frozen=True, eq=False)
-class History:
+class History(msgspec.Struct, frozen=True, eq=False):
     """How the spans of one request have failed so far. It goes to the outbox with them, and they share one object."""
 
     failures: int
@@ -38,11 +37,10 @@ class Item(msgspec.Struct):
     """Set on a span that has failed, on its way to or from the outbox."""
 
 
-@dataclass(eq=False)
-class Hold:
+class Hold(msgspec.Struct, eq=False):
     """The spans of one run, which wait until `export_if` has decided whether to send them all."""
 
-    items: list[Item] = field(default_factory=list)
+    items: list[Item] = []
     is_wanted: bool | None = None
 
 
@@ -93,8 +91,7 @@ class Verdict(Enum):
     TOO_LARGE = auto()  # a failure that also tells the size of later requests
 
 
-@dataclass
-class Outcome:
+class Outcome(msgspec.Struct):
     """The result of one request. `cause` never quotes the value of a header."""
 
     verdict: Verdict

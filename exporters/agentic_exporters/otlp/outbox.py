@@ -16,10 +16,11 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import urlsplit
+
+import msgspec
 
 from agentic_exporters.otlp.destination import Destination
 from agentic_exporters.support import disk
@@ -49,8 +50,7 @@ def _close_inherited() -> None:
 process.after_fork(_close_inherited)
 
 
-@dataclass
-class Claim:
+class Claim(msgspec.Struct):
     """A file that this process is sending. The system lets go of its lock if the process dies."""
 
     path: Path

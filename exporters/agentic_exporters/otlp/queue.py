@@ -156,7 +156,7 @@ class ExportQueue:
                 self._make_room()
 
     def _encode_waiting(self) -> None:
-        """Encode the spans that `add` has left for later. Several threads may do so at once, and each span goes once."""
+        """Encode the spans that `add` has left for later. If threads race to do so, each span goes once."""
         unencoded = self._unencoded
         self._unencoded_bytes = 0
         if not unencoded:

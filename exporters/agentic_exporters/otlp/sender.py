@@ -16,6 +16,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import msgspec
 from opentelemetry import context
 
 from agentic_exporters.otlp.cutting import within_limits
@@ -38,8 +39,7 @@ _jitter = random.SystemRandom()  # not the shared generator, which the applicati
 Clock = Callable[[], float]
 
 
-@dataclass
-class Evidence:
+class Evidence(msgspec.Struct):
     """The counts that show a lone span to be at fault, and not the collector."""
 
     strikes: int = 0
