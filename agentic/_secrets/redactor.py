@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from bisect import bisect_right
 
@@ -234,7 +235,9 @@ class Redactor:
     def mask_docstring(self, text: str) -> str:
         """Return a docstring without the secrets that have a known shape or a known value."""
         text = self.rules.docstring(text)
-        return self.mask_known(text) if self._stores else text
+        if self._history:
+            return self.mask_known(text)
+        return _without_environment(text, self._stores[0]) if self._stores else text
 
     def mask_unfinished(self, text: str) -> str:
         """Return a text that broke off, masked at its end if a known secret starts there."""
@@ -249,6 +252,12 @@ class Redactor:
             for store in self._stores:
                 regions += store.find(text)
         return regions
+
+
+@functools.lru_cache(1024)
+def _without_environment(docstring: str, secrets: KnownSecrets) -> str:
+    """Return a docstring without the environment's secrets, which never change once they are read."""
+    return mask(docstring, list(secrets.find(docstring)))
 
 
 def _touched(strings: list[str], regions: list[Region]) -> list[str]:

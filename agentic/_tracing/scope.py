@@ -124,14 +124,17 @@ class Scope:
         is_to_save = is_due and run.journal.is_saved
         if handover is not None and is_to_save:
             handover.run = run.journal
+        has_reached_processor = False
         with _ending:
             if getattr(span, "end_time", None) is None:  # otherwise an interrupted attempt has ended it
                 span.end(nanoseconds(end_time))
+                has_reached_processor = handover is not None
         forwarder = run.pipeline.forwarder
         if forwarder is not None and self._is_sampled and hasattr(span, "resource"):
             forwarder.add_own(span, self._draft, run.export_hold)  # type: ignore[arg-type]  # it is the SDK's span
         self._draft = None
-        if is_to_save and (handover is None or handover.run is not None):
+        is_saved_already = handover is not None and handover.run is None  # a processor after ours may have raised
+        if is_to_save and not (has_reached_processor or is_saved_already):
             tracer.saver.run_ended(run.journal)
 
     def yielded(self, item: Any) -> None:
