@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from bisect import bisect_right
 
@@ -15,6 +16,7 @@ _MAX_SECRET = 16_384
 _MAX_RECENT = 16  # secrets that the history lists one by one
 _MAX_STORES = 4  # that are read in place; further ones are copied
 _SHORT = 512  # scanning this much is quicker than remembering it
+_MAX_CLEARED = 1000  # short strings that are remembered
 _MANY = ""  # in the history, in place of secrets that aren't listed
 
 
@@ -141,6 +143,22 @@ class Redactor:
                 changed[text] = masked
         return changed
 
+    def are_harmless(self, strings: list[str], names: SecretNames) -> bool:
+        """Whether these few short strings surely hold no secret. It learns none.
+
+        A call often gets the strings that its caller got, so those that the rules have cleared aren't scanned again.
+        """
+        self._follow_environment()
+        cleared = self.rules.memory(names).short_harmless
+        if not cleared.issuperset(map(hash, strings)):
+            size = sum(map(len, strings))
+            if self.rules.anchored or (self.rules.sieved(strings, size, names) and self._scan(strings, size, names)):
+                return False
+            if len(cleared) > _MAX_CLEARED:
+                cleared.clear()
+            cleared.update(map(hash, strings))
+        return not (self._stores and self._by_value("\0".join(strings)))
+
     def _scan_new(self, strings: list[str], size: int, names: SecretNames) -> list[str]:
         """Return what `_scan` does, without reading the strings that the rules' cache or the sieve clears."""
         memory = self.rules.memory(names)
@@ -208,6 +226,13 @@ class Redactor:
         """Return the text with the known secrets masked. With `keep_lines`, a secret's line breaks stay."""
         return mask(text, self._by_value(text), keep_lines) if self._stores else text
 
+    def mask_docstring(self, text: str) -> str:
+        """Return a docstring without the secrets that have a known shape or a known value."""
+        text = self.rules.docstring(text)
+        if self._history:
+            return self.mask_known(text)
+        return _without_environment(text, self._stores[0]) if self._stores else text
+
     def mask_unfinished(self, text: str) -> str:
         """Return a text that broke off, masked at its end if a known secret starts there."""
         places = (store.unfinished_at(text) for store in self._stores)
@@ -221,6 +246,12 @@ class Redactor:
             for store in self._stores:
                 regions += store.find(text)
         return regions
+
+
+@functools.lru_cache(1024)
+def _without_environment(docstring: str, secrets: KnownSecrets) -> str:
+    """Return a docstring without the environment's secrets, which never change once they are read."""
+    return mask(docstring, list(secrets.find(docstring)))
 
 
 def _touched(strings: list[str], regions: list[Region]) -> list[str]:
