@@ -38,7 +38,7 @@ PACKAGES = {
     "traceloop": compare.PACKAGES["traceloop"],
 }
 OURS = ["agentic", "agentic_with_export"]
-PEERS = ["openinference", "traceloop"]
+PEERS = ["openinference", "traceloop", "traceloop_framework_only"]
 EXPORTING = ["agentic_with_export", *PEERS]
 TEXTS = ["question", "find_orders", "track_parcel", "search_policies", "refund", "answer"]
 MIN_SPANS = 9  # of a run: the agent, four model calls and four tools
@@ -48,7 +48,7 @@ first_cases = itertools.count(100_000, RUNS)
 
 
 def python(contestant):
-    name = contestant if contestant in PEERS else "agentic"
+    name = contestant.partition("_")[0] if contestant in PEERS else "agentic"
     return compare.environment(f"agents-{name}", [*SHARED, *PACKAGES[name]])
 
 
@@ -59,6 +59,7 @@ class Worker:
         self.contestant = contestant
         self._sink_url = sink_url
         self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self._files = set()
         self._seconds = 0
         command = [python(contestant), "-I", HERE / "agents_worker.py", framework, contestant, model_url, sink_url]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -84,10 +85,11 @@ class Worker:
         if self.contestant in EXPORTING and (missing or spans < MIN_SPANS * RUNS):
             sys.exit(f"{self.contestant} delivered {spans} spans for {RUNS} runs, without {sorted(missing)}")
         if self.contestant in OURS:
-            saved = b"".join(path.read_bytes() for path in self._folder.rglob("*.jsonl"))
-            missing = wanted - sink.marks_in(saved)
-            if missing:
-                sys.exit(f"{self.contestant} didn't save {sorted(missing)}")
+            files = set(self._folder.rglob("*.jsonl")) - self._files
+            self._files |= files
+            missing = wanted - sink.marks_in(b"".join(path.read_bytes() for path in files))
+            if missing or len(files) != RUNS:
+                sys.exit(f"{self.contestant} saved {len(files)} files for {RUNS} runs, without {sorted(missing)}")
 
 
 def timed_rounds(framework, model_url, sink_url, sets):

@@ -95,7 +95,7 @@ def openai_agents():
     return lambda text: Runner.run_sync(agent, text).final_output
 
 
-# Each contestant turns its tracing on, and gives a flush. The peers get only the one instrumentor that they need.
+# Each contestant turns its tracing on, and gives a flush.
 
 
 def untraced(framework, sink_url):
@@ -132,15 +132,22 @@ def openinference(framework, sink_url):
     return provider.force_flush
 
 
-def traceloop(framework, sink_url):
+def traceloop(framework, sink_url, instruments=None):
+    """By default it instruments every library that is installed, and so OpenAI's client too."""
     os.environ["TRACELOOP_METRICS_ENABLED"] = "false"
     from opentelemetry import trace
-    from traceloop.sdk import Instruments, Traceloop
+    from traceloop.sdk import Traceloop
+
+    off = {"telemetry_enabled": False, "traceloop_sync_enabled": False}
+    Traceloop.init("bench", api_endpoint=sink_url, instruments=instruments, **off)
+    return trace.get_tracer_provider().force_flush
+
+
+def traceloop_framework_only(framework, sink_url):
+    from traceloop.sdk import Instruments
 
     instrument = Instruments.LANGCHAIN if framework == "langgraph" else Instruments.OPENAI_AGENTS
-    off = {"telemetry_enabled": False, "traceloop_sync_enabled": False}
-    Traceloop.init("bench", api_endpoint=sink_url, instruments={instrument}, **off)
-    return trace.get_tracer_provider().force_flush
+    return traceloop(framework, sink_url, {instrument})
 
 
 def set_up(framework, contestant, model_url, sink_url):

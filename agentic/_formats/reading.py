@@ -3,8 +3,11 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
+import msgspec
+
 from agentic._formats.base import Json
 from agentic._formats.fields import as_object, as_text
+from agentic._secrets.patterns import regex
 from agentic._tree.messages import Answer, Message, Part, media_part, text_of, url_part
 
 _CACHE_MARKS = frozenset({"cache_control", "prompt_cache_breakpoint"})
@@ -13,6 +16,7 @@ _NEVER_KEPT = _CACHE_MARKS | {"logprobs", "logprobsResult"}
 _EMPTY_VALUES: tuple[object, ...] = (None, "", [], {})
 _MIME_FIELDS = ("media_type", "mime_type", "mimeType")
 _BASE64_FIELDS = {"b64_json": "image", "imageBytes": "image", "image_bytes": "image", "file_data": "document"}
+_MEDIA_CLUE = regex('"(?:{})'.format("|".join(["data", *_CACHE_MARKS, *_BASE64_FIELDS])).encode())
 
 
 def modality_of(mime_type: str | None) -> str:
@@ -43,6 +47,11 @@ def without_media(value: object) -> Any:
         if isinstance(copy.get(name), str):
             copy[name] = media_part(modality, None, copy[name])
     return copy
+
+
+def has_media(value: object) -> bool:
+    """Whether `without_media` would change this JSON. A search of its text rules that out far sooner than a copy does."""
+    return _MEDIA_CLUE.search(msgspec.json.encode(value)) is not None and without_media(value) != value
 
 
 def with_extra(target: Json, source: Json, known: Container[str] = ()) -> Json:

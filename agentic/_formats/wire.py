@@ -18,7 +18,7 @@ import msgspec
 from agentic._formats.base import Json
 from agentic._formats.events import SLOT, TOKEN_LISTS, Channel, EventLog, Template, without_tokens
 from agentic._formats.fields import as_object
-from agentic._formats.reading import without_media
+from agentic._formats.reading import has_media, without_media
 from agentic._formats.series import Column, Series, varying_series
 from agentic._tree.messages import Message, media_part, parsed_arguments
 
@@ -107,7 +107,7 @@ class _Builder:
         elif as_object(fields.get("response")):
             event = {**fields, "response": self._without_echo(fields["response"])}
         event = self._with_slots(event)
-        if without_media(event) != event:
+        if has_media(event):
             raise _NotKeptError  # it has media that `output` lacks
         return event
 
@@ -219,7 +219,7 @@ class _Builder:
         response = dict(response)
         for name in _ECHOED:
             value = response.get(name)
-            if value and self._echo.setdefault(name, without_media(value)) == value:
+            if value and self._echo.setdefault(name, without_media(value) if has_media(value) else value) == value:
                 response[name] = self._slot({"echo": name})
         return response
 

@@ -5,11 +5,13 @@ The table comes with its package and is never fetched. It is slow to load, so it
 
 from __future__ import annotations
 
+import decimal
 import functools
 import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -38,6 +40,8 @@ _PROVIDER_IDS = {
 }
 _PRICE_VARIANTS = ("service_tier", "speed")  # the keys of `billing` that select another price
 _FEES = ("web_searches", "storage_searches", "image_generations")  # the keys that count what is billed apiece
+_ORDINARY_COUNTS = 4  # input, output, cache reads and cache writes
+_EXACT = decimal.Context(prec=40)  # the application's own context may round
 _BEDROCK_ID = re.compile(r"[a-z-]+\.[a-z]")  # such as `amazon.nova-pro-v1:0` or `us.anthropic.claude-…`
 _CLOSED_WEIGHTS = re.compile(r"claude|gemini|grok|gpt-(?!oss)|^o\d|^text-embedding-(3|ada)|amazon\.", re.IGNORECASE)
 _LOCAL_NAMES = ("localhost", "host.docker.internal", "ollama")
@@ -127,6 +131,11 @@ def _by_table(usage: Usage, listing: _Listing, billing: Billing) -> Usage | None
             counts.setdefault(f"cache_{modality}_read_tokens", 0)
     variant = {name: billing[name] for name in _PRICE_VARIANTS if name in billing}
 
+    is_ordinary = len(counts) == _ORDINARY_COUNTS and not any(map(billing.get, _FEES))
+    flat_cost = _flat_cost(usage, listing.model, variant) if is_ordinary else None
+    if flat_cost is not None:
+        return replace(usage, cost=flat_cost, known_cost=flat_cost, is_estimate=listing.is_estimate, missing_prices=())
+
     price = None
     with suppress(ValueError):
         price = listing.model.calc_price(genai_prices.Usage(**counts), listing.provider, price_context=variant)
@@ -144,6 +153,29 @@ def _by_table(usage: Usage, listing: _Listing, billing: Billing) -> Usage | None
         is_estimate=listing.is_estimate,
         missing_prices=unpriced,
     )
+
+
+def _flat_cost(usage: Usage, model: ModelInfo, variant: dict[str, Any]) -> float | None:
+    """Return the cost of plain tokens if the entry has one rate for each kind, as most have, and otherwise None.
+
+    The table's own `calc_price` gives the same, but checks the whole entry again at each call.
+    """
+    now = datetime.now(timezone.utc)
+    standard = vars(model.get_prices(now))
+    if variant and vars(model.get_prices(now, variant)) != standard:
+        return None
+    rates = {name: rate for name, rate in standard.items() if rate is not None}
+    is_flat = all(
+        type(rate) is decimal.Decimal and name.endswith(("_mtok", "_searches_kcount")) for name, rate in rates.items()
+    )
+    uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+    counts = (uncached, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
+    if not (is_flat and "input_mtok" in rates and "output_mtok" in rates and min(counts) >= 0):
+        return None
+    names = ("input_mtok", "cache_read_mtok", "cache_write_mtok", "output_mtok")
+    with decimal.localcontext(_EXACT):
+        costs = (count * rates.get(name, rates["input_mtok"]) for name, count in zip(names, counts, strict=True))
+        return float(sum(costs) / 1_000_000)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,11 +2,13 @@
 
 from importlib.metadata import version
 
+import genai_prices
 import pytest
 
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
 from agentic._formats.gemini import Gemini
+from agentic._tracing import prices
 from agentic.providers import AnthropicRuntime, OpenAIRuntime
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 
@@ -104,3 +106,15 @@ def test_geminis_thoughts_count_as_output_and_its_tools_prompts_as_input():
     answer = Gemini().read_response({"usageMetadata": counts})
     assert answer.usage == Usage(input_tokens=25, output_tokens=410, cache_read_tokens=8, reasoning_tokens=400)
     assert answer.billing == {"service_tier": "flex"}
+
+
+def test_every_model_in_the_table_costs_what_the_table_itself_works_out():
+    counts = {"input_tokens": 300_017, "output_tokens": 1_003, "cache_read_tokens": 20_011, "cache_write_tokens": 507}
+    checked = 0
+    for provider in genai_prices.data_snapshot.get_snapshot().providers:
+        for model in provider.models:
+            ours = prices._flat_cost(Usage(**counts), model, {})
+            if ours is not None:
+                assert ours == float(model.calc_price(genai_prices.Usage(**counts), provider).total_price), model.id
+                checked += 1
+    assert checked > 100
