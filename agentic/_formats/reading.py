@@ -50,7 +50,7 @@ def without_media(value: object) -> Any:
 
 
 def has_media(value: object) -> bool:
-    """Whether `without_media` would change this JSON. A search of its text rules that out far sooner than a copy does."""
+    """Whether `without_media` would change this JSON. A search rules that out far sooner than a copy does."""
     return _MEDIA_CLUE.search(msgspec.json.encode(value)) is not None and without_media(value) != value
 
 

@@ -75,7 +75,7 @@ class Transcript:
         return Description(snapshots, raw, self._redacted), GrowingList(list(self._items), new_json)
 
     def _add(self, messages: list[Message], description: Description, json: str) -> bool:
-        """Add a turn's new messages. Return False if they aren't plain data, or the conversation is too long to keep."""
+        """Add a turn's new messages. Return False if they aren't plain data, or the conversation is too long."""
         copies = None
         with suppress(TypeError, RecursionError):
             copies = [_copy(message) for message in messages]

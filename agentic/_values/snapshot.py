@@ -177,7 +177,7 @@ EMPTY_OBJECT = Snapshot("{}")
 
 
 class GrowingList(NamedTuple):
-    """The JSON of a list that goes on from an earlier one. It comes item by item, which spares joining and splitting."""
+    """The JSON of a list that goes on from an earlier one. It comes item by item, to spare joining and splitting."""
 
     items: list[str]
     added: str

@@ -8,7 +8,7 @@ import pytest
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
 from agentic._formats.gemini import Gemini
-from agentic._tracing import prices
+from agentic._tracing.prices import _flat_cost
 from agentic.providers import AnthropicRuntime, OpenAIRuntime
 from support.models import Verbatim, completion, completion_chunks, message, message_events
 
@@ -113,7 +113,7 @@ def test_every_model_in_the_table_costs_what_the_table_itself_works_out():
     checked = 0
     for provider in genai_prices.data_snapshot.get_snapshot().providers:
         for model in provider.models:
-            ours = prices._flat_cost(Usage(**counts), model, {})
+            ours = _flat_cost(Usage(**counts), model, {})
             if ours is not None:
                 assert ours == float(model.calc_price(genai_prices.Usage(**counts), provider).total_price), model.id
                 checked += 1
