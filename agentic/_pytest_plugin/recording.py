@@ -14,8 +14,10 @@ from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.fork import Fork
 from agentic._replay.fork_options import ForkOptions, Stubs
+from agentic._replay.history import History, SavedRun
 from agentic._replay.replay import OUTSIDE_ANY_CALL, Replay, Tools, checked_tools
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
+from agentic._settings import configuration
 from agentic._store.portable import Folders, read_portable
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
@@ -102,6 +104,13 @@ class Recording(Interceptor):
             root = read_portable(str(path), Context, folders)
             replay = self._options.replay_of(root) if self._fork_options is None else None
             self.saved.append(SavedFile(path, root, replay))
+
+    @property
+    def frameworks(self) -> frozenset[str]:
+        """The frameworks to trace: those of the saved runs, or every one if there is no saved run."""
+        if not self.saved:
+            return configuration.frameworks
+        return frozenset(name for saved in self.saved for name in History([SavedRun(saved.root)]).frameworks)
 
     @property
     def mismatch(self) -> ReplayError | None:
