@@ -292,7 +292,7 @@ class Exchange:
         """Put the request below the running call. If there is none, the request is a run of its own."""
         node = current()
         if tracer.enclose is not None:
-            self.context = tracer.enclose(current_context())
+            self.context = tracer.enclose(current_context(), None)
             node = held(self.context, NODE)
         run = run_of(node)
         parent = None if node is None or run is None else run.tree.parent_for(node)

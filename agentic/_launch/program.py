@@ -27,6 +27,7 @@ from agentic._tracing import background
 from agentic._tracing.current import NODE, OUTER_ROOT, current, current_context, held
 from agentic._tracing.propagation import inject, w3c
 from agentic._tracing.run import CallInterceptor, run_of
+from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
 from agentic._values import escape_unsafe
 from agentic._values.left_out import NotRecorded
@@ -59,7 +60,7 @@ class Enclosure:
         self._process_root = process_root
         self._interceptor = interceptor
 
-    def __call__(self, ambient: Context) -> Context:
+    def __call__(self, ambient: Context, spec: CallSpec | None) -> Context:
         caller = held(ambient, NODE)
         run = run_of(caller)
         if run is not None and run.tree.parent_for(caller) is not None:

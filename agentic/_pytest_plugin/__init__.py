@@ -3,6 +3,7 @@
 pytest loads this file in every suite, so the rest loads only once a test asks for it:
 
 - `marked` runs each marked test inside a `Recording` (see `recording`), and writes what an update has made;
+- `enclosing` puts a root around the calls that need one;
 - `files` names a test's recordings, and finds those that no test uses;
 - `summary` prints both at the end. It is loaded always, as under xdist no test runs in the process that prints.
 """
@@ -59,9 +60,10 @@ class _Collection:
         from agentic._pytest_plugin import files, marked
 
         config = session.config
+        unused = files.unused(config, items, self._uncollected)
         if not config.pluginmanager.has_plugin(MARK):
-            config.pluginmanager.register(marked.MarkedTests(), MARK)
-        Summary.of(config).note_unused(files.unused(config, items, self._uncollected))
+            config.pluginmanager.register(marked.MarkedTests(files.Suite(items, unused)), MARK)
+        Summary.of(config).note_unused([files.shown(config, file) for file in unused])
 
 
 @pytest.fixture

@@ -1,8 +1,10 @@
 """Where a marked test's recordings are, and which recordings no test uses."""
 
+import difflib
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -67,7 +69,27 @@ def shown(config: pytest.Config, path: Path) -> str:
     return str(path.relative_to(start) if path.is_relative_to(start) else path)
 
 
-def unused(config: pytest.Config, items: Sequence[pytest.Item], uncollected: Sequence[str]) -> list[str]:
+class Suite:
+    """What an update of one test must know of the others: which recordings they share, and which they have left."""
+
+    def __init__(self, items: Sequence[pytest.Item], unused: Sequence[Path]) -> None:
+        self._users = Counter(map(_first_file_if_marked, items))
+        self._unused = [file for file in unused if file.suffix == ".jsonl"]
+        self.passed: dict[Path, str] = {}
+        """By its first file, the id of the last test that has passed with a recording."""
+
+    def is_shared(self, first: Path) -> bool:
+        """Whether several tests name this recording."""
+        return self._users[first] > 1
+
+    def unused_beside(self, item: pytest.Item) -> list[Path]:
+        """Return the unused recordings that a test may have had under another name, the likeliest first."""
+        beside = [file for file in self._unused if file.is_relative_to(item.path.parent / FOLDER)]
+        own = first_file(item).name
+        return sorted(beside, key=lambda file: -difflib.SequenceMatcher(None, own, file.name).ratio())
+
+
+def unused(config: pytest.Config, items: Sequence[pytest.Item], uncollected: Sequence[str]) -> list[Path]:
     """Return the recordings that none of the tests uses, as far as the tests that were collected can tell.
 
     `uncollected` has the ids of the files and classes that failed to be collected, or were skipped whole.
@@ -96,18 +118,22 @@ def unused(config: pytest.Config, items: Sequence[pytest.Item], uncollected: Seq
             found += [file for file in own.glob("*.jsonl") if file not in used]
             found += _unused_media(own)
         found += _unmentioned([file for file in loose if file not in used], folder)
-    return sorted(shown(config, file) for file in found)
+    return sorted(found)
+
+
+def _first_file_if_marked(item: pytest.Item) -> Path | None:
+    if item.get_closest_marker(MARK) is None:
+        return None
+    try:
+        return first_file(item)
+    except TypeError:  # the test will fail with this error
+        raise_if_interruption()
+        return None
 
 
 def _files_of(item: pytest.Item) -> list[Path]:
-    if item.get_closest_marker(MARK) is None:
-        return []
-    try:
-        first = first_file(item)
-    except TypeError:  # the test will fail with this error
-        raise_if_interruption()
-        return []
-    return [*existing(first), *existing(teardown_file(first))]
+    first = _first_file_if_marked(item)
+    return [] if first is None else [*existing(first), *existing(teardown_file(first))]
 
 
 def _unmentioned(files: list[Path], folder: Path) -> list[Path]:

@@ -18,6 +18,10 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import PATIENCE, process
 
 
+class SharedRecordingError(Exception):
+    """An update would spoil a recording for another test."""
+
+
 class MarkedTest:
     """One marked test, from its setup to its teardown.
 
@@ -25,8 +29,9 @@ class MarkedTest:
     first can be checked while the test can still fail.
     """
 
-    def __init__(self, item: pytest.Item, mark: pytest.Mark) -> None:
+    def __init__(self, item: pytest.Item, mark: pytest.Mark, suite: files.Suite) -> None:
         self.item = item
+        self._suite = suite
         self.has_passed = False
         self.has_failed = False
         self._options = MarkOptions(*mark.args, **mark.kwargs)
@@ -37,13 +42,16 @@ class MarkedTest:
         self._recordings = [self._recording(is_teardown=False), self._recording(is_teardown=True)]
         self._scratch = tempfile.mkdtemp(prefix="agentic-") if self._is_update else None
         self._block = ExitStack()
+        self._enclosure = ExitStack()
         self._has_finalizer = False
         self._open: Recording | None = None
 
     def _recording(self, is_teardown: bool) -> Recording:
         first = files.teardown_file(self._first) if is_teardown else self._first
         fork_options = self._options.of_update if self._has_recording else self._options.of_first_recording
-        recording = Recording(first, self._options, self._refusal(), fork_options if self._is_update else None)
+        is_first_recording = self._is_update and not self._has_recording
+        unused = self._suite.unused_beside(self.item) if is_first_recording else []
+        recording = Recording(first, self._options, self._refusal(), fork_options if self._is_update else None, unused)
         recording.load(self._folders)
         return recording
 
@@ -65,9 +73,11 @@ class MarkedTest:
         self._open = recording
         self._block.enter_context(tracer.divert(self._scratch, is_private=False))
         self._block.enter_context(intercepted(recording))
+        self._enclosure.enter_context(recording.enclosing_root().in_force())
 
     def _leave(self) -> None:
         self._open = None
+        self._enclosure.close()
         self._block.close()
 
     def note_tmp_path(self, path: str) -> None:
@@ -107,6 +117,7 @@ class MarkedTest:
         try:
             with _explaining(recording):
                 yield
+                self._enclosure.close()
                 recording.finish()
         finally:
             self._leave()
@@ -134,9 +145,24 @@ class MarkedTest:
                 return []
             shown = functools.partial(files.shown, self.item.config)
             update = Update(self._scratch, self._folders, self._options.is_partial, shown)
+            if any(map(update.is_needed, self._recordings)):
+                self._check_spares_other_tests()
+            self._suite.passed[self._first] = self.item.nodeid
             return [line for recording in self._recordings for line in update.write(recording)]
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _check_spares_other_tests(self) -> None:
+        """Raise if writing this test's runs would take from another test what that needs of the same recording."""
+        shown = files.shown(self.item.config, self._first)
+        other = self._suite.passed.get(self._first, self.item.nodeid)
+        if other != self.item.nodeid:
+            raise SharedRecordingError(f"{other} needs {shown} as it is. Give this test a copy of its own")
+        if self._has_recording and self._options.is_partial and self._suite.is_shared(self._first):
+            raise SharedRecordingError(
+                f"other tests use {shown} too, and this one covers only a part of it. "
+                "Update it with a test that covers it all, or give this test a copy of its own"
+            )
 
 
 @contextmanager
@@ -157,14 +183,15 @@ def _explaining(recording: Recording) -> Iterator[None]:
 class MarkedTests:
     """The hooks around each marked test."""
 
-    def __init__(self) -> None:
+    def __init__(self, suite: files.Suite) -> None:
+        self._suite = suite
         self._test: MarkedTest | None = None
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """pytest calls this after it has skipped a test by its marks, and before it sets up the fixtures."""
         mark = item.get_closest_marker(MARK)
         if mark is not None:
-            self._test = MarkedTest(item, mark)
+            self._test = MarkedTest(item, mark, self._suite)
             self._test.begin()
 
     @pytest.hookimpl(wrapper=True)
@@ -205,7 +232,7 @@ class MarkedTests:
             test.has_failed |= not report.passed
             try:
                 setattr(report, CHANGES, test.end())
-            except OSError as error:
+            except (OSError, SharedRecordingError) as error:
                 raise_if_interruption()
                 report.outcome = "failed"
                 report.longrepr = f"The recording can't be written: {error}"

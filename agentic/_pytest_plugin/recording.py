@@ -8,6 +8,7 @@ from typing import Any
 
 from agentic import _checks as check
 from agentic._pytest_plugin import files
+from agentic._pytest_plugin.enclosing import EnclosingRoot
 from agentic._pytest_plugin.summary import FLAG
 from agentic._replay import media
 from agentic._replay.comparison import Comparer, Ignored
@@ -22,7 +23,9 @@ from agentic._store.portable import Folders, read_portable
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
+from agentic._values import LoadError
 from agentic.context import Context
+from agentic_exporters.support.interruptions import suppress
 
 _TRACER_FRAME = True
 
@@ -61,7 +64,7 @@ class SavedFile:
     replay: Replay | None
     """None in an update."""
     is_claimed: bool = False
-    """Whether a live run repeats it."""
+    """Whether a live run repeats it. Only one may."""
 
 
 @dataclass(eq=False)
@@ -71,6 +74,8 @@ class LiveRun:
     run: Run
     saved: SavedFile | None
     policy: Replay | Fork
+    is_new: bool
+    """Whether the recording lacks a file for it. An update still answers it from `saved`, as far as that goes."""
 
 
 class Recording(Interceptor):
@@ -79,12 +84,20 @@ class Recording(Interceptor):
     Args:
         refusal: the message for a model call or a tool in a run that the recording lacks.
         fork_options: given for an update, which forks the saved runs in place of replaying them.
+        unused: for a first recording, the files that the test may have had before it was renamed.
     """
 
     def __init__(
-        self, first: Path | None, options: MarkOptions, refusal: str, fork_options: ForkOptions | None = None
+        self,
+        first: Path | None,
+        options: MarkOptions,
+        refusal: str,
+        fork_options: ForkOptions | None = None,
+        unused: Sequence[Path] = (),
     ) -> None:
         self.first = first
+        self._unused_files = unused
+        self._unused: list[SavedFile] = []
         self.saved: list[SavedFile] = []
         self.live: dict[Run, LiveRun] = {}
         """In order of starting."""
@@ -104,6 +117,17 @@ class Recording(Interceptor):
             root = read_portable(str(path), Context, folders)
             replay = self._options.replay_of(root) if self._fork_options is None else None
             self.saved.append(SavedFile(path, root, replay))
+        self._unused = []
+        for path in self._unused_files:
+            with suppress(OSError, LoadError):  # then no test has had it
+                self._unused.append(SavedFile(path, read_portable(str(path), Context, folders), None))
+
+    def enclosing_root(self) -> EnclosingRoot:
+        """Make the root for the calls that are no run by themselves."""
+        return EnclosingRoot(self, [saved.root for saved in self.saved], self._root_names)
+
+    def _root_names(self) -> list[str]:
+        return [run.tree.root.name for run in list(self.live)]
 
     @property
     def frameworks(self) -> frozenset[str]:
@@ -123,10 +147,16 @@ class Recording(Interceptor):
     def explained(self, error: ReplayError) -> ReplayError:
         """Return the error of a replay or a fork, with what a test's author can do about it."""
         if self._fork_options is not None:
-            return ReplayError(f"{error}\n\nAn update runs no tool unless the mark allows it: pass these to the mark.")
-        policies = [self._of_nothing, *(live.policy for live in self.live.values() if live.saved is None)]
+            advice = "An update runs no tool unless the mark allows it: pass these to the mark."
+            for live in self.live.values():
+                if live.saved in self._unused and live.saved is not None and error is live.policy.mismatch:
+                    advice += f" The test was taken for the one that {live.saved.path.name} was made for, as that is"
+                    advice += " unused and has the same run. To record from scratch, delete that file."
+            return ReplayError(f"{error}\n\n{advice}")
+        policies = [self._of_nothing, *(live.policy for live in self.live.values() if live.is_new)]
         if any(error is policy.mismatch for policy in policies):
-            return ReplayError(f"{self._refusal}\n\nIt stopped at {error}")
+            place = str(error).partition(": the saved run has")[0]
+            return ReplayError(f"{self._refusal}\n\nIt stopped at {place}")
         return ReplayError(f"{error}\n\nIf the change is meant, update the recording with pytest {FLAG}")
 
     def finish(self) -> None:
@@ -153,9 +183,11 @@ class Recording(Interceptor):
             return self._of_nothing
         with self._lock:
             if run not in self.live:
-                saved = self._claim([node, *node.ancestors()][-1])
+                root = [node, *node.ancestors()][-1]
+                claimed = self._claim(root)
+                saved = claimed or self._borrow(root)
                 policy = self._policy_for(saved)
-                self.live[run] = LiveRun(run, saved, policy)
+                self.live[run] = LiveRun(run, saved, policy, is_new=claimed is None)
                 if isinstance(policy, Fork):
                     policy.take(run)
                     run.journal.forks = None  # the test must see the same tree as in a replay
@@ -163,17 +195,33 @@ class Recording(Interceptor):
 
     def _claim(self, root: Node) -> SavedFile | None:
         """Return the saved run that a live root repeats. Runs on threads may start in any order."""
-        namesakes = [saved for saved in self.saved if saved.root.name == root.name]
-        same = [saved for saved in namesakes if not self._options.comparer.changed_arguments(saved.root, root)]
-        chosen = min(same or namesakes, key=lambda saved: saved.is_claimed, default=None)
+        alike = self._same_runs(root, self.saved) or [saved for saved in self.saved if saved.root.name == root.name]
+        chosen = next((saved for saved in alike if not saved.is_claimed), None)
         if chosen is not None:
             chosen.is_claimed = True
         return chosen
 
+    def _borrow(self, root: Node) -> SavedFile | None:
+        """Return the saved run from which an update answers a new run, so that it repeats no effect and no cost."""
+        if self._fork_options is None:
+            return None
+        same = self._same_runs(root, [*self.saved, *self._unused])
+        namesakes = [saved for saved in self.saved if saved.root.name == root.name]
+        unclaimed = [saved for saved in self.saved if not saved.is_claimed]  # its root may have been renamed
+        chosen = min(same or namesakes or unclaimed, key=lambda saved: saved.is_claimed, default=None)
+        if chosen is not None and chosen in self._unused:
+            chosen.is_claimed = True
+        return chosen
+
+    def _same_runs(self, root: Node, files: list[SavedFile]) -> list[SavedFile]:
+        """Return the saved runs whose roots have the name and the arguments of a live root."""
+        namesakes = [saved for saved in files if saved.root.name == root.name]
+        return [saved for saved in namesakes if not self._options.comparer.changed_arguments(saved.root, root)]
+
     def _policy_for(self, saved: SavedFile | None) -> Replay | Fork:
         root = Context(name="") if saved is None else saved.root
         if self._fork_options is not None:
-            return Fork(root, self._fork_options)
+            return Fork(root, self._fork_options if saved is None else self._options.of_update)
         if saved is not None and saved.replay is not None:
             return saved.replay
         return MarkOptions().replay_of(root)  # it refuses every model call and every tool
@@ -181,7 +229,7 @@ class Recording(Interceptor):
     # What the tracer asks
 
     def run_begins(self, run: Run, name: str) -> None:
-        for saved in self.saved:
+        for saved in (*self.saved, *self._unused):
             if saved.root.name == name:
                 media.record_as(saved.root, run)
 

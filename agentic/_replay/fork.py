@@ -338,6 +338,7 @@ class Fork(Interceptor):
         index = live_run.index
         with self._lock:
             saved = index.model_call_anywhere(question, node, index.pair(node))
+            saved = saved or index.model_call_of_any_caller(question)
             if saved is None:
                 self._diverge_at_new_request(live_run, question, node, where)
                 return None

@@ -13,6 +13,7 @@ A saved call is *taken* once a live call stands for it, and is never matched aga
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Generic, TypeVar
 
@@ -173,6 +174,21 @@ class Index:
         A call whose outcome can be given again is preferred.
         """
         return self._find_model_call(question, self._model_calls_of_callers_like(node, paired))
+
+    def model_call_of_any_caller(self, question: ModelRequest) -> SavedModelCall | None:
+        """Return an untaken model call of the latest run with this request, which any function but a tool has made."""
+        key = self._requests[LATEST].key_of(question, self.history.runs[LATEST].root)
+        return None if key is None else self._find_model_call(question, self._model_calls_by_request.of(key))
+
+    @cached_property
+    def _model_calls_by_request(self) -> "_Queues[SavedModelCall]":
+        found = _Queues(self._is_model_call_taken)
+        tools = self.history.tool_use.tools
+        for caller in self.history.runs[LATEST].root.walk():
+            if caller.llm_calls and tools.isdisjoint((caller, *caller.ancestors())):
+                for call in caller.llm_calls:
+                    found.add(self._requests[LATEST].key_of_recorded(call), SavedModelCall(call, caller, LATEST))
+        return found
 
     def request_difference(self, question: ModelRequest, saved: SavedModelCall) -> str:
         """Return how a live request differs from a saved one, usually as a diff."""

@@ -107,6 +107,23 @@ class Requests:
         seen = _diff(then, now, format_of(saved.record))
         return seen or self._unseen_difference(question, description, saved, recorded)
 
+    def key_of(self, question: ModelRequest, saved: Node) -> int | None:
+        """Return the `key_of_recorded` of a live request. None if it has a summary, and so depends on its caller."""
+        node = question.node
+        asked = question.asked
+        assert node is not None and node.live.snapshotter is not None
+        if isinstance(asked, Prompt):
+            self._describe_sdk_request(question, asked)
+            return hash(tuple(self._sdk_lines(format_of(saved.record))[1:]))
+        if asked.is_summary:
+            return None
+        live = _as_saved(question.call, asked.describe(node.live.snapshotter), format_of(saved.record))
+        return hash(tuple(self._lines_of(runtime_fields(live))))
+
+    def key_of_recorded(self, recorded: LLMCall) -> int:
+        """Return a number by which a recorded request can be looked up. Only `is_same` tells whether it is the one."""
+        return hash(tuple(self._lines_of(recorded if recorded.source == "sdk" else runtime_fields(recorded))))
+
     def broken_assumption(self) -> str | None:
         """Return a message if a sibling that a request's context took on trust has turned out to differ.
 
@@ -134,14 +151,19 @@ class Requests:
         asked = question.asked
         assert node is not None and node.live.snapshotter is not None
         if isinstance(asked, Prompt):
-            if self._latest is None or self._latest.call is not question.call:
-                self._latest = _SdkRequest(question.call, Description.of_prompt(node.live.snapshotter, asked), {})
-            return self._latest.description
+            return self._describe_sdk_request(question, asked)
         if asked.is_summary and node.live.query is not None:
             asked = copy.copy(asked)
             earlier = self._finished_as_then(node, saved, recorded.ends_seen)
             asked.recorded_context = summarize(node, node.live.query, "file", earlier)
         return asked.describe(node.live.snapshotter)
+
+    def _describe_sdk_request(self, question: ModelRequest, asked: Prompt) -> Description:
+        node = question.node
+        assert node is not None and node.live.snapshotter is not None
+        if self._latest is None or self._latest.call is not question.call:
+            self._latest = _SdkRequest(question.call, Description.of_prompt(node.live.snapshotter, asked), {})
+        return self._latest.description
 
     def _unseen_difference(
         self, question: ModelRequest, description: Description, saved: Node, recorded: LLMCall

@@ -22,6 +22,7 @@ from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values.digests import UNREADABLE, top_name
 from agentic_exporters.support import disk
+from agentic_exporters.support.interruptions import suppress
 
 N = TypeVar("N", bound=Node)
 Folders = Mapping[str, str]
@@ -52,6 +53,7 @@ def write_portable(root: Node, path: str, project: str, folders: Folders | None 
             missing.append(sha256)
         elif media.read(sha256) is None:
             media.write(sha256, data)
+            _keep_line_endings(media)
     disk.replace(path, (line.encode() for line in lines))
     return missing
 
@@ -72,6 +74,12 @@ def read_portable(path: str, node_class: type[N], folders: Folders) -> N:
     return filled_in
 
 
+def _keep_line_endings(media: MediaFolder) -> None:
+    """Have git leave the media as they are. It takes many a PDF for text, and a file that it converts is lost."""
+    with suppress(FileExistsError), open(os.path.join(media.path, ".gitattributes"), "x", encoding="ascii") as file:
+        file.write(f"/{'[0-9a-f]' * 64} binary\n")
+
+
 def _drop_locations(node: Node, project: str) -> None:
     """Make the paths in a call's code location and stack traces relative, and forget its models' servers."""
 
@@ -88,6 +96,8 @@ def _drop_locations(node: Node, project: str) -> None:
         record.marks = replace(record.marks, logs=logs)
     for call in node.llm_calls:
         if call.server_address:
+            if call.provider == call.server_address:  # an unknown provider goes by its host
+                call.provider = ""
             call.server_address = ""
             call.server_port = None
 

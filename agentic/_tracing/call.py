@@ -74,7 +74,7 @@ class Call(Scope):
     ) -> None:
         ambient: Any = current_context()
         if tracer.enclose is not None and not spec.options["root"]:
-            ambient = tracer.enclose(ambient)
+            ambient = tracer.enclose(ambient, spec)
         run, parent = _find_run(ambient, spec)
         super().__init__(run, start_time)
         self._spec = spec

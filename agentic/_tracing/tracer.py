@@ -23,6 +23,7 @@ from agentic._tracing.current import NodeRef, attached
 from agentic._tracing.leases import FORK
 from agentic._tracing.other_spans import OtherSpans
 from agentic._tracing.run import CallInterceptor, Run
+from agentic._tracing.spec import CallSpec
 from agentic.context import Context
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import forget_warnings
@@ -81,14 +82,17 @@ class Tracer:
         self._has_had_fork = False
         self._diversions: ActiveScopes[_Diversion] = ActiveScopes()
         self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
-        self.enclose: Callable[[context.Context], context.Context] | None = None
-        """Set by `agentic run`: it puts a context that has no running call below the process's or request's root."""
+        self.enclose: Callable[[context.Context, CallSpec | None], context.Context] | None = None
+        """Set by `agentic run` and by the pytest mark: it puts a context that has no running call below an outer root.
+
+        It is also given the spec of the call that starts, or None for a model call.
+        """
         self.on_run_ended: Callable[[Run], None] | None = None
         """Set by `agentic run`, which counts the runs."""
 
     def enclosed(self, ambient: context.Context) -> context.Context:
-        """Return the context for a call that starts now. Only under `agentic run` can that differ from `ambient`."""
-        return ambient if self.enclose is None else self.enclose(ambient)
+        """Return the context for a model call that starts now. Only with `enclose` can that differ from `ambient`."""
+        return ambient if self.enclose is None else self.enclose(ambient, None)
 
     @property
     def is_capturing(self) -> bool:
