@@ -35,6 +35,11 @@ def _is_model_call(root: Node) -> bool:
     return any(call.api == root.name for call in root.llm_calls)
 
 
+def _would_hold(outer: Node, spec: CallSpec | None) -> bool:
+    """Whether a call like this one went below a saved outer root. A program's root holds every call."""
+    return spec is None or _is_of_program(outer) or any(child.name == spec.name for child in outer.children)
+
+
 class EnclosingRoot(OuterRoot):
     """The outer root of one recording. It starts with the first call that needs it.
 
@@ -85,10 +90,8 @@ class EnclosingRoot(OuterRoot):
             is_saved_as_run = any(root.name == spec.name and not is_outer(root) for root in self._saved)
         if is_saved_as_run:
             return False
-        outer = self._saved_outer
-        if outer is not None:
-            if spec is None or _is_of_program(outer) or any(child.name == spec.name for child in outer.children):
-                return True
+        if self._saved_outer is not None and _would_hold(self._saved_outer, spec):
+            return True
         if tracer.is_capturing:  # the test counts its runs
             return False
         if spec is None:

@@ -183,7 +183,23 @@ class Fork(Interceptor):
             if not is_tool:
                 return None
             self._check_not_stopped(node)
-            return self._stub(node, fn, is_async) if node.name in self._options.stubs else self._let_run(node)
+            if node.name in self._options.stubs:
+                return self._stub(node, fn, is_async)
+            self._check_no_stub_was_meant(node)
+            return self._let_run(node)
+
+    def _check_no_stub_was_meant(self, tool: Node) -> None:
+        """Refuse a tool that runs only because no stub has its name, if one seems to have that name misspelt."""
+        if tool.name in self._options.live:
+            return
+        unknown = [name for name in self._options.stubs if name not in self._known_names]
+        for name in difflib.get_close_matches(tool.name, unknown):
+            if not registry.is_decorated(name):
+                tool.record.has_run = False
+                raise self._fail(
+                    f"{tool.path}: stubs names {name!r}, which is no tool. If that isn't meant for {tool.name}, "
+                    f"and {tool.name} may really run, pass live={[*self._options.live, tool.name]}"
+                )
 
     def _is_tool(self, node: Node) -> bool:
         """Whether a live call is a tool's. One that is only handed a model's tool call, as a guard is, is not."""
@@ -276,7 +292,7 @@ class Fork(Interceptor):
         live_run.reused_tools.append(saved)
         follow_masked_arguments(saved, node, self._options.comparer)
         _mark_as_reused(live_run.run, node, saved)
-        if _place(saved) != _place(node):
+        if _has_tool_moved(live_run.index, saved, node):
             self._diverge_at_tool(live_run, node, "moved")
         turn = _until_diverged(live_run, live_run.index.tool_turn(saved))
         return stand_in.function(self._ending(saved, node, turn), is_async)
@@ -347,7 +363,7 @@ class Fork(Interceptor):
                 index.take(recorded, question.call)
                 self._diverge_at_model_call(live_run, question.call, Divergence(where, "asked again"))
                 return None
-            if _has_moved(index, saved, node):
+            if _has_request_moved(index, saved, node):
                 self._diverge_at_model_call(live_run, question.call, Divergence(where, "moved"))
             index.skip_model_call(saved, question.call)
         self._refuse_if(where, self._replies.problem_with_recorded(recorded))
@@ -533,13 +549,41 @@ def _place(node: Node) -> str:
     return _NUMBER_IN_PATH.sub("", node.path)
 
 
-def _has_moved(index: Index, saved: SavedModelCall, node: Node) -> bool:
+def _has_tool_moved(index: Index, saved: Node, node: Node) -> bool:
+    """Whether a tool is called from another place than the saved call was, so that a replay wouldn't find it."""
+    if _place(saved) != _place(node):
+        return True
+    if saved.parent is None or node.parent is None:
+        return False
+    paired = index.call_in_place(node.parent)
+    if paired is saved.parent:
+        return False
+    return not (_is_twin(index, paired, saved.parent) and index.call_in_place(node) is not None)
+
+
+def _is_twin(index: Index, paired: Node | None, caller: Node) -> bool:
+    """Whether two saved calls are siblings with the same arguments, with which live ones may be paired crosswise."""
+    if paired is None or paired.parent is not caller.parent:
+        return False
+    return index.inputs(paired).signature == index.inputs(caller).signature
+
+
+def _has_other_caller(index: Index, caller: Node, node: Node) -> bool:
+    """Whether a live call stands for another saved call than `caller`. Twins that ran at once count as one."""
+    paired = index.call_in_place(node)
+    if paired is None or paired is caller:
+        return paired is None
+    has_overlapped = paired.start_time < caller.end_time and caller.start_time < paired.end_time
+    return not (has_overlapped and _is_twin(index, paired, caller))
+
+
+def _has_request_moved(index: Index, saved: SavedModelCall, node: Node) -> bool:
     """Whether a request comes from another place than the saved one did, or before a request that it followed."""
     recorded = saved.call
     before = [call for call in saved.caller.llm_calls if 0 < call.end_time <= recorded.start_time and not call.within]
     is_early = any(call.source == recorded.source and not index.is_taken(call) for call in before)
     is_after_new_request = any(call.diverged for call in node.llm_calls)  # which may stand for an untaken one
-    return _place(saved.caller) != _place(node) or (is_early and not is_after_new_request)
+    return _has_other_caller(index, saved.caller, node) or (is_early and not is_after_new_request)
 
 
 def _name_of_model_call(node: Node | None, call: LLMCall) -> str:

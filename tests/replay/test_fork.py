@@ -268,6 +268,42 @@ def test_a_changed_model_or_a_dropped_step_in_the_context_is_a_new_request(save)
     assert asked == ["Go on."] * 2
 
 
+@pytest.mark.parametrize("client", ["runtime", "sdk"])
+def test_a_request_that_another_function_now_makes_is_still_free(server, save, client):
+    def ask():
+        if client == "runtime":
+            return runtime.exec("Plan.", context="")
+        with openai.OpenAI(base_url=server.url, api_key="key") as sdk:
+            reply = sdk.chat.completions.create(model="m", messages=[{"role": "user", "content": "Plan."}])
+            return reply.choices[0].message.content
+
+    ToolModel(server, "chat").says("re: Plan.")
+    with agentic.instrument():
+        path = save(agentic_function(name="old")(ask))
+    server.requests.clear()
+    with fork(path) as forked:
+        assert agent(agentic_function(name="new")(ask))() == "re: Plan."
+    assert (asked, server.requests, reasons(forked)) == ([], [], ["support/new_0, model call 1: moved"])
+
+
+@pytest.mark.parametrize("work", [lambda: refund("A"), lambda: runtime.exec("Plan.", context="")])
+@pytest.mark.parametrize("has_arguments", [False, True])
+def test_a_call_that_a_later_step_now_makes_has_moved_as_it_fails_a_replay(save, work, has_arguments):
+    def steps(working):
+        def step(argument):
+            return work() if next(turns) == working else None
+
+        turns = iter(range(2))
+        return [agentic_function(step)(has_arguments and number) for number in range(2)]
+
+    path = save(lambda: steps(0))
+    with pytest.raises(ReplayError), replay(path):
+        agent(lambda: steps(1))()
+    with fork(path) as forked:
+        agent(lambda: steps(1))()
+    assert ([each.reason for each in forked.divergences], ran, asked) == (["moved"], [], [])
+
+
 # Other runs, threads and processes
 
 

@@ -13,7 +13,9 @@ import pytest
 import agentic
 import support
 from support import command, lines, run, saved, text_in
+from support.launching import PYTHON, launch
 from support.pictures import png
+from support.tool_models import ToolModel, calls
 
 APP = """
 import os
@@ -207,7 +209,7 @@ def test_a_suite_is_recorded_under_xdist_and_replays_from_another_folder(tmp_pat
     assert len(re.findall("^recorded ", project.output, re.MULTILINE)) == 15
     assert "tools that really ran: refund" in project.output
     assert project.unused() == ["test_app/test_gone.jsonl"]
-    assert len({name.lower() for name in recorded}) == len(recorded) == 17
+    assert len({name.lower() for name in recorded}) == len(recorded) == 18
     assert all(re.fullmatch(r"test_app/(media/)?[\w.-]{1,110}", name) for name in recorded)
     text = text_in(project.folder / "tests/runs")
     assert [word for word in (str(tmp_path), "/pytest-of-", sys.prefix, '"host"', '"pid"') if word in text] == []
@@ -265,6 +267,113 @@ def test_failing():
     assert project.unused() == []
 
 
+LOOP = """
+import json, os
+import openai
+import app
+
+def main():
+    client = openai.OpenAI(base_url=os.environ["MODEL_URL"], api_key="key")
+    tools = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
+    messages = [{"role": "user", "content": "Refund A."}]
+    reply = client.chat.completions.create(model="m", messages=messages, tools=tools).choices[0].message
+    [call] = reply.tool_calls
+    receipt = app.refund(**json.loads(call.function.arguments))
+    messages += [reply.to_dict(), {"role": "tool", "tool_call_id": call.id, "content": f"{app.PROMPT} {receipt}"}]
+    return client.chat.completions.create(model="m", messages=messages, tools=tools).choices[0].message.content
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+def test_a_loop_with_no_root_is_a_test_whether_the_mark_or_agentic_run_has_saved_it(tmp_path, server):
+    tests = """
+import loop
+
+@mark
+def test_own(): assert loop.main() == "Done."
+
+@mark("runs/program.jsonl")
+def test_program(): assert loop.main() == "Done."
+"""
+    project = Project(tmp_path / "shop", tests)
+    (project.folder / "loop.py").write_text(LOOP)
+    env = {"MODEL_URL": server.url}
+    ToolModel(server, "chat").says(*[calls(("refund", {"order": "A"})), "Done."] * 2, "Done.", "Done.")
+    launch("--", PYTHON, "-B", "shop/loop.py", "--fast", EVENTS=str(project.events), **env)
+    command("export", "-o", project.folder / "tests/runs/program.jsonl")
+
+    assert project.pytest("2 passed", "--agentic-update", **env) == ["paid A"]
+    assert (len(server.requests), sorted(project.recordings())) == (4, ["program.jsonl", "test_app/test_own.jsonl"])
+    assert "updated" not in project.output
+    assert "127.0.0.1" not in text_in(project.folder / "tests/runs")
+
+    project.edit("Be brief.", "Be kind.")
+    assert project.pytest("2 passed", "--agentic-update", **env) == []
+    assert project.pytest("2 passed", **env) == []
+    assert len(server.requests) == 6
+
+
+def test_a_run_or_a_tool_that_is_repeated_fails_and_an_update_pays_only_for_what_is_new(tmp_path):
+    tests = """
+TIMES = 1
+
+@mark
+def test_run():
+    for _ in range(TIMES):
+        app.support("A")
+
+@mark
+def test_tool():
+    for _ in range(TIMES):
+        app.refund("B")
+
+@mark
+def test_requests():
+    for number in reversed(range(TIMES + 1)):
+        app.runtime.exec(str(number))
+
+@mark
+def test_root():
+    app.agentic_function(name=f"main{TIMES}")(lambda: [app.runtime.exec("Hi", context=""), app.refund("C")])()
+"""
+    project = Project(tmp_path / "shop", tests)
+    project.pytest("4 passed", "--agentic-update")
+    project.edit("TIMES = 1", "TIMES = 2", "tests/test_app.py")
+    assert project.pytest("4 failed") == []
+    assert project.pytest("4 passed", "--agentic-update") == ["asked 2"]
+    assert project.pytest("4 passed") == []
+
+
+def test_an_update_runs_no_tool_of_a_renamed_test_and_spares_a_shared_recording(tmp_path):
+    tests = """
+@mark
+def test_old(): app.support("A")
+
+@mark("runs/shared.jsonl")
+def test_whole(): app.support("B")
+"""
+    more = """
+@mark("runs/shared.jsonl", stubs={"refund": lambda order: {"cents": 1}})
+def test_other(): app.support("C")
+
+@mark("runs/shared.jsonl", partial=True)
+def test_part(): app.agentic_function(name="support")(lambda order: app.runtime.exec("New.", context=""))("B")
+"""
+    project = Project(tmp_path / "shop", tests)
+    project.pytest("2 passed", "--agentic-update")
+    shared = project.recordings()["shared.jsonl"]
+    project.edit("test_old", "test_new", "tests/test_app.py")
+    project.edit('support("B")\n', f'support("B")\n{more}', "tests/test_app.py")
+    assert project.pytest("3 passed, 1 deselected, 1 error", "--agentic-update", "-k", "not part") == []
+    assert "answered from tests/runs/test_app/test_old.jsonl" in project.output
+    assert "test_whole needs tests/runs/shared.jsonl as it is" in project.output
+    project.pytest("1 passed, 3 deselected, 1 error", "--agentic-update", "-k", "part")
+    assert "covers only a part" in project.output
+    assert project.recordings()["shared.jsonl"] == shared
+
+
 def test_what_cannot_be_recorded_fails_and_says_why(tmp_path):
     tests = """
 @pytest.fixture(scope="module")
@@ -280,14 +389,14 @@ def test_misspelt(): app.support("A")
 @mark
 def test_nothing(): pass
 
-@mark
-def test_outside(): app.runtime.exec("Hi")
+@mark(stubs={"refunds": lambda order: {"cents": 1}})
+def test_misspelt_stub(): app.refund("A")
 
 def test_unmarked(): app.refund("unmarked")
 """
     project = Project(tmp_path / "shop", tests)
     assert project.pytest("2 failed, 1 passed, 2 errors", "--agentic-update") == ["paid unmarked"]
-    for words in ("The fixture shared", "ignroe", "nothing to record", "outside any @agentic_function"):
+    for words in ("The fixture shared", "ignroe", "nothing to record", "stubs names 'refunds'"):
         assert words in project.output
     assert project.recordings() == {}
 
@@ -329,6 +438,23 @@ def test_export_takes_the_media_along_and_keeps_off_the_run_itself(logs, tmp_pat
     shutil.rmtree(logs)
     with agentic.testing.replay("copy/run.jsonl"):
         assert main() == png()
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_an_export_replays_after_git_has_checked_it_out_with_windows_line_endings(logs, tmp_path):
+    pdf = b"%PDF-1.4\n" + b"1 0 obj\n<< >>\nendobj\n" * 2000 + b"%%EOF\n"
+    scan = agentic.agentic_function(kind="tool", name="scan")(lambda: pdf)
+    main = agentic.agentic_function(name="main")(lambda: scan())
+    main()
+    agentic.flush()
+    command("export", "-o", "repository/run.jsonl")
+    for arguments in (["init"], ["add", "."], ["checkout-index", "--all", "--prefix=../checkout/"]):
+        git = ["git", "-c", "core.autocrlf=true", *arguments]
+        subprocess.run(git, cwd="repository", check=True, capture_output=True)
+    assert b"\r\n" in Path("checkout/run.jsonl").read_bytes()
+    assert len(list(Path("checkout/media").glob("[0-9a-f]*"))) == 1
+    with agentic.testing.replay("checkout/run.jsonl"):
+        assert main() == pdf
 
 
 def test_the_export_of_a_killed_run_is_not_taken_for_a_running_one(tmp_path):
