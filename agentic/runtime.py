@@ -187,4 +187,4 @@ class Runtime:
             return Dispatch(request, self.provider, methods)
         from agentic._runtime.tools.loop import ToolLoop
 
-        return ToolLoop(request, self.provider, methods, tools or (), [] if history is None else history, max_turns)
+        return ToolLoop(request, self.provider, methods, tools or (), history, max_turns)

@@ -63,7 +63,7 @@ def search(topic: int):
 
 
 @agentic.agentic_function
-def tool_loop(turns):
+def tool_loop(turns, has_history):
     numbers = itertools.count(1)
 
     def model(blocks, **options):
@@ -71,21 +71,22 @@ def tool_loop(turns):
             return "Done."
         return agentic.Reply("", tool_calls=[{"name": "search", "arguments": {"topic": next(topics)}}])
 
-    return agentic.Runtime(model).exec("Read all the notes.", tools=[search], max_turns=turns)
+    history = [] if has_history else None
+    return agentic.Runtime(model).exec("Read all the notes.", tools=[search], history=history, max_turns=turns)
 
 
-def microseconds_a_turn(turns, runs=1):
+def microseconds_a_turn(turns, runs=1, has_history=False):
     """The process's CPU, with saving, for a model that costs nothing."""
     start = time.process_time()
     for _ in range(runs):
-        tool_loop(turns)
+        tool_loop(turns, has_history)
     agentic.flush(60)
     return (time.process_time() - start) / (turns * runs) * 1e6
 
 
-def show_tool_loop(title):
+def show_tool_loop(title, has_history=False):
     microseconds_a_turn(100)  # to warm up
-    rounds = [(microseconds_a_turn(100, runs=4), microseconds_a_turn(1_600)) for _ in range(5)]
+    rounds = [(microseconds_a_turn(100, 4, has_history), microseconds_a_turn(1_600, 1, has_history)) for _ in range(5)]
     show(f"{title}, µs at 100 turns", [short for short, _ in rounds])
     show(f"{title}, 1,600 turns against 100", [long / short for short, long in rounds])
 
@@ -122,6 +123,7 @@ if __name__ == "__main__":
         show("the same, with none of them rendered before", first)
         show("longest stall of the loop, ms", [asyncio.run(longest_stall()) for _ in range(9)])
         show_tool_loop("a turn of a tool loop")
+        show_tool_loop("with a history", has_history=True)
         with sink.running() as url:
             agentic.configure(endpoint=url)
-            show_tool_loop("the same with export")
+            show_tool_loop("with export")

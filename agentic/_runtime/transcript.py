@@ -18,16 +18,18 @@ class Transcript:
     """The snapshots of the messages that one tool loop has sent so far.
 
     It starts again if the program changes one of those messages, or if one holds a secret that the run learns later.
+    `is_shared` says that the program holds the messages, as its `history`. Only then are they compared at each turn.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_shared: bool) -> None:
+        self._is_shared = is_shared
         self._snapshotter: Snapshotter | None = None
         self._is_usable = True
         self._start_again()
 
     def _start_again(self) -> None:
-        self._copies: list[object] = []  # of the messages as they were sent
-        self._items: list[str] = []  # their snapshots
+        self._copies: list[object] = []  # of shared messages, as they were sent
+        self._items: list[str] = []  # the messages' snapshots
         self._bytes = 0
         self._version = 0  # the snapshots have none of the secrets that the redactor knew at this version
         self._has_marked_part = False
@@ -46,7 +48,7 @@ class Transcript:
 
     def has_withheld_values(self, request: Request) -> bool:
         """Return what the request's method of this name does."""
-        return self._has_marked_part or request.has_withheld_values(first=len(self._copies))
+        return self._has_marked_part or request.has_withheld_values(first=len(self._items))
 
     def describe(self, request: Request, snapshotter: Snapshotter) -> tuple[Description, GrowingList | None]:
         """Return a description that is good for the request's digest, and the snapshot of all its messages.
@@ -58,7 +60,7 @@ class Transcript:
             self._start_again()
         redactor = snapshotter.redactor
         version = redactor.version
-        first = len(self._copies)
+        first = len(self._items)
         description = request.describe(snapshotter, first)
         if first and redactor.version != self._version and redactor.may_be_in(",".join(self._items), self._version):
             self._start_again()
@@ -78,10 +80,10 @@ class Transcript:
         """Add a turn's new messages. Return False if they aren't plain data, or the conversation is too long."""
         copies = None
         with suppress(TypeError, RecursionError):
-            copies = [_copy(message) for message in messages]
+            copies = [_copy(message) for message in messages] if self._is_shared else []
         items = Snapshot(json).items()
         self._bytes += len(json.encode())
-        if not copies or len(items) != len(copies) or self._bytes > MAX_LIST // 2:
+        if copies is None or not items or len(items) != len(messages) or self._bytes > MAX_LIST // 2:
             return False
         for message, item in zip(cast("list[Message]", description.raw["messages"]), items, strict=True):
             if MARK in item or CUT in item:

@@ -31,7 +31,7 @@ def run(turns, tools=(search,), arguments=lambda turn: {"topic": turn}, history=
 
     @agentic_function
     def agent():
-        return Runtime(model).exec("Go.", context="", tools=list(tools), history=history or [], max_turns=turns)
+        return Runtime(model).exec("Go.", context="", tools=list(tools), history=history, max_turns=turns)
 
     agent()
     return agent.context, sent
@@ -41,11 +41,12 @@ def parts(messages):
     return [message["parts"] for message in messages]
 
 
-def test_each_message_is_described_once_and_each_request_is_saved_whole(logs, monkeypatch):
+@pytest.mark.parametrize("has_history", [False, True])
+def test_each_message_is_described_once_and_each_request_is_saved_whole(logs, monkeypatch, has_history):
     described = []
     recordable = conversation.recordable
     monkeypatch.setattr(conversation, "recordable", lambda *args: described.append(args) or recordable(*args))
-    _, sent = run(30)
+    _, sent = run(30, history=[] if has_history else None)
     assert len(described) == len(sent[-1])
     calls = agentic.load(*saved(logs)).llm_calls
     assert [parts(call.messages) for call in calls] == [parts(messages) for messages in sent]

@@ -36,8 +36,10 @@ class ToolLoop:
         self._max_turns = max_turns
         self._ambient = context.get_current()
         self._toolbox = Toolbox(tools, self._ambient)
-        self._conversation = Conversation(history, request, f"{provider} {request.api}".strip())
-        self._transcript = None if request.node is None else Transcript()  # outside a run, turns share nothing
+        origin = f"{provider} {request.api}".strip()
+        self._conversation = Conversation([] if history is None else history, request, origin)
+        # Outside a run, the turns have no snapshots in common.
+        self._transcript = None if request.node is None else Transcript(is_shared=history is not None)
         self._turn = 0
 
     def exec(self) -> str:
