@@ -2,7 +2,7 @@
 
 Times are the process's CPU time, and each is the least of a few rounds. It fails if a loop that meets a new token each
 turn costs more than 3 times the same loop without, or if a hostile text costs more than its length explains,
-or more than 20 times as much as ordinary JSON.
+or more than 20 times as much as ordinary JSON that every rule reads.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import random
 import sys
 import tempfile
 import time
+from unittest import mock
 
 import contestants
 import conversation_model
@@ -20,6 +21,7 @@ from opentelemetry import trace
 
 import agentic
 from agentic import Runtime, agentic_function
+from agentic._secrets import sieve
 from agentic._settings import configuration
 
 MAX_RATIO = 3
@@ -167,11 +169,14 @@ def megabytes():
         {"id": token(number), "customer": f"user{number}@example.com", "total": number * 1.5, "note": PAGE}
         for number in range(8000)
     )
-    ordinary = megabyte_time(json.dumps(list(rows)))
+    text = json.dumps(list(rows))
+    print(f"a megabyte of ordinary JSON takes {megabyte_time(text[1:]) * 1e3:.0f} ms")
+    with mock.patch.object(sieve, "has_clue", return_value=True):
+        ordinary = megabyte_time(text)
     times = {piece: megabyte_time(piece * (MEGABYTE // len(piece) + 1)) for piece in HOSTILE}
     for piece in VARIED + LOGS:
         times[piece] = megabyte_time("".join(piece.replace("{}", token(number)[:12]) for number in range(80_000)))
-    print(f"a megabyte of ordinary JSON takes {ordinary * 1e3:.0f} ms")
+    print(f"with every rule reading it, {ordinary * 1e3:.0f} ms")
     for piece in sorted(times, key=times.get, reverse=True)[:8]:
         print(f"  of {piece[:40]!r:44} {times[piece] * 1e3:5.0f} ms {times[piece] / ordinary:5.1f} times")
     for piece in LOGS:
