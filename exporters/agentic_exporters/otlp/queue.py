@@ -23,7 +23,8 @@ from agentic_exporters.support.worker import Worker
 
 _BATCH_SPANS = 1000
 _FILE_BYTES = 1 << 20
-_MAX_UNENCODED_BYTES = 4 << 20  # past this, the worker is behind, and whoever adds a span encodes those that wait
+_MAX_UNENCODED_BYTES = 4 << 20
+_WAKE_AT_UNENCODED_BYTES = 1 << 20
 _SDK_SPAN_BYTES = 3000  # roughly, in memory
 _ENVELOPE_OVERHEAD = 16  # the bytes of the tags and lengths around an envelope in a request
 _SECONDS_AFTER_ROOT = 0.035  # between requests, once a root has ended
@@ -122,19 +123,26 @@ class ExportQueue:
     def add(self, span: ReadableSpan, draft: Draft | None = None, hold: Hold | None = None) -> None:
         """Queue an ended span, with what `draft` adds to it. Under an undecided `hold`, it waits for `decide`."""
         self._notice_fork()
-        if draft is None or hold is not None:
-            self._encode_waiting()  # so that the spans stay in order
-            self._add_now(span, draft, hold)
-        else:
-            self._unencoded[draft] = (span, self.encoder)
-            self._unencoded_bytes += sum(map(sys.getsizeof, draft.attributes.values()), _SDK_SPAN_BYTES)
-            if self._unencoded_bytes < _MAX_UNENCODED_BYTES and self._unencoded_bytes * 8 < self.limits.queue_bytes:
-                self._worker.start()
-                return
-            self._encode_waiting()
+        if draft is not None and hold is None and self._leave_to_worker(span, draft):
+            return
+        self._encode_waiting()  # first, so that the spans stay in order
+        self._add_now(span, draft, hold)
         self._worker.start()
         if self._is_batch_ready() and not self._in_flight and self._sender.wants_new_spans():
             self._worker.wake()
+
+    def _leave_to_worker(self, span: ReadableSpan, draft: Draft) -> bool:
+        """Have the worker encode a span. Return False if too much waits for that, as while a request hangs."""
+        before = self._unencoded_bytes
+        after = sum(map(sys.getsizeof, draft.attributes.values()), before + _SDK_SPAN_BYTES)
+        if after > _MAX_UNENCODED_BYTES or after * 8 > self.limits.queue_bytes:
+            return False
+        self._unencoded_bytes = after
+        self._unencoded[draft] = (span, self.encoder)
+        self._worker.start()
+        if after > _WAKE_AT_UNENCODED_BYTES >= before:
+            self._worker.wake()
+        return True
 
     def _add_now(self, span: ReadableSpan, draft: Draft | None, hold: Hold | None) -> None:
         if hold is not None and hold.is_wanted is False:
