@@ -23,6 +23,7 @@ from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Live
 from agentic._tree.record import CallRecord, Returns
+from agentic._values import Snapshotter
 from agentic._values.flat import flat_snapshot
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
@@ -93,7 +94,7 @@ class Call(Scope):
         snapshotter = node.live.snapshotter or run.snapshotter
         self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
         try:
-            self._record_arguments(params, bindings, ambient)
+            self._record_arguments(params, snapshotter, bindings, ambient)
             node.live.masked_at = run.snapshotter.redactor.version
             self._start_span(ambient)
             self.context = context.set_value(NODE, reference_to(node, ambient.get(NODE)), self.context)
@@ -139,11 +140,12 @@ class Call(Scope):
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=record.kind == "tool")
         return node
 
-    def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
+    def _record_arguments(
+        self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any
+    ) -> None:
         """Take the snapshot of the arguments, and show them to the call's observers."""
         node = self.node
         run = self._run
-        snapshotter = node.live.snapshotter or run.snapshotter
         json = None
         is_json = True
         with _capturing:

@@ -14,6 +14,7 @@ from agentic._tracing.current import Session
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tracing.step import usable_name
+from agentic._values import Snapshotter
 from agentic._wrapping.target import Target, location_of, unpartial
 from agentic._wrapping.wrappers import Function
 from agentic.context import Context
@@ -74,8 +75,10 @@ class FrameworkCall(Call):
         node.record.framework = self._description.framework
         return node
 
-    def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
-        super()._record_arguments(params, bindings, ambient)
+    def _record_arguments(
+        self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any
+    ) -> None:
+        super()._record_arguments(params, snapshotter, bindings, ambient)
         call_id = self._description.tool_call_id
         if not call_id:
             return
