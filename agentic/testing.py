@@ -1,13 +1,16 @@
-"""For tests of an agent: `capture()` its runs, `replay()` a saved one, or `fork()` one to try a change."""
+"""For tests of an agent: `capture()` its runs, `replay()` one, and try a change with `fork()` or `evaluate()`."""
 
 import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from opentelemetry.sdk.trace import ReadableSpan
 
 from agentic import _checks as check
+from agentic._eval.results import EvalError, Evaluation
 from agentic._replay.blocks import forking, intercepted
 from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
@@ -18,7 +21,18 @@ from agentic._tracing.tracer import tracer
 from agentic.context import Context, load
 from agentic_exporters.support.process import PATIENCE, process
 
-__all__ = ["Captured", "Divergence", "Forked", "ReplayError", "capture", "fork", "replay"]
+__all__ = [
+    "Captured",
+    "Divergence",
+    "EvalError",
+    "Evaluation",
+    "Forked",
+    "ReplayError",
+    "capture",
+    "evaluate",
+    "fork",
+    "replay",
+]
 
 
 @dataclass
@@ -96,3 +110,53 @@ def fork(
     process.flush(PATIENCE, [tracer.saver])  # the run may have only just ended, in this process
     with forking(load(path), options) as forked:
         yield forked
+
+
+def evaluate(
+    call: Callable[..., object],
+    checks: Iterable[Callable[[Context], object]] | Mapping[str, Callable[[Context], object]] = (),
+    runs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+    *,
+    status: str | Sequence[str] = (),
+    errors: bool = False,
+    name: str | None = None,
+    session: str | None = None,
+    user: str | None = None,
+    where: str | Sequence[str] = (),
+    since: timedelta | None = None,
+    older_than: timedelta | None = None,
+    limit: int | None = None,
+    tolerance: float = 0.0,
+    repeat: int = 1,
+    jobs: int = 1,
+    max_cost: float | None = None,
+    at: str | None = None,
+    live: Sequence[str] = (),
+    stubs: Stubs | None = None,
+    ignore: Ignored = (),
+) -> Evaluation:
+    """Try a change on many saved runs: `fork()` each with its own arguments, and compare the new runs with the old.
+
+    It raises `EvalError` if there is no such run. After Ctrl-C it returns what was done, which hasn't passed.
+    The arguments from `status` to `limit` are the filters of `agentic ls`, and the last four are those of `fork()`.
+
+    Args:
+        call: the function whose runs were saved. It may be async, or a generator.
+        checks: each takes a run, and gives a bool or a number, where higher is better.
+        runs: files and folders of saved runs. By default, the log folder.
+        tolerance: by how much the mean of a check may fall.
+        repeat: how often each saved run is tried.
+        jobs: how many are tried at a time.
+        max_cost: in US dollars, for the new runs and the checks together.
+    """
+    # Imported here, as a program that only replays or forks needn't wait for them.
+    from agentic._eval.evaluator import Evaluator, Options
+    from agentic._eval.source import filter_of, source_of
+
+    options = Options(ForkOptions(at, live, stubs, ignore), tolerance, repeat, jobs, max_cost)
+    wanted = filter_of(status, errors, name, session, user, where, since, older_than)
+    process.flush(PATIENCE, [tracer.saver])  # the runs may have only just ended, in this process
+    evaluator = Evaluator(call, checks, source_of(runs, wanted, limit), options)
+    for note in evaluator.notes():
+        warnings.warn(f"agentic: {note}", stacklevel=2)
+    return evaluator.run()

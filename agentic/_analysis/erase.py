@@ -1,7 +1,7 @@
 """Decides which other runs and files go when the runs of a user, a session or a label are erased.
 
-Runs are related if they are parts of one trace, if one recovers the other, or if one started the other with
-`root=True`. A related run goes along only if nothing shows that it belongs to someone or something else.
+Runs are related if they are parts of one trace, if one recovers or forks the other, or if one started the other
+with `root=True`. A related run goes along only if nothing shows that it belongs to someone or something else.
 Every related run that stays is reported.
 """
 
@@ -66,6 +66,8 @@ class Erasure:
             self._groups[f"chain {_chain_of(run)}"].append(run)
             if run.caller_trace_id:
                 self._groups[f"started in {run.caller_trace_id}"].append(run)
+            if run.header.forks is not None:  # a fork holds what its saved run did
+                self._groups[f"started in {run.header.forks.trace_id}"].append(run)
         self._user = _Owner()  # what the runs of `--user` show of that user
         if wanted.user is not None:
             self._add_user(wanted.user)

@@ -24,14 +24,11 @@ from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tracing.step import block
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import wait
-from agentic._tree.record import CallRecord, Code
+from agentic._tree.record import PROCESS_CODE, REQUEST_CODE, CallRecord, Code
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import process
 
-PROCESS_CODE = "__main__"
-REQUEST_CODE = "starlette.request"
-"""These two stand in a root's `code` in place of a function's name."""
 _TRACER_FRAME = True
 _starting = Guard("start the run of a process or a request")
 

@@ -12,7 +12,7 @@ import wrapt
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
-from agentic._launch.outer_root import REQUEST_CODE, Description, OuterRoot
+from agentic._launch.outer_root import Description, OuterRoot
 from agentic._tracing import concurrency
 from agentic._tracing.current import (
     MODEL_CALL,
@@ -25,6 +25,7 @@ from agentic._tracing.current import (
 )
 from agentic._tracing.leases import LEASE
 from agentic._tracing.propagation import w3c
+from agentic._tree.record import REQUEST_CODE
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 

@@ -23,7 +23,7 @@ from agentic._tree.labels import NO_LABELS
 from agentic._tree.marks import NO_MARKS
 from agentic._tree.node import LiveRun, Node
 from agentic._tree.node_tables import TableKey
-from agentic._tree.record import Forks, Recovers, RunHeader
+from agentic._tree.record import CallRecord, Forks, Recovers, RunHeader
 from agentic._tree.tally import Figures
 from agentic._tree.tree import Tree
 from agentic._tree.view import view_for_file, view_labels, view_session
@@ -139,11 +139,7 @@ class Journal:
     # What a processor asks for
 
     def stem(self) -> str:
-        root = self._tree.root.record
-        seconds, micros = divmod(round(root.start_time * 1e6), 1_000_000)
-        when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
-        name = f"{when}.{micros:06}Z_{_file_safe(root.name)}_{root.trace_id}_{root.span_id[:8]}"
-        return os.path.join(self._run.settings.log_dir, name)
+        return os.path.join(self._run.settings.log_dir, file_stem(self._tree.root.record))
 
     def _file(self) -> str | None:
         """The path of the run's `.jsonl`, or None until the root has started."""
@@ -351,6 +347,13 @@ def media_of(node: Node, sha256: str) -> bytes | None:
     while node.parent is not None:
         node = node.parent
     return MediaFolder(node.loaded_from or os.fspath(configuration.settings.log_dir)).read(sha256)
+
+
+def file_stem(root: CallRecord) -> str:
+    """Return the name of a run's files, without their ending."""
+    seconds, micros = divmod(round(root.start_time * 1e6), 1_000_000)
+    when = time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
+    return f"{when}.{micros:06}Z_{_file_safe(root.name)}_{root.trace_id}_{root.span_id[:8]}"
 
 
 @functools.lru_cache(256)

@@ -23,6 +23,9 @@ Kind = Literal["function", "agent", "tool", "retriever"]
 Returns = Literal["value", "coroutine", "generator", "async_generator"]
 Code = tuple[str, str, int]
 """A function's qualified name, file and line."""
+PROCESS_CODE = "__main__"
+REQUEST_CODE = "starlette.request"
+"""Under `agentic run`, these two stand in a root's `code` in place of a function's name."""
 TraceId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{32})?\Z")]
 SpanId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{16})?\Z")]
 

@@ -14,6 +14,7 @@ from agentic import LoadError
 from agentic._store.log_folder import NotFoundError
 from agentic.cli.demo import demo
 from agentic.cli.diff import diff
+from agentic.cli.eval import evaluate
 from agentic.cli.explain import explain
 from agentic.cli.export import export
 from agentic.cli.grep import grep
@@ -67,7 +68,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, explain, export, grep, ls, prune, report, run, score, send, show, stats, ui],
+    commands=[demo, diff, evaluate, explain, export, grep, ls, prune, report, run, score, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

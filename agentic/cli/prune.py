@@ -11,7 +11,7 @@ import click
 from agentic._analysis import catalog, erase
 from agentic._analysis.catalog import Entry
 from agentic._render.outline import plain
-from agentic._store import log_folder, prune_media
+from agentic._store import eval_folder, log_folder, prune_media
 from agentic._store.prune import RunFiles, add_media, add_scores, choose, examine, unused_scores
 from agentic._store.read import first_record
 from agentic._values import LoadError
@@ -91,7 +91,8 @@ class _Plan:
     def __init__(self, selection: Selection, max_size: float | None, dry_run: bool) -> None:
         self.report = _Report(dry_run)
         self._selection = selection
-        self._folders = log_folder.named_folders(selection.folders)
+        self._eval_folders = eval_folder.existing(selection.folders)
+        self._folders = log_folder.named_folders(selection.folders) + self._eval_folders
         self._max_size = max_size
         self._older_than = selection.wanted.older_than  # here it counts from a run's end, so the filter can't apply it
         self._wanted = dataclasses.replace(selection.wanted, older_than=None)
@@ -99,7 +100,7 @@ class _Plan:
         self._picked_bytes = 0
         self._bytes_kept_for_recovery = 0
 
-        files = log_folder.files(selection.folders)
+        files = log_folder.files(self._folders)
         own_files = list(filter(log_folder.has_own_name, files))
         self._saved_runs = len(own_files)
         self._entries = list(selection.each(files if self._wanted.narrows() else own_files, self._entry))
@@ -154,6 +155,11 @@ class _Plan:
 
     def _due(self, picked: list[Entry]) -> list[RunFiles]:
         """Return the picked runs that are past the limit on age or size, or all of them if there is no limit."""
+        of_evals = [entry for entry in picked if os.path.dirname(entry.file) in self._eval_folders]
+        others = [entry for entry in picked if os.path.dirname(entry.file) not in self._eval_folders]
+        return self._due_among(of_evals) + self._due_among(others)  # apart, so that neither pushes the other out
+
+    def _due_among(self, picked: list[Entry]) -> list[RunFiles]:
         runs = self._examine(picked)
         self._picked_bytes = sum(run.size for run in runs)
         if not self._has_limit():

@@ -109,10 +109,10 @@ def run(
             ignore=list(ignore),
             partial=partial,
             rerun=list(rerun),
-            results=_parse_pairs("--result", result),
+            results=parse_pairs("--result", result),
             at=at,
             live=list(live),
-            stubs=_parse_pairs("--stub", stub),
+            stubs=parse_pairs("--stub", stub),
         )
         _check_rerun(plan.rerun, split)
     _check_interpreter(command, is_rerun=mode is not None)
@@ -139,7 +139,7 @@ def _checked_endpoint(endpoint: str | None) -> str | None:
     return endpoint
 
 
-def _parse_pairs(flag: str, texts: Sequence[str]) -> dict[str, object]:
+def parse_pairs(flag: str, texts: Sequence[str]) -> dict[str, object]:
     """Return the values of a repeated option such as `--result PATH=JSON`, by what is before the sign."""
     pairs = {}
     for text in texts:

@@ -1,0 +1,116 @@
+"""`agentic eval`, as a CI job runs it."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import command, saved, strict
+from support.cli import in_process
+
+APP = """
+import os, signal, sys, threading
+from agentic import Reply, Runtime, Usage, agentic_function
+
+print("imported")
+runtime = Runtime(lambda blocks, **options: Reply(blocks[-1]["text"], usage=Usage(input_tokens=9, cost=0.25)))
+
+@agentic_function(kind="tool")
+def refund(order):
+    with open("refunds", "a") as file:
+        file.write(f"{order}\\n")
+
+@agentic_function
+def support(order: int):
+    print("working")
+    os.write(1, b"below Python\\n")
+    prompt = os.environ.get("PROMPT", "good")
+    if prompt == "bad" and order == 1:
+        raise ValueError("\\x1b[2Jgone\\nPassed.")
+    if prompt == "interrupt" and order == 0:
+        os.kill(os.getpid(), signal.SIGINT)
+        threading.Event().wait(1)
+    refund(order + (prompt == "bad" and order == 2))
+    return runtime.exec(f"{prompt} {order}", context="")
+
+def is_good(run):
+    return "good" in run.output
+
+if __name__ == "__main__":
+    for order in range(4):
+        support(order)
+"""
+REPORT = ""
+EVAL = ("eval", "--call", "app:support", "--check", "app.py:is_good")
+
+
+@pytest.fixture
+def app():
+    Path("app.py").write_text(APP)
+    subprocess.run([sys.executable, "app.py"], check=True, capture_output=True)
+    yield
+    assert Path("refunds").read_text() == "0\n1\n2\n3\n"
+
+
+def test_the_report_has_the_figures_the_cases_and_commands_that_work(app):
+    done = command(*EVAL, PROMPT="bad", code=1)
+    assert "Making 4 runs of support. The saved runs took $1.0000 and 36 tokens." in done.stderr
+    shown = re.sub(r"(?m)^  [0-9a-f]{8}  ", "  ID  ", re.sub(r"\S+\.jsonl", "FILE", done.stdout))
+    print(shown)
+    assert shown == REPORT
+    old, new = shlex.split(re.search(r"agentic diff (.*)", done.stdout)[1])
+    assert "bad 3" in in_process("diff", old, new, code=1).stdout
+    assert "reused" in in_process("show", new).stdout
+
+
+def test_json_is_alone_on_standard_output_and_a_budget_is_trouble(app):
+    done = command(*EVAL, "--json", "--max-cost", "0.5", PROMPT="very good", code=2)
+    data = strict(done.stdout)
+    assert (data["passed"], data["stopped"], data["outcomes"]["ok"], data["paid"]["cost"]) == (False, "budget", 2, 0.5)
+    assert data["checks"]["is_good"]["difference"] == 0
+    assert [len(case["trials"]) for case in data["cases"]] == [1, 1, 0, 0]
+    assert "below Python" in done.stderr
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_ctrl_c_reports_what_was_done(app, jobs):
+    data = json.loads(command(*EVAL, "--json", "--jobs", jobs, PROMPT="interrupt", code=130).stdout)
+    assert (data["passed"], data["stopped"]) == (False, "interrupted")
+    assert 2 <= data["outcomes"]["ok"] <= 3
+
+
+def test_each_call_in_the_run_of_a_whole_process_is_a_case(logs):
+    Path("app.py").write_text(APP)
+    command("run", "--", sys.executable, "app.py")
+    data = json.loads(command(*EVAL, "--json").stdout)
+    assert (data["outcomes"]["ok"], data["paid"]["cost"], data["cost"]["after"], len(saved(logs))) == (4, 0, 0.25, 1)
+    case = data["cases"][0]
+    in_process("diff", case["file"], case["trials"][0]["file"])
+
+
+def test_a_module_that_runs_its_agent_on_import_runs_no_tool():
+    Path("app.py").write_text(APP.replace('__name__ == "__main__"', "True"))
+    assert "while the module was imported" in command(*EVAL, code=2).stderr
+    assert not Path("refunds").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--call", "json"], "takes a module and a function"),
+        (["--call", "no_such_module:f"], "No module named 'no_such_module'"),
+        (["--call", "json:nothing"], "json has no nothing"),
+        (["--call", "json:__name__"], "Name a function"),
+        (["--call", "json:loads"], "there is no saved run of loads"),
+        (["--call", "json:loads", "--tolerance", "nan"], "tolerance must be a number"),
+        (["--call", "json:loads", "missing.jsonl"], "neither a file"),
+    ],
+)
+def test_bad_input_is_trouble_with_its_cause(arguments, message, logs, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    logs.mkdir(parents=True)
+    assert message in in_process("eval", *arguments, code=2).stderr
