@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-viewer bench-conversations bench-redaction bench-media
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench soak bench-cli bench-eval bench-viewer bench-conversations bench-redaction bench-media
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -53,6 +53,9 @@ bench-media: $(VENV)/.test
 
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py
+
+bench-eval: $(VENV)/.test
+	$(BIN)/python benchmarks/evaluation.py $(ARGS)
 
 bench-viewer: $(VENV)/.dev
 	$(BIN)/python benchmarks/viewer.py $(ARGS)

@@ -55,7 +55,7 @@ class _Found:
 
 
 def pick(subject: Subject, source: Source, folder: str) -> Picked:
-    """Return the cases, or raise `EvalError` if there are none. `folder` gets a file for each that isn't a whole run."""
+    """Return the cases, or raise `EvalError` if there are none. Each that isn't a whole run is saved in `folder`."""
     scan = _Scan(subject, source.wanted)
     for file in source.files:
         scan.add(file, is_named=True)

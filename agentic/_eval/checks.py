@@ -1,5 +1,6 @@
 """`Checks`: the user's checks, and their application to one run."""
 
+import asyncio
 import decimal
 import math
 import numbers
@@ -16,7 +17,6 @@ from agentic._store.read import read
 from agentic._tracing.current import attached
 from agentic._wrapping.target import unpartial
 from agentic.context import Context
-from agentic_exporters.support.interruptions import raise_if_interruption
 
 Check = Callable[[Context], object]
 """Takes a run, and gives a bool or a number. It may be async."""
@@ -77,8 +77,7 @@ class Checks:
         try:
             given = self._caller.call(check, run)
             value = _as_value(given)
-        except (Exception, SystemExit) as error:
-            raise_if_interruption()
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
             return None, f"raised {describe(error)}"
         if value is None:
             shown = repr(given) if given is None or isinstance(given, float) else f"a {type(given).__name__}"
@@ -97,7 +96,7 @@ def _as_value(given: object) -> Value:
 
 
 def _with_full_usage(run: Context) -> Context:
-    """Count reused replies in the `usage` of a loaded run's calls, so that a check can compare it with the old run's."""
+    """Count reused replies in the `usage` of a loaded run's calls, so that it compares with the old run's."""
     usages = [(node, full_usage(node)) for node in run.walk()]
     for node, usage in usages:
         node.record.usage = usage

@@ -13,7 +13,7 @@ _ROUNDING = 1e-12  # a share of the values' size
 
 
 def of_check(name: str, cases: Sequence[Case]) -> Comparison:
-    """Compare one check, and note it in the cases that got worse. A missing value counts as the lowest that was seen."""
+    """Compare one check, and note it in the cases that got worse. A missing value counts as the lowest seen."""
     measured = [case.before for case in cases if case.before is not None]
     measured += [trial.after for case in cases for trial in case.trials]
     seen = [value for value in (each.checks.get(name) for each in measured) if value is not None]

@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -16,11 +16,12 @@ from opentelemetry import context
 from agentic import _checks as check
 from agentic._eval import compare
 from agentic._eval.calling import Caller
-from agentic._eval.cases import Source, pick
+from agentic._eval.cases import pick
 from agentic._eval.checks import Check, Checks, by_name
 from agentic._eval.connections import unshared_connections
 from agentic._eval.guards import Guard, guarded
 from agentic._eval.results import SUCCEEDED, Case, EvalError, Evaluation, Measures, Stop, Trial
+from agentic._eval.source import Source
 from agentic._eval.subject import Subject
 from agentic._eval.trials import Trials
 from agentic._integrations.budget import budget
@@ -35,7 +36,6 @@ from agentic._tracing.spending import BudgetError, current_budgets
 from agentic._tracing.tracer import tracer
 from agentic._values import LoadError
 from agentic_exporters.support import disk
-from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _TRACER_FRAME = True
 _PATIENCE = 3.0  # seconds for which the trials that are under way may end after Ctrl-C
@@ -237,7 +237,6 @@ class _Work:
             if unit.is_first:
                 before, problem = self._checks.measure(case.file)
         except (LoadError, OSError) as error:  # as when the run has been pruned meanwhile
-            raise_if_interruption()
             trial = Trial("can't be restored", str(error))
         may_be_stopped = (problem or trial.outcome != "ok") and self.why_stopped()  # the program may hide the error
         with self._lock:

@@ -18,7 +18,7 @@ def for_shares(differences: Sequence[float]) -> Interval:
     """
     padded = [*differences, 1.0, -1.0]
     mean = statistics.fmean(padded)
-    margin = _Z * statistics.pstdev(padded) / math.sqrt(len(padded))
+    margin = _Z * math.sqrt(_squares(padded, mean)) / len(padded)
     return max(mean - margin, -1.0), min(mean + margin, 1.0)
 
 
@@ -36,8 +36,13 @@ def for_numbers(differences: Sequence[float]) -> Interval | None:
     if most_equal > 1 and 2 * most_equal >= len(differences):
         values += [largest, -largest]
     mean = statistics.fmean(values)
-    margin = t_quantile(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    degrees = len(values) - 1
+    margin = t_quantile(degrees) * math.sqrt(_squares(values, mean) / degrees / len(values))
     return mean - margin, mean + margin
+
+
+def _squares(values: Sequence[float], mean: float) -> float:
+    return math.fsum((value - mean) * (value - mean) for value in values)
 
 
 @functools.lru_cache(64)

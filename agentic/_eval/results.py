@@ -19,7 +19,7 @@ class EvalError(ValueError):
 
 @dataclass(slots=True)
 class Measures:
-    """What was measured of one run. The cost and the tokens include those of reused replies, and are None if unknown."""
+    """What was measured of one run. The cost and the tokens include reused replies, and are None if unknown."""
 
     checks: dict[str, Value] = field(default_factory=dict)
     cost: float | None = None

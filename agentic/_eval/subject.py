@@ -53,7 +53,7 @@ class Subject:
             raise EvalError(f"{self.name} is a method, and no run records its object. Name the method of an object")
 
     def arguments(self, saved: Node) -> inspect.BoundArguments:
-        """Return the arguments of a saved call, as they were. Raise `NotRestorable`, with the reason, if one is lost."""
+        """Return the arguments of a saved call, as they were. Raise `NotRestorable` if one is lost."""
         if not saved.record.captured:
             raise NotRestorable("it was saved with its values left out")
         if saved.record.params.has_gaps():

@@ -15,7 +15,6 @@ from agentic._store.read import read
 from agentic._tracing.propagation import session
 from agentic._tracing.spending import BudgetError
 from agentic.context import Context
-from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _OF_CHANGED_TOOL_CALLS = ("ran live", "stubbed", "repeated", "refused", "invalid call")
@@ -65,7 +64,6 @@ class Trials:
         except (KeyboardInterrupt, BudgetError):
             raise
         except BaseException as error:
-            raise_if_interruption()
             if forked is None:  # as when the run has no call with the path `at`
                 raise NotRestorable(str(error)) from None
             return forked, error

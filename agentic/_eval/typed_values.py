@@ -121,7 +121,7 @@ def _object(data: dict[str, Any], kind: Any, saved: Node) -> Any:
     if typing_extensions.is_typeddict(kind):
         return values
     if issubclass(kind, tuple):
-        return kind(**values)  # type: ignore[call-overload]
+        return kind(**values)
     if is_model:
         required = {name for name, field in kind.model_fields.items() if field.is_required()}
         takes_any = kind.model_config.get("extra") == "allow"
@@ -130,7 +130,7 @@ def _object(data: dict[str, Any], kind: Any, saved: Node) -> Any:
         return kind.model_construct(**values)
     if dataclasses.is_dataclass(kind):
         values = _with_defaults(values, dataclasses.fields(kind))
-    made: Any = object.__new__(kind)  # type: ignore[arg-type]
+    made: Any = object.__new__(kind)
     for name, value in values.items():
         object.__setattr__(made, name, value)
     return made

@@ -44,7 +44,32 @@ if __name__ == "__main__":
     for order in range(4):
         support(order)
 """
-REPORT = ""
+REPORT = r"""
+                     BEFORE    AFTER    CHANGE      95% INTERVAL  CASES
+succeeded            100.0%    50.0%    -50.0%  -93.0% to +26.3%      4
+is_good              100.0%     0.0%   -100.0%  -100.0% to -7.0%      4
+cost                $0.2500  $0.2500  +$0.0000                 -      2
+tokens                    9        9        +0                 -      2
+changed tool calls        0      0.5      +0.5   -0.524 to +1.19      4
+
+Got worse (3):
+  ID  is_good True -> False
+    agentic diff FILE FILE
+  ID  succeeded True -> False; is_good True -> None; changed tool calls: 1; crashed: ValueError: \u001b[2Jgone\nPassed.
+    agentic diff FILE FILE
+  ID  is_good True -> False
+    agentic diff FILE FILE
+
+Crashed as before, or couldn't be judged (1):
+  ID  changed tool calls: 1; diverged: WHY
+    agentic diff FILE FILE
+
+Runs: 2 ok, 1 crashed, 1 diverged. Paid: $0.5000 for 18 tokens.
+To browse the new runs: agentic ui --dir agentic/logs/evals
+Failed: succeeded is worse by 0.5, and the tolerance is 0.
+Failed: is_good is worse by 1, and the tolerance is 0.
+Failed: 1 of 4 runs couldn't be judged.
+"""
 EVAL = ("eval", "--call", "app:support", "--check", "app.py:is_good")
 
 
@@ -60,8 +85,7 @@ def test_the_report_has_the_figures_the_cases_and_commands_that_work(app):
     done = command(*EVAL, PROMPT="bad", code=1)
     assert "Making 4 runs of support. The saved runs took $1.0000 and 36 tokens." in done.stderr
     shown = re.sub(r"(?m)^  [0-9a-f]{8}  ", "  ID  ", re.sub(r"\S+\.jsonl", "FILE", done.stdout))
-    print(shown)
-    assert shown == REPORT
+    assert "\n" + re.sub("support/refund_0: .*--stub refund=JSON.*", "WHY", shown) == REPORT
     old, new = shlex.split(re.search(r"agentic diff (.*)", done.stdout)[1])
     assert "bad 3" in in_process("diff", old, new, code=1).stdout
     assert "reused" in in_process("show", new).stdout

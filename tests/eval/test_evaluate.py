@@ -7,16 +7,17 @@ import decimal
 import enum
 import functools
 import math
-import os
 import queue
 import shutil
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import openai
 import pydantic
 import pytest
 
@@ -168,6 +169,22 @@ def test_async_cases_share_one_event_loop_and_run_at_the_same_time():
     assert len(set(arrived)) == 1
 
 
+def test_event_loops_on_several_threads_may_share_one_async_client(server):
+    def client():
+        return openai.AsyncOpenAI(api_key="key", base_url=server.url, max_retries=0, timeout=20)
+
+    @agentic_function
+    def ask(order):
+        messages = [{"role": "user", "content": f"{app['prompt']} {order}"}]
+        asyncio.run((app.get("client") or client()).chat.completions.create(model="m", messages=messages))
+
+    with agentic.instrument():
+        record(ask, range(6))
+    app.update(prompt="new", client=client())
+    evaluation = evaluate(ask, jobs=3)
+    assert (problems(evaluation), len(server.requests)) == ("", 12)
+
+
 class Tier(enum.Enum):
     GOLD = 1
 
@@ -223,7 +240,8 @@ def taking(annotation):
         (datetime.timedelta, datetime.timedelta(days=-1, seconds=5.5)),
         (str | datetime.date, NOON.date()),
         ("Item", ITEM),
-        (None, (1, 2)),
+        (None, {1, 2}),
+        (tuple, (1, 2)),
         (None, "<b>"),
     ],
 )
@@ -320,9 +338,10 @@ def test_a_tool_on_a_background_thread_never_runs_even_between_forks(jobs, logs)
     assert (ran, len(saved(logs))) == ([], 4)
 
 
-def test_a_crash_is_never_an_improvement():
+@pytest.mark.parametrize("crash", [sys.exit, queue.SimpleQueue().get_nowait])
+def test_a_crash_is_never_an_improvement(crash):
     record()
-    app["after"] = lambda order: order == 0 and os.sys.exit(3)
+    app["after"] = lambda order: order == 0 and crash()
     evaluation = evaluate(support, {"silent": lambda run: run.output is None, "length": lambda run: len(run.output)})
     assert (evaluation.passed, outcomes(evaluation)) == (False, ["crashed", "ok", "ok", "ok"])
     assert (evaluation.checks["silent"].after, evaluation.cost.cases) == (0, 3)
@@ -430,7 +449,7 @@ def test_erasing_a_user_erases_the_runs_that_were_made_from_theirs(is_inside_too
 
     function = agentic_function(name="visit")(lambda user: log_in(user)) if is_inside_tool else support
     for user in ("ann", "bob"):
-        with suppress() if is_inside_tool else agentic.session(f"of {user}", user=user):
+        with nullcontext() if is_inside_tool else agentic.session(f"of {user}", user=user):
             function(user)
     assert evaluate(function)
     in_process("prune", "--user", "ann")

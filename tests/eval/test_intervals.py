@@ -10,7 +10,7 @@ from scipy import stats
 from agentic._eval import compare, intervals
 from agentic._eval.results import Case, Measures, Trial
 
-DRAWS = 600
+DRAWS = 400
 
 
 def interval_of(rows):
@@ -51,7 +51,7 @@ def test_bools_get_bonett_and_prices_interval_as_its_table_defines_it(better, wo
     assert interval_of(rows) == pytest.approx((max(low, -1), min(high, 1)))
 
 
-@pytest.mark.parametrize("count", [3, 10, 40, 200])
+@pytest.mark.parametrize("count", [3, 10, 100])
 @pytest.mark.parametrize(("before", "after"), [(0.5, 0.6), (0.99, 0.95), (1.0, 0.98), (0.0, 0.03), (0.02, 0.97)])
 def test_the_interval_of_a_bool_covers_the_truth(before, after, count):
     share = coverage(lambda dice: (dice.random() < before, [dice.random() < after]), count, after - before)

@@ -7,7 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 # The command and its server run no application. The transports run on the export thread.
 NOT_ON_A_CALLERS_THREAD = ("agentic/cli/", "_viewer/server/", "otlp/over_", "otlp/sender.py")
-DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py")
+# An evaluation calls the application, and counts whatever that raises as the crash of one case.
+DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py", "agentic/_eval/")
 # Python's own signals to itself, and classes that each name one cause, which no signal is.
 NOT_FROM_HANDLERS = {
     "AttributeError",

@@ -60,8 +60,8 @@ def evaluate(
     --check, --live, --stub and --ignore may be repeated.
     """
     # Imported here, as the other commands needn't wait for pydantic and asyncio.
-    from agentic._eval.cases import Source
     from agentic._eval.evaluator import Evaluator, Options
+    from agentic._eval.source import Source
     from agentic._replay.fork_options import ForkOptions
     from agentic.cli.eval import report
 

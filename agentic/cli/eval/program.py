@@ -54,12 +54,13 @@ def _place_of(error: BaseException) -> str:
 def output_on_stderr() -> Iterator[None]:
     """Inside a block, send to standard error what the program or its child processes print."""
     with ExitStack() as stack:
+        stdout = sys.stdout
         if sys.stdout is sys.__stdout__:
-            sys.stdout.flush()
+            stdout.flush()
             kept = os.dup(1)
             stack.callback(os.close, kept)
             stack.callback(os.dup2, kept, 1)
-            stack.callback(sys.stdout.flush)
+            stack.callback(stdout.flush)
             os.dup2(2, 1)
         stack.enter_context(redirect_stdout(sys.stderr))
         yield

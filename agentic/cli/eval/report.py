@@ -76,7 +76,7 @@ def _number(value: float, sign: str) -> str:
 
 
 def _dollars(value: float, sign: str) -> str:
-    return f"{'-' if value < 0 else sign}${abs(value):.{4 if abs(value) >= 0.01 else 6}f}"
+    return f"{'-' if value < 0 else sign}${abs(value):.{4 if abs(value) >= 0.01 or not value else 6}f}"
 
 
 def _row(name: str, comparison: Comparison, write: Format) -> list[str]:
