@@ -46,7 +46,7 @@ class Server(ThreadingHTTPServer):
 
 
 def child(url, runs, jobs):
-    """Save so many runs if `jobs` is 0. Otherwise evaluate them, and print the seconds and the peak memory in MB."""
+    """Save so many runs if `jobs` is 0. Otherwise evaluate them, and print the seconds, the peak MB and the CPU seconds."""
     import openai
 
     import agentic
@@ -73,15 +73,16 @@ def child(url, runs, jobs):
             support(order)
         return
     started = time.perf_counter()
+    processor_before = time.process_time()
     evaluation = evaluate(support, {"agrees": lambda run: "Yes" in run.output}, jobs=jobs)
     seconds = time.perf_counter() - started
     assert evaluation.passed and evaluation.paid.total_tokens == runs * 600, evaluation
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3))
+    print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3), time.process_time() - processor_before)
 
 
 def measure(port, runs, milliseconds, each_jobs):
-    """Return the seconds and the peak memory of an evaluation of so many runs, for each number of jobs."""
+    """Return what `child` prints for an evaluation of so many runs, for each number of jobs."""
     with tempfile.TemporaryDirectory() as folder:
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "AGENTIC_"))}
         variables |= {"AGENTIC_LOG_DIR": folder, "no_proxy": "127.0.0.1"}
@@ -106,10 +107,9 @@ def main():
     threading.Thread(target=server.serve_forever, daemon=True).start()
     is_missed = False
     if options.only != "memory":
-        (one, _), (sixteen, _) = measure(server.server_port, options.runs, 200, [1, 16])
-        print(
-            f"{options.runs} runs: {one:.1f} s with 1 job, {sixteen:.1f} s with 16: {one / sixteen:.1f} times as fast"
-        )
+        (one, _, _), (sixteen, _, busy) = measure(server.server_port, options.runs, 200, [1, 16])
+        print(f"{options.runs} runs: {one:.1f} s with 1 job, {sixteen:.1f} s with 16, which use {busy:.1f} s of CPU")
+        print(f"16 jobs are {one / sixteen:.1f} times as fast")
         is_missed |= one / sixteen < LEAST_SPEEDUP
     if options.only != "jobs":
         few, many = (measure(server.server_port, runs, 0, [16])[0][1] for runs in (options.runs, 10 * options.runs))

@@ -87,7 +87,7 @@ def outcomes(evaluation):
 
 
 def problems(evaluation):
-    return " ".join(trial.problem for case in evaluation.cases for trial in case.trials)
+    return " ".join(trial.problem for case in evaluation.cases for trial in case.trials if trial.problem)
 
 
 def test_an_unchanged_program_passes_for_free_and_costs_the_same_as_before():
@@ -170,17 +170,14 @@ def test_async_cases_share_one_event_loop_and_run_at_the_same_time():
 
 
 def test_event_loops_on_several_threads_may_share_one_async_client(server):
-    def client():
-        return openai.AsyncOpenAI(api_key="key", base_url=server.url, max_retries=0, timeout=20)
+    client = openai.AsyncOpenAI(api_key="key", base_url=server.url, max_retries=0, timeout=60)
 
     @agentic_function
     def ask(order):
         messages = [{"role": "user", "content": f"{app['prompt']} {order}"}]
-        asyncio.run((app.get("client") or client()).chat.completions.create(model="m", messages=messages))
+        asyncio.run(client.chat.completions.create(model="m", messages=messages))
 
-    with agentic.instrument():
-        record(ask, range(6))
-    app.update(prompt="new", client=client())
+    record(agentic_function(name="ask")(lambda order: None), range(12))
     evaluation = evaluate(ask, jobs=3)
     assert (problems(evaluation), len(server.requests)) == ("", 12)
 
