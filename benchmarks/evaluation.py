@@ -46,7 +46,7 @@ class Server(ThreadingHTTPServer):
 
 
 def child(url, runs, jobs):
-    """Save so many runs if `jobs` is 0. Otherwise evaluate them, and print the seconds, the peak MB and the CPU seconds."""
+    """Save so many runs if `jobs` is 0. Otherwise evaluate them, and print the seconds, peak MB and CPU seconds."""
     import openai
 
     import agentic

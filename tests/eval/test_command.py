@@ -1,14 +1,19 @@
 """`agentic eval`, as a CI job runs it."""
 
 import json
+import os
+import pty
 import re
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
+from agentic._viewer.server.library import Library
 from support import command, saved, strict
 from support.cli import in_process
 
@@ -89,6 +94,21 @@ def test_the_report_has_the_figures_the_cases_and_commands_that_work(app):
     old, new = shlex.split(re.search(r"agentic diff (.*)", done.stdout)[1])
     assert "bad 3" in in_process("diff", old, new, code=1).stdout
     assert "reused" in in_process("show", new).stdout
+    folder = re.search(r"agentic ui --dir (.*)", done.stdout)[1]
+    assert [len(Library(folders).listing().traces) for folders in ([], [folder])] == [4, 4]
+
+
+def test_a_terminal_gets_a_progress_bar(app):
+    ours, theirs = pty.openpty()
+    variables = {**os.environ, "TERM": "xterm"}
+    process = subprocess.Popen([sys.executable, "-m", "agentic", *EVAL], stdout=PIPE, stderr=theirs, env=variables)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+        while chunk := terminal.read(4096):
+            shown += chunk
+    assert process.communicate()[0].endswith(b"Passed.\n")
+    assert b"Evaluating" in shown and b"4/4" in shown
 
 
 def test_json_is_alone_on_standard_output_and_a_budget_is_trouble(app):
