@@ -1,6 +1,7 @@
 """`Evaluator`: picks the cases, makes their trials on one thread or many, and adds them up."""
 
 import contextvars
+import gc
 import math
 import os
 import queue
@@ -40,6 +41,7 @@ from agentic_exporters.support import disk
 _TRACER_FRAME = True
 _PATIENCE = 3.0  # seconds for which the trials that are under way may end after Ctrl-C
 _POLL = 0.2  # seconds. On Windows, Ctrl-C doesn't end a wait
+_COLLECT_EVERY = 100  # trials. A tree is a cycle, and Python looks for old cycles too seldom once an SDK is loaded
 _STRAY = "on a thread that belongs to no case. Start that thread's work with agentic.bind()"
 
 
@@ -166,6 +168,7 @@ class _Work:
         self._on_trial = on_trial
         self._lock = threading.Lock()
         self._is_over = False
+        self._made = 0
 
     def why_stopped(self) -> str:
         """Return why no more requests are sent, or an empty text."""
@@ -246,4 +249,8 @@ class _Work:
             case.before = before or case.before
             if problem:
                 self.problems_before[case.file] = problem
+            self._made += 1
+            is_collection_due = self._made % _COLLECT_EVERY == 0
+        if is_collection_due:
+            gc.collect()
         self._on_trial()
