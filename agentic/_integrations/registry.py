@@ -1,6 +1,16 @@
 """The table of integrations."""
 
-from agentic._integrations import aiohttp, botocore, grpc, http_client, httpx, requests, urllib3, websockets
+from agentic._integrations import (
+    aiohttp,
+    botocore,
+    grpc,
+    http_client,
+    httpx,
+    langchain_models,
+    requests,
+    urllib3,
+    websockets,
+)
 from agentic._integrations.base import Integration
 
 INTEGRATIONS: tuple[Integration, ...] = (
@@ -11,6 +21,7 @@ INTEGRATIONS: tuple[Integration, ...] = (
     http_client.HTTP_CLIENT,
     httpx.HTTPX,
     httpx.HTTPX2,
+    langchain_models.LANGCHAIN_MODELS,
     requests.REQUESTS,
     urllib3.URLLIB3,
     websockets.WEBSOCKETS,

@@ -26,6 +26,7 @@ from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import current_model_call, recording
 from agentic._tracing.scope import Scope
 from agentic._tracing.waiting import async_wait, wait
+from agentic._tracing.winding_down import admit_on_loop
 
 _TRACER_FRAME = True
 _REASON_PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -79,7 +80,7 @@ async def async_send(
             active = interceptors()
             recorded = await async_wait(response_to(exchange, active)) if active else None
             if recorded is None:
-                _charge_budgets(exchange)
+                await _async_charge_budgets(exchange)
             response = await (send_live() if recorded is None else make_response(recorded))
         _listen_guarded(listen, response, exchange)
         exchange.check_reply()
@@ -94,6 +95,12 @@ def _charge_budgets(exchange: Exchange) -> None:
     call = current_model_call()
     if call is not None and call.charge is not None and exchange.method != "GET":
         call.charge.admit_request()
+
+
+async def _async_charge_budgets(exchange: Exchange) -> None:
+    call = current_model_call()
+    if call is not None and call.charge is not None:
+        await admit_on_loop(call, lambda: _charge_budgets(exchange))
 
 
 def _end_with_error(

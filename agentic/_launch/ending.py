@@ -3,6 +3,7 @@
 import atexit
 import dis
 import functools
+import gc
 import os
 import signal
 import sys
@@ -10,6 +11,8 @@ import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import NoReturn
+
+from agentic_exporters.support.interruptions import suppress
 
 _TRACER_FRAME = True
 _FATAL_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -32,6 +35,7 @@ class Ending:
         self._finish = finish
         self._exit_at_once = os._exit
         self._exit: tuple[SystemExit, FrameType] | None = None  # the latest one, and the main thread's outermost frame
+        self._final_exit: SystemExit | None = None  # one that is known to end the process
 
     def watch(self) -> None:
         """Install the hooks. The `atexit` handler is the first to be registered, so it is the last to run."""
@@ -47,6 +51,8 @@ class Ending:
         is_interactive = hasattr(sys, "ps1")
         if frames is not None and frames.tb_frame.f_back is None and not is_interactive:
             return error
+        if self._final_exit is not None:
+            return self._final_exit
         if self._exit is not None and not _has_returned(self._exit[1]):
             return self._exit[0]
         return None
@@ -54,14 +60,14 @@ class Ending:
     def _at_exit(self) -> None:
         error = self.error()
         self._exit = None  # its frame would keep the program's files from being closed in the usual order
-        if self._finish(error) and _is_success(error):
+        if self._finish(error) and is_success(error):
             for stream in (sys.stdout, sys.stderr):
                 if stream is not None and not stream.closed:
                     stream.flush()
             self._exit_at_once(1)  # an `atexit` handler has no other way to set the code
 
     def _watch_system_exit(self) -> None:
-        """Python tells no hook of a `SystemExit`. Before 3.12, only those of `sys.exit()` can be seen."""
+        """Python tells no hook of a `SystemExit`, and before 3.12 it has no `sys.monitoring`."""
         if sys.version_info >= (3, 12):
             for tool in _MONITORING_IDS:
                 if sys.monitoring.get_tool(tool) is None:
@@ -78,6 +84,25 @@ class Ending:
 
         original = sys.exit
         sys.exit = exit
+        with suppress(ImportError, AttributeError):  # an interpreter with no `ctypes`, or no C API
+            self._watch_exit_code()
+
+    def _watch_exit_code(self) -> None:
+        """See a `raise SystemExit(3)`: the interpreter reads its `code`, from no frame, to get the exit code."""
+        import ctypes
+
+        forget_lookups = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))
+        [members] = gc.get_referents(vars(SystemExit))  # a built-in class can't be changed by assignment
+        field = members["code"]
+
+        def read(error: SystemExit) -> object:
+            code = field.__get__(error)
+            if sys._getframe().f_back is None and threading.current_thread() is threading.main_thread():  # noqa: SLF001
+                self._final_exit = SystemExit(code)
+            return code
+
+        members["code"] = property(read, field.__set__, field.__delete__, field.__doc__)
+        forget_lookups(SystemExit)
 
     def _on_unwind(self, code: CodeType, offset: int, error: BaseException) -> None:
         if isinstance(error, SystemExit):
@@ -123,5 +148,6 @@ def _has_returned(frame: FrameType) -> bool:
     return dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
 
 
-def _is_success(error: BaseException | None) -> bool:
+def is_success(error: BaseException | None) -> bool:
+    """Whether a process that ends with this exception has the exit code 0."""
     return error is None or (isinstance(error, SystemExit) and error.code in (None, 0))

@@ -47,6 +47,8 @@ class Plan(msgspec.Struct, kw_only=True):
     split: bool = False
     endpoint: str | None = None
     max_cost: float | None = None
+    spending_file: str = ""
+    """The temporary file in which the processes add up their cost, if there is a `max_cost`."""
     rerun: Rerun | None = None
 
 

@@ -8,22 +8,23 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import wrapt
 from msgspec.structs import replace
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
-from agentic._integrations.budget import budget
 from agentic._integrations.instrument import instrument, watch_requests
 from agentic._integrations.patching import Patch
-from agentic._launch.ending import Ending
+from agentic._launch.ending import Ending, is_success
 from agentic._launch.flags import with_flags
+from agentic._launch.max_cost import SharedBudget
 from agentic._launch.outer_root import OuterRoot
 from agentic._launch.plan import PARENT, Parent, Plan, Rerun, as_variable, read_parent, read_plan
 from agentic._launch.process_root import ProcessRoot, Script
 from agentic._launch.requests import hook_requests, with_request
 from agentic._launch.tally import Tally, closing_lines
 from agentic._settings import configuration
-from agentic._tracing import background
+from agentic._tracing import background, concurrency, spending
 from agentic._tracing.current import NODE, OUTER_ROOT, current, current_context, held
 from agentic._tracing.propagation import inject, w3c
 from agentic._tracing.run import CallInterceptor, run_of
@@ -86,7 +87,7 @@ class Program:
         self._is_first = self._parent.first_pid == pid  # also after an `exec`
         self._is_split = plan.split
         self._tally = Tally(self._parent.tally_folder, self._is_first)
-        self._blocks = ExitStack()  # the rerun and the budget, which stay open to the end
+        self._blocks = ExitStack()  # those of the rerun, which stay open to the end
         self._interceptor: CallInterceptor | None = None
         self._forked: Forked | None = None
         self._ending = Ending(self._finish)
@@ -103,7 +104,7 @@ class Program:
         self._ending.watch()
         instrument()
         if plan.max_cost is not None:
-            self._blocks.enter_context(budget(cost=plan.max_cost))
+            self._open_budget(plan.max_cost)
         if plan.rerun is not None:
             self._open_rerun(plan.rerun)
 
@@ -123,6 +124,13 @@ class Program:
         if not self._is_split:
             self._parent.traceparent = self._root.traceparent
         os.environ[PARENT] = as_variable(self._parent)
+
+    def _open_budget(self, cost: float) -> None:
+        """Bind the whole process, and so also code that starts from an empty context, as a server's may."""
+        spending.program.budget = SharedBudget(cost, self._plan.spending_file, self._note_problem)
+        self._watching = ExitStack()  # never closed, as a daemon thread may ask a model to the very end
+        self._watching.enter_context(watch_requests())
+        wrapt.register_post_import_hook(lambda module: concurrency.install(), "multiprocessing.pool")
 
     def _open_rerun(self, rerun: Rerun) -> None:
         """Take the rerun, if it is for this process. Otherwise refuse the calls that might repeat an effect."""
@@ -217,17 +225,20 @@ class Program:
         with _finishing:
             if counts.has_rerun and self._plan.rerun is not None and self._plan.rerun.root_kind == "process":
                 self._root.start()
-            self._root.end(None, error)
+            self._root.end(None, _swallowed_stop() if is_success(error) else error)
         self._close_blocks(error)
         with _finishing:
             if counts.ended and not process.has_exited:
                 process.drain()
+            if self._plan.spending_file and os.getpid() == self._plan.pid:
+                with suppress(OSError):
+                    os.remove(self._plan.spending_file)
             if self._is_first:
                 return self._report()
         return bool(counts.problem)
 
     def _close_blocks(self, error: BaseException | None) -> None:
-        """Leave the rerun and the budget, and note what they raise."""
+        """Leave the rerun, and note what it raises."""
         # Any other ending gets the blocks' final checks, even a server's at SIGTERM.
         passed = error if type(error) is KeyboardInterrupt or isinstance(error, NotRecorded) else None
         try:
@@ -262,6 +273,12 @@ class Program:
         with suppress(OSError):
             os.write(2, text.encode(errors="backslashreplace"))
         return bool(problems)
+
+
+def _swallowed_stop() -> spending.BudgetError | None:
+    """Return the error of `--max-cost`, if it has refused this process a request."""
+    budget = spending.program.budget
+    return None if budget is None or budget.stop_message is None else spending.BudgetError(budget.stop_message)
 
 
 def _new_tally_folder() -> str:

@@ -17,6 +17,7 @@ from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import Waiting, async_paced, async_wait, paced, wait
+from agentic._tracing.winding_down import admit_on_loop
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Reply
 from agentic._values import Snapshotter
@@ -121,6 +122,12 @@ class Dispatch:
             self._scope.charge.admit_runtime()
         return method(self._request.blocks(), **self._request.keywords())
 
+    async def _async_ask(self, method: Callable[..., T]) -> T:
+        """Do as `_ask` does, on an event loop. What the method returns is not awaited."""
+        if self._scope is not None and self._scope.charge is not None:
+            await admit_on_loop(self._scope, self._scope.charge.admit_runtime)
+        return method(self._request.blocks(), **self._request.keywords())
+
     def _keep(self, reply: object) -> str:
         """Keep a whole reply, and return its text."""
         if isinstance(reply, Reply):
@@ -137,7 +144,8 @@ class Dispatch:
         answering = await async_wait(self._intercept()) if self._interceptors else None
         if answering:
             return await async_wait(answering.reply())
-        reply = await self._ask(self._methods.async_call)
+        asked = await self._async_ask(self._methods.async_call)
+        reply = await asked
         text_of(reply)  # a reply of the wrong type fails the model call
         return reply
 
@@ -152,7 +160,7 @@ class Dispatch:
 
     async def _async_pieces(self) -> AsyncGenerator[str, None]:
         answering = await async_wait(self._intercept()) if self._interceptors else None
-        pieces = async_paced(answering.pieces()) if answering else self._ask(self._methods.async_stream)
+        pieces = async_paced(answering.pieces()) if answering else await self._async_ask(self._methods.async_stream)
         async with aclosing(pieces):
             async for piece in OwnedIterator(pieces):
                 text = self._take(piece)

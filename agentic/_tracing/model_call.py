@@ -17,7 +17,6 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._tracing import conversation, registry
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, Session, held
-from agentic._tracing.leases import BUDGET
 from agentic._tracing.prices import priced
 from agentic._tracing.reconcile import (
     InnerRequest,
@@ -86,7 +85,7 @@ class ModelCall(Scope):
         """The node of the decorated call that makes this call, if there is one."""
         self._node = node = caller or _placeholder_node(run)
         self._outer: ModelCall | None = held(ambient, MODEL_CALL)
-        budgets = budgets_in(ambient) if BUDGET in ambient else None
+        budgets = budgets_in(ambient)
         if budgets:
             self.charge = Charge(budgets, None if self._outer is None else self._outer.charge)
         self._session = cast("Session | None", ambient.get(SESSION))

@@ -7,8 +7,9 @@ The innermost `Budget` travels in the OpenTelemetry context, and each knows the 
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from opentelemetry import context
 
@@ -18,6 +19,7 @@ from agentic._tree.usage import Usage
 
 _TRACER_FRAME = True
 _ERROR_TYPE = "agentic.BudgetError"
+T = TypeVar("T")
 
 
 class BudgetError(BaseException):
@@ -43,6 +45,22 @@ class FinalBudgetError(BudgetError, Exception):
 def _final(*args: object) -> FinalBudgetError:
     """Unpickle a `FinalBudgetError`, whose public name leads to its base class."""
     return FinalBudgetError(*args)
+
+
+def call_as_job(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """Run a job of a `multiprocessing` pool, which would hang if an error that is no `Exception` killed its worker."""
+    try:
+        return function(*args, **kwargs)
+    except BudgetError as error:
+        raise FinalBudgetError(*error.args).with_traceback(error.__traceback__) from None
+
+
+@dataclass(frozen=True)
+class Spent:
+    """What one request has spent: its usage, or else its method and path, if its tokens can't be seen."""
+
+    usage: Usage | None = None
+    unrecorded_request: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,6 +99,16 @@ class Budget:
         self.unrecorded_request = ""
         """The method and path of a request to a model whose tokens can't be seen, once one has been sent."""
 
+    def add(self, spent: Spent) -> None:
+        """Add what a request has spent. The caller holds the lock."""
+        if spent.usage is not None:
+            self.usage += spent.usage
+        self.unrecorded_request = self.unrecorded_request or spent.unrecorded_request
+
+    def stop(self, message: str) -> None:
+        """Refuse every request from now on, for this reason."""
+        self.stop_message = message
+
     def why_used_up(self, is_counted: bool) -> str | None:
         """Return why another request must be refused, or None. `is_counted` says that `calls` has it already."""
         if self.stop_message is not None:
@@ -115,10 +143,20 @@ class Budget:
         return None if name is None else f"{name} can't be kept: {cause}"
 
 
+class _Program:
+    """What binds all the code of this process, whatever its context."""
+
+    budget: Budget | None = None
+    """The budget of `agentic run --max-cost`."""
+
+
+program = _Program()
+
+
 def innermost(ambient: Mapping[str, object]) -> Budget | None:
     """Return the innermost budget of a context, even if its block has ended."""
     found = ambient.get(BUDGET)
-    return found if isinstance(found, Budget) else None
+    return found if isinstance(found, Budget) else program.budget
 
 
 def budgets_in(ambient: Mapping[str, object]) -> list[Budget]:
@@ -146,7 +184,7 @@ def _admit(budgets: list[Budget], counted: Collection[Budget] = ()) -> None:
         for budget in budgets:
             message = budget.why_used_up(budget in counted)
             if message is not None:
-                budget.stop_message = message
+                budget.stop(message)
                 raise BudgetError(message)
         for budget in budgets:
             if budget not in counted:
@@ -158,7 +196,7 @@ def admit_unrecorded(budgets: list[Budget], request: str) -> None:
     with budgets[0].lock:
         _admit(budgets)
         for budget in budgets:
-            budget.unrecorded_request = budget.unrecorded_request or request
+            budget.add(Spent(unrecorded_request=request))
 
 
 class Charge:
@@ -197,7 +235,7 @@ class Charge:
             self._outer = None
             if usage is not None:
                 for budget in self._budgets:
-                    budget.usage += usage
+                    budget.add(Spent(usage))
 
 
 def was_refused(call: LLMCall) -> bool:
@@ -209,7 +247,7 @@ def refuse_again(message: str) -> BudgetError:
     """Return the error of a saved refusal, and stop the open budget that has the limit which the message names."""
     for budget in reversed(current_budgets()):
         if any(message.startswith(f"{name} ") for name in budget.limits.names().values()):
-            budget.stop_message = message
+            budget.stop(message)
             break
     return BudgetError(message)
 

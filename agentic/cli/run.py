@@ -1,5 +1,6 @@
 """`agentic run`, which starts a program with tracing on. `agentic._launch` does the rest, inside the program."""
 
+import errno
 import itertools
 import json
 import math
@@ -9,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -53,7 +55,7 @@ class _NoSuchCommand(Trouble):
 )
 @click.option("--split", is_flag=True, help="Make each outermost agent a run of its own.")
 @click.option(
-    "--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop once a process has spent this much."
+    "--max-cost", type=click.FloatRange(min=0), metavar="USD", help="Stop once the program has spent this much."
 )
 @click.option("--replay", metavar="RUN", help="Answer model calls and tools from a saved run. Fail on a difference.")
 @click.option("--recover", metavar="RUN", help="Go on with a run that was killed or has failed.")
@@ -116,7 +118,10 @@ def run(
         )
         _check_rerun(plan.rerun, split)
     _check_interpreter(command, is_rerun=mode is not None)
-    _become(command, _environment(plan, folder))
+    program = _find_program(command[0])
+    if max_cost is not None:
+        plan.spending_file = _new_spending_file()
+    _become(program, command, _environment(plan, folder))
 
 
 def _checked_mode(flags: dict[str, object]) -> Mode | None:
@@ -198,16 +203,35 @@ def _environment(plan: Plan, folder: str | None) -> dict[str, str]:
     return variables
 
 
-def _become(command: Sequence[str], variables: dict[str, str]) -> NoReturn:
-    """Replace this process by the program, so that its id, its terminal, its signals and its exit code are the same."""
-    program = shutil.which(command[0])
+def _new_spending_file() -> str:
+    """Return an empty temporary file. Without one, each process would have the whole budget to itself."""
+    try:
+        descriptor, path = tempfile.mkstemp(prefix="agentic-spending-")
+    except OSError as error:
+        raise Trouble(f"--max-cost needs a temporary folder that can be written. Set TMPDIR ({error})") from None
+    os.close(descriptor)
+    return path
+
+
+def _find_program(name: str) -> str:
+    program = shutil.which(name)
     if program is None:
-        advice = f". For a script, write: agentic run -- python {command[0]}" if command[0].endswith(".py") else ""
-        raise _NoSuchCommand(f"{command[0]} is no command{advice}")
+        advice = f". For a script, write: agentic run -- python {name}" if name.endswith(".py") else ""
+        raise _NoSuchCommand(f"{name} is no command{advice}")
+    return program
+
+
+def _become(program: str, command: Sequence[str], variables: dict[str, str]) -> NoReturn:
+    """Replace this process by the program, so that its id, its terminal, its signals and its exit code are the same."""
     if sys.platform == "win32":  # which has no `exec`
         child = subprocess.Popen([program, *command[1:]], env=variables)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the console sends Ctrl-C to the child too
         raise SystemExit(child.wait())
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the program would inherit that
         signal.signal(number, signal.SIG_DFL)
-    os.execve(program, list(command), variables)
+    try:
+        os.execve(program, list(command), variables)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    os.execve("/bin/sh", ["sh", program, *command[1:]], variables)  # as a shell does for a script with no `#!` line

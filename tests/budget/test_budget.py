@@ -6,6 +6,7 @@ import sys
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import anthropic
 import httpx
@@ -148,6 +149,15 @@ def test_concurrent_threads_never_pass_a_limit_on_calls(ask, server):
     assert len(server.requests) == 5
 
 
+def test_a_stop_fails_the_job_of_a_multiprocessing_pool_and_leaves_its_worker_alive(ask, server):
+    with ThreadPool(1) as pool:
+        with pytest.raises(BudgetError), agentic.budget(calls=2):
+            job = pool.map_async(runaway, [ask])
+            job.wait(30)
+        assert job.ready()
+        assert pool.apply(len, ["ab"]) == len(server.requests) == 2
+
+
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_thread_that_outlives_its_call_stays_in_the_budget(ask, server):
     has_returned = threading.Event()
@@ -272,6 +282,62 @@ def test_recoveries_take_a_stopped_run_on_and_pay_nothing_twice(payer, server, l
         main()
     assert [request["user"] for request in server.requests] == list("01234")
     assert paid == [0, 1, 2, 3, 4]
+
+
+def test_a_stop_lets_the_other_branches_end_their_requests_and_tools(logs):
+    asked = []
+    paid = []
+
+    async def answer(blocks, **_):
+        asked.append(blocks[-1]["text"])
+        await asyncio.sleep(0.01)
+        return "ok"
+
+    @agentic_function(kind="tool")
+    async def pay(invoice):
+        await asyncio.sleep(0.01)
+        paid.append(invoice)
+
+    @agentic_function(summarize={"depth": 0, "siblings": 0})
+    async def branch(invoice):
+        await Runtime(answer).async_exec(str(invoice))
+        await pay(invoice)
+
+    @agentic_function
+    async def main():
+        await asyncio.gather(*map(branch, range(3)))
+
+    with pytest.raises(BudgetError), agentic.budget(calls=2):
+        asyncio.run(main())
+    assert sorted(paid) == [0, 1]
+    with agentic.recover(saved(logs)[0]), agentic.budget(calls=2):
+        asyncio.run(main())
+    assert (len(asked), sorted(paid)) == (3, [0, 1, 2])
+
+
+def test_parallel_requests_of_an_sdk_are_not_paid_for_and_lost(server, logs):
+    @agentic_function
+    async def main():
+        async with openai.AsyncOpenAI(base_url=server.url, api_key="key") as client:
+            await asyncio.gather(*(client.chat.completions.create(**QUESTION, user=user) for user in "abc"))
+
+    with pytest.raises(BudgetError), agentic.budget(calls=2):
+        asyncio.run(main())
+    with agentic.recover(saved(logs)[0]), agentic.budget(calls=1):
+        asyncio.run(main())
+    assert sorted(request["user"] for request in server.requests) == list("abc")
+
+
+def test_a_stop_does_not_wait_for_the_tool_or_the_stream_that_it_is_inside(server, monkeypatch):
+    @agentic_function(kind="tool")
+    async def moderate():
+        client = openai.AsyncOpenAI(base_url=server.url, api_key="key")
+        async with client, await client.chat.completions.create(**QUESTION, stream=True):
+            monkeypatch.setattr(asyncio, "sleep", lambda seconds: pytest.fail("it waits"))
+            await client.chat.completions.create(**QUESTION)
+
+    with pytest.raises(BudgetError), agentic.budget(calls=1):
+        asyncio.run(moderate())
 
 
 def test_a_stopped_run_replays_to_the_same_stop(payer, server, logs):

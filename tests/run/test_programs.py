@@ -5,7 +5,6 @@ import pty
 import re
 import signal
 import subprocess
-import sys
 import venv
 from pathlib import Path
 
@@ -86,12 +85,13 @@ ENDINGS = {
     "sys.exit(0)": (0, "success", ""),
     "sys.exit(3)": (3, "error", "SystemExit"),
     "try: sys.exit(3)\nexcept SystemExit: pass": (0, "success", ""),
+    "raise SystemExit(6)": (6, "error", "SystemExit"),
+    "raise SystemExit(0)": (0, "success", ""),
+    "try: exit(3)\nexcept SystemExit as error: error.code += 1; assert error.code == 4": (0, "success", ""),
     "os._exit(4)": (4, "error", "SystemExit"),
     "os.kill(os.getpid(), 2); __import__('time').sleep(30)": (-signal.SIGINT, "cancelled", "KeyboardInterrupt"),
     "os.kill(os.getpid(), 15)": (-signal.SIGTERM, "running", ""),
 }
-if sys.version_info >= (3, 12):
-    ENDINGS["raise SystemExit(6)"] = (6, "error", "SystemExit")
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -249,7 +249,7 @@ def test_an_interpreter_without_agentic_runs_untraced_but_reruns_nothing(logs):
     assert launch("--replay", saved(logs)[0], *command, "-c", "print('ran')", code=2).stdout == ""
 
 
-def test_max_cost_stops_the_program_even_if_it_catches_the_error(server):
+def test_max_cost_stops_the_program_even_if_it_catches_the_error(server, logs):
     write("""
     import httpx
     for turn in range(3):
@@ -261,6 +261,51 @@ def test_max_cost_stops_the_program_even_if_it_catches_the_error(server):
     done = launch("--max-cost", "0.0001", PYTHON, "app.py", code=1, MODEL=f"{server.url}/v1/chat/completions")
     assert len(server.requests) == 1
     assert re.match(r"agentic: .*the budget of \$0\.0001 is used up", done.stderr)
+    assert [root["error_type"] for root in roots(logs)] == ["agentic.BudgetError"]
+
+
+ASKING = """
+import httpx, multiprocessing, subprocess
+from opentelemetry import context
+
+def ask(text):
+    httpx.post(os.environ["MODEL"], json={"model": "gpt-4o", "messages": [{"role": "user", "content": text}]})
+"""
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        "context.attach(context.Context()); ask('a'); ask('b')",
+        "multiprocessing.Pool(1, maxtasksperchild=1).map_async(ask, 'abc', 1).get(60)",
+        "subprocess.run([sys.executable, '-c', 'import app; app.ask(\"a\")']); ask('b')",
+    ],
+    ids=["an empty context", "a pool", "a child"],
+)
+def test_max_cost_is_one_budget_for_all_the_code_of_all_processes(main, server, tmp_path):
+    write(f"{ASKING}\nif __name__ == '__main__': {main}")
+    model = f"{server.url}/v1/chat/completions"
+    done = launch("--max-cost", "0.0001", PYTHON, "app.py", code=1, MODEL=model, TMPDIR=str(tmp_path))
+    assert len(server.requests) == 1
+    assert "agentic: the budget of $0.0001 is used up" in done.stderr
+    assert "TimeoutError" not in done.stderr
+    assert not list(tmp_path.glob("agentic-*"))
+
+
+def test_a_program_that_max_cost_has_stopped_is_recovered_with_nothing_paid_twice(server, logs):
+    write(f"{ASKING}\nfor text in 'ab': ask(text); pay(text)")
+    model = f"{server.url}/v1/chat/completions"
+    launch("--max-cost", "0.0001", PYTHON, "app.py", code=1, MODEL=model)
+    launch("--max-cost", "0.0001", "--recover", saved(logs)[0], PYTHON, "app.py", MODEL=model)
+    assert (len(server.requests), payments()) == (2, ["a", "b"])
+
+
+def test_a_shell_script_needs_no_first_line(logs):
+    write("pay(sys.argv[1]); sys.exit(3)")
+    write(f'"{PYTHON}" app.py "$1"', "my start.sh", prelude="")
+    os.chmod("my start.sh", 0o700)
+    launch("./my start.sh", "7", code=3)
+    assert (payments(), len(saved(logs))) == (["7"], 1)
 
 
 @pytest.mark.parametrize(

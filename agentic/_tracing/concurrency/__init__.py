@@ -14,6 +14,7 @@ waiting.update(
         ("concurrent.futures.thread", "ThreadPoolExecutor"): pools.hook_thread_executor,
         ("concurrent.futures", "Future"): pools.hook_futures,
         ("concurrent.futures.process", "ProcessPoolExecutor"): pools.hook_process_executor,
+        ("multiprocessing.pool", "Pool"): pools.hook_pool,  # before its subclass, whose hooks call these
         ("multiprocessing.pool", "ThreadPool"): pools.hook_thread_pool,
         ("multiprocessing.pool", "ApplyResult"): pools.hook_pool_result,
         ("multiprocessing.pool", "IMapIterator"): pools.hook_pool_iterator,

@@ -8,7 +8,7 @@ from typing import Any
 
 from opentelemetry.context import Context
 
-from agentic._tracing import background
+from agentic._tracing import background, spending
 from agentic._tracing.background import Job, following
 from agentic._tracing.concurrency import patching
 from agentic._tracing.current import attached_as_block, lasting_context
@@ -30,6 +30,11 @@ def hook_process_executor(executor_class: type) -> None:
     patching.wrap(executor_class, "submit", _submit)
 
 
+def hook_pool(pool_class: type) -> None:
+    for name in _TAKING_A_FUNCTION:
+        patching.wrap(pool_class, name, _give_to_pool)
+
+
 def hook_thread_pool(pool_class: type) -> None:
     for name in _TAKING_A_FUNCTION:
         patching.wrap(pool_class, name, give_to_thread)
@@ -41,6 +46,16 @@ def hook_pool_result(result_class: type) -> None:
 
 def hook_pool_iterator(iterator_class: type) -> None:
     patching.wrap(iterator_class, "__init__", _make_iterator)
+
+
+def _give_to_pool(give: Callable[..., Any], pool: object, /, *args: Any, **kwargs: Any) -> Any:
+    """Hook for a `multiprocessing` pool's methods: let a budget's stop fail the job, and not end the worker."""
+    if spending.current_budgets():
+        if args:
+            args = (functools.partial(spending.call_as_job, args[0]), *args[1:])
+        elif "func" in kwargs:
+            kwargs["func"] = functools.partial(spending.call_as_job, kwargs["func"])
+    return give(*args, **kwargs)
 
 
 def give_to_thread(give: Callable[..., Any], pool: object, /, *args: Any, **kwargs: Any) -> Any:
