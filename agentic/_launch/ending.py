@@ -61,10 +61,23 @@ class Ending:
         error = self.error()
         self._exit = None  # its frame would keep the program's files from being closed in the usual order
         if self._finish(error) and is_success(error):
-            for stream in (sys.stdout, sys.stderr):
-                if stream is not None and not stream.closed:
-                    stream.flush()
-            self._exit_at_once(1)  # an `atexit` handler has no other way to set the code
+            self._fail()
+
+    def _fail(self) -> None:
+        """Make the exit code 1, which Python offers an `atexit` handler no way to do.
+
+        C's exit handlers run after Python has closed the files that the program left open. So one of those sets it.
+        """
+        with suppress(ImportError, AttributeError, OSError, TypeError):  # no `ctypes`, or no such C library
+            import ctypes
+
+            library = ctypes.CDLL(None)
+            if library["__cxa_atexit"](library["_exit"], ctypes.c_void_p(1), None) == 0:
+                return
+        for stream in (sys.stdout, sys.stderr):
+            if stream is not None and not stream.closed:
+                stream.flush()
+        self._exit_at_once(1)
 
     def _watch_system_exit(self) -> None:
         """Python tells no hook of a `SystemExit`, and before 3.12 it has no `sys.monitoring`."""

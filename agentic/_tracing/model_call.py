@@ -30,7 +30,7 @@ from agentic._tracing.reconcile import (
 )
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
-from agentic._tracing.spending import Charge, budgets_in
+from agentic._tracing.spending import Charge, budgets_in, note_model_call
 from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
@@ -67,6 +67,8 @@ class ModelCall(Scope):
     """Whether the model is sent values that must stay out of files."""
     charge: Charge | None = None
     """The call's account with its budgets, if it has any."""
+    task_id: int | None = None
+    """The id of the asyncio task that makes the call, if the call has a budget."""
     _tool_secrets: conversation.ToolSecrets = {}  # noqa: RUF012
     _enclosing_library = ""
     """The name of another library that has a span open around the same request."""
@@ -114,6 +116,7 @@ class ModelCall(Scope):
         try:
             run.tree.add_model_call(node, call)
             begun.append(self)
+            note_model_call(budgets, self)
         except BaseException as error:
             if any(added is call for added in node.llm_calls):
                 self.end(None, error)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentic._tracing import background, concurrency
+from agentic._tracing import background, concurrency, spending
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.current import AskedCall
 from agentic._tracing.inputs import Inputs
@@ -113,6 +113,7 @@ class _ToolObserver(CallObserver):
 
     def before_start(self, arguments: Arguments) -> None:
         concurrency.install()  # the run may have imported asyncio since it began
+        spending.note_tool(self._node)
 
     def before_end(self, status: Status) -> None:
         self._node.record.left_running = background.has_work_running(self._node, self._application)

@@ -340,6 +340,26 @@ def test_a_stop_does_not_wait_for_the_tool_or_the_stream_that_it_is_inside(serve
         asyncio.run(moderate())
 
 
+def test_a_branch_with_a_budget_of_its_own_does_not_wait_for_the_others(monkeypatch):
+    @agentic_function(kind="tool")
+    async def wait_for(event):
+        await event.wait()
+
+    async def limited(has_stopped):
+        monkeypatch.setattr(asyncio, "sleep", lambda seconds: pytest.fail("it waits"))
+        with pytest.raises(BudgetError), agentic.budget(calls=0):
+            await Runtime(lambda blocks, **_: "ok").async_exec("Hi")
+        has_stopped.set()
+
+    @agentic_function
+    async def main():
+        has_stopped = asyncio.Event()
+        await asyncio.gather(wait_for(has_stopped), limited(has_stopped))
+
+    with agentic.budget(calls=5):
+        asyncio.run(main())
+
+
 def test_a_stopped_run_replays_to_the_same_stop(payer, server, logs):
     main, _ = payer
     with pytest.raises(BudgetError):

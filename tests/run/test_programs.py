@@ -250,15 +250,21 @@ def test_an_interpreter_without_agentic_runs_untraced_but_reruns_nothing(logs):
 
 
 def test_max_cost_stops_the_program_even_if_it_catches_the_error(server, logs):
-    write("""
+    write(
+        """
     import httpx
     for turn in range(3):
         try:
             httpx.post(os.environ["MODEL"], json={"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi"}]})
         except BaseException:
             pass
-    """)
+    left_open = open("ledger", "w")
+    left_open.write("kept")
+    """,
+        prelude="import os\n",
+    )
     done = launch("--max-cost", "0.0001", PYTHON, "app.py", code=1, MODEL=f"{server.url}/v1/chat/completions")
+    assert payments() == ["kept"]
     assert len(server.requests) == 1
     assert re.match(r"agentic: .*the budget of \$0\.0001 is used up", done.stderr)
     assert [root["error_type"] for root in roots(logs)] == ["agentic.BudgetError"]
