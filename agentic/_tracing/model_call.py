@@ -30,7 +30,7 @@ from agentic._tracing.reconcile import (
 )
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
-from agentic._tracing.spending import Charge, budgets_in, note_model_call
+from agentic._tracing.spending import Charge, budgets_in, note_started
 from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
@@ -116,7 +116,7 @@ class ModelCall(Scope):
         try:
             run.tree.add_model_call(node, call)
             begun.append(self)
-            note_model_call(budgets, self)
+            note_started(budgets, self)
         except BaseException as error:
             if any(added is call for added in node.llm_calls):
                 self.end(None, error)

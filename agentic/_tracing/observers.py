@@ -113,7 +113,7 @@ class _ToolObserver(CallObserver):
 
     def before_start(self, arguments: Arguments) -> None:
         concurrency.install()  # the run may have imported asyncio since it began
-        spending.note_tool(self._node)
+        spending.note_started(spending.current_budgets(), self._node)
 
     def before_end(self, status: Status) -> None:
         self._node.record.left_running = background.has_work_running(self._node, self._application)

@@ -10,17 +10,13 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from opentelemetry import context
 
 from agentic._tracing.leases import BUDGET
 from agentic._tree.llm_call import LLMCall
-from agentic._tree.node import Node
 from agentic._tree.usage import Usage
-
-if TYPE_CHECKING:
-    from agentic._tracing.model_call import ModelCall
 
 _TRACER_FRAME = True
 _ERROR_TYPE = "agentic.BudgetError"
@@ -103,9 +99,8 @@ class Budget:
         self.usage = Usage(cost=0.0)
         self.unrecorded_request = ""
         """The method and path of a request to a model whose tokens can't be seen, once one has been sent."""
-        self.tools: weakref.WeakSet[Node] = weakref.WeakSet()
-        self.model_calls: weakref.WeakSet[ModelCall] = weakref.WeakSet()
-        """These two have what has started inside the budget, which a stop waits for. The lock guards them."""
+        self.started: weakref.WeakSet[object] = weakref.WeakSet()
+        """The tools' nodes and the `ModelCall`s of the block, which a stop waits for. The lock guards the set."""
 
     def add(self, spent: Spent) -> None:
         """Add what a request has spent. The caller holds the lock."""
@@ -186,18 +181,11 @@ def current_budgets() -> list[Budget]:
     return budgets_in(context.get_current())
 
 
-def note_tool(tool: Node) -> None:
-    """Tell the budgets that bind the running code of a tool that starts."""
-    for budget in current_budgets():
-        with budget.lock:
-            budget.tools.add(tool)
-
-
-def note_model_call(budgets: list[Budget], call: ModelCall) -> None:
-    """Tell these budgets of a model call that has started."""
+def note_started(budgets: list[Budget], call: object) -> None:
+    """Tell these budgets of a tool's node or a `ModelCall` that has started."""
     for budget in budgets:
         with budget.lock:
-            budget.model_calls.add(call)
+            budget.started.add(call)
 
 
 def _admit(budgets: list[Budget], counted: Collection[Budget] = ()) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from agentic._tracing.clock import clock
 from agentic._tracing.model_call import ModelCall
 from agentic._tracing.spending import Budget, BudgetError, current_budgets
+from agentic._tree.node import Node
 
 _TRACER_FRAME = True
 _MAX_WAIT_SECONDS = 60.0  # a branch may be waiting for the one that was refused
@@ -59,8 +60,9 @@ def _is_busy(budget: Budget) -> bool:
     """Whether a tool or a model call is running in a budget, other than those that a refused request holds up."""
     refused = _refused.copy()
     with budget.lock:
-        tools = list(budget.tools)
-        calls = list(budget.model_calls)
+        started = list(budget.started)
+    tools = [each for each in started if isinstance(each, Node)]
+    calls = [each for each in started if isinstance(each, ModelCall)]
     callers = {node for each in refused if each.caller is not None for node in (each.caller, *each.caller.ancestors())}
     if any(tool.status == "running" and tool not in callers for tool in tools):
         return True
