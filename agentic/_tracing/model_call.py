@@ -17,7 +17,6 @@ from opentelemetry import context, trace
 from agentic._otel import to_spans
 from agentic._tracing import conversation, registry
 from agentic._tracing.current import MODEL_CALL, NODE, SESSION, Session, held
-from agentic._tracing.leases import BUDGET
 from agentic._tracing.prices import priced
 from agentic._tracing.reconcile import (
     InnerRequest,
@@ -31,7 +30,7 @@ from agentic._tracing.reconcile import (
 )
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
-from agentic._tracing.spending import Charge, budgets_in
+from agentic._tracing.spending import Charge, budgets_in, note_started
 from agentic._tracing.tracer import tracer
 from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
 from agentic._tree.messages import Answer, Prompt
@@ -68,6 +67,8 @@ class ModelCall(Scope):
     """Whether the model is sent values that must stay out of files."""
     charge: Charge | None = None
     """The call's account with its budgets, if it has any."""
+    task_id: int | None = None
+    """The id of the asyncio task that makes the call, if the call has a budget."""
     _tool_secrets: conversation.ToolSecrets = {}  # noqa: RUF012
     _enclosing_library = ""
     """The name of another library that has a span open around the same request."""
@@ -86,7 +87,7 @@ class ModelCall(Scope):
         """The node of the decorated call that makes this call, if there is one."""
         self._node = node = caller or _placeholder_node(run)
         self._outer: ModelCall | None = held(ambient, MODEL_CALL)
-        budgets = budgets_in(ambient) if BUDGET in ambient else None
+        budgets = budgets_in(ambient)
         if budgets:
             self.charge = Charge(budgets, None if self._outer is None else self._outer.charge)
         self._session = cast("Session | None", ambient.get(SESSION))
@@ -115,6 +116,7 @@ class ModelCall(Scope):
         try:
             run.tree.add_model_call(node, call)
             begun.append(self)
+            note_started(budgets, self)
         except BaseException as error:
             if any(added is call for added in node.llm_calls):
                 self.end(None, error)
