@@ -1,5 +1,6 @@
 """Records how a call ended: the snapshot of its result or its exception, and the state that a rerun needs."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -67,7 +68,7 @@ class Outcome(msgspec.Struct, eq=False):
             walk = self._snapshotter.walk()
             snapshot = self._snapshotter.value(changes, False, walk)
             judged = self._judge().result(changes, snapshot, walk)
-            self._changes = msgspec.structs.replace(judged, json=judged.json or snapshot)
+            self._changes = dataclasses.replace(judged, json=judged.json or snapshot)
 
     def record_result(self, result: Any, has_raised: bool) -> None:
         """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""

@@ -94,9 +94,8 @@ class Scope:
         if handover is not None:
             handover.run = None
             self._handover = handover if handover.is_taken else None
-        if (
-            self._handover is None and journal.is_saved
-        ):  # no processor has been told of the run, as when the span isn't sampled
+        # A processor is told of the run only through a root's span, and only if that is recorded.
+        if self._handover is None and journal.is_saved:
             tracer.saver.call_started(journal)
         return trace_id, span_id or ids.generate_span_id(), parent_id
 

@@ -1,5 +1,6 @@
 """Judges whether a rerun could rebuild a call's result or error exactly, and makes the `State` for doing so."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -16,7 +17,8 @@ _ESCAPED_SURROGATE = "\\\\ud"
 _BEST_FIRST: tuple[Fidelity, ...] = ("exact", "masked", "cut", "described")
 
 
-class Verdict(msgspec.Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class Verdict:
     """The verdict on one result or error: how faithfully it can be rebuilt, and the shape and data for that."""
 
     fidelity: Fidelity
