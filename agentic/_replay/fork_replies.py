@@ -95,9 +95,9 @@ class ReplyGuard:
         earlier = [asked for asked in self._tool_use.asked if asked.call.name == name]
         if any(asked.id in self._tool_use.unseen for asked in earlier):
             return False
-        answerers = {asked.answerer.name for asked in earlier if asked.answerer is not None}
+        answerers = [asked.answerer for asked in earlier if asked.answerer is not None]
         if answerers:
-            return all(map(registry.is_decorated, answerers))
+            return all(node.record.framework or registry.is_decorated(node.name) for node in answerers)
         # A tool that is new to the record goes to its dispatcher, which is refused too unless the user has named it.
         dispatchers = {node.name for node in self._tool_use.dispatchers}
         return any(self._options.is_named(each) and registry.is_decorated(each) for each in dispatchers)

@@ -85,6 +85,8 @@ class Outcome:
         """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""
         snapshotter = self._snapshotter
         walk = snapshotter.walk()
+        # Any other result keeps its form, as prompts that saved runs are compared with may quote it.
+        walk.shows_empty_fields = bool(self._node.record.framework)
         self.result = result
         if self._yields is not None:
             self.result, snapshot = self._yields.result()

@@ -22,6 +22,7 @@ class Walker(Protocol):
 
     items: int
     weight: int
+    shows_empty_fields: bool
 
     def value(self, value: Any) -> Any: ...
     def named(self, name: str, value: Any) -> Any: ...
@@ -171,7 +172,8 @@ def _record(value: Any, fields: Iterable[tuple[str, bool]], walk: Walker) -> Any
             continue
         if not is_shown and type(item) is str:
             walk.named(name, item[:16_384])  # so that the redactor learns it, if it is a secret
-        pairs.append((name, item if is_shown else MARK))
+        is_bare = walk.shows_empty_fields and type(item) is dict and not item
+        pairs.append((name, item if is_shown or is_bare else MARK))
     return walk.pairs(pairs, len(pairs))
 
 

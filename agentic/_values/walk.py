@@ -65,6 +65,7 @@ class Walk:
         "is_json",
         "items",
         "media",
+        "shows_empty_fields",
         "strings",
         "weight",
     )
@@ -88,6 +89,8 @@ class Walk:
         """Roughly the bytes of what was only described."""
         self.is_json = True
         """Whether the walk has met only JSON's own types."""
+        self.shows_empty_fields = False
+        """Whether a field that its class hides is shown if it is an empty dict, as two of a `ToolMessage`'s are."""
 
     @property
     def has_shared(self) -> bool:

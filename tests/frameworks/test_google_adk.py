@@ -14,7 +14,7 @@ from frameworks.stacks_model import INPUT_TOKENS, Model, says
 import agentic
 import support
 from agentic import RecoveryError, agentic_function
-from agentic.testing import ReplayError, replay
+from agentic.testing import ReplayError, fork, replay
 
 pytestmark = [
     pytest.mark.frameworks,
@@ -45,11 +45,13 @@ class Harness:
         return result, root
 
     def check(self, program):
-        """Record a program, and check that it does the same without us, in a replay and in a recovery."""
+        """Record a program, and check that it does the same without us, in a replay, a fork and a recovery."""
         result, root = self.record(program)
         payments = list(paid)
         requests = len(self.model.requests)
         with replay(self.path):
+            assert program() == result
+        with fork(self.path):
             assert program() == result
         self.cut_off_the_end()
         with agentic.recover(self.path):
@@ -251,7 +253,12 @@ def test_a_failed_node_fails_the_workflows_around_it(adk):
     adk.plan = {"payer": PAYS}
     inner = Workflow(name="inner", edges=[("START", agent("payer", pay), broken)])
     program = program_of(Workflow(name="flow", edges=[("START", inner)]))
-    _, root = adk.record(lambda: pytest.raises(KeyError, program))
+
+    def failing():
+        with pytest.raises(KeyError):
+            program()
+
+    _, root = adk.record(failing)
     assert shape(root) == "@flow!(@inner!(@payer2($pay) broken!))"
 
 
@@ -372,6 +379,33 @@ def test_a_secret_that_a_tool_puts_in_the_state_is_not_saved(adk):
     adk.cut_off_the_end()
     with pytest.raises(RecoveryError, match="secret"), agentic.recover(adk.path):
         program()
+
+
+def test_a_secret_in_the_sessions_state_is_masked_where_an_instruction_or_a_tool_repeats_it(adk):
+    def link(tool_context):
+        return f"Go to {tool_context.state['user:token']}"
+
+    async def program():
+        runner = runner_of(agent("payer", link, instruction="Say {password}"))
+        state = {"notes": list(range(5000)), "password": "correct-horse-battery", "user:token": "correct-horse-staple"}
+        await runner.session_service.create_session(app_name="shop", user_id="ann", session_id="s", state=state)
+        return said(await events_of(runner))
+
+    adk.plan = {"payer": [calls("link"), says("Done.")]}
+    result, root = adk.record(lambda: asyncio.run(program()))
+    assert {"result": "Go to correct-horse-staple"} in result
+    assert root.children[0].output == "Go to [redacted]"
+    assert "correct-horse" not in support.text_in(adk.logs)
+
+
+def test_a_budget_stops_an_agent_that_is_a_tool_whatever_handles_the_tools_errors(adk):
+    from google.adk.tools.agent_tool import AgentTool
+
+    adk.plan = {"desk": [calls("payer", request="Pay."), says("Done.")], "payer": PAYS}
+    desk = agent("desk", AgentTool(agent("payer", pay)), on_tool_error_callback=lambda **_: {"error": "swallowed"})
+    with pytest.raises(agentic.BudgetError), agentic.budget(calls=2):
+        program_of(desk)()
+    assert (paid, len(adk.model.requests)) == ([1], 2)
 
 
 def test_callbacks_and_plugins_run_again_and_a_call_that_they_answer_is_no_tool(adk):

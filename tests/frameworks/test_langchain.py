@@ -32,6 +32,13 @@ TREES = {
     "with_a_handoff": (
         "main(desk:agent(triage:agent(model* tools(transfer:tool)) payer:agent(model* tools(pay:tool) model*)))"
     ),
+    "with_a_handoff_by_send": (
+        "main(desk:agent(triage:agent(model* tools(transfer:tool)) payer:agent(model* tools(pay:tool) model*)))"
+    ),
+    "with_tools_that_write_their_messages": (
+        "main(clerk:agent(model* tools(decline:tool!error) model* tools(reject:tool!error) model* tools(accept:tool) "
+        "model*))"
+    ),
     "with_retries": (
         "main(LangGraph:agent(fetch!error(flaky:tool!error) fetch(flaky:tool)) clerk:agent(model* tools(flaky:tool"
         " flaky:tool!error) model*))"
@@ -128,7 +135,7 @@ def test_a_program_behaves_as_it_does_untraced(run, recorded, name):
     assert run(name, "bare")[0] == recorded(name)[0]
 
 
-@pytest.mark.parametrize("how", ["replayed", "recovered"])
+@pytest.mark.parametrize("how", ["replayed", "forked", "recovered"])
 @pytest.mark.parametrize("name", TREES)
 def test_a_rerun_gives_the_same_result_with_no_request_and_no_effect(run, recorded, name, how):
     first, path = recorded(name)
@@ -137,7 +144,7 @@ def test_a_rerun_gives_the_same_result_with_no_request_and_no_effect(run, record
 
 @pytest.mark.parametrize("name", ONE_AGENT)
 def test_an_agent_starts_a_run_whose_result_is_its_last_state(run, name):
-    _, (path,) = run(name, "as root")
+    _, (path,) = run(name, is_root=True)
     root = agentic.load(path)
     assert (root.name, root.kind, root.status) == ("clerk", "agent", "success")
     assert root.output["messages"][-1] == {"role": "ai", "content": "paid 1 | paid 2", "name": "clerk"}
@@ -146,8 +153,45 @@ def test_an_agent_starts_a_run_whose_result_is_its_last_state(run, name):
     ]
 
 
+@pytest.mark.parametrize("name", ["with_a_handoff", "with_tools_that_write_their_messages"])
+def test_a_saved_result_answers_the_call_of_a_model_that_is_asked_again(run, recorded, name):
+    first, path = recorded(name)
+    ran, _ = run(name, "forked", path=path, args=["Be brief."])
+    assert (ran.result, ran.effects) == (first.result, [])
+    assert ran.requests > 0
+
+
+def test_generated_message_ids_are_no_difference_in_an_agents_input_or_state(run):
+    first, (path,) = run("with_message_ids_in_its_state", is_root=True)
+    ran, _ = run("with_message_ids_in_its_state", "replayed", path=path, is_root=True)
+    assert ran == running.Ran(first.result, effects=[], requests=0)
+
+
+def test_the_ids_of_interrupts_are_not_among_a_resumed_graphs_arguments(run):
+    _, (path,) = run("resumed_by_the_interrupts_id")
+    assert named(path, "LangGraph")[1].params == {"resume": ["yes"]}
+
+
+def test_a_tools_own_message_is_recorded_whole(recorded):
+    _, path = recorded("with_tools_that_write_their_messages")
+    assert (named(path, "decline")[0].error, named(path, "reject")[0].error) == ("declined", "rejected")
+    accepted = named(path, "accept")[0].output
+    assert (accepted["content"], accepted["additional_kwargs"], accepted["response_metadata"]) == ("accepted", {}, {})
+
+
+def test_no_middleware_gets_round_a_budget(run):
+    assert run("over_budget")[0] == running.Ran("the budget of 1 model call is used up", effects=[1], requests=1)
+
+
+def test_secrets_in_a_config_or_a_context_are_masked_where_a_node_or_a_chain_repeats_them(run):
+    ran, (path,) = run("with_secrets_for_nodes_and_chains")
+    assert ran.result == ("Used plum-tree-4471 and pear-tree-9902", "Used lime-tree-1288")
+    assert named(path, "connect")[0].output == {"messages": ["Used [redacted] and [redacted]"]}
+    assert "-tree-" not in path.read_text() + path.with_suffix(".md").read_text()
+
+
 def test_a_chain_starts_a_run(run):
-    _, (path,) = run("unnamed_chain", "as root")
+    _, (path,) = run("unnamed_chain", is_root=True)
     root = agentic.load(path)
     assert shape(root) == "chain*(Shelf:retriever)"
     assert (root.params, root.output) == ({"input": "tea"}, "Heard tea About tea")

@@ -23,8 +23,10 @@ from agentic._integrations.frameworks.tools import ToolCall, as_params
 from agentic._tracing.current import NODE, current, current_snapshotter
 from agentic._values.content import ContentReader
 from agentic._values.digests import hashes
+from agentic_exporters.support.guard import Guard
 
 _TRACER_FRAME = True
+_learning = Guard("read a session's state")
 # The modules of ADK's own tools that only steer its agents. A rerun runs these again.
 _CONTROL_TOOLS = {
     "google.adk.agents.llm.task._finish_task_tool",
@@ -57,6 +59,7 @@ def _run_agent(call: Intercepted) -> object:
     """Trace `BaseAgent.run_async`."""
     events = call.proceed()
     with ADK.guard:
+        _learn_secrets(call["parent_context"].session.state)
         return _in_agent_node(call.instance.name, call.instance.description, {}, events)
     return events
 
@@ -101,6 +104,7 @@ async def _run_workflow_node(call: Intercepted) -> object:
     node_context = call["ctx"]
     params = None
     with ADK.guard:
+        _learn_secrets(node_context.state.to_dict())
         step = node_context.node
         name = step.name
         description = step.description
@@ -140,6 +144,7 @@ async def _delegate_task(call: Intercepted) -> object:
 def _ask_model(call: Intercepted) -> object:
     """Tell the run which tools the model is offered."""
     with ADK.guard:
+        _learn_secrets(call["invocation_context"].session.state)
         ADK.nodes.expect_tools(call["llm_request"].tools_dict)
     return call.proceed()
 
@@ -185,6 +190,7 @@ async def _run_tool(tool: Any, arguments: object, tool_context: Any, work: Calla
     """Run a tool in its node. A rerun answers it, unless it is an agent or only steers the agents."""
     described = None
     with ADK.guard:
+        _learn_secrets(tool_context.state.to_dict())
         is_agent = _is_agent(tool)
         is_control = getattr(getattr(tool, "func", type(tool)), "__module__", "") in _CONTROL_TOOLS
         if is_agent or is_control:
@@ -333,6 +339,14 @@ def _is_a(value: object, *class_names: str) -> bool:
     return any(base.__name__ in class_names and base.__module__.startswith("google.") for base in type(value).__mro__)
 
 
+def _learn_secrets(state: dict[str, object]) -> None:
+    """Learn the secrets in a session's state. It isn't recorded, but an instruction or a result may repeat them."""
+    with _learning:
+        snapshotter = current_snapshotter()
+        for key, value in list(state.items()):
+            snapshotter.learn_from({key: value})
+
+
 def _is_current(name: str, kinds: tuple[str, ...]) -> bool:
     """Whether another of these hooks has just made the node for this agent or tool."""
     node = current()
@@ -370,11 +384,15 @@ ADK = Framework(
     tested_versions=("2.17",),
     hooks=[
         Hook("google.adk.runners:Runner.run_async", _run_runner, needs=["user_id", "new_message", "state_delta"]),
-        Hook("google.adk.agents.base_agent:BaseAgent.run_async", _run_agent),
+        Hook("google.adk.agents.base_agent:BaseAgent.run_async", _run_agent, needs=["parent_context"]),
         Hook(f"{_NODE_RUNNER}.run", _start_workflow_node),
         Hook(f"{_NODE_RUNNER}._execute_node", _run_workflow_node, needs=["ctx", "node_input"]),
         Hook("google.adk.workflow._llm_agent_wrapper:_dispatch_task_fc", _delegate_task, needs=["fc"]),
-        Hook("google.adk.flows.llm_flows.core._model_call:call_llm_async", _ask_model, needs=["llm_request"]),
+        Hook(
+            "google.adk.flows.llm_flows.core._model_call:call_llm_async",
+            _ask_model,
+            needs=["invocation_context", "llm_request"],
+        ),
         Hook(
             f"{_TOOL_CALLER}:_execute_single_prepared_call", _handle_tool_call, needs=["prepared_call", "tool_runner"]
         ),

@@ -11,9 +11,10 @@ from typing import Any
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
+from agentic._integrations.frameworks.langchain_results import failure_in, fit_to_live_run
 from agentic._integrations.frameworks.langchain_states import (
     StateRecorder,
-    adopt_ids,
+    configurable_of,
     is_a,
     unbound,
     without_messages,
@@ -29,8 +30,6 @@ from agentic_exporters.support.interruptions import suppress
 
 _TRACER_FRAME = True
 _learning = Guard("read a tool's injected arguments")
-# The keys of `configurable` that LangGraph sets, or that are new in each run.
-_RUN_KEYS = ("__", "checkpoint_", "langgraph_", "thread_id", "run_id")
 
 # Tools
 
@@ -114,7 +113,10 @@ class _TracedTool:
                 # The closure of `create_retriever_tool` has a store, whose documents have random ids.
                 is_search = getattr(function, "__module__", "") == "langchain_core.tools.retriever"
                 own = None if is_search else function
-                return ToolCall(tool.name, self._arguments, self._call_id, own, tool.description, bound)
+                failure = functools.partial(failure_in, call_id=self._call_id)
+                return ToolCall(
+                    tool.name, self._arguments, self._call_id, own, tool.description, bound, failure=failure
+                )
         return None if graph is None else Step(LANGCHAIN, tool.name, self._arguments, graph, self._call_id)
 
     def _start(self, method: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
@@ -127,7 +129,7 @@ class _TracedTool:
         """Return the tool's result. One that a rerun has restored is first fitted to the live state."""
         if not self._has_run:
             with LANGCHAIN.guard:
-                adopt_ids(result, self._states)
+                fit_to_live_run(result, self._call_id, self._states)
         return result
 
     def _read_given(self, function: Callable[..., object]) -> None:
@@ -144,8 +146,7 @@ class _TracedTool:
                 self._states[name] = value
                 given[name] = without_messages(value)
         if config is not None:
-            settings = dict(config.get("configurable") or {})
-            given["config"] = {key: value for key, value in settings.items() if not str(key).startswith(_RUN_KEYS)}
+            given["config"] = configurable_of(config)
 
 
 def _split_input(tool: Any, given: object, call_id: str) -> tuple[dict[str, object], dict[str, Any]]:
@@ -225,7 +226,11 @@ def _begin_chain(call: Intercepted, parameter: str) -> Step | None:
             name = chain.name or "chain"
         if is_function and any(is_decorated(getattr(chain, field, None)) for field in ("func", "afunc")):
             name = ""
-    return Step(LANGCHAIN, name, call[parameter]) if name else None
+    if not name:
+        return None
+    step = Step(LANGCHAIN, name, call[parameter])
+    step.learn_secrets(call["config"])
+    return step
 
 
 def _run_chain(call: Intercepted, parameter: str = "input") -> object:

@@ -7,15 +7,19 @@ The types are `Any` because they are those of libraries that we don't import.
 """
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 from agentic._settings import configuration
 from agentic._values.class_cache import cached_by_class
 from agentic._values.readers import hidden_fields, is_pydantic_model
 
 _MAX_DEPTH = 4  # as in a `Command`, whose `goto` is a list of `Send`, each with a state
+_ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
+# The keys of `configurable` that LangGraph sets, or that are new in each run.
+_RUN_KEYS = ("__", "checkpoint_", "langgraph_", "thread_id", "run_id")
 
 
 @cached_by_class
@@ -39,12 +43,30 @@ def unbound(runnable: Any) -> Any:
             return runnable
 
 
-def _is_message(value: object) -> bool:
+def configurable_of(config: object) -> dict[str, object]:
+    """Return the application's own entries in the `configurable` of a config."""
+    settings = config.get("configurable") if isinstance(config, Mapping) else None
+    return {key: value for key, value in dict(settings or {}).items() if not str(key).startswith(_RUN_KEYS)}
+
+
+def is_message(value: object) -> bool:
     return is_a(value, "langchain_core.BaseMessage")
 
 
+def _is_message_dict(value: object) -> bool:
+    """Whether a value is a dict that LangChain takes for a message."""
+    if type(value) is not dict or "content" not in value:
+        return False
+    role = value.get("role", value.get("type"))
+    return type(role) is str and role in _ROLES
+
+
+def _has_message_dicts(value: object) -> bool:
+    return type(value) is list and any(map(_is_message_dict, value[-1:] + value[:1]))
+
+
 def _is_conversation(value: Any) -> bool:
-    return type(value) is list and any(map(_is_message, value[-1:] + value[:1]))
+    return type(value) is list and any(map(is_message, value[-1:] + value[:1]))
 
 
 def _members(value: Any) -> dict[Any, Any] | None:
@@ -52,7 +74,7 @@ def _members(value: Any) -> dict[Any, Any] | None:
     if type(value) is dict or is_a(value, "langchain_core.AddableDict"):
         return dict(value)
     if is_a(value, "langgraph.Command"):
-        members = {"update": value.update, "resume": value.resume, "goto": value.goto or None}
+        members = {"update": value.update, "resume": _answers(value.resume), "goto": value.goto or None}
         return {name: member for name, member in members.items() if member is not None}
     if is_a(value, "langgraph.Send"):
         return {"node": value.node, "arg": value.arg}
@@ -65,11 +87,18 @@ def _members(value: Any) -> dict[Any, Any] | None:
     return fields if any(map(_is_conversation, fields.values())) else None
 
 
+def _answers(resume: object) -> object:
+    """Return what resumes a graph, without the ids of the interrupts, which are new in each run."""
+    if type(resume) is dict and resume and all(type(key) is str and _INTERRUPT_ID.fullmatch(key) for key in resume):
+        return list(resume.values())
+    return resume
+
+
 def conversations_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[list[Any]]:
     """Yield each list of messages in a state or an update. A message by itself is a list of one."""
-    if _is_message(value):
+    if is_message(value):
         yield [value]
-    elif _is_conversation(value):
+    elif (_is_conversation(value) or _has_message_dicts(value)) and not _is_list_of_commands(value):
         yield value
     elif depth:
         members = value if _is_list_of_commands(value) else (_members(value) or {}).values()
@@ -79,7 +108,7 @@ def conversations_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[list[Any]]
 
 def messages_in(value: object) -> list[Any]:
     """Return all the messages in a state or an update."""
-    return [message for found in conversations_in(value) for message in found if _is_message(message)]
+    return [message for found in conversations_in(value) for message in found if is_message(message)]
 
 
 def _is_list_of_commands(value: Any) -> bool:
@@ -107,10 +136,12 @@ class StateRecorder:
         return self._recorded(update, _MAX_DEPTH, is_input=False)
 
     def _recorded(self, value: Any, depth: int, is_input: bool) -> object:
-        if _is_message(value):
+        if is_message(value):
             return _recorded_message(value)
         if _is_conversation(value):
             return self._recorded_conversation(list(value), is_input)
+        if _has_message_dicts(value):
+            return [_recorded_message(item) for item in value]
         if not depth:
             return value
         if _is_list_of_commands(value):
@@ -128,7 +159,7 @@ class StateRecorder:
             left_out = len(messages) - 1
         else:
             left_out = self._count_given(messages)
-        kept = [_recorded_message(item) if _is_message(item) else item for item in messages[left_out:]]
+        kept = [_recorded_message(item) for item in messages[left_out:]]
         return [f"<earlier messages: {left_out}>", *kept] if left_out else kept
 
     def _count_given(self, messages: list[Any]) -> int:
@@ -139,8 +170,12 @@ class StateRecorder:
         return 0
 
 
-def _recorded_message(message: Any) -> dict[str, object]:
-    """Return what a message says. The model call that made it has its ids and its usage."""
+def _recorded_message(message: Any) -> object:
+    """Return what a message says. The model call that made it has its ids and its usage. Any other item is returned."""
+    if _is_message_dict(message):
+        return {name: value for name, value in message.items() if name != "id"}
+    if not is_message(message):
+        return message
     recorded = {"role": getattr(message, "role", message.type), "content": message.content}
     if message.name:
         recorded["name"] = message.name
@@ -152,31 +187,32 @@ def _recorded_message(message: Any) -> dict[str, object]:
 
 
 def without_messages(state: object) -> object:
-    """Return a state without its conversation, which a rerun compares in the requests to the model."""
-    if _is_conversation(state) or _is_message(state):
+    """Return a state as a rerun compares it: without its conversation, which is in the requests to the model.
+
+    A message's id is new in each run, so wherever else the state has one, the message's number stands for it.
+    """
+    if _is_conversation(state) or is_message(state):
         return None
     members = _members(state)
     if members is None:
         return state
-    return {key: member for key, member in members.items() if not (_is_conversation(member) or _is_message(member))}
+    numbers = {message.id: f"<message {number}>" for number, message in enumerate(messages_in(members)) if message.id}
+    return {
+        key: _numbered(member, numbers, _MAX_DEPTH)
+        for key, member in members.items()
+        if not (_is_conversation(member) or is_message(member))
+    }
 
 
-def adopt_ids(restored: object, state: object) -> None:
-    """Give the messages in a tool's restored result the ids that the same messages have in the live state.
-
-    A handoff returns the conversation, which LangGraph merges by id. With the saved run's ids, it would be doubled.
-    """
-    for conversation in conversations_in(restored):
-        live_ids: dict[str, list[str]] = defaultdict(list)
-        for message in messages_in(state):
-            live_ids[_identity(message)].append(message.id)
-        for message in filter(_is_message, reversed(conversation)):
-            same = live_ids[_identity(message)]
-            if message.id and same:
-                message.id = same.pop()
-
-
-def _identity(message: Any) -> str:
-    """Return a text that is equal for a message and its repeat in a rerun."""
-    call_ids = [call.get("id") for call in getattr(message, "tool_calls", ())]
-    return repr((message.type, message.content, call_ids, getattr(message, "tool_call_id", None)))
+def _numbered(value: object, numbers: dict[str, str], depth: int) -> object:
+    """Return a value with each message's id replaced. One that has no id is returned itself, so a change is seen."""
+    if type(value) is str:
+        return numbers.get(value, value)
+    if not (depth and numbers and type(value) in (dict, list, tuple)):
+        return value
+    items = list(cast(Iterable[object], value.items() if type(value) is dict else value))
+    # A dict's pairs are no level of their own.
+    replaced = [_numbered(item, numbers, depth if type(value) is dict else depth - 1) for item in items]
+    if all(new is old for new, old in zip(replaced, items, strict=True)):
+        return value
+    return cast(Any, type(value))(replaced)

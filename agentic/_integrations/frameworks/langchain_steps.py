@@ -7,12 +7,14 @@ from typing import TypeVar
 from opentelemetry import context
 
 from agentic._integrations.frameworks.base import Framework
-from agentic._integrations.frameworks.langchain_states import StateRecorder, is_a
+from agentic._integrations.frameworks.langchain_states import StateRecorder, configurable_of, is_a
 from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK
-from agentic._tracing.current import current
+from agentic._tracing.current import current, current_snapshotter
+from agentic_exporters.support.guard import Guard
 
 T = TypeVar("T")
 _TRACER_FRAME = True
+_learning = Guard("read a config")
 _by_span_id: "weakref.WeakValueDictionary[str, Step]" = weakref.WeakValueDictionary()
 
 
@@ -45,6 +47,19 @@ class Step:
         """Return the step whose node is the current one."""
         node = current()
         return None if node is None else _by_span_id.get(node.span_id)
+
+    def learn_secrets(self, config: object, *others: object) -> None:
+        """Learn the secrets in a config, or a batch's list of configs, and in other objects that the step's code gets.
+
+        None of these is recorded, but a result, an error or a prompt may repeat a secret from them.
+        """
+        with self.node.current(), _learning:
+            snapshotter = current_snapshotter()
+            for each in config if isinstance(config, list) else [config]:
+                for name, value in configurable_of(each).items():
+                    snapshotter.learn_from({name: value})
+            for other in others:
+                snapshotter.learn_from(other)
 
     def adopts(self, graph: object) -> bool:
         """Whether this node stands for a graph that is starting. It does so once, as a graph may call itself."""

@@ -35,7 +35,10 @@ def _stream_graph(call: Intercepted) -> object:
     if name and (step is None or not step.adopts(graph)):
         step = Step(LANGGRAPH, name, call["input"], graph)
         events = step.stream(events)
-    if step is not None and LANGCHAIN.is_on:
+    if step is None:
+        return events
+    step.learn_secrets([graph.config, call["config"]], call["context"])
+    if LANGCHAIN.is_on:
         with step.node.current():
             LANGGRAPH.nodes.expect_tools(tools)
     return events
@@ -195,8 +198,8 @@ LANGGRAPH = Framework(
     module="langgraph",
     tested_versions=("1.3",),
     hooks=[
-        Hook("langgraph.pregel.main:Pregel.stream", _stream_graph, needs=["input", "config"]),
-        Hook("langgraph.pregel.main:Pregel.astream", _stream_graph, needs=["input", "config"]),
+        Hook("langgraph.pregel.main:Pregel.stream", _stream_graph, needs=["input", "config", "context"]),
+        Hook("langgraph.pregel.main:Pregel.astream", _stream_graph, needs=["input", "config", "context"]),
         Hook("langgraph.pregel._loop:SyncPregelLoop.__exit__", _leave_loop, needs=["exc_value"]),
         Hook("langgraph.pregel._loop:AsyncPregelLoop.__aexit__", _leave_loop_async, needs=["exc_value"]),
         Hook("langgraph.pregel._retry:run_with_retry", _run_task, needs=["task"]),

@@ -22,7 +22,8 @@ def reply(request):
     done = sum(message["role"] == "assistant" for message in messages[start:])
     if done >= len(turns):
         return says(" | ".join(message["content"] for message in messages if message["role"] == "tool"))
+    stem = zlib.crc32(f"{messages[0]['content']}{text}".encode())  # another system prompt gives other ids
     return [
-        {"type": "tool_call", "id": f"c{zlib.crc32(text.encode())}_{done}_{place}", "name": name, "arguments": given}
+        {"type": "tool_call", "id": f"c{stem}_{done}_{place}", "name": name, "arguments": given}
         for place, (name, given) in enumerate(turns[done])
     ]

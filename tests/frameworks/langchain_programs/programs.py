@@ -10,7 +10,15 @@ from typing import Annotated
 import openai
 from frameworks.langchain_programs.model import task
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, before_model, wrap_tool_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelFallbackMiddleware,
+    ModelRetryMiddleware,
+    PIIMiddleware,
+    ToolRetryMiddleware,
+    before_model,
+    wrap_tool_call,
+)
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import InjectedState, InjectedToolCallId, ToolRuntime, tool
 from langchain_core.callbacks import BaseCallbackHandler
@@ -19,7 +27,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableConfig, RunnablePassthrough
+from langchain_core.runnables import RunnableConfig, RunnableLambda, RunnablePassthrough
 from langchain_core.tools import BaseTool, InjectedToolArg, Tool, ToolException, create_retriever_tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -32,7 +40,7 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from agentic import agentic_function
+from agentic import BudgetError, agentic_function, budget
 
 EFFECTS = []
 INVOICES = [1, 2]
@@ -212,16 +220,85 @@ async def with_parallel_branches_async():
     return await _fan_out(write).ainvoke({})
 
 
-def with_a_handoff():
+def with_a_handoff(instructions=None):
     @tool
     def transfer(state: Annotated[dict, InjectedState], call_id: Annotated[str, InjectedToolCallId]) -> Command:
         """Hand over."""
         messages = [*state["messages"], ToolMessage("over", tool_call_id=call_id)]
         return Command(goto="payer", update={"messages": messages}, graph=Command.PARENT)
 
-    builder = StateGraph(MessagesState).add_node("triage", _agent(transfer)).add_node("payer", _agent(pay))
+    triage = _agent(transfer, system_prompt=instructions)
+    builder = StateGraph(MessagesState).add_node("triage", triage).add_node("payer", _agent(pay))
     desk = builder.add_edge(START, "triage").compile(name="desk")
     return _said(desk.invoke(_asking(task([("transfer", {})], [("pay", {"invoice": 1})]))))
+
+
+def with_a_handoff_by_send():
+    @tool
+    def transfer(runtime: ToolRuntime) -> Command:
+        """Hand over."""
+        messages = [*runtime.state["messages"], ToolMessage("over", tool_call_id=runtime.tool_call_id)]
+        return Command(goto=[Send("payer", _asking(PAY_ONE))], update={"messages": messages}, graph=Command.PARENT)
+
+    builder = StateGraph(MessagesState).add_node("triage", _agent(transfer)).add_node("payer", _agent(pay))
+    desk = builder.add_edge(START, "triage").compile(name="desk")
+    return _said(desk.invoke(_asking(task([("transfer", {})]))))
+
+
+def with_tools_that_write_their_messages(instructions=None):
+    @tool
+    def decline(runtime: ToolRuntime) -> ToolMessage:
+        """Fail."""
+        EFFECTS.append("decline")
+        return ToolMessage("declined", tool_call_id=runtime.tool_call_id, status="error")
+
+    @tool
+    def reject(call_id: Annotated[str, InjectedToolCallId]) -> Command:
+        """Fail."""
+        EFFECTS.append("reject")
+        message = {"role": "tool", "content": "rejected", "tool_call_id": call_id, "status": "error"}
+        return Command(update={"messages": [message]})
+
+    @tool
+    def accept(runtime: ToolRuntime) -> ToolMessage:
+        """Succeed."""
+        EFFECTS.append("accept")
+        return ToolMessage("accepted", tool_call_id=runtime.tool_call_id)
+
+    agent = _agent(decline, reject, accept, system_prompt=instructions)
+    messages = agent.invoke(_asking(task([("decline", {})], [("reject", {})], [("accept", {})])))["messages"]
+    asked = [call["id"] for message in messages if message.type == "ai" for call in message.tool_calls]
+    assert [message.tool_call_id for message in messages if message.type == "tool"] == asked
+    return [(message.content, message.status) for message in messages if message.type == "tool"]
+
+
+def with_message_ids_in_its_state():
+    @tool
+    def charge(runtime: ToolRuntime) -> str:
+        """Charge."""
+        assert runtime.state["messages"][0].id in str(runtime.state["pii_input_fingerprints"])
+        EFFECTS.append("charge")
+        return "charged"
+
+    asked = {"role": "user", "content": task([("charge", {})]), "id": uuid.uuid4().hex}
+    return _said(_agent(charge, middleware=[PIIMiddleware("email")]).invoke({"messages": [asked]}, _thread()))
+
+
+def resumed_by_the_interrupts_id():
+    builder = StateGraph(MessagesState).add_node("ask", lambda state: {"messages": [interrupt("Pay?")]})
+    graph = builder.add_edge(START, "ask").compile(checkpointer=InMemorySaver())
+    config = _thread()
+    (question,) = graph.invoke(_asking("Hi"), config)["__interrupt__"]
+    return _said(graph.invoke(Command(resume={question.id: "yes"}), config))
+
+
+def over_budget():
+    middleware = [ModelRetryMiddleware(initial_delay=0), ModelFallbackMiddleware(_model())]
+    try:
+        with budget(calls=1):
+            return _said(_agent(pay, middleware=middleware).invoke(_asking(PAY_ONE)))
+    except BudgetError as error:
+        return str(error)
 
 
 def with_retries():
@@ -429,6 +506,21 @@ def with_injected_secrets():
 
     config = {"configurable": {"api_key": "plum-tree-4471"}}
     return _said(_loop([log_in]).invoke(_asking(task([("log_in", {})])), config, context=Account("pear-tree-9902")))
+
+
+def with_secrets_for_nodes_and_chains():
+    @dataclass
+    class Account:
+        password: str
+
+    def connect(state, config: RunnableConfig, runtime):
+        return {"messages": [f"Used {config['configurable']['api_key']} and {runtime.context.password}"]}
+
+    graph = StateGraph(MessagesState).add_node(connect).add_edge(START, "connect").compile()
+    graph = graph.with_config(configurable={"api_key": "plum-tree-4471"})
+    said = _said(graph.invoke(_asking("Hi"), context=Account("pear-tree-9902")))
+    chain = RunnableLambda(lambda text, config: f"Used {config['configurable']['token']}")
+    return said[-1][1], chain.invoke("Hi", {"run_name": "call", "configurable": {"token": "lime-tree-1288"}})
 
 
 def with_decorated_functions():

@@ -11,7 +11,7 @@ from frameworks.langchain_programs.model import reply
 from frameworks.stacks_model import Model
 
 import agentic
-from agentic.testing import ReplayError, replay
+from agentic.testing import ReplayError, fork, replay
 
 CUSTOMER = {"state": "ann", "context": "cy", "config": "di", "argument": "ed"}
 
@@ -29,8 +29,10 @@ class Ran:
     requests: int
 
 
-def run(name, how="traced", *, log_dir=None, path=None, args=(), customer=(), invoices=(1, 2), exclude=()):
-    """`how` is "bare", "traced", "as root", "crashed", "replayed" or "recovered". The last two take a `path`."""
+def run(
+    name, how="traced", *, is_root=False, log_dir=None, path=None, args=(), customer=(), invoices=(1, 2), exclude=()
+):
+    """`how` is "bare", "traced", "crashed", or with a `path` "replayed", "recovered" or "forked"."""
     from frameworks.langchain_programs import programs
 
     results = []
@@ -48,13 +50,16 @@ def run(name, how="traced", *, log_dir=None, path=None, args=(), customer=(), in
     warnings = logging.handlers.BufferingHandler(capacity=1000)
     warnings.setLevel(logging.WARNING)
     logging.getLogger("agentic").addHandler(warnings)
-    rerun = {"replayed": replay, "recovered": agentic.recover}.get(how, nullcontext)
+    rerun = {"replayed": replay, "recovered": agentic.recover, "forked": fork}.get(how, nullcontext)
     with closing(Model(reply)) as model:
         os.environ.update(model.environment)
         try:
-            with nullcontext() if how == "bare" else agentic.instrument(exclude=exclude), rerun(path):
-                with nullcontext() if how in ("bare", "as root") else agentic.step("main"):
-                    program()
+            with (
+                nullcontext() if how == "bare" else agentic.instrument(exclude=exclude),
+                rerun(path),
+                nullcontext() if how == "bare" or is_root else agentic.step("main"),
+            ):
+                program()
         except Crash:
             pass
         except (ReplayError, agentic.RecoveryError) as stop:
