@@ -26,8 +26,9 @@ test-services: $(VENV)/.dev
 	exporters/config/jaeger.sh build
 	$(BIN)/pytest -q -m service $(ARGS)
 
-# In an environment of its own, so that the other tests need none of the frameworks.
+# In an environment of its own, so that the other tests need none of the frameworks. Needs Go (or JAEGER_BIN).
 test-frameworks: .venv-frameworks/.done
+	exporters/config/jaeger.sh build
 	.venv-frameworks/bin/pytest -q -m frameworks tests/frameworks $(ARGS)
 
 # Downloads PyTorch and a 135M model.

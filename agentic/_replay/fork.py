@@ -267,6 +267,7 @@ class Fork(Interceptor):
         if why:
             raise NotRestorable(why)
         stand_in = StandIn(saved, fn)
+        stand_in.lacking = self._matcher.lacking_changes(saved, index.inputs(saved), inputs)
         if stand_in.fidelity == "masked":
             self.warnings[f"{inputs.node.path}: {LOSSES['masked']}"] = None
         return stand_in

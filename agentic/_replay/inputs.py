@@ -117,8 +117,11 @@ class Matcher:
         self._dispatchers = dispatchers
         # What a function changes of its owner or closure, such as a list of its calls, tells no calls apart.
         self._state: dict[tuple[str, str], set[str]] = defaultdict(set)  # by name and qualified name
+        self._shared_state: set[str] = set()  # a framework hands the same objects to all of its tools
         for tool in tools:
             changed = tool.record.changed or ()
+            if tool.record.framework:
+                self._shared_state.update(name for name in changed if name.startswith(CLOSURE))
             state = (name for name in changed if name.startswith((CLOSURE, "self.")))
             self._state[tool.name, qualified_name(tool)].update(state)
         self._all_state = set().union(*self._state.values())
@@ -136,15 +139,24 @@ class Matcher:
         names = saved.record.changed or ()
         return _outermost([name for name in names if not (name.startswith(CLOSURE) or self._is_ignored(name))])
 
-    def lost_closure_changes(self, saved: SavedInputs, live: SavedInputs) -> list[str]:
-        """Return the closure variables that a saved tool changed, and that are seen to lack the change now."""
-        names = [name for name in saved.node.record.changed or () if name.startswith(CLOSURE)]
-        for name in names:
+    def lacking_changes(self, outcome: Node, saved: SavedInputs, live: SavedInputs) -> Set[str]:
+        """Return the closure's values that saved tools changed, and that have been seen to lack the change.
+
+        A value lacks a change if it is as the saved call found it. `outcome` is the call that made the changes.
+        """
+        for name in outcome.record.changed or ():
+            if not name.startswith(CLOSURE) or top_name(name) not in live.digests:
+                continue
             then = saved.digests.get(name)
             now = live.digests.get(name)
-            if then is not None and now is not None and then in (now, seal(now, saved.key or b"")):
+            if then == now or (now is not None and then == seal(now, saved.key or b"")):
                 self._lost_changes.add(name)
-        return _outermost([name for name in names if name in self._lost_changes and not self._is_ignored(name)])
+        return self._lost_changes
+
+    def lost_closure_changes(self, saved: Node, restores: Callable[[str], bool]) -> list[str]:
+        """Return those of the `lacking_changes` that a saved tool made, and that its outcome doesn't restore."""
+        lacking = [name for name in saved.record.changed or () if name in self._lost_changes]
+        return _outermost([name for name in lacking if not (restores(name) or self._is_ignored(name))])
 
     def difference(self, saved: SavedInputs, live: SavedInputs, with_function: bool = True) -> Difference:
         """Return how a live call differs from a saved one. `with_function` also compares which function it calls."""
@@ -213,7 +225,9 @@ class Matcher:
         now = live.digests if recorded.captured else by_top_name(live.digests)
         function = (saved.node.name, qualified_name(saved.node))
         # A call that never ended doesn't say what it changed.
-        state = self._all_state if saved.node.status == "running" else self._state.get(function, ())
+        state = self._all_state if saved.node.status == "running" else self._state.get(function, set())
+        if recorded.framework:
+            state = state | self._shared_state
         found: dict[str, Difference] = {}
         for name, then in saved.digests.items():
             top = top_name(name)

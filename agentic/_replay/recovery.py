@@ -194,10 +194,7 @@ class Recovery(Interceptor):
             raise NotRestorable(stops.difference_text(difference))
 
         # The tool did more to the program than return.
-        changed = self._matcher.changed_by(saved)
-        if saved is effect.node:
-            changed += self._matcher.lost_closure_changes(self._index.inputs(saved, effect.run), call.inputs)
-        why = why_unskippable(saved, changed)
+        why = why_unskippable(saved, self._matcher.changed_by(saved))
         if why:
             raise NotRestorable(why)
 
@@ -215,6 +212,13 @@ class Recovery(Interceptor):
         stand_in = StandIn(saved, call.fn)
         if stand_in.fidelity != "exact":
             raise NotRestorable(LOSSES[stand_in.fidelity])
+
+        # The tool changed its closure, in a way that the outcome doesn't repeat.
+        saved_inputs = self._index.inputs(effect.node, effect.run)
+        stand_in.lacking = self._matcher.lacking_changes(saved, saved_inputs, call.inputs)
+        why = why_unskippable(saved, self._matcher.lost_closure_changes(saved, stand_in.restores))
+        if why:
+            raise NotRestorable(why)
         return stand_in
 
     def _check_root(self, node: Node, fn: Callable[..., Any]) -> None:

@@ -105,6 +105,7 @@ class Replay(Interceptor):
             if stand_in is None:
                 index.take(saved, node)
                 return None
+            stand_in.lacking = self._matcher.lacking_changes(saved, index.inputs(saved), inputs)
             index.skip_tool(saved, node)
             live_run.has_answered_tool = True
         follow_masked_arguments(saved, node, self._matcher.comparer)

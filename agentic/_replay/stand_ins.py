@@ -1,7 +1,7 @@
 """Skips a call of a decorated function: checks that it can be skipped, and gives its recorded outcome in its place."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Set
 from typing import Any, cast
 
 import msgspec
@@ -22,6 +22,7 @@ from agentic._tree.node import Node
 from agentic._tree.record import Returns
 from agentic._tree.view import view
 from agentic._values import Fidelity, decode, errors
+from agentic._values.digests import is_within
 from agentic._values.forms import State
 from agentic._values.left_out import NotRecorded
 from agentic._wrapping.target import unpartial
@@ -41,6 +42,8 @@ class StandIn:
 
     fidelity: Fidelity
     """How exactly the result and the error are restored: "exact" or "masked"."""
+    lacking: Set[str] = frozenset()
+    """The names of the bound values whose saved changes are to be made again."""
     _changes: dict[str, Any] | None = None
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
@@ -80,6 +83,13 @@ class StandIn:
         """Whether the call ended with an exception by which a framework pauses, and that comes back exactly."""
         return self._is_pause
 
+    def restores(self, name: str) -> bool:
+        """Whether the outcome has the change that the tool made to the bound value of this name."""
+        changes = self._changes or {}
+        return name in changes or any(
+            is_within(name, outer) and "members" not in change for outer, change in changes.items()
+        )
+
     def function(self, turn: Waiting[None], is_async: bool) -> Callable[..., Any]:
         """Return a function that delivers the outcome as the real one would. `turn` waits until the call may end."""
         ways = {
@@ -89,7 +99,7 @@ class StandIn:
             "async_generator": self._async_generator,
         }
         deliver = ways["coroutine" if is_async else self._returns]
-        return SavedOutcome(lambda: deliver(turn), self._changes)
+        return SavedOutcome(lambda: deliver(turn), self._changes, self.lacking)
 
     def _give(self, value: object, returns: Returns) -> None:
         self._returns = returns

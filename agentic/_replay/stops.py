@@ -15,7 +15,7 @@ from agentic._secrets.redactor import Redactor
 from agentic._tree.node import Node
 from agentic._tree.view import view
 from agentic._values import encode, one_line
-from agentic._values.digests import FUNCTION, top_name
+from agentic._values.digests import CLOSURE, FUNCTION, top_name
 
 _MAX_ARGUMENTS = 300
 _MAX_LISTED = 5
@@ -67,7 +67,7 @@ def bound_data(live: Node, redactor: Redactor) -> str:
     digests = live.live.digests or {}
     owners = {name.rpartition(".")[0] for name in digests}
     shown_data = [
-        f"{name}={digest.text}"
+        f"{name.removeprefix(f'{CLOSURE}.')}={digest.text}"
         for name, digest in digests.items()
         if digest.text and name not in owners and top_name(name) not in live.params and not digest.needs_seal(redactor)
     ]

@@ -14,7 +14,7 @@ from agentic._values.digests import Digest, Digester, Digests, hashes
 Bound = Callable[[], dict[str, Any]]
 """Returns the values that a callable is bound to at this moment, by name. The owner of a method is `self`."""
 
-_MAX_BOUND_ITEMS = 20_000  # they are read twice for each call of a tool
+MAX_BOUND_ITEMS = 20_000  # they are read twice for each call of a tool
 
 
 class Inputs:
@@ -49,7 +49,7 @@ class Inputs:
         """Make the digests of the callable's `self`, closure and partial arguments."""
         values = {} if self._bound is None else self._bound()
         if values:
-            self.digests |= digester.digests(values, self._reader(_MAX_BOUND_ITEMS), self._snapshotter)
+            self.digests |= digester.digests(values, self._reader(MAX_BOUND_ITEMS), self._snapshotter)
 
     def watch_arguments(self) -> None:
         """Remember the lists and dicts that have no digest, so that `changed` covers them too."""
@@ -64,7 +64,7 @@ class Inputs:
             return []
         now = self._hashes({name: value for name, value in self._params.items() if name in before})
         if self._bound is not None:
-            now |= hashes(self._bound(), self._reader(_MAX_BOUND_ITEMS))
+            now |= hashes(self._bound(), self._reader(MAX_BOUND_ITEMS))
         return [name for name in before | now if before.get(name) != now.get(name)]
 
     def _hashes(self, arguments: Mapping[str, Any]) -> dict[str, str]:

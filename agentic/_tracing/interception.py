@@ -1,6 +1,6 @@
 """Asks an open replay or recovery what a decorated call should run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,9 @@ class SavedOutcome:
 
     deliver: Callable[[], object]
     changes: dict[str, Any] | None = None
-    """What the tool had changed in its framework's state."""
+    """What the tool had changed in its framework's state, and in the objects that the framework handed to it."""
+    lacking: Set[str] = frozenset()
+    """The names of the values in those objects that lack the saved run's changes. It grows as the rerun goes on."""
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
         return self.deliver()

@@ -76,10 +76,17 @@ class Outcome:
         if not changes:
             self._changes = EXACT
         elif not self._is_secret:  # or else they may hold the result
-            walk = self._snapshotter.walk()
-            snapshot = self._snapshotter.value(changes, False, walk)
-            judged = self._judge().result(changes, snapshot, walk)
-            self._changes = dataclasses.replace(judged, json=judged.json or snapshot)
+            self._changes = self._judge_changes(changes)
+
+    def can_restore(self, changes: dict[str, object]) -> bool:
+        """Whether these changes would come back exactly, if they were recorded."""
+        return not self._is_secret and self._judge_changes(changes).fidelity == "exact"
+
+    def _judge_changes(self, changes: dict[str, object]) -> Verdict:
+        walk = self._snapshotter.walk()
+        snapshot = self._snapshotter.value(changes, False, walk)
+        judged = self._judge().result(changes, snapshot, walk)
+        return dataclasses.replace(judged, json=judged.json or snapshot)
 
     def record_result(self, result: Any, has_raised: bool) -> None:
         """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""

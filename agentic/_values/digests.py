@@ -93,6 +93,20 @@ def top_name(name: str) -> str:
     return ".".join(parts[:2]) if parts[0] == CLOSURE else parts[0]
 
 
+def is_within(name: str, outer: str) -> bool:
+    """Whether a digest's name is that of `outer`, or of a value inside it."""
+    return name == outer or name.startswith(f"{outer}.")
+
+
+def named_members(value: Any, reader: ContentReader, level: int, is_owner: bool = False) -> dict[str, Any] | None:
+    """Return the members that have digests of their own, or None if the value, `level` deep, is hashed as a whole."""
+    if level >= _MAX_LEVELS or (type(value) is dict and len(value) > _MAX_MEMBERS):
+        return None
+    members = reader.members(value, is_owner)
+    max_members = _MAX_OWNER_MEMBERS if is_owner else _MAX_MEMBERS
+    return None if members is None or len(members) > max_members else members
+
+
 def hashes(values: Mapping[str, Any], reader: ContentReader) -> dict[str, str]:
     """Return the values' hashes by name, with no scan for secrets. They tell whether a call has changed its values."""
     return {entry.name: entry.hash for entry in _entries(values, reader)}
@@ -152,12 +166,8 @@ def _entries(values: Mapping[str, Any], reader: ContentReader) -> Iterator[_Entr
 
 def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_secret: bool) -> Iterator[_Entry]:
     """Yield the entry of one value, and then the entries of its members."""
-    is_owner = name == "self"
-    members = None
-    if level < _MAX_LEVELS and (type(value) is not dict or len(value) <= _MAX_MEMBERS):
-        members = reader.members(value, is_owner)
-    max_members = _MAX_OWNER_MEMBERS if is_owner else _MAX_MEMBERS
-    if members is None or len(members) > max_members:
+    members = named_members(value, reader, level, is_owner=name == "self")
+    if members is None:
         yield _leaf(name, value, reader, is_secret)
         return
     # A later version of a class may have more attributes, so those that only one side has are no difference.

@@ -282,22 +282,6 @@ def test_a_budget_that_runs_out_in_an_agent_that_is_a_tool_ends_the_run(model, l
     assert len(model.requests) == 1
 
 
-def test_a_recovery_stops_at_a_tool_that_changed_the_context_and_a_replay_goes_on(sdk, model, logs):
-    @sdk.function_tool
-    def choose(wrapper: sdk.RunContextWrapper, seat: str) -> str:
-        wrapper.context["seat"] = seat
-        return "chosen"
-
-    def program():
-        return run("async", agent("clerk", tools=[choose]), context={"seat": None})
-
-    model.reply = in_turn(calls("choose", {"seat": "4A"}), "Done")
-    _, path = record(program, logs)
-    assert replayed(program, path, model) == "Done"
-    with pytest.raises(agentic.RecoveryError, match="it changed context"), agentic.recover(path):
-        program()
-
-
 @each_way
 def test_a_fork_answers_stubs_or_refuses_each_tool_of_an_agent_that_is_a_tool(way, model, logs, pay):
     def program(instructions="Pay."):

@@ -247,6 +247,28 @@ def test_a_secret_among_a_tools_arguments_is_in_no_file(ai, model, logs):
     assert "the-hidden-word" not in text_in(logs)
 
 
+@each_way
+def test_an_output_function_is_a_tool_and_does_not_run_again(way, ai, model, logs):
+    def book(seat: str) -> str:
+        with Path("bookings").open("a") as file:
+            file.write(seat)
+        return f"booked {seat}"
+
+    def book_when_whole(context: ai.RunContext, seat: str) -> str:
+        return seat if context.partial_output else book(seat)
+
+    def program():
+        return run(way, ai.Agent(MODEL, output_type=book_when_whole))
+
+    model.reply = in_turn(calls("final_result", {"seat": "4A"}))
+    answer, path = record(program, logs)
+    assert shape(path) == [("payer", "agent", "success", 1), ("payer/final_result_0", "tool", "success", 0)]
+    assert replayed(program, path, model) == answer == "booked 4A"
+    with agentic.recover(path):
+        assert program() == answer
+    assert Path("bookings").read_text() == "4A"
+
+
 def test_a_tool_that_is_given_other_deps_is_not_the_recorded_call(ai, model, logs):
     def pay(context: ai.RunContext[str]) -> str:
         return "paid"

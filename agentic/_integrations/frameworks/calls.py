@@ -4,16 +4,22 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from agentic._integrations.frameworks.shared_objects import SharedObjects
 from agentic._integrations.frameworks.stops import carried_by
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
 from agentic._tracing.current import Session
+from agentic._tracing.inputs import MAX_BOUND_ITEMS
+from agentic._tracing.interception import SavedOutcome
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallOptions, CallSpec
 from agentic._tracing.step import usable_name
+from agentic._values import Snapshotter
+from agentic._values.content import ContentReader
+from agentic._values.digests import CLOSURE, UNREADABLE, is_within, top_name
 from agentic._wrapping.target import Target, location_of, unpartial
 from agentic._wrapping.wrappers import Function
 from agentic.context import Context
@@ -21,7 +27,7 @@ from agentic_exporters.support.guard import Guard
 
 _TRACER_FRAME = True
 _MAX_WRAPPERS = 20
-_reading = Guard("read what a tool has changed")
+_reading = Guard("read the objects that a framework hands to a call")
 
 
 class Changes(Protocol):
@@ -50,15 +56,18 @@ class Description:
     function: Callable[..., object] | None = None
     bindings: Bindings | None = None
     changes: Changes | None = None
+    shared: Mapping[str, object] = field(default_factory=dict)
+    """The application's objects that the framework hands to the call. The run learns the secrets in them."""
 
 
 class FrameworkCall(Call):
     """A call whose node says which framework made it. Only one of `kind="tool"` is ever answered in a rerun."""
 
-    __slots__ = ("_description", "on_item", "result")
+    __slots__ = ("_description", "_shared", "on_item", "result")
 
     def __init__(self, description: Description, begun: list[Scope]) -> None:
         self._description = description
+        self._shared: SharedObjects | None = None
         self.result: object = None
         """What the call ends with, unless `end` is given a result."""
         self.on_item: Callable[[Any], None] | None = None
@@ -75,7 +84,13 @@ class FrameworkCall(Call):
         return node
 
     def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
+        with _reading:
+            self._learn_secrets()
         super()._record_arguments(params, bindings, ambient)
+        # With `redact`, the tool may put a value into those objects that the decorator keeps out of files.
+        if self._description.shared and self.node.live.is_tool and not self._description.options["redact"]:
+            with _reading:
+                self._shared = SharedObjects(self._description.shared, self._reader())
         call_id = self._description.tool_call_id
         if not call_id:
             return
@@ -83,6 +98,10 @@ class FrameworkCall(Call):
         if not self.node.live.is_tool:  # so that no decorated function is taken for the model's call
             self._run.asked_tools.take(record.name, record.params)
         record.tool_call_id = self._run.snapshotter.label(str(call_id))
+
+    @property
+    def is_in_recovery(self) -> bool:
+        return self._run.journal.recovers is not None
 
     def yielded(self, item: Any) -> None:
         """A framework's events are not recorded: the calls below the node tell the same."""
@@ -92,13 +111,58 @@ class FrameworkCall(Call):
     def _record(self, result: Any, error: BaseException | None) -> None:
         changes = self._description.changes
         lost = []
-        if changes is not None:
+        in_shared: dict[str, object] = {}
+        with _reading:
+            self._learn_secrets()  # the call may have put a new one there
+            if error is not None and self._description.bindings is not None:
+                self._snapshotter.learn_from(self._description.bindings.values(None, with_closure=False).get("self"))
+            in_shared = self._changes_in_shared()
+        if changes is not None or in_shared:
             with _reading:
-                self._outcome.record_changes(changes.read)
-                lost = changes.lost()
+                self._outcome.record_changes(lambda: in_shared if changes is None else in_shared | changes.read())
+                lost = [] if changes is None else changes.lost()
         super()._record(result, error)
         if lost:
             self.node.record.changed = [*(self.node.record.changed or ()), *lost]
+
+    def repeat_changes(self, saved: SavedOutcome) -> None:
+        """Make the changes that a saved call had made. An object that has moved on since is left as it is."""
+        in_framework = {}
+        for name, change in (saved.changes or {}).items():
+            if not name.startswith(CLOSURE):
+                in_framework[name] = change
+            elif self._shared is not None and any(is_within(other, name) for other in list(saved.lacking)):
+                self._shared.apply(name, change)
+        if in_framework and self._description.changes is not None:
+            self._description.changes.apply(in_framework)
+
+    def _changes_in_shared(self) -> dict[str, object]:
+        """Return the tool's changes to the application's objects, without those that can't be saved exactly."""
+        if self._shared is None:
+            return {}
+        values = self._shared.values
+        digests = self.node.live.digests or {}
+        before = {name: digest.hash for name, digest in digests.items() if top_name(name) in values}
+        after = self._run.digester.digests(values, self._reader(), self._snapshotter)
+        changed = [name for name in before | after if name not in after or after[name].hash != before.get(name)]
+        secrets = [name for name, digest in after.items() if digest.is_secret or digest.hash == UNREADABLE]
+        return {
+            name: change
+            for name, change in self._shared.changes(changed).items()
+            if "members" in change
+            or (not any(is_within(secret, name) for secret in secrets) and self._outcome.can_restore({name: change}))
+        }
+
+    def _learn_secrets(self) -> None:
+        for value in self._description.shared.values():
+            self._snapshotter.learn_from(value)
+
+    @property
+    def _snapshotter(self) -> Snapshotter:
+        return self.node.live.snapshotter or self._run.snapshotter
+
+    def _reader(self) -> ContentReader:
+        return ContentReader(self._snapshotter.limits.reader, self._spec.application, MAX_BOUND_ITEMS)
 
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
         if error is not None:
@@ -107,6 +171,7 @@ class FrameworkCall(Call):
             super().end(self.result if result is None else result)
         self.result = None
         self.on_item = None
+        self._shared = None
 
 
 def _body_of(function: Callable[..., object]) -> object:

@@ -20,7 +20,7 @@ _TRACER_FRAME = True
 async def _client_call_tool(call: Intercepted) -> object:
     """Trace `Client.call_tool`. It is one node, even if the server asks for input and is called again."""
     client = call.instance
-    if client._session is None:  # noqa: SLF001. It isn't connected, and raises its own error
+    if client._session is None:  # noqa: SLF001  # it isn't connected, and raises its own error
         return await call.proceed()
     tool = None
     with MCP.guard:

@@ -157,10 +157,12 @@ class Nodes:
         parent: OpenNode | None = None,
         tool_call_id: str = "",
         doc: str = "",
+        shared: Mapping[str, object] | None = None,
     ) -> OpenNode:
         """Start a node below `parent`, or below the current node, or as the root of a new run. It isn't made current.
 
         A rerun compares a root's `params`, so leave out what changes by itself, such as ids. It may raise a stop here.
+        `shared` has the application's objects that the framework passes around. Only their secrets are learnt.
         """
         begun: list[Scope] = []
         with EndingOnError(begun), (parent or OpenNode()).current():
@@ -168,7 +170,8 @@ class Nodes:
             with _beginning:
                 options = checked_options({"kind": kind})
                 call = FrameworkCall(
-                    Description(self._framework, name, params or {}, options, doc, tool_call_id), begun
+                    Description(self._framework, name, params or {}, options, doc, tool_call_id, shared=shared or {}),
+                    begun,
                 )
             if call is not None and not call.is_plain:
                 wait(call.body(block))

@@ -49,22 +49,26 @@ def _current_run() -> _AgentRun:
     return run if isinstance(run, _AgentRun) else _AgentRun(None, OpenNode())
 
 
-def _begin_agent(agent: Any, params: dict[str, object]) -> OpenNode:
+def _begin_agent(agent: Any, params: dict[str, object], user_context: object = None) -> OpenNode:
     name = None
     with OPENAI_AGENTS.guard:
         doc = agent.handoff_description or ""
         name = agent.name
-    return OpenNode() if name is None else OPENAI_AGENTS.nodes.begin(name, params, kind="agent", doc=doc)
+    if name is None:
+        return OpenNode()
+    return OPENAI_AGENTS.nodes.begin(name, params, kind="agent", doc=doc, shared={"context": user_context})
 
 
 @contextmanager
-def _running(agent: object, given: object, state: Any) -> Iterator[_AgentRun]:
+def _running(agent: object, given: object, state: Any, user_context: Any) -> Iterator[_AgentRun]:
     """Trace a run for the length of a block. `state` is the `RunState` of a run that is being resumed, or None."""
     with OPENAI_AGENTS.guard:
         if state is not None:
             agent = vars(state)["_current_agent"] or agent
             given = vars(state)["_original_input"]
-    with _begin_agent(agent, {"input": given}) as node:
+        if _is_a(user_context, "RunContextWrapper"):
+            user_context = user_context.context
+    with _begin_agent(agent, {"input": given}, user_context) as node:
         run = _AgentRun(agent, node)
         try:
             with attached(context.set_value(_RUN, run)):
@@ -73,6 +77,10 @@ def _running(agent: object, given: object, state: Any) -> Iterator[_AgentRun]:
             run.successor.end(None, error)
             raise
         run.successor.end(node.result)
+
+
+def _is_a(value: object, class_name: str) -> bool:
+    return any(base.__name__ == class_name for base in type(value).__mro__)
 
 
 def _output_of(result: Any) -> object:
@@ -87,8 +95,8 @@ def _output_of(result: Any) -> object:
 async def run(call: Intercepted) -> object:
     """Trace `Runner.run` and `Runner.run_sync`."""
     given = call["input"]
-    state = given if any(base.__name__ == "RunState" for base in type(given).__mro__) else None
-    with _running(call["starting_agent"], given, state) as running:
+    state = given if _is_a(given, "RunState") else None
+    with _running(call["starting_agent"], given, state, call["kwargs"].get("context")) as running:
         result = await call.proceed()
         running.node.result = _output_of(result)
         return result
@@ -98,7 +106,7 @@ async def stream(call: Intercepted) -> object:
     """Trace the task behind `Runner.run_streamed`, which goes on whether or not its events are read."""
     state = call["run_state"] if call["is_resumed_state"] else None
     streamed = call["streamed_result"]
-    with _running(call["starting_agent"], call["starting_input"], state) as running:
+    with _running(call["starting_agent"], call["starting_input"], state, call["context_wrapper"]) as running:
         returned = await call.proceed()
         running.node.result = _output_of(streamed)
         failure = _failure_of(streamed)
@@ -245,11 +253,18 @@ OPENAI_AGENTS = Framework(
     module="agents",
     tested_versions=("0.30",),
     hooks=[
-        Hook("agents.run:AgentRunner.run", run, needs=["starting_agent", "input"]),
+        Hook("agents.run:AgentRunner.run", run, needs=["starting_agent", "input", "kwargs"]),
         Hook(
             f"{_LOOP}:start_streaming",
             stream,
-            needs=["starting_agent", "starting_input", "streamed_result", "run_state", "is_resumed_state"],
+            needs=[
+                "starting_agent",
+                "starting_input",
+                "streamed_result",
+                "run_state",
+                "is_resumed_state",
+                "context_wrapper",
+            ],
         ),
         Hook(f"{_LOOP}:run_single_turn", take_turn, needs=["bindings"]),
         Hook(f"{_LOOP}:run_single_turn_streamed", take_turn, needs=["bindings"]),

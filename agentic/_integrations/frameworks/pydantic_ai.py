@@ -24,8 +24,9 @@ async def open_run(call: Intercepted) -> AsyncIterator[object]:
     name = None
     with PYDANTIC_AI.guard:
         params = {"input": call.instance.user_prompt_node.user_prompt}
+        shared = {"deps": call.instance.graph_deps.user_deps}
         name = call.instance.agent_name
-    with OpenNode() if name is None else PYDANTIC_AI.nodes.begin(name, params, kind="agent") as node:
+    with OpenNode() if name is None else PYDANTIC_AI.nodes.begin(name, params, kind="agent", shared=shared) as node:
         async with call.proceed() as agent_run:
             yield agent_run
         with PYDANTIC_AI.guard:
@@ -37,19 +38,10 @@ async def prepare_step(call: Intercepted) -> object:
     """Tell the run which tools the model is about to be offered."""
     manager = await call.proceed()
     with PYDANTIC_AI.guard:
-        PYDANTIC_AI.nodes.expect_tools(
-            name for name, tool in (manager.tools or {}).items() if _has_no_unseen_work(tool)
-        )
+        tools = manager.tools or {}
+        # The application runs an external tool itself.
+        PYDANTIC_AI.nodes.expect_tools(name for name, tool in tools.items() if tool.tool_def.kind != "external")
     return manager
-
-
-def _has_no_unseen_work(tool: Any) -> bool:
-    """False for a tool that the application runs itself, and for an output tool that calls a function."""
-    definition = tool.tool_def
-    if definition.kind != "output":
-        return bool(definition.kind != "external")
-    processor = getattr(_source_of(tool).toolset, "processors", {}).get(definition.name)
-    return getattr(processor, "_function_schema", True) is None
 
 
 async def execute_call(call: Intercepted) -> object:
@@ -73,6 +65,35 @@ async def execute_tool(call: Intercepted) -> object:
         if validated.tool.tool_def.kind != "output":
             manager = _ManagerWithToolset(manager, _TracedToolset(manager.toolset, validated))
     return await call.proceed_on(manager)
+
+
+async def execute_output_function(call: Intercepted) -> object:
+    """Trace an output function that the model calls as a tool. Its calls on a stream's partial output have no node."""
+    with PYDANTIC_AI.guard:
+        run_context = call["run_context"]
+        if run_context.tool_name and not run_context.partial_output:
+            schema = call["function_schema"]
+            tool = ToolCall(
+                run_context.tool_name,
+                call["args"],
+                run_context.tool_call_id or "",
+                schema.function,
+                shared={"deps": run_context.deps} if schema.takes_ctx else {},
+            )
+            call["function_schema"] = _TracedFunction(schema, tool)
+    return await call.proceed()
+
+
+class _TracedFunction(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """The schema of an output function, whose `call` runs the function in a node."""
+
+    def __init__(self, schema: object, tool: ToolCall) -> None:
+        super().__init__(schema)
+        self._self_tool = tool
+
+    async def call(self, *args: object, **kwargs: object) -> object:
+        work = functools.partial(self.__wrapped__.call, *args, **kwargs)
+        return await PYDANTIC_AI.nodes.run_tool_async(self._self_tool, work)
 
 
 class _ManagerWithToolset(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -141,13 +162,20 @@ PYDANTIC_AI = Framework(
         Hook(f"{_MANAGER}.for_run_step", prepare_step),
         Hook(f"{_MANAGER}.execute_tool_call", execute_call, needs=["validated"]),
         Hook(f"{_MANAGER}._raw_execute", execute_tool, needs=["validated"]),
+        Hook(
+            "pydantic_ai._output:execute_output_function",
+            execute_output_function,
+            needs=["function_schema", "run_context", "args"],
+        ),
     ],
     requires=[
         "pydantic_ai.agent:_PreparedAgentRun.agent_name",
+        "pydantic_ai.agent:_PreparedAgentRun.graph_deps",
         "pydantic_ai.agent:_PreparedAgentRun.user_prompt_node",
         f"{_MANAGER}.toolset",
         "pydantic_ai.toolsets.combined:_CombinedToolsetTool.source_tool",
         "pydantic_ai.toolsets.function:FunctionToolsetTool.call_func",
+        "pydantic_ai._function_schema:FunctionSchema.call",
         "pydantic_ai._function_schema:FunctionSchema.function",
     ],
 )

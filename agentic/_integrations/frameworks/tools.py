@@ -10,6 +10,7 @@ from typing import Any
 from opentelemetry import context
 
 from agentic._integrations.frameworks.calls import Changes, Description, FrameworkCall, decorator_of
+from agentic._integrations.frameworks.shared_objects import by_digest_name
 from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK, pass_on
 from agentic._tracing import registry
 from agentic._tracing.bindings import Bindings
@@ -20,7 +21,6 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import checked_options
 from agentic._tracing.waiting import Waiting, async_wait, wait
 from agentic._tree.messages import parsed_arguments
-from agentic._values.digests import CLOSURE
 from agentic._wrapping.target import Target, unpartial
 from agentic.context import Context
 from agentic_exporters.support.guard import Guard
@@ -34,6 +34,8 @@ _PATIENCE = 30.0  # seconds
 _POLL = 0.01
 _at_work: set[Context] = set()
 """The async tools that a rerun has let run, until they end."""
+_being_answered: set[Context] = set()
+"""The async tools that a rerun answers, until their turn to end has come."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class ToolCall:
     bound: Mapping[str, object] = field(default_factory=dict)
     """What else decides the tool's effect, such as the name of its server. A rerun compares it."""
     shared: Mapping[str, object] = field(default_factory=dict)
-    """The application's objects that the framework hands to the tool. They count as part of its closure."""
+    """The application's objects that the framework hands to the tool. They count as part of its closure, and a rerun
+    makes the tool's changes to them again."""
     failure: Callable[[Any], str | None] | None = None
     """For a tool that reports failure in its result: returns the message of such a result, and None for any other."""
     runs_through: str = ""
@@ -88,8 +91,7 @@ class _ToolBindings(Bindings):
 
     def __init__(self, tool: ToolCall) -> None:
         super().__init__(tool.function or _no_function)
-        self._bound = dict(tool.bound)
-        self._bound.update((f"{CLOSURE}.{name}", value) for name, value in tool.shared.items() if value is not None)
+        self._bound = {**tool.bound, **by_digest_name(tool.shared)}
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
         return {**super().values(owner, with_closure), **self._bound}
@@ -113,7 +115,7 @@ class ToolRun:
         """Return the work's result, or the recorded one."""
         with self._node() as call:
             body = self._function if call is None or call.is_plain else wait(call.body(self._function))
-            with self._changing_as(body):
+            with _changing_as(body, call):
                 self._result = self._checked(work(), call) if body is self._function else body(**self._arguments())
         return self._result
 
@@ -130,10 +132,16 @@ class ToolRun:
         """Do as a replay, a recovery or a durable journal wants."""
         body = await async_wait(_letting_others_finish(call.body(self._function, is_async=True), call.node))
         if body is not self._function:
-            with self._changing_as(body):
-                return await body(**self._arguments())
+            _being_answered.add(call.node)
+            try:
+                with _changing_as(body, call):
+                    return await body(**self._arguments())
+            finally:
+                _being_answered.discard(call.node)
         _at_work.add(call.node)
         try:
+            if self._tool.shared and call.is_in_recovery:
+                await async_wait(_after_answered_tools(call.node))
             return self._checked(await work(), call)
         finally:
             _at_work.discard(call.node)
@@ -141,15 +149,6 @@ class ToolRun:
     def _arguments(self) -> dict[str, object]:
         """Return the model's arguments, which a fork's stub is called with."""
         return as_params(self._tool.arguments)
-
-    @contextmanager
-    def _changing_as(self, body: object) -> Iterator[None]:
-        """At the end of a block that gives a saved result or error, make the changes that the saved call had made."""
-        try:
-            yield
-        finally:
-            if isinstance(body, SavedOutcome) and body.changes and self._tool.changes is not None:
-                self._tool.changes.apply(body.changes)
 
     @contextmanager
     def _node(self) -> Iterator[FrameworkCall | None]:
@@ -193,7 +192,16 @@ class ToolRun:
         if "arguments" in params and options["redact"] and not isinstance(params["arguments"], dict):
             options["redact"] = (*options["redact"], "arguments")  # no secret can be found by its name in broken JSON
         description = Description(
-            self._framework, tool.name, params, options, doc, tool.id, tool.function, _ToolBindings(tool), tool.changes
+            self._framework,
+            tool.name,
+            params,
+            options,
+            doc,
+            tool_call_id=tool.id,
+            function=tool.function,
+            bindings=_ToolBindings(tool),
+            changes=tool.changes,
+            shared=tool.shared,
         )
         call = FrameworkCall(description, begun)
         self._running = _Running(self._framework, tool, call.node.span_id, decorator)
@@ -220,6 +228,24 @@ class ToolRun:
         if call is not None and running.failure is not None:
             raise ToolError(running.failure, result)
         return result
+
+
+@contextmanager
+def _changing_as(body: object, call: FrameworkCall | None) -> Iterator[None]:
+    """At the end of a block that gives a saved result or error, make the changes that the saved call had made."""
+    try:
+        yield
+    finally:
+        if isinstance(body, SavedOutcome) and call is not None:
+            call.repeat_changes(body)
+
+
+def _after_answered_tools(node: Context) -> Waiting[None]:
+    """Wait for the parallel tools that are being answered, whose saved changes would overwrite this tool's."""
+    deadline = time.monotonic() + _PATIENCE
+    yield _POLL  # the other tools of the same reply start meanwhile
+    while time.monotonic() < deadline and any(other.live.run is node.live.run for other in list(_being_answered)):
+        yield _POLL
 
 
 def _letting_others_finish(deciding: Waiting[Callable[..., Any]], node: Context) -> Waiting[Callable[..., Any]]:
