@@ -259,6 +259,24 @@ def test_a_run_that_the_sdk_ends_has_failed(way, failure, sdk, model, logs, pay)
     assert (root.status, root.error_type) == ("error", f"agents.exceptions.{failure}")
 
 
+@each_way
+@pytest.mark.parametrize("behavior", ["raise_error", "return_error_to_model"])
+def test_a_call_of_an_unknown_tool_is_a_failed_node_and_stops_no_rerun(way, behavior, sdk, model, logs, pay):
+    def program():
+        config = sdk.RunConfig(tool_not_found_behavior=behavior, tracing_disabled=True)
+        try:
+            return run(way, agent("payer", tools=[pay]), run_config=config)
+        except sdk.ModelBehaviorError as error:
+            return str(error)
+
+    model.reply = in_turn(calls("pay_all", {}), "Done")
+    answer, path = record(program, logs)
+    assert shape(path)[1:] == [("payer/pay_all_0", "function", "error", 0)]
+    assert replayed(program, path, model) == answer
+    with agentic.recover(path):
+        assert program() == answer
+
+
 def test_a_tool_of_an_mcp_server_is_one_node_and_is_answered(sdk, model, logs):
     from agents.mcp import MCPServerStdio
 

@@ -284,7 +284,6 @@ def test_a_tool_that_is_given_other_deps_is_not_the_recorded_call(ai, model, log
 
 
 def test_a_tool_of_an_mcp_server_is_one_node_and_is_answered(ai, model, logs):
-    pytest.importorskip("fastmcp", reason="pydantic-ai's extra `mcp` brings it")
     from pydantic_ai.mcp import MCPToolset
 
     Path("bank.py").write_text(MCP_SERVER)

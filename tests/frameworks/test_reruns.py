@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from importlib.util import find_spec
 
 import pytest
 from frameworks import reruns, worker
@@ -16,7 +15,6 @@ from support.kills.attempts import ENDED, KILLED, STOPPED, Point
 from support.kills.operator import Operator
 
 pytestmark = pytest.mark.frameworks
-needs_langchain = pytest.mark.skipif(not find_spec("langchain"), reason="create_agent is in the package langchain")
 
 ANSWER = "Paid [0, 100, 200, 1000, 1100, 1200, 2000, 2100, 2200]"
 UNDECORATED = ["langgraph:excluded", "openai_agents:excluded", "pydantic_ai:excluded"]
@@ -26,8 +24,8 @@ DECORATED = [
     "langgraph:with_runtime",
     "langgraph:with_output_by_schema",
     "langgraph:with_output_by_tool",
-    pytest.param("langgraph:with_response_format", marks=needs_langchain),
-    pytest.param("langgraph:with_response_format_by_tool", marks=needs_langchain),
+    "langgraph:with_response_format",
+    "langgraph:with_response_format_by_tool",
     "openai_agents:undecorated",
     "openai_agents:with_context",
     "openai_agents:with_output_type",
@@ -71,7 +69,6 @@ def test_a_run_that_is_killed_outside_its_tools_recovers_with_no_stop(attempts, 
     ledger.check(ANSWER)
 
 
-@needs_langchain
 def test_an_output_that_looks_like_one_of_several_tools_stops_a_recovery_until_rerun_names_it(attempts):
     named = {"operator": Operator(rerun=["Summary"])}
     agent = "langgraph:excluded_with_response_format_by_tool"

@@ -156,6 +156,27 @@ async def prepare_turn(call: Intercepted) -> object:
     return turn
 
 
+def read_reply(call: Intercepted) -> object:
+    """Give a failed node to each call of a tool that the agent doesn't have, so that a rerun knows that none ran."""
+    try:
+        processed = call.proceed()
+    except Exception as error:
+        unknown = []
+        with OPENAI_AGENTS.guard:
+            known = {tool.name for tool in call["all_tools"]} | {handoff.tool_name for handoff in call["handoffs"]}
+            asked = [item for item in call["response"].output if item.type == "function_call"]
+            unknown = [(item.name, item.call_id) for item in asked if item.name not in known]
+        for name, call_id in unknown:
+            OPENAI_AGENTS.nodes.begin(name, tool_call_id=call_id).end(None, error)
+        raise
+    unknown = []
+    with OPENAI_AGENTS.guard:  # the SDK has been told to answer these with an error
+        unknown = [(each.tool_call.name, each.tool_call.call_id) for each in processed.function_tools_not_found]
+    for name, call_id in unknown:
+        OPENAI_AGENTS.nodes.begin(name, tool_call_id=call_id).end(None, LookupError(f"Tool {name} not found"))
+    return processed
+
+
 async def hand_off(call: Intercepted) -> object:
     """Trace a handoff. Of several in one reply, the SDK makes only the first."""
     name = None
@@ -270,6 +291,7 @@ OPENAI_AGENTS = Framework(
         Hook(f"{_LOOP}:run_single_turn_streamed", take_turn, needs=["bindings"]),
         Hook(f"{_LOOP}:_prepare_turn", prepare_turn),
         Hook(f"{_RESOLUTION}:resolve_interrupted_turn", take_turn, needs=["bindings"]),
+        Hook(f"{_RESOLUTION}:process_model_response", read_reply, needs=["all_tools", "handoffs", "response"]),
         Hook(f"{_RESOLUTION}:execute_handoffs", hand_off, needs=["run_handoffs"]),
         Hook("agents.tool:_invoke_function_tool_with_metadata", invoke_tool, needs=["function_tool", "context"]),
         Hook("agents.guardrail:InputGuardrail.run", _guardrail(lambda call: {"input": call["input"]}), needs=["input"]),
