@@ -427,7 +427,7 @@ def test_callbacks_and_plugins_run_again_and_a_call_that_they_answer_is_no_tool(
     _, root = adk.check(program)
     assert shape(root) == "@payer4(pay $pay typo!)"
     assert root.children[1].output == "paid 1"
-    assert seen == [9, 1, 2] * 4
+    assert seen == [9, 1, 2] * 5
 
     limit[0] = 10
     with agentic.instrument(), pytest.raises(ReplayError, match="no such call"), replay(adk.path):

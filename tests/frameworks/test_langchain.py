@@ -66,6 +66,7 @@ TREES = {
         "main(by_argument:tool LangGraph:agent(think* tools(by_state:tool) think* tools(by_config:tool) think* "
         "tools(by_context:tool) think*))"
     ),
+    "with_a_tool_that_changes_its_context": "main(clerk:agent(model* tools(add:tool) model* tools(add:tool) model*))",
     "with_decorated_functions": "main(LangGraph:agent(think* tools(pay:tool)))",
     "with_an_agent_inside_a_tool": (
         "main(clerk:agent(model* tools(delegate:tool(payer:agent(model* tools(pay:tool) model*))) model*))"

@@ -54,6 +54,7 @@ class _TracedTool:
         self._config = config
         self._arguments, self._injected = _split_input(tool, given, call_id)
         self._given: dict[str, object] = {}
+        self._shared: dict[str, object] = {}
         self._states: dict[str, object] = {}
         self._has_run = False
 
@@ -115,7 +116,7 @@ class _TracedTool:
                 own = None if is_search else function
                 failure = functools.partial(failure_in, call_id=self._call_id)
                 return ToolCall(
-                    tool.name, self._arguments, self._call_id, own, tool.description, bound, failure=failure
+                    tool.name, self._arguments, self._call_id, own, tool.description, bound, self._shared, failure
                 )
         return None if graph is None else Step(LANGCHAIN, tool.name, self._arguments, graph, self._call_id)
 
@@ -140,7 +141,7 @@ class _TracedTool:
             if is_a(value, "langgraph.ToolRuntime"):
                 self._states[name] = value.state
                 given["state"] = without_messages(value.state)
-                given["context"] = value.context
+                self._shared["context"] = value.context
                 config = value.config
             elif not is_a(value, "langgraph.BaseStore"):  # which is a database, and no value
                 self._states[name] = value

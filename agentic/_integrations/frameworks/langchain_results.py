@@ -11,25 +11,36 @@ from agentic._integrations.frameworks.langchain_states import conversations_in, 
 
 def failure_in(result: object, call_id: str) -> str | None:
     """Return the text of the message by which a tool has answered its call with `status="error"`, if it has."""
+    if not _is_own_answer(result):
+        return None
     for conversation in conversations_in(result):
         for message in conversation:
-            if _field(message, "status") == "error" and (_field(message, "tool_call_id") == call_id or not call_id):
+            is_answer = message is result or _field(message, "tool_call_id") == call_id
+            if is_answer and _field(message, "status") == "error":
                 return str(message.text if is_message(message) else message["content"]) or "the tool failed"
     return None
 
 
 def fit_to_live_run(restored: object, call_id: str, state: object) -> None:
     """Change a tool's restored result in place, to what the tool would have returned in this call and this state."""
-    items: list[Any] = restored if type(restored) is list else [restored]
-    commands = [item for item in items if is_a(item, "langgraph.Command")]
-    for command in commands:
+    for command in _commands_in(restored):
         if command.graph == command.PARENT:  # LangGraph compares it with `is`
             object.__setattr__(command, "graph", command.PARENT)
-    is_own_answer = bool(commands) or is_a(restored, "langchain_core.ToolMessage")
+    is_own_answer = _is_own_answer(restored)
     for conversation in conversations_in(restored):
         if is_own_answer and call_id:
             _answer_live_call(conversation, call_id, state)
         _adopt_ids(conversation, state)
+
+
+def _commands_in(result: object) -> list[Any]:
+    items = result if type(result) is list else [result]
+    return [item for item in items if is_a(item, "langgraph.Command")]
+
+
+def _is_own_answer(result: object) -> bool:
+    """Whether a tool has written its own message. LangChain makes one of any other result."""
+    return is_a(result, "langchain_core.ToolMessage") or bool(_commands_in(result))
 
 
 def _answer_live_call(conversation: list[Any], call_id: str, state: object) -> None:

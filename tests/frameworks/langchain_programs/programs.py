@@ -494,6 +494,23 @@ def with_injected_arguments():
     return _said(graph.invoke({**asked, "customer": CUSTOMER["state"]}, config, context=Account(CUSTOMER["context"])))
 
 
+def with_a_tool_that_changes_its_context():
+    @dataclass
+    class Cart:
+        items: list
+
+    @tool
+    def add(item: str, runtime: ToolRuntime[Cart]) -> int:
+        """Add to the cart."""
+        EFFECTS.append(item)
+        runtime.context.items.append(item)
+        return len(runtime.context.items)
+
+    cart = Cart([])
+    _agent(add).invoke(_asking(task([("add", {"item": "tea"})], [("add", {"item": "milk"})])), context=cart)
+    return cart.items
+
+
 def with_injected_secrets():
     @dataclass
     class Account:
