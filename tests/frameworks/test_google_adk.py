@@ -383,11 +383,11 @@ def test_a_secret_that_a_tool_puts_in_the_state_is_not_saved(adk):
 
 def test_a_secret_in_the_sessions_state_is_masked_where_an_instruction_or_a_tool_repeats_it(adk):
     def link(tool_context):
-        return f"Go to {tool_context.state['user:token']}"
+        return f"Go to {tool_context.state['user:api_key']}"
 
     async def program():
         runner = runner_of(agent("payer", link, instruction="Say {password}"))
-        state = {"notes": list(range(5000)), "password": "correct-horse-battery", "user:token": "correct-horse-staple"}
+        state = {"notes": list(range(5000)), "password": "correct-horse-battery", "user:api_key": "correct-horse-staple"}
         await runner.session_service.create_session(app_name="shop", user_id="ann", session_id="s", state=state)
         return said(await events_of(runner))
 
