@@ -43,7 +43,8 @@ For a model's tool call that only hands work to an agent (a handoff, or an agent
 **Tools** (`tools.py`). `nodes.run_tool()` and `run_tool_async()` record a tool, and answer it in a rerun. Hook below
 the place where the library turns an exception into a text. A decorated function, and a second integration that sees the
 same call, add no second node. Tell `nodes.expect_tools()` the names of an agent's tools before the model is asked, or
-a run that is killed between a reply and its tool will stop needlessly in a recovery.
+a run that is killed between a reply and its tool will stop needlessly in a recovery. Pass the application's objects
+that a tool is handed as `shared`, and a rerun repeats the tool's changes to them (`shared_objects.py`).
 
 **Stops** (`stops.py`). A library catches `Exception` around a tool, so inside `run`, `run_async`, `with node` and
 `stream` a `ReplayError` travels as a `Stop`, which is a `BaseException`. The outermost of those turns it back.

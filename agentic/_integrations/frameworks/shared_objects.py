@@ -95,7 +95,8 @@ def _assign(owner: Any, key: str, value: object) -> None:
     else:
         store[key] = value
     if is_pydantic_model(type(owner)):
-        getattr(owner, "__pydantic_fields_set__", set()).add(key)
+        given: set[str] = getattr(owner, "__pydantic_fields_set__", set())
+        given.add(key)
 
 
 def _remove(owner: Any, key: str) -> None:
