@@ -26,6 +26,6 @@ def connect(websockets: ModuleType, protocol: object, original: Callable[[], Req
 
 WEBSOCKETS = Integration(
     module="websockets",
-    tested_versions=("16.1", "17.4"),
+    tested_versions=("15.0", "16.1", "17.4"),
     patches={"watch": [Patch("websockets.client", "ClientProtocol", "connect", connect)]},
 )
