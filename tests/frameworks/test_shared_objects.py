@@ -193,6 +193,21 @@ def test_a_value_that_no_tool_changes_is_still_compared(run, model, logs):
         replayed(lambda: run(work, Trip(seat=Seat(2))), path, model)
 
 
+class Holder:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+def test_a_secret_in_an_inner_object_of_a_plain_class_is_in_no_file(run, model, logs):
+    async def work(shared, what):
+        return f"/trips/{shared.settings.api_key}"
+
+    model.reply = in_turn(acts("a"), "Done")
+    record(lambda: run(work, Holder(settings=Holder(api_key=SECRET))), logs)
+    assert "/trips/[redacted]" in text_of_files(logs)
+    assert SECRET not in text_of_files(logs)
+
+
 @pytest.mark.parametrize("place", ["error", "result", "instructions"])
 def test_a_secret_in_the_object_is_in_no_file(place, run, model, logs):
     async def work(trip, what):

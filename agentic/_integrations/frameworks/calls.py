@@ -2,12 +2,13 @@
 
 import functools
 import inspect
+import itertools
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from agentic._integrations.frameworks.shared_objects import SharedObjects
+from agentic._integrations.frameworks.shared_objects import SharedObjects, objects_in
 from agentic._integrations.frameworks.stops import carried_by
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.call import Call
@@ -27,6 +28,7 @@ from agentic_exporters.support.guard import Guard
 
 _TRACER_FRAME = True
 _MAX_WRAPPERS = 20
+_MAX_HOLDERS = 32  # of the objects inside a context, this many are searched for secrets
 _reading = Guard("read the objects that a framework hands to a call")
 
 
@@ -155,7 +157,8 @@ class FrameworkCall(Call):
 
     def _learn_secrets(self) -> None:
         for value in self._description.shared.values():
-            self._snapshotter.learn_from(value)
+            for holder in (value, *itertools.islice(objects_in(value, self._reader()), _MAX_HOLDERS)):
+                self._snapshotter.learn_from(holder)
 
     @property
     def _snapshotter(self) -> Snapshotter:

@@ -87,6 +87,14 @@ def by_digest_name(objects: Mapping[str, object]) -> dict[str, object]:
     return {f"{CLOSURE}.{name}": value for name, value in objects.items() if value is not None}
 
 
+def objects_in(value: object, reader: ContentReader, level: int = 0) -> Iterator[object]:
+    """Yield the application's objects that a value holds, such as its settings. A snapshot may only describe them."""
+    for member in (named_members(value, reader, level) or {}).values():
+        if type(member) is not dict and reader.members(member):
+            yield member
+        yield from objects_in(member, reader, level + 1)
+
+
 def _assign(owner: Any, key: str, value: object) -> None:
     """Set an entry or an attribute. No validator or `__setattr__` runs, as the saved value has been through them."""
     store = _store_of(owner, key)
