@@ -387,7 +387,7 @@ def test_a_secret_in_the_sessions_state_is_masked_where_an_instruction_or_a_tool
 
     async def program():
         runner = runner_of(agent("payer", link, instruction="Say {password}"))
-        state = {"notes": list(range(5000)), "password": "correct-horse-battery", "user:api_key": "correct-horse-staple"}
+        state = {"log": list(range(5000)), "password": "correct-horse-battery", "user:api_key": "correct-horse-staple"}
         await runner.session_service.create_session(app_name="shop", user_id="ann", session_id="s", state=state)
         return said(await events_of(runner))
 
