@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench bench-agents soak bench-cli bench-viewer bench-conversations bench-redaction bench-media
+.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench bench-agents soak bench-cli bench-eval bench-viewer bench-conversations bench-redaction bench-media
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -26,8 +26,9 @@ test-services: $(VENV)/.dev
 	exporters/config/jaeger.sh build
 	$(BIN)/pytest -q -m service $(ARGS)
 
-# In an environment of its own, so that the other tests need none of the frameworks.
+# In an environment of its own, so that the other tests need none of the frameworks. Needs Go (or JAEGER_BIN).
 test-frameworks: .venv-frameworks/.done
+	exporters/config/jaeger.sh build
 	.venv-frameworks/bin/pytest -q -m frameworks tests/frameworks $(ARGS)
 
 # Downloads PyTorch and a 135M model.
@@ -56,6 +57,9 @@ bench-media: $(VENV)/.test
 
 bench-cli: $(VENV)/.dev
 	$(BIN)/python benchmarks/commands.py
+
+bench-eval: $(VENV)/.test
+	$(BIN)/python benchmarks/evaluation.py $(ARGS)
 
 bench-viewer: $(VENV)/.dev
 	$(BIN)/python benchmarks/viewer.py $(ARGS)

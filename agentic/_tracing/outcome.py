@@ -1,5 +1,6 @@
 """Records how a call ended: the snapshot of its result or its exception, and the state that a rerun needs."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -64,10 +65,17 @@ class Outcome(msgspec.Struct, eq=False):
         if not changes:
             self._changes = EXACT
         elif not self._is_secret:  # or else they may hold the result
-            walk = self._snapshotter.walk()
-            snapshot = self._snapshotter.value(changes, False, walk)
-            judged = self._judge().result(changes, snapshot, walk)
-            self._changes = msgspec.structs.replace(judged, json=judged.json or snapshot)
+            self._changes = self._judge_changes(changes)
+
+    def can_restore(self, changes: dict[str, object]) -> bool:
+        """Whether these changes would come back exactly, if they were recorded."""
+        return not self._is_secret and self._judge_changes(changes).fidelity == "exact"
+
+    def _judge_changes(self, changes: dict[str, object]) -> Verdict:
+        walk = self._snapshotter.walk()
+        snapshot = self._snapshotter.value(changes, False, walk)
+        judged = self._judge().result(changes, snapshot, walk)
+        return dataclasses.replace(judged, json=judged.json or snapshot)
 
     def record_result(self, result: Any, has_raised: bool) -> None:
         """Take the snapshot of the result, and judge whether a rerun could restore the result exactly."""
@@ -87,6 +95,8 @@ class Outcome(msgspec.Struct, eq=False):
     def _walk_result(self, result: Any) -> None:
         snapshotter = self._snapshotter
         walk = snapshotter.walk()
+        # Any other result keeps its form, as prompts that saved runs are compared with may quote it.
+        walk.shows_empty_fields = bool(self._node.record.framework)
         if self._yields is not None:
             self.result, snapshot = self._yields.result()
             self.size = self._yields.walk.size() or len(snapshot)

@@ -259,6 +259,24 @@ def test_a_run_that_the_sdk_ends_has_failed(way, failure, sdk, model, logs, pay)
     assert (root.status, root.error_type) == ("error", f"agents.exceptions.{failure}")
 
 
+@each_way
+@pytest.mark.parametrize("behavior", ["raise_error", "return_error_to_model"])
+def test_a_call_of_an_unknown_tool_is_a_failed_node_and_stops_no_rerun(way, behavior, sdk, model, logs, pay):
+    def program():
+        config = sdk.RunConfig(tool_not_found_behavior=behavior, tracing_disabled=True)
+        try:
+            return run(way, agent("payer", tools=[pay]), run_config=config)
+        except sdk.ModelBehaviorError as error:
+            return str(error)
+
+    model.reply = in_turn(calls("pay_all", {}), "Done")
+    answer, path = record(program, logs)
+    assert shape(path)[1:] == [("payer/pay_all_0", "function", "error", 0)]
+    assert replayed(program, path, model) == answer
+    with agentic.recover(path):
+        assert program() == answer
+
+
 def test_a_tool_of_an_mcp_server_is_one_node_and_is_answered(sdk, model, logs):
     from agents.mcp import MCPServerStdio
 
@@ -280,22 +298,6 @@ def test_a_budget_that_runs_out_in_an_agent_that_is_a_tool_ends_the_run(model, l
     with pytest.raises(agentic.BudgetError), agentic.instrument(), agentic.budget(calls=1):
         run("async", agent("boss", tools=[agent("clerk").as_tool("ask", "Ask the clerk.")]))
     assert len(model.requests) == 1
-
-
-def test_a_recovery_stops_at_a_tool_that_changed_the_context_and_a_replay_goes_on(sdk, model, logs):
-    @sdk.function_tool
-    def choose(wrapper: sdk.RunContextWrapper, seat: str) -> str:
-        wrapper.context["seat"] = seat
-        return "chosen"
-
-    def program():
-        return run("async", agent("clerk", tools=[choose]), context={"seat": None})
-
-    model.reply = in_turn(calls("choose", {"seat": "4A"}), "Done")
-    _, path = record(program, logs)
-    assert replayed(program, path, model) == "Done"
-    with pytest.raises(agentic.RecoveryError, match="it changed context"), agentic.recover(path):
-        program()
 
 
 @each_way
