@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
+from agentic._otel.sampler import FollowParent
 from agentic._otel.scrub import scrubbed_resource
 from agentic._otel.semconv import SCOPE
 from agentic._settings import Settings
@@ -266,4 +267,5 @@ def _new_provider(service_name: str | None) -> TracerProvider:
         warn_once("span limits", f"using the default span limits: {error}")
         unset = SpanLimits.UNSET
         limits = SpanLimits(128, 128, 128, 128, 128, 128, unset, unset)
-    return TracerProvider(resource=resource, id_generator=ids, span_limits=limits)
+    sampler = None if "OTEL_TRACES_SAMPLER" in os.environ else FollowParent()
+    return TracerProvider(sampler, resource=resource, id_generator=ids, span_limits=limits)

@@ -4,7 +4,8 @@ Only the start of a value and of its line is judged, so a text that repeats a na
 """
 
 import re
-from dataclasses import dataclass
+
+import msgspec
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import MARK, Region, Secrecy, table, words
@@ -37,8 +38,7 @@ _MAX_WORDS = 6
 _KEYWORDS = table("return continue raise await lambda yield default not new")
 
 
-@dataclass
-class _Assignment:
+class _Assignment(msgspec.Struct):
     """A name, a sign, and the text around them."""
 
     text: str

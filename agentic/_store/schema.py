@@ -94,7 +94,6 @@ _required_of = attrgetter(*_REQUIRED)
 _optional_of = attrgetter(*_OPTIONAL)
 _record_fields_of = attrgetter(*FIELDS)
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(_JsonLine).decode
 _NULL = msgspec.Raw(b"null")
 _EMPTY_IN_CALL = {name: msgspec.Raw(_encode(_CALL_DEFAULTS[name])) for name in CONTENT_FIELDS}
 
@@ -145,7 +144,7 @@ def _decode_json(raw: bytes, where: str) -> Any:
     try:
         if not raw.isascii():
             raw.decode()  # the values stay raw bytes, which msgspec doesn't check
-        json = _decode(raw)
+        json = msgspec.json.decode(raw, type=_JsonLine)
     except RecursionError:
         raise LoadError(f"{where}: {TOO_DEEP}") from None
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:

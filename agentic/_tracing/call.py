@@ -186,10 +186,10 @@ class Call(Scope):
         if self.span is trace.INVALID_SPAN and caller is not None:
             trace_id = int(caller.trace_id, 16)
             parent_id = int(caller.span_id, 16)
-        record.trace_id = f"{trace_id or ids.generate_trace_id():032x}"
-        record.span_id = f"{span_id:016x}"
+        record.trace_id = (trace_id or ids.generate_trace_id()).to_bytes(16, "big").hex()
+        record.span_id = span_id.to_bytes(8, "big").hex()
         if parent_id:
-            record.parent_span_id = f"{parent_id:016x}"
+            record.parent_span_id = parent_id.to_bytes(8, "big").hex()
             if is_root:
                 self._note_span_above_root(outer, parent_id)
 

@@ -1,8 +1,9 @@
 """Asks an open replay or recovery what a decorated call should run."""
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from agentic._tracing.run import Run
 from agentic._tracing.tracer import tracer
@@ -12,8 +13,7 @@ from agentic._tree.node import Node
 _TRACER_FRAME = True
 
 
-@dataclass(frozen=True)
-class SavedOutcome:
+class SavedOutcome(msgspec.Struct, frozen=True):
     """The stand-in for a function that a rerun skips. Calling it gives the outcome, whatever the arguments."""
 
     deliver: Callable[[], object]

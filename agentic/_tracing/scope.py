@@ -78,8 +78,10 @@ class Scope:
             handover = Handover(journal)
             parent_context = context.set_value(HANDOVER, handover, outer)
         with _starting:
-            above = trace.get_current_span(outer).get_span_context()
             span = run.pipeline.tracer.start_span(name, parent_context, kind, attributes, links, self._micros * 1000)
+            above = getattr(span, "parent", None)  # the SDK's span has it, and looking it up takes longer
+            if not isinstance(above, trace.SpanContext):
+                above = trace.get_current_span(outer).get_span_context()
             own = span.get_span_context()
             own_id = own.span_id
             parent_id = above.span_id

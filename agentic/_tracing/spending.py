@@ -9,9 +9,9 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
+import msgspec
 from opentelemetry import context
 
 from agentic._tracing.leases import BUDGET
@@ -56,16 +56,14 @@ def call_as_job(function: Callable[..., T], /, *args: object, **kwargs: object) 
         raise FinalBudgetError(*error.args).with_traceback(error.__traceback__) from None
 
 
-@dataclass(frozen=True)
-class Spent:
+class Spent(msgspec.Struct, frozen=True):
     """What one request has spent: its usage, or else its method and path, if its tokens can't be seen."""
 
     usage: Usage | None = None
     unrecorded_request: str = ""
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(msgspec.Struct, frozen=True):
     """The arguments of `budget()`. None is no limit."""
 
     cost: float | None

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -23,8 +22,7 @@ Filler = Callable[[str, int], object]
 """Takes a cut's mark and a list's depth, and returns what stands in the list for the dropped items."""
 
 
-@dataclass(slots=True)
-class _Sizes:
+class _Sizes(msgspec.Struct):
     """The measurements of one JSON value."""
 
     lengths: list[int]  # of its strings

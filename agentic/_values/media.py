@@ -8,8 +8,10 @@ import hashlib
 import itertools
 import re
 import threading
-from dataclasses import dataclass, replace
 from typing import Literal, Protocol
+
+import msgspec
+from msgspec.structs import replace
 
 from agentic._secrets.patterns import regex
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
@@ -66,8 +68,7 @@ _MAX_OFFERED_BYTES = 64 << 20
 _MAX_TAKEN_BYTES = 8 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Media:
+class Media(msgspec.Struct, frozen=True):
     """One piece of media that the program has handled."""
 
     sha256: str

@@ -60,8 +60,7 @@ class Repeat(msgspec.Struct, omit_defaults=True, gc=False):
     refs: list[Ref] = []
 
 
-@dataclass(frozen=True, slots=True)
-class Spilled:
+class Spilled(msgspec.Struct, frozen=True):
     """JSON that has left memory, and is read back whenever it is needed."""
 
     file: SpillFile
@@ -106,8 +105,7 @@ class SharedPart:
         return str, (whole(self),)  # a copy leaves its sources behind
 
 
-@dataclass(slots=True)
-class Masked:
+class Masked(msgspec.Struct):
     """A stored snapshot that is masked again whenever it is read, to hide the secrets that its run learnt later."""
 
     stored: Stored

@@ -9,9 +9,9 @@ import enum
 import math
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from agentic._secrets import heuristics
@@ -52,8 +52,7 @@ class _Attribute(NamedTuple):
     value: Any
 
 
-@dataclass(slots=True)
-class _Visit:
+class _Visit(msgspec.Struct):
     """The record of a mutable object that has been visited. Holding the object keeps its id from being reused."""
 
     value: Any

@@ -1,7 +1,10 @@
 """An application that has its own OpenTelemetry set-up."""
 
 import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
+from agentic._otel.sampler import FollowParent
 from support import lines, run, saved
 
 APPLICATION = """
@@ -80,3 +83,12 @@ def test_with_no_span_recorded_the_tree_is_still_built_and_saved(set_up, env, lo
     assert int(root["trace_id"], 16)
     assert root["trace_id"] == child["trace_id"]
     assert root["span_id"] == child["parent_span_id"] != child["span_id"]
+
+
+@pytest.mark.parametrize("span_id", [0, 7])
+@pytest.mark.parametrize("flags", [0, 1])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_our_own_provider_samples_as_the_sdks_default_does(span_id, flags, is_remote):
+    parent = trace.SpanContext(5, span_id, is_remote, trace.TraceFlags(flags), trace.TraceState([("vendor", "a")]))
+    asked = (trace.set_span_in_context(trace.NonRecordingSpan(parent)), 5, "work", None, {"kind": "tool"})
+    assert vars(FollowParent().should_sample(*asked)) == vars(DEFAULT_ON.should_sample(*asked))

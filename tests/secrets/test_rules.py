@@ -1,10 +1,10 @@
 """What is taken for a secret, and what is not."""
 
-import gc
 import json
 import random
 import re
 import string
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -174,6 +174,7 @@ def test_a_number_that_is_a_token_or_a_pin_is_masked(value):
 
 
 def test_every_pattern_that_waits_for_its_first_use_compiles():
-    waiting = [each for each in gc.get_objects() if type(each) is type(regex(""))]
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("agentic.")]
+    waiting = [each for module in modules for each in vars(module).values() if type(each) is type(regex(""))]
     assert len(waiting) > 100
     assert all(pattern.groups >= 0 for pattern in waiting)

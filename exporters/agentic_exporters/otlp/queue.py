@@ -1,10 +1,10 @@
 """The spans that wait for a collector: in memory up to a limit in bytes, and past it in the outbox."""
 
 import math
-import sys
 import threading
 import time
 from collections import deque
+from operator import length_hint
 
 from opentelemetry import context
 from opentelemetry.sdk.trace import ReadableSpan
@@ -134,7 +134,7 @@ class ExportQueue:
     def _leave_to_worker(self, span: ReadableSpan, draft: Draft) -> bool:
         """Have the worker encode a span. Return False if too much waits for that, as while a request hangs."""
         before = self._unencoded_bytes
-        after = sum(map(sys.getsizeof, draft.attributes.values()), before + _SDK_SPAN_BYTES)
+        after = sum(map(length_hint, draft.attributes.values()), before + _SDK_SPAN_BYTES)
         if after > _MAX_UNENCODED_BYTES or after * 8 > self.limits.queue_bytes:
             return False
         self._unencoded_bytes = after
