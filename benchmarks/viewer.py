@@ -13,6 +13,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import computer_use
 from playwright.sync_api import sync_playwright
 
 import agentic
@@ -118,12 +119,25 @@ def overview_times(page, folder):
         yield "ui: it compares two versions", watch.until("#tables .change")
 
 
+def screenshot_times(page, folder):
+    with served(*(folder / "screenshots").glob("*.jsonl")) as address:
+        watch = Stopwatch(page)
+        page.goto(address)
+        yield f"ui: a run with {computer_use.STEPS} screenshots opens", watch.until("#pane img")
+    watch = Stopwatch(page)
+    page.goto((folder / "screenshots.html").as_uri(), wait_until="commit")
+    yield "its report with --media opens", watch.until("#rows .row")
+    yield "that report shows its latest screenshots", watch.until("#pane img")
+
+
 def measure(folder):
+    with_media = ["--dir", folder / "screenshots", "--media", "-o", folder / "screenshots.html"]
+    subprocess.run([*COMMAND, "report", *with_media], check=True)
     subprocess.run([*COMMAND, "report", "--dir", folder / "large", "-o", folder / "report.html"], check=True)
     times = {}
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        for case in (report_times, served_run_times, list_times, overview_times) * 3:
+        for case in (report_times, served_run_times, list_times, overview_times, screenshot_times) * 3:
             with browser.new_page() as page:
                 for name, seconds in case(page, folder):
                     times.setdefault(name, []).append(seconds)
@@ -141,4 +155,6 @@ if __name__ == "__main__":
         place = (options.keep or Path(temporary)).resolve()
         if not (place / "many").exists():
             record(place, options.calls, options.runs)
+        if not (place / "screenshots").exists():
+            computer_use.record(place / "screenshots")
         measure(place)

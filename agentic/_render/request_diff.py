@@ -25,7 +25,8 @@ def request_lines(call: LLMCall) -> list[str]:
         parts.append(call.context)
         for block in call.content:
             rest = {key: value for key, value in block.items() if key != "text"}
-            parts += [json.dumps(rest, ensure_ascii=False), str(block.get("text", ""))]
+            heading = "user:" if rest == {"type": "text"} else json.dumps(rest, ensure_ascii=False)
+            parts += [heading, str(block.get("text", ""))]
     parts += (f"{title.lower()}: {text}" for title, text in standing_sections(call).items() if text)
     parts += _extra_lines(parts_of(call.system), is_reply=False)
     return _DURATION.sub(r"\1", "\n".join(parts)).split("\n")

@@ -5,9 +5,11 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, TypeAlias
+from urllib.parse import unquote
 
 from agentic._tree.llm_call import parts_of
 from agentic._tree.messages import text_of
@@ -26,6 +28,8 @@ _MAX_SCANNED = 64 << 20  # characters of JSON in which texts are looked for
 _MAX_NESTING = 20
 _ITEM_SIZE = 16  # what an item that was scanned before counts as
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
+_WORD = re.compile(r"[^\W_]+")
+_WORDLIKE_MARKUP = re.compile(r"&#?\w{1,32};|\b\d{1,9}[.)](?=\s)")  # an entity, or the number of a list's item
 _MARKUP = re.compile(
     r"""
     ^\ {0,3}(?: \#{2,6}\ | [-*+]\ | \d{1,3}[.)]\ | >\ | ``` | \|?\ ?:?-{3,}:?\ ?\| )  # the start of a block
@@ -40,13 +44,27 @@ _MARKUP = re.compile(
 
 
 def parse(text: str) -> list[Block] | None:
-    """Return a text's blocks, or None if it is to be shown raw: it has no markup, or is too long or too deep."""
+    """Return a text's blocks, or None if it is to be shown raw: it has no markup, is too long, or would lose words."""
     if len(text) > MAX_TEXT or not _MARKUP.search(text):
         return None
     tokens = _parser().parse(text)
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return None  # the parser has left the deepest text out
-    return _blocks(tokens)
+    blocks = _blocks(tokens)
+    # Markdown drops a link's title and a row's surplus cells. The model did read those.
+    written = Counter(_WORD.findall(_WORDLIKE_MARKUP.sub(" ", text)))
+    return blocks if written <= Counter(_words_in(blocks)) else None
+
+
+def _words_in(blocks: list[Block]) -> Iterator[str]:
+    """Yield the words that some blocks show. A link's address is shown as it is, and counts decoded too."""
+    for block in blocks:
+        if isinstance(block, str):
+            yield from _WORD.findall(block)
+        else:
+            _, attribute, children = block
+            yield from _WORD.findall(f"{attribute} {unquote(attribute)}")
+            yield from _words_in(children)
 
 
 class MarkdownTexts:

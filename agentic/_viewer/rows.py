@@ -43,6 +43,7 @@ class Row(msgspec.Struct, omit_defaults=True, gc=False):
     marks: dict[str, object] | None = None
     tool_call_id: str = ""
     is_reused: bool = False
+    diverged: str = ""  # in a fork, how it differs from the saved run
     model: dict[str, object] | None = None
 
 
@@ -68,6 +69,7 @@ class RowMaker:
         row.own_usage = recorded.observed_usage
         row.tool_call_id = recorded.tool_call_id
         row.is_reused = bool(recorded.reused)
+        row.diverged = recorded.diverged
         if shown.captured:
             row.args = self._values.add(shown.params)
             if node.status == "success" or shown.output.is_long() or shown.output.json() != "null":
@@ -94,6 +96,7 @@ class RowMaker:
         row.error = _error(call.error_type, call.error)
         row.is_origin = status == "error"
         row.is_reused = bool(call.reused)
+        row.diverged = call.diverged
         facts = {
             "Provider": call.provider,
             "Answered by": call.response_model if call.response_model != call.model else None,

@@ -42,6 +42,7 @@ class Trace(msgspec.Struct, omit_defaults=True):
     functions: list[Function]
     rows: list[Row]
     parts: list[dict[str, object]]
+    forks: str = ""  # the id of the trace that this one is a fork of
     findings: list[dict[str, object]] = []
     markdown: list[tuple[str, list[Block]]] = []  # texts with their blocks, for a page that has no server to ask
 
@@ -86,6 +87,7 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable, max_
                 opening = len(rows)
             rows.append(row)
     totals = totals_of(tops, processes)
+    header = tops[0].record.run or RunHeader()
     return Trace(
         name=encodable(tops[0].name),
         status=totals.status,
@@ -93,7 +95,8 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable, max_
         trace_id=tops[0].trace_id,
         start_time=start,
         opening=opening,
-        recovers=_recovered_id(tops[0]),
+        recovers=header.recovers.trace_id if header.recovers else "",
+        forks=header.forks.trace_id if header.forks else "",
         notices=[process.notice for process in processes if process.notice],
         processes=[
             {"label": process.label, "open_status": process.open_status, "last_seen": maker.offset(process.last_seen)}
@@ -107,17 +110,13 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable, max_
     )
 
 
-def _recovered_id(top: Node) -> str:
-    recovers = (top.record.run or RunHeader()).recovers
-    return recovers.trace_id if recovers else ""
-
-
 def _process(part: TraceFile, label: str) -> Process:
     notice = f"{part.origin.lost:,} calls of this run never reached its file." if part.origin.lost else ""
     if part.is_live:
         return Process(part.root, "running", time.time(), label, notice)
-    is_open = part.origin.open or part.root.status == "running"
-    return Process(part.root, "killed", part.last_seen if is_open else part.root.end_time, label, notice)
+    if part.origin.open or part.root.status == "running":
+        return Process(part.root, "killed", part.last_seen, label, notice)
+    return Process(part.root, "unfinished", part.root.end_time, label, notice)
 
 
 def _labels(headers: list[RunHeader]) -> list[str]:

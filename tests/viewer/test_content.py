@@ -282,3 +282,24 @@ def test_a_notebooks_frame_takes_the_notebooks_theme(page):
     page.emulate_media(color_scheme="dark")
     page.evaluate("document.body.style.background = 'white'")
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_a_graph_opens_with_the_conversation_of_its_nodes_and_previews_their_messages(show, client, server):
+    server.turns = [Turn((EVIL,)), Turn(("A tool's own answer",))]
+
+    @agentic_function
+    def model():
+        return {"messages": [{"role": "ai", "content": chat(client, {"role": "user", "content": "Hi"})}]}
+
+    @agentic_function(kind="tool")
+    def summarize():
+        chat(client, {"role": "user", "content": "Sum up"})
+        return {"messages": [{"role": "ai", "content": "", "tool_calls": [{"name": "refund"}]}]}
+
+    graph = agentic_function(lambda: [model(), summarize()][0], name="graph", kind="agent")
+    graph()
+    page = show(graph.context)
+    expect(page.locator("#pane h3").first).to_contain_text("Conversation")
+    expect(page.locator(".message pre")).to_have_text(["Hi", EVIL])
+    expect(row(page, "graph").locator(".preview")).to_have_text(EVIL)
+    expect(row(page, "summarize").locator(".preview")).to_have_text("refund()")

@@ -130,7 +130,7 @@ def test_a_turn_shows_what_is_new_and_folds_the_rest(ask, open_report):
     search(page, "chat/chat:58")
     expect(page.locator(".message:has(.new)")).to_contain_text(["Answer 28.", "Question 29."])
     expect(page.locator(".message")).to_have_count(3)
-    expect(page.get_by_text("Question 29.")).to_be_in_viewport()
+    expect(page.locator("#pane").get_by_text("Question 29.")).to_be_in_viewport()
     page.get_by_text("57 unchanged messages").click()
     expect(page.locator(".message")).to_have_count(60)
     page.get_by_role("button", name="Since chat:56").click()

@@ -73,6 +73,8 @@ def test_columns_sort_and_an_unknown_price_is_not_ranked_as_free(start_ui, page)
     expect(page.locator("th[aria-sort=ascending]")).to_have_text("Run")
     page.get_by_role("link", name="partly").click()
     expect(figure(page, "Cost")).to_have_text("≥$0.02")
+    page.get_by_role("button", name="Costliest").click()
+    expect(page.locator("#rows .cost")).to_have_text(["?", "$0.01", "$0.01", ""])
 
 
 def test_filters_take_a_part_another_case_spaces_and_a_time_range(start_ui, page):

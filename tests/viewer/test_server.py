@@ -187,3 +187,17 @@ def test_what_keeps_it_from_starting_is_named(logs):
             print(end.code)
     """)
     assert (done.stdout, "agentic-trace[ui]" in done.stderr) == ("2\n", True)
+
+
+def test_a_run_that_was_given_a_conversation_is_known_by_its_latest_question(start_ui):
+    earlier = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hi"}]
+    conversations = [
+        [*earlier, {"role": "user", "content": [{"type": "text", "text": "Where?"}]}],
+        {"messages": [("user", "Hi"), ("ai", "Hello"), ("human", "Where?")]},
+        {"role": "user", "parts": [{"text": "Where?"}]},
+    ]
+    agent = agentic_function(lambda given: None, name="agent")
+    for given in [*conversations, ["no", "conversation"]]:
+        agent(given)
+    previews = [group["runs"][0]["input"] for group in start_ui().data("runs")["groups"]]
+    assert previews == ['["no","conversation"]', "Where?", "Where?", "Where?"]

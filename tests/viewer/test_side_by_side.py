@@ -7,8 +7,9 @@ import pytest
 
 import agentic
 from agentic import Runtime, agentic_function
+from agentic.testing import fork
 from support.cli import in_process
-from support.pages import EVIL, expect
+from support.pages import EVIL, expect, figure, row
 
 
 def record(days):
@@ -78,3 +79,21 @@ def test_the_routes_of_a_runs_page_need_the_token_and_refuse_bad_input(start_ui)
         assert ui.request(f"/api/{path}?id={run}&a={run}&b={run}", method, Authorization="").status == 403
     assert ui.request(f"/api/compare?a={run}&b=nowhere").status == 404
     assert ui.request("/api/markdown", "POST").status == 400
+
+
+@pytest.mark.service
+def test_a_fork_marks_where_it_diverged_and_leads_to_its_original(show):
+    runtime = agentic.Runtime(lambda blocks, **options: "ok")
+    prompts = ["Tell the customer."]
+    agent = agentic_function(lambda: runtime.exec(prompts[-1]), name="agent")
+    agent()
+    original = agent.context
+    original.save("original.jsonl")
+    prompts.append("Tell the customer, kindly.")
+    with fork("original.jsonl"):
+        agent()
+    page = show(agent.context, "server")
+    row(page, "diverged").click()
+    expect(figure(page, "Diverged", "#pane")).to_have_text("new request")
+    page.get_by_role("link", name=original.trace_id[:8]).click()
+    expect(page.locator("#differences ins")).to_have_text("Tell the customer, kindly.")

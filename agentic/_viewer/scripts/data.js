@@ -11,6 +11,7 @@
  * @property {number} start_time In seconds since 1970, or 0 if unknown.
  * @property {number | null} opening The index of the row at which a failure began.
  * @property {string} recovers The id of the trace that this one recovers, or "".
+ * @property {string} [forks] The id of the trace that this one is a fork of.
  * @property {string[]} notices
  * @property {Process[]} processes
  * @property {FunctionData[]} functions
@@ -80,6 +81,7 @@
  * @property {Marks} [marks]
  * @property {string} [tool_call_id]
  * @property {boolean} [is_reused] Whether its result came from an earlier run.
+ * @property {string} [diverged] In a fork, how it differs from the saved run.
  * @property {ModelCall} [model]
  */
 

@@ -78,7 +78,8 @@ class Library:
     def files_of(self, id: str) -> list[str]:
         """Return the files of the one trace whose id starts with `id`."""
         found: dict[str, list[str]] = {}
-        for file in self._files():
+        candidates = [file for file in self._listed() if id in file or not log_folder.has_own_name(file)]
+        for file in filter(self._is_inside, candidates):
             whole_id = run_id(file, log_folder.trace_id_of(file))
             if whole_id.startswith(id):
                 found.setdefault(whole_id, []).append(file)
@@ -94,11 +95,15 @@ class Library:
 
     def _files(self) -> list[str]:
         """Return the files that are served."""
+        return list(filter(self._is_inside, self._listed()))
+
+    def _listed(self) -> list[str]:
+        """Return the `.jsonl` files in the folders, with the links among them."""
         found = []
         for folder in self.folders:
             with suppress(NotFoundError):  # no run has been saved there yet
                 found += log_folder.files([folder])
-        return list(filter(self._is_inside, found))
+        return found
 
     def _is_inside(self, file: str) -> bool:
         """Whether a file is really in a served folder, and no link to somewhere else."""

@@ -7,7 +7,6 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from agentic._analysis import join
-from agentic._analysis.catalog import Entry
 from agentic._analysis.join import TraceFile
 from agentic._viewer import comparison, markdown
 from agentic._viewer.server.library import Library, run_id
@@ -20,7 +19,7 @@ def routes(library: Library) -> list[Route]:
     """Return the routes. None of them writes anything."""
 
     def related(request: Request) -> Response:
-        return _json(_related(library, library.files_of(request.query_params.get("id", ""))))
+        return _json(_related(library, request.query_params.get("id", "")))
 
     def compare(request: Request) -> Response:
         old = _read(library.files_of(request.query_params.get("a", "")))
@@ -43,27 +42,25 @@ async def _parse_markdown(request: Request) -> Response:
             return PlainTextResponse("The texts are too long.", 413)
     try:
         texts = msgspec.json.decode(body, type=list[str])
-    except (ValueError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return PlainTextResponse("Send a JSON list of texts.", 400)
     return _json(await run_in_threadpool(lambda: [markdown.parse(text) for text in texts]))
 
 
-def _related(library: Library, files: list[str]) -> dict[str, object]:
+def _related(library: Library, id: str) -> dict[str, object]:
     """Return a run's place among the turns of its session, and the latest other runs with its name."""
-    traces: dict[str, Entry] = {}  # the first run of each, oldest first
-    entries = sorted(library.listing().entries, key=lambda entry: entry.start_time)
-    for entry in entries:
-        traces.setdefault(run_id(entry.file, entry.trace_id), entry)
-    own_id = next((run_id(entry.file, entry.trace_id) for entry in entries if entry.file in files), None)
+    files = library.files_of(id)
+    traces = {run_id(trace.file, trace.trace_id): trace for trace in library.listing().traces}  # newest first
+    own_id = next((id for id, trace in traces.items() if trace.file in files), None)
     if own_id is None:
         return {"turns": [], "turn": 0, "same_name": []}
     own = traces[own_id]
     session = own.header.sessions[:1]
-    turns = [id for id, entry in traces.items() if session and entry.header.sessions[:1] == session]
+    turns = [id for id, trace in reversed(traces.items()) if session and trace.header.sessions[:1] == session]
     same_name = [
-        {"id": id, "name": entry.name, "status": entry.status, "start_time": entry.start_time, "ms": entry.duration_ms}
-        for id, entry in reversed(traces.items())
-        if entry.name == own.name and entry is not own
+        {"id": id, "name": trace.name, "status": trace.status, "start_time": trace.start_time, "ms": trace.duration_ms}
+        for id, trace in traces.items()
+        if trace.name == own.name and trace is not own
     ]
     return {"turns": turns, "turn": turns.index(own_id) if turns else 0, "same_name": same_name[:_MAX_SAME_NAME]}
 

@@ -151,5 +151,33 @@ def _input(file: str) -> str:
     """Return the start of the root's arguments, by which a reader recognises a run."""
     with suppress(ValueError, OSError, RecursionError):  # its values haven't been checked
         values = first_record(file).params.value().values()
-        return ", ".join(value if isinstance(value, str) else encode(value) for value in values)[:_MAX_INPUT]
+        return ", ".join(map(_preview, values))[:_MAX_INPUT]
+    return ""
+
+
+def _preview(argument: object) -> str:
+    """Return an argument as text. A conversation, alone or in a graph's state, is known by its latest question."""
+    messages = argument.get("messages") if isinstance(argument, dict) else argument
+    questions = map(_question_in, reversed(messages) if isinstance(messages, list) else [messages])
+    return next(filter(None, questions), argument if isinstance(argument, str) else encode(argument))
+
+
+def _question_in(message: object) -> str:
+    """Return the text of a user's message, as SDKs and frameworks write one. Anything else gives an empty text."""
+    match message:
+        case ["user" | "human", str(text)]:
+            return text
+        case {"role": "user" | "human", "content": content} | {"type": "human", "content": content}:
+            return _text_in(content)
+        case {"role": "user", "parts": parts}:
+            return _text_in(parts)
+    return ""
+
+
+def _text_in(content: object) -> str:
+    match content:
+        case str(text) | {"text": str(text)} | {"type": "text", "content": str(text)}:
+            return text
+        case list(parts):
+            return " ".join(filter(None, map(_text_in, parts)))
     return ""

@@ -2,7 +2,15 @@
 
 import { listAddress, runAddress } from "#shared/addresses.js";
 import { button, escapeControls, findAll, icon, link, make, statusBadge, withTooltip } from "#shared/dom.js";
-import { formatCount, formatDuration, formatPositive, formatShortCount, formatTime, plural } from "#shared/numbers.js";
+import {
+  formatCount,
+  formatDuration,
+  formatPositive,
+  formatScore,
+  formatShortCount,
+  formatTime,
+  plural,
+} from "#shared/numbers.js";
 import { addressOf } from "#shared/place.js";
 import { Search } from "#shared/search.js";
 import { formatTokens, formatUsageCost, usageNote } from "#shared/usage.js";
@@ -119,9 +127,7 @@ function totalsCells(totals) {
  */
 function scoreTag(name, value) {
   if (name === "review" && (value === "good" || value === "bad")) return make("span", `tag ${value}`, value);
-  const isFraction = typeof value === "number" && !Number.isInteger(value);
-  const shown = isFraction ? Number(Math.abs(value) < 1 ? value.toPrecision(3) : value.toFixed(2)) : value;
-  return withTooltip(make("span", "tag model", `${name} ${shown}`), `${name} ${value}`);
+  return withTooltip(make("span", "tag model", `${name} ${formatScore(value)}`), `${name} ${value}`);
 }
 
 /** @param {Run} run */

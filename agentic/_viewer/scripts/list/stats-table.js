@@ -117,13 +117,14 @@ function cell(column, sides) {
 }
 
 /**
- * Makes the label of a change. There is none between figures that are only lower bounds.
+ * Makes the label of a change. There is none between figures that are only lower bounds, or that read the same.
  * @param {Column} column
  * @param {Stats} before
  * @param {Stats} after
  */
 function change(column, before, after) {
   if (!before.calls || !after.calls || column.isBound?.(before) || column.isBound?.(after)) return undefined;
+  if (column.format(before) === column.format(after)) return undefined;
   const from = column.value(before);
   const difference = column.value(after) - from;
   if (!difference || (!from && !column.isRate)) return undefined;

@@ -22,7 +22,7 @@ export function formatTotals(totals) {
   const facts = [
     plural(totals.count, "run"),
     totals.failed > 0 && `${formatCount(totals.failed)} failed`,
-    tokens && `${tokens} tokens`,
+    tokens && tokens !== "?" && `${tokens} tokens`,
     formatTotalCost(totals).replace("?", "cost unknown"),
   ];
   return facts.filter(Boolean).join(" · ");

@@ -8,7 +8,7 @@ import { kindIcon } from "#run/tree.js";
 import { copyButton, ITEMS_PER_PAGE, rawTextSwitch, section, table, Widgets } from "#run/widgets.js";
 import { pathToHash } from "#shared/addresses.js";
 import { button, figure, fill, find, make, PLACE, statusBadge, tag, withTooltip } from "#shared/dom.js";
-import { isString, textOf } from "#shared/json.js";
+import { isString, membersOf, textOf } from "#shared/json.js";
 import { formatCount, formatDuration, formatPositive, plural } from "#shared/numbers.js";
 import { totalTokens, usageNote } from "#shared/usage.js";
 
@@ -89,7 +89,7 @@ export class Details {
    * @param {Row} row
    */
   fingerprint(row) {
-    const related = isModelCall(row) ? this.#conversations.toolRows(row) : [row.children.findLast(isModelCall)];
+    const related = isModelCall(row) ? this.#conversations.toolRows(row) : [modelCallsOf(row).at(-1)];
     const states = [row, ...related].map((each) => [each?.path, each?.status, each?.usage]);
     const nextTurn = isModelCall(row) && this.#conversations.turns.of(row).next?.row.path;
     return JSON.stringify([row.marks, states, nextTurn]);
@@ -153,13 +153,17 @@ export class Details {
     const output = this.#trace.values.json(row.output);
     const copyArgs = copyButton("Copy", () => args);
     const copyOutput = copyButton("Copy", () => textOf(output) || output);
+    const conversation = this.#conversationSection(row);
+    // A graph's state has the same messages, and reads less well.
+    const isConversationFirst = membersOf(output).has("messages");
     return [
       doc && widgets.text(doc, "prose doc"),
+      isConversationFirst && conversation,
       args === undefined && withheldNote(),
       section("Arguments", widgets.members(args), copyArgs),
       section("Output", output && this.#output(row, output), copyOutput),
       row.marks && this.#marksSections(row.marks),
-      this.#conversationSection(row),
+      !isConversationFirst && conversation,
       section("Session", widgets.members(row.session)),
       aboutSection(row, [
         ["Code", row.function?.location],
@@ -222,7 +226,7 @@ export class Details {
    * @param {Row} row
    */
   #conversationSection(row) {
-    const calls = row.children.filter(isModelCall);
+    const calls = modelCallsOf(row);
     const last = calls.at(-1);
     if (!last || !hasContent(last)) return undefined;
     const label =
@@ -276,6 +280,24 @@ export class Details {
   }
 }
 
+/**
+ * Returns the model calls of a call's conversation. An agent that makes none itself has those of its steps,
+ * as a graph has those of its nodes. A tool's and another agent's are conversations of their own.
+ * @param {Row} row
+ */
+function modelCallsOf(row) {
+  const own = row.children.filter(isModelCall);
+  if (own.length > 0 || row.kind !== "agent") return own;
+  /** @type {ModelRow[]} */
+  const found = [];
+  const pending = [...row.children];
+  for (const below of pending) {
+    if (isModelCall(below)) found.push(below);
+    else if (below.kind === "function") for (const child of below.children) pending.push(child);
+  }
+  return found.sort((a, b) => a.start - b.start);
+}
+
 /** @param {Row} row */
 function figures(row) {
   const { usage } = row;
@@ -285,6 +307,7 @@ function figures(row) {
   const tokens =
     usage && `${mark}${formatCount(usage.input_tokens)} in, ${mark}${formatCount(usage.output_tokens)} out`;
   return [
+    figure("Diverged", row.divergence),
     figure(row.isOpen ? "Ran for" : "Took", formatDuration(row.ms)),
     figure("Own time", row.children.length > 0 && formatDuration(row.ownMs)),
     figure("First chunk", typeof firstChunkMs === "number" && formatDuration(firstChunkMs)),

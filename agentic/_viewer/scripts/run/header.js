@@ -1,12 +1,11 @@
 // The top of a run's page: the name, totals and notices of the whole trace.
 
-import { listAddress, runAddress } from "#shared/addresses.js";
+import { compareAddress, listAddress, runAddress } from "#shared/addresses.js";
 import { byId, escapeControls, figure, fill, link, make, PLACE, statusBadge, withTooltip } from "#shared/dom.js";
 import { membersOf, textOf } from "#shared/json.js";
-import { formatCount, formatDuration, formatPositive, formatTime, plural } from "#shared/numbers.js";
+import { formatCount, formatDuration, formatPositive, formatScore, formatTime, plural } from "#shared/numbers.js";
 import { formatTokens, formatUsageCost, usageNote } from "#shared/usage.js";
 
-/** @import { ScoreValue } from "#data.js" */
 /** @import { Trace } from "#run/trace.js" */
 
 const SHORT_ID_LENGTH = 8;
@@ -20,7 +19,7 @@ export function drawHeader(trace) {
   fill(byId("status"), statusBadge(trace.status));
   const started = trace.startTime > 0 && make("span", "", formatTime(trace.startTime));
   fill(byId("about"), started, make("code", "", trace.id));
-  fill(byId("totals"), totalFigures(trace), recoveryFigure(trace), sessionFigures(trace), scoreFigures(trace));
+  fill(byId("totals"), totalFigures(trace), rerunFigures(trace), sessionFigures(trace), scoreFigures(trace));
   const notices = [...trace.notices, ...killedNotices(trace)].map((text) => make("p", "notice", text));
   fill(byId("notices"), notices);
 }
@@ -29,21 +28,25 @@ export function drawHeader(trace) {
 export function totalFigures(trace) {
   const { ms, calls, errors, usage } = trace.totals;
   const usages = [usage];
+  const cost = formatUsageCost(usages, usage?.known_cost ?? 0).replace("?", "unknown");
   return [
     figure("Took", formatDuration(ms)),
     figure("Calls", formatCount(calls)),
     figure("Model calls", formatPositive(trace.modelCalls.length)),
-    figure("Tokens", formatTokens(usages, formatCount)),
-    figure("Cost", formatUsageCost(usages, usage?.known_cost ?? 0).replace("?", "unknown")),
-    figure("Note", usageNote(usages), "note"),
+    figure("Tokens", formatTokens(usages, formatCount).replace("?", "unknown")),
+    figure("Cost", cost && withTooltip(make("span", "", cost), usageNote(usages))),
     figure("Errors", formatPositive(errors), "error"),
     figure("Processes", trace.processCount > 1 && formatCount(trace.processCount)),
+    figure("Note", usage?.cost === null && usageNote(usages), "note"),
   ];
 }
 
 /** @param {Trace} trace */
-function recoveryFigure(trace) {
-  return linkedFigure("Recovers", trace.recoveredId.slice(0, SHORT_ID_LENGTH), runAddress(trace.recoveredId));
+function rerunFigures({ id, recoveredId, forkedId }) {
+  return [
+    linkedFigure("Recovers", recoveredId.slice(0, SHORT_ID_LENGTH), runAddress(recoveredId)),
+    linkedFigure("Fork of", forkedId.slice(0, SHORT_ID_LENGTH), compareAddress(forkedId, id)),
+  ];
 }
 
 /** @param {Trace} trace */
@@ -77,19 +80,10 @@ function scoreFigures(trace) {
   scores.sort((a, b) => a.time - b.time);
   const latest = new Map(scores.map((score) => [score.name, score.value]));
   const figures = [...latest].slice(0, MAX_SCORES).map(([name, value]) => {
-    const element = figure(name, shortScore(value), "mark");
+    const element = figure(name, formatScore(value), "mark");
     return element && withTooltip(element, `${name}: ${value}`);
   });
   return [figures, latest.size > MAX_SCORES && figure("Other scores", formatCount(latest.size - MAX_SCORES), "mark")];
-}
-
-/**
- * Writes a fraction with three digits. The call's details have all of them.
- * @param {ScoreValue} value
- */
-function shortScore(value) {
-  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
-  return Math.abs(value) >= 100 ? value.toFixed(1) : String(Number(value.toPrecision(3)));
 }
 
 /**

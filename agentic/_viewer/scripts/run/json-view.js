@@ -45,6 +45,11 @@ class JsonNode {
     return this.#children;
   }
 
+  /** The JSON of an object with only this member or, for an item of a list, its own. */
+  get jsonWithKey() {
+    return this.key ? `{${this.key}:${this.json}}` : this.json;
+  }
+
   /** About how many lines it takes while it is folded. */
   get lines() {
     if (this.canFold) return 1;
@@ -118,7 +123,7 @@ export class JsonView {
    */
   #children(node, hasHit) {
     const { children, shownCount } = node;
-    const hit = hasHit ? children.findIndex((child) => this.#search.isInJson(`${child.key}:${child.json}`)) : -1;
+    const hit = hasHit ? children.findIndex((child) => this.#search.isInJson(child.jsonWithKey)) : -1;
     const start = hit < shownCount ? 0 : hit;
     const stop = Math.min(start + shownCount, children.length);
     return [this.#more(node, 0, start), this.#lines(node, start, stop), this.#more(node, stop, children.length)];

@@ -27,6 +27,7 @@ export class Trace {
     this.id = data.trace_id;
     this.startTime = data.start_time;
     this.recoveredId = data.recovers;
+    this.forkedId = data.forks ?? "";
     this.notices = data.notices;
     this.findings = data.findings ?? [];
     rememberMarkdown(data.markdown ?? []);
@@ -94,6 +95,7 @@ export class Row {
     this.marks = data.marks;
     this.toolCallId = data.tool_call_id;
     this.isReused = data.is_reused;
+    this.divergence = data.diverged;
     this.model = data.model;
     if (data.status === "running") {
       this.status = process.open_status;

@@ -3,10 +3,10 @@
 import { isMedium, mediaIn } from "#run/pictures.js";
 import { formatCost, isModelCall } from "#run/trace.js";
 import { byId, fill, icon, make, tag, targetOf, withTooltip } from "#shared/dom.js";
-import { holdsJson, isListOrObject, textOf, toOneLine } from "#shared/json.js";
+import { holdsJson, isListOrObject, isString, itemsOf, membersOf, textOf, toOneLine } from "#shared/json.js";
 import { clamp, formatDuration, formatShortCount } from "#shared/numbers.js";
 import { Search } from "#shared/search.js";
-import { formatTokens, totalTokens, usageNote } from "#shared/usage.js";
+import { costRank, formatTokens, totalTokens, usageNote } from "#shared/usage.js";
 
 /** @import { Conversations } from "#run/messages.js" */
 /** @import { ModelRow, Row, Trace } from "#run/trace.js" */
@@ -21,7 +21,7 @@ const OVERSCAN_ROWS = 5;
 const MAX_LABEL_LENGTH = 200;
 const MAX_QUESTION_LENGTH = 40;
 
-/** What each ranking sorts by. @type {Record<Ranking, (row: Row) => number>} */
+/** What each ranking measures. @type {Record<Ranking, (row: Row) => number>} */
 const MEASURES = {
   time: (row) => row.ownMs,
   tokens: (row) => totalTokens(row.ownUsage),
@@ -43,6 +43,8 @@ export class Tree {
   #conversations;
   /** @type {WeakMap<Row, string>} */
   #previews = new WeakMap();
+  /** The greatest measure in the ranking. */
+  #longestBar = 0;
 
   /**
    * @param {Trace} trace
@@ -88,7 +90,9 @@ export class Tree {
       fill(byId("scale"), make("span", "", "0"), make("span", "", formatDuration(this.#trace.ms)));
     } else {
       const measure = MEASURES[this.order];
-      this.listed = this.#trace.rows.toSorted((a, b) => measure(b) - measure(a));
+      const rank = this.order === "cost" ? (/** @type {Row} */ row) => costRank(row.ownUsage) : measure;
+      this.listed = this.#trace.rows.toSorted((a, b) => rank(b) - rank(a));
+      this.#longestBar = this.listed.reduce((longest, row) => Math.max(longest, measure(row)), 0);
       fill(byId("scale"), "Compared");
     }
     byId("rows").style.height = `${this.listed.length * ROW_HEIGHT_PX}px`;
@@ -223,6 +227,7 @@ export class Tree {
       (row.isOpen || row.outcome !== row.status) && tag(row.outcome),
       this.#conversations.retryOf(row) && tag("retried"),
       row.isReused && tag("reused"),
+      row.divergence && tag("diverged"),
       make("span", "preview", this.order === "tree" ? this.#preview(row) : path),
     );
     this.search.highlight(label);
@@ -248,7 +253,8 @@ export class Tree {
     if (isModelCall(row)) return this.#exchange(row);
     const json = this.#trace.values.json(row.output) ?? "null";
     if (isMedium(json)) return mediaIn(json)[0].type;
-    return isListOrObject(json) ? toOneLine(json) : asPreview(textOf(json));
+    const shown = latestMessageIn(json) ?? json;
+    return isListOrObject(shown) ? toOneLine(shown) : asPreview(textOf(shown));
   }
 
   /**
@@ -264,14 +270,26 @@ export class Tree {
   }
 
   /**
-   * In the tree, a bar shows when the call ran. In a ranking it compares the call with the first.
+   * In the tree, a bar shows when the call ran. In a ranking it compares the call with the greatest.
    * @param {Row} row
    */
   #bar(row) {
     if (this.order === "tree") return bar(row.start, row.ms, this.#trace.ms);
-    const measure = MEASURES[this.order];
-    return bar(0, measure(row), measure(this.listed[0]));
+    return bar(0, MEASURES[this.order](row), this.#longestBar);
   }
+}
+
+/**
+ * Returns the JSON of what the last message in a graph's state says, or else of the tools that it calls.
+ * @param {string} json
+ */
+function latestMessageIn(json) {
+  const message = membersOf(itemsOf(membersOf(json).get("messages")).at(-1));
+  const content = message.get("content");
+  if (content !== undefined && isString(content) && content !== '""') return content;
+  const names = itemsOf(message.get("tool_calls")).map((call) => textOf(membersOf(call).get("name")));
+  if (names.length === 0 || names.includes("")) return undefined;
+  return JSON.stringify(names.map((name) => `${name}()`).join(", "));
 }
 
 /**

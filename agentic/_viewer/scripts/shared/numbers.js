@@ -62,6 +62,15 @@ export function formatDollars(cost) {
 }
 
 /**
+ * Writes a score's value. A fraction keeps about three digits.
+ * @param {number | boolean | string} value
+ */
+export function formatScore(value) {
+  if (typeof value !== "number" || Number.isInteger(value)) return String(value);
+  return Math.abs(value) >= 100 ? value.toFixed(1) : String(Number(value.toPrecision(3)));
+}
+
+/**
  * Writes a size as "48.2 kB".
  * @param {number} bytes
  */

@@ -11,14 +11,15 @@ export function totalTokens(usage) {
 }
 
 /**
- * Writes the sum of the tokens, with "≥" if a call's are missing. It is "" if there are none.
+ * Writes the sum of the tokens, with "≥" if a call's are missing, or "?" if all are. It is "" if there are none.
  * @param {MaybeUsage[]} usages
  * @param {(count: number) => string} format
  */
 export function formatTokens(usages, format) {
   const tokens = sum(usages.map(totalTokens));
-  if (tokens === 0) return "";
-  return usages.some((usage) => usage?.missing_tokens?.length) ? `≥${format(tokens)}` : format(tokens);
+  const isPartial = usages.some((usage) => usage?.missing_tokens?.length);
+  if (tokens === 0) return isPartial ? "?" : "";
+  return isPartial ? `≥${format(tokens)}` : format(tokens);
 }
 
 /**
@@ -34,6 +35,15 @@ export function formatUsageCost(usages, knownCost) {
   const costs = used.map((usage) => usage?.cost);
   if (costs.every((cost) => typeof cost === "number")) return mark + formatDollars(sum(costs));
   return knownCost ? `≥${mark}${formatDollars(knownCost)}` : "?";
+}
+
+/**
+ * Returns the number by which a cost is ranked. A cost that is wholly unknown may be any, and so ranks highest.
+ * @param {MaybeUsage} usage
+ */
+export function costRank(usage) {
+  if (!usage) return 0;
+  return usage.known_cost || (typeof usage.cost === "number" ? usage.cost : Number.MAX_VALUE);
 }
 
 /**
