@@ -70,8 +70,8 @@ class Entry:
     def breakdown(self) -> Breakdown:
         """Return one run's totals by function and by model. Its whole file is read if the first line lacks them."""
         if self.known_breakdown is None:
-            self.known_breakdown = _figures_in(self.file)[0].breakdown
-        return self.known_breakdown or Breakdown()
+            self.known_breakdown = breakdown_in(self.file)
+        return self.known_breakdown
 
     @property
     def users(self) -> list[str]:
@@ -126,13 +126,16 @@ class Entry:
         return self.header.sessions
 
 
-def entry(file: str) -> Entry:
-    """Return the summary of a saved run. The whole file is read only if the first line doesn't say enough."""
+def entry(file: str, needs_figures: bool = True) -> Entry:
+    """Return the summary of a saved run. The whole file is read only if the first line doesn't say enough.
+
+    Without `needs_figures`, the errors and the cost of a run that an earlier version saved may be inexact.
+    """
     first, is_finished = peek(file)
     summary = entry_of_first_line(file, first)
     if not is_finished:
         _update_from_tree(summary, read(file, Node))
-    elif summary.header.figures is None:
+    elif needs_figures and summary.header.figures is None:
         with suppress(LoadError):  # then the first line is all there is to go by
             _update_from_lines(summary)
     return summary
@@ -193,6 +196,11 @@ def _figures_in(file: str) -> tuple[Figures, Usage]:
         usages += [model_call.counted() for model_call in line.llm_calls]
     usage = sum_of([usage for usage in usages if usage is not None])
     return figures_of(list(calls.values()), attrgetter("record")), usage
+
+
+def breakdown_in(file: str) -> Breakdown:
+    """Work out a run's totals by function and by model from all its lines."""
+    return _figures_in(file)[0].breakdown or Breakdown()
 
 
 def _update_from_lines(summary: Entry) -> None:

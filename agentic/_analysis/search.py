@@ -37,6 +37,7 @@ _MODEL_CALL_FIELDS_BY_LABEL = {
     for label in _MODEL_CALL_LABELS.values()
 }
 _MAX_CACHED_FRAGMENT = 100_000  # characters
+_BUFFER_BYTES = 1 << 16  # most runs fit, and can be ruled out in one step
 _RECENT_SESSIONS = 8
 _STRUCTURAL_KEYS = ("role", "type", "finish_reason")  # every message or part has these, so they aren't searched
 
@@ -105,7 +106,11 @@ class Search:
 
     def _candidate_lines(self, file: str) -> list[Line]:
         """Return the lines that may hold the text, either themselves or through a reference to another line."""
-        with open(file, "rb", buffering=1 << 16) as opened:
+        with open(file, "rb", buffering=_BUFFER_BYTES) as opened:
+            start = opened.read(_BUFFER_BYTES)
+            if len(start) < _BUFFER_BYTES and not self._may_be_in(start):
+                return []
+            opened.seek(0)
             raw_lines = {number: raw for number, raw in numbered_lines(opened, file) if self._may_be_in(raw)}
             if any(map(_has_repeats, raw_lines.values())):
                 opened.seek(0)

@@ -62,13 +62,14 @@ class Selection:
         files = sorted(log_folder.files(self.folders), reverse=True)
         return self.wanted.newest_first(self.each(files, catalog.entry))
 
-    def traces(self, limit: int | None = None) -> list[Entry]:
+    def traces(self, limit: int | None = None, needs_figures: bool = True) -> list[Entry]:
         """Return one entry for each picked trace, newest first. With a `limit`, older files aren't opened."""
-        return traces.newest(self.folders, self.wanted, limit, lambda files: self.each(files, catalog.entry))
+        read = functools.partial(catalog.entry, needs_figures=needs_figures or self.wanted.has_errors)
+        return traces.newest(self.folders, self.wanted, limit, lambda files: self.each(files, read))
 
     def runs_of_traces(self) -> list[Entry]:
-        """Return every run of the picked traces, the newest trace's first."""
-        return [run for trace in self.traces() for run in trace.runs]
+        """Return every run of the picked traces, the newest trace's first, for a command that goes on to read them."""
+        return [run for trace in self.traces(needs_figures=False) for run in trace.runs]
 
     def each(self, files: Sequence[S], read: Callable[[S], T], in_parallel: bool = False) -> Generator[T, None, None]:
         """Yield `read(file)` for each file that can be read, and warn of the others."""

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import click
 
-from agentic._analysis.catalog import Entry
+from agentic._analysis.catalog import breakdown_in
 from agentic._analysis.stats import FunctionRow, ModelRow, Outcomes, Spending, by_function, by_model
 from agentic._render.outline import plain
 from agentic._render.units import dollars, duration, token_count
+from agentic._tree.tally import Breakdown
 from agentic._tree.usage import Usage
 from agentic.cli.selection import Selection, with_selection
 from agentic.cli.terminal import emit, emit_json, emit_usage_notes, json_option, table
@@ -27,7 +28,7 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
 
     Own time, tokens and cost leave out a call's children, so each column adds up.
     """
-    runs = selection.each(selection.runs_of_traces(), Entry.breakdown)
+    runs = _breakdowns(selection)
     rows: list[ModelRow] | list[FunctionRow]
     if by == "model":
         rows = by_model(runs)
@@ -42,6 +43,14 @@ def stats(selection: Selection, by: str, as_json: bool) -> None:
         emit_usage_notes(map(_usage, rows))
     else:
         click.echo("No model calls." if by == "model" else "No runs.", err=True)
+
+
+def _breakdowns(selection: Selection) -> Iterator[Breakdown]:
+    """Yield each run's totals. Most runs have them in their first line, and the other files are read in parallel."""
+    runs = selection.runs_of_traces()
+    yield from (run.known_breakdown for run in runs if run.known_breakdown is not None)
+    others = [run.file for run in runs if run.known_breakdown is None]
+    yield from selection.each(others, breakdown_in, in_parallel=True)
 
 
 def _function_table(rows: list[FunctionRow]) -> Iterator[str]:

@@ -39,7 +39,7 @@ def test_an_error_counts_once_and_a_retried_one_counts_too():
 
 def test_a_file_without_figures_gives_the_same_numbers(logs):
     retried(), deep_error(), record("mixed", lambda: [model.exec("Hi"), model.exec("Hi", model="rare")])
-    commands = [("ls",), ("stats",), ("stats", "--by", "model")]
+    commands = [("ls",), ("stats",), ("stats", "--by", "model"), ("stats", "--errors")]
     from_first_lines = [data_in_process(*command) for command in commands]
     for file in saved(logs):
         as_format_2(file)

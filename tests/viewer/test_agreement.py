@@ -1,6 +1,8 @@
 """The list, a run's page, the overview, `ls` and `stats` have the same figures, for runs of every format."""
 
+import os
 import shutil
+import time
 
 import pytest
 
@@ -21,7 +23,8 @@ def runs(logs):
     record("partly priced", lambda: [model.exec("Hi"), model.exec("Hi", model="rare")])
     record("uncounted", lambda: Runtime(lambda blocks, **options: "ok").exec("Hi"))
     for number, sample in enumerate(SAMPLES):
-        shutil.copy(sample, logs / f"sample-{number}.jsonl")
+        copy = shutil.copy(sample, logs / f"sample-{number}.jsonl")
+        os.utime(copy, (time.time() - 3600,) * 2)  # a journal that was just written counts as running
     listed = data_in_process("ls")
     assert len(listed) == 5 + len(SAMPLES)
     return listed

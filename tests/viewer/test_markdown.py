@@ -2,11 +2,11 @@
 
 import json
 import re
+import sys
 
 import pytest
 
 from agentic import agentic_function
-from agentic.cli import report
 from support.cli import in_process
 
 
@@ -37,7 +37,7 @@ def test_numbers_of_items_entities_and_encoded_addresses_are_no_lost_words():
 
 
 def test_a_report_parses_each_text_once_and_no_more_than_its_limit(monkeypatch):
-    monkeypatch.setattr(report, "MAX_MARKDOWN", 12)
+    monkeypatch.setattr(sys.modules["agentic.cli.report"], "MAX_MARKDOWN", 12)
     assert parsed_in_report("**a**", "**a**", "`b`", "**too late**") == {
         "**a**": [["p", "", [["strong", "", ["a"]]]]],
         "`b`": [["p", "", [["code", "", ["b"]]]]],
