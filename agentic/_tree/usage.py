@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 _MAX_NAMES = 8
@@ -52,6 +54,9 @@ class Usage:
         )
 
 
+_FIELD_NAMES = [each.name for each in fields(Usage)]
+
+
 def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
     """Return the names of both in alphabetical order, so that a total doesn't depend on which call ended first."""
     if not second:
@@ -76,18 +81,19 @@ def sum_of(usages: Sequence[Usage]) -> Usage:
     """Add many usages, faster than one at a time. With none, the result is an empty `Usage`."""
     if len(usages) < 2:
         return usages[0] if usages else Usage()
-    known_cost = sum(usage.known_cost for usage in usages)
+    each = dict(zip(_FIELD_NAMES, zip(*map(attrgetter(*_FIELD_NAMES), usages), strict=True), strict=True))
+    known_cost = sum(each["known_cost"])
     return Usage(
-        input_tokens=sum(usage.input_tokens for usage in usages),
-        output_tokens=sum(usage.output_tokens for usage in usages),
-        cache_read_tokens=sum(usage.cache_read_tokens for usage in usages),
-        cache_write_tokens=sum(usage.cache_write_tokens for usage in usages),
-        reasoning_tokens=sum(usage.reasoning_tokens for usage in usages),
-        cost=None if any(usage.cost is None for usage in usages) else known_cost,
+        input_tokens=sum(each["input_tokens"]),
+        output_tokens=sum(each["output_tokens"]),
+        cache_read_tokens=sum(each["cache_read_tokens"]),
+        cache_write_tokens=sum(each["cache_write_tokens"]),
+        reasoning_tokens=sum(each["reasoning_tokens"]),
+        cost=None if None in each["cost"] else known_cost,
         known_cost=known_cost,
-        is_estimate=any(usage.is_estimate for usage in usages),
-        missing_prices=_union((), tuple(name for usage in usages for name in usage.missing_prices)),
-        missing_tokens=_union((), tuple(name for usage in usages for name in usage.missing_tokens)),
+        is_estimate=any(each["is_estimate"]),
+        missing_prices=_union((), tuple(chain.from_iterable(each["missing_prices"]))),
+        missing_tokens=_union((), tuple(chain.from_iterable(each["missing_tokens"]))),
     )
 
 

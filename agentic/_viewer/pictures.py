@@ -31,11 +31,14 @@ def url_of(files: Iterable[str], sha256: str) -> str | None:
 
 
 def of_files(files: Iterable[str]) -> dict[str, str]:
-    """Return all the media that these runs refer to, by hash, in the order of the files' lines."""
+    """Return all the media that these runs refer to, by hash.
+
+    The latest come first, as a page opens at the end of a conversation while the browser still reads the file.
+    """
     urls: dict[str, str | None] = {}
     for file in files:
         with open(file, encoding="utf-8", errors="replace") as lines:
             hashes = dict.fromkeys(sha256 for line in lines for sha256 in hashes_in(line))
         for sha256 in hashes:
             urls[sha256] = urls.get(sha256) or url_of([file], sha256)
-    return {sha256: url for sha256, url in urls.items() if url is not None}
+    return {sha256: url for sha256, url in reversed(urls.items()) if url is not None}

@@ -25,6 +25,7 @@ from agentic._viewer.server.searches import Searches
 
 T = TypeVar("T")
 _OBJECTS_BEFORE_COLLECTING = 2_000_000  # more than a run of 100,000 calls has
+_OBJECTS_WORTH_COLLECTING = 20_000  # a collection scans the whole listing, which a request for a picture mustn't await
 
 
 def serve(library: Library, access: Access, listener: socket.socket) -> None:
@@ -42,7 +43,7 @@ def serve(library: Library, access: Access, listener: socket.socket) -> None:
 
 
 def _collecting_after_each(application: ASGIApp) -> ASGIApp:
-    """Wrap an application so that garbage is collected after each request, and seldom during one.
+    """Wrap an application so that garbage is collected after a request that made much, and seldom during one.
 
     A loaded tree has cycles, so only the collector frees it. Left to itself, it would scan a large tree again and
     again while it is read, and then keep several dead ones.
@@ -54,7 +55,8 @@ def _collecting_after_each(application: ASGIApp) -> ASGIApp:
         try:
             await application(scope, receive, send)
         finally:
-            gc.collect()
+            if gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:
+                gc.collect()
 
     return answer
 
