@@ -51,7 +51,7 @@ def test_the_server_and_the_commands_agree(runs, start_ui):
     overview = ui.data("overview")
     for by in ("function", "model"):
         stats = data_in_process("stats", "--by", by)
-        assert [row["sides"][0] for row in overview[f"{by}s"]] == [pytest.approx(row) for row in stats]
+        assert [row["sides"][0] for row in overview[f"{by}s"]] == stats
         for key in ("tokens", "known_cost"):
             assert sum(row[key] for row in stats) == pytest.approx(sum(run[key] for run in runs))
 

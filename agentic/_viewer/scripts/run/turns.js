@@ -10,6 +10,7 @@
  * @property {Set<string>} words The words of `instructions`.
  * @property {boolean} hasSystemPrompt
  * @property {string[]} latest The keys of the request's last messages.
+ * @property {string | undefined} latestAnswer The key of the last earlier reply among them.
  * @property {string} reply The key of the reply.
  * @property {boolean} hasHistory Whether the request has earlier replies or results.
  * @property {number} number From 1.
@@ -102,6 +103,7 @@ export class Turns {
       words: new Set(instructions.match(/\p{L}+/gu)),
       hasSystemPrompt: system !== "",
       latest: latest.map((message) => message.key),
+      latestAnswer: latest.findLast((message) => message.role === "assistant")?.key,
       reply: conversations.reply(row).at(0)?.key ?? "",
       hasHistory: latest.some(isHistory),
       number: 1,
@@ -129,6 +131,7 @@ function mostAlike(turn, candidates) {
     const signs = [
       isAlike,
       sendsReplyOf(turn, other),
+      turn.latestAnswer === other.reply,
       other.row.parent.function === turn.row.parent.function,
       other.row.model.name === turn.row.model.name,
       other.instructions === turn.instructions,

@@ -175,7 +175,7 @@ export function statusBadge(status) {
 
 /**
  * Makes a small label, whose colour follows from its word.
- * @param {Status | Ending | "new" | "changed" | "reused" | "retried"} word
+ * @param {Status | Ending | "new" | "changed" | "reused" | "retried" | "diverged"} word
  */
 export function tag(word) {
   return make("span", `tag ${word}`, word);
