@@ -129,6 +129,8 @@ def test_stats_and_grep_read_a_torn_journal_and_name_a_damaged_file(logs, record
     assert [row["calls"] for row in data_in_process("stats", "--by", "model")] == [2]
     assert len(places("Be brief")) == 2
     bad.write_text(bad.read_text().replace('"name":"answer"', '"name":5'))
+    assert [row["calls"] for row in data_in_process("stats", "--by", "model")] == [2]  # the first line has the totals
+    bad.write_text(bad.read_text().replace('"figures":', '"unknown":'))
     for args in (["stats"], ["grep", "Be brief"]):
         done = in_process(*args, code=1)
         assert (f"{bad.name}, line 3" in done.stderr, "answer" in done.stdout) == (True, True)
