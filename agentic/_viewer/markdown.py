@@ -167,10 +167,11 @@ def _texts_of(value: object) -> Iterator[str]:
     items = value if isinstance(value, list) else [value]
     for item in items:
         is_message = isinstance(item, dict) and "parts" in item
+        is_reply = isinstance(item, dict) and is_message and item.get("role") == "assistant"
         parts = parts_of(item if is_message else [item])
         for is_text, group in groupby(parts, key=lambda part: part.get("type") == "text"):
             neighbours = list(group)
-            if is_text and is_message and item.get("role") == "assistant":
+            if is_text and is_reply:
                 yield text_of(neighbours)  # a provider cuts a reply at each citation, and the page joins the pieces
                 continue
             texts = (part.get("content") or part.get("text") for part in neighbours)
