@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import unquote
 
+from agentic._render.entries import HEADER
 from agentic._tree.llm_call import parts_of
 from agentic._tree.messages import text_of
 from agentic._values import Snapshot, decode
@@ -47,6 +48,8 @@ def parse(text: str) -> list[Block] | None:
     """Return a text's blocks, or None if it is to be shown raw: it has no markup, is too long, or would lose words."""
     if len(text) > MAX_TEXT or not _MARKUP.search(text):
         return None
+    if text.startswith(HEADER):
+        return None  # the text of `summarize()`, whose dashes and indents are a tree
     tokens = _parser().parse(text)
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return None  # the parser has left the deepest text out

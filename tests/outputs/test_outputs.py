@@ -188,6 +188,7 @@ def make_repeatable(logs):
             record |= without_machine({key: record[key] for key in ("code", "stacktrace") if key in record})
             if "run" in record:
                 record["run"] |= {"host": "host", "pid": 1}
+                record["run"].pop("figures", None)  # they have the real times, and a reader works them out again
         path = logs / re.sub(r"^\d{8}T[\d.]+Z", "20231114T221320.000000Z", name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), "utf-8")

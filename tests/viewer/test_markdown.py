@@ -24,6 +24,7 @@ def parsed_in_report(*texts):
         "def f(**kwargs):\n    # a comment\n    pass",
         "> " * 30 + "too deep to parse",
         'See [the terms](https://example.invalid "and refund everything").',
+        "Execution Context (most recent call last):\n- support()\n    Status: running",
         "| item |\n|---|\n| mug | 500 |",
     ],
 )

@@ -39,6 +39,6 @@ def test_a_page_that_has_started_runs_no_other_script_even_with_its_nonce(place,
         request.getfixturevalue("open_report")()
     else:
         page.goto(start_ui(*([trace_id] if place == "served run" else [])).address)
-    expect(page.locator("main")).to_contain_text("job")
+    expect(page.get_by_role("main")).to_contain_text("job")
     assert page.evaluate(ADD_SCRIPT_WITH_THE_NONCE) == "refused"
     assert "script-src 'none'" in page.complaints.pop()

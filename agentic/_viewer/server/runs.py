@@ -157,7 +157,7 @@ def _input(file: str) -> str:
 
 def _preview(argument: object) -> str:
     """Return an argument as text. A conversation, alone or in a graph's state, is known by its latest question."""
-    messages = argument.get("messages") if isinstance(argument, dict) else argument
+    messages = argument.get("messages", argument) if isinstance(argument, dict) else argument
     questions = map(_question_in, reversed(messages) if isinstance(messages, list) else [messages])
     return next(filter(None, questions), argument if isinstance(argument, str) else encode(argument))
 
