@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
 from support import REPO, lines, saved
+from support.listed_runs import at
 from support.pages import expect, figure, row, search
 
 pytestmark = pytest.mark.service
@@ -61,13 +63,14 @@ def busy_run():
     @agentic_function
     def work(number):
         if number == 700:
-            time.sleep(1)
+            clocks.enter_context(at(time.time() + 1000))
         if asked := {5: ("cheap", 10), 900: ("cheap", 5000), 1500: ("dear", 100)}.get(number):
             Runtime(lambda blocks, **options: Reply("ok", Usage(input_tokens=asked[1])), asked[0]).exec(
                 "Go", context=""
             )
 
-    agentic_function(lambda: [work(number) for number in range(2000)] and None, name="batch")()
+    with ExitStack() as clocks:
+        agentic_function(lambda: [work(number) for number in range(2000)] and None, name="batch")()
 
 
 def test_one_key_or_click_finds_the_slowest_the_largest_and_the_costliest_call(busy_run, open_report):
