@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace.sampling import DEFAULT_ON, Decision, Sampler, SamplingResult
+from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 from opentelemetry.trace import Link, SpanKind, TraceState, get_current_span
 from opentelemetry.util.types import Attributes
 
@@ -31,4 +31,4 @@ class FollowParent(Sampler):
         return SamplingResult(Decision.DROP, None, parent.trace_state)
 
     def get_description(self) -> str:
-        return DEFAULT_ON.get_description()
+        return "FollowParent"

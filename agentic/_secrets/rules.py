@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import msgspec
-
 from agentic._secrets import assignments, commands, heuristics, manifests, nearby, shapes
 from agentic._secrets.environment import Environment
 from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
@@ -16,7 +14,8 @@ _MAX_REGIONS = 8  # of a text that is remembered
 _POSITIONAL = ("^", "$", r"\A", r"\Z", r"\z", "(?<", "(?=", "(?!")
 
 
-class Findings(msgspec.Struct):
+@dataclass(slots=True)
+class Findings:
     """The places of the secrets in one text: all that are masked, and the ones to follow through the run."""
 
     masked: list[Region]
