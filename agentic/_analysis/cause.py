@@ -7,6 +7,9 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 
+# An exit code and a response's status say that something failed, and not what.
+_BARE_STATUSES = ("SystemExit", "HTTPError")
+
 
 def cause(top: Node) -> Node | LLMCall:
     """Return the call in which a failure began, following `raise … from`, exception groups and other processes."""
@@ -42,6 +45,11 @@ def _failed_child(node: Node, blamed: Container[str]) -> Node | None:
         return quoted[-1]
     last = node.children[-1]
     is_remote = last.record.run is not None
-    if last in failed and (is_remote or node.status == "cancelled"):
+    if last in failed and (is_remote or node.status == "cancelled" or _only_reports(node, last)):
         return last
     return None
+
+
+def _only_reports(node: Node, last: Node) -> bool:
+    """Whether a node did nothing after its last child but end with an exit code or a response's status."""
+    return node.error_type in _BARE_STATUSES and all(call.start_time < last.end_time for call in node.llm_calls)

@@ -107,6 +107,50 @@ def test_a_run_goes_on_and_then_fails_for_another_reason(logs):
     assert [call.path for call in finding.calls] == ["agent/look_up_0"]
 
 
+def test_a_caller_swallows_a_tool_s_failure_and_then_fails_by_itself(logs):
+    with suppress(AttributeError), step("agent"):
+        state = None
+        with suppress(KeyError):
+            state = look_up(-1)
+        state.upper()
+    [finding] = findings_of(logs)
+    assert (finding.rule, [call.path for call in finding.calls]) == ("tool_failure", ["agent/look_up_0"])
+
+
+def test_a_tool_s_failure_is_named_once_if_its_caller_is_retried(logs):
+    orders = [1, -1]
+
+    @agentic_function
+    def fetch():
+        return look_up(orders.pop())
+
+    with step("agent"):
+        while orders:
+            with suppress(KeyError):
+                fetch()
+    assert [finding.title for finding in findings_of(logs)] == ["1 retry of 1 call"]
+
+
+@pytest.mark.parametrize(
+    ("orders", "titles"),
+    [
+        ([-1, -1, -1], ["2 retries of 1 tool call, which never succeeded"]),
+        ([-1, 1], ["A tool failed, and the run went on"]),
+    ],
+)
+def test_a_model_asks_again_in_a_graph_whose_steps_are_calls(orders, titles, gpt, logs):
+    with step("graph"):
+        chat = gpt()
+        for order in orders:
+            with step("think"):
+                chat.ask(("look_up", {"order": order}))
+            with step("tools"), suppress(KeyError):
+                look_up(order)
+            chat.give("a result")
+        chat.ask()
+    assert [finding.title for finding in findings_of(logs)] == titles
+
+
 def test_an_undecorated_tool_s_result_is_marked_as_an_error(claude, logs):
     with step("agent"):
         chat = claude()
@@ -139,6 +183,21 @@ def test_a_failure_that_ends_the_run_after_a_clean_up(logs):
         except KeyError as error:
             look_up(1)
             raise RuntimeError("no order") from error
+    assert rules_of(logs) == []
+
+
+def test_failures_side_by_side_that_end_the_run(logs):
+    @agentic_function(kind="tool")
+    async def fetch(order):
+        await asyncio.sleep(0)
+        raise KeyError(order)
+
+    @agentic_function
+    async def agent():
+        await asyncio.gather(fetch(1), fetch(2))
+
+    with suppress(KeyError):
+        asyncio.run(agent())
     assert rules_of(logs) == []
 
 

@@ -9,6 +9,7 @@ from frameworks import worker
 from frameworks.langchain_programs import running
 
 import agentic
+from agentic._analysis.findings import find_all
 from agentic.testing import ReplayError
 from support import saved
 
@@ -129,6 +130,21 @@ def named(path, name):
 def test_the_tree_is_the_users_diagram(recorded, name):
     _, path = recorded(name)
     assert shape(agentic.load(path)) == TREES[name]
+
+
+FINDINGS = {
+    "with_middleware": ["tool_failure"],
+    "with_retries": ["retry", "retry"],
+    "with_odd_tools": ["tool_failure"] * 3,
+    "with_odd_tools_async": ["tool_failure"] * 3,
+}
+"""Model-labelled: the rules that find trouble in a program's run. The other programs are sound."""
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_only_a_program_with_trouble_has_findings(recorded, name):
+    _, path = recorded(name)
+    assert sorted(finding.rule for finding in find_all(agentic.load(path))) == FINDINGS.get(name, [])
 
 
 @pytest.mark.parametrize("name", TREES)

@@ -128,7 +128,7 @@ class History:
     def __init__(self, root: Node) -> None:
         self.root = root
         self.nodes = list(root.walk())
-        self.failed = [node for node in self.nodes if node.record.status == "error" and not node.record.reused]
+        self.failed = [node for node in self.nodes if _has_failed(node)]
         self.turns = [Turn(node, call) for node in self.nodes for call in node.llm_calls]
         self.turns.sort(key=lambda turn: turn.call.start_time)
         self.tool_uses: list[ToolUse] = []
@@ -195,6 +195,12 @@ class History:
             answer = use.turn.answered_in
             if queue and (answer is None or queue[0].start_time <= answer.call.start_time):
                 use.node = queue.popleft()
+
+
+def _has_failed(node: Node) -> bool:
+    """Whether a call failed in this run. A tool call that a person has rejected did not."""
+    record = node.record
+    return record.status == "error" and not record.reused and not record.error_type.endswith(".ToolRejectedError")
 
 
 def _keys_of_result(part: Part, turn: Turn) -> Iterator[str]:

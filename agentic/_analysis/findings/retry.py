@@ -75,6 +75,9 @@ def _of_calls(history: History) -> Iterator[Finding]:
         if parent is not None:
             for attempts in _attempts_in(parent, history.named):
                 series[attempts[0].name].append(attempts)
+    in_series = {node for calls in series.values() for attempts in calls for node in attempts}
+    for attempts in _attempts_by_model(history, in_series):
+        series[attempts[0].name].append(attempts)
     for calls in series.values():
         nodes = [node for attempts in calls for node in attempts]
         errors = [outcome_text(node) for node in nodes if node.status == "error"]
@@ -105,6 +108,30 @@ def _attempts_in(parent: Node, named: set[str]) -> list[list[Node]]:
         if is_tool(child):
             last_tool = child
     return found
+
+
+def _attempts_by_model(history: History, in_series: set[Node]) -> list[list[Node]]:
+    """Return each series of calls that a model asked for in one reply after another, because the last had failed.
+
+    In a graph each attempt has a caller of its own, so `_attempts_in` can't see these.
+    """
+    failed = {node for node in history.failed if node not in in_series and node.span_id not in history.named}
+    series_by_last: dict[Node, list[Node]] = {}
+    repeats: set[Node] = set()
+    for use in history.tool_uses:
+        node = use.node
+        if node is None or node not in failed or use.turn.answered_in is None:
+            continue
+        for again in (each.node for each in use.turn.answered_in.asked):
+            if again is None or again in repeats or again in in_series or again.span_id in history.named:
+                continue
+            if again.parent is not node.parent and have_same_arguments(again, node, ignored=node.record.changed or ()):
+                attempts = series_by_last.pop(node, [node])
+                attempts.append(again)
+                series_by_last[again] = attempts
+                repeats.add(again)
+                break
+    return list(series_by_last.values())
 
 
 def _is_retry(call: Node, failed: Node, previous: Node | None) -> bool:

@@ -8,6 +8,7 @@ from agentic._analysis.cause import cause
 from agentic._analysis.findings.finding import Finding, Spent, counted, finding_of, ref_of, spent_by
 from agentic._analysis.findings.history import History, ToolUse, is_tool
 from agentic._analysis.findings.values import call_text, outcome_text
+from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 
 _ADVICE = "Check that the run's answer doesn't rest on what the tool failed to do."
@@ -46,13 +47,9 @@ def _survived(history: History) -> Iterator[Node]:
     tools = [node for node in history.failed if is_tool(node) or node in asked_for]
     if not tools:
         return
-    fatal = _fatal_calls(history)
-    passed_on: set[Node] = set()
-    for node in tools:
-        for above in node.ancestors():
-            if above in passed_on or (above.error_type, above.error) != (node.error_type, node.error):
-                break
-            passed_on.add(above)
+    origin = cause(history.root) if history.root.status == "error" else None
+    fatal = _fatal_calls(history, origin)
+    passed_on = {above for node in tools for above in _failed_with(node)}
 
     @cache
     def last_start(node: Node) -> float:
@@ -60,19 +57,31 @@ def _survived(history: History) -> Iterator[Node]:
         return max(starts, default=0.0)
 
     for node in tools:
-        if node in fatal or node in passed_on or node.span_id in history.named:
+        if node in fatal or node in passed_on:
             continue
-        if any(above.status == "success" or last_start(above) >= node.end_time for above in node.ancestors()):
-            yield node
+        if any(each.span_id in history.named for each in (node, *_failed_with(node))):
+            continue
+        for above in node.ancestors():
+            # A caller in which the run's failure began has got past the tool's error.
+            if above.status == "success" or above is origin or last_start(above) >= node.end_time:
+                yield node
+                break
 
 
-def _fatal_calls(history: History) -> set[Node]:
+def _failed_with(node: Node) -> Iterator[Node]:
+    """Yield the callers that a call's error went up through, the nearest first."""
+    for above in node.ancestors():
+        if (above.error_type, above.error) != (node.error_type, node.error):
+            return
+        yield above
+
+
+def _fatal_calls(history: History, origin: Node | LLMCall | None) -> set[Node]:
     """Return the calls in which the root's own error arose."""
     root = history.root
     if root.status != "error":
         return set()
     blamed = set(root.record.run.failed_at if root.record.run else ())
-    origin = cause(root)
     return {node for node in history.failed if node is origin or node.span_id in blamed}
 
 

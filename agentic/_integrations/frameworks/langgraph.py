@@ -14,7 +14,7 @@ from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.langchain import LANGCHAIN
 from agentic._integrations.frameworks.langchain_states import is_a, messages_in, unbound
 from agentic._integrations.frameworks.langchain_steps import Step
-from agentic._integrations.frameworks.tools import ToolError
+from agentic._integrations.frameworks.tools import ToolError, ToolRejectedError
 from agentic._tracing.current import current
 from agentic_exporters.support.interruptions import suppress
 
@@ -164,14 +164,21 @@ class _TracedTask:
             answers = self._own_answers(state, update) if LANGCHAIN.is_on else []
         for answer in answers:
             node = LANGGRAPH.nodes.begin(answer.name or "tool", tool_call_id=answer.tool_call_id)
-            node.end(answer.content, ToolError(answer.text, None) if answer.status == "error" else None)
+            node.end(answer.content, self._error_type()(answer.text, None) if answer.status == "error" else None)
         return update
+
+    def _error_type(self) -> type[ToolError]:
+        """Return the error of a tool call that this node has answered with a failure."""
+        asks_a_person = "langchain.agents.middleware.human_in_the_loop" in self._modules()
+        return ToolRejectedError if asks_a_person else ToolError
+
+    def _modules(self) -> list[str]:
+        return [str(getattr(function, "__module__", "")) for function in _functions_of(self._runnable)]
 
     def _own_answers(self, state: object, update: object) -> list[Any]:
         """Return the tool messages that the library wrote: for structured output, or for a call that it refused."""
         is_tool_node = is_a(self._runnable, "langgraph.ToolNode")
-        modules = [str(getattr(function, "__module__", "")) for function in _functions_of(self._runnable)]
-        if not (is_tool_node or any(module.startswith("langchain.agents.") for module in modules)):
+        if not (is_tool_node or any(module.startswith("langchain.agents.") for module in self._modules())):
             return []
         answers = [message for message in messages_in(update) if message.type == "tool"]
         if is_tool_node:  # a success with no tool's node is the work of the user's middleware, which may have effects

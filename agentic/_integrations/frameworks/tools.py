@@ -73,6 +73,10 @@ class ToolError(Exception):
         self.result = result
 
 
+class ToolRejectedError(ToolError):
+    """A person has rejected a tool call. The model is told of an error, but nothing has gone wrong."""
+
+
 @dataclass
 class _Running:
     """The framework's tool in which code is running."""

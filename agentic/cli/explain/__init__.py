@@ -42,7 +42,7 @@ def _data(explained: Explanation, commands: Commands) -> dict[str, object]:
         "open_calls": [{"path": node.path, "span_id": node.span_id} for node in explained.open_calls],
         "findings": [finding.as_data() for finding in explained.findings],
         "commands": [command.line for command in commands.to_see_more(explained.findings)],
-        "fork_command": commands.to_fork(),
+        "fork_command": None if commands.fork is None else commands.fork.line,
     }
 
 

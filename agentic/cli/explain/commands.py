@@ -3,16 +3,24 @@
 import os
 import shlex
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from agentic._analysis.explanation import Explanation
 from agentic._analysis.findings import Finding
+from agentic._analysis.fork_point import fork_point
 from agentic._tree.node import Node
 from agentic.cli.explain.document import printed_size, reaches_output_unchanged
 
 _MAX_WORD_BYTES = 400
 _MAX_FINDINGS = 3  # that get a command of their own
+_MAX_FORK_BYTES = 1200
 _ID_CHARS = 12
+_FORK = (
+    "To try a change from the trouble on, put your program's command in place of COMMAND. "
+    "The model is really asked from there. Tools don't run: they give their recorded results and errors."
+)
+_STUBS = " A tool that had not ended has no result, so put one in place of `null`."
 
 
 class Command(NamedTuple):
@@ -58,23 +66,26 @@ class Commands:
         purposes[self._line("explain", "--json")] = "every finding, with all its calls"
         return [Command(line, purpose) for line, purpose in purposes.items() if line is not None]
 
-    def to_fork(self) -> str | None:
-        """Return the command that runs the program again from the trouble, with COMMAND for the program's own."""
+    @cached_property
+    def fork(self) -> Command | None:
+        """The command that runs the program again from the trouble, with COMMAND for the program's own."""
         explained = self._explained
+        root = explained.main.root
         node = explained.stop.node if explained.stop is not None else None
         if node is None and explained.findings:
             node = self._node_at(explained.findings[0].calls[0].path)
         if node is None or explained.main.is_live:
             return None
-        # A fork runs one process. Trouble in another is reached from the call that led there.
-        for below in (node, *node.ancestors()):
-            if below.record.run is not None and below.parent is not None:
-                node = below.parent
-        if explained.main.root not in (node, *node.ancestors()):
+        point = fork_point(root, node)
+        if point is None:
             return None
         is_one_file = self._is_found_by_id_alone and len(explained.parts) == 1
         run = self._run if is_one_file else _as_argument(explained.main.file)
-        return _joined(["agentic", "run", "--fork", run, "--at", node.path, "--", "COMMAND"])
+        stubs = [word for name in point.unfinished_tools for word in ("--stub", f"{name}=null")]
+        line = _joined(["agentic", "run", "--fork", run, "--at", point.at.path, *stubs, "--", "COMMAND"])
+        if line is None or printed_size(line) > _MAX_FORK_BYTES:
+            return None
+        return Command(line, _FORK + _STUBS if stubs else _FORK)
 
     def _line(self, command: str, *options: str) -> str | None:
         return _joined(["agentic", command, self._run, *self._folder_options, *options])

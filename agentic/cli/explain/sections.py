@@ -88,6 +88,8 @@ def _outcome(explained: Explanation) -> Iterator[Block]:
         yield f"The record lacks {counted(lost, 'call')} that never reached the file."
     if root.record.run is not None and root.record.run.recovers is not None:
         yield "It recovers an earlier run. The calls that it reused give no findings here."
+    if root.record.run is not None and root.record.run.forks is not None:
+        yield "It is a fork of an earlier run. The calls that it reused give no findings here."
 
 
 def _error(node: Node) -> str:
@@ -219,7 +221,6 @@ def _commands(commands: Commands, findings: list[Finding], count: int) -> Iterat
         return
     yield "## Commands"
     yield fenced("\n".join(lines), "sh")
-    fork = commands.to_fork()
-    if fork is not None:
-        yield "To try a change from the call with the trouble on, put your program's command in place of COMMAND:"
-        yield fenced(fork, "sh")
+    if commands.fork is not None:
+        yield commands.fork.purpose
+        yield fenced(commands.fork.line, "sh")
