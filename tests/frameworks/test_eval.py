@@ -11,6 +11,7 @@ from frameworks.stacks_model import calls, conversation_in, says
 from frameworks.worker import clean_environment
 
 import agentic
+from agentic._analysis.findings import find_all
 from agentic.testing import evaluate
 from support import REPO, saved
 
@@ -38,6 +39,7 @@ def test_the_weekly_job_passes_a_better_prompt_fails_a_worse_one_and_runs_no_too
     subprocess.run([sys.executable, example, *questions(200)], env=environment, check=True, capture_output=True)
     ledger = Path("refunds.txt").read_text()
     assert len(ledger.split()) == 200
+    assert [finding for path in saved(logs)[:4] for finding in find_all(agentic.load(path))] == []
 
     def job(instructions):
         command = [sys.executable, "-m", "agentic", "eval", "--call", f"{example}:support"]

@@ -11,6 +11,7 @@ from frameworks.worker import clean_environment
 
 from agentic._analysis.findings import find_all
 from support import REPO
+from support.findings import rules_of
 from support.support_server import ANSWER, SupportServer
 
 pytestmark = pytest.mark.frameworks
@@ -38,7 +39,7 @@ def test_an_example_answers_and_saves_its_conversation_without_the_keys(name, co
     assert run.spans_with_a_secret() == []
 
 
-def test_an_agent_remembers_its_earlier_answers_through_summarize(model):
+def test_an_agent_remembers_its_earlier_answers_through_summarize(model, logs):
     model.reply = in_turn("Noted.", "A-1042.")
     command = [sys.executable, REPO / "examples" / "memory_openai_agents.py"]
     environment = {**clean_environment(), **model.environment}
@@ -47,3 +48,4 @@ def test_an_agent_remembers_its_earlier_answers_through_summarize(model):
     first, second = (request["instructions"] for request in model.requests)
     assert "Noted." not in first
     assert "My order is A-1042." in second and "Noted." in second
+    assert rules_of(logs) == []

@@ -137,6 +137,7 @@ FINDINGS = {
     "with_retries": ["retry", "retry"],
     "with_odd_tools": ["tool_failure"] * 3,
     "with_odd_tools_async": ["tool_failure"] * 3,
+    "with_tools_that_write_their_messages": ["tool_failure"] * 2,
 }
 """Model-labelled: the rules that find trouble in a program's run. The other programs are sound."""
 

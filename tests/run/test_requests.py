@@ -100,6 +100,7 @@ def test_the_example_is_one_run_a_request_with_its_pool_and_its_stream(logs, ser
         replies = pool.map(lambda text: client.post("/reviews", json={"text": text}).text, ["plan A", "plan B"])
         assert list(replies) == ["Hello there"] * 2
     assert trees(logs) == [["POST /reviews"]] * 2
+    assert "## Findings\n\nNone." in in_process("explain").stdout
     for root in roots(logs):
         assert (root["status"], root["output"], len(root["llm_calls"])) == ("success", {"status": 200}, 4)
         assert root["end_time"] >= max(call["end_time"] for call in root["llm_calls"])
