@@ -9,6 +9,8 @@ ROOT = Path(__file__).parents[2]
 NOT_ON_A_CALLERS_THREAD = ("agentic/cli/", "_viewer/server/", "otlp/over_", "otlp/sender.py")
 # An evaluation calls the application, and counts whatever that raises as the crash of one case.
 DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py", "agentic/_eval/")
+# It runs before the program can have set a signal handler, and perhaps where agentic is missing.
+BEFORE_THE_PROGRAM = ("boot/sitecustomize.py",)
 # Python's own signals to itself, and classes that each name one cause, which no signal is.
 NOT_FROM_HANDLERS = {
     "AttributeError",
@@ -28,7 +30,7 @@ NOT_FROM_HANDLERS = {
 
 def sources():
     paths = [*ROOT.glob("agentic/**/*.py"), *ROOT.glob("exporters/agentic_exporters/**/*.py")]
-    left_out = NOT_ON_A_CALLERS_THREAD + DEALS_WITH_THEM
+    left_out = NOT_ON_A_CALLERS_THREAD + DEALS_WITH_THEM + BEFORE_THE_PROGRAM
     return [path for path in paths if not any(part in path.relative_to(ROOT).as_posix() for part in left_out)]
 
 
