@@ -150,6 +150,7 @@ def evaluate(
         max_cost: in US dollars, for the new runs and the checks together.
     """
     # Imported here, as a program that only replays or forks needn't wait for them.
+    from agentic._eval.compare import left_out
     from agentic._eval.evaluator import Evaluator, Options
     from agentic._eval.source import filter_of, source_of
 
@@ -159,4 +160,8 @@ def evaluate(
     evaluator = Evaluator(call, checks, source_of(runs, wanted, limit), options)
     for note in evaluator.notes():
         warnings.warn(f"agentic: {note}", stacklevel=2)
-    return evaluator.run()
+    evaluation = evaluator.run()
+    note = left_out(evaluation.cases)
+    if note and evaluation.passed:
+        warnings.warn(f"agentic: {note}", stacklevel=2)
+    return evaluation

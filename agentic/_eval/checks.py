@@ -12,6 +12,7 @@ from agentic._eval.calling import Caller
 from agentic._eval.guards import checking
 from agentic._eval.results import SUCCEEDED, EvalError, Measures, Value
 from agentic._replay.forked import full_usage
+from agentic._replay.identity import identity
 from agentic._settings import configuration
 from agentic._store.read import read
 from agentic._tracing.current import attached
@@ -55,16 +56,18 @@ class Checks:
         self._caller = caller
         self._outside = outside
 
-    def measure(self, file: str) -> tuple[Measures, str]:
+    def measure(self, file: str, forked_from: str | None = None) -> tuple[Measures, str]:
         """Return a run's measures, and why a check failed, if one did.
 
         Old and new runs are both read from their files, so a check sees the same kinds of value. A check need not cope
         with a run that has failed.
         """
         run = _with_full_usage(read(file, Context))
+        if forked_from is not None:
+            _fill_reused_tools(run, _with_full_usage(read(forked_from, Context)))
         has_succeeded = run.status == "success"
         tokens = None if run.usage.missing_tokens else run.usage.total_tokens
-        measures = Measures({SUCCEEDED: has_succeeded}, run.usage.cost, tokens)
+        measures = Measures({SUCCEEDED: has_succeeded}, run.usage.cost, tokens, run.error_type or "")
         problems = []
         with attached(self._outside), checking():
             for name, check in self._checks.items():
@@ -93,6 +96,21 @@ def _as_value(given: object) -> Value:
     if isinstance(given, numbers.Real | decimal.Decimal) and math.isfinite(given):
         return float(given)
     return None
+
+
+def _fill_reused_tools(run: Context, saved: Context) -> None:
+    """Move into each reused tool the calls that were made inside it, so that a check finds them in both runs."""
+    originals = {identity(node): node for node in saved.walk()}
+    for tool in list(run.walk()):
+        original = originals.pop(tool.record.reused, None)
+        if original is None:
+            continue
+        tool.llm_calls = original.llm_calls
+        tool.children = original.children
+        for child in tool.children:
+            child.parent = tool
+            for node in child.walk():
+                node.record.path = tool.path + node.path.removeprefix(original.path)
 
 
 def _with_full_usage(run: Context) -> Context:

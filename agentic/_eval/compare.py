@@ -24,11 +24,12 @@ def of_check(name: str, cases: Sequence[Case]) -> Comparison:
 
     pairs = []
     for case in cases:
-        if case.before is None or not case.trials:
+        trials = [trial for trial in case.trials if trial.is_restored]
+        if case.before is None or not trials:
             continue
         given = case.before.checks.get(name)
         before = lowest if given is None else float(given)
-        after = fmean(_counted(trial, name, before, lowest) for trial in case.trials)
+        after = fmean(_counted(trial, name, before, lowest) for trial in trials)
         if _difference(before, after) < 0:
             case.worse.append(name)
         pairs.append((before, after))
@@ -58,7 +59,7 @@ def of_tool_calls(cases: Sequence[Case]) -> Comparison:
     """Compare the number of tool calls that differ from the saved run's, which is 0 before."""
     pairs = []
     for case in cases:
-        counts = [trial.changed_tool_calls for trial in case.trials if trial.file is not None]
+        counts = [trial.changed_tool_calls for trial in case.trials if trial.file is not None and trial.is_restored]
         if counts:
             pairs.append((0.0, fmean(counts)))
     return _comparison(pairs, is_share=False)
@@ -86,9 +87,25 @@ def failures(checks: dict[str, Comparison], cases: Sequence[Case], tolerance: fl
         if check.difference is not None and check.difference < -limit:
             found.append(f"{name} is worse by {-check.difference:.4g}, and the tolerance is {tolerance:g}")
     trials = [trial for case in cases for trial in case.trials]
-    unjudged = sum(not trial.is_judged for trial in trials)
-    if unjudged and (unjudged == len(trials) or unjudged / len(trials) > limit):
-        found.append(f"{unjudged:,} of {len(trials):,} runs couldn't be judged")
-    elif trials and not any(trial.outcome == "ok" for trial in trials):
+    restored = [trial for trial in trials if trial.is_restored]
+    if 2 * len(restored) < len(trials):
+        found.append(f"{len(trials) - len(restored):,} of {len(trials):,} runs can't be restored, which is over half")
+    unjudged = sum(not trial.is_judged for trial in restored)
+    if unjudged and (unjudged == len(restored) or unjudged / len(restored) > limit):
+        found.append(f"{unjudged:,} of {len(restored):,} runs couldn't be judged")
+    elif not any(trial.outcome == "ok" for trial in trials) and not all(map(_fails_as_before, cases)):
         found.append("no new run succeeded")
     return found
+
+
+def _fails_as_before(case: Case) -> bool:
+    """Whether each restored trial has ended with the class of error that ended the saved run."""
+    before = case.before.error_type if case.before else ""
+    return all(before and trial.after.error_type == before for trial in case.trials if trial.is_restored)
+
+
+def left_out(cases: Sequence[Case]) -> str:
+    """Return a sentence about the trials that are in no mean, or an empty text if there are none."""
+    trials = [trial for case in cases for trial in case.trials]
+    count = sum(not trial.is_restored for trial in trials)
+    return f"the figures leave out {count:,} of {len(trials):,} runs, which can't be restored" if count else ""

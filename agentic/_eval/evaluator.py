@@ -21,6 +21,7 @@ from agentic._eval.cases import pick
 from agentic._eval.checks import Check, Checks, by_name
 from agentic._eval.connections import unshared_connections
 from agentic._eval.guards import Guard, guarded
+from agentic._eval.other_spans import unexported_spans
 from agentic._eval.results import SUCCEEDED, Case, EvalError, Evaluation, Measures, Stop, Trial
 from agentic._eval.source import Source
 from agentic._eval.subject import Subject
@@ -37,6 +38,7 @@ from agentic._tracing.spending import BudgetError, current_budgets
 from agentic._tracing.tracer import tracer
 from agentic._values import LoadError
 from agentic_exporters.support import disk
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _PATIENCE = 3.0  # seconds for which the trials that are under way may end after Ctrl-C
@@ -97,13 +99,15 @@ class Evaluator:
         """Make the trials, and call `on_trial` after each. Ctrl-C or the budget ends that early."""
         options = self._options
         disk.prepare_folder(self._folder)
+        tracer.pipeline()  # which joins the application's provider, so that other libraries' model calls are seen
         guard = Guard(options.fork, _STRAY)
         apart = context.Context({BUDGET: current_context().get(BUDGET), OUTER_ROOT: False})  # from any running call
         with suppress(BudgetError), attached(apart), budget(cost=options.max_cost), ExitStack() as stack:
             outside = current_context()
             # Each fork holds the first two as well. Held here, they aren't put on and taken off for each.
-            for block in (watch_requests(), watch_processes(), unshared_connections(), guarded(guard, self._folder)):
+            for block in (watch_requests(), watch_processes(), unshared_connections(), unexported_spans()):
                 stack.enter_context(block)
+            stack.enter_context(guarded(guard, self._folder))
             caller = Caller()
             stack.callback(caller.close)
             checks = Checks(self._checks, caller, outside)
@@ -240,6 +244,7 @@ class _Work:
             if unit.is_first:
                 before, problem = self._checks.measure(case.file)
         except (LoadError, OSError) as error:  # as when the run has been pruned meanwhile
+            raise_if_interruption()
             trial = Trial("can't be restored", str(error))
         may_be_stopped = (problem or trial.outcome != "ok") and self.why_stopped()  # the program may hide the error
         with self._lock:

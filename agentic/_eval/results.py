@@ -24,6 +24,8 @@ class Measures:
     checks: dict[str, Value] = field(default_factory=dict)
     cost: float | None = None
     tokens: int | None = None
+    error_type: str = ""
+    """The class of the error with which the run ended, if any."""
 
 
 @dataclass(slots=True)
@@ -42,6 +44,11 @@ class Trial:
     def is_judged(self) -> bool:
         """Whether the trial shows what the changed program does with its case."""
         return self.outcome in ("ok", "crashed")
+
+    @property
+    def is_restored(self) -> bool:
+        """Whether the saved run had all that the trial needed. If not, the trial says nothing about the change."""
+        return self.outcome != "can't be restored"
 
 
 @dataclass(slots=True)

@@ -135,15 +135,14 @@ class Subject:
             values[name] = found[0]
         return values
 
-    def check_input(self, saved: Node, new: Node) -> None:
-        """Raise `NotRestorable` if a plain function has given its agent another input than the saved one."""
-        if self.is_decorated or not saved.record.framework:
-            return
-        if new.record.params.value() != saved.record.params.value():
-            raise NotRestorable(
-                f"{self.name} doesn't give its argument to the agent {saved.name} as it is, "
-                f"so the run doesn't show what the argument was. {_DECORATE}"
-            )
+    def input_difference(self, saved: Node, new: Node) -> str:
+        """Return a message if a plain function has given its agent another input than the saved one."""
+        if self.is_decorated or not saved.record.framework or new.record.params.value() == saved.record.params.value():
+            return ""
+        return (
+            f"{self.name} doesn't give its argument to the agent {saved.name} as it is, "
+            f"so the run doesn't show what the argument was. {_DECORATE}"
+        )
 
 
 def _whole(name: str, data: Any) -> str:

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from agentic._eval.calling import Caller
 from agentic._eval.checks import Checks, describe
-from agentic._eval.results import SUCCEEDED, Trial
+from agentic._eval.results import SUCCEEDED, Outcome, Trial
 from agentic._eval.subject import Subject
 from agentic._replay.blocks import forking
 from agentic._replay.errors import NotRestorable, ReplayError
@@ -41,8 +41,7 @@ class Trials:
         if new is not None:
             trial.file = next((each for each in forked.files if ids_of(each).span_id == new.span_id), None)
         if isinstance(error, ReplayError):
-            trial.outcome = "diverged"
-            trial.problem = str(error)
+            trial.outcome, trial.problem = _of_refusal(error, saved)
         elif error is not None or (new is not None and new.status != "success"):
             trial.outcome = "crashed"
             trial.problem = _why_crashed(new, error)
@@ -51,7 +50,7 @@ class Trials:
             trial.outcome = "diverged"
             trial.problem = f"{self._subject.name} made no run of {saved.name}. It made: {made}"
         if new is not None and trial.is_judged:
-            self._judge(trial, saved, new)
+            self._judge(trial, saved, file)
         return trial
 
     def _fork(self, saved: Context) -> tuple[Forked, BaseException | None]:
@@ -75,22 +74,32 @@ class Trials:
         namesakes = [run for run in forked.runs if run.name == name]
         return namesakes[-1] if namesakes else None  # the earlier ones are attempts that were made again
 
-    def _judge(self, trial: Trial, saved: Context, new: Context) -> None:
+    def _judge(self, trial: Trial, saved: Context, file: str) -> None:
         """Add the new run's measures to a trial, or say why it has none."""
-        try:
-            if trial.file is None:
-                raise NotRestorable("the new run couldn't be saved")
-            self._subject.check_input(saved, read(trial.file, Context))
-        except NotRestorable as problem:
-            trial.outcome = "can't be restored"
-            trial.problem = str(problem)
+        if trial.file is None:
+            trial.outcome = "check failed"
+            trial.problem = "the new run couldn't be saved"
             return
-        trial.after, failure = self._checks.measure(trial.file)
+        difference = self._subject.input_difference(saved, read(trial.file, Context))
+        if difference:
+            trial.outcome = "diverged"
+            trial.problem = difference
+            return
+        trial.after, failure = self._checks.measure(trial.file, forked_from=file)
         if trial.outcome == "crashed":
             trial.after.checks[SUCCEEDED] = False  # a plain function may crash after its agent has ended
         elif failure:
             trial.outcome = "check failed"
             trial.problem = f"on the new run, {failure}"
+
+
+def _of_refusal(error: ReplayError, saved: Context) -> tuple[Outcome, str]:
+    """Return the outcome and the problem of a refused call. An unchanged program too may need more than was saved."""
+    if error.is_outcome_lost:
+        return "can't be restored", str(error)
+    if saved.status != "success" or saved.record.closed_early:
+        return "can't be restored", f"the saved run ended early, without this call: {error}"
+    return "diverged", str(error)
 
 
 def _session_of(saved: Context) -> AbstractContextManager[object]:

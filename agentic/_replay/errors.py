@@ -6,6 +6,9 @@ from agentic._runtime.intercept import InterceptorError
 class ReplayError(AssertionError, InterceptorError):
     """A replayed run differs from the saved one. The message has the call's path and the difference."""
 
+    is_outcome_lost = False
+    """Whether a fork made the same tool call as its saved run, whose outcome can't be given again."""
+
 
 class RecoveryError(BaseException):
     """A recovery can't safely go on. The message has the call's path and the way out.

@@ -244,10 +244,12 @@ class Fork(Interceptor):
                     return self._repeat(live_run, saved, node, StandIn(saved, fn), is_async)
         node.record.has_run = False  # 5
         self._diverge_at_tool(live_run, node, "refused")
-        raise self._fail(
+        refusal = self._fail(
             f"{node.path}: {problem or self._why_no_match(index, inputs)}. The call is {stops.call_text(node)}. "
             + self._options.ways_out(node.name)
         )
+        refusal.is_outcome_lost = effect is not None and not index.difference(effect.node, inputs).changed
+        raise refusal
 
     def _check_not_stopped(self, tool: Node) -> None:
         if self.mismatch is not None:

@@ -98,6 +98,30 @@ def test_the_report_has_the_figures_the_cases_and_commands_that_work(app):
     assert [len(Library(folders).listing().traces) for folders in ([], [folder])] == [4, 4]
 
 
+REPORTED_BY_SPAN = """
+from opentelemetry import trace
+import agentic
+
+agentic.configure(set_global=True)
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 7, "gen_ai.usage.output_tokens": 2}
+
+@agentic.agentic_function
+def support():
+    trace.get_tracer("library").start_span("chat", attributes=CHAT).end()
+
+if __name__ == "__main__":
+    support()
+"""
+
+
+def test_a_model_call_that_only_another_library_reports_is_counted_but_not_exported(collector):
+    Path("app.py").write_text(REPORTED_BY_SPAN)
+    subprocess.run([sys.executable, "app.py"], check=True, capture_output=True)
+    done = command("eval", "--call", "app:support", "--json", OTEL_EXPORTER_OTLP_ENDPOINT=collector.url)
+    tokens = json.loads(done.stdout)["tokens"]
+    assert (tokens["before"], tokens["after"], list(collector.spans)) == (9, 9, [])
+
+
 def test_a_terminal_gets_a_progress_bar(app):
     ours, theirs = pty.openpty()
     variables = {**os.environ, "TERM": "xterm"}

@@ -20,6 +20,9 @@ from typing import NamedTuple
 import openai
 import pydantic
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import agentic
 from agentic import Reply, Runtime, Usage, agentic_function
@@ -348,6 +351,8 @@ def test_a_run_that_failed_before_may_fail_again_or_get_better():
     app["after"] = lambda order: 1 / order
     record()
     assert evaluate(support, [is_good])
+    assert evaluate(support, status="error")
+    app["after"] = lambda order: {}[order]
     assert evaluate(support, status="error").failures == ["no new run succeeded"]
     app["after"] = lambda order: None
     assert evaluate(support, [is_good]).checks["is_good"].difference == 0.25
@@ -418,9 +423,95 @@ def test_a_damaged_run_is_counted_and_named(logs):
     record()
     path = saved(logs)[0]
     path.write_bytes(path.read_bytes()[:-30])
-    evaluation = evaluate(support)
-    assert evaluation.failures == ["1 of 4 runs couldn't be judged"]
-    assert path.name in problems(evaluation)
+    assert path.name in problems(passes_without_one_of_four(support))
+
+
+def passes_without_one_of_four(function):
+    with pytest.warns(UserWarning, match="leave out 1 of 4 runs"):
+        evaluation = evaluate(function, [is_good])
+    assert sorted(outcomes(evaluation)) == ["can't be restored", "ok", "ok", "ok"]
+    assert (evaluation.passed, evaluation.changed_tool_calls.after, ran) == (True, 0, [])
+    assert [(check.cases, check.difference) for check in evaluation.checks.values()] == [(3, 0), (3, 0)]
+    return evaluation
+
+
+def test_a_masked_argument_fails_no_unchanged_program_and_hides_no_worse_one():
+    record(arguments=[1, 2, 3, "my key is sk_test_Qm7vX2pL9wRt4ZbN8cHy3KdF"])
+    passes_without_one_of_four(support)
+    app["prompt"] = "bad"
+    assert evaluate(support, [is_good]).failures == ["is_good is worse by 1, and the tolerance is 0"]
+
+
+def test_an_unchanged_program_passes_where_an_outage_ended_a_run_before_its_tool():
+    @agentic_function
+    def desk(order):
+        app["after"](order)
+        return body(order)
+
+    app["after"] = lambda order: 1 / order
+    record(desk)
+    app["after"] = lambda order: None
+    assert "ended early" in problems(passes_without_one_of_four(desk))
+    assert evaluate(desk, status="error").failures == ["1 of 1 runs can't be restored, which is over half"]
+    assert evaluate(desk, stubs={"refund": lambda order: "fake"}).checks["succeeded"].difference == 0.25
+
+
+def test_an_unchanged_program_passes_where_the_result_of_a_tool_is_lost():
+    @agentic_function(kind="tool")
+    def connect(order):
+        return threading.Lock() if order == 0 else order
+
+    app["after"] = connect
+    record()
+    passes_without_one_of_four(support)
+    app["after"] = lambda order: connect(order or 99)
+    assert outcomes(evaluate(support)) == ["diverged", "ok", "ok", "ok"]
+
+
+def test_a_stream_that_its_reader_left_before_the_tool_fails_no_unchanged_program():
+    @agentic_function
+    def stream(order):
+        yield "good"
+        yield body(order)
+
+    left = stream(0)
+    next(left)
+    left.close()
+    record(lambda order: list(stream(order)), [1, 2, 3])
+    passes_without_one_of_four(stream)
+
+
+def test_a_check_finds_the_calls_inside_a_reused_tool():
+    inner = agentic_function(kind="tool", name="clerk")(lambda order: body(order))
+    desk = agentic_function(name="desk")(lambda order: inner(order))
+    seen = []
+
+    def look(run):
+        seen.append([(call.path, call.output, len(call.llm_calls), call.usage.cost) for call in run.walk()])
+        return any(call.name == "refund" for call in run.walk())
+
+    record(desk, [1])
+    evaluation = evaluate(desk, [look])
+    assert (evaluation.passed, evaluation.checks["look"].after, evaluation.cost.after, ran) == (True, 1, 0.25, [])
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("processor", [SimpleSpanProcessor, BatchSpanProcessor])
+def test_the_spans_of_other_libraries_reach_no_backend(processor):
+    exporter = InMemorySpanExporter()
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(processor(exporter))
+    library = provider.get_tracer("library")
+    app["after"] = lambda order: library.start_span("inside").end()
+    record()
+    assert provider.force_flush()
+    exporter.clear()
+    agentic.configure(tracer_provider=provider)
+    with library.start_as_current_span("job"):
+        assert evaluate(library.start_as_current_span("around")(lambda order: support(order)), name="support", jobs=2)
+    library.start_span("later").end()
+    provider.shutdown()
+    assert [span.name for span in exporter.get_finished_spans()] == ["job", "later"]
 
 
 def test_its_runs_reach_no_listing_and_no_collector_and_push_no_run_out(logs, collector):

@@ -7,8 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 # The command and its server run no application. The transports run on the export thread.
 NOT_ON_A_CALLERS_THREAD = ("agentic/cli/", "_viewer/server/", "otlp/over_", "otlp/sender.py")
-# An evaluation calls the application, and counts whatever that raises as the crash of one case.
-DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py", "agentic/_eval/")
+DEALS_WITH_THEM = ("support/interruptions.py", "support/worker.py")
+# These call the application, or pass on what a thread has raised. The application's own timeout is one case's crash.
+AROUND_A_CASE = ("_eval/calling.py", "_eval/checks.py", "_eval/evaluator.py", "_eval/trials.py")
 # Python's own signals to itself, and classes that each name one cause, which no signal is.
 NOT_FROM_HANDLERS = {
     "AttributeError",
@@ -28,7 +29,7 @@ NOT_FROM_HANDLERS = {
 
 def sources():
     paths = [*ROOT.glob("agentic/**/*.py"), *ROOT.glob("exporters/agentic_exporters/**/*.py")]
-    left_out = NOT_ON_A_CALLERS_THREAD + DEALS_WITH_THEM
+    left_out = NOT_ON_A_CALLERS_THREAD + DEALS_WITH_THEM + AROUND_A_CASE
     return [path for path in paths if not any(part in path.relative_to(ROOT).as_posix() for part in left_out)]
 
 

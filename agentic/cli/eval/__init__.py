@@ -56,7 +56,7 @@ def evaluate(
 ) -> None:
     """Try a change on the saved runs of a function, or on the RUNS named. The model is asked, and no tool runs.
 
-    Exits with 0 if nothing got worse, 1 if something did or couldn't be judged, and 2 on trouble.
+    Exits with 0 if nothing got worse, 1 if something did or diverged, and 2 on trouble.
     --check, --live, --stub and --ignore may be repeated.
     """
     # Imported here, as the other commands needn't wait for pydantic and asyncio.

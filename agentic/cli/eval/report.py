@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import get_args
 
 from agentic._analysis.stats import spending_of
+from agentic._eval.compare import left_out
 from agentic._eval.evaluator import Evaluator
 from agentic._eval.results import Case, Comparison, Evaluation, Outcome, Trial
 from agentic._launch.flags import with_flags
@@ -41,7 +42,7 @@ def lines(evaluation: Evaluation) -> Iterator[str]:
     rows.append(_row("changed tool calls", evaluation.changed_tool_calls, _number))
     yield from table(_HEADER, rows, 0, ["CASES"])
 
-    worse = [case for case in evaluation.cases if case.worse and all(trial.is_judged for trial in case.trials)]
+    worse = [case for case in evaluation.cases if case.worse and not any(map(_counts_as_lowest, case.trials))]
     listed = {case.file for case in worse}
     others = [case for case in evaluation.cases if case.file not in listed]
     others = [case for case in others if any(trial.outcome != "ok" for trial in case.trials)]
@@ -57,9 +58,14 @@ def lines(evaluation: Evaluation) -> Iterator[str]:
     yield f"Runs: {counts or 'none'}. Paid: {dollars(evaluation.paid)} for {evaluation.paid.total_tokens:,} tokens."
     yield f"To browse the new runs: {_command('ui', '--dir', evaluation.folder)}"
     if evaluation.passed:
-        yield style("Passed.", fg="green")
+        note = left_out(evaluation.cases)
+        yield style(f"Passed, but {note}.", fg="yellow") if note else style("Passed.", fg="green")
     for failure in evaluation.failures:
         yield style(f"Failed: {plain(failure, _MAX_TEXT)}.", fg="red")
+
+
+def _counts_as_lowest(trial: Trial) -> bool:
+    return trial.is_restored and not trial.is_judged
 
 
 def _counts(evaluation: Evaluation) -> dict[str, int]:
@@ -96,8 +102,9 @@ def _row(name: str, comparison: Comparison, write: Format) -> list[str]:
 def _worst(case: Case) -> Trial | None:
     """Return the trial of a case that most needs a look."""
 
-    def rank(trial: Trial) -> tuple[bool, bool, list[float]]:
-        return trial.is_judged, trial.outcome == "ok", [trial.after.checks.get(name) or 0 for name in case.worse]
+    def rank(trial: Trial) -> tuple[bool, bool, bool, list[float]]:
+        values = [trial.after.checks.get(name) or 0 for name in case.worse]
+        return bool(case.worse) and not trial.is_restored, trial.is_judged, trial.outcome == "ok", values
 
     return min(case.trials, key=rank, default=None)
 
