@@ -13,6 +13,7 @@ from frameworks.worker import clean_environment
 import support
 from agentic._analysis.findings import find_all
 from support import REPO
+from support.findings import rules_of
 from support.support_server import ANSWER, SupportServer
 
 pytestmark = pytest.mark.frameworks
@@ -52,7 +53,7 @@ def assert_the_readme_shows(tree):
     assert steady(tree) == steady(shown)
 
 
-def test_an_agent_remembers_its_earlier_answers_through_summarize(model):
+def test_an_agent_remembers_its_earlier_answers_through_summarize(model, logs):
     model.reply = in_turn("Noted.", "A-1042.")
     command = [sys.executable, REPO / "examples" / "memory_openai_agents.py"]
     environment = {**clean_environment(), **model.environment}
@@ -61,3 +62,4 @@ def test_an_agent_remembers_its_earlier_answers_through_summarize(model):
     first, second = (request["instructions"] for request in model.requests)
     assert "Noted." not in first
     assert "My order is A-1042." in second and "Noted." in second
+    assert rules_of(logs) == []
