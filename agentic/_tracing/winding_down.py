@@ -10,6 +10,7 @@ from agentic._tracing.clock import clock
 from agentic._tracing.model_call import ModelCall
 from agentic._tracing.spending import Budget, BudgetError, current_budgets
 from agentic._tree.node import Node
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _MAX_WAIT_SECONDS = 60.0  # a branch may be waiting for the one that was refused
@@ -37,6 +38,7 @@ def _current_task_id() -> int | None:
     try:
         return id(asyncio.current_task())
     except RuntimeError:
+        raise_if_interruption()
         return None
 
 
