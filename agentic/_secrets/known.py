@@ -9,6 +9,7 @@ import enum
 import itertools
 import json
 import re
+import sys
 from collections import deque
 from collections.abc import Iterator
 from typing import Literal
@@ -135,12 +136,16 @@ class KnownSecrets:
         self.added = 0
         """How many secrets were ever added, forgotten ones included."""
         self.longest = 0
+        self.shortest = sys.maxsize
         self.reach: dict[str, Reach] = {}
         """Each secret, and where it is masked."""
         self._groups = _new_groups()
         self._by_start: dict[str, list[str]] = {}
 
     def add(self, secret: str, reach: Reach) -> None:
+        length = len(secret)
+        if length < self.shortest:  # noqa: PLR1730 - a call of `min` would let another thread's shorter one be lost
+            self.shortest = length
         self.reach[secret] = reach
         _add_to_tables(secret, self._groups, self._by_start)
         self.longest = max(self.longest, len(secret))

@@ -197,7 +197,7 @@ class Redactor:
         recent = self._learnt_since(since)
         if recent is not None:
             return any(secret in json for secret in recent)
-        return any(any(store.find(json, in_words=True)) for store in self._stores)
+        return any(any(store.find(json, in_words=True)) for store in self._stores if len(json) >= store.shortest)
 
     def may_show_in(self, text: str, since: int) -> bool:
         """Whether a text made of snapshots may hold a secret learnt after version `since`, whole or cut in two."""
@@ -242,8 +242,8 @@ class Redactor:
     def _by_value(self, text: str) -> list[Region]:
         """Return the places of the known secrets."""
         regions: list[Region] = []
-        if len(text) >= MIN_SECRET:
-            for store in self._stores:
+        for store in self._stores:
+            if len(text) >= store.shortest:
                 regions += store.find(text)
         return regions
 
