@@ -144,7 +144,7 @@ class KnownSecrets:
 
     def add(self, secret: str, reach: Reach) -> None:
         length = len(secret)
-        if length < self.shortest:  # noqa: PLR1730 - a call of `min` would let another thread's shorter one be lost
+        if length < self.shortest:  # a call of `min` would let another thread's shorter one be lost
             self.shortest = length
         self.reach[secret] = reach
         _add_to_tables(secret, self._groups, self._by_start)
