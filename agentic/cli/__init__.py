@@ -4,6 +4,7 @@ import gc
 import glob
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,26 +13,41 @@ import click
 
 from agentic import LoadError
 from agentic._store.log_folder import NotFoundError
-from agentic.cli.demo import demo
-from agentic.cli.diff import diff
-from agentic.cli.eval import evaluate
-from agentic.cli.explain import explain
-from agentic.cli.export import export
-from agentic.cli.grep import grep
-from agentic.cli.ls import ls
-from agentic.cli.prune import prune
-from agentic.cli.report import report
-from agentic.cli.run import run
-from agentic.cli.score import score
-from agentic.cli.send import send
-from agentic.cli.show import show
-from agentic.cli.stats import stats
 from agentic.cli.terminal import Trouble, describe
-from agentic.cli.ui import ui
+
+_COMMANDS = {
+    "demo": "agentic.cli.demo:demo",
+    "diff": "agentic.cli.diff:diff",
+    "eval": "agentic.cli.eval:evaluate",
+    "explain": "agentic.cli.explain:explain",
+    "export": "agentic.cli.export:export",
+    "grep": "agentic.cli.grep:grep",
+    "ls": "agentic.cli.ls:ls",
+    "prune": "agentic.cli.prune:prune",
+    "report": "agentic.cli.report:report",
+    "run": "agentic.cli.run:run",
+    "score": "agentic.cli.score:score",
+    "send": "agentic.cli.send:send",
+    "show": "agentic.cli.show:show",
+    "stats": "agentic.cli.stats:stats",
+    "ui": "agentic.cli.ui:ui",
+}
+"""Where each command is. Only the one that is used gets imported."""
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = pkgutil.resolve_name(_COMMANDS[name])
+    return command
 
 
 class _Group(click.Group):
     """The group of commands. It reports a file's error in one line, and on Windows expands paths as a shell would."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return _command(name) if name in _COMMANDS else None
 
     def main(self, args: Sequence[str] | None = None, *rest: Any, **options: Any) -> Any:
         if args is None and os.name == "nt":  # click would expand every argument, `--name "plan*"` too
@@ -42,8 +58,8 @@ class _Group(click.Group):
         """Yield the arguments with `~`, variables and wildcards expanded in those that name files."""
         text_options = {
             flag
-            for command in self.commands.values()
-            for option in command.params
+            for name in _COMMANDS
+            for option in _command(name).params
             if isinstance(option, click.Option) and not option.is_flag and option.metavar not in ("FILE", "FOLDER")
             for flag in option.opts
         }
@@ -68,7 +84,6 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[demo, diff, evaluate, explain, export, grep, ls, prune, report, run, score, send, show, stats, ui],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Example: agentic ls --status error",
 )

@@ -1,6 +1,5 @@
 from agentic import Runtime, agentic_function
-from support import command
-from support.cli import data
+from support.cli import data_in_process, in_process
 
 
 def test_diff_ignores_times_and_puts_the_first_divergence_first(record):
@@ -9,9 +8,11 @@ def test_diff_ignores_times_and_puts_the_first_divergence_first(record):
     )
 
     def changes(*runs):
-        return [(each["path"].removeprefix("support/"), each["change"]) for each in data("diff", *runs, code=1)][1:]
+        return [
+            (each["path"].removeprefix("support/"), each["change"]) for each in data_in_process("diff", *runs, code=1)
+        ][1:]
 
-    assert command("diff", a, same).stdout == ""
+    assert in_process("diff", a, same).stdout == ""
     assert changes(a, changed) == [("look_up_1", "arguments"), ("look_up_1", "output"), ("answer_0", "prompt 1")]
     assert changes(a, longer) == [("look_up_2", "added"), ("answer_0", "prompt 1")]
     assert changes(a, failed)[1:5] == [
@@ -20,7 +21,7 @@ def test_diff_ignores_times_and_puts_the_first_divergence_first(record):
         ("answer_0", "gone"),
         ("support", "status"),
     ]
-    assert '  - "order": 2\n  + "order": 3' in command("diff", a, changed, code=1).stdout
+    assert '  - "order": 2\n  + "order": 3' in in_process("diff", a, changed, code=1).stdout
 
 
 def test_diff_puts_a_reply_before_the_call_that_it_caused_and_sees_a_change_of_order(record):
@@ -33,7 +34,7 @@ def test_diff_puts_a_reply_before_the_call_that_it_caused_and_sees_a_change_of_o
         return agent.context.trace_id
 
     for other, change in (("", "added"), ("ba", "order")):
-        assert [each["change"] for each in data("diff", agent_run(other), agent_run("ab"), code=1)][:2] == [
+        assert [each["change"] for each in data_in_process("diff", agent_run(other), agent_run("ab"), code=1)][:2] == [
             "reply 1",
             change,
         ]
@@ -47,8 +48,8 @@ def test_diff_says_which_values_it_could_not_compare():
         return job.context.trace_id
 
     saved, same, withheld = job_run(1, True), job_run(1, True), job_run(2, False)
-    assert command("diff", saved, same).stderr == ""
+    assert in_process("diff", saved, same).stderr == ""
     for runs in ((saved, withheld), (withheld, saved), (withheld, withheld)):
-        done = command("diff", *runs, "--json")
+        done = in_process("diff", *runs, "--json")
         assert done.stdout == "[]\n"
         assert done.stderr == "Warning: values that a run didn't capture weren't compared, in job/pay_0\n"

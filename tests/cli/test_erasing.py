@@ -8,7 +8,8 @@ import pytest
 
 import agentic
 from agentic import agentic_function
-from support import command, finish, free_port, run, saved, start, text_in, wait_for
+from support import finish, free_port, run, saved, start, text_in, wait_for
+from support.cli import in_process
 
 
 @agentic_function(kind="tool")
@@ -28,7 +29,7 @@ def as_user(user, *args, **metadata):
 
 
 def pruned(*options, code=0):
-    return json.loads(command("prune", *options, "--json", code=code).stdout)
+    return json.loads(in_process("prune", *options, "--json", code=code).stdout)
 
 
 def files(logs):
@@ -92,7 +93,7 @@ def test_a_filter_that_is_not_about_an_owner_removes_only_the_runs_that_it_picks
     with agentic.resume({"traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}):
         as_user("ann", "fine"), as_user("ann", "broken", lambda: 1 / 0)
     failed = saved(logs)[1]
-    command("prune", "--status", "success")
+    in_process("prune", "--status", "success")
     assert saved(logs) == [failed]
 
 
@@ -122,7 +123,7 @@ def test_it_says_what_it_could_not_reach(logs):
     alive = start(program, 300)
     try:
         wait_for(lambda: len(saved(logs)) == 4)
-        printed = command("prune", "--user", "ann", "--dry-run", code=1).stdout
+        printed = in_process("prune", "--user", "ann", "--dry-run", code=1).stdout
         report = pruned("--user", "ann", code=1)
     finally:
         alive.kill()
@@ -134,7 +135,7 @@ def test_it_says_what_it_could_not_reach(logs):
 
 def test_with_no_option_nothing_is_removed(logs):
     as_user("ann", "private")
-    assert "or a filter such as --user" in command("prune", code=2).stderr
+    assert "or a filter such as --user" in in_process("prune", code=2).stderr
     assert len(saved(logs)) == 1
 
 
@@ -212,7 +213,7 @@ def test_the_scores_of_a_shared_trace_stay_and_are_named(logs):
     agentic.score("helpful", 0, "perhaps ann's", trace_id="a" * 32)
     (scores,) = (logs / "scores").glob("*.jsonl")
     assert pruned("--user", "ann", "--dry-run", code=1)["shared_scores"] == [str(scores)]
-    assert str(scores) in command("prune", "--user", "ann", code=1).stdout
+    assert str(scores) in in_process("prune", "--user", "ann", code=1).stdout
     assert scores.exists()
 
 
@@ -253,7 +254,7 @@ def test_a_damaged_file_goes_if_its_first_line_shows_it_to_be_the_users(logs):
     anns, bobs = saved(logs)
     for file in (anns, bobs):
         file.write_bytes(file.read_bytes()[:-20])
-    done = command("prune", "--user", "ann", code=1)
+    done = in_process("prune", "--user", "ann", code=1)
     assert str(bobs) in done.stderr
     assert str(anns) not in done.stderr
     assert files(logs) == [bobs.name, bobs.with_suffix(".md").name]

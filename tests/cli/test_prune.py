@@ -3,7 +3,8 @@ import os
 import shutil
 import time
 
-from support import command, saved
+from support import saved
+from support.cli import in_process
 
 
 def test_prune_by_age_removes_only_our_own_finished_runs(record, logs, live, monkeypatch):
@@ -16,9 +17,9 @@ def test_prune_by_age_removes_only_our_own_finished_runs(record, logs, live, mon
     (logs / "notes.md").write_text("mine")
     shutil.copy(old, logs / old.name.replace(old.name[-14:], "00000000.jsonl"))
     before = set(logs.iterdir())
-    assert str(old) in command("prune", "--older-than", "7d", "--dry-run").stdout
+    assert str(old) in in_process("prune", "--older-than", "7d", "--dry-run").stdout
     assert set(logs.iterdir()) == before
-    command("prune", "--older-than", "7d")
+    in_process("prune", "--older-than", "7d")
     assert before - set(logs.iterdir()) == {old, old.with_suffix(".md")}
 
 
@@ -27,14 +28,14 @@ def test_prune_by_size_takes_the_oldest_and_a_killed_run_but_no_live_one(record,
     record(1), record(2)
     newest = saved(logs)[-1]
     size = sum(path.stat().st_size for path in (journal, newest, newest.with_suffix(".md")))
-    assert json.loads(command("prune", "--max-size", f"{size + 200}b", "--json").stdout)["runs"] == 1
+    assert json.loads(in_process("prune", "--max-size", f"{size + 200}b", "--json").stdout)["runs"] == 1
     assert saved(logs) == [journal, newest]
-    command("prune", "--max-size", "0b")
+    in_process("prune", "--max-size", "0b")
     assert saved(logs) == [journal]
     live.kill()
     live.wait()
     os.utime(journal, (1, 1))
-    command("prune", "--max-size", "0b")
+    in_process("prune", "--max-size", "0b")
     assert not saved(logs)
 
 
@@ -44,5 +45,5 @@ def test_a_run_that_has_just_been_killed_pushes_out_no_newer_one(record, logs, l
     record(1), record(-2)
     before = saved(logs)
     size = sum(file.stat().st_size for path in before[1:] for file in (path, path.with_suffix(".md")))
-    assert "for 30 seconds after a kill" in command("prune", "--max-size", f"{size}b").stdout
+    assert "for 30 seconds after a kill" in in_process("prune", "--max-size", f"{size}b").stdout
     assert saved(logs) == before

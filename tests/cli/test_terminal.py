@@ -15,7 +15,7 @@ from support import command, saved
 from support.cli import on_terminal
 
 
-@pytest.mark.parametrize("name", main.commands)
+@pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_command_has_help_with_an_example(name):
     assert f"Example: agentic {name}" in command(name, "--help").stdout
 

@@ -8,8 +8,9 @@ import pytest
 
 import agentic
 from agentic._store.keys import run_key
-from support import command, run, saved, start, wait_for
+from support import run, saved, start, wait_for
 from support.agents import work
+from support.cli import in_process
 from support.models import Verbatim
 
 DAY = 86_400
@@ -63,7 +64,7 @@ def shrink(request, logs):
         work(0)
         assert agentic.flush()
         if request.param == "prune":
-            command("prune", "--max-size", f"{limit}b")
+            in_process("prune", "--max-size", f"{limit}b")
         return [path for path in before if path.exists()]
 
     return apply
@@ -151,8 +152,8 @@ def test_prune_says_what_it_kept_and_older_than_removes_that_with_its_key(attemp
     key = logs / "recovery" / f"{run_key(agentic.load(killed))}.key"
     key.parent.mkdir(exist_ok=True)
     key.write_bytes(b"key")
-    assert str(killed) in command("prune", "--max-size", "0b").stdout
-    assert json.loads(command("prune", "--max-size", "0b", "--json").stdout)["kept_for_recovery"] == [str(killed)]
+    assert str(killed) in in_process("prune", "--max-size", "0b").stdout
+    assert json.loads(in_process("prune", "--max-size", "0b", "--json").stdout)["kept_for_recovery"] == [str(killed)]
     assert key.exists()
-    command("prune", "--older-than", "1h", "--max-size", "0b")
+    in_process("prune", "--older-than", "1h", "--max-size", "0b")
     assert not killed.exists() and not key.exists()
