@@ -273,11 +273,6 @@ class Filter:
     where: Sequence[Term] = ()
     has_errors: bool = False
 
-    def newest_first(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Return the picked runs, newest first. A run and a copy that `save()` made of it count once."""
-        runs = {run.span_id or run.file: run for run in entries if self.picks(run)}
-        return newest_first(runs.values())
-
     def earliest_start(self) -> float | None:
         """Return the time before which no picked run has started, if there is one."""
         return None if self.since is None else time.time() - self.since

@@ -13,7 +13,6 @@ from agentic._analysis import catalog, join, traces
 from agentic._analysis.catalog import STATUSES, Entry, Filter
 from agentic._analysis.join import TraceFile
 from agentic._analysis.where import Term, parse_term
-from agentic._store import log_folder
 from agentic._values import LoadError
 from agentic.cli.parallel import outcomes
 from agentic.cli.terminal import busy, counting, describe, warn
@@ -56,11 +55,6 @@ class Selection:
     wanted: Filter = field(default_factory=Filter)
     damaged: int = 0
     """How many files were passed over."""
-
-    def newest_first(self) -> list[Entry]:
-        """Return the picked runs, newest first."""
-        files = sorted(log_folder.files(self.folders), reverse=True)
-        return self.wanted.newest_first(self.each(files, catalog.entry))
 
     def traces(self, limit: int | None = None, needs_figures: bool = True) -> list[Entry]:
         """Return one entry for each picked trace, newest first. With a `limit`, older files aren't opened."""
