@@ -33,7 +33,7 @@ class TraceFile:
         return catalog.last_seen(self.root, self.file)
 
     @property
-    def origin(self) -> RunHeader:
+    def header(self) -> RunHeader:
         """The run's header, which names its service, host and process."""
         return self.root.record.run or RunHeader()
 
@@ -173,7 +173,7 @@ def _caller_by_time(called: TraceFile, parts: list[TraceFile]) -> Node | None:
     start = called.root.start_time
     callers = []
     for part in parts:
-        if (part.origin.host, part.origin.pid) == (called.origin.host, called.origin.pid):
+        if (part.header.host, part.header.pid) == (called.header.host, called.header.pid):
             continue
         for node in part.root.walk():
             if node.record.outgoing and node.start_time <= start <= (node.end_time or start):

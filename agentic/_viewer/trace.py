@@ -54,7 +54,7 @@ def of_files(parts: list[TraceFile], max_markdown: int = 0) -> Trace:
 
 def of_joined(tops: list[Node], parts: list[TraceFile], max_markdown: int) -> Trace:
     """Return the page's data for files that have been joined into `tops`."""
-    labels = _labels([part.origin for part in parts])
+    labels = _labels([part.header for part in parts])
     processes = [_process(part, label) for part, label in zip(parts, labels, strict=True)]
     return of_trees(tops, processes, PartTable(), max_markdown)
 
@@ -111,10 +111,10 @@ def of_trees(tops: list[Node], processes: list[Process], values: PartTable, max_
 
 
 def _process(part: TraceFile, label: str) -> Process:
-    notice = f"{part.origin.lost:,} calls of this run never reached its file." if part.origin.lost else ""
+    notice = f"{part.header.lost:,} calls of this run never reached its file." if part.header.lost else ""
     if part.is_live:
         return Process(part.root, "running", time.time(), label, notice)
-    if part.origin.open or part.root.status == "running":
+    if part.header.open or part.root.status == "running":
         return Process(part.root, "killed", part.last_seen, label, notice)
     return Process(part.root, "unfinished", part.root.end_time, label, notice)
 

@@ -28,8 +28,8 @@ def export(run: str | None, folders: Sequence[str], output: str) -> None:
         raise Trouble(f"{output} is the run itself: name another file")
     if part.is_live:
         raise Trouble(f"{part.file} is still running: export it once it has ended")
-    if part.origin.lost:
-        raise Trouble(f"{part.file} lacks {part.origin.lost} of its calls, so it can't become a test")
+    if part.header.lost:
+        raise Trouble(f"{part.file} lacks {part.header.lost} of its calls, so it can't become a test")
     missing = write_portable(part.root, output, project=os.getcwd())
     click.echo(f"Wrote {output}")
     if missing:

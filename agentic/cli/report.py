@@ -20,6 +20,6 @@ def report(run: str | None, folders: Sequence[str], output: str, media: bool) ->
     """Write a RUN (by default the latest) as one HTML page that needs no network."""
     check_page_name(output)
     parts = read_parts(find(run, folders))
-    with busy("Writing", sum(part.origin.calls for part in parts) > 20_000):
+    with busy("Writing", sum(part.header.calls for part in parts) > 20_000):
         shown = trace.of_files(parts, MAX_MARKDOWN)
     write_page(shown, output, parts if media else [])

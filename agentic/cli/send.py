@@ -79,7 +79,7 @@ def send(
             warn(f"{part.file} {'is still running' if part.is_live else 'has no ids'}")
         elif part.root.span_id not in sent:
             sent.add(part.root.span_id)
-            spans = saved_spans(part.root, part.origin, part.last_seen, limit)
+            spans = saved_spans(part.root, part.header, part.last_seen, limit)
             if len(files) == 1:
                 spans = counting(list(spans), "Sending")
             for span in spans:

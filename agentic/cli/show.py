@@ -60,7 +60,7 @@ def show(
 
 def _print_json(parts: list[TraceFile], roots: list[Node]) -> None:
     """Print a trace as JSON, a call at a time: with what they repeat written out, the calls may not fit in memory."""
-    files = [{"file": part.file, "status": part.status, "service": part.origin.service} for part in parts]
+    files = [{"file": part.file, "status": part.status, "service": part.header.service} for part in parts]
     start = json.dumps({"trace_id": roots[0].trace_id, "parts": files}).removesuffix("}")
     click.echo(start + ', "calls": [', nl=False)
     separator = ""
@@ -113,10 +113,10 @@ def _tree_lines(root: Node, width: int | None, with_service: bool) -> Iterator[s
 
 def _notes(part: TraceFile) -> Iterator[str]:
     """Yield the run that this is a fork of, how many calls never reached the file, and which haven't ended."""
-    if part.origin.forks is not None:
-        yield f"\nA fork of {part.origin.forks.trace_id}"
-    if part.origin.lost:
-        yield f"\n{outline.lost_calls(part.origin.lost)}"
+    if part.header.forks is not None:
+        yield f"\nA fork of {part.header.forks.trace_id}"
+    if part.header.lost:
+        yield f"\n{outline.lost_calls(part.header.lost)}"
     running = [node for node in part.root.walk() if node.status == "running"]
     inmost = [node.path for node in running if all(child.status != "running" for child in node.children)]
     if inmost:

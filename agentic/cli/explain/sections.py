@@ -83,7 +83,7 @@ def _outcome(explained: Explanation) -> Iterator[Block]:
     elif root.error and (explained.stop is None or explained.stop.node.error != root.error):
         lines.append(f"error: {_error(root)}")
     yield Data("\n".join(lines), weight=2 if explained.stop else 1, from_start=0.9)
-    lost = sum(part.origin.lost for part in explained.parts)
+    lost = sum(part.header.lost for part in explained.parts)
     if lost:
         yield f"The record lacks {counted(lost, 'call')} that never reached the file."
     if root.record.run is not None and root.record.run.recovers is not None:
