@@ -38,15 +38,14 @@ from agentic._replay.forked import Divergence, Forked, Reason, full_usage
 from agentic._replay.history import History, SavedRun
 from agentic._replay.identity import identity
 from agentic._replay.index import Index, SavedModelCall
-from agentic._replay.inputs import Difference, LiveInputs, Matcher
-from agentic._replay.playback import Playback, await_cancelling, finish_reason, what_is_missing
+from agentic._replay.inputs import Difference, LiveInputs, Matcher, has_digests
+from agentic._replay.playback import Playback, await_cancelling, finish_reason, tool_ending, what_is_missing
 from agentic._replay.saved_errors import was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._replay.stubs import Stub
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._runtime.request import Request
 from agentic._runtime.tools.toolbox import only_reports_invalid_call
-from agentic._store.legacy import format_of
 from agentic._tracing import registry
 from agentic._tracing.model_call import current_model_call
 from agentic._tracing.run import Run, run_of
@@ -208,8 +207,7 @@ class Fork(Interceptor):
         return node.live.is_tool and node.name in self._tool_names
 
     def _compare_root(self, live_run: _LiveRun, inputs: LiveInputs) -> None:
-        changed = self._matcher.difference(live_run.index.inputs(self._root), inputs, with_function=False).changed
-        arguments = [name for name in changed if name.partition(".")[0] in inputs.values]
+        arguments = live_run.index.changed_root_arguments(inputs)
         if arguments:
             self.result.divergences.append(Divergence(inputs.node.path, "other arguments", ", ".join(arguments)))
 
@@ -259,9 +257,7 @@ class Fork(Interceptor):
     def _tool_difference(self, index: Index, saved: Node, inputs: LiveInputs) -> str:
         """Return why a live call isn't shown to be a saved one. Secrets aren't compared: a test has keys of its own."""
         difference = index.difference(saved, inputs)
-        # Without digests, the file has nothing more that could be compared.
-        has_digests = format_of(saved.record).has_input_digests and saved.record.digests is not None
-        found = Difference(difference.changed, difference.unreadable if has_digests else [])
+        found = Difference(difference.changed, difference.unreadable if has_digests(saved) else [])
         return "" if found.is_empty() else stops.difference_text(found)
 
     def _why_no_match(self, index: Index, inputs: LiveInputs) -> str:
@@ -307,13 +303,7 @@ class Fork(Interceptor):
         return stand_in.function(self._ending(saved, node, _at_once()), is_async)
 
     def _ending(self, saved: Node, node: Node, turn: Waiting[None]) -> Waiting[None]:
-        """Wait until an answered tool may end. Fail if the saved call never came to its end."""
-        if was_cancelled(saved):
-            yield from await_cancelling(saved)
-            raise self._fail(f"{node.path}: the recorded call was cancelled, and this one was not")
-        if saved.record.closed_early:
-            raise self._fail(f"{node.path}: the recorded generator was closed here, so it has no more")
-        yield from turn
+        return tool_ending(saved, turn, lambda problem: self._fail(f"{node.path}: {problem}"))
 
     def _let_run(self, node: Node) -> Body:
         self._allowed.add(node)
@@ -506,10 +496,10 @@ class Fork(Interceptor):
                 if not is_replaced and node.status in ("success", "error"):
                     found.append(Divergence(node.path, "not made", stops.call_text(node)))
             calls = [call for call in node.llm_calls if call.source != "span" and not call.within]
-            left = [call for call in calls if call.status in ("success", "error") and not index.is_taken(call)]
+            unmade = [call for call in calls if call.status in ("success", "error") and not index.is_taken(call)]
             live = index.live_call_for(node)
             replacements = 0 if live is None else sum(call.diverged == "new request" for call in live.llm_calls)
-            found += [Divergence(_name_of_model_call(node, call), "not made") for call in left[replacements:]]
+            found += [Divergence(_name_of_model_call(node, call), "not made") for call in unmade[replacements:]]
         return found
 
     def _refuse_if(self, where: str, problem: str) -> None:

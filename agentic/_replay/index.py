@@ -103,6 +103,12 @@ class Index:
         """Return how a live call differs from a saved call of the run with this number."""
         return self.matcher.difference(self.inputs(saved, run), live)
 
+    def changed_root_arguments(self, live: LiveInputs) -> list[str]:
+        """Return the names of the arguments, or of values in them, in which a live root differs from the saved one."""
+        saved = self.inputs(self.history.runs[LATEST].root)
+        changed = self.matcher.difference(saved, live, with_function=False).changed
+        return [name for name in changed if name.partition(".")[0] in live.values]
+
     def tool_in_place(self, live: LiveInputs) -> Node | None:
         """Return the saved call in the place of a live tool call. It may be taken, or have other inputs."""
 

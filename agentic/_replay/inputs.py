@@ -40,6 +40,11 @@ class Difference:
         return not (self.changed or self.unreadable or self.secret)
 
 
+def has_digests(saved: Node) -> bool:
+    """Whether a saved call has digests of its inputs. Without them, only its recorded arguments can be compared."""
+    return format_of(saved.record).has_input_digests and saved.record.digests is not None
+
+
 class SavedInputs:
     """The arguments and digests of a saved call. `key` is the key that sealed the digests, if that is at hand."""
 

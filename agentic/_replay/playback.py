@@ -33,6 +33,16 @@ def await_cancelling(saved: Node | LLMCall) -> Waiting[None]:
     yield saved.end_time - saved.start_time + _GRACE
 
 
+def tool_ending(saved: Node, turn: Waiting[None], fail: Fail) -> Waiting[None]:
+    """Wait until an answered tool may end. Fail if the saved call never came to its end."""
+    if was_cancelled(saved):
+        yield from await_cancelling(saved)
+        raise fail("the recorded call was cancelled, and this one was not")
+    if saved.record.closed_early:
+        raise fail("the recorded generator was closed here, so it has no more")
+    yield from turn
+
+
 def finish_reason(call: LLMCall) -> str | None:
     """Return why the model ended a saved reply, or None unless the whole reply came.
 

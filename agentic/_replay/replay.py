@@ -21,12 +21,10 @@ from agentic._replay.errors import NotRestorable, ReplayError
 from agentic._replay.history import History, SavedRun
 from agentic._replay.identity import identity
 from agentic._replay.index import Index, SavedModelCall
-from agentic._replay.inputs import Difference, LiveInputs, Matcher
-from agentic._replay.playback import Playback, await_cancelling, what_is_missing
-from agentic._replay.saved_errors import was_cancelled
+from agentic._replay.inputs import Difference, LiveInputs, Matcher, has_digests
+from agentic._replay.playback import Playback, tool_ending, what_is_missing
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
-from agentic._store.legacy import format_of
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
@@ -112,7 +110,8 @@ class Replay(Interceptor):
         run = run_of(node)
         if run is not None:
             run.tree.reuse(node, saved)
-        return stand_in.function(self._turn(index, saved, node), is_async)
+        ending = tool_ending(saved, index.tool_turn(saved), lambda problem: self._fail(f"{node.path}: {problem}"))
+        return stand_in.function(ending, is_async)
 
     def _match_tool(self, index: Index, inputs: LiveInputs) -> Node | None:
         """Return the saved tool call that a live call repeats, or raise. None if the call turns out to be no tool."""
@@ -142,9 +141,7 @@ class Replay(Interceptor):
                 f"{path}: the arguments differ from the recorded ones. If they change by themselves, "
                 f"pass ignore={arguments}\n" + "\n".join(unified(then, now, ("recorded", "now")))
             )
-        # Without digests, the file has nothing more that could be compared.
-        has_digests = format_of(saved.record).has_input_digests and saved.record.digests is not None
-        unreadable = difference.unreadable if has_digests and inputs.node.name not in self._rerun else []
+        unreadable = difference.unreadable if has_digests(saved) and inputs.node.name not in self._rerun else []
         if difference.changed or unreadable:
             reason = stops.difference_text(Difference(difference.changed, unreadable))
             raise self._fail(f"{path} isn't shown to be the recorded call: {reason}")
@@ -167,18 +164,8 @@ class Replay(Interceptor):
             self._add_warning(f"{node.path}: {LOSSES['masked']}")
         return stand_in
 
-    def _turn(self, index: Index, saved: Node, node: Node) -> Waiting[None]:
-        """Wait until an answered tool may end. Fail if the saved call never came to its end."""
-        if was_cancelled(saved):
-            yield from await_cancelling(saved)
-            raise self._fail(f"{node.path}: the recorded call was cancelled, and this one was not")
-        if saved.record.closed_early:
-            raise self._fail(f"{node.path}: the recorded generator was closed here, so it has no more")
-        yield from index.tool_turn(saved)
-
     def _root_difference(self, index: Index, inputs: LiveInputs) -> str:
-        changed = self._matcher.difference(index.inputs(self._root), inputs, with_function=False).changed
-        arguments = [name for name in changed if name.partition(".")[0] in inputs.values]
+        arguments = index.changed_root_arguments(inputs)
         if not arguments:
             return ""
         return f"{self._root.path} isn't the call that was recorded: {stops.difference_text(Difference(arguments))}"
