@@ -18,7 +18,8 @@ from agentic._launch.plan import RootKind
 from agentic._replay.errors import RecoveryError
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
-from agentic._tracing.current import NODE, OUTER_ROOT, attached
+from agentic._tracing.current import NODE, OUTER_ROOT, attached, held
+from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tracing.step import block
@@ -39,6 +40,13 @@ def kind_of_root(root: CallRecord) -> RootKind:
     if function == PROCESS_CODE:
         return "process"
     return "request" if function == REQUEST_CODE else "call"
+
+
+def is_inside_run(ambient: Context) -> bool:
+    """Whether a call that starts in this context joins a run, and so needs no outer root."""
+    caller = held(ambient, NODE)
+    run = run_of(caller)
+    return run is not None and run.tree.parent_for(caller) is not None
 
 
 @dataclass(frozen=True)

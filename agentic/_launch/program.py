@@ -18,14 +18,14 @@ from agentic._integrations.patching import Patch
 from agentic._launch.ending import Ending, is_success
 from agentic._launch.flags import with_flags
 from agentic._launch.max_cost import SharedBudget
-from agentic._launch.outer_root import OuterRoot
+from agentic._launch.outer_root import OuterRoot, is_inside_run
 from agentic._launch.plan import PARENT, Parent, Plan, Rerun, as_variable, read_parent, read_plan
 from agentic._launch.process_root import ProcessRoot, Script
 from agentic._launch.requests import hook_requests, with_request
 from agentic._launch.tally import Tally, closing_lines
 from agentic._settings import configuration
 from agentic._tracing import background, concurrency, spending
-from agentic._tracing.current import NODE, OUTER_ROOT, current, current_context, held
+from agentic._tracing.current import OUTER_ROOT, current, current_context
 from agentic._tracing.propagation import inject, w3c
 from agentic._tracing.run import CallInterceptor, run_of
 from agentic._tracing.spec import CallSpec
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from agentic._replay.forked import Forked
 
 _TRACER_FRAME = True
+_ARGUMENTS_BEFORE_ENV = 10  # of `subprocess.Popen`
 _finishing = Guard("end the run of the process")
 _passing_down = Guard("pass the trace to a child process")
 
@@ -62,9 +63,7 @@ class Enclosure:
         self._interceptor = interceptor
 
     def __call__(self, ambient: Context, spec: CallSpec | None) -> Context:
-        caller = held(ambient, NODE)
-        run = run_of(caller)
-        if run is not None and run.tree.parent_for(caller) is not None:
+        if is_inside_run(ambient):
             return ambient
         ambient = with_request(ambient)
         root = ambient.get(OUTER_ROOT)
@@ -186,7 +185,8 @@ class Program:
             given = kwargs.get("env")
             variables = os.environ if given is None else given
             is_in_request = isinstance(context.get_value(OUTER_ROOT), OuterRoot)
-            if PARENT in variables and (current() is not None or is_in_request) and len(args) <= 10:
+            is_env_positional = len(args) > _ARGUMENTS_BEFORE_ENV
+            if PARENT in variables and (current() is not None or is_in_request) and not is_env_positional:
                 parent = replace(self._parent, traceparent=inject().get("traceparent", ""))
                 parent.is_inside_tool = parent.is_inside_tool or bool(background.running_tools())
                 kwargs["env"] = {**variables, PARENT: as_variable(parent)}

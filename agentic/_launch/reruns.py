@@ -1,6 +1,5 @@
 """Opens the replay or the recovery in the process that takes it, and keeps the other processes from doing harm."""
 
-import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NoReturn
@@ -11,6 +10,7 @@ from agentic._replay.errors import RecoveryError, ReplayError
 from agentic._replay.forked import Forked
 from agentic._replay.recover import recover
 from agentic._replay.replay import Tools
+from agentic._replay.stubs import returning
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._tracing.run import Run
 from agentic._tracing.waiting import Waiting
@@ -25,7 +25,7 @@ def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
     if rerun.mode == "recover":
         return recover(rerun.file, rerun.rerun, rerun.ignore, rerun.results)
     if rerun.mode == "fork":
-        stubs = {name: _returning(result) for name, result in rerun.stubs.items()}
+        stubs = {name: returning(result) for name, result in rerun.stubs.items()}
         return testing.fork(rerun.file, rerun.at, rerun.live, stubs, rerun.ignore)
     tools: Tools = rerun.tools or "recorded"
     if rerun.tools == ["recorded"]:
@@ -33,11 +33,6 @@ def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
     elif rerun.tools == ["live"]:
         tools = "live"
     return testing.replay(rerun.file, tools, rerun.ignore, rerun.partial, rerun.rerun)
-
-
-def _returning(result: object) -> Callable[..., object]:
-    """Return a stub that takes any arguments, and gives each call its own copy of the result."""
-    return lambda *args, **kwargs: copy.deepcopy(result)
 
 
 def describe_fork(forked: Forked) -> list[str]:

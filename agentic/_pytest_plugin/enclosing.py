@@ -10,9 +10,9 @@ from contextlib import contextmanager
 
 from opentelemetry.context import Context
 
-from agentic._launch.outer_root import Description, OuterRoot, kind_of_root
-from agentic._tracing.current import NODE, OUTER_ROOT, current_context, held
-from agentic._tracing.run import CallInterceptor, run_of
+from agentic._launch.outer_root import Description, OuterRoot, is_inside_run, kind_of_root
+from agentic._tracing.current import OUTER_ROOT, current_context
+from agentic._tracing.run import CallInterceptor
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node
@@ -74,9 +74,7 @@ class EnclosingRoot(OuterRoot):
         return Description(saved.name, saved.record.code, saved.record.params.value())
 
     def _context_for(self, ambient: Context, spec: CallSpec | None) -> Context:
-        caller = held(ambient, NODE)
-        run = run_of(caller)
-        if run is not None and run.tree.parent_for(caller) is not None:
+        if is_inside_run(ambient):
             return ambient
         if ambient.get(OUTER_ROOT) is False or tracer.interceptors_of(None) != [self._recording]:
             return ambient

@@ -1,5 +1,6 @@
 """Fits a user's stub to the tool that it stands in for: sync or async, a generator or not, a method or not."""
 
+import copy
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from typing import Any
@@ -10,6 +11,11 @@ from agentic_exporters.support.interruptions import raise_if_interruption, suppr
 
 _TRACER_FRAME = True
 Function = Callable[..., Any]
+
+
+def returning(result: object) -> Callable[..., object]:
+    """Return a stub that takes any arguments, and gives each call its own copy of the result."""
+    return lambda *args, **kwargs: copy.deepcopy(result)
 
 
 class Stub:

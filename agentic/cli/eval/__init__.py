@@ -1,6 +1,5 @@
 """`agentic eval`, which tries a change on many saved runs. `agentic._eval` does the work."""
 
-import copy
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ import click
 from agentic._analysis import join
 from agentic._launch.flags import with_flags
 from agentic._render.outline import plain
+from agentic._replay.stubs import returning
 from agentic.cli.eval.program import load, output_on_stderr
 from agentic.cli.run import parse_pairs
 from agentic.cli.selection import Selection, with_selection
@@ -65,7 +65,7 @@ def evaluate(
     from agentic._replay.fork_options import ForkOptions
     from agentic.cli.eval import report
 
-    stubs = {name: _returning(result) for name, result in parse_pairs("--stub", stub).items()}
+    stubs = {name: returning(result) for name, result in parse_pairs("--stub", stub).items()}
     with output_on_stderr():
         try:
             options = Options(ForkOptions(at, live, stubs, ignore), tolerance, repeat, jobs, max_cost)
@@ -89,10 +89,6 @@ def evaluate(
         emit(report.lines(evaluation))
         emit_usage_notes([evaluator.picked.usage, evaluation.paid])
     raise SystemExit(_EXIT_CODES.get(evaluation.stopped, 0 if evaluation.passed else 1))
-
-
-def _returning(result: object) -> Callable[..., object]:
-    return lambda *args, **kwargs: copy.deepcopy(result)
 
 
 def _by_name(checks: Sequence[str]) -> dict[str, str]:
