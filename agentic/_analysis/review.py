@@ -11,7 +11,10 @@ from agentic._store.read import first_record
 from agentic._tracing.scoring import RefusedScoreError, checked_score
 from agentic._tree.marks import Score
 
-__all__ = ["RefusedScoreError", "add_score"]
+__all__ = ["REVIEW", "RefusedScoreError", "add_score"]
+
+REVIEW = "review"
+"""The name of the score that marks a run good or bad."""
 
 
 def add_score(files: Sequence[str], name: str, value: float | bool | str, comment: str) -> Score:

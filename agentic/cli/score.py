@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from agentic._analysis import join
-from agentic._analysis.review import RefusedScoreError, add_score
+from agentic._analysis.review import REVIEW, RefusedScoreError, add_score
 from agentic._analysis.where import number_in
 from agentic._render.outline import rating
 from agentic._store import log_folder
@@ -50,7 +50,7 @@ def _name_and_value(words: Sequence[str]) -> tuple[str, float | bool | str]:
         if word.startswith("-") and number_in(word) is None:
             raise click.NoSuchOption(word)
     if len(words) == 1 and words[0] in ("good", "bad"):
-        return "review", words[0]
+        return REVIEW, words[0]
     if len(words) != 2:
         raise click.UsageError("After RUN, write good or bad; or a name and a value, such as: helpful 0.5")
     name, text = words

@@ -18,6 +18,7 @@ from agentic._store.log_folder import NotFoundError
 from agentic._values import LoadError
 from agentic._viewer import page, pictures
 from agentic._viewer.server import opening, overview, run_page, runs, scoring
+from agentic._viewer.server.bodies import json_response
 from agentic._viewer.server.filters import QueryError
 from agentic._viewer.server.guard import Access, guards
 from agentic._viewer.server.library import Library
@@ -65,30 +66,35 @@ def _application(library: Library, access: Access) -> Starlette:
     searches = Searches()
 
     def token(request: Request) -> Response:
-        return _json({"token": access.token, "key": access.key.hex()})
+        return json_response({"token": access.token, "key": access.key.hex()})
 
     def list_runs(request: Request) -> Response:
         query = _parameters(request, runs.Query)
-        return _json(runs.answer(library.listing(), query, searches))
+        return json_response(runs.answer(library.listing(), query, searches))
 
     def sum_up(request: Request) -> Response:
         query = _parameters(request, overview.Query)
-        return _json(overview.answer(library.listing(), query))
+        return json_response(overview.answer(library.listing(), query))
 
     def open_run(request: Request) -> Response:
         files = library.files_of(request.query_params.get("id", ""))
-        return _json(opening.answer(files, request.query_params.get("version", "")))
+        return json_response(opening.answer(files, request.query_params.get("version", "")))
 
     def picture(request: Request) -> Response:
         files = library.files_of(request.query_params.get("id", ""))
-        return _json({"url": pictures.url_of(files, request.query_params.get("sha256", ""))})
+        return json_response({"url": pictures.url_of(files, request.query_params.get("sha256", ""))})
 
     pages = {"/": page.of_served_list(), "/run": page.of_served_run(), "/compare": page.of_served_comparison()}
-    routes = [Route(path, _page_endpoint(shown)) for path, shown in pages.items()]
-    routes += [Route("/api/overview", sum_up), scoring.route(library)]
-    routes += [Route("/api/token", token), Route("/api/runs", list_runs), Route("/api/run", open_run)]
-    routes.append(Route("/api/picture", picture))
-    routes += run_page.routes(library)
+    routes = [
+        *(Route(path, _page_endpoint(shown)) for path, shown in pages.items()),
+        Route("/api/token", token),
+        Route("/api/runs", list_runs),
+        Route("/api/overview", sum_up),
+        Route("/api/run", open_run),
+        Route("/api/picture", picture),
+        *run_page.routes(library),
+        scoring.route(library),
+    ]
     return Starlette(
         routes=routes,
         middleware=guards(access, open_paths=pages),
@@ -111,10 +117,6 @@ def _parameters(request: Request, query_class: type[T]) -> T:
 def _page_endpoint(shown: page.Page) -> Callable[[Request], Response]:
     headers = {"Content-Security-Policy": f"{shown.policy}; frame-ancestors 'none'"}
     return lambda request: HTMLResponse(shown.html, headers=headers)
-
-
-def _json(data: object) -> Response:
-    return Response(msgspec.json.encode(data), media_type="application/json")
 
 
 def _refusal(error: Exception, status: int) -> Response:

@@ -72,7 +72,8 @@ class Library:
             return runs[0]
         known = self._merged.get(runs[0].trace_id)
         if known is None or known[0] != runs:
-            known = self._merged[runs[0].trace_id] = (runs, traces.merged(runs))
+            known = (runs, traces.merged(runs))
+            self._merged[runs[0].trace_id] = known
         return known[1]
 
     def files_of(self, id: str) -> list[str]:

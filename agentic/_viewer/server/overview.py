@@ -38,9 +38,8 @@ class Query(Filters):
     label: str = ""
     a: str | None = None  # the label's two values
     b: str | None = None
-    utc_offset: Annotated[int, msgspec.Meta(ge=-_DAY, le=_DAY)] = (
-        0  # so that a day's bar starts at the reader's midnight
-    )
+    # With this, a day's bar starts at the reader's midnight.
+    utc_offset: Annotated[int, msgspec.Meta(ge=-_DAY, le=_DAY)] = 0
 
 
 @dataclass

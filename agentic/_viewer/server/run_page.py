@@ -9,6 +9,7 @@ from starlette.routing import Route
 from agentic._analysis import join
 from agentic._analysis.join import TraceFile
 from agentic._viewer import comparison, markdown
+from agentic._viewer.server.bodies import json_response, read_body
 from agentic._viewer.server.library import Library, run_id
 
 _MAX_BODY = 4 << 20
@@ -19,12 +20,12 @@ def routes(library: Library) -> list[Route]:
     """Return the routes. None of them writes anything."""
 
     def related(request: Request) -> Response:
-        return _json(_related(library, request.query_params.get("id", "")))
+        return json_response(_related(library, request.query_params.get("id", "")))
 
     def compare(request: Request) -> Response:
         old = _read(library.files_of(request.query_params.get("a", "")))
         new = _read(library.files_of(request.query_params.get("b", "")))
-        return _json(comparison.of_files(old, new))
+        return json_response(comparison.of_files(old, new))
 
     return [
         Route("/api/related", related),
@@ -35,16 +36,12 @@ def routes(library: Library) -> list[Route]:
 
 async def _parse_markdown(request: Request) -> Response:
     """Answer a list of texts with the blocks of each. It is a POST because texts don't fit in an address."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _MAX_BODY:
-            return PlainTextResponse("The texts are too long.", 413)
+    body = await read_body(request, _MAX_BODY, "The texts are too long.")
     try:
         texts = msgspec.json.decode(body, type=list[str])
     except (ValueError, msgspec.DecodeError, RecursionError):
         return PlainTextResponse("Send a JSON list of texts.", 400)
-    return _json(await run_in_threadpool(lambda: [markdown.parse(text) for text in texts]))
+    return json_response(await run_in_threadpool(lambda: [markdown.parse(text) for text in texts]))
 
 
 def _related(library: Library, id: str) -> dict[str, object]:
@@ -69,7 +66,3 @@ def _read(files: list[str]) -> list[TraceFile]:
     """Load the runs in some files, oldest first and without copies."""
     parts = {part.root.span_id: part for part in map(join.read_part, files)}
     return sorted(parts.values(), key=lambda part: part.root.start_time)
-
-
-def _json(data: object) -> Response:
-    return Response(msgspec.json.encode(data), media_type="application/json")

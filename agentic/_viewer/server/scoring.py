@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from agentic._analysis.review import RefusedScoreError, add_score
+from agentic._analysis.review import REVIEW, RefusedScoreError, add_score
 from agentic._secrets import encodable
 from agentic._tree.marks import Score
+from agentic._viewer.server.bodies import json_response, read_body
 from agentic._viewer.server.library import Library
 
 _MAX_BODY = 64 << 10
@@ -30,13 +31,13 @@ def route(library: Library) -> Route:
 
     def save(verdict: _Verdict) -> Score:
         try:
-            return add_score(library.files_of(verdict.id), "review", verdict.value, verdict.comment)
+            return add_score(library.files_of(verdict.id), REVIEW, verdict.value, verdict.comment)
         except RefusedScoreError as error:
             raise HTTPException(422, encodable(f"The score was not saved: {error}.")) from None
 
     async def score(request: Request) -> Response:
         saved = await run_in_threadpool(save, await _verdict_in(request))
-        return Response(msgspec.json.encode(saved), media_type="application/json")
+        return json_response(saved)
 
     return Route("/api/score", score, methods=["POST"])
 
@@ -45,14 +46,10 @@ async def _verdict_in(request: Request) -> _Verdict:
     # No form can send this type, and another origin's script may only if the server agrees, which it never does.
     if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "Send a score as application/json.")
-    body = bytearray()
+    body = await read_body(request, _MAX_BODY, f"The comment is too long: a score may take {_MAX_BODY >> 10} KiB.")
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _MAX_BODY:
-                raise HTTPException(413, f"The comment is too long: a score may take {_MAX_BODY >> 10} KiB.")
         return msgspec.json.decode(body, type=_Verdict)
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError, ClientDisconnect):
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
         raise HTTPException(
             400, "A score has a run's whole id, the value good or bad, and perhaps a comment."
         ) from None

@@ -56,7 +56,8 @@ class Searches:
             result = results.get(trace.file)
             if result is None or result.trace is not trace:
                 started = time.monotonic()
-                result = results[trace.file] = _search_trace(search, trace)
+                result = _search_trace(search, trace)
+                results[trace.file] = result
                 if trace.status != "running":  # or a live run, which is searched each time, could hold up the rest
                     seconds += time.monotonic() - started
             found.searched += 1
