@@ -1,1 +1,1 @@
-"""Reads saved runs for the command and the viewer: listing, searching, totals, joining and comparing."""
+"""Works on saved runs for the command and the viewer: it lists, searches, sums up, compares and explains them."""

@@ -1,4 +1,4 @@
-"""Finds the differences between two runs, for `agentic diff`. Times aren't compared."""
+"""Finds the differences between two runs, for `agentic diff` and the page that compares runs. Times aren't compared."""
 
 import json
 from collections.abc import Iterator

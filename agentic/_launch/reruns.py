@@ -1,4 +1,4 @@
-"""Opens the replay or the recovery in the process that takes it, and keeps the other processes from doing harm."""
+"""Opens the replay, recovery or fork in the process that takes it, and keeps the other processes from doing harm."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

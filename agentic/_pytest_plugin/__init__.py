@@ -2,10 +2,12 @@
 
 pytest loads this file in every suite, so the rest loads only once a test asks for it:
 
-- `marked` runs each marked test inside a `Recording` (see `recording`), and writes what an update has made;
+- `marked` runs each marked test inside a `Recording` (see `recording`);
+- `update` writes the runs that a test has made under `--agentic-update`;
 - `enclosing` puts a root around the calls that need one;
 - `files` names a test's recordings, and finds those that no test uses;
-- `summary` prints both at the end. It is loaded always, as under xdist no test runs in the process that prints.
+- `summary` prints the written and the unused recordings at the end. It is loaded always, as under xdist no test runs
+  in the process that prints.
 """
 
 from collections.abc import Iterator

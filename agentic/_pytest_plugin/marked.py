@@ -124,7 +124,8 @@ class MarkedTest:
             self._enter(self._recordings[1])
         recording.warn()
         if self._is_update and not recording.live:
-            pytest.fail("The test calls no decorated function and asks no model: there is nothing to record", False)
+            message = "The test calls no decorated function and asks no model: there is nothing to record"
+            pytest.fail(message, pytrace=False)
 
     def _end_teardown(self) -> None:
         recording = self._open

@@ -195,8 +195,8 @@ class Recording(Interceptor):
 
     def _claim(self, root: Node) -> SavedFile | None:
         """Return the saved run that a live root repeats. Runs on threads may start in any order."""
-        alike = self._same_runs(root, self.saved) or [saved for saved in self.saved if saved.root.name == root.name]
-        chosen = next((saved for saved in alike if not saved.is_claimed), None)
+        candidates = self._same_runs(root, self.saved) or _with_name(root.name, self.saved)
+        chosen = next((saved for saved in candidates if not saved.is_claimed), None)
         if chosen is not None:
             chosen.is_claimed = True
         return chosen
@@ -206,16 +206,16 @@ class Recording(Interceptor):
         if self._fork_options is None:
             return None
         same = self._same_runs(root, [*self.saved, *self._unused])
-        namesakes = [saved for saved in self.saved if saved.root.name == root.name]
+        namesakes = _with_name(root.name, self.saved)
         unclaimed = [saved for saved in self.saved if not saved.is_claimed]  # its root may have been renamed
         chosen = min(same or namesakes or unclaimed, key=lambda saved: saved.is_claimed, default=None)
         if chosen is not None and chosen in self._unused:
             chosen.is_claimed = True
         return chosen
 
-    def _same_runs(self, root: Node, files: list[SavedFile]) -> list[SavedFile]:
+    def _same_runs(self, root: Node, runs: list[SavedFile]) -> list[SavedFile]:
         """Return the saved runs whose roots have the name and the arguments of a live root."""
-        namesakes = [saved for saved in files if saved.root.name == root.name]
+        namesakes = _with_name(root.name, runs)
         return [saved for saved in namesakes if not self._options.comparer.changed_arguments(saved.root, root)]
 
     def _policy_for(self, saved: SavedFile | None) -> Replay | Fork:
@@ -255,3 +255,8 @@ class Recording(Interceptor):
 
     def allow_stray_tool(self, node: Node) -> None:
         """Do nothing: a recording answers the calls of every thread, so none is stray."""
+
+
+def _with_name(name: str, runs: list[SavedFile]) -> list[SavedFile]:
+    """Return the saved runs whose roots have this name."""
+    return [saved for saved in runs if saved.root.name == name]

@@ -1,4 +1,4 @@
-"""The errors of a replay and of a recovery."""
+"""The errors of a replay, a fork and a recovery."""
 
 from agentic._runtime.intercept import InterceptorError
 

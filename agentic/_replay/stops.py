@@ -1,6 +1,6 @@
 """How a rerun stops at a call in doubt: the user's ways out, the stop itself, and its messages.
 
-Each message names the call, the reason and a way out that is safe. A replay uses some of them too.
+Each message names the call, the reason and a way out that is safe. A replay and a fork use some of them too.
 """
 
 from collections.abc import Mapping, Sequence

@@ -25,10 +25,12 @@ class Intercepted:
     The types are `Any` because they are those of a library that we don't import.
     """
 
-    def __init__(self, original: Any, instance: Any, arguments: inspect.BoundArguments, args: Any, kwargs: Any) -> None:
+    def __init__(
+        self, method: Any, original: Any, instance: Any, arguments: inspect.BoundArguments, args: Any, kwargs: Any
+    ) -> None:
         self.instance = instance
         """The `self` of a method, the class of a class method, or None."""
-        self.method: Any = None
+        self.method = method
         """The library's own code, not bound to `instance`."""
         self._original = original
         self._arguments = arguments
@@ -68,6 +70,7 @@ class Hook:
     def __init__(self, target: str, handler: Callable[[Intercepted], object], needs: Sequence[str] = ()) -> None:
         self.target = target
         self.module = module_of(target)
+        self._owner_path, _, self._name = target.replace(":", ":.").rpartition(".")
         self._handler = handler
         self._needs = needs
         self._owner: object = None
@@ -76,13 +79,12 @@ class Hook:
 
     def install(self, is_on: Callable[[], bool]) -> None:
         """Replace the target, whose module has been imported. Raise `Misfit` if the handler doesn't fit it."""
-        path, _, name = self.target.replace(":", ":.").rpartition(".")
-        owner = find(path)
+        owner = find(self._owner_path)
         if owner is self._owner:
             return
-        if name not in vars(owner):
+        if self._name not in vars(owner):
             raise Misfit(f"it has no {self.target}")
-        original = vars(owner)[name]
+        original = vars(owner)[self._name]
         self._check(original)
         self._owner = owner
         self._original = original
@@ -96,8 +98,7 @@ class Hook:
             return
         for holder, alias in self._places_of(self._wrapper):
             setattr(holder, alias, self._original)
-        name = self.target.replace(":", ".").rpartition(".")[2]
-        if vars(self._owner).get(name) is self._original:
+        if vars(self._owner).get(self._name) is self._original:
             self._owner = None
 
     def _check(self, original: Any) -> None:
@@ -124,18 +125,15 @@ class Hook:
             arguments = _bound(signatures[is_bound], args, kwargs)
             if arguments is None:  # the library raises its own error
                 return original(*args, **kwargs)
-            call = Intercepted(original, instance, arguments, args, kwargs)
-            call.method = self._original
-            return self._handler(call)
+            return self._handler(Intercepted(self._original, original, instance, arguments, args, kwargs))
 
         return dispatch
 
     def _places_of(self, function: object) -> Iterator[tuple[object, str]]:
         """Yield each holder of the target, with its name there. A library's modules import a function by name."""
-        name = self.target.replace(":", ".").rpartition(".")[2]
         if not isinstance(self._owner, ModuleType):
-            if vars(self._owner).get(name) is function:
-                yield self._owner, name
+            if vars(self._owner).get(self._name) is function:
+                yield self._owner, self._name
             return
         package = self.module.partition(".")[0]
         for module_name, module in list(sys.modules.items()):
