@@ -24,7 +24,7 @@ export class Filters {
     this.form.oninput = () => {
       this.#showRange();
       clearTimeout(this.#typingTimer);
-      this.#typingTimer = setTimeout(() => this.#takeForm(), TYPING_DELAY_MS);
+      this.#typingTimer = setTimeout(() => this.change({}), TYPING_DELAY_MS);
     };
     addEventListener("popstate", () => {
       this.#fillForm();
@@ -77,10 +77,6 @@ export class Filters {
     history.pushState(null, "", this.addressWith({ ...this.#formValues(), ...changes }));
     this.#fillForm();
     this.#onChange();
-  }
-
-  #takeForm() {
-    this.change({});
   }
 
   #fields() {

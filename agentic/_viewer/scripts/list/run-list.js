@@ -2,6 +2,7 @@
 
 import { RunTable, rowActionAt, rowActions } from "#list/run-table.js";
 import { drawSummary, formatTotals, whyEmpty } from "#list/summary.js";
+import { compareAddress } from "#shared/addresses.js";
 import { byId, fill, find, findAll, handleKey, targetOf } from "#shared/dom.js";
 import { clamp, formatCount, plural } from "#shared/numbers.js";
 import { loadPlace, RUNS_PER_PAGE, savePlace, stopsOf } from "#shared/place.js";
@@ -153,7 +154,7 @@ export class RunList {
     fill(byId("chosen-count"), b ? "2 runs" : "Choose another run to compare it with.");
     const link = find("#compare-chosen", HTMLAnchorElement);
     link.hidden = !b;
-    if (b) link.href = `/compare?${new URLSearchParams({ a, b })}`;
+    if (b) link.href = compareAddress(a, b);
   }
 
   #savePlace() {

@@ -31,12 +31,11 @@ async function followServedRun() {
     version = response.version;
     if (!response.trace) return;
     const trace = new Trace(response.trace, id);
-    if (!page)
-      drawRelated(
-        id,
-        trace.rows.some((row) => row.session),
-      );
-    page ??= new RunPage(trace, query);
+    if (!page) {
+      const hasSession = trace.rows.some((row) => row.session);
+      drawRelated(id, hasSession);
+      page = new RunPage(trace, query);
+    }
     page.show(trace, response.is_partial);
     review.show(trace);
     if (response.is_partial) await update();

@@ -1,4 +1,4 @@
-// Expands the values that values.py has sent, in which whatever repeats is there only once.
+// Expands the values that part_table.py has packed, in which whatever repeats is there only once.
 
 import { itemsOf, toOneLine } from "#shared/json.js";
 import { sum } from "#shared/numbers.js";

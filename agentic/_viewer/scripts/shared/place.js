@@ -23,7 +23,7 @@ import { runAddress } from "#shared/addresses.js";
 export const RUNS_PER_PAGE = 100;
 
 /** @returns {Place} */
-export function startOfList() {
+function startOfList() {
   return {
     address: "",
     query: {},
