@@ -12,6 +12,7 @@ import support
 from support.collector import Collector
 from support.jaeger import Jaeger
 from support.models import ModelServer
+from support.scripted import ScriptedServer
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=120, suppress_health_check=list(HealthCheck)
@@ -93,6 +94,13 @@ def server():
     models = ModelServer()
     yield models
     models.close()
+
+
+@pytest.fixture
+def scripted():
+    server = ScriptedServer()
+    yield server
+    server.close()
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 from frameworks.loops import CLAUDE, NOVA, TURNS, bedrock
-from recovery.conftest import killed, record, scripted  # noqa: F401
+from recovery.conftest import killed, record  # noqa: F401
 
 import agentic
 from agentic import agentic_function

@@ -2,14 +2,6 @@ import openai
 import pytest
 
 import agentic
-from support.scripted import ScriptedServer
-
-
-@pytest.fixture
-def scripted():
-    server = ScriptedServer()
-    yield server
-    server.close()
 
 
 @pytest.fixture

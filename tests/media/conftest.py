@@ -1,15 +1,6 @@
 import openai
 import pytest
 
-from support.scripted import ScriptedServer
-
-
-@pytest.fixture
-def scripted():
-    server = ScriptedServer()
-    yield server
-    server.close()
-
 
 @pytest.fixture
 def client(scripted):

@@ -2,7 +2,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from replay.conftest import client, record, scripted  # noqa: F401
+from replay.conftest import client, record  # noqa: F401
 
 import agentic
 from support import saved

@@ -3,14 +3,6 @@ import pytest
 
 import agentic
 from support import saved
-from support.scripted import ScriptedServer
-
-
-@pytest.fixture
-def scripted():
-    server = ScriptedServer()
-    yield server
-    server.close()
 
 
 @pytest.fixture
