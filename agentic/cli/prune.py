@@ -98,7 +98,7 @@ class _Plan:
         self._wanted = dataclasses.replace(selection.wanted, older_than=None)
         self._damaged: dict[str, LoadError] = {}  # by file, where the first line can still be read
         self._picked_bytes = 0
-        self._bytes_kept_for_recovery = 0
+        self._held_to_size: list[list[RunFiles]] = []  # each group of runs must fit in `max_size` by itself
 
         files = log_folder.files(self._folders)
         own_files = list(filter(log_folder.has_own_name, files))
@@ -126,9 +126,16 @@ class _Plan:
             if items:
                 yield title
                 yield from (f"  {plain(item, _MAX_PATH)}" for item in items)
-        remaining_bytes = self._picked_bytes - report.bytes - self._bytes_kept_for_recovery
-        if self._max_size is not None and remaining_bytes > self._max_size:
+        if not self._does_rest_fit():
             yield "The rest don't fit yet: a run stays while it is live, and for 30 seconds after a kill."
+
+    def _does_rest_fit(self) -> bool:
+        """Whether the runs that stay are within `max_size`. Those that are kept for a recovery don't count."""
+        if self._max_size is None:
+            return True
+        not_counted = {*self.report.files, *self.report.kept_for_recovery}
+        sizes = [sum(run.size for run in runs if run.main_file not in not_counted) for runs in self._held_to_size]
+        return max(sizes) <= self._max_size
 
     def _entry(self, file: str) -> Entry:
         """Return a file's entry. When erasing, a damaged file's first line is enough to show whose it is."""
@@ -161,13 +168,14 @@ class _Plan:
 
     def _due_among(self, picked: list[Entry]) -> list[RunFiles]:
         runs = self._examine(picked)
-        self._picked_bytes = sum(run.size for run in runs)
+        size = sum(run.size for run in runs)
+        self._picked_bytes += size
+        self._held_to_size.append(runs)
         if not self._has_limit():
             return runs
-        excess = 0 if self._max_size is None else self._picked_bytes - self._max_size
+        excess = 0 if self._max_size is None else size - self._max_size
         choice = choose(sorted(runs, key=lambda run: run.ended), excess, self._older_than)
-        self.report.kept_for_recovery = [run.main_file for run in choice.kept_for_recovery]
-        self._bytes_kept_for_recovery = sum(run.size for run in choice.kept_for_recovery)
+        self.report.kept_for_recovery += [run.main_file for run in choice.kept_for_recovery]
         return choice.removed
 
     def _remove(self, runs: list[RunFiles]) -> None:

@@ -3,7 +3,12 @@ import os
 import shutil
 import time
 
+import pytest
+
+import agentic
+from agentic import agentic_function
 from support import command, saved
+from support.cli import in_process
 
 
 def test_prune_by_age_removes_only_our_own_finished_runs(record, logs, live, monkeypatch):
@@ -46,3 +51,18 @@ def test_a_run_that_has_just_been_killed_pushes_out_no_newer_one(record, logs, l
     size = sum(file.stat().st_size for path in before[1:] for file in (path, path.with_suffix(".md")))
     assert "for 30 seconds after a kill" in command("prune", "--max-size", f"{size}b").stdout
     assert saved(logs) == before
+
+
+def test_prune_counts_the_runs_of_evaluations_and_holds_them_to_the_size_apart(logs, live):
+    large = agentic_function(lambda: [f"line {number}" for number in range(900)], name="large")
+    for _ in range(8):
+        large()
+    agentic.flush()
+    (logs / "evals").mkdir()
+    for file in logs.glob("*_large_*"):
+        file.rename(logs / "evals" / file.name)
+    megabytes = sum(file.stat().st_size for file in (logs / "evals").iterdir()) / 1e6
+    reported = in_process("prune", "--older-than", "1d").stdout.split()[-2]
+    assert float(reported) == pytest.approx(megabytes, abs=0.01)
+    assert "don't fit yet" in in_process("prune", "--max-size", "1b").stdout
+    assert saved(logs / "evals") == []
