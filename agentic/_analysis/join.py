@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -118,6 +118,14 @@ def read_part(file: str) -> TraceFile:
     was_live = is_live(file)  # asked first: the run may end while it is read
     root = read(file, Node)
     return TraceFile(file, root, catalog.status(root.record, file), was_live)
+
+
+def without_copies(parts: Iterable[TraceFile]) -> list[TraceFile]:
+    """Return loaded runs, oldest first. Of a run and its copies, the one that is given first stays."""
+    distinct: dict[str, TraceFile] = {}
+    for part in parts:
+        distinct.setdefault(part.root.span_id, part)
+    return sorted(distinct.values(), key=lambda part: part.root.start_time)
 
 
 def join(parts: list[TraceFile]) -> list[Node]:

@@ -120,15 +120,13 @@ def with_selection(command: Callable[..., None]) -> Callable[..., None]:
 
 def read_parts(files: list[str]) -> list[TraceFile]:
     """Load the runs in some files, oldest first and without copies. Only the first file has to be readable."""
-    parts: dict[str, TraceFile] = {}
+    parts: list[TraceFile] = []
     with busy("Reading", sum(map(os.path.getsize, files)) > 10 << 20):
         for file in files:
             try:
-                part = join.read_part(file)
+                parts.append(join.read_part(file))
             except (LoadError, OSError) as error:
                 if not parts:
                     raise
                 warn(describe(error))
-                continue
-            parts.setdefault(part.root.span_id, part)
-    return sorted(parts.values(), key=lambda part: part.root.start_time)
+    return join.without_copies(parts)

@@ -45,18 +45,16 @@ def _version(files: list[str]) -> str:
 
 def _whole(files: list[str]) -> Trace:
     """Return the trace in some files, without copies of a run. One readable file is enough."""
-    parts: dict[str, TraceFile] = {}
+    parts: list[TraceFile] = []
     problems = []
     for file in files:
         try:
-            part = join.read_part(file)
+            parts.append(join.read_part(file))
         except (LoadError, OSError) as error:
             problems.append(error)
-            continue
-        parts.setdefault(part.root.span_id, part)
     if not parts:
         raise problems[0]
-    joined = trace.of_files(sorted(parts.values(), key=lambda part: part.root.start_time))
+    joined = trace.of_files(join.without_copies(parts))
     joined.notices += [encodable(f"A part of this trace is left out: {problem}") for problem in problems]
     return joined
 

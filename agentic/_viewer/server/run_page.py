@@ -64,5 +64,4 @@ def _related(library: Library, id: str) -> dict[str, object]:
 
 def _read(files: list[str]) -> list[TraceFile]:
     """Load the runs in some files, oldest first and without copies."""
-    parts = {part.root.span_id: part for part in map(join.read_part, files)}
-    return sorted(parts.values(), key=lambda part: part.root.start_time)
+    return join.without_copies(map(join.read_part, files))
