@@ -17,6 +17,7 @@ from opentelemetry import context
 
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
+from agentic._integrations.frameworks.classes import is_a
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall, as_params
@@ -336,7 +337,7 @@ class _ContextChanges:
 
 def _is_a(value: object, *class_names: str) -> bool:
     """Whether a value is of one of ADK's classes, whose modules may not have been imported."""
-    return any(base.__name__ in class_names and base.__module__.startswith("google.") for base in type(value).__mro__)
+    return any(is_a(value, f"google.{name}") for name in class_names)
 
 
 def _learn_secrets(state: dict[str, object]) -> None:

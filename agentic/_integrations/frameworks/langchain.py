@@ -10,12 +10,12 @@ from typing import Any
 
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
+from agentic._integrations.frameworks.classes import is_a
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.langchain_results import failure_in, fit_to_live_run
 from agentic._integrations.frameworks.langchain_states import (
     StateRecorder,
     configurable_of,
-    is_a,
     unbound,
     without_messages,
 )

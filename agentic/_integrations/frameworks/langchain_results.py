@@ -6,7 +6,8 @@ The types are `Any` because they are those of libraries that we don't import.
 from collections import defaultdict
 from typing import Any
 
-from agentic._integrations.frameworks.langchain_states import conversations_in, is_a, is_message, messages_in
+from agentic._integrations.frameworks.classes import is_a
+from agentic._integrations.frameworks.langchain_states import conversations_in, is_message, messages_in
 
 
 def failure_in(result: object, call_id: str) -> str | None:

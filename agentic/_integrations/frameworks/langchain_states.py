@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
+from agentic._integrations.frameworks.classes import is_a
 from agentic._settings import configuration
-from agentic._values.class_cache import cached_by_class
 from agentic._values.readers import hidden_fields, is_pydantic_model
 
 _MAX_DEPTH = 4  # as in a `Command`, whose `goto` is a list of `Send`, each with a state
@@ -20,16 +20,6 @@ _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 _INTERRUPT_ID = re.compile(r"[0-9a-f]{32}")
 # The keys of `configurable` that LangGraph sets, or that are new in each run.
 _RUN_KEYS = ("__", "checkpoint_", "langgraph_", "thread_id", "run_id")
-
-
-@cached_by_class
-def _base_names(kind: type) -> frozenset[str]:
-    return frozenset(f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
-
-
-def is_a(value: object, name: str) -> bool:
-    """Whether a value is of the class that "package.Class" names."""
-    return name in _base_names(type(value))
 
 
 def unbound(runnable: Any) -> Any:

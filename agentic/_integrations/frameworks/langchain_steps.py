@@ -7,7 +7,8 @@ from typing import TypeVar
 from opentelemetry import context
 
 from agentic._integrations.frameworks.base import Framework
-from agentic._integrations.frameworks.langchain_states import StateRecorder, configurable_of, is_a
+from agentic._integrations.frameworks.classes import is_a
+from agentic._integrations.frameworks.langchain_states import StateRecorder, configurable_of
 from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK
 from agentic._tracing.current import current, current_snapshotter
 from agentic_exporters.support.guard import Guard

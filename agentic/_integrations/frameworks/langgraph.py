@@ -10,9 +10,10 @@ from typing import Any
 
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
+from agentic._integrations.frameworks.classes import is_a
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.langchain import LANGCHAIN
-from agentic._integrations.frameworks.langchain_states import is_a, messages_in, unbound
+from agentic._integrations.frameworks.langchain_states import messages_in, unbound
 from agentic._integrations.frameworks.langchain_steps import Step
 from agentic._integrations.frameworks.tools import ToolError, ToolRejectedError
 from agentic._tracing.current import current

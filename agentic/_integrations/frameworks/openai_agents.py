@@ -13,6 +13,7 @@ from opentelemetry import context
 
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
+from agentic._integrations.frameworks.classes import is_a
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall, as_params
@@ -66,7 +67,7 @@ def _running(agent: object, given: object, state: Any, user_context: Any) -> Ite
         if state is not None:
             agent = vars(state)["_current_agent"] or agent
             given = vars(state)["_original_input"]
-        if _is_a(user_context, "RunContextWrapper"):
+        if is_a(user_context, "agents.RunContextWrapper"):
             user_context = user_context.context
     with _begin_agent(agent, {"input": given}, user_context) as node:
         run = _AgentRun(agent, node)
@@ -77,10 +78,6 @@ def _running(agent: object, given: object, state: Any, user_context: Any) -> Ite
             run.successor.end(None, error)
             raise
         run.successor.end(node.result)
-
-
-def _is_a(value: object, class_name: str) -> bool:
-    return any(base.__name__ == class_name for base in type(value).__mro__)
 
 
 def _output_of(result: Any) -> object:
@@ -95,7 +92,7 @@ def _output_of(result: Any) -> object:
 async def run(call: Intercepted) -> object:
     """Trace `Runner.run` and `Runner.run_sync`."""
     given = call["input"]
-    state = given if _is_a(given, "RunState") else None
+    state = given if is_a(given, "agents.RunState") else None
     with _running(call["starting_agent"], given, state, call["kwargs"].get("context")) as running:
         result = await call.proceed()
         running.node.result = _output_of(result)
