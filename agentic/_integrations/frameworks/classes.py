@@ -5,7 +5,12 @@ from agentic._values.class_cache import cached_by_class
 
 @cached_by_class
 def _base_names(kind: type) -> frozenset[str]:
-    return frozenset(f"{base.__module__.partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
+    return frozenset(f"{_package_of(base)}.{base.__name__}" for base in kind.__mro__)
+
+
+def _package_of(kind: type) -> str:
+    """Return the top package of a class. In a proxy's class, `__module__` may be a property and no text."""
+    return str(getattr(kind, "__module__", "")).partition(".")[0]
 
 
 def is_a(value: object, name: str) -> bool:
