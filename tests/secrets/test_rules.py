@@ -4,6 +4,7 @@ import json
 import random
 import re
 import string
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 import agentic
 from agentic import agentic_function
+from agentic._secrets.patterns import regex
 from agentic._tree.view import view
 from support import lines
 from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES
@@ -169,3 +171,10 @@ def test_a_keys_prefix_inside_encrypted_reasoning_is_no_key():
 @pytest.mark.parametrize("value", [{"token": 48291377}, {"pin": 4821}, {"pin": "0482"}], ids=str)
 def test_a_number_that_is_a_token_or_a_pin_is_masked(value):
     assert recorded(value) == dict.fromkeys(value, "[redacted]")
+
+
+def test_every_pattern_that_waits_for_its_first_use_compiles():
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("agentic.")]
+    waiting = [each for module in modules for each in vars(module).values() if type(each) is type(regex(""))]
+    assert len(waiting) > 100
+    assert all(pattern.groups >= 0 for pattern in waiting)

@@ -85,10 +85,12 @@ class FrameworkCall(Call):
         node.record.framework = self._description.framework
         return node
 
-    def _record_arguments(self, params: dict[str, Any], bindings: Bindings | None, ambient: Any) -> None:
+    def _record_arguments(
+        self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any
+    ) -> None:
         with _reading:
             self._learn_secrets()
-        super()._record_arguments(params, bindings, ambient)
+        super()._record_arguments(params, snapshotter, bindings, ambient)
         # With `redact`, the tool may put a value into those objects that the decorator keeps out of files.
         if self._description.shared and self.node.live.is_tool and not self._description.options["redact"]:
             with _reading:

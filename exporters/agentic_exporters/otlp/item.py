@@ -1,9 +1,10 @@
 """The plain types that the parts of export share. Importing them doesn't load the protocol's classes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Protocol
 
+import msgspec
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.trace import Status
 from opentelemetry.util.types import AttributeValue
@@ -12,8 +13,7 @@ NAME_BYTES = 1024
 """The limit on the name of a span or an attribute."""
 
 
-@dataclass(frozen=True, eq=False)
-class History:
+class History(msgspec.Struct, frozen=True, eq=False):
     """How the spans of one request have failed so far. It goes to the outbox with them, and they share one object."""
 
     failures: int
@@ -24,8 +24,7 @@ class History:
     """How many other requests have passed since the last failure."""
 
 
-@dataclass(slots=True)
-class Item:
+class Item(msgspec.Struct):
     """One encoded span that waits to be sent."""
 
     envelope: bytes
@@ -38,11 +37,10 @@ class Item:
     """Set on a span that has failed, on its way to or from the outbox."""
 
 
-@dataclass(eq=False)
-class Hold:
+class Hold(msgspec.Struct, eq=False):
     """The spans of one run, which wait until `export_if` has decided whether to send them all."""
 
-    items: list[Item] = field(default_factory=list)
+    items: list[Item] = []
     is_wanted: bool | None = None
 
 
@@ -66,17 +64,14 @@ def cut_text(text: str, limit: int) -> str:
     return start[: max(limit - len(mark.encode()), 0)].decode(errors="ignore") + mark
 
 
-class Draft:
+class Draft(msgspec.Struct, eq=False):
     """A stand-in for a span that collects its attributes, events and status, at a fraction of the SDK's cost."""
 
-    __slots__ = ("attributes", "constants", "events", "status")
-
-    def __init__(self) -> None:
-        self.attributes: dict[str, AttributeValue] = {}
-        self.constants: tuple[tuple[str, AttributeValue], ...] = ()
-        """More attributes, which many spans have in common, and which are encoded once for them all."""
-        self.events: list[Event] = []
-        self.status: Status | None = None
+    attributes: dict[str, AttributeValue] = {}
+    constants: tuple[tuple[str, AttributeValue], ...] = ()
+    """More attributes, which many spans have in common, and which are encoded once for them all."""
+    events: tuple[Event, ...] = ()
+    status: Status | None = None
 
     def set_attributes(self, attributes: dict[str, AttributeValue]) -> None:
         self.attributes.update(attributes)
@@ -85,7 +80,7 @@ class Draft:
         self.status = status
 
     def add_event(self, name: str, attributes: dict[str, AttributeValue], timestamp: int) -> None:
-        self.events.append(Event(name, attributes, timestamp))
+        self.events += (Event(name, attributes, timestamp),)
 
 
 class Verdict(Enum):
@@ -96,8 +91,7 @@ class Verdict(Enum):
     TOO_LARGE = auto()  # a failure that also tells the size of later requests
 
 
-@dataclass
-class Outcome:
+class Outcome(msgspec.Struct):
     """The result of one request. `cause` never quotes the value of a header."""
 
     verdict: Verdict
