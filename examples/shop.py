@@ -1,4 +1,4 @@
-"""The shop that the `support_*.py` agents work for: their instructions, their two tools and a customer's question."""
+"""The shop that the agents on a provider's SDK work for: their instructions, two tools and a customer's question."""
 
 from agentic import agentic_function
 

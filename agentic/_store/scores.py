@@ -15,7 +15,7 @@ from agentic_exporters.support import disk
 from agentic_exporters.support.guard import logger
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
-RECOVERY_FOLDER = "scores"
+FOLDER = "scores"
 _NAME = re.compile(r"[0-9a-f]{32}\.jsonl")
 _MAX_BYTES = 1 << 20
 _decode = msgspec.json.Decoder(Score).decode
@@ -23,16 +23,16 @@ _decode = msgspec.json.Decoder(Score).decode
 
 def file_of(folder: str, trace_id: str) -> str:
     """Return the path of a trace's later scores in a log folder."""
-    return os.path.join(folder, RECOVERY_FOLDER, f"{trace_id}.jsonl")
+    return os.path.join(folder, FOLDER, f"{trace_id}.jsonl")
 
 
 def listing(folder: str) -> dict[str, os.stat_result]:
     """Return the `stat` of each file of later scores in a log folder, by trace id."""
     found = {}
     with suppress(FileNotFoundError, NotADirectoryError):
-        for name in filter(_NAME.fullmatch, os.listdir(os.path.join(folder, RECOVERY_FOLDER))):
+        for name in filter(_NAME.fullmatch, os.listdir(os.path.join(folder, FOLDER))):
             with suppress(FileNotFoundError):
-                found[name.removesuffix(".jsonl")] = os.stat(os.path.join(folder, RECOVERY_FOLDER, name))
+                found[name.removesuffix(".jsonl")] = os.stat(os.path.join(folder, FOLDER, name))
     return found
 
 

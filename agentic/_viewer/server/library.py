@@ -131,7 +131,7 @@ class Library:
         """Return the bytes of later scores, by trace id."""
         sizes: dict[str, int] = {}
         for folder in self.folders:
-            with suppress(OSError), os.scandir(os.path.join(folder, scores.RECOVERY_FOLDER)) as files:
+            with suppress(OSError), os.scandir(os.path.join(folder, scores.FOLDER)) as files:
                 for file in files:
                     trace_id = file.name.removesuffix(".jsonl")
                     sizes[trace_id] = sizes.get(trace_id, 0) + file.stat().st_size
