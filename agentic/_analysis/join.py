@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -33,7 +33,7 @@ class TraceFile:
         return catalog.last_seen(self.root, self.file)
 
     @property
-    def origin(self) -> RunHeader:
+    def header(self) -> RunHeader:
         """The run's header, which names its service, host and process."""
         return self.root.record.run or RunHeader()
 
@@ -120,6 +120,14 @@ def read_part(file: str) -> TraceFile:
     return TraceFile(file, root, catalog.status(root.record, file), was_live)
 
 
+def without_copies(parts: Iterable[TraceFile]) -> list[TraceFile]:
+    """Return loaded runs, oldest first. Of a run and its copies, the one that is given first stays."""
+    distinct: dict[str, TraceFile] = {}
+    for part in parts:
+        distinct.setdefault(part.root.span_id, part)
+    return sorted(distinct.values(), key=lambda part: part.root.start_time)
+
+
 def join(parts: list[TraceFile]) -> list[Node]:
     """Hang each part's root under the call that caused it, and return the roots whose caller wasn't found."""
     if len(parts) == 1:
@@ -173,7 +181,7 @@ def _caller_by_time(called: TraceFile, parts: list[TraceFile]) -> Node | None:
     start = called.root.start_time
     callers = []
     for part in parts:
-        if (part.origin.host, part.origin.pid) == (called.origin.host, called.origin.pid):
+        if (part.header.host, part.header.pid) == (called.header.host, called.header.pid):
             continue
         for node in part.root.walk():
             if node.record.outgoing and node.start_time <= start <= (node.end_time or start):

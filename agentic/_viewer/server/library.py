@@ -72,7 +72,8 @@ class Library:
             return runs[0]
         known = self._merged.get(runs[0].trace_id)
         if known is None or known[0] != runs:
-            known = self._merged[runs[0].trace_id] = (runs, traces.merged(runs))
+            known = (runs, traces.merged(runs))
+            self._merged[runs[0].trace_id] = known
         return known[1]
 
     def files_of(self, id: str) -> list[str]:
@@ -130,7 +131,7 @@ class Library:
         """Return the bytes of later scores, by trace id."""
         sizes: dict[str, int] = {}
         for folder in self.folders:
-            with suppress(OSError), os.scandir(os.path.join(folder, scores.RECOVERY_FOLDER)) as files:
+            with suppress(OSError), os.scandir(os.path.join(folder, scores.FOLDER)) as files:
                 for file in files:
                     trace_id = file.name.removesuffix(".jsonl")
                     sizes[trace_id] = sizes.get(trace_id, 0) + file.stat().st_size
