@@ -130,7 +130,6 @@ def test_spans_pass_when_tls_ends_in_the_middle_of_a_large_request(collector, mo
         return post(session, url, body, **options)
 
     monkeypatch.setattr(requests.Session, "post", cut_off)
-    monkeypatch.setenv("NETRC", os.devnull)  # so that `requests` sends, as it does over TLS
     pile_up(collector, lambda body: 200)
     assert agentic.flush(60)
     assert len(collector.spans) == 80

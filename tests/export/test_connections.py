@@ -1,6 +1,5 @@
-"""Connections to a collector that keeps them open, with either HTTP client."""
+"""Connections to a collector that keeps them open."""
 
-import os
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,10 +37,8 @@ def server():
         server.shutdown()
 
 
-@pytest.fixture(params=["standard library", "requests"])
-def transport(request, server, monkeypatch):
-    if request.param == "requests":
-        monkeypatch.setenv("NETRC", os.devnull)
+@pytest.fixture
+def transport(server):
     transport = HttpTransport(Destination.parse(f"http://127.0.0.1:{server.server_port}?team=a", "http", None))
     yield transport
     transport.disconnect(close=True)

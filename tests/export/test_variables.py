@@ -184,4 +184,4 @@ def test_a_forked_worker_does_not_look_up_the_systems_proxies(collector):
             os._exit(0)
         os.wait()
     """
-    assert run(program, collector.url, no_proxy="", NETRC=os.devnull).stdout == "True True\n"
+    assert run(program, collector.url, no_proxy="").stdout == "True True\n"

@@ -1,5 +1,3 @@
-import os
-
 from support import run
 
 
@@ -22,14 +20,14 @@ def test_importing_loads_no_wire_format_and_no_integration():
     assert done.stdout == "[]\n"
 
 
-def test_a_program_that_exports_over_plain_http_loads_only_what_it_uses(collector):
+def test_a_program_that_exports_loads_only_what_it_uses(collector):
     program = """
         agentic.configure(endpoint=sys.argv[1])
         agentic_function(int)()
-        unused = "requests urllib3 pydantic agentic._replay agentic._tracing.other_spans agentic._store.prune"
+        unused = "grpc pydantic agentic._replay agentic._tracing.other_spans agentic._store.prune"
         print(agentic.flush(30), [name for name in unused.split() if name in sys.modules])
     """
-    assert run(program, collector.url, HOME=os.getcwd()).stdout == "True []\n"
+    assert run(program, collector.url).stdout == "True []\n"
 
 
 def test_a_traced_program_imports_nothing_of_the_viewer_the_analysis_or_the_command():

@@ -1,9 +1,10 @@
 """One deadline for a whole HTTP request.
 
-A socket's timeout bounds each read and each write, so a peer that moves one byte at a time never trips it.
+The `timeout` of `requests` bounds each read and each write, so a peer that moves one byte at a time never trips it.
 """
 
 import contextlib
+import functools
 import http.client
 import io
 import socket
@@ -12,18 +13,45 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+import requests
+
 _CHUNK_BYTES = 16 << 10  # one TLS record, which is the most that a socket's timeout bounds
 _deadline: ContextVar[float | None] = ContextVar("agentic.http_deadline", default=None)
 
 
 @contextlib.contextmanager
 def deadline_in(seconds: float) -> Iterator[None]:
-    """Make the requests of a `DeadlineConnection` in this block fail once so many seconds have passed."""
+    """Make the requests in this block fail once so many seconds have passed. See `enable_deadlines`."""
     token = _deadline.set(time.monotonic() + seconds)
     try:
         yield
     finally:
         _deadline.reset(token)
+
+
+def enable_deadlines(session: requests.Session) -> None:
+    """Make a session obey `deadline_in`. Its adapters stay, since a credential provider may have mounted its own."""
+    for adapter in session.adapters.values():
+        if isinstance(adapter, requests.adapters.HTTPAdapter):
+            _enable_on_adapter(adapter)
+
+
+def _enable_on_adapter(adapter: Any) -> None:
+    """Hook `cert_verify`, which an adapter calls with the connection pool of each request, direct or proxied."""
+    cert_verify = adapter.cert_verify
+
+    def prepare_pool(pool: Any, *args: object, **options: object) -> None:
+        pool.ConnectionCls = _with_deadline(pool.ConnectionCls)
+        cert_verify(pool, *args, **options)
+
+    adapter.cert_verify = prepare_pool
+
+
+@functools.cache
+def _with_deadline(connection_class: type) -> type:
+    if issubclass(connection_class, _Connection):
+        return connection_class
+    return type(connection_class.__name__, (connection_class, _Connection), {})
 
 
 def _set_timeout(sock: socket.socket) -> None:
@@ -67,8 +95,8 @@ class _Response(http.client.HTTPResponse):
         self.fp = io.BufferedReader(_Reader(self.fp, sock))
 
 
-class DeadlineConnection(http.client.HTTPConnection):
-    """A connection, also used as a base for urllib3's, that writes and reads within the deadline."""
+class _Connection(http.client.HTTPConnection):
+    """A base for urllib3's connections that writes and reads within the deadline."""
 
     response_class = _Response
 

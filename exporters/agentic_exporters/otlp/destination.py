@@ -25,18 +25,13 @@ def variable(name: str) -> str:
     return for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip()
 
 
-def credential_provider(protocol: str) -> str | None:
-    """Return the name of the credential provider that the environment gives for "HTTP" or "GRPC"."""
-    prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}"
-    return os.environ.get(f"{prefix}_TRACES_CREDENTIAL_PROVIDER") or os.environ.get(f"{prefix}_CREDENTIAL_PROVIDER")
-
-
 def provided_credentials(protocol: str) -> Any:
     """Return the `requests.Session` or the gRPC credentials of the credential provider that the environment names.
 
     Such providers are plugins of OpenTelemetry's Python exporters, as for Google Cloud. With none, return None.
     """
-    name = credential_provider(protocol)
+    prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}"
+    name = os.environ.get(f"{prefix}_TRACES_CREDENTIAL_PROVIDER") or os.environ.get(f"{prefix}_CREDENTIAL_PROVIDER")
     if not name:
         return None
     from importlib.metadata import entry_points
