@@ -65,7 +65,8 @@ def totals_of(tops: Sequence[Node], runs: Sequence[Progress]) -> Totals:
 def _has_open_call(root: Node) -> bool:
     if root.record.run is not None and not root.record.run.open:
         return root.status == "running"
-    return any(call.status == "running" for node in root.walk() for call in (node.record, *node.llm_calls))
+    nodes = root.walk()
+    return any(node.status == "running" or any(call.status == "running" for call in node.llm_calls) for node in nodes)
 
 
 def by_trace(entries: Iterable[Entry]) -> list[list[Entry]]:
