@@ -11,10 +11,12 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from agentic._analysis.where import Term
+from agentic._store.keys import run_key
 from agentic._store.liveness import is_live
 from agentic._store.log_folder import peek
 from agentic._store.read import read, read_lines
 from agentic._store.scores import with_later
+from agentic._store.unrecovered import is_recovered
 from agentic._tree.figures import figures_of
 from agentic._tree.labels import MAX_SESSIONS, Label, Labels, LabelSet
 from agentic._tree.llm_call import LLMCall
@@ -61,6 +63,11 @@ class Entry:
     def runs(self) -> list["Entry"]:
         """The runs that this entry stands for, each with one file."""
         return self.joined or [self]
+
+    def is_recovered(self) -> bool:
+        """Whether the run didn't succeed, and a recovery has finished it since. That takes a look at the disk."""
+        unfinished = [run for run in self.runs if run.status not in ("success", "running")]
+        return any(is_recovered(run.file, run.header, run_key(run)) for run in unfinished)
 
     def has_used_a_model(self) -> bool:
         """Whether the usage is that of some model call, and so takes part in a sum."""

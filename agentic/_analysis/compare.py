@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from agentic._analysis.tool_call_ids import ToolCallIds
 from agentic._render.model_calls import reply_text
 from agentic._render.request_diff import request_lines
 from agentic._store.legacy import comparable_calls, format_of
@@ -41,11 +42,12 @@ class Comparison:
 def compare(old_roots: list[Node], new_roots: list[Node]) -> Comparison:
     """Compare two runs call by call. Calls are matched by path."""
     comparison = Comparison()
+    ids = ToolCallIds([*old_roots, *new_roots])
     pending = [(Node(children=old_roots), Node(children=new_roots))]
     while pending:
         old_parent, new_parent = pending.pop()
         for old, new in _match_children(old_parent, new_parent, comparison.changes):
-            comparison.changes += filter(_is_difference, _aspects(old, new))
+            comparison.changes += filter(_is_difference, _aspects(old, new, ids))
             if not _have_values(old, new):
                 comparison.withheld.append(old.path)
             if old.children or new.children:
@@ -100,14 +102,20 @@ def _is_difference(aspect: Change) -> bool:
     return encode(aspect.old) != encode(aspect.new) and json_lines(aspect.old) != json_lines(aspect.new)
 
 
-def _aspects(old: Node, new: Node) -> Iterator[Change]:
+def _aspects(old: Node, new: Node, ids: ToolCallIds) -> Iterator[Change]:
     """Yield everything that is compared of two calls, whether or not it differs."""
+
+    def values(old_value: object, new_value: object) -> tuple[object, object]:
+        if old.kind == "tool" or old_value == new_value:  # an `id` that a tool takes or gives is its own
+            return old_value, new_value
+        return ids.hidden_in(old_value), ids.hidden_in(new_value)
+
     path = old.path
     end = old.end_time or _AFTER_EVERYTHING - old.record.depth  # of the calls that never ended, the inmost is first
     has_values = _have_values(old, new)
     yield Change(old.start_time, path, "docstring", old.prompt, new.prompt)
     if has_values:
-        yield Change(old.start_time, path, "arguments", old.params, new.params)
+        yield Change(old.start_time, path, "arguments", *values(old.params, new.params))
         calls = comparable_calls(old.llm_calls, format_of(old.record), new.llm_calls, format_of(new.record))
         for number, (old_call, new_call) in enumerate(zip_longest(*calls), 1):
             asked_at = answered_at = end
@@ -120,7 +128,7 @@ def _aspects(old: Node, new: Node) -> Iterator[Change]:
     if old.error or new.error:
         yield Change(end, path, "error", _error(old, has_values), _error(new, has_values))
     if has_values and old.status == new.status:
-        yield Change(end, path, "output", old.output, new.output)
+        yield Change(end, path, "output", *values(old.output, new.output))
 
 
 def _prompt(call: LLMCall | None) -> str | None:

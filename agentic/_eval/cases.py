@@ -190,7 +190,12 @@ def _why_none(subject: Subject, source: Source, scan: _Scan, others: Counter[str
     message = f"there is no saved run of {subject.name} {where}"
     if source.wanted.narrows():
         message += " that the filters pick"
-    if others:
+    if others and subject.is_decorated:
+        message += (
+            f". There are runs of {_listed(others)}. Runs from before {subject.name} was decorated lack its arguments, "
+            "so save new ones. If it has only been renamed, pass its old name as --name"
+        )
+    elif others:
         message += f". There are runs of {_listed(others)}. If {subject.name} stands for one, pass that as --name"
     if scan.reruns:
         message += f". Replays and forks ({scan.reruns:,}) count only if their files are named"

@@ -25,6 +25,7 @@ from agentic_exporters.support.interruptions import raise_if_interruption
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _DESCRIPTION = re.compile(r'"<[\w.]+(?:[: ][^"<>]*)?>"')  # as a snapshot has in place of a client or a file
 _DECORATE = "Put @agentic_function on it, so that new runs record its own arguments"
+_SAVE_AGAIN = "This run was saved before the function was decorated. Save new runs, which record its own arguments"
 
 
 class Subject:
@@ -37,6 +38,7 @@ class Subject:
         inner = unpartial(function)
         traced = inspect.unwrap(getattr(inner, "__func__", inner), stop=lambda each: isinstance(each, Function))
         self.is_decorated = isinstance(traced, Function)
+        self._advice = _SAVE_AGAIN if self.is_decorated else _DECORATE
         self.name = str(getattr(inner, "__name__", type(inner).__name__))
         if isinstance(traced, Function):
             self.name = traced._agentic_target.spec.name  # noqa: SLF001
@@ -126,22 +128,29 @@ class Subject:
             named = {wanted[0].name: _sole_input(recorded, self._hints.get(wanted[0].name, str) is str)}
         else:
             names = ", ".join(each.name for each in wanted)
-            raise NotRestorable(f"{self.name} takes {names}, and the run has only the input of its agent. {_DECORATE}")
+            raise NotRestorable(
+                f"{self.name} takes {names}, and the run has only the input of its agent. {self._advice}"
+            )
         values = {}
         for name in named.keys() - self._fixed:
             found = list(readings(named[name], self._hints.get(name, Any), saved))
             if not found:
-                raise NotRestorable(f"the input of the agent {saved.name} doesn't fit the argument {name}. {_DECORATE}")
+                raise NotRestorable(
+                    f"the input of the agent {saved.name} doesn't fit the argument {name}. {self._advice}"
+                )
             values[name] = found[0]
         return values
 
-    def input_difference(self, saved: Node, new: Node) -> str:
-        """Return a message if a plain function has given its agent another input than the saved one."""
-        if self.is_decorated or not saved.record.framework or new.record.params.value() == saved.record.params.value():
+    def input_difference(self, saved: Node, call: Node) -> str:
+        """Return a message if the saved run is an agent's, and a new call is in one that was given another input."""
+        if not saved.record.framework:
+            return ""
+        agents = [each for each in (call, *call.ancestors()) if each.record.framework and each.name == saved.name]
+        if not agents or agents[-1].record.params.value() == saved.record.params.value():
             return ""
         return (
             f"{self.name} doesn't give its argument to the agent {saved.name} as it is, "
-            f"so the run doesn't show what the argument was. {_DECORATE}"
+            f"so the run doesn't show what the argument was. {self._advice}"
         )
 
 

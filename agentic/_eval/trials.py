@@ -1,5 +1,6 @@
 """Makes one trial: forks a saved run with its own arguments, and says how that went."""
 
+import functools
 from contextlib import AbstractContextManager, nullcontext
 
 from agentic._eval.calling import Caller
@@ -56,9 +57,10 @@ class Trials:
     def _fork(self, saved: Context) -> tuple[Forked, BaseException | None]:
         """Call the function in a fork. Return what that made, and the error with which it ended."""
         arguments = self._subject.arguments(saved)
+        check_input = functools.partial(self._subject.input_difference, saved)
         forked = None
         try:
-            with _session_of(saved), forking(saved, self._options) as forked:
+            with _session_of(saved), forking(saved, self._options, check_input=check_input) as forked:
                 self._caller.call(self._subject.function, *arguments.args, **arguments.kwargs)
         except (KeyboardInterrupt, BudgetError):
             raise
@@ -80,11 +82,13 @@ class Trials:
             trial.outcome = "check failed"
             trial.problem = "the new run couldn't be saved"
             return
-        difference = self._subject.input_difference(saved, read(trial.file, Context))
-        if difference:
-            trial.outcome = "diverged"
-            trial.problem = difference
-            return
+        new = read(trial.file, Context)
+        for call in (new, *new.children):  # an agent that asked no model and called no tool hasn't been checked
+            difference = self._subject.input_difference(saved, call)
+            if difference:
+                trial.outcome = "can't be restored"
+                trial.problem = difference
+                return
         trial.after, failure = self._checks.measure(trial.file, forked_from=file)
         if trial.outcome == "crashed":
             trial.after.checks[SUCCEEDED] = False  # a plain function may crash after its agent has ended

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 import wrapt
@@ -90,6 +90,7 @@ class Program:
         self._blocks = ExitStack()  # those of the rerun, which stay open to the end
         self._interceptor: CallInterceptor | None = None
         self._forked: Forked | None = None
+        self._unprinted_stop = ""  # the message of the rerun's error that has ended the program
         self._ending = Ending(self._finish)
         self._has_finished = False
 
@@ -145,6 +146,7 @@ class Program:
                 self._note_problem(with_flags(str(error)))
                 self._make_root(current_context())
                 os._exit(1)  # which prints the problem. Python would go on after an exception in `sitecustomize`
+            self._hide_traceback_of_stop()
             self._parent.rerun_pid = os.getpid()
             self._tally.counts.has_rerun = True
             self._tally.share()
@@ -155,6 +157,21 @@ class Program:
             bystander = reruns.Bystander(rerun, self._script.name, self._note_problem)
             self._blocks.enter_context(tracer.interceptors.enter(bystander))
         self._interceptor = tracer.interceptors_of(None)[-1]
+
+    def _hide_traceback_of_stop(self) -> None:
+        """Leave it to the closing message to say why the rerun has stopped the program. The run has the stack."""
+        from agentic._launch import reruns
+
+        print_error = sys.excepthook
+
+        def excepthook(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+            stop = reruns.stop_behind(error)
+            if stop is None or hasattr(sys, "ps1"):
+                print_error(kind, error, frames)
+            else:
+                self._unprinted_stop = str(stop)
+
+        sys.excepthook = excepthook
 
     def _takes(self, rerun: Rerun) -> bool:
         """Whether this process is the one to repeat the saved run."""
@@ -247,10 +264,13 @@ class Program:
         except Exception as problem:
             raise_if_interruption()
             self._note_problem(with_flags(str(problem)))
+        if self._unprinted_stop:
+            self._note_problem(with_flags(self._unprinted_stop))
         if self._forked is not None:
             from agentic._launch import reruns
 
-            self._tally.counts.notes = reruns.describe_fork(self._forked)
+            has_succeeded = is_success(error) and not self._tally.counts.problem
+            self._tally.counts.notes = reruns.describe_fork(self._forked, has_succeeded)
             self._tally.share()
 
     def _report(self) -> bool:

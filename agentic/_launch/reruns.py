@@ -15,9 +15,11 @@ from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer
 from agentic._tracing.run import Run
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
+from agentic._values.errors import members_of
 
 _TRACER_FRAME = True
 _MAX_LISTED = 5
+_MAX_WRAPPERS = 10
 
 
 def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
@@ -35,13 +37,31 @@ def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
     return testing.replay(rerun.file, tools, rerun.ignore, rerun.partial, rerun.rerun)
 
 
-def describe_fork(forked: Forked) -> list[str]:
-    """Return the lines that say where a fork has diverged from the saved run."""
+def describe_fork(forked: Forked, has_succeeded: bool) -> list[str]:
+    """Return the lines that say how a fork has ended, and where it differs from the saved run."""
+    outcome = "the fork succeeded" if has_succeeded else "the fork stopped"
     if not forked.divergences:
-        return ["the fork went as the saved run did"]
-    lines = [f"the fork diverged at {divergence}" for divergence in forked.divergences[:_MAX_LISTED]]
-    more = len(forked.divergences) - len(lines)
-    return [*lines, f"and at {more:,} more calls"] if more else lines
+        return [f"{outcome}, and made the same calls as the saved run"]
+    listed = [f"  {divergence}" for divergence in forked.divergences[:_MAX_LISTED]]
+    more = len(forked.divergences) - len(listed)
+    if more:
+        listed.append(f"  and {more:,} more")
+    return [f"{outcome}, and differs from the saved run at these calls:", *listed]
+
+
+def stop_behind(error: BaseException) -> BaseException | None:
+    """Return the error by which a rerun has stopped the program, if `error` is that or only wraps it."""
+    for _ in range(_MAX_WRAPPERS):
+        if isinstance(error, RecoveryError | ReplayError):
+            return error
+        members = members_of(error)
+        if members:
+            stops = [stop_behind(member) for member in members]
+            return None if None in stops else stops[0]
+        if error.__cause__ is None:
+            break
+        error = error.__cause__
+    return None
 
 
 class Bystander(Interceptor):

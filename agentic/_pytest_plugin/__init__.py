@@ -6,11 +6,12 @@ pytest loads this file in every suite, so the rest loads only once a test asks f
 - `update` writes the runs that a test has made under `--agentic-update`;
 - `enclosing` puts a root around the calls that need one;
 - `files` names a test's recordings, and finds those that no test uses;
+- `tracebacks` shortens the traceback of a replay's error;
 - `summary` prints the written and the unused recordings at the end. It is loaded always, as under xdist no test runs
   in the process that prints.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -40,12 +41,40 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Collection())
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.excinfo is not None and not item.config.getoption("fulltrace", False):
+        from agentic._pytest_plugin import tracebacks
+
+        tracebacks.shorten(call.excinfo)
+
+
 class _Collection:
     """The hooks that see what is collected, and load the rest of the plugin if any test has the mark."""
 
     def __init__(self) -> None:
         self._items: list[pytest.Item] = []  # with those that are deselected later
         self._uncollected: list[str] = []  # the ids of the files and classes that failed, or were skipped whole
+        self._reports: dict[pytest.Collector, pytest.CollectReport] = {}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        self._reports[collector] = report
+        return report
+
+    def _all_in(self, collector: pytest.Collector) -> Iterator[pytest.Item]:
+        """Yield all the tests of a file or a class, also if the command has named only one."""
+        report = self._reports.get(collector) or collector.ihook.pytest_make_collect_report(collector=collector)
+        if not report.passed:
+            self._uncollected.append(report.nodeid)
+        for node in report.result:
+            if isinstance(node, pytest.Collector):
+                yield from self._all_in(node)
+            else:
+                yield node
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items.append(item)
@@ -62,6 +91,10 @@ class _Collection:
         from agentic._pytest_plugin import files, marked
 
         config = session.config
+        if config.getoption(FLAG):  # a renamed test must find its recording, or its tools would run
+            modules = {item.getparent(pytest.Module) for item in items}
+            others = [item for module in modules if module is not None for item in self._all_in(module)]
+            items = list({item.nodeid: item for item in [*others, *items]}.values())
         unused = files.unused(config, items, self._uncollected)
         if not config.pluginmanager.has_plugin(MARK):
             config.pluginmanager.register(marked.MarkedTests(files.Suite(items, unused)), MARK)

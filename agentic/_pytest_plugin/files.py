@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from agentic._pytest_plugin.summary import MARK
+from agentic._pytest_plugin.summary import FLAG, MARK
 from agentic._store import media_folder
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -92,11 +92,13 @@ class Suite:
 def unused(config: pytest.Config, items: Sequence[pytest.Item], uncollected: Sequence[str]) -> list[Path]:
     """Return the recordings that none of the tests uses, as far as the tests that were collected can tell.
 
-    `uncollected` has the ids of the files and classes that failed to be collected, or were skipped whole.
+    `uncollected` has the ids of the files and classes that failed to be collected, or were skipped whole. In an update,
+    `items` has all the tests of a file of which the command names one.
     """
     if config.getoption("lf", False):  # it leaves out tests without deselecting them
         return []
-    given = [Path(os.path.abspath(config.invocation_params.dir / arg)) for arg in config.args if "::" not in arg]
+    whole = [arg.partition("::")[0] for arg in config.args if "::" not in arg or config.getoption(FLAG)]
+    given = [Path(os.path.abspath(config.invocation_params.dir / arg)) for arg in whole]
     doubtful = {config.rootpath / nodeid.partition("::")[0] for nodeid in uncollected}
     modules = {item.path for item in items}
     used = {file for item in items for file in _files_of(item)}

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from agentic._integrations.instrument import frameworks_as_saved, instrument, watch_requests
 from agentic._replay.errors import ReplayError
-from agentic._replay.fork import Fork
+from agentic._replay.fork import Fork, InputCheck
 from agentic._replay.fork_options import ForkOptions
 from agentic._replay.forked import Forked
 from agentic._replay.processes import watch_processes
@@ -53,9 +53,11 @@ def intercepted(policy: Policy) -> Iterator[None]:
 
 
 @contextmanager
-def forking(saved: Context, options: ForkOptions, folder: str | None = None) -> Iterator[Forked]:
+def forking(
+    saved: Context, options: ForkOptions, folder: str | None = None, check_input: InputCheck | None = None
+) -> Iterator[Forked]:
     """The block of `fork()`. With a `folder`, the new runs are saved there, and give no spans or metrics."""
-    policy = Fork(saved, options)
+    policy = Fork(saved, options, check_input)
     try:
         with nullcontext() if folder is None else tracer.divert(folder), tracer.outlasting(policy), intercepted(policy):
             yield policy.result

@@ -7,7 +7,7 @@ class ReplayError(AssertionError, InterceptorError):
     """A replayed run differs from the saved one. The message has the call's path and the difference."""
 
     is_outcome_lost = False
-    """Whether a fork made the same tool call as its saved run, whose outcome can't be given again."""
+    """Whether the saved run is at fault: a tool's outcome, or the function's arguments, can't be given again."""
 
 
 class RecoveryError(BaseException):

@@ -64,6 +64,8 @@ _WITHOUT_EFFECT = ("/moderations", "/count_tokens", "/input_tokens", ":countToke
 _NUMBER_IN_PATH = re.compile(r"_\d+(?=/|$)")
 Body = Callable[..., Any] | None
 """What to call in place of a decorated function. None lets the function itself run."""
+InputCheck = Callable[[Node], str]
+"""Given a live call, returns why the input of its run isn't the saved one, or an empty text."""
 
 
 @dataclass
@@ -79,7 +81,7 @@ class _LiveRun:
 class Fork(Interceptor):
     """The interceptor of one `fork()` block. Any thread may call it."""
 
-    def __init__(self, saved: Context, options: ForkOptions) -> None:
+    def __init__(self, saved: Context, options: ForkOptions, check_input: InputCheck | None = None) -> None:
         self.result = Forked(saved)
         self.mismatch: ReplayError | None = None
         """The first error, in case the agent catches it."""
@@ -87,6 +89,7 @@ class Fork(Interceptor):
         self.tools_that_ran: list[str] = []
         self._root = saved
         self._options = options
+        self._check_input = check_input
         self._history = History([SavedRun(saved)], options.also_tools)
         self.frameworks = self._history.frameworks
         self._tool_use = self._history.tool_use
@@ -146,6 +149,12 @@ class Fork(Interceptor):
         run = run_of(node)
         return None if run is None else self._runs.get(run)
 
+    def _stop_at_other_input(self, node: Node) -> None:
+        """Stop the fork if `check_input` objects, so that no model is asked and no tool runs from now on."""
+        problem = "" if self._check_input is None else self._check_input(node)
+        if problem:
+            self._fail(problem).is_outcome_lost = True
+
     # Decorated calls
 
     def knows_as_tool(self, node: Node) -> bool:
@@ -174,6 +183,8 @@ class Fork(Interceptor):
         with self._lock:
             live_run = self.take(run)
             live_run.index.progress.move()
+            if is_tool:
+                self._stop_at_other_input(node)
             if is_tool and not self._options.always_runs(node.name):
                 return self._decide(live_run, inputs, fn, is_async)
             live_run.index.pair(node)
@@ -332,6 +343,7 @@ class Fork(Interceptor):
         live_run = None if is_ambiguous else self._live_run(node)
         where = _name_of_model_call(node, question.call)
         if live_run is not None and node is not None:
+            self._stop_at_other_input(node)
             if self.mismatch is not None:
                 raise ReplayError(str(self.mismatch))
             answering = yield from self._answer_from_record(live_run, question, node, where)

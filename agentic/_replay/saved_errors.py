@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._values.classes import class_member, compiled_base
+from agentic._values.errors import recorded_name
 from agentic_exporters.support.interruptions import suppress
 
 
@@ -49,7 +50,7 @@ def _among_subclasses(name: str) -> type[BaseException] | None:
     pending: list[type[BaseException]] = [BaseException]
     while pending:
         kind = pending.pop()
-        if name in (f"{kind.__module__}.{kind.__qualname__}", f"__main__.{kind.__qualname__}"):
+        if name in (recorded_name(kind), f"{kind.__module__}.{kind.__qualname__}", f"__main__.{kind.__qualname__}"):
             return kind
         pending += type.__subclasses__(kind)
     return None

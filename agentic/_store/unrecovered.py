@@ -11,7 +11,9 @@ from agentic._tree.llm_call import parts_of
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values import LoadError, decode
-from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
+
+_STOPS = ("agentic.RecoveryError", "agentic.NewCallError")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,23 @@ def needed_since(file: str, header: RunHeader, key: str) -> float | None:
     if not any(_content(attempt).has_tool_calls for attempt in attempts):
         return None
     return max(attempt.changed for attempt in attempts)
+
+
+def is_recovered(file: str, header: RunHeader, key: str) -> bool:
+    """Whether a later run of a run's chain has brought it to a successful end. `key` is its `run_key`."""
+    with suppress(OSError, LoadError):
+        listed = _listed(os.path.dirname(file), header.recovers.first if header.recovers else key)
+        return any(_has_completed(other) for other in reversed(listed) if os.path.exists(other))
+    return False
+
+
+def _has_completed(file: str) -> bool:
+    """Whether a run is a recovery that has succeeded, and not just by catching the error that stopped it."""
+    first = first_record(file)
+    header = first.run or RunHeader()
+    if first.status != "success" or header.recovers is None or not header.recovers.is_caught_up:
+        return False
+    return not header.errors or not any(node.error_type in _STOPS for node in read(file, Node).walk())
 
 
 def _unsettled(attempts: list[_Attempt]) -> list[_Attempt]:

@@ -24,9 +24,15 @@ def message(error: BaseException) -> str:
 
 
 def qualified_type(error: BaseException) -> str:
-    """Return the name of an exception's class, with its module unless it is built in."""
-    kind = type(error)
-    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+    """Return the name of an exception's class, as a run records it."""
+    return recorded_name(type(error))
+
+
+def recorded_name(kind: type[BaseException]) -> str:
+    """Return the name of a class, with its module unless that is `builtins` or a private one of this package."""
+    module = str(kind.__module__)
+    is_bare = module == "builtins" or module.startswith("agentic._")
+    return kind.__qualname__ if is_bare else f"{module}.{kind.__qualname__}"
 
 
 def stack(error: BaseException, clean: Callable[[str], str]) -> str:

@@ -1,6 +1,7 @@
 """`agentic diff`, which prints the differences between two runs."""
 
 import webbrowser
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from agentic.cli.terminal import Trouble, block, emit, emit_json, first_few, jso
 
 _MAX_LINE = 240
 _LEAD_IN = 40  # characters of a long line that are shown before its first difference
+_CONTEXT = 2  # unchanged lines that are shown on each side of a changed one
 _COLOURS = {"+": "green", "-": "red"}
 
 
@@ -56,23 +58,29 @@ def diff(a: str, b: str, folders: Sequence[str], as_json: bool, output: str | No
             [{"path": change.path, "change": change.what, "a": change.old, "b": change.new} for change in changes]
         )
     else:
-        emit(line for change in changes for line in _lines(change))
+        shown: Counter[str] = Counter()
+        emit(line for change in changes for line in _lines(change, shown))
     if comparison.withheld:
         warn(f"values that a run didn't capture weren't compared, in {first_few(comparison.withheld)}")
     raise SystemExit(1 if changes else 0)
 
 
-def _lines(change: Change) -> Iterator[str]:
-    """Yield the lines that show one change."""
+def _lines(change: Change, shown: Counter[str]) -> Iterator[str]:
+    """Yield the lines that show one change. `shown` has the changed lines of the prompts so far."""
     heading = f"{plain(change.path, 2000)}: {change.what}"
     summary = change.old or change.new
     if change.what in ("added", "gone") and isinstance(summary, dict):
         below = f", with {summary['calls'] - 1} below it" if summary["calls"] > 1 else ""
         yield style(f"{heading} ({summary['status']}{below})", bold=True)
         return
+    lines = _diff_lines(change.old, change.new)
+    if change.what.startswith("prompt ") and change.old is not None and change.new is not None:
+        new_lines = _without_repeats(lines, shown)
+        if new_lines != lines:
+            heading += " (as above, and also)" if new_lines else " (as above)"
+        lines = new_lines
     yield style(heading, bold=True)
 
-    lines = _diff_lines(change.old, change.new)
     removed = [line for line in lines if line[0] == "-"]
     added = [line for line in lines if line[0] == "+"]
     starts = {}
@@ -80,6 +88,23 @@ def _lines(change: Change) -> Iterator[str]:
         starts[old_line] = starts[new_line] = max(shared_length(old_line[1:], new_line[1:]) - _LEAD_IN, 0)
     for line in lines:
         yield style(block(_shortened(line, starts.get(line, 0))), fg=_COLOURS.get(line[0]))
+
+
+def _without_repeats(lines: list[str], shown: Counter[str]) -> list[str]:
+    """Return a prompt's diff without the changes that an earlier prompt had, and add its own to `shown`."""
+    counts: Counter[str] = Counter()
+    new_places = set()
+    for place, line in enumerate(lines):
+        if line[0] in "+-":
+            counts[line] += 1
+            is_cut = line[1:] == "…"  # what follows is unknown
+            if is_cut or counts[line] > shown[line]:
+                new_places.add(place)
+    shown |= counts
+    if len(new_places) == counts.total():
+        return lines
+    nearby = {place + step for place in new_places for step in range(-_CONTEXT, _CONTEXT + 1)}
+    return [line for place, line in enumerate(lines) if place in (new_places if line[0] in "+-" else nearby)]
 
 
 def _diff_lines(old: object, new: object) -> list[str]:

@@ -48,7 +48,7 @@ def _row(run: Entry) -> list[str]:
     return [
         run.trace_id[:8],
         clock(run.start_time),
-        run.status,
+        f"{run.status}, recovered" if run.is_recovered() else run.status,
         plain(run.name, 60),
         duration(run.duration_ms),
         str(run.calls or "-"),
@@ -71,6 +71,7 @@ def _data(run: Entry) -> dict[str, object]:
         "span_id": run.span_id,
         "name": run.name,
         "status": run.status,
+        "recovered": run.is_recovered(),
         "start_time": run.start_time,
         "duration_ms": run.duration_ms,
         "calls": run.calls,

@@ -53,3 +53,21 @@ def test_diff_says_which_values_it_could_not_compare():
         done = in_process("diff", *runs, "--json")
         assert done.stdout == "[]\n"
         assert done.stderr == "Warning: values that a run didn't capture weren't compared, in job/pay_0\n"
+
+
+def test_diff_says_a_change_that_several_prompts_have_once(logs):
+    runtime = Runtime(lambda blocks, **options: "Yes.")
+
+    def agent_run(rule, last):
+        ask = agentic_function(lambda: [runtime.exec(f"{rule}\n{end}", context="") for end in ("a", "b", last)])
+        ask()
+        return ask.context.trace_id
+
+    text = in_process("diff", agent_run("Be kind.", "c"), agent_run("Be terse.", "d"), code=1).stdout
+    assert [line.strip() for line in text.splitlines() if line.strip().startswith(("+", "-"))] == [
+        "-Be kind.",
+        "+Be terse.",
+        "-c",
+        "+d",
+    ]
+    assert "prompt 2 (as above)\n" in text

@@ -114,11 +114,15 @@ def test_a_run_that_is_live_and_then_killed(live):
     assert text.startswith("# The run is still running\n")
     assert "--follow" in text
     assert "--fork" not in text
+    assert "recover" not in text
     live.kill()
     live.wait()
     text = in_process("explain").stdout
     assert text.startswith("# The run was killed\n")
     assert "path: slow/waiting_0" in text
+    [block] = fences(text, "python")
+    with pytest.raises(agentic.RecoveryError, match="never called slow"):
+        exec(block)
     check_commands(text)
 
 
@@ -152,6 +156,29 @@ def test_the_fork_of_a_run_that_was_killed_in_a_tool_works_as_printed_and_runs_n
     _, *options, _ = commands_in(in_process("explain").stdout)[-1]
     launch(*options, PYTHON, "app.py")
     assert payments() == ["1", "2"]
+
+
+def test_a_killed_run_is_recovered_as_printed_and_is_then_marked():
+    write("""
+        try:
+            pay(1), pay(2), pay(3)
+        except agentic.RecoveryError:
+            pass
+    """)
+    launch("--", PYTHON, "app.py", code=-9, KILL_AT="2")
+    [killed] = data_in_process("ls")
+    _, _, *options, dashes, _ = shlex.split(data_in_process("explain")["recover_command"])
+    assert ["run", *options, dashes, "COMMAND"] in commands_in(in_process("explain").stdout)
+
+    launch(*options, PYTHON, "app.py", code=1)  # it stops at the call in doubt, and the program hides that
+    assert [run["recovered"] for run in data_in_process("ls", "--status", "killed")] == [False]
+    launch(*options, "--result", 'app.py/pay_1="paid"', PYTHON, "app.py")
+    assert payments() == ["1", "2", "3"]
+    assert [run["recovered"] for run in data_in_process("ls", "--status", "killed")] == [True]
+    assert "killed, recovered" in in_process("ls").stdout
+    text = in_process("explain", killed["trace_id"]).stdout
+    assert "has been recovered since" in text
+    assert "--recover" not in text
 
 
 def test_no_fork_is_suggested_that_would_stop_at_an_undecorated_tool():

@@ -12,8 +12,9 @@ from frameworks.worker import clean_environment
 
 import agentic
 from agentic._analysis.findings import find_all
-from agentic.testing import evaluate
+from agentic.testing import EvalError, evaluate
 from support import REPO, saved
+from support.cli import data_in_process
 
 pytestmark = pytest.mark.frameworks
 
@@ -103,12 +104,31 @@ def test_a_plain_function_gets_what_its_agent_was_given(build, model):
     assert (evaluation.passed, evaluation.checks["told"].after, paid) == (True, 1, [])
 
 
-def test_a_plain_function_that_rewrites_its_argument_is_told_to_be_decorated(model):
+@pytest.mark.parametrize("on_framework", [on_pydantic_ai, on_langchain_with_dicts])
+def test_a_function_that_rewrites_its_argument_is_found_out_before_a_model_is_paid(on_framework, model):
     def build(instructions, refund):
-        ask = on_pydantic_ai(instructions, refund)
+        ask = on_framework(instructions, refund)
         return lambda question: ask(f"A customer says: {question}")
 
-    refund, _ = recorded(build, model)
-    evaluation = evaluate(build("Help.", refund), limit=1)
-    assert not evaluation
-    assert "Put @agentic_function on it" in evaluation.cases[0].trials[0].problem
+    def problem_of(function, **options):
+        [trial] = evaluate(function, limit=1, live=["refund"], **options).cases[0].trials
+        assert (trial.outcome, asked, paid) == ("can't be restored", [], [])
+        return trial.problem
+
+    refund, paid = recorded(build, model)
+    asked = []
+    model.reply = lambda request: asked.append(request) or reply(request)
+    plain = build("Help.", refund)
+    assert "Put @agentic_function on it" in problem_of(plain)
+
+    decorated = agentic.agentic_function(plain, name="settle")
+    with pytest.raises(EvalError, match="before settle was decorated lack its arguments, so save new ones"):
+        evaluate(decorated)
+    assert "Save new runs" in problem_of(decorated, name="*")
+
+
+def test_the_diff_of_a_forked_graph_has_only_the_changed_prompt(model):
+    refund, _ = recorded(on_langchain, model)
+    [case] = evaluate(on_langchain("Be terse.", refund), limit=1).cases
+    changes = data_in_process("diff", case.file, case.trials[0].file, code=1)
+    assert [change["change"] for change in changes] == ["prompt 1", "prompt 1"]

@@ -374,6 +374,26 @@ def test_part(): app.agentic_function(name="support")(lambda order: app.runtime.
     assert project.recordings()["shared.jsonl"] == shared
 
 
+def test_a_renamed_test_that_is_updated_alone_runs_no_tool_and_a_difference_has_only_own_frames(tmp_path):
+    tests = """
+@mark
+def test_old(): app.support("A")
+
+class TestOther:
+    @mark
+    def test_kept(self): app.support("B")
+"""
+    project = Project(tmp_path / "shop", tests)
+    project.pytest("2 passed", "--agentic-update")
+    project.edit("test_old", "test_new", "tests/test_app.py")
+    assert project.pytest("1 passed", "--agentic-update", "tests/test_app.py::test_new") == []
+    assert project.unused() == ["test_app/test_old.jsonl"]
+
+    project.edit('support("A")', 'support("C")', "tests/test_app.py")
+    project.pytest("1 failed, 1 passed")
+    assert set(re.findall(r"^(\S+):\d+: in ", project.output, re.MULTILINE)) - {"app.py"} == {"tests/test_app.py"}
+
+
 def test_what_cannot_be_recorded_fails_and_says_why(tmp_path):
     tests = """
 @pytest.fixture(scope="module")

@@ -68,19 +68,31 @@ def test_a_recovery_stops_at_a_call_in_doubt_and_its_advice_works(logs, server):
     assert (payments(), len(server.requests)) == (["1", "2", "3"], 1)
 
 
+def test_a_stop_is_printed_without_a_traceback_and_an_error_of_the_program_with_one(logs):
+    write("pay(1); assert not os.environ.get('BROKEN'); pay(2)")
+    launch(PYTHON, "app.py", code=-9, KILL_AT="2")
+    [file] = saved(logs)
+    lines = launch("--recover", file, PYTHON, "app.py", code=1).stderr.splitlines()
+    assert lines[0].startswith("agentic: app.py/pay_1 is in doubt")
+    assert len(lines) == 3
+    assert "Traceback" in launch("--fork", file, PYTHON, "app.py", code=1, BROKEN="1").stderr
+
+
 def test_a_fork_asks_the_model_what_is_new_and_runs_no_tool_unless_it_may(logs, server):
     write(AGENT)
     launch(PYTHON, "app.py", SHORT="1")
     [file] = saved(logs)
     refused = launch("--fork", file, PYTHON, "app.py", code=1)
     assert "Pass --stub pay=JSON, or --live pay if" in refused.stderr
+    assert "succeeded" not in refused.stderr
     assert len(server.requests) == 1
 
     stubbed = launch("--fork", file, "--stub", 'pay="pretend"', PYTHON, "app.py", QUESTION="Refund?")
     assert stubbed.stdout == "Hello there paid 1\npretend pretend\n"
-    assert stubbed.stderr.splitlines()[:2] == [
-        "agentic: the fork diverged at app.py, model call 1: new request",
-        "agentic: the fork diverged at app.py/pay_1: stubbed",
+    assert stubbed.stderr.splitlines()[:3] == [
+        "agentic: the fork succeeded, and differs from the saved run at these calls:",
+        "agentic:   app.py, model call 1: new request",
+        "agentic:   app.py/pay_1: stubbed",
     ]
     assert (payments(), len(server.requests)) == (["1"], 2)
 

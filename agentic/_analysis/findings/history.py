@@ -200,7 +200,7 @@ class History:
 def _has_failed(node: Node) -> bool:
     """Whether a call failed in this run. A tool call that a person has rejected did not."""
     record = node.record
-    return record.status == "error" and not record.reused and not record.error_type.endswith(".ToolRejectedError")
+    return record.status == "error" and not record.reused and record.error_type != "ToolRejectedError"
 
 
 def _keys_of_result(part: Part, turn: Turn) -> Iterator[str]:

@@ -43,6 +43,7 @@ def _data(explained: Explanation, commands: Commands) -> dict[str, object]:
         "findings": [finding.as_data() for finding in explained.findings],
         "commands": [command.line for command in commands.to_see_more(explained.findings)],
         "fork_command": None if commands.fork is None else commands.fork.line,
+        "recover_command": None if commands.recover is None else commands.recover.line,
     }
 
 

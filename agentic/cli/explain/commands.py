@@ -9,6 +9,9 @@ from typing import NamedTuple
 from agentic._analysis.explanation import Explanation
 from agentic._analysis.findings import Finding
 from agentic._analysis.fork_point import fork_point
+from agentic._launch.outer_root import kind_of_root
+from agentic._store.keys import run_key
+from agentic._store.unrecovered import is_recovered
 from agentic._tree.node import Node
 from agentic.cli.explain.document import printed_size, reaches_output_unchanged
 
@@ -20,6 +23,9 @@ _FORK = (
     "To try a change from the trouble on, put your program's command in place of COMMAND. "
     "The model is really asked from there. Tools don't run: they give their recorded results and errors."
 )
+_RECOVERY = "Calls that had ended are answered from the record, and the rest really run."
+_RECOVER_PROCESS = f"To recover the run, put your program's command in place of COMMAND. {_RECOVERY}"
+_RECOVER_CALL = f"To recover the run, call its function again with the same arguments, in this block. {_RECOVERY}"
 _STUBS = " A tool that had not ended has no result, so put one in place of `null`."
 
 
@@ -28,6 +34,7 @@ class Command(NamedTuple):
 
     line: str
     purpose: str
+    language: str = "sh"
 
 
 class Commands:
@@ -79,13 +86,36 @@ class Commands:
         point = fork_point(root, node)
         if point is None:
             return None
-        is_one_file = self._is_found_by_id_alone and len(explained.parts) == 1
-        run = self._run if is_one_file else _as_argument(explained.main.file)
         stubs = [word for name in point.unfinished_tools for word in ("--stub", f"{name}=null")]
-        line = _joined(["agentic", "run", "--fork", run, "--at", point.at.path, *stubs, "--", "COMMAND"])
+        line = _joined(["agentic", "run", "--fork", self._to_rerun(), "--at", point.at.path, *stubs, "--", "COMMAND"])
         if line is None or printed_size(line) > _MAX_FORK_BYTES:
             return None
         return Command(line, _FORK + _STUBS if stubs else _FORK)
+
+    @cached_property
+    def is_recovered(self) -> bool:
+        """Whether the run didn't succeed, and a recovery has finished it since."""
+        main = self._explained.main
+        return main.status != "success" and is_recovered(main.file, main.header, run_key(main.root))
+
+    @cached_property
+    def recover(self) -> Command | None:
+        """The command or the Python that goes on with a killed run. A fork and a request can't be recovered."""
+        main = self._explained.main
+        kind = kind_of_root(main.root.record)
+        if main.status != "killed" or main.header.forks is not None or kind == "request" or self.is_recovered:
+            return None
+        if kind == "process":
+            line = _joined(["agentic", "run", "--recover", self._to_rerun(), "--", "COMMAND"])
+            return None if line is None else Command(line, _RECOVER_PROCESS)
+        file = _as_argument(main.file)
+        block = f"with agentic.recover({file!r}):\n    ..."
+        return Command(block, _RECOVER_CALL, "python") if _is_printable(file) else None
+
+    def _to_rerun(self) -> str:
+        """Return the RUN for a flag of `agentic run`, which takes one file."""
+        is_one_file = self._is_found_by_id_alone and len(self._explained.parts) == 1
+        return self._run if is_one_file else _as_argument(self._explained.main.file)
 
     def _line(self, command: str, *options: str) -> str | None:
         return _joined(["agentic", command, self._run, *self._folder_options, *options])

@@ -221,6 +221,9 @@ def _commands(commands: Commands, findings: list[Finding], count: int) -> Iterat
         return
     yield "## Commands"
     yield fenced("\n".join(lines), "sh")
-    if commands.fork is not None:
-        yield commands.fork.purpose
-        yield fenced(commands.fork.line, "sh")
+    if commands.is_recovered:
+        yield "The run has been recovered since."
+    for rerun in (commands.recover, commands.fork):
+        if rerun is not None:
+            yield rerun.purpose
+            yield fenced(rerun.line, rerun.language)
