@@ -19,6 +19,9 @@ _MEMBER = regex(
 )
 _LINE = regex(r"\r?(?:\n|\\n)(?P<indent> *)(?P<key>[\w.\"'-]+: *)?(?P<value>(?:[^\r\n\\\x00]|\\(?!n))*)")
 
+CLUE = "Secret"
+"""See `sieve.py`."""
+
 
 def find(text: str, work: Work) -> Iterator[Found]:
     """Yield the values under each Secret's `data` and `stringData`."""
