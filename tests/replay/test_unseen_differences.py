@@ -80,7 +80,7 @@ def with_key(monkeypatch):
     """A replay compares requests as a recovery does, which has the saved run's key."""
     monkeypatch.setenv("AGENTIC_DIGEST_KEY", "the key of every run")
     key = keys.from_environment()
-    monkeypatch.setattr(index, "Requests", lambda pairing, comparer, _: Requests(pairing, comparer, key))
+    monkeypatch.setattr(index, "Requests", lambda pairs, comparer, _, *rest: Requests(pairs, comparer, key, *rest))
 
 
 @pytest.mark.parametrize("history", [None, []], ids=["alone", "in a conversation"])
