@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint test-services test-frameworks test-model test-phoenix jaeger bench bench-agents soak bench-cli bench-eval bench-viewer bench-conversations bench-redaction bench-media
+.PHONY: demo test test-slow lint test-services test-frameworks test-model test-phoenix jaeger bench bench-agents soak bench-cli bench-eval bench-viewer bench-conversations bench-redaction bench-media
 
 demo: $(VENV)/.core
 	@$(BIN)/agentic demo $(ARGS)
@@ -11,6 +11,9 @@ demo: $(VENV)/.core
 # The tests start hundreds of processes, which shouldn't each compile the source again.
 test: $(VENV)/.test
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 4 --dist worksteal $(ARGS)
+
+test-slow: $(VENV)/.test
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 3 --dist worksteal -m slow $(ARGS)
 
 # Needs Node.js, for the viewer's scripts and styles.
 lint: $(VENV)/.dev node_modules/.done
@@ -24,12 +27,12 @@ lint: $(VENV)/.dev node_modules/.done
 # Needs Go (or JAEGER_BIN), Chromium, docker-compose and a package index.
 test-services: $(VENV)/.dev
 	exporters/config/jaeger.sh build
-	$(BIN)/pytest -q -m service $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --numprocesses 2 --dist loadfile -m service $(ARGS)
 
 # In an environment of its own, so that the other tests need none of the frameworks. Needs Go (or JAEGER_BIN).
 test-frameworks: .venv-frameworks/.done
 	exporters/config/jaeger.sh build
-	.venv-frameworks/bin/pytest -q -m frameworks tests/frameworks $(ARGS)
+	PYTHONDONTWRITEBYTECODE= .venv-frameworks/bin/pytest -q --numprocesses 3 --dist loadfile -m frameworks tests/frameworks $(ARGS)
 
 # Downloads PyTorch and a 135M model.
 test-model: $(VENV)/.test .venv-model/.done

@@ -2,6 +2,7 @@ import gc
 import os
 import re
 import shutil
+import signal
 
 import certifi
 import pytest
@@ -19,6 +20,12 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=5000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would the programs to which tests send it."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -62,6 +62,7 @@ def run_with(hook):
         sys.setprofile(None)
 
 
+@pytest.mark.slow
 @pytest.mark.guard_warns
 def test_the_result_survives_a_failure_at_each_step(collector, warnings):
     agentic.configure(endpoint=collector.url, max_nodes=2)

@@ -26,6 +26,7 @@ LEAVE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["503", "retry-after", "hang"])
 def test_each_later_process_delivers_its_own_spans_until_one_gives_the_bad_span_up(fault, collector, logs):
     def answer(body):

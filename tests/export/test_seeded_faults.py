@@ -23,6 +23,7 @@ def faulty(protocol, port, chance):
     return collector
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("protocol", "seed"), [("http", 1), ("grpc", 2)])
 def test_every_span_is_delivered(protocol, seed):
     chance, port, collectors = random.Random(seed), free_port(), []

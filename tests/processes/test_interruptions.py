@@ -163,6 +163,7 @@ def a_coroutine():
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_root", [False, True], ids=["child", "root"])
 @pytest.mark.parametrize(
     "work",

@@ -40,6 +40,7 @@ def growth(step, count):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", ["always", "never"])
 @pytest.mark.parametrize("calls_a_node", [None, 10])
 def test_model_calls_past_max_nodes_leave_memory(save, calls_a_node, logs):
@@ -129,6 +130,7 @@ READER = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("is_gzip", [False, True])
 def test_a_stream_of_144_mb_is_bounded_and_keeps_its_usage(is_gzip, logs):

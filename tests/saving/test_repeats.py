@@ -77,6 +77,7 @@ def test_ten_times_the_turns_is_about_ten_times_the_file(loop, logs):
     assert long < 12 * short
 
 
+@pytest.mark.slow
 def test_a_list_that_has_outgrown_the_limit_of_a_value_is_still_shared(logs):
     past_the_limit(300)
     assert saved(logs)[0].stat().st_size < 40 << 20
@@ -220,6 +221,7 @@ def capped(*arguments):
     return subprocess.run(["bash", "-c", f"{limits}; PYTHONUTF8=1 exec {line}"], capture_output=True, encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("item", "times"), [(0, 23), ("x" * 50_000, 10)], ids=["many items", "long items"])
 @pytest.mark.parametrize("options", [[], ["--traceback"]], ids=["tree", "traceback"])
 def test_a_file_that_is_all_references_is_shown_under_a_cap(logs, item, times, options):

@@ -133,6 +133,7 @@ def test_a_killed_recovery_that_has_caught_up_takes_the_place_of_the_runs_before
     assert not shrink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "chain",
     [

@@ -44,6 +44,7 @@ def is_shown(secret, text):
     return any(secret[start : start + PIECE] in output for start in range(len(secret) - PIECE + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("file", "tries"), [("notations.txt", 40), ("tuning_notations.txt", 10)])
 def test_nearly_all_generated_secrets_beside_a_sure_name_are_masked_in_any_notation(file, tries):
     agentic.configure(save="never")

@@ -157,6 +157,7 @@ def test_the_standard_librarys_source_passes_almost_unchanged():
     assert len(changed) <= 3, changed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["openai", "anthropic", "google.genai", "httpx"])
 def test_an_sdks_source_passes_almost_unchanged(package):
     changed = changed_files(Path(pytest.importorskip(package).__file__).parent, {"tests"})

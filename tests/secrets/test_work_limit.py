@@ -68,6 +68,7 @@ def test_many_short_texts_share_one_limit():
     assert masked[-1] == "[redacted]"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 @pytest.mark.parametrize("piece", ["token:{", "password a1b2c3d4 "])
 def test_a_text_far_past_the_limit_is_recorded_under_a_cap_on_memory_and_time(piece):
@@ -94,6 +95,7 @@ ORDINARY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ORDINARY.values(), ids=ORDINARY)
 def test_ordinary_text_that_is_dense_with_secret_names_stays_whole(line):
     text = "\n".join(map(line, range(40_000)))[:800_000].rpartition("\n")[0]

@@ -390,6 +390,7 @@ def nests(inner):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tool", "function"])
 def test_a_value_that_would_come_back_different_is_never_marked_exact(kind, tmp_path):
     marks = collections.Counter()

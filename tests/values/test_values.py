@@ -108,6 +108,7 @@ def depth_of(value):
     return 0 if items is None else 1 + max(map(depth_of, items), default=0)
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_any_value_gives_strict_bounded_json_and_spans_that_encode(warnings, data):
     value, size = data.draw(VALUES.map(lambda value: lambda: value))(), data.draw(st.sampled_from([256, 4000]))
