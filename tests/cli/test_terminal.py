@@ -12,12 +12,12 @@ import agentic
 from agentic import Runtime, agentic_function
 from agentic.cli import main
 from support import command, saved
-from support.cli import on_terminal
+from support.cli import in_process, on_terminal
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))
 def test_every_command_has_help_with_an_example(name):
-    assert f"Example: agentic {name}" in command(name, "--help").stdout
+    assert f"Example: agentic {name}" in in_process(name, "--help").stdout
 
 
 def test_trouble_is_one_line_and_a_non_zero_exit(record, logs):
