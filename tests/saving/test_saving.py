@@ -93,10 +93,11 @@ def test_a_run_of_each_released_format_opens_whole(sample):
     root.save("again.jsonl")
     for old, new in zip(lines(sample), lines("again.jsonl"), strict=True):
         shared = {"repeats", *(repeat["path"][0] for repeat in old.get("repeats", ()))}
+        added = ("known_cost", "is_estimate", "missing_prices", "missing_tokens") if old["format"] < 3 else ()
         for holder in (new, *new["llm_calls"]):
-            for added in ("known_cost", "is_estimate", "missing_prices", "missing_tokens"):  # format 3 has these too
-                for usage in filter(None, (holder["usage"], holder.get("observed_usage"))):
-                    usage.pop(added, None)
+            for usage in filter(None, (holder["usage"], holder.get("observed_usage"))):
+                for key in added:
+                    usage.pop(key, None)
         assert {key: new[key] for key in old.keys() - shared} == {key: old[key] for key in old.keys() - shared}
 
 
