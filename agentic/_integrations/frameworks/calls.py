@@ -30,6 +30,7 @@ _TRACER_FRAME = True
 _MAX_WRAPPERS = 20
 _MAX_HOLDERS = 32  # of the objects inside a context, this many are searched for secrets
 _reading = Guard("read the objects that a framework hands to a call")
+_saving = Guard("save a framework's answer to a tool call")
 
 
 class Changes(Protocol):
@@ -128,6 +129,13 @@ class FrameworkCall(Call):
         super()._record(result, error)
         if lost:
             self.node.record.changed = [*(self.node.record.changed or ()), *lost]
+
+    def _report(self) -> None:
+        """A node that answers a tool call in a tool's place is saved at once: it proves that no tool ran unseen."""
+        super()._report()
+        if self._description.tool_call_id and not self.node.live.is_tool and self._run.journal.is_durable:
+            with _saving:
+                self._run.journal.commit(self._is_due)
 
     def repeat_changes(self, saved: SavedOutcome) -> None:
         """Make the changes that a saved call had made. An object that has moved on since is left as it is."""
