@@ -43,7 +43,8 @@ def test_two_services_make_one_trace_and_each_saves_its_part(launcher, jaeger):
         spans = wait_for(connected)
     folders = ("--dir", "planner", "--dir", "researcher")
     joined = json.loads(command("show", "--json", *folders).stdout)["calls"]
-    assert json.loads(command("explain", "--json", *folders).stdout)["findings"] == []
+    [finding] = json.loads(command("explain", "--json", *folders).stdout)["findings"]
+    assert (finding["rule"], 'look_up(word="nonsense")' in finding["detail"]) == ("tool_failure", True)
     words = {call["path"]: call["params"].get("word") for call in joined}
     assert [words[f"explain/ask_researcher_{n}/research_0/look_up_0"] for n in (0, 1)] == ["len", "nonsense"]
     assert {span_id: spans[span_id].service for span_id in ours} == ours
