@@ -45,11 +45,11 @@ def diff(a: str, b: str, folders: Sequence[str], as_json: bool, output: str | No
     old = read_parts(find(a, folders, whole_trace=False))
     new = read_parts(find(b, folders, whole_trace=False))
     if output is not None:
-        shown = of_files(old, new, MAX_MARKDOWN)
-        write_page(shown, output, [*old, *new] if media else [])
+        side_by_side = of_files(old, new, MAX_MARKDOWN)
+        write_page(side_by_side, output, [*old, *new] if media else [])
         if opens:
             webbrowser.open(Path(output).resolve().as_uri())
-        raise SystemExit(1 if shown.differences else 0)
+        raise SystemExit(1 if side_by_side.differences else 0)
 
     comparison = compare(join(old), join(new))
     changes = comparison.changes
