@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,8 @@ import agentic
 from agentic import Runtime, agentic_function
 from agentic.testing import capture
 from support import lines
+
+pytestmark = pytest.mark.slow
 
 RENDERS = st.sampled_from(["summary", "summary", "detail", "result", "silent"])
 VALUES = st.recursive(

@@ -17,6 +17,8 @@ from agentic._viewer.server.library import Library
 from support import command, saved, strict
 from support.cli import in_process
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import os, signal, sys, threading
 from agentic import Reply, Runtime, Usage, agentic_function

@@ -40,6 +40,7 @@ def order_turns(source):
         yield Verbatim(completion({"content": "Order 7 has shipped."}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "output"), blocks(BLOCK))
 def test_an_example_runs_and_prints_what_the_page_says(source, output, collector, server):
     server.turns += order_turns(source)

@@ -13,6 +13,8 @@ import pytest
 import agentic
 from support import REPO, finish, saved, start, wait_for
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
     import contextlib, resource, signal
     stop, path = sys.argv[1], sys.argv[2:]
@@ -197,7 +199,6 @@ def test_durable_needs_a_journal():
         agentic.configure(durable=True, save="never")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["on_a_pool", "on_asyncio", "on_objects", "on_objects_in_a_pool"])
 def test_agents_that_are_killed_at_random_points_end_as_unbroken_ones_do(name):
     command = [sys.executable, "-m", "support.killed", "8", "1", f"support.kills.payers:{name}"]

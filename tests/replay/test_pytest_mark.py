@@ -17,6 +17,8 @@ from support.launching import PYTHON, launch
 from support.pictures import png
 from support.tool_models import ToolModel, calls
 
+pytestmark = pytest.mark.slow
+
 APP = """
 import os
 from agentic import Runtime, agentic_function
@@ -191,7 +193,6 @@ def test_skipped():
 """
 
 
-@pytest.mark.slow
 def test_a_suite_is_recorded_under_xdist_and_replays_from_another_folder(tmp_path, collector):
     project = Project(tmp_path / "shop", SUITE)
     (project.folder / "tests/picture.png").write_bytes(png())
@@ -288,7 +289,6 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.slow
 def test_a_loop_with_no_root_is_a_test_whether_the_mark_or_agentic_run_has_saved_it(tmp_path, server):
     tests = """
 import loop
@@ -317,7 +317,6 @@ def test_program(): assert loop.main() == "Done."
     assert len(server.requests) == 6
 
 
-@pytest.mark.slow
 def test_a_run_or_a_tool_that_is_repeated_fails_and_an_update_pays_only_for_what_is_new(tmp_path):
     tests = """
 TIMES = 1

@@ -15,6 +15,8 @@ from support import finish, lines, saved, text_in
 from support.cli import in_process
 from support.launching import PYTHON, launch, payments, roots, start, trees, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_program_with_no_line_of_ours_is_one_run_and_one_trace(logs, server, collector):
     source = """

@@ -10,6 +10,8 @@ from support import saved
 from support.cli import in_process
 from support.launching import PYTHON, launch, payments, roots, write
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
 import httpx
 
@@ -52,7 +54,6 @@ def test_a_replay_has_no_effect_and_fails_on_a_difference_that_the_program_catch
     assert (payments(), len(server.requests)) == (["1", "2", "3", "1"], 1)
 
 
-@pytest.mark.slow
 def test_a_recovery_stops_at_a_call_in_doubt_and_its_advice_works(logs, server):
     write(AGENT)
     launch(PYTHON, "app.py", "today", code=-9, KILL_AT="2")
@@ -79,7 +80,6 @@ def test_a_stop_is_printed_without_a_traceback_and_an_error_of_the_program_with_
     assert "Traceback" in launch("--fork", file, PYTHON, "app.py", code=1, BROKEN="1").stderr
 
 
-@pytest.mark.slow
 def test_a_fork_asks_the_model_what_is_new_and_runs_no_tool_unless_it_may(logs, server):
     write(AGENT)
     launch(PYTHON, "app.py", SHORT="1")
@@ -102,7 +102,6 @@ def test_a_fork_asks_the_model_what_is_new_and_runs_no_tool_unless_it_may(logs, 
     assert (payments(), len(server.requests)) == (["1", "2", "3"], 3)
 
 
-@pytest.mark.slow
 def test_a_child_process_repeats_no_effect_unless_a_tool_that_may_run_starts_it(logs):
     write("pay(sys.argv[1])", "child.py")
     write("""

@@ -13,6 +13,8 @@ from support.agents import work
 from support.cli import in_process
 from support.models import Verbatim
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 PROGRAM = """
     import glob
@@ -133,7 +135,6 @@ def test_a_killed_recovery_that_has_caught_up_takes_the_place_of_the_runs_before
     assert not shrink()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "chain",
     [

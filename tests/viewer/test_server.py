@@ -13,6 +13,8 @@ import agentic
 from agentic import Context, agentic_function
 from support import REPO, command, run, saved, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def record(name, value="private words"):
     function = agentic_function(lambda value: None, name=name)
