@@ -13,13 +13,13 @@ from agentic_exporters.support.interruptions import suppress
 class DigestKey:
     """A random key. It has a file from its first use until the run has succeeded, as a recovery would need it."""
 
-    __slots__ = ("_folder", "_has_file", "_is_retired", "_journal", "_key", "_tree")
+    __slots__ = ("_folder", "_has_file", "_is_retired", "_journal", "_made", "_tree")
 
     def __init__(self, settings: Settings, tree: Tree, journal: Journal) -> None:
         self._folder = os.fspath(settings.log_dir)
         self._tree = tree
         self._journal = journal
-        self._key = os.urandom(32)
+        self._made: list[bytes] = []  # by the threads that asked first. The first one counts
         self._has_file = False
         self._is_retired = False
 
@@ -28,12 +28,15 @@ class DigestKey:
         shared = keys.from_environment()
         if shared:
             return shared
+        if not self._made:  # most runs need no key
+            self._made.append(os.urandom(32))
+        key = self._made[0]
         if self._journal.is_saved and not self._has_file and not self._has_succeeded():
             with suppress(OSError):  # a recovery then stops at each secret that it can't compare
-                keys.write(self._folder, self._tree.root, self._key)
+                keys.write(self._folder, self._tree.root, key)
                 self._has_file = True
             self.remove_if_succeeded()  # the root may have ended meanwhile
-        return self._key
+        return key
 
     def remove_if_succeeded(self) -> None:
         """Remove the key's file, if the run has succeeded."""
