@@ -116,7 +116,7 @@ class Deduplicator:
         done = 0
         misses = 0
         next_index = 0
-        while next_index < len(items):
+        while self._anchors and next_index < len(items):
             index = next_index
             next_index += 1
             anchor = self._anchors.get(hash(items[index]))

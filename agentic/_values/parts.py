@@ -228,8 +228,8 @@ def in_file(stored: Stored, path: Path, repeats: list[Repeat], mask: Masked | No
 
 
 def _json_object(members: dict[str, str]) -> str:
-    pairs = ",".join(f"{encode(key)}:{json}" for key, json in members.items())
-    return f"{{{pairs}}}"
+    pieces = [piece for key, json in members.items() for piece in (",", encode(key), ":", json)]
+    return "".join(["{", *pieces[1:], "}"])  # one join, so that a long member is copied once
 
 
 class _Expansion:

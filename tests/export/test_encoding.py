@@ -2,9 +2,11 @@
 
 from contextlib import closing, suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -23,7 +25,8 @@ from opentelemetry.trace import (
 import agentic
 from agentic import agentic_function
 from agentic._otel.provider import ids
-from agentic_exporters.otlp.encode import Encoder, items_in, request_of
+from agentic_exporters.otlp.encode import Encoder
+from agentic_exporters.otlp.request import items_in, request_bytes
 from support.agents import ask
 from support.collector import Collector
 
@@ -82,9 +85,19 @@ def flat(request):
 
 @given(foreign_spans())
 def test_a_span_of_any_shape_is_encoded_as_the_stock_exporter_does(spans):
-    ours = request_of(map(Encoder().encode, spans))
-    assert flat(ours) == flat(encode_spans(spans))
-    assert flat(request_of(items_in(ours.SerializeToString()))) == flat(ours)
+    ours = request_bytes(map(Encoder().encode, spans))
+    assert flat(ExportTraceServiceRequest.FromString(ours)) == flat(encode_spans(spans))
+    assert request_bytes(items_in(ours)) == ours
+
+
+@pytest.mark.parametrize("boundary", [1 << 14, 1 << 21])
+def test_a_request_is_whole_where_its_length_needs_another_byte(boundary):
+    tracer = TracerProvider(shutdown_on_exit=False).get_tracer("other")
+    for length in range(boundary - 500, boundary, 1 if boundary < 100_000 else 50):
+        span = tracer.start_span("long", attributes={"text": "x" * length})
+        span.end()
+        ours = request_bytes([Encoder().encode(span)])
+        assert ExportTraceServiceRequest.FromString(ours) == encode_spans([span])
 
 
 @agentic_function(kind="tool")

@@ -3,8 +3,9 @@
 from opentelemetry.sdk.trace import TracerProvider
 
 from agentic_exporters.otlp.destination import Destination
-from agentic_exporters.otlp.encode import Encoder, request_of
+from agentic_exporters.otlp.encode import Encoder
 from agentic_exporters.otlp.outbox import Outbox
+from agentic_exporters.otlp.request import request_bytes
 from agentic_exporters.support.process import process
 from support import wait_for
 
@@ -26,6 +27,6 @@ def leave_uncut_span(logs, endpoint, protocol):
     tracer = TracerProvider(shutdown_on_exit=False).get_tracer("other")
     span = tracer.start_span("left", attributes={"text": "a word. " * 8875})
     span.end()
-    request = request_of([Encoder().encode(span)]).SerializeToString()
+    request = request_bytes([Encoder().encode(span)])
     Outbox(str(logs), Destination.parse(endpoint, protocol, None), None).put(request, 1)
     return f"{span.context.trace_id:032x}"

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from agentic_exporters.otlp.encode import items_in, request_of
 from agentic_exporters.otlp.history import encode_histories, restore_histories
 from agentic_exporters.otlp.item import Item
 from agentic_exporters.otlp.outbox import Claim, Outbox
+from agentic_exporters.otlp.request import items_in, request_bytes
 from agentic_exporters.otlp.sender import Batch
 from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -48,7 +48,7 @@ class Backlog:
         outbox = self.outbox
         if outbox is not None:
             with _using:
-                path = outbox.put(request_of(items).SerializeToString(), len(items), encode_histories(items))
+                path = outbox.put(request_bytes(items), len(items), encode_histories(items))
                 if is_early:
                     self._early_files = [*filter(outbox.is_own, self._early_files), path]
                 self._next_poll = 0.0
@@ -181,7 +181,7 @@ class Backlog:
         with _using:  # without the histories, the spans are only tried afresh
             claim.write_histories(encode_histories(items))
         if claim.is_sent_in_part():
-            return outbox.shorten(claim, request_of(items).SerializeToString())
+            return outbox.shorten(claim, request_bytes(items))
         return claim.path
 
     def leave(self) -> None:

@@ -17,7 +17,8 @@ _MIN_WHOLE_ATTRIBUTES = 8  # however high their limit is set, a span has room fo
 def within_limits(item: Item, limits: Limits) -> Item:
     """Return the span cut to the limits; or the item itself, if it is too small to be past any limit."""
     limit = limits.attribute_bytes
-    if max(len(item.span), len(item.envelope)) * _MAX_ESCAPE <= limit:
+    most_stored = len(item.span) if item.is_plain else len(item.span) * _MAX_ESCAPE
+    if max(most_stored, len(item.envelope) * _MAX_ESCAPE) <= limit:
         return item
     envelope = ResourceSpans.FromString(item.envelope)
     _cut_attributes(envelope.resource.attributes, limit)

@@ -1,11 +1,10 @@
-"""Spans as the protocol's bytes. Each is encoded once, and requests are put together from those bytes."""
+"""Spans as the protocol's bytes. Each is encoded once, and `request.py` puts requests together from those bytes."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
 from opentelemetry.sdk.resources import Resource
@@ -22,6 +21,7 @@ _KINDS = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKi
 _LOCAL = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 _UNSET = StatusCode.UNSET
+_PLAIN = frozenset({str, int, float, bool})
 _MAX_ENVELOPES = 256
 
 
@@ -49,7 +49,7 @@ class Encoder:
 
     def encode(self, span: ReadableSpan, draft: Draft | None = None) -> Item:
         """Encode an ended span, with what `draft` adds to it."""
-        attributes = span.attributes
+        attributes = span.attributes or {}
         constants: tuple[tuple[str, object], ...] = ()
         if draft is not None and attributes:
             attributes = {**attributes, **dict(draft.constants), **draft.attributes}
@@ -86,7 +86,8 @@ class Encoder:
             _add_events_and_links(message, events, links)
             message.dropped_events_count = span.dropped_events
             message.dropped_links_count = span.dropped_links
-        return Item(self._envelope(span).encoded, holder.SerializeToString())
+        is_plain = draft is not None and not (events or links) and _PLAIN.issuperset(map(type, attributes.values()))
+        return Item(self._envelope(span).encoded, holder.SerializeToString(), is_plain=is_plain)
 
     def with_masked_envelope(self, span: ReadableSpan) -> ReadableSpan:
         """Return the span with its resource and scope masked, for a `SpanExporter`."""
@@ -137,28 +138,6 @@ class Encoder:
             spans.schema_url = scope.schema_url or ""
             _add_attributes(spans.scope.attributes, scope.attributes)
         return _Envelope(resource, scope, message.SerializeToString(), originals)
-
-
-def request_of(items: Iterable[Item]) -> ExportTraceServiceRequest:
-    """Return one request that holds these spans."""
-    by_envelope: dict[bytes, list[bytes]] = {}
-    for item in items:
-        by_envelope.setdefault(item.envelope, []).append(item.span)
-    request = ExportTraceServiceRequest()
-    for envelope, spans in by_envelope.items():
-        message = request.resource_spans.add()
-        message.MergeFromString(envelope)
-        message.scope_spans[0].MergeFromString(b"".join(spans))
-    return request
-
-
-def items_in(request: bytes) -> Iterator[Item]:
-    """Yield the spans of an encoded request that `request_of` has made."""
-    for message in ExportTraceServiceRequest.FromString(request).resource_spans:
-        spans = [ScopeSpans(spans=[span]).SerializeToString() for span in message.scope_spans[0].spans]
-        message.scope_spans[0].ClearField("spans")
-        envelope = message.SerializeToString()
-        yield from (Item(envelope, span) for span in spans)
 
 
 def _encode_common(name: str, kind: SpanKind, flags: int, attributes: tuple[tuple[str, object], ...]) -> bytes:

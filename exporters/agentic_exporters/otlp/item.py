@@ -35,6 +35,8 @@ class Item(msgspec.Struct):
     """The span as an object. It is kept only for a `SpanExporter`, which takes no bytes."""
     history: History | None = None
     """Set on a span that has failed, on its way to or from the outbox."""
+    is_plain: bool = False
+    """Whether the span is known to hold only texts and numbers, which a backend stores at their own size."""
 
 
 class Hold(msgspec.Struct, eq=False):

@@ -10,8 +10,8 @@ from google.rpc.status_pb2 import Status
 
 from agentic_exporters.otlp.answers import outcome_of_success
 from agentic_exporters.otlp.destination import Destination, provided_credentials
-from agentic_exporters.otlp.encode import request_of
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
+from agentic_exporters.otlp.request import request_bytes
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _COMPRESSIONS = {
@@ -32,7 +32,7 @@ class GrpcTransport:
         self._inherited: list[grpc.Channel] = []  # a parent's, kept so that collection doesn't close them
 
     def send(self, items: list[Item]) -> Outcome:
-        outcome = self._export(request_of(items).SerializeToString())
+        outcome = self._export(request_bytes(items))
         outcome.cause = self._destination.without_credentials(outcome.cause)
         return outcome
 

@@ -18,8 +18,8 @@ import requests
 from agentic_exporters.otlp.answers import MAX_BODY, outcome_of_success, text_of
 from agentic_exporters.otlp.deadline import deadline_in, enable_deadlines
 from agentic_exporters.otlp.destination import Destination, provided_credentials
-from agentic_exporters.otlp.encode import request_of
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
+from agentic_exporters.otlp.request import request_bytes
 
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "none": bytes,
@@ -51,7 +51,7 @@ class HttpTransport:
         self._auth = None if "authorization" in self._headers else requests.utils.get_netrc_auth(destination.url)
 
     def send(self, items: list[Item]) -> Outcome:
-        outcome = self._export(request_of(items).SerializeToString())
+        outcome = self._export(request_bytes(items))
         outcome.cause = self._destination.without_credentials(outcome.cause)
         return outcome
 
