@@ -133,7 +133,7 @@ class Redactor:
         # All are judged before any is masked, as a later one may name a secret that an earlier one holds.
         regions = {text: self._by_rules(encodable(text), names, work) for text in suspects}
         if self._stores:
-            others = [text for text in strings if text not in regions] if regions else strings
+            others = [text for text in dict.fromkeys(strings) if text not in regions] if regions else strings
             regions |= {text: [] for text in _touched(others, self._by_value("\0".join(others)))}
         changed = {}
         for text, found in regions.items():
@@ -163,7 +163,7 @@ class Redactor:
         """Return what `_scan` does, without reading the strings that the rules' cache or the sieve clears."""
         memory = self.rules.memory(names)
         harmless = memory.harmless
-        unsure = list({text: None for text in strings if hash(text) not in harmless})
+        unsure = [text for text in dict.fromkeys(strings) if hash(text) not in harmless]
         suspects = self.rules.sieved(unsure, size, names)
         new = [text for text in suspects if hash(text) not in memory.findings]
         if len(new) > 1:

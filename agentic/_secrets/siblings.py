@@ -5,7 +5,7 @@ Siblings are the arguments of a call, the members of a dict or the items of a li
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from agentic._secrets import heuristics
 from agentic._secrets.names import LINKS, OTHER_VALUES, OWNERS, Secrecy, SecretNames, is_descriptive, table, words
@@ -37,6 +37,11 @@ def in_members(members: Mapping[str, object], names: SecretNames) -> list[str]:
             later = list(members.items())[-following:]
             return [value for key, value in later if type(value) is str and _is_secret(key, value)]
     return []
+
+
+def may_have_label(texts: Iterable[str]) -> bool:
+    """Whether one of these texts may name a secret for its siblings. False is certain."""
+    return _STEM.search("\0".join({text for text in texts if len(text) <= _MAX_LABEL}).lower()) is not None
 
 
 def in_items(items: Sequence[object], names: SecretNames) -> Iterator[str]:

@@ -3,13 +3,12 @@
 It gives what a `Walk` would. Any value on which one of the walk's rules might act is left to the walk.
 """
 
-import math
-
 import msgspec
 
 from agentic._secrets.heuristics import MIN_CREDENTIAL
 from agentic._secrets.names import CUT, MARK
 from agentic._values.media import MIN_TEXT
+from agentic._values.records import is_plain_scalar
 from agentic._values.snapshotter import Snapshotter
 from agentic._values.walk import READ_WITH_NEIGHBOURS
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -38,11 +37,11 @@ def flat_snapshot(value: object, snapshotter: Snapshotter) -> str | None:
                 if may_be_named_by_sibling or len(item) >= MIN_TEXT:
                     return None
                 strings.append(item)
-            elif not _is_plain_scalar(item):
+            elif not is_plain_scalar(item):
                 return None
     elif type(value) is str and len(value) < MIN_TEXT:
         strings.append(value)
-    elif not _is_plain_scalar(value):
+    elif not is_plain_scalar(value):
         return None
 
     try:
@@ -54,10 +53,3 @@ def flat_snapshot(value: object, snapshotter: Snapshotter) -> str | None:
     if len(encoded) > snapshotter.limits.size or MARK in json or CUT in json:
         return None
     return json if snapshotter.redactor.are_harmless(strings, names) else None
-
-
-def _is_plain_scalar(value: object) -> bool:
-    """Whether a value is None, a bool or a number that JSON holds exactly."""
-    if type(value) is int:
-        return value.bit_length() < 64
-    return value is None or type(value) is bool or (type(value) is float and math.isfinite(value))

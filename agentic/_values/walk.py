@@ -12,6 +12,7 @@ from agentic._secrets.redactor import Redactor
 from agentic._values import media, readers
 from agentic._values.bounds import items_mark, text_mark
 from agentic._values.media import MIN_TEXT, Media, MediaKeeper
+from agentic._values.records import MIN_RECORDS, flat_records
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 MAX_KEY = 1024
@@ -163,10 +164,14 @@ class Walk:
 
     def sequence(self, items: Iterable[object], count: int) -> list[Any]:
         """Return the plain form of a collection of `count` items."""
+        # Listed in one step, since another thread may be changing the container.
+        listed = tuple(items if count <= self.items else islice(items, max(self.items, 0)))
+        records = self._flat_records(listed) if len(listed) == count >= MIN_RECORDS else None
+        if records is not None:
+            return records
         plain: list[Any] = []
         has_option = False
-        # Listed in one step, since another thread may be changing the container.
-        for item in tuple(items if count <= self.items else islice(items, max(self.items, 0))):
+        for item in listed:
             if self.items <= 0:
                 break
             self.items -= 1
@@ -195,6 +200,24 @@ class Walk:
             self.weight += (count - len(plain)) * _ITEM_BYTES
             plain.append(items_mark(count))
         return plain
+
+    def _flat_records(self, items: Sequence[object]) -> list[Any] | None:
+        """Return the plain form of a list of flat records that is within the limits. Return None for any other."""
+        if self._hiding or len(self._ancestors) >= self._limits.depth:
+            return None
+        records = flat_records(items, self.items - len(items), self._is_ordinary_key)
+        if records is None:
+            return None
+        visited = len(items) + records.members
+        self.items -= visited
+        self._unlisted += visited * _ITEM_BYTES
+        self._containers += map(id, items)
+        self.strings += records.strings
+        return records.copies
+
+    def _is_ordinary_key(self, key: str) -> bool:
+        """Whether no rule applies to a key, or to the value under it."""
+        return len(key) <= MAX_KEY and not self._names[key] and key not in READ_WITH_NEIGHBOURS
 
     def _mask_options(self, plain: list[Any]) -> None:
         """Mask what a command's options are given, as in `["psql", "--password", …]`."""
