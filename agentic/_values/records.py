@@ -5,8 +5,9 @@ to the walk.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from agentic._secrets import siblings
@@ -32,9 +33,11 @@ def flat_records(items: Sequence[Any], max_members: int, is_ordinary_key: Callab
         return None
     copies = list(map(dict.copy, items))  # each in one step, since another thread may be changing it
     values = list(chain.from_iterable(map(dict.values, copies)))
-    texts = [value for value in values if type(value) is str]
-    if len(texts) < len(values) and not all(is_plain_scalar(value) for value in values if type(value) is not str):
-        return None
+    texts = values
+    if not _are_all(values, str):
+        if not all(is_plain_scalar(value) for value in values if type(value) is not str):
+            return None
+        texts = [value for value in values if type(value) is str]
     keys = list(chain.from_iterable(copies))
     if not _are_all(keys, str) or not all(map(is_ordinary_key, set(keys))):
         return None
@@ -52,5 +55,5 @@ def is_plain_scalar(value: object) -> bool:
 
 
 def _are_all(values: Iterable[object], kind: type) -> bool:
-    """Whether all values have exactly this type. Types are compared by id, as a metaclass may have its own `==`."""
-    return set(map(id, map(type, values))) == {id(kind)}
+    """Whether all values have exactly this type."""
+    return all(map(operator.is_, map(type, values), repeat(kind)))
