@@ -17,6 +17,7 @@ from agentic._replay.errors import ReplayError
 from agentic._replay.fork_options import ForkOptions, Stubs
 from agentic._replay.forked import Divergence, Forked
 from agentic._replay.replay import Replay, Tools, checked_tools
+from agentic._replay.saved_root import below_root_like
 from agentic._tracing.tracer import tracer
 from agentic.context import Context, load
 from agentic_exporters.support.process import PATIENCE, process
@@ -76,8 +77,9 @@ def replay(
         rerun: the tools that may really run where the record can't answer them.
     """
     tools = checked_tools(tools)
-    active = Replay(load(path), tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
-    with intercepted(active):
+    saved = load(path)
+    active = Replay(saved, tools, Comparer(ignore), check.names("rerun", rerun), check.flag("partial", partial))
+    with intercepted(active), below_root_like(saved):
         yield
     active.finish()
     if active.mismatch is not None:
@@ -108,7 +110,8 @@ def fork(
     """
     options = ForkOptions(at, live, stubs, ignore)
     process.flush(PATIENCE, [tracer.saver])  # the run may have only just ended, in this process
-    with forking(load(path), options) as forked:
+    saved = load(path)
+    with forking(saved, options) as forked, below_root_like(saved):
         yield forked
 
 

@@ -18,8 +18,9 @@ from agentic._replay.forked import full_usage
 from agentic._store import keys, log_folder
 from agentic._store.journal import file_stem, save
 from agentic._store.read import read
+from agentic._tracing.outer_root import is_outer
 from agentic._tree.node import Node
-from agentic._tree.record import PROCESS_CODE, REQUEST_CODE, RunHeader
+from agentic._tree.record import RunHeader
 from agentic._tree.usage import Usage
 from agentic._values import LoadError
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -121,7 +122,7 @@ class _Scan:
             self.reruns += 1
             return
         recovers = entry.header.recovers
-        for call in root.children if _is_outer_root(root) else [root]:
+        for call in root.children if is_outer(root.record) else [root]:
             if not self._has_wanted_name(call, root):
                 self.other_names[call.name] += 1
                 continue
@@ -141,11 +142,6 @@ class _Scan:
 
     def _has_wanted_name(self, call: Node, root: Node) -> bool:
         return self._pattern is None or any(fnmatch.fnmatchcase(each.name, self._pattern) for each in (call, root))
-
-
-def _is_outer_root(root: Node) -> bool:
-    """Whether a root is the one that `agentic run` puts around a process or a request."""
-    return root.record.code is not None and root.record.code[0] in (PROCESS_CODE, REQUEST_CODE)
 
 
 def _is_rerun(root: Node) -> bool:

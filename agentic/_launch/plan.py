@@ -6,13 +6,13 @@ from typing import Literal
 
 import msgspec
 
+from agentic._tree.record import RootKind
+
 PLAN = "AGENTIC_RUN"
 PARENT = "AGENTIC_RUN_PARENT"
 BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
 
 Mode = Literal["replay", "recover", "fork"]
-RootKind = Literal["process", "request", "call"]
-"""What a run's root stands for. A "call" is an agent, a decorated function or a model call."""
 
 
 class Rerun(msgspec.Struct, kw_only=True):

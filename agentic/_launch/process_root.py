@@ -6,9 +6,9 @@ import sys
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from agentic._launch.outer_root import Description, OuterRoot
 from agentic._otel.provider import ids
 from agentic._secrets import encodable
+from agentic._tracing.outer_root import Description, OuterRoot
 from agentic._tree.record import PROCESS_CODE
 from agentic_exporters.support.process import process
 

@@ -18,7 +18,6 @@ from agentic._integrations.patching import Patch
 from agentic._launch.ending import Ending, is_success
 from agentic._launch.flags import with_flags
 from agentic._launch.max_cost import SharedBudget
-from agentic._launch.outer_root import OuterRoot, is_inside_run
 from agentic._launch.plan import PARENT, Parent, Plan, Rerun, as_variable, read_parent, read_plan
 from agentic._launch.process_root import ProcessRoot, Script
 from agentic._launch.requests import hook_requests, with_request
@@ -26,6 +25,7 @@ from agentic._launch.tally import Tally, closing_lines
 from agentic._settings import configuration
 from agentic._tracing import background, concurrency, spending
 from agentic._tracing.current import OUTER_ROOT, current, current_context
+from agentic._tracing.outer_root import OuterRoot, is_inside_run
 from agentic._tracing.propagation import inject, w3c
 from agentic._tracing.run import CallInterceptor, run_of
 from agentic._tracing.spec import CallSpec

@@ -12,7 +12,6 @@ import wrapt
 from opentelemetry import context, trace
 from opentelemetry.context import Context
 
-from agentic._launch.outer_root import Description, OuterRoot
 from agentic._tracing import concurrency
 from agentic._tracing.current import (
     MODEL_CALL,
@@ -24,6 +23,7 @@ from agentic._tracing.current import (
     current_snapshotter,
 )
 from agentic._tracing.leases import LEASE
+from agentic._tracing.outer_root import Description, OuterRoot
 from agentic._tracing.propagation import w3c
 from agentic._tree.record import REQUEST_CODE
 from agentic_exporters.support.guard import Guard

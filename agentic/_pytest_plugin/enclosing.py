@@ -10,20 +10,16 @@ from contextlib import contextmanager
 
 from opentelemetry.context import Context
 
-from agentic._launch.outer_root import Description, OuterRoot, is_inside_run, kind_of_root
 from agentic._tracing.current import OUTER_ROOT, current_context
+from agentic._tracing.outer_root import Description, OuterRoot, is_inside_run, is_outer, kind_of_root
 from agentic._tracing.run import CallInterceptor
 from agentic._tracing.spec import CallSpec
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node
+from agentic._tree.record import TEST_CODE
 
 _TRACER_FRAME = True
-_OF_TEST = Description("test", ("pytest", "", 1), {})
-
-
-def is_outer(root: Node) -> bool:
-    """Whether a saved root stands for a test, a process or a request, and not for a call."""
-    return _is_of_program(root) or (root.name == _OF_TEST.name and root.record.code == _OF_TEST.code)
+_OF_TEST = Description("test", (TEST_CODE, "", 1), {})
 
 
 def _is_of_program(root: Node) -> bool:
@@ -54,7 +50,7 @@ class EnclosingRoot(OuterRoot):
         self._recording = recording
         self._saved = saved
         self._begun = begun
-        self._saved_outer = next(filter(is_outer, saved), None)
+        self._saved_outer = next((root for root in saved if is_outer(root.record)), None)
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
@@ -69,9 +65,7 @@ class EnclosingRoot(OuterRoot):
 
     def describe(self) -> Description:
         saved = self._saved_outer
-        if saved is None or saved.record.code is None:
-            return _OF_TEST
-        return Description(saved.name, saved.record.code, saved.record.params.value())
+        return _OF_TEST if saved is None else Description.of_saved(saved.record)
 
     def _context_for(self, ambient: Context, spec: CallSpec | None) -> Context:
         if is_inside_run(ambient):
@@ -85,7 +79,7 @@ class EnclosingRoot(OuterRoot):
         if spec is None:
             is_saved_as_run = any(map(_is_model_call, self._saved))
         else:
-            is_saved_as_run = any(root.name == spec.name and not is_outer(root) for root in self._saved)
+            is_saved_as_run = any(root.name == spec.name and not is_outer(root.record) for root in self._saved)
         if is_saved_as_run:
             return False
         if self._saved_outer is not None and _would_hold(self._saved_outer, spec):

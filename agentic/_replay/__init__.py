@@ -8,5 +8,5 @@ what then happens: `replay.py`, `fork.py` and `recovery.py`. The other modules s
 - giving an outcome again: `stand_ins`, `playback`, `media`, `restore`, `find_class`, `saved_errors`, `order`;
 - parts of a recovery: `recover`, `new_calls`, `unseen`, `recovery_file`;
 - parts of a fork: `fork_options`, `fork_replies`, `stubs`, `forked`;
-- the rest: `blocks`, `stops`, `errors`, `processes`, and `legacy` for older files.
+- the rest: `blocks`, `saved_root`, `stops`, `errors`, `processes`, and `legacy` for older files.
 """

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from typing import Any
@@ -13,6 +14,7 @@ from agentic._replay.errors import FinalRecoveryError, RecoveryError
 from agentic._replay.history import History, SavedRun
 from agentic._replay.processes import watch_processes
 from agentic._replay.recovery import Recovery
+from agentic._replay.saved_root import lacks_its_root
 from agentic._replay.stops import Choices
 from agentic._settings import configuration
 from agentic._store import keys
@@ -20,6 +22,7 @@ from agentic._store.chain import Chain
 from agentic._store.gaps import gap_in
 from agentic._store.liveness import is_live
 from agentic._store.read import first_record
+from agentic._tracing.outer_root import kind_of_root
 from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
@@ -60,6 +63,8 @@ def recover(
             f"{path} is a fork, which only tried a change: to recover it would really run its tools. "
             f"Fork it again, or recover the run that it was made from, {forks.trace_id}"
         )
+    if lacks_its_root(given):
+        raise FinalRecoveryError(_why_no_block_recovers(given, path))
     recovers = _header(given).recovers
     first = recovers.first if recovers else keys.run_key(given)
     if not re.fullmatch(r"[0-9a-f-]{1,40}", first):  # it becomes a file's name
@@ -101,6 +106,14 @@ def recover(
         finally:
             stopper.stop("the recover() block has ended, and with it the lock on the run")
             process.flush(PATIENCE, [tracer.saver])
+
+
+def _why_no_block_recovers(root: Node, path: str) -> str:
+    """Return the message for a run whose root is no call, which the code in a block could make again."""
+    if kind_of_root(root.record) == "process":
+        command = f"agentic run --recover {shlex.quote(path)} -- COMMAND"
+        return f"{path} is the run of a whole process, {root.name}. Start that again with `{command}`"
+    return f"{path} can't be recovered: its root, {root.name}, stands for a request or a test, whose input isn't saved"
 
 
 def _checked_results(results: object) -> Mapping[str, Any]:

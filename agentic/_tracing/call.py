@@ -313,7 +313,7 @@ class Call(Scope):
         else:
             with _freeing:
                 run.memory.hold_call(self.node, self._argument_bytes + self._outcome.size)
-        if tracer.enclose is not None and self.node.parent is not None and self.node.parent.live.is_outer_root:
+        if self.node.parent is not None and self.node.parent.live.is_outer_root:
             self._on_root(self.node)  # the program takes this call for a root
         if run.meters is not None:
             run.meters.call(self.node)

@@ -26,6 +26,10 @@ Code = tuple[str, str, int]
 PROCESS_CODE = "__main__"
 REQUEST_CODE = "starlette.request"
 """Under `agentic run`, these two stand in a root's `code` in place of a function's name."""
+TEST_CODE = "pytest"
+"""This does so in the root that the pytest mark puts around a test's calls."""
+RootKind = Literal["process", "request", "call"]
+"""What a run's root stands for. A "call" is an agent, a decorated function or a model call."""
 TraceId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{32})?\Z")]
 SpanId = Annotated[str, msgspec.Meta(pattern=r"\A(?:[0-9a-f]{16})?\Z")]
 

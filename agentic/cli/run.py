@@ -17,10 +17,10 @@ from typing import NoReturn
 import click
 
 from agentic._analysis import join
-from agentic._launch.outer_root import kind_of_root
 from agentic._launch.plan import BOOT_FOLDER, PARENT, PLAN, Mode, Plan, Rerun, as_variable
 from agentic._settings import Settings
 from agentic._store.read import first_record
+from agentic._tracing.outer_root import kind_of_root
 from agentic._tree.record import CallRecord
 from agentic.cli.terminal import Trouble, warn
 

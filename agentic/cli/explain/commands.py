@@ -9,9 +9,9 @@ from typing import NamedTuple
 from agentic._analysis.explanation import Explanation
 from agentic._analysis.findings import Finding
 from agentic._analysis.fork_point import fork_point
-from agentic._launch.outer_root import kind_of_root
 from agentic._store.keys import run_key
 from agentic._store.unrecovered import is_recovered
+from agentic._tracing.outer_root import kind_of_root
 from agentic._tree.node import Node
 from agentic.cli.explain.document import printed_size, reaches_output_unchanged
 

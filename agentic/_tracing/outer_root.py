@@ -1,4 +1,4 @@
-"""`OuterRoot`: the root that stands for a process or a request, around the calls that the program makes.
+"""`OuterRoot`: the root that stands for a process, a request or a test, around the calls that the program makes.
 
 It starts only with the first call below it. So where nothing is traced, nothing is saved or sent, and the run has the
 settings that the program has chosen by then.
@@ -14,8 +14,6 @@ from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
-from agentic._launch.plan import RootKind
-from agentic._replay.errors import RecoveryError
 from agentic._tracing.call import Call
 from agentic._tracing.clock import clock
 from agentic._tracing.current import NODE, OUTER_ROOT, attached, held
@@ -25,7 +23,7 @@ from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tracing.step import block
 from agentic._tracing.tracer import tracer
 from agentic._tracing.waiting import wait
-from agentic._tree.record import PROCESS_CODE, REQUEST_CODE, CallRecord, Code
+from agentic._tree.record import PROCESS_CODE, REQUEST_CODE, TEST_CODE, CallRecord, Code, RootKind
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import process
@@ -42,6 +40,11 @@ def kind_of_root(root: CallRecord) -> RootKind:
     return "request" if function == REQUEST_CODE else "call"
 
 
+def is_outer(root: CallRecord) -> bool:
+    """Whether a saved root stands for a process, a request or a test, and not for a call."""
+    return root.code is not None and root.code[0] in (PROCESS_CODE, REQUEST_CODE, TEST_CODE)
+
+
 def is_inside_run(ambient: Context) -> bool:
     """Whether a call that starts in this context joins a run, and so needs no outer root."""
     caller = held(ambient, NODE)
@@ -56,6 +59,12 @@ class Description:
     name: str
     code: Code
     params: dict[str, object]
+
+    @classmethod
+    def of_saved(cls, root: CallRecord) -> "Description":
+        """Return the description of a saved outer root."""
+        assert root.code is not None
+        return cls(root.name, root.code, root.params.value())
 
 
 class OuterRoot:
@@ -78,7 +87,7 @@ class OuterRoot:
         self._may_start = is_wanted
         self._start_time = clock.seconds()
         self._lock = threading.RLock()
-        self._refusal: RecoveryError | None = None
+        self._refusal: Exception | None = None
 
     def describe(self) -> Description:
         """Return the description of the root, which is about to start."""
@@ -129,7 +138,7 @@ class OuterRoot:
         try:
             with attached(call.context):
                 wait(call.body(block))
-        except RecoveryError as error:  # the recovery has stopped, and raises at each tool and model call
+        except Exception as error:  # the rerun has stopped, and raises at each tool and model call
             raise_if_interruption()
             self._refusal = error
 

@@ -1,0 +1,79 @@
+"""`replay()`, `fork()` and `recover()` in Python, on a run that `agentic run` has saved."""
+
+import asyncio
+import runpy
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import agentic
+from agentic.testing import ReplayError, fork, replay
+from support import saved
+from support.launching import PYTHON, launch, payments, write
+
+PROGRAM = """
+import httpx
+
+def ask(question):
+    body = {"model": "m", "messages": [{"role": "user", "content": question}]}
+    return httpx.post(os.environ["MODEL"], json=body).json()["choices"][0]["message"]["content"]
+
+@agentic_function
+def settle(invoice):
+    return ask(f"Pay {invoice}?"), pay(invoice)
+
+def main(greeting="Hello?"):
+    return ask(greeting), settle(1), settle(2)
+
+if __name__ == "__main__":
+    main()
+"""
+RESULT = ("Hello there", ("Hello there", "paid 1"), ("Hello there", "paid 2"))
+
+
+@pytest.fixture
+def app(logs, server, monkeypatch):
+    monkeypatch.setenv("MODEL", f"{server.url}/v1/chat/completions")
+    write(PROGRAM)
+    return runpy.run_path("app.py")
+
+
+@pytest.fixture
+def file(app, logs):
+    launch(PYTHON, "app.py", "--password", "q7Xw2Lp9Zr4Tn8Vb")
+    return saved(logs)[0]
+
+
+def test_a_replay_takes_the_place_of_the_process(app, file, server):
+    async def in_task():
+        return app["main"]()
+
+    with replay(file):
+        assert app["main"]() == RESULT
+    with replay(file), ThreadPoolExecutor() as pool:
+        assert pool.submit(app["main"]).result() == RESULT
+    with replay(file):
+        assert asyncio.run(in_task()) == RESULT
+    assert app["settle"].context.path == "app.py/settle_1"
+    with pytest.raises(ReplayError, match="the request differs"), replay(file):
+        app["main"]("Good day?")
+    assert agentic.current() is None
+    assert (payments(), len(server.requests)) == (["1", "2"], 3)
+
+
+def test_a_fork_pays_only_for_what_has_changed(app, file, server):
+    with fork(file) as same:
+        assert app["main"]() == RESULT
+    with fork(file) as changed:
+        app["main"]("Good day?")
+    assert same.divergences == []
+    assert list(map(str, changed.divergences)) == ["app.py, model call 1: new request"]
+    assert [(run.name, run.status) for run in changed.runs] == [("app.py", "success")]
+    assert (payments(), len(server.requests)) == (["1", "2"], 4)
+
+
+def test_a_recovery_names_the_command_and_runs_nothing(app, logs):
+    launch(PYTHON, "app.py", code=-9, KILL_AT="2")
+    with pytest.raises(agentic.RecoveryError, match="agentic run --recover"), agentic.recover(saved(logs)[0]):
+        app["main"]()
+    assert payments() == ["1", "2"]
