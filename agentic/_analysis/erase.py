@@ -13,8 +13,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentic._analysis.catalog import Entry, Filter
+from agentic._analysis.catalog import Entry
 from agentic._analysis.join import calls_by_span_id
+from agentic._analysis.run_filter import Filter
 from agentic._store import keys, scores
 from agentic._store.chain import list_file
 from agentic._store.read import read

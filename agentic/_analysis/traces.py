@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from agentic._analysis import join
-from agentic._analysis.catalog import Entry, Filter, newest_first
+from agentic._analysis.catalog import Entry, newest_first
+from agentic._analysis.run_filter import Filter
 from agentic._store import log_folder
 from agentic._tree.figures import figures_of
 from agentic._tree.node import Node

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from agentic._analysis import catalog
-from agentic._analysis.catalog import Filter
+from agentic._analysis.run_filter import Filter
 from agentic._eval.results import Case, EvalError, Trial
 from agentic._eval.source import Source
 from agentic._eval.subject import Subject

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from agentic import _checks as check
-from agentic._analysis.catalog import STATUSES, Filter
+from agentic._analysis.run_filter import STATUSES, Filter
 from agentic._analysis.where import parse_term
 from agentic._eval.results import EvalError
 

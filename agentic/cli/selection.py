@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import click
 
 from agentic._analysis import catalog, join, traces
-from agentic._analysis.catalog import STATUSES, Entry, Filter
+from agentic._analysis.catalog import Entry
 from agentic._analysis.join import TraceFile
+from agentic._analysis.run_filter import STATUSES, Filter
 from agentic._analysis.where import Term, parse_term
 from agentic._values import LoadError
 from agentic.cli.parallel import outcomes

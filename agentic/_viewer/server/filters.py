@@ -7,7 +7,8 @@ from typing import Annotated
 
 import msgspec
 
-from agentic._analysis.catalog import Entry, Filter
+from agentic._analysis.catalog import Entry
+from agentic._analysis.run_filter import Filter
 from agentic._analysis.where import Term, parse_terms
 from agentic._tree.marks import Time, latest
 
