@@ -188,6 +188,8 @@ def test_a_recovered_run_links_to_the_one_that_it_goes_on_from(start_ui, page, l
     expect(page.locator("#status")).to_have_text("success")
     page.get_by_role("link", name=failed[:8]).click()
     expect(page.locator("#status")).to_have_text("error")
+    page.goto(start_ui().address)
+    expect(page.locator("#list tr", has_text="recovered").locator(".status")).to_have_text(["error"])
 
 
 def test_a_later_score_appears_on_an_open_page(start_ui, page):

@@ -241,6 +241,7 @@
  * @property {number} processes
  * @property {string} name
  * @property {Status} status
+ * @property {boolean} is_recovered It didn't succeed, and a recovery has finished it since.
  * @property {number} start_time In seconds since 1970, or 0 if unknown.
  * @property {string} input The start of the root's arguments.
  * @property {string[]} sessions

@@ -138,6 +138,7 @@ def _row(run: Entry, hits: Iterable[Hit] = ()) -> _Json:
         "processes": len({(part.header.host, part.header.pid) for part in run.runs}),
         "name": run.name,
         "status": run.status,
+        "is_recovered": run.is_recovered(),
         "start_time": run.start_time,
         "input": _input(run.file),
         "sessions": run.header.sessions[:1],

@@ -57,6 +57,7 @@ export function runRow(run, isInSession, query) {
   choice.value = run.id;
   choice.ariaLabel = escapeControls(`Choose ${run.name}`);
   const processes = run.processes > 1 && make("span", "tag", `${run.processes} processes`);
+  const recovered = run.is_recovered && make("span", "tag", "recovered");
   const marks = [
     run.scores.map(([score, value]) => scoreTag(score, value)),
     !isInSession && userLinks(run),
@@ -67,7 +68,7 @@ export function runRow(run, isInSession, query) {
     isInSession ? "turn" : "",
     make("td", "choice", make("label", "", choice)),
     make("td", "status", statusBadge(run.status)),
-    make("td", "run", name, processes, make("span", "preview", run.input)),
+    make("td", "run", name, processes, recovered, make("span", "preview", run.input)),
     make("td", "marks", make("div", "", marks)),
     make("td", "started", run.start_time > 0 && formatTime(run.start_time)),
     totalsCells(run),
