@@ -6,6 +6,7 @@ import enum
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from agentic._secrets import languages
 from agentic._secrets.patterns import regex
 from agentic._secrets.randomness import is_unlike_writing
 
@@ -15,9 +16,10 @@ CUT = "…[cut: "
 
 _WORD = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _SOURCE_FILE = regex(r"\.(?:py|js|ts|go|rs|java|rb|c|h|md|html)$")
-NAME_STEMS = "pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified"
-"""Every built-in name has one of these in it."""
-_STEM = regex(NAME_STEMS)
+_ENGLISH_STEMS = "pass|secret|cred|auth|key|token|cookie|pw|pin|pat|jwt|bearer|cvv|otp|connection|identified"
+NAME_STEMS = f"{_ENGLISH_STEMS}|{languages.ASCII_WORDS}"
+"""Every built-in name in ASCII has one of these in it."""
+_STEM = regex(f"{NAME_STEMS}|{languages.OTHER_WORDS}")
 _MAX_NAME = 128
 _MAX_CACHED = 20_000
 
@@ -243,6 +245,8 @@ class SecretNames(dict[str, Secrecy]):
         if not parts or is_mention or not self.builtin or parts in self._exceptions:
             return Secrecy.NONE
         secrecy = _built_in(parts, name.isupper())
+        if languages.has_password(name) and parts[-1] not in _ABOUT:
+            return Secrecy.SURE if languages.ends_in_password(name) else max(secrecy, Secrecy.MAYBE)
         if Secrecy.NONE < secrecy < Secrecy.SURE and _is_generated(name, parts):
             return Secrecy.NONE
         return secrecy

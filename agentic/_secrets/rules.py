@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from agentic._secrets import assignments, commands, heuristics, manifests, nearby, shapes, sieve
+from agentic._secrets import assignments, beyond_ascii, commands, heuristics, manifests, nearby, pgpass, shapes, sieve
 from agentic._secrets.environment import Environment
 from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
 from agentic._secrets.work import UNLIMITED, Work
@@ -119,6 +119,10 @@ class Rules:
             found += work.collect(assignments.find(text, names, work))
             if names.builtin and "Secret" in text:
                 found += work.collect(manifests.find(text, work))
+        if names.builtin:
+            found += work.collect(beyond_ascii.find(text, names, work))
+            if ":" in text:
+                found += work.collect(pgpass.find(text, work))
         if "-" in text or "V" in text:
             found += commands.find(text, names, work)
         if len(text) > heuristics.MIN_CREDENTIAL:

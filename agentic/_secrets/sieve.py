@@ -1,7 +1,8 @@
 """One quick pass that shows of most texts that no built-in rule can find anything in them.
 
 Each rule has a `CLUE`: a pattern that matches in every text on which the rule would spend work. A clue may match far
-more than that. It is matched against ASCII text, with `?` for any other character.
+more than that. It is matched against ASCII text, with `?` for any other character. Only the clue of
+`beyond_ascii` is matched against the text as it is.
 
 The clues run as one automaton in the regex engine of pydantic-core, which reads each character once, where `re` would
 try each clue at each character. So a clue may not look ahead or behind.
@@ -11,9 +12,10 @@ import functools
 import sys
 from collections.abc import Callable
 
-from agentic._secrets import assignments, commands, manifests, nearby, shapes
+from agentic._secrets import assignments, beyond_ascii, commands, manifests, nearby, pgpass, shapes
 
 _WORTH_AN_IMPORT = 512  # characters
+_CLUES = "|".join(rule.CLUE for rule in (shapes, assignments, manifests, commands, nearby, pgpass))
 
 
 def is_worth_using(size: int) -> bool:
@@ -23,12 +25,15 @@ def is_worth_using(size: int) -> bool:
 
 def has_clue(text: str) -> bool:
     """Whether a built-in rule may find a secret in the text. False is certain."""
-    return _search()(text if text.isascii() else text.encode("ascii", "replace").decode())
+    if text.isascii():
+        return _search(_CLUES)(text)
+    in_ascii = text.encode("ascii", "replace").decode()
+    return _search(_CLUES)(in_ascii) or _search(beyond_ascii.CLUE)(text.encode(errors="replace"))
 
 
 @functools.cache
-def _search() -> Callable[[str], bool]:
+def _search(pattern: str) -> Callable[[str | bytes], bool]:
+    """Return a function that says whether the pattern matches in a text."""
     from pydantic_core import SchemaValidator, core_schema
 
-    pattern = "|".join(rule.CLUE for rule in (shapes, assignments, manifests, commands, nearby))
     return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python

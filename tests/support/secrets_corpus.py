@@ -40,6 +40,19 @@ SECRET_TEXTS = [
     "MYSQL_PWD=«lettersonly»",
     f"//registry.npmjs.org/:_authToken=«{RANDOM}»",
     "token=«123e4567-e89b-12d3-a456-426614174000»",
+    # other languages
+    "Benutzer: ann\nPasswort: «Sommer2031x»",
+    "DB_SENHA=«lettersonly»",
+    '{"motDePasse": "«lettersonly»"}',
+    "Votre mot de passe : «hunter22x».",
+    '{"usuario": "ana", "contraseña": "«girasol»"}',
+    '{\\"пароль\\": \\"«ромашка»\\"}',
+    f"Ваш Пароль: «{RANDOM}», спасибо",
+    f"用户名：ann，密码：«{RANDOM}»，请登录",
+    "パスワード: «481516»",
+    # PostgreSQL's password file
+    "db.example.com:5432:shop:ann:«lettersonly»\n",
+    f"# staging\n*:*:*:postgres:«{RANDOM}»",
     # URLs and connection strings
     f"https://a.blob.core.windows.net/c/f.png?sv=2024-05-04&sig=«{RANDOM}%2Bx%3D»&se=2027",
     f"https://b.s3.amazonaws.com/f?X-Amz-Expires=60&X-Amz-Signature=«{HEX}»",
@@ -147,6 +160,13 @@ SECRET_TEXTS = [
 ]
 
 ORDINARY_TEXTS = [
+    "Contraseña: inválida, vuelva a intentarlo",
+    "密码：请输入至少8位",
+    '{"contraseña": "Introduce tu contraseña"}',
+    "Пароль: <your password>",
+    "resenha: excelente",
+    "hostname:5432:database:username:password",
+    "2001:5432:ab:cd:ef:1:2:3",
     # code
     'password = input("Password: ")',
     "getpass('Enter password: ', stream=out)",
@@ -264,6 +284,11 @@ ORDINARY_TEXTS = [
 
 # Each holds RANDOM, which is masked.
 SECRET_VALUES = [
+    {"Benutzerkennwort": RANDOM},
+    {"senha_nova": RANDOM},
+    {"nuevaContraseña": RANDOM},
+    {"数据库密码": RANDOM},
+    {"Пароль": RANDOM},
     ["psql", "--password", RANDOM],
     ("deploy", "--token", RANDOM, "--force"),
     ["mysql", "-u", "root", f"-p{RANDOM}"],
@@ -303,6 +328,7 @@ SECRET_VALUES = [
 ]
 
 ORDINARY_VALUES = [
+    {"resenha": "muito bom", "senha_tamanho": 12, "密码长度": 8, "passwort_label": "Passwort"},
     {"errors": {"password": ["This field is required."]}},
     {"password": "Must contain a digit"},
     {"authorization": "pi_3MtwBwLkdIwHu7ix28a3tqPa"},

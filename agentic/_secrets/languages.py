@@ -1,0 +1,32 @@
+"""The words for a password in other languages than English."""
+
+from agentic._secrets.patterns import regex
+
+ASCII_WORDS = (
+    "passwort|kennwort|mot[ _-]?de[ _-]?passe|contrasena|senha|wachtwoord"
+    "|losenord|passord|adgangskode|salasana|haslo|heslo"
+)
+"""A pattern for those that are written in ASCII."""
+OTHER_WORDS = "contraseña|lösenord|hasło|şifre|пароль|密码|密碼|密钥|パスワード|비밀번호"
+"""A pattern for the rest."""
+
+# German and others join words with no space. `resenha` is a review, though.
+_WORD = f"(?!(?<=[a-z])senha)(?:{ASCII_WORDS}|{OTHER_WORDS})"
+_ANYWHERE = regex(_WORD)
+_AT_END = regex(rf"{_WORD}[\d\W_]*\Z")
+_CAMEL_HUMP = regex("(?<=[a-z])(?=[A-Z])")
+
+
+def has_password(name: str) -> bool:
+    """Whether a name has such a word, as `senha_nova` does."""
+    return _ANYWHERE.search(_spaced(name)) is not None
+
+
+def ends_in_password(name: str) -> bool:
+    """Whether a name ends in such a word, as `dbSenha` and `Benutzerkennwort` do."""
+    return _AT_END.search(_spaced(name)) is not None
+
+
+def _spaced(name: str) -> str:
+    """Return a name in lower case, with a space where a capital began a word."""
+    return _CAMEL_HUMP.sub(" ", name).lower()
