@@ -170,14 +170,20 @@ class _Builder:
         return self._slot({"output": path, **details})
 
     def _with_slots(self, value: object) -> object:
-        """Return a copy of any JSON, with a slot for each value that `output` holds."""
+        """Return a copy of any JSON, with a slot for each value that `output` holds.
+
+        The copy's slots are plain dicts, of which a snapshot is quicker to take.
+        """
         if isinstance(value, str):
-            return self._text_slot(value) or self._checked(value)
-        if not value or isinstance(value, _Slot | Column) or not isinstance(value, dict | list):
+            slot = self._text_slot(value)
+            return self._checked(value) if slot is None else dict(slot)
+        if isinstance(value, _Slot):
+            return dict(value)
+        if not value or isinstance(value, Column) or not isinstance(value, (dict, list)):
             return value
         path = self._paths.get(_key_of(value))
         if path is not None:
-            return self._reference(path)
+            return dict(self._reference(path))
         if isinstance(value, list):
             return [self._with_slots(item) for item in value]
         if SLOT in value:
@@ -188,6 +194,8 @@ class _Builder:
                 copy[name] = without_tokens(item)
             elif name == _PREVIEWS:
                 copy[name] = ""
+            elif item is None or isinstance(item, (int, float)):
+                copy[name] = item
             else:
                 copy[name] = self._with_slots(item)
         return copy
@@ -314,7 +322,7 @@ def _filled(value: Any, channels: list[object], numbers: Iterator[object]) -> ob
 def _spelling_of(json: str) -> Json:
     """Return how a JSON text is written, without any of its values: its white space, and whether it escapes."""
     spelling: Json = {}
-    spaces = [match[1] for match in JSON_TOKEN.finditer(json)]
+    spaces = [space for space, _ in JSON_TOKEN.findall(json)]
     if any(spaces):
         spelling["spaces"] = "|".join(spaces)
     if json.isascii() and "\\u" in json:

@@ -163,7 +163,9 @@ class Exchange:
         self._is_from_sdk = is_from_sdk(request)
         self.method = request.method
         self.url = request.url
-        self._call = LLMCall(source="sdk", api=endpoint.api.name, provider=endpoint.provider, model=prompt.model)
+        self._call = LLMCall.without_content(
+            source="sdk", api=endpoint.api.name, provider=endpoint.provider, model=prompt.model
+        )
         self._call.chunk_sizes = [] if prompt.is_stream else None
         self._call.start_time = clock.seconds()
         self._body = bodies.Body(endpoint.api)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from agentic._render.outline import markdown
 from agentic._settings import configuration
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from agentic._store.retention import Retention
 
 _SHORT_LINE = 2048
+_MAX_KEPT_BYTES = 256 << 10  # of a run's longer lines, this much is kept for its finished file
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 _committing = Guard("keep a durable run's journal")
@@ -51,7 +52,7 @@ class _Written(msgspec.Struct):
 
 
 _WRITTEN = TableKey[_Written]()
-_LEAF_LINES = TableKey[tuple[object, bytes]](is_cache=True)  # the state that a line shows, and the line
+_KEPT_LINES = TableKey[tuple[object, bytes]](is_cache=True)  # the state that a line shows, and the line
 
 
 class Journal:
@@ -72,6 +73,7 @@ class Journal:
         self._resource = resource
         self._pid = process.pid
         self._retention = None if run.settings.max_log_bytes is None else _retention()
+        self._kept_bytes = 0
         self._searched_at = 0  # the redactor's version when the file was last searched for secrets
         self._was_instrumented = configuration.is_instrumented
         self.frameworks = configuration.frameworks
@@ -165,7 +167,7 @@ class Journal:
         tree = self._tree
         header = self._header()  # before the nodes are listed, so that it never counts more than there are
         all_written = tree.tables.get(_WRITTEN)
-        leaf_lines = tree.tables.get(_LEAF_LINES)
+        kept_lines = tree.tables.get(_KEPT_LINES)
         for node in list(tree.nodes.values()):
             own_header = header if node is tree.root else None
             written = all_written.get(node.number)
@@ -174,8 +176,8 @@ class Journal:
                     yield 0, self._line(node, own_header, call_count=0)
                 for spilled in written.spilled_lines:
                     yield node.number, self.revise(spilled.json().encode())
-            kept = leaf_lines.get(node.number)
-            if kept is not None and kept[0] == self._state_of_leaf(node):
+            kept = kept_lines.get(node.number)
+            if kept is not None and kept[0] == self._state_of_ended(node):
                 yield node.number, kept[1]
             else:
                 yield node.number, self._line(node, own_header)
@@ -235,10 +237,11 @@ class Journal:
         header = self._header() if node is self._tree.root else None
         if node.record.status == "running":
             return node.number, self._encoded(self._line_of_running(node, header))
-        state = self._state_of_leaf(node) if self.is_durable else None
+        state = self._state_of_ended(node) if self.is_durable else None
         line = self._line(node, header)
-        if state is not None and len(line) < _SHORT_LINE:  # kept for the finished file, which needn't make it again
-            self._tree.tables.get(_LEAF_LINES)[node.number] = (state, line)
+        if state is not None and (len(line) < _SHORT_LINE or self._kept_bytes + len(line) <= _MAX_KEPT_BYTES):
+            self._kept_bytes += len(line)
+            self._tree.tables.get(_KEPT_LINES)[node.number] = (state, line)  # the finished file needn't make it again
         return node.number, line
 
     def _line_of_running(self, node: Node, header: RunHeader | None) -> Line:
@@ -270,12 +273,16 @@ class Journal:
     def _written_of(self, node: Node) -> _Written:
         return self._tree.tables.get(_WRITTEN).setdefault(node.number, _Written())
 
-    def _state_of_leaf(self, node: Node) -> object:
-        """What may yet change in the line of a call that has ended with nothing below it. None for other calls."""
-        record = node.record
-        if record.status == "running" or node.live.children or node.llm_calls or node is self._tree.root:
+    def _state_of_ended(self, node: Node) -> object:
+        """All that the line of an ended call is made of. None for a call whose line mustn't be used again."""
+        if node.record.status == "running" or node is self._tree.root:
             return None
-        return self._run.snapshotter.redactor.version, record.usage, record.outgoing
+        model_calls = [vars(call).copy() for call in node.llm_calls]
+        if model_calls and (node.capture == "none" or any(call["status"] == "running" for call in model_calls)):
+            return None  # the first would keep withheld values in memory, and the second changes in place
+        index = node.live.children
+        child_count = 0 if index is None else sum(list(index.counts.values()))
+        return self._run.snapshotter.redactor.version, astuple(node.record), child_count, model_calls
 
     def _header(self) -> RunHeader:
         tree = self._tree

@@ -82,9 +82,9 @@ def context_for_thread(ambient: Context) -> Context | None:
 def running_tools() -> list[Node]:
     """The tools that the running code is in or below, innermost first."""
     tools = []
-    call = _call_of(context.get_current())
+    call: Node | None = held(context.get_current(), NODE)
     while call is not None:
-        if call.live.is_tool and call.status == "running":
+        if call.live.is_tool and call.status == "running" and run_of(call) is not None:
             tools.append(call)
         call = call.parent
     return tools

@@ -1,6 +1,6 @@
 """Takes the snapshots of a request to a model and of its answer: JSON, by the name of a field of `LLMCall`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from agentic._secrets import CUT, MARK
@@ -19,7 +19,7 @@ def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
     hiding_headers = snapshotter.hiding(("headers",))
     snapshots = {}
     if prompt.settings:
-        settings = hiding_headers.value(prompt.settings)
+        settings = _of_repeated(hiding_headers, prompt.settings, hiding_headers.value)
         if settings.startswith("{"):  # and not a text that stands for the whole
             snapshots["settings"] = settings
     if prompt.response_format is not None:
@@ -31,6 +31,11 @@ def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
     if prompt.messages:
         snapshots["messages"] = snapshotter.each(prompt.messages, snapshotter.value)
     return snapshots
+
+
+def _of_repeated(snapshotter: Snapshotter, value: object, take: Callable[[Any], str]) -> str:
+    """Take the snapshot of a value that comes again with each model call. `each` doesn't walk it a second time."""
+    return snapshotter.each([value], take)[1:-1]
 
 
 def _of_tools(snapshotter: Snapshotter, tools: list[Any]) -> str:
@@ -104,7 +109,7 @@ def _of_echo(snapshotter: Snapshotter, name: str, value: object) -> str:
     """Take the snapshot of a setting that a reply repeats, in the way in which `of_prompt` takes the request's."""
     if name == "tools" and isinstance(value, list):
         return _of_tools(snapshotter, value)
-    return snapshotter.schema(value) if name == "text" else snapshotter.value(value)
+    return _of_repeated(snapshotter, value, snapshotter.schema if name == "text" else snapshotter.value)
 
 
 def _json_object(members: dict[str, str]) -> str:

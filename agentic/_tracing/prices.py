@@ -162,12 +162,11 @@ def _flat_cost(usage: Usage, model: ModelInfo, variant: dict[str, Any]) -> float
     """
     now = datetime.now(timezone.utc)
     standard = vars(model.get_prices(now))
-    if variant and vars(model.get_prices(now, variant)) != standard:
+    if _may_have_other_rates(model, variant) and vars(model.get_prices(now, variant)) != standard:
         return None
     rates = {name: rate for name, rate in standard.items() if rate is not None}
-    is_flat = all(
-        type(rate) is decimal.Decimal and name.endswith(("_mtok", "_searches_kcount")) for name, rate in rates.items()
-    )
+    has_no_tiers = set(map(type, rates.values())) == {decimal.Decimal}
+    is_flat = has_no_tiers and _are_plain_rates(tuple(rates))
     uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
     counts = (uncached, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens)
     if not (is_flat and "input_mtok" in rates and "output_mtok" in rates and min(counts) >= 0):
@@ -176,6 +175,17 @@ def _flat_cost(usage: Usage, model: ModelInfo, variant: dict[str, Any]) -> float
     with decimal.localcontext(_EXACT):
         costs = (count * rates.get(name, rates["input_mtok"]) for name, count in zip(names, counts, strict=True))
         return float(sum(costs) / 1_000_000)
+
+
+def _may_have_other_rates(model: ModelInfo, variant: dict[str, Any]) -> bool:
+    """Whether the entry lists prices for this service tier or speed."""
+    return bool(variant) and any(listed.when.items() <= variant.items() for listed in model.price_variants or ())
+
+
+@functools.lru_cache(maxsize=256)
+def _are_plain_rates(names: tuple[str, ...]) -> bool:
+    """Whether rates of these names are all for tokens or for searches."""
+    return all(name.endswith(("_mtok", "_searches_kcount")) for name in names)
 
 
 @functools.lru_cache(maxsize=1024)

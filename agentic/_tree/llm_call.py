@@ -164,6 +164,11 @@ class LLMCall(ModelCallFields):
         call.snapshots = snapshots
         return call
 
+    @classmethod
+    def without_content(cls, **plain_fields: Any) -> Self:
+        """A call that has no request and no answer yet. It skips `__init__`, as `of_saved` does."""
+        return cls.of_saved(_PLAIN_DEFAULTS | plain_fields, {})
+
     def json_of(self, name: str) -> str:
         """One field of the request or the answer, as JSON."""
         return self.snapshots[name].json() if name in self.snapshots else encode(getattr(self, name))
@@ -236,6 +241,7 @@ CONTENT_FIELDS = tuple(name for name in MODEL_CALL_POLICIES if isinstance(vars(L
 """The fields that are kept as snapshots."""
 EMPTY_CALL = LLMCall()
 """It has each field's default."""
+_PLAIN_DEFAULTS = vars(LLMCall())
 
 
 def parts_of(message: Any) -> list[Part]:

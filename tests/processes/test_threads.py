@@ -377,3 +377,19 @@ def test_greenlets_stay_in_the_run_and_carry_nothing_past_it():
         print(late.get(), joined.context.record.left_running, left.context.record.left_running)
     """)
     assert done.stdout == "joined/path_0 joined/path_1 joined/path_2\njoined/path_3\nNone False True\n"
+
+
+def test_a_thread_that_has_ended_is_freed_without_the_garbage_collector():
+    @agentic_function
+    def main():
+        thread = threading.Thread(target=lambda: None)
+        thread.start()
+        thread.join()
+        return weakref.ref(thread)
+
+    gc.disable()
+    try:
+        reference = main()
+        wait_for(lambda: reference() is None)
+    finally:
+        gc.enable()

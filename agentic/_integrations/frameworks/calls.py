@@ -5,9 +5,11 @@ import inspect
 import itertools
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import msgspec
+
+from agentic._integrations.frameworks.functions import cached_by_function
 from agentic._integrations.frameworks.shared_objects import SharedObjects, objects_in
 from agentic._integrations.frameworks.stops import carried_by
 from agentic._tracing.bindings import Bindings
@@ -16,8 +18,9 @@ from agentic._tracing.current import Session
 from agentic._tracing.inputs import MAX_BOUND_ITEMS
 from agentic._tracing.interception import SavedOutcome
 from agentic._tracing.scope import Scope
-from agentic._tracing.spec import CallOptions, CallSpec
+from agentic._tracing.spec import CallOptions, CallSpec, checked_options
 from agentic._tracing.step import usable_name
+from agentic._tree.record import Code, Kind
 from agentic._values import Snapshotter
 from agentic._values.content import ContentReader
 from agentic._values.digests import CLOSURE, UNREADABLE, is_within, top_name
@@ -46,8 +49,7 @@ class Changes(Protocol):
         """Return the names of what has changed and can't be made again. A rerun stops at such a call."""
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(msgspec.Struct, frozen=True):
     """What an integration knows of a call when it starts."""
 
     framework: str
@@ -59,7 +61,7 @@ class Description:
     function: Callable[..., object] | None = None
     bindings: Bindings | None = None
     changes: Changes | None = None
-    shared: Mapping[str, object] = field(default_factory=dict)
+    shared: Mapping[str, object] = {}
     """The application's objects that the framework hands to the call. The run learns the secrets in them."""
 
 
@@ -77,7 +79,7 @@ class FrameworkCall(Call):
         """It is shown each item of the call's stream."""
         params = {str(name): value for name, value in description.params.items()}
         name = usable_name(str(description.name), params, description.options["redact"])
-        code = None if description.function is None else location_of(_body_of(description.function))
+        code = None if description.function is None else _code_of(description.function)
         spec = CallSpec(name, description.doc, code, description.options)
         super().__init__(spec, params, None, lambda root: None, description.bindings, begun)
 
@@ -89,8 +91,9 @@ class FrameworkCall(Call):
     def _record_arguments(
         self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any
     ) -> None:
-        with _reading:
-            self._learn_secrets()
+        if self._description.shared:
+            with _reading:
+                self._learn_secrets()
         super()._record_arguments(params, snapshotter, bindings, ambient)
         # With `redact`, the tool may put a value into those objects that the decorator keeps out of files.
         if self._description.shared and self.node.live.is_tool and not self._description.options["redact"]:
@@ -187,10 +190,17 @@ class FrameworkCall(Call):
         self._shared = None
 
 
-def _body_of(function: Callable[..., object]) -> object:
-    """Return the code that a callable runs: a partial's function, or an object's `__call__`."""
+@functools.cache
+def default_options(kind: Kind) -> CallOptions:
+    """Return the options of a call that has no decorator. Don't change the result."""
+    return checked_options({"kind": kind})
+
+
+@cached_by_function
+def _code_of(function: Callable[..., object]) -> Code | None:
+    """Return the location of the code that a callable runs: a partial's function, or an object's `__call__`."""
     inner = unpartial(function)
-    return inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__
+    return location_of(inner if inspect.isroutine(inner) or inspect.isclass(inner) else type(inner).__call__)
 
 
 def decorator_of(function: object) -> Target | None:

@@ -1,5 +1,6 @@
 """`Hook`, which puts a function of ours in place of a framework's method or function."""
 
+import functools
 import importlib.machinery
 import inspect
 import sys
@@ -13,6 +14,7 @@ from agentic._wrapping.target import signature_of
 from agentic_exporters.support.interruptions import suppress
 
 _TRACER_FRAME = True
+_MAX_LAYOUTS = 64  # of one hook
 
 
 class Misfit(Exception):
@@ -26,30 +28,40 @@ class Intercepted:
     """
 
     def __init__(
-        self, method: Any, original: Any, instance: Any, arguments: inspect.BoundArguments, args: Any, kwargs: Any
+        self, method: Any, original: Any, instance: Any, layout: inspect.BoundArguments, args: Any, kwargs: Any
     ) -> None:
         self.instance = instance
         """The `self` of a method, the class of a class method, or None."""
         self.method = method
         """The library's own code, not bound to `instance`."""
         self._original = original
-        self._arguments = arguments
+        self._signature = layout.signature
+        self._places = layout.arguments
         self._args = args
         self._kwargs = kwargs
 
     def __getitem__(self, name: str) -> Any:
-        given = self._arguments.arguments
-        if name in given:
-            return given[name]
-        parameter = self._arguments.signature.parameters[name]
+        place = self._places.get(name)
+        if isinstance(place, int):
+            return self._args[place]
+        if isinstance(place, str):
+            return self._kwargs[place]
+        if isinstance(place, tuple):  # of `*args`
+            return tuple(self._args[index] for index in place)
+        if isinstance(place, dict):  # of `**kwargs`
+            return {keyword: self._kwargs[keyword] for keyword in place}
+        parameter = self._signature.parameters[name]
         if parameter.kind is parameter.VAR_KEYWORD:
             return {}
         return () if parameter.kind is parameter.VAR_POSITIONAL else parameter.default
 
     def __setitem__(self, name: str, value: object) -> None:
-        self._arguments.arguments[name] = value
-        self._args = self._arguments.args
-        self._kwargs = self._arguments.kwargs
+        place = self._places.get(name)
+        if isinstance(place, int):
+            self._args = (*self._args[:place], value, *self._args[place + 1 :])
+        else:
+            self._kwargs = {**self._kwargs, name: value}
+            self._places = {**self._places, name: name}
 
     def proceed(self) -> Any:
         """Call the library's own code, and return what that returns."""
@@ -114,18 +126,20 @@ class Hook:
 
     def _dispatcher(self, is_on: Callable[[], bool]) -> Callable[..., object]:
         """Return the function that wrapt calls in the target's place."""
-        signatures: dict[bool, inspect.Signature] = {}
+        layouts: dict[bool, Callable[..., inspect.BoundArguments | None]] = {}
 
         def dispatch(original: Any, instance: object, args: Any, kwargs: Any) -> object:
             if not is_on():
                 return original(*args, **kwargs)
             is_bound = instance is not None
-            if is_bound not in signatures:
-                signatures[is_bound] = signature_of(original)
-            arguments = _bound(signatures[is_bound], args, kwargs)
-            if arguments is None:  # the library raises its own error
+            if is_bound not in layouts:
+                layouts[is_bound] = functools.lru_cache(_MAX_LAYOUTS)(
+                    functools.partial(_layout, signature_of(original))
+                )
+            layout = layouts[is_bound](len(args), *kwargs)
+            if layout is None:  # the library raises its own error
                 return original(*args, **kwargs)
-            return self._handler(Intercepted(self._original, original, instance, arguments, args, kwargs))
+            return self._handler(Intercepted(self._original, original, instance, layout, args, kwargs))
 
         return dispatch
 
@@ -142,10 +156,13 @@ class Hook:
                 yield from ((module, alias) for alias, member in members if member is function)
 
 
-def _bound(signature: inspect.Signature, args: Any, kwargs: Any) -> inspect.BoundArguments | None:
-    """Return a call's arguments by name, or None if they don't fit the signature."""
+def _layout(signature: inspect.Signature, positional: int, *keywords: str) -> inspect.BoundArguments | None:
+    """Return where such a call has each parameter's argument: at an index, or under a keyword.
+
+    Return None if the call doesn't fit the signature.
+    """
     with suppress(TypeError):
-        return signature.bind(*args, **kwargs)
+        return signature.bind(*range(positional), **{keyword: keyword for keyword in keywords})
     return None
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
 from agentic._integrations.frameworks.classes import is_a
+from agentic._integrations.frameworks.functions import cached_by_function
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.langchain_results import failure_in, fit_to_live_run
 from agentic._integrations.frameworks.langchain_states import (
@@ -52,6 +53,7 @@ class _TracedTool:
         self._tool = tool
         self._call_id = call_id
         self._config = config
+        self._input = given
         self._arguments, self._injected = _split_input(tool, given, call_id)
         self._given: dict[str, object] = {}
         self._shared: dict[str, object] = {}
@@ -64,6 +66,10 @@ class _TracedTool:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._tool)
+
+    def _filter_injected_args(self, given: object) -> object:
+        """Return the model's arguments. LangChain is slow to find them, and has done that for this input already."""
+        return dict(self._arguments) if given is self._input else self._tool._filter_injected_args(given)  # noqa: SLF001
 
     def _to_args_and_kwargs(self, *args: object, **kwargs: object) -> object:
         """Check the arguments. A call that they fail gets a node, but no tool's node, as the tool doesn't run."""
@@ -122,8 +128,9 @@ class _TracedTool:
 
     def _start(self, method: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
         self._has_run = True
-        with _learning:  # the secrets among them, which the tool's result or error may repeat
-            current_snapshotter().arguments({name: self._given[name] for name in self._given.keys() - {"state"}})
+        if self._given:
+            with _learning:  # the secrets among them, which the tool's result or error may repeat
+                current_snapshotter().arguments({name: self._given[name] for name in self._given.keys() - {"state"}})
         return method(*args, **kwargs)
 
     def _adopted(self, result: object) -> object:
@@ -171,6 +178,7 @@ def _function_of(tool: Any, is_async: bool) -> Callable[..., object]:
     return present[0 if is_async else -1] if present else tool._run  # noqa: SLF001
 
 
+@cached_by_function
 def _takes_config(function: Callable[..., object]) -> bool:
     """Whether LangChain passes its `RunnableConfig` to a tool's function."""
     with suppress(TypeError, ValueError):  # some builtins have no signature

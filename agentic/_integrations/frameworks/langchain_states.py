@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from agentic._integrations.frameworks.classes import is_a
 from agentic._settings import configuration
+from agentic._values.class_cache import cached_by_class
 from agentic._values.readers import hidden_fields, is_pydantic_model
 
 _MAX_DEPTH = 4  # as in a `Command`, whose `goto` is a list of `Send`, each with a state
@@ -40,7 +41,7 @@ def configurable_of(config: object) -> dict[str, object]:
 
 
 def is_message(value: object) -> bool:
-    return is_a(value, "langchain_core.BaseMessage")
+    return type(value) is not dict and type(value) is not list and is_a(value, "langchain_core.BaseMessage")
 
 
 def _is_message_dict(value: object) -> bool:
@@ -63,6 +64,8 @@ def _members(value: Any) -> dict[Any, Any] | None:
     """Return the members of a state, a `Command` or a `Send` by name, and None for any other value."""
     if type(value) is dict or is_a(value, "langchain_core.AddableDict"):
         return dict(value)
+    if value is None or type(value) is str or type(value) is list:
+        return None
     if is_a(value, "langgraph.Command"):
         members = {"update": value.update, "resume": _answers(value.resume), "goto": value.goto or None}
         return {name: member for name, member in members.items() if member is not None}
@@ -166,14 +169,25 @@ def _recorded_message(message: Any) -> object:
         return {name: value for name, value in message.items() if name != "id"}
     if not is_message(message):
         return message
-    recorded = {"role": getattr(message, "role", message.type), "content": message.content}
+    recorded = {"role": _attribute(message, "role", message.type), "content": message.content}
     if message.name:
         recorded["name"] = message.name
-    if getattr(message, "tool_calls", None):
+    if _attribute(message, "tool_calls"):
         recorded["tool_calls"] = [{"name": call.get("name"), "args": call.get("args")} for call in message.tool_calls]
-    if getattr(message, "status", None) == "error":
+    if _attribute(message, "status") == "error":
         recorded["status"] = "error"
     return recorded
+
+
+def _attribute(message: Any, name: str, default: object = None) -> object:
+    """Return an attribute that only some messages have. It looks first, as pydantic is slow to report a missing one."""
+    is_there = name in vars(message) or name in (message.model_extra or ()) or name in _class_attributes(type(message))
+    return getattr(message, name, default) if is_there else default
+
+
+@cached_by_class
+def _class_attributes(kind: type) -> frozenset[str]:
+    return frozenset(dir(kind))
 
 
 def without_messages(state: object) -> object:

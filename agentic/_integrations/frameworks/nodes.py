@@ -2,12 +2,12 @@
 
 import types
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Literal, TypeVar, cast
 
 from opentelemetry import context
 
-from agentic._integrations.frameworks.calls import Description, FrameworkCall
+from agentic._integrations.frameworks.calls import Description, FrameworkCall, default_options
 from agentic._integrations.frameworks.stops import (
     INSIDE_FRAMEWORK,
     async_passing_stops,
@@ -21,7 +21,6 @@ from agentic._tracing.current import attached, current
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.run import run_of
 from agentic._tracing.scope import Scope
-from agentic._tracing.spec import checked_options
 from agentic._tracing.step import block, leave
 from agentic._tracing.waiting import wait
 from agentic._wrapping import proxies
@@ -165,10 +164,10 @@ class Nodes:
         `shared` has the application's objects that the framework passes around. Only their secrets are learnt.
         """
         begun: list[Scope] = []
-        with EndingOnError(begun), (parent or OpenNode()).current():
+        with EndingOnError(begun), nullcontext() if parent is None else parent.current():
             call = None
             with _beginning:
-                options = checked_options({"kind": kind})
+                options = default_options(kind)
                 call = FrameworkCall(
                     Description(self._framework, name, params or {}, options, doc, tool_call_id, shared=shared or {}),
                     begun,

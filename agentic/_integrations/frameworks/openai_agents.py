@@ -14,6 +14,7 @@ from opentelemetry import context
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
 from agentic._integrations.frameworks.classes import is_a
+from agentic._integrations.frameworks.functions import cached_by_function
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall, as_params
@@ -259,8 +260,13 @@ def _takes_context(function: Callable[..., object] | None, tool: Any) -> bool:
     """Whether a tool's function is given the run's context: its first parameter is then none of the model's."""
     if function is None:
         return False
-    first = next(iter(signature_of(function).parameters), None)
+    first = _first_parameter(function)
     return first is not None and first not in tool.params_json_schema.get("properties", ())
+
+
+@cached_by_function
+def _first_parameter(function: Callable[..., object]) -> str | None:
+    return next(iter(signature_of(function).parameters), None)
 
 
 _LOOP = "agents.run_internal.run_loop"

@@ -4,12 +4,13 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from opentelemetry import context
 
-from agentic._integrations.frameworks.calls import Changes, Description, FrameworkCall, decorator_of
+from agentic._integrations.frameworks.calls import Changes, Description, FrameworkCall, decorator_of, default_options
 from agentic._integrations.frameworks.shared_objects import by_digest_name
 from agentic._integrations.frameworks.stops import INSIDE_FRAMEWORK, pass_on
 from agentic._tracing import registry
@@ -38,8 +39,7 @@ _being_answered: set[Context] = set()
 """The async tools that a rerun answers, until their turn to end has come."""
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(msgspec.Struct, frozen=True):
     """One call of a framework's tool."""
 
     name: str
@@ -52,9 +52,9 @@ class ToolCall:
     """The user's own callable. A rerun compares its name, its `self` and its closure, and finds classes through it."""
     doc: str = ""
     """The tool's description, if it has no function with a docstring."""
-    bound: Mapping[str, object] = field(default_factory=dict)
+    bound: Mapping[str, object] = {}
     """What else decides the tool's effect, such as the name of its server. A rerun compares it."""
-    shared: Mapping[str, object] = field(default_factory=dict)
+    shared: Mapping[str, object] = {}
     """The application's objects that the framework hands to the tool. They count as part of its closure, and a rerun
     makes the tool's changes to them again."""
     failure: Callable[[Any], str | None] | None = None
@@ -190,7 +190,7 @@ class ToolRun:
             decorator = None
         elif decorator is not None:
             decorator.skip_node_if(_has_node)
-        options = checked_options({**given, "kind": "tool", "root": False})
+        options = checked_options({**given, "kind": "tool", "root": False}) if given else default_options("tool")
         doc = tool.doc if tool.function is None else inspect.getdoc(unpartial(tool.function)) or tool.doc
         params = as_params(tool.arguments)
         if "arguments" in params and options["redact"] and not isinstance(params["arguments"], dict):

@@ -36,9 +36,11 @@ def wrap(owner: type, name: str, hook: Callable[..., Any]) -> None:
     if getattr(original, "_agentic_hook", None) is hook:
         return
 
+    needs_binding = hasattr(original, "__get__")
+
     @functools.wraps(original)
     def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
-        bound = original.__get__(self, type(self)) if hasattr(original, "__get__") else original
+        bound = original.__get__(self, type(self)) if needs_binding else original
         return hook(bound, self, *args, **kwargs)
 
     vars(method)["_agentic_hook"] = hook

@@ -3,6 +3,7 @@
 import functools
 import threading
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -61,8 +62,8 @@ def _start_in(given: Context, thread: threading.Thread, start: Callable[[], Any]
     earlier = members.get("run")
 
     def restore() -> None:
-        if getattr(members.get("run"), "__func__", None) is not run:  # another library has wrapped it since
-            return
+        if getattr(members.get("run"), "__func__", None) is not own_run():
+            return  # another library has wrapped it since
         if earlier is None:
             del members["run"]
         else:
@@ -73,6 +74,7 @@ def _start_in(given: Context, thread: threading.Thread, start: Callable[[], Any]
         with attached(given):
             return type(self).run(self) if earlier is None else earlier()
 
+    own_run = weakref.ref(run)  # a cycle would keep the thread and its context until the garbage collector comes
     members["run"] = types.MethodType(run, thread)  # a method, since Sentry calls its `__func__`
     if "_otel_context" in members:  # OpenTelemetry's threading instrumentation would attach it for good
         members["_otel_context"] = given
