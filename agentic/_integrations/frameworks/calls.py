@@ -79,8 +79,7 @@ class FrameworkCall(Call):
         """It is shown each item of the call's stream."""
         params = {str(name): value for name, value in description.params.items()}
         name = usable_name(str(description.name), params, description.options["redact"])
-        code = None if description.function is None else _code_of(description.function)
-        spec = CallSpec(name, description.doc, code, description.options)
+        spec = _spec_of(name, description)
         super().__init__(spec, params, None, lambda root: None, description.bindings, begun)
 
     def _make_node(self, params: dict[str, Any], parent: Context | None, session: Session | None) -> Context:
@@ -194,6 +193,20 @@ class FrameworkCall(Call):
 def default_options(kind: Kind) -> CallOptions:
     """Return the options of a call that has no decorator. Don't change the result."""
     return checked_options({"kind": kind})
+
+
+def _spec_of(name: str, description: Description) -> CallSpec:
+    """Return a call's spec. The calls of one undecorated agent, graph node or tool share theirs."""
+    code = None if description.function is None else _code_of(description.function)
+    kind = description.options["kind"]
+    if description.options is default_options(kind) and type(description.doc) is str:
+        return _undecorated_spec(name, description.doc, code, kind)
+    return CallSpec(name, description.doc, code, description.options)
+
+
+@functools.lru_cache(256)
+def _undecorated_spec(name: str, doc: str, code: Code | None, kind: Kind) -> CallSpec:
+    return CallSpec(name, doc, code, default_options(kind))
 
 
 @cached_by_function
