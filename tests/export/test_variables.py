@@ -171,11 +171,12 @@ def test_no_proxy_keeps_spans_from_the_proxy(proxy, serve, use, monkeypatch):
     assert proxy.asked == []
 
 
-def test_a_forked_worker_does_not_look_up_the_systems_proxies(collector):
+@pytest.mark.parametrize("proxies", ["{}", "{'https': 'http://127.0.0.1:9'}"])
+def test_a_forked_worker_does_not_look_up_the_systems_proxies(proxies, collector):
     program = """
-        import requests
+        import requests, urllib.request
         parent, askers = os.getpid(), set()
-        requests.utils.getproxies = lambda: askers.add(os.getpid()) or {}
+        requests.utils.getproxies = urllib.request.getproxies = lambda: askers.add(os.getpid()) or eval(sys.argv[2])
         requests.utils.proxy_bypass = lambda host: askers.add(os.getpid())
         agentic.configure(endpoint=sys.argv[1])
         if os.fork() == 0:
@@ -184,4 +185,4 @@ def test_a_forked_worker_does_not_look_up_the_systems_proxies(collector):
             os._exit(0)
         os.wait()
     """
-    assert run(program, collector.url, no_proxy="").stdout == "True True\n"
+    assert run(program, collector.url, proxies, no_proxy="").stdout == "True True\n"
