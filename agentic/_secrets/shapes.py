@@ -9,6 +9,8 @@ import re
 import string
 from collections.abc import Iterator
 
+import msgspec
+
 from agentic._secrets import heuristics
 from agentic._secrets.names import Region
 from agentic._secrets.patterns import regex
@@ -48,11 +50,19 @@ CLUE = (
 """See `sieve.py`."""
 
 
-def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str], list[int]]:
-    """Return the anchor, one pattern for these keys, and by the pattern's group the length of the key's prefix.
+class _Keys(msgspec.Struct):
+    """The patterns for the keys whose prefixes end in one character, the anchor."""
 
-    Each rule is some prefixes that end in `anchor`, and the pattern of what follows them.
-    """
+    anchor: str
+    start: re.Pattern[str]
+    """How `pattern` starts. Most programs never meet a match, and so never compile `pattern`, which is long."""
+    pattern: re.Pattern[str]
+    prefix_lengths: list[int]
+    """By the group of `pattern`."""
+
+
+def _prefixed(anchor: str, *rules: tuple[str, str]) -> _Keys:
+    """Return the patterns for these rules. Each is some prefixes that end in `anchor`, and what follows them."""
     branches = []
     lengths = [0]
     for prefixes, rest in rules:
@@ -61,12 +71,12 @@ def _prefixed(anchor: str, *rules: tuple[str, str]) -> tuple[str, re.Pattern[str
             branches.append(f"(?<={text}){_EDGE.format(text)}({rest})")
             lengths.append(len(prefix))
     endings = {prefix[-3:] for prefixes, _ in rules for prefix in prefixes.split()}
-    quick = f"(?<={'|'.join(sorted(endings))})"  # one look back rules out nearly every hyphen or underscore
-    return anchor, regex(f"{re.escape(anchor)}{quick}(?:{'|'.join(branches)}|{_NO_KEY})", re.ASCII), lengths
+    start = f"{re.escape(anchor)}(?<={'|'.join(sorted(endings))})"  # it rules out nearly every hyphen or underscore
+    return _Keys(anchor, regex(start), regex(f"{start}(?:{'|'.join(branches)}|{_NO_KEY})", re.ASCII), lengths)
 
 
 @functools.cache
-def _keys() -> list[tuple[str, re.Pattern[str], list[int]]]:
+def _keys() -> list[_Keys]:
     return [_prefixed(anchor, *rules) for anchor, rules in _KEYS.items()]
 
 
@@ -156,11 +166,12 @@ def _is_example(url: re.Match[str]) -> bool:
 
 def _long_secrets(text: str) -> Iterator[Region]:
     """Yield the places of provider keys, JWTs and webhooks."""
-    for anchor, pattern, lengths in _keys():
-        if anchor in text:
-            for match in pattern.finditer(text):
+    for keys in _keys():
+        first = keys.start.search(text) if keys.anchor in text else None
+        if first:
+            for match in keys.pattern.finditer(text, first.start()):
                 if match.lastindex:
-                    yield match.start() + 1 - lengths[match.lastindex], match.end()
+                    yield match.start() + 1 - keys.prefix_lengths[match.lastindex], match.end()
     if "/" in text and "hooks" in text:
         for webhook in _WEBHOOKS:
             yield from (match.span(1) for match in re.finditer(webhook, text))
