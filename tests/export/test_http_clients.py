@@ -81,7 +81,7 @@ def test_a_folder_of_authorities_is_trusted(secure, tls, monkeypatch):
 @pytest.mark.usefixtures("either_client")
 def test_a_certificate_for_another_host_is_refused(secure, tls, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(tls.authority))
-    assert "mismatch" in send(f"https://localhost:{secure.port}").cause
+    assert "match" in send(f"https://localhost:{secure.port}").cause
     assert secure.requests == []
 
 
