@@ -46,7 +46,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         if secrecy <= Secrecy.SURE and _is_plainly_none(match):
             continue
         work.spend(3 * JUDGE + steps_to_read(text, match.end()), match.start())
-        region = literals.assigned(match, secrecy, in_query)
+        region = literals.assigned(match, secrecy, in_query, work)
         if region:
             yield Found(*region, secrecy)
             previous_end = region[1]

@@ -196,7 +196,7 @@ def is_plain_word(value: str) -> bool:
 
 def is_credential(value: str) -> bool:
     """Whether a value looks like a token or a password, and not like a word, a sentence, a path or a version."""
-    if is_random(value) or _holds_credential(value[:JUDGED].strip()):
+    if is_random(value) or any(map(is_random, parts_to_judge(value))):
         return True
     bare = without_scheme(value[:JUDGED].strip())
     if len(bare) < MIN_CREDENTIAL or _SPACED.search(bare) or _LOCATION.search(bare) or is_placeholder(value):
@@ -209,9 +209,12 @@ def is_credential(value: str) -> bool:
     return any(_DIGIT_INSIDE.search(run) or sum(map(str.isdigit, run)) >= 2 for run in runs)
 
 
-def _holds_credential(value: str) -> bool:
-    """Whether a value is a list of cookies, JSON text or a scheme and its token, with a random part."""
-    return bool(_COMPOUND.match(value)) and any(map(is_random, _SEPARATORS.split(value)))
+def parts_to_judge(value: str) -> list[str]:
+    """Return the parts that may be random, if a value is a list of cookies, JSON text or a scheme and its token."""
+    value = value[:JUDGED].strip()
+    if not _COMPOUND.match(value):
+        return []
+    return [part for part in _SEPARATORS.split(value) if len(part) >= MIN_CREDENTIAL]
 
 
 def is_random(value: str) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 from agentic._secrets import heuristics
 from agentic._secrets.names import MARK, Region, Secrecy, table, words
 from agentic._secrets.patterns import regex
+from agentic._secrets.work import JUDGE, Work
 
 _QUOTED = regex(
     r"""[\[(]?(?P<prefix>[bfru]{0,2})(?P<quote>\\{0,7}["'`])"""
@@ -50,9 +51,14 @@ class _Assignment(msgspec.Struct):
     start: int
     """Where the value starts."""
     secrecy: Secrecy
+    work: Work
+
+    def spend(self, steps: int) -> None:
+        """Count work beyond the judging of one value, which the caller has counted."""
+        self.work.spend(steps, self.start)
 
 
-def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region | None:
+def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool, work: Work) -> Region | None:
     """Return the place of the secret that follows this name and sign, if one does."""
     text = match.string
     sign = match["sign"]
@@ -62,7 +68,7 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool) -> Region |
         secrecy = Secrecy.SURE
     elif "==" in sign or (sign == ":-" and not lead.endswith("{")):
         secrecy = min(secrecy, Secrecy.MAYBE)
-    assignment = _Assignment(text, match["name"], bool(match["closing"]), sign, lead, match.end(), secrecy)
+    assignment = _Assignment(text, match["name"], bool(match["closing"]), sign, lead, match.end(), secrecy, work)
     quoted = _QUOTED.match(text, match.end(), match.end() + heuristics.JUDGED)
     if quoted:
         if not _is_secret_string(assignment, quoted):
@@ -82,6 +88,8 @@ def _is_secret(assignment: _Assignment, value: str) -> bool:
         return bool(value) and value != MARK
     if not assignment.name_is_quoted and heuristics.is_script_variable(value):
         return False
+    if assignment.secrecy is Secrecy.MAYBE:
+        assignment.spend(JUDGE * len(heuristics.parts_to_judge(value)))
     if not heuristics.is_secret_under(assignment.name, value, min(assignment.secrecy, Secrecy.SURE)):
         return False
     return not heuristics.is_own_name(value, assignment.name)
@@ -101,8 +109,12 @@ def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
     return _is_secret(assignment, value) and not heuristics.SCHEME.fullmatch(value)
 
 
-def _has_credential(text: str) -> bool:
-    return any(map(heuristics.is_credential, _LONG_WORD.findall(text)[:_MAX_WORDS]))
+def _has_credential(assignment: _Assignment, text: str) -> bool:
+    for word in _LONG_WORD.findall(text)[:_MAX_WORDS]:
+        if heuristics.is_credential(word):
+            return True
+        assignment.spend(2 * JUDGE)
+    return False
 
 
 def _delimited(assignment: _Assignment, pattern: re.Pattern[str]) -> Region | None:
@@ -117,23 +129,25 @@ def _delimited(assignment: _Assignment, pattern: re.Pattern[str]) -> Region | No
 
 def _header(assignment: _Assignment) -> Region | None:
     """Return the place of a header's secret, which has spaces: `Authorization: Basic x`, or `Cookie: a=x; b=y`."""
+    name = assignment.name.lower()
+    if ":" not in assignment.sign or not name.endswith(("authorization", "cookie")):
+        return None
     text = assignment.text
     start = assignment.start
     rest = _REST_OF_HEADER.match(text, start, start + heuristics.JUDGED)
     if not rest:
         return None
     first, _, after = rest[0].partition(" ")
-    name = assignment.name.lower()
-    if ":" in assignment.sign and name.endswith(("authorization", "cookie")):
-        token = after.partition(" ")[0]
-        is_only_word = len(token) >= 8 and token == after.strip() and not heuristics.is_placeholder(f"{first} {token}")
-        has_scheme = heuristics.SCHEME.fullmatch(first) and (
-            is_only_word or heuristics.is_credential(f"{first} {token}")
-        )
-        is_list = "=" in (first if name.endswith("cookie") else after) and first[:1].isalnum()
-        is_own_scheme = first.isalnum() and heuristics.is_credential(after)
-        if has_scheme or is_own_scheme or (is_list and _has_credential(rest[0])):
-            return (_REST_OF_HEADER.match(text, start) or rest).span()
+    if first.isalnum():  # it may be a scheme, and then `after` is judged
+        assignment.spend(JUDGE * len(heuristics.parts_to_judge(after)))
+    token = after.partition(" ")[0]
+    is_only_word = len(token) >= 8 and token == after.strip() and not heuristics.is_placeholder(f"{first} {token}")
+    has_scheme = heuristics.SCHEME.fullmatch(first) and (is_only_word or heuristics.is_credential(f"{first} {token}"))
+    is_list = "=" in (first if name.endswith("cookie") else after) and first[:1].isalnum()
+    is_own_scheme = first.isalnum() and heuristics.is_credential(after)
+    if has_scheme or is_own_scheme or (is_list and _has_credential(assignment, rest[0])):
+        return (_REST_OF_HEADER.match(text, start) or rest).span()
+    assignment.spend(len(rest[0]) // 8)  # the next name on this line has it read again
     return None
 
 

@@ -12,6 +12,8 @@ import pytest
 
 import agentic
 from agentic import agentic_function
+from agentic._secrets import Rules, SecretNames, heuristics
+from agentic._secrets.work import BASE_STEPS, CHARACTERS_PER_STEP, JUDGE, Work
 from support.secrets_corpus import RANDOM
 
 SIZE = 900_000
@@ -52,6 +54,21 @@ def test_the_rest_of_a_text_past_the_limit_is_masked_and_its_start_is_read_by_ev
     assert masked.startswith("start <password>[redacted]</password>\nplain words")
     assert masked.endswith("[redacted]")
     assert len(masked) < SIZE // 2
+
+
+@pytest.mark.parametrize("piece", ["Cookie: a=abcdefgh; ", f'token="a={"abcdefgh " * 25}" '], ids=["header", "list"])
+def test_each_word_that_is_judged_counts_towards_the_limit(piece, monkeypatch):
+    judged = []
+    is_random = heuristics.is_random
+    monkeypatch.setattr(heuristics, "is_random", lambda value: judged.append(value) or is_random(value))
+    text = piece * (200_000 // len(piece))
+    Rules().scan(text, SecretNames((), (), True), Work(len(text)))
+    assert 0 < len(judged) * JUDGE < 1.5 * (BASE_STEPS + len(text) / CHARACTERS_PER_STEP)
+
+
+def test_a_long_log_of_cookies_keeps_all_but_the_cookies():
+    lines = [f"GET /{number}\nCookie: theme=dark; session={digest(number)}; lang=en\n" for number in range(400)]
+    assert recorded("".join(lines)) == "".join(f"GET /{number}\nCookie: [redacted]\n" for number in range(400))
 
 
 def test_what_was_checked_before_the_limit_is_kept():
