@@ -111,6 +111,10 @@ def test_tls_works_when_gevent_patches_after_the_client_is_imported(secure, tls)
     assert run(program, secure.url, OTEL_EXPORTER_OTLP_CERTIFICATE=str(tls.authority)).stdout == "True\n"
 
 
+def test_a_malformed_host_is_not_reported_as_a_bad_header():
+    assert "label" in send(f"http://{'a' * 64}.invalid").cause  # it is refused before any look-up
+
+
 def test_a_destination_does_not_show_its_credentials():
     destination = Destination.parse("https://ann:sesame@collector.invalid", "http", {"x-key": "sesame"})
     assert "sesame" not in repr(destination)

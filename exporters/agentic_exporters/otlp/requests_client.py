@@ -61,10 +61,12 @@ class _GeventAdapter(requests.adapters.HTTPAdapter):
     """An adapter whose pools work once gevent has patched `ssl`."""
 
     def init_poolmanager(self, *args: Any, **options: Any) -> None:
-        super().init_poolmanager(*args, **options, **gevent_pool_options())
+        options.update(gevent_pool_options())
+        super().init_poolmanager(*args, **options)
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        return super().proxy_manager_for(proxy, **options, **gevent_pool_options())
+        options.update(gevent_pool_options())
+        return super().proxy_manager_for(proxy, **options)
 
 
 def _client_certificate(destination: Destination) -> str | tuple[str, str] | None:

@@ -35,7 +35,9 @@ class Urllib3Client:
                 preload_content=False,
                 enforce_content_length=True,  # the default only since urllib3 2
             )
-        except ValueError:  # the URL has passed already, so `http.client` has refused a header
+        except urllib3.exceptions.HTTPError:  # one about the URL is a `ValueError` too
+            raise
+        except ValueError:  # `http.client` has refused a header
             raise InvalidHeaderError from None
         try:
             start = start_of_body(response.stream(MAX_BODY, decode_content=True))
