@@ -40,12 +40,13 @@ HOSTILE = [
     *("password is aB ", "a1b2c3d4 is password ", "password,a\n", "a,password\n1,aaaaaaaa\n", "password) VALUES ("),
     *("kind: Secret\ndata:\n a: b\n", "kind: Secret data:{", "Secret kind\n---", "a:b@tcp(", "@tcp(", "://a:a"),
     *("sk-aaaaaaaaaaaaaaaaaaaa ", "://aaaaaaaaaaaaaaaaaa@", "password" + "-" * 100 + "a1", "é密password：a1 "),
-    *("Cookie: a=abcdefgh; ", "Authorization: x a=abcdefgh ", 'token="a=' + "abcdefgh " * 25 + '" '),
+    *("Cookie: a=abcdefgh; ", "Authorization: x a=abcdefgh "),
 ]
 # Each piece is new, so that nothing can be answered from memory.
 VARIED = [
     *("password={} ", "token={},", "{}_key=a ", "password {} ", "password in {} ", "{} is the password\n", "--{} "),
     *("{}pass ", "password={}(;x ", "Bearer {} ", "{}:", "a://b:{}@c ", "{} key ", "password,a\n{},{}\n"),
+    'token="a=' + "abcdefgh " * 25 + '" {} ',
 ]
 # Ordinary lines with a secret name on each.
 LOGS = ["{} fix api key check\n", "WARN invalid API key, customer {}\n", "{} | ann | password changed | ok\n"]

@@ -148,5 +148,5 @@ class Tables:
             return False
         if secrets_above >= _ENOUGH_SECRETS and secrecy >= Secrecy.SURE and " " not in value and not value.isalpha():
             return True
-        self._work.spend(2 * JUDGE, position)
+        self._work.spend(2 * JUDGE if secrecy is Secrecy.KEY else 3 * JUDGE, position)  # a key has fewer tests to pass
         return heuristics.is_secret_in_column(value, secrecy)

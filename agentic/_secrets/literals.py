@@ -139,7 +139,7 @@ def _header(assignment: _Assignment) -> Region | None:
         return None
     first, _, after = rest[0].partition(" ")
     if first.isalnum():  # it may be a scheme, and then `after` is judged
-        assignment.spend(JUDGE * len(heuristics.parts_to_judge(after)))
+        assignment.spend(2 * JUDGE * len(heuristics.parts_to_judge(after)))
     token = after.partition(" ")[0]
     is_only_word = len(token) >= 8 and token == after.strip() and not heuristics.is_placeholder(f"{first} {token}")
     has_scheme = heuristics.SCHEME.fullmatch(first) and (is_only_word or heuristics.is_credential(f"{first} {token}"))

@@ -5,6 +5,7 @@ import urllib3
 from agentic_exporters.otlp.answers import MAX_BODY
 from agentic_exporters.otlp.deadline import enable_deadlines
 from agentic_exporters.otlp.http_client import InvalidHeaderError, Response, gevent_pool_options, start_of_body
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 
 class Urllib3Client:
@@ -38,6 +39,7 @@ class Urllib3Client:
         except urllib3.exceptions.HTTPError:  # one about the URL is a `ValueError` too
             raise
         except ValueError:  # `http.client` has refused a header
+            raise_if_interruption()
             raise InvalidHeaderError from None
         try:
             start = start_of_body(response.stream(MAX_BODY, decode_content=True))
