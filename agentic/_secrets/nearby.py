@@ -2,6 +2,7 @@
 
 The rule knows no notation. It reads only the gap: the words and punctuation between the name and the value.
 A log may have a name on every line, so the cheapest tests come first, and a gap that repeats is read once.
+A value's texts are first scanned together, with a null character between them. Nothing beyond that may clear a secret.
 """
 
 import heapq
@@ -36,7 +37,7 @@ _NO_VALUE = regex(
     r"""|(?:/[a-z_-]{1,16}){0,4}/?(?: HTTP/[\d.]{1,3})?"? [1-5]\d\d\s"""  # the name is a route in an access log
 )
 _SIGN = regex(r"""["']?(?: {0,32}[:=] {1,32}|[:=]| {1,32})""")
-_HAS_VALUE = regex(r"""["']? *[:=] *\S""")
+_HAS_VALUE = regex(r"""["']? *[:=] *[^\s\x00]""")
 _ONLY_VALUE = regex(  # a plain value, and no new one that replaces it
     r"""\\?["']? ?[:=] ?(?:\\?["'](?=[\w+/=.-]{8,256}\\?["'])|(?=[\w+/=.-]{8,256}(?:\s|$)))"""
     r"""(?![\w+/=.-]{8,256}["']?\s(?:[-=]>|→|[Nn]ew:))"""
@@ -167,6 +168,10 @@ def _log_entries(text: str, mentions: list[_Mention]) -> dict[int, int]:
     lines_in_run = 1
     on_this_line = []
     for (start, end, _), (next_start, _, _) in itertools.pairwise(mentions):
+        if text.find("\0", end, next_start) >= 0:  # the next name is in another of the joined texts
+            lines_in_run = 1
+            on_this_line = []
+            continue
         on_this_line.append(start)
         line_breaks = text.count(line_break, end, next_start)
         if not line_breaks:
@@ -303,7 +308,7 @@ class _Search:
             return []
         self._work.spend(JUDGE, name_start)
         start, end = extents.trimmed(text, *candidates[-1])
-        lead = _unescaped(text[max(start - 24, 0) : start]).rpartition("\n")[2]
+        lead = _unescaped(text[max(start - 24, 0) : start]).rpartition("\n")[2].rpartition("\0")[2]
         value = text[start:end]
         if not _is_named_afterwards(lead, value, _unescaped(text[end:name_start])):
             return []

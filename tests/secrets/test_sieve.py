@@ -1,8 +1,11 @@
-"""The sieve only saves time: the rules find nothing in a text that it clears, and spend no work on it."""
+"""The sieve and the scan of many texts at once only save time: the rules find nothing in a text that they clear."""
 
 import random
 
+import pytest
+
 from agentic._secrets import sieve
+from agentic._secrets.redactor import Redactor
 from agentic._secrets.rules import Rules, encodable
 from agentic._secrets.work import Work
 from support.secrets_corpus import ORDINARY_TEXTS, RANDOM, SECRET_TEXTS
@@ -43,3 +46,19 @@ def test_no_rule_finds_or_judges_anything_in_a_text_without_a_clue():
 
 def test_a_clue_is_seen_beside_half_a_surrogate_pair():
     assert sieve.has_clue(f"\udc80 password={RANDOM}")
+
+
+@pytest.mark.parametrize("has_sieve", [True, False])
+@pytest.mark.parametrize(
+    ("before", "text", "after"),
+    [
+        ("Reset the password of this user", f"{RANDOM} is your new password", ""),
+        ("", f'if "{RANDOM}" == client_secret:', "Check the password"),
+        ("password reset\n" * 4, f"user,password\nann,password\nbob,{RANDOM}", ""),
+    ],
+)
+def test_the_texts_beside_one_do_not_clear_its_secret(monkeypatch, has_sieve, before, text, after):
+    monkeypatch.setattr(sieve, "is_worth_using", lambda size: has_sieve)
+    rules = Rules()
+    changes = Redactor(rules).changes([before, text, after], len(before + text + after), rules.names)
+    assert RANDOM not in changes.get(text, text)
