@@ -14,16 +14,18 @@ from agentic._secrets.work import JUDGE, Work
 
 CLUE = f"(?i:{OTHER_WORDS})"
 """See `sieve.py`."""
-_NAME = regex(rf"""(?P<name>{OTHER_WORDS}|mot de passe)\\{{0,7}}["']?\s?[:=：][ \t]{{0,32}}""", re.IGNORECASE)
+_CLOSING = r"""\\{0,7}["']?\*{0,2}"""  # a quote, or the end of Markdown's bold
+_SIGN = r"[^\S\n]{0,32}[:=：](?:\*\*)?[^\S\n]{0,32}"
+_NAME = regex(f"(?P<name>{OTHER_WORDS}|mot de passe){_CLOSING}{_SIGN}", re.IGNORECASE)
 _QUOTED = regex(r"""(?P<quote>\\{0,7}["'])(?P<value>[^\s"'\\\x00]{1,1024})(?P=quote)""")
-# It ends with the ASCII characters, since Chinese goes on with no space.
-_BARE = regex(r"""(?P<value>[^\x00-\x20"'\\\x7f-\U0010ffff]{1,1024})(?<![.,;:)}])""")
-_MIN_DIGITS = 6
+# It ends with the Latin and Cyrillic letters, since Chinese goes on with no space.
+_BARE = regex(r"""(?P<value>[^\x00-\x20"'\\\x7f-\xbf\u0530-\U0010ffff]{1,1024})(?<![.,;:)}])""")
+_NO_PROSE = regex(r"\d{6,}|[^\W\d]{4,}\d{2,}\W?")  # as `481516` and `España2024` are
 
 
 def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     """Yield the secrets that the text assigns to such names."""
-    if text.isascii() and "ot de passe" not in text:
+    if text.isascii() and "mot de passe" not in text.lower():
         return
     for name in _NAME.finditer(text):
         work.spend(4 * JUDGE, name.start())
@@ -33,6 +35,6 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
             continue
         value = match["value"]
         work.spend(len(value) // 2, name.start())
-        secrecy = Secrecy.SURE if quoted or (value.isdigit() and len(value) >= _MIN_DIGITS) else Secrecy.MAYBE
+        secrecy = Secrecy.SURE if quoted or _NO_PROSE.fullmatch(value) else Secrecy.MAYBE
         if value != MARK and heuristics.is_secret(value, secrecy):
             yield Found(*match.span("value"), secrecy)

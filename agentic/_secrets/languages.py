@@ -2,13 +2,12 @@
 
 from agentic._secrets.patterns import regex
 
-ASCII_WORDS = (
-    "passwort|kennwort|mot[ _-]?de[ _-]?passe|contrasena|senha|wachtwoord"
-    "|losenord|passord|adgangskode|salasana|haslo|heslo"
-)
-"""A pattern for those that are written in ASCII."""
-OTHER_WORDS = "contraseña|lösenord|hasło|şifre|пароль|密码|密碼|密钥|パスワード|비밀번호"
-"""A pattern for the rest."""
+WITHOUT_PASS = "kennwort|contrasena|senha|wachtwoord|losenord|adgangskode|salasana|haslo|heslo"
+"""Those in ASCII that a search for "pass" doesn't find. They are plain words, with bars between them."""
+ASCII_WORDS = f"passwort|passord|mot[ _-]?de[ _-]?passe|{WITHOUT_PASS}"
+"""A pattern for all that are written in ASCII."""
+OTHER_WORDS = "contraseña|lösenord|hasło|ş[iİ]\u0307?fre|пароль|密码|密碼|密钥|パスワード|비밀번호"
+"""A pattern for the rest. Python's lower case of `İ` is an `i` and a dot."""
 
 # German and others join words with no space. `resenha` is a review, though.
 _WORD = f"(?!(?<=[a-z])senha)(?:{ASCII_WORDS}|{OTHER_WORDS})"

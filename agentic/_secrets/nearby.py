@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentic._secrets import columns, extents, heuristics
+from agentic._secrets import columns, extents, heuristics, languages
 from agentic._secrets.names import LINKS, MARK, OTHER_VALUES, OWNERS, Found, Region, Secrecy, SecretNames, table, words
 from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
@@ -26,7 +26,8 @@ _MAX_OTHER_WORDS = 3  # in the gap before a value that nothing presents
 _OPENERS = ('"', "'", "`", ">")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
-_STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
+_ENGLISH_STEMS = (b"pass", b"secret", b"key", b"token", b"authoriz", b"credential", b"pw", b"_pat", b"identified")
+_STEMS = (*_ENGLISH_STEMS, *languages.WITHOUT_PASS.encode().split(b"|"))
 CLUE = f"(?i-u:{b'|'.join(_STEMS).decode()})"
 """See `sieve.py`."""
 _NAME_START_BACKWARDS = regex(r"([\w-]{0,64})([ .][A-Za-z]{2,16}|)", re.ASCII)  # and the word before the name

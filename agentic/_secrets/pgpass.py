@@ -11,10 +11,9 @@ from agentic._secrets.work import JUDGE, Work
 _PORTS = ("5432", "5433", "6432", "6543", "*")  # PostgreSQL's, its poolers', and any
 CLUE = f":(?:{'|'.join(map(re.escape, _PORTS))}):"
 """See `sieve.py`."""
-_FROM_PORT = regex(
-    CLUE + r"""[\w*-]{1,63}:[\w.@*-]{1,128}:(?P<password>(?:[^\s:"'\\\x00]|\\[:\\]){1,256})(?![^\s"'\\\x00])"""
-)
-_HOST_BEFORE = regex(r"""(?:\A|[\s"'\x00]|\\n)(?:\*|[\w./-]{1,253})\Z""")
+_PASSWORD = r"""(?P<password>(?:[^\s:"'\\\x00]|\\[:\\]|["'](?=\w)){1,256})(?![^\s"'\\\x00])"""
+_FROM_PORT = regex(CLUE + r"[\w.*-]{1,63}:[\w.@*-]{1,128}:" + _PASSWORD)
+_HOST_BEFORE = regex(r"""(?:\A|[\s"'\x00]|\\n)\+?(?:\*|[\w./-]{1,253})\Z""")  # a diff adds the plus
 
 
 def find(text: str, work: Work) -> Iterator[Found]:

@@ -54,7 +54,7 @@ def test_a_clue_is_seen_beside_half_a_surrogate_pair():
     [
         ("Reset the password of this user", f"{RANDOM} is your new password", ""),
         ("", f'if "{RANDOM}" == client_secret:', "Check the password"),
-        ("password reset\n" * 4, f"user,password\nann,password\nbob,{RANDOM}", ""),
+        ("password reset\n" * 4, f"user,password\nann,password\nbob,{RANDOM}", "Check the password"),
     ],
 )
 def test_the_texts_beside_one_do_not_clear_its_secret(monkeypatch, has_sieve, before, text, after):
