@@ -167,7 +167,7 @@ def _log_entries(text: str, mentions: list[_Mention]) -> dict[int, int]:
     line_break = "\n" if "\n" in text else "\\n"
     line_ends = {}
     lines_in_run = 1
-    on_this_line = []
+    on_this_line: list[int] = []
     for (start, end, _), (next_start, _, _) in itertools.pairwise(mentions):
         if text.find("\0", end, next_start) >= 0:  # the next name is in another of the joined texts
             lines_in_run = 1
