@@ -15,10 +15,3 @@ def tls(tmp_path_factory):
     client.cert_chain_pems[0].write_to_path(files.client)
     client.private_key_pem.write_to_path(files.key)
     return files
-
-
-@pytest.fixture(params=["urllib3", "requests"])
-def either_client(request, monkeypatch):
-    """Runs a test with each HTTP client. The name of a `.netrc` is enough to choose `requests`."""
-    if request.param == "requests":
-        monkeypatch.setenv("NETRC", "absent")

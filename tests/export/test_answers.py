@@ -29,7 +29,6 @@ def partial_success(rejected, message):
     return "application/x-protobuf", answer.SerializeToString()
 
 
-@pytest.mark.usefixtures("either_client")
 def test_a_307_to_the_same_host_is_followed(collector):
     collector.answer = lambda body: 200 if collector.requests[-1].path == "/moved" else 307
     collector.reply_headers = {"Location": "/moved"}
@@ -40,7 +39,6 @@ def test_a_307_to_the_same_host_is_followed(collector):
 
 
 @pytest.mark.parametrize(("status", "host"), [(302, "127.0.0.1"), (307, "localhost")])
-@pytest.mark.usefixtures("either_client")
 def test_another_redirect_is_a_failure_that_is_named(status, host, collector, warnings):
     collector.always(status)
     collector.reply_headers = {"Location": f"http://{host}:{collector.port}/login?ticket=private"}
@@ -128,7 +126,6 @@ def test_the_message_of_an_error_is_logged_short_and_without_the_key(collector, 
 
 
 @pytest.mark.parametrize("status", [200, 302, 503])
-@pytest.mark.usefixtures("either_client")
 def test_only_the_start_of_a_body_with_no_end_is_read(status, warnings, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")
 
@@ -161,7 +158,6 @@ def test_only_the_start_of_a_body_with_no_end_is_read(status, warnings, monkeypa
     ids=["status line", "headers", "body", "size of a chunk"],
 )
 @pytest.mark.parametrize("is_proxy", [False, True])
-@pytest.mark.usefixtures("either_client")
 def test_an_answer_that_trickles_in_times_out(start, is_proxy, warnings, monkeypatch):
     class Trickle(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -252,7 +248,6 @@ def test_the_pause_that_a_collector_asks_for_holds_even_for_a_flush_and_exit(any
     assert len(any_collector.requests) == 1
 
 
-@pytest.mark.usefixtures("either_client")
 def test_a_pause_until_a_date_is_obeyed_and_then_over(collector):
     until, times = int(time.time()) + 2, []
     collector.answer = lambda body: times.append(time.time()) or (503 if len(times) == 1 else 200)
@@ -296,7 +291,6 @@ def test_a_root_does_not_wait_for_a_failing_collector_when_logging_is_silenced(a
     any_collector.always(200)
 
 
-@pytest.mark.usefixtures("either_client")
 def test_a_header_that_cannot_be_sent_is_not_logged(any_collector):
     program = """
         agentic.configure(endpoint=sys.argv[1], protocol=sys.argv[2])
@@ -309,7 +303,6 @@ def test_a_header_that_cannot_be_sent_is_not_logged(any_collector):
     assert "hunter2" not in done.stderr
 
 
-@pytest.mark.usefixtures("either_client")
 def test_a_span_that_ends_while_python_finalizes_is_sent_without_a_warning(collector):
     program = """
         agentic.configure(endpoint=sys.argv[1], save="never")

@@ -5,6 +5,7 @@ import os
 import ssl
 
 import pytest
+import requests
 import urllib3
 
 import agentic
@@ -121,14 +122,14 @@ def test_a_large_span_that_is_always_cut_off_loses_only_itself(collector, warnin
 
 def test_spans_pass_when_tls_ends_in_the_middle_of_a_large_request(collector, monkeypatch):
     """A real server that answers 413 and hangs up only sometimes gets ahead of the writer, so this raises its error."""
-    urlopen = urllib3.PoolManager.urlopen
+    post = requests.Session.post
 
-    def cut_off(pools, method, url, body, **options):
+    def cut_off(session, url, body, **options):
         if len(body) > 200_000:
-            raise urllib3.exceptions.SSLError(ssl.SSLEOFError(8, "EOF occurred"))
-        return urlopen(pools, method, url, body=body, **options)
+            raise requests.exceptions.SSLError from urllib3.exceptions.SSLError(ssl.SSLEOFError(8, "EOF occurred"))
+        return post(session, url, body, **options)
 
-    monkeypatch.setattr(urllib3.PoolManager, "urlopen", cut_off)
+    monkeypatch.setattr(requests.Session, "post", cut_off)
     pile_up(collector, lambda body: 200)
     assert agentic.flush(60)
     assert len(collector.spans) == 80

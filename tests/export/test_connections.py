@@ -38,7 +38,7 @@ def server():
 
 
 @pytest.fixture
-def transport(server, either_client):
+def transport(server):
     transport = HttpTransport(Destination.parse(f"http://127.0.0.1:{server.server_port}?team=a", "http", None))
     yield transport
     transport.disconnect(close=True)

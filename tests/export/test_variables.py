@@ -171,12 +171,11 @@ def test_no_proxy_keeps_spans_from_the_proxy(proxy, serve, use, monkeypatch):
     assert proxy.asked == []
 
 
-@pytest.mark.parametrize("proxies", ["{}", "{'https': 'http://127.0.0.1:9'}"])
-def test_a_forked_worker_does_not_look_up_the_systems_proxies(proxies, collector):
+def test_a_forked_worker_does_not_look_up_the_systems_proxies(collector):
     program = """
-        import requests, urllib.request
+        import requests
         parent, askers = os.getpid(), set()
-        requests.utils.getproxies = urllib.request.getproxies = lambda: askers.add(os.getpid()) or eval(sys.argv[2])
+        requests.utils.getproxies = lambda: askers.add(os.getpid()) or {}
         requests.utils.proxy_bypass = lambda host: askers.add(os.getpid())
         agentic.configure(endpoint=sys.argv[1])
         if os.fork() == 0:
@@ -185,4 +184,4 @@ def test_a_forked_worker_does_not_look_up_the_systems_proxies(proxies, collector
             os._exit(0)
         os.wait()
     """
-    assert run(program, collector.url, proxies, no_proxy="").stdout == "True True\n"
+    assert run(program, collector.url, no_proxy="").stdout == "True True\n"

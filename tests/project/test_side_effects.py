@@ -1,8 +1,4 @@
-import os
-
 from support import run
-
-NO_PROXIES = {name: "" for name in os.environ if name.lower().endswith("_proxy")}
 
 
 def test_importing_has_no_side_effects():
@@ -28,10 +24,10 @@ def test_a_program_that_exports_loads_only_what_it_uses(collector):
     program = """
         agentic.configure(endpoint=sys.argv[1])
         agentic_function(int)()
-        unused = "grpc requests pydantic agentic._replay agentic._tracing.other_spans agentic._store.prune"
+        unused = "grpc pydantic agentic._replay agentic._tracing.other_spans agentic._store.prune"
         print(agentic.flush(30), [name for name in unused.split() if name in sys.modules])
     """
-    assert run(program, collector.url, HOME=os.getcwd(), **NO_PROXIES).stdout == "True []\n"
+    assert run(program, collector.url).stdout == "True []\n"
 
 
 def test_a_traced_program_imports_nothing_of_the_viewer_the_analysis_or_the_command():

@@ -1,6 +1,6 @@
 """One deadline for a whole HTTP request.
 
-The `timeout` of urllib3 bounds each read and each write, so a peer that moves one byte at a time never trips it.
+The `timeout` of `requests` bounds each read and each write, so a peer that moves one byte at a time never trips it.
 """
 
 import contextlib
@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
+
+import requests
 
 _CHUNK_BYTES = 16 << 10  # one TLS record, which is the most that a socket's timeout bounds
 _deadline: ContextVar[float | None] = ContextVar("agentic.http_deadline", default=None)
@@ -27,9 +29,22 @@ def deadline_in(seconds: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
-def enable_deadlines(pool: Any) -> None:
-    """Make the connections of one of urllib3's pools obey `deadline_in`."""
-    pool.ConnectionCls = _with_deadline(pool.ConnectionCls)
+def enable_deadlines(session: requests.Session) -> None:
+    """Make a session obey `deadline_in`. Its adapters stay, since a credential provider may have mounted its own."""
+    for adapter in session.adapters.values():
+        if isinstance(adapter, requests.adapters.HTTPAdapter):
+            _enable_on_adapter(adapter)
+
+
+def _enable_on_adapter(adapter: Any) -> None:
+    """Hook `cert_verify`, which an adapter calls with the connection pool of each request, direct or proxied."""
+    cert_verify = adapter.cert_verify
+
+    def prepare_pool(pool: Any, *args: object, **options: object) -> None:
+        pool.ConnectionCls = _with_deadline(pool.ConnectionCls)
+        cert_verify(pool, *args, **options)
+
+    adapter.cert_verify = prepare_pool
 
 
 @functools.cache

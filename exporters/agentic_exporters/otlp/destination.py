@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import msgspec
 from opentelemetry.util.re import parse_env_headers
 
 from agentic_exporters.support.guard import warn_once
@@ -17,7 +17,6 @@ from agentic_exporters.support.interruptions import raise_if_interruption, suppr
 PROTOCOLS = ("grpc", "http", "http/protobuf")
 _COMPRESSIONS = ("none", "gzip", "deflate")
 _MIN_CREDENTIAL = 6
-_DEFAULT_TIMEOUT = 10.0
 
 
 def variable(name: str) -> str:
@@ -26,18 +25,13 @@ def variable(name: str) -> str:
     return for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "").strip()
 
 
-def credential_provider(protocol: str) -> str | None:
-    """Return the name that the environment gives as the credential provider for "HTTP" or "GRPC"."""
-    prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}"
-    return os.environ.get(f"{prefix}_TRACES_CREDENTIAL_PROVIDER") or os.environ.get(f"{prefix}_CREDENTIAL_PROVIDER")
-
-
 def provided_credentials(protocol: str) -> Any:
     """Return the `requests.Session` or the gRPC credentials of the credential provider that the environment names.
 
     Such providers are plugins of OpenTelemetry's Python exporters, as for Google Cloud. With none, return None.
     """
-    name = credential_provider(protocol)
+    prefix = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}"
+    name = os.environ.get(f"{prefix}_TRACES_CREDENTIAL_PROVIDER") or os.environ.get(f"{prefix}_CREDENTIAL_PROVIDER")
     if not name:
         return None
     from importlib.metadata import entry_points
@@ -47,13 +41,14 @@ def provided_credentials(protocol: str) -> Any:
     raise ImportError(f"the credential provider {name!r} is not installed")
 
 
-class Destination(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Destination:
     """A collector, and how to talk to it. The last three fields are paths of files."""
 
     url: str
     grpc: bool
-    headers: tuple[tuple[str, str], ...] = ()
-    timeout: float = _DEFAULT_TIMEOUT
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    timeout: float = 10.0
     compression: str = "none"
     certificate: str = ""
     client_certificate: str = ""
@@ -110,9 +105,6 @@ class Destination(msgspec.Struct, frozen=True):
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
-    def __repr__(self) -> str:
-        return f"<Destination {self}>"  # the headers hold keys
-
 
 def _default_scheme(host: str, port: int | None) -> str:
     """Return the scheme for an endpoint that has none: TLS, unless the collector seems to be nearby."""
@@ -132,7 +124,7 @@ def _timeout() -> float:
             if 0 < float(text) < math.inf:
                 return float(text)
         warn_once("OTEL_EXPORTER_OTLP_TIMEOUT", f"ignoring OTEL_EXPORTER_OTLP_TIMEOUT={text!r}: it must be seconds")
-    return _DEFAULT_TIMEOUT
+    return Destination.timeout
 
 
 def _compression() -> str:

@@ -3,7 +3,6 @@
 import codecs
 import email.utils
 import gzip
-import os
 import ssl
 import sys
 import time
@@ -11,18 +10,16 @@ import weakref
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-import certifi
-from urllib3.exceptions import HTTPError
+import requests
 
-from agentic_exporters.otlp.answers import outcome_of_success, text_of
-from agentic_exporters.otlp.deadline import deadline_in
-from agentic_exporters.otlp.destination import Destination, credential_provider
-from agentic_exporters.otlp.http_client import Client, InvalidHeaderError, Response
+from agentic_exporters.otlp.answers import MAX_BODY, outcome_of_success, text_of
+from agentic_exporters.otlp.deadline import deadline_in, enable_deadlines
+from agentic_exporters.otlp.destination import Destination, provided_credentials
 from agentic_exporters.otlp.item import Item, Outcome, Verdict
 from agentic_exporters.otlp.request import request_bytes
-from agentic_exporters.otlp.urllib3_client import Urllib3Client
 
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "none": bytes,
@@ -30,7 +27,6 @@ _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "deflate": lambda body: zlib.compress(body, 1),
 }
 _MAX_REDIRECTS = 3
-_NETRC_FILES = ("~/.netrc", "~/_netrc")
 
 
 class HttpTransport:
@@ -42,7 +38,17 @@ class HttpTransport:
     def __init__(self, destination: Destination) -> None:
         _import_ahead()
         self._destination = destination
-        self._client = _new_client(destination)
+        self._session: requests.Session | None = None
+        self._inherited: list[requests.Session] = []  # a parent's, kept so that collection doesn't close them
+        self._headers = {"user-agent": "agentic-trace", **dict(destination.headers)}
+        self._headers["content-type"] = "application/x-protobuf"
+        if destination.compression != "none":
+            self._headers["content-encoding"] = destination.compression
+        with requests.Session() as session:
+            self._options: dict[str, Any] = session.merge_environment_settings(
+                destination.url, {}, False, destination.certificate or True, _client_certificate(destination)
+            )
+        self._auth = None if "authorization" in self._headers else requests.utils.get_netrc_auth(destination.url)
 
     def send(self, items: list[Item]) -> Outcome:
         outcome = self._export(request_bytes(items))
@@ -55,63 +61,89 @@ class HttpTransport:
         try:
             with deadline_in(self._destination.timeout):
                 for _ in range(_MAX_REDIRECTS + 1):
-                    response = self._client.post(url, body)
+                    response, answer = self._post(url, body)
                     target = urljoin(url, response.headers.get("location", ""))
-                    if response.status not in (307, 308) or not _may_follow(url, target):
+                    if response.status_code not in (307, 308) or not _may_follow(url, target):
                         break
                     url = target
-        except InvalidHeaderError:
+        except requests.exceptions.InvalidHeader:  # its message quotes the value
             return Outcome(Verdict.FAILED, "a header has a character that HTTP doesn't allow")
-        except (HTTPError, OSError) as error:
+        except (requests.RequestException, OSError) as error:
             return _unanswered(error)
-        return _outcome(response)
+        return _outcome(response, answer)
 
     def disconnect(self, close: bool) -> None:
-        self._client.disconnect(close)
+        session = self._session
+        self._session = None
+        if session is not None and close:
+            session.close()
+        elif session is not None:
+            self._inherited.append(session)
+
+    def _post(self, url: str, body: bytes) -> tuple[requests.Response, bytes]:
+        """Send one request. Return the response and the start of its body."""
+        session = self._session
+        if session is None:
+            session = _new_session()
+            self._session = session
+        answers: list[bytes] = []
+
+        def read(response: requests.Response, **_: object) -> None:
+            answers.append(_read_body(response))
+
+        # In a hook, since requests reads the whole body of a redirect before it returns, even one it doesn't follow.
+        options = {**self._options, "timeout": self._destination.timeout, "allow_redirects": False, "stream": True}
+        response = session.post(url, body, headers=self._headers, auth=self._auth, hooks={"response": read}, **options)
+        return response, answers[-1]
+
+
+class _GeventAdapter(requests.adapters.HTTPAdapter):
+    """An adapter that makes its own TLS contexts. Those of a urllib3 imported before gevent's patch recurse."""
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
 
 def _import_ahead() -> None:
     """Import the modules that a first request would, since importing fails while Python finalizes."""
+    requests.Request("POST", "http://localhost").prepare()
     codecs.lookup("idna")
     weakref.finalize(_import_ahead, int).detach()
 
 
-def _new_client(destination: Destination) -> Client:
-    headers = {"user-agent": "agentic-trace", "accept": "*/*", **dict(destination.headers)}
-    headers["content-type"] = "application/x-protobuf"
-    if destination.compression != "none":
-        headers["content-encoding"] = destination.compression
-    authorities = _authorities(destination)
-    if os.path.isfile(authorities) and not _may_need_requests(destination):
-        return Urllib3Client(headers, destination.timeout, authorities)
-    from agentic_exporters.otlp.requests_client import RequestsClient
-
-    return RequestsClient(destination, headers)
+def _client_certificate(destination: Destination) -> str | tuple[str, str] | None:
+    """Return the paths of the client's certificate and key, in the form that `requests` takes."""
+    if not destination.client_certificate:
+        return None
+    if not destination.client_key:
+        return destination.client_certificate
+    return destination.client_certificate, destination.client_key
 
 
-def _authorities(destination: Destination) -> str:
-    """Return the path of the certificates to trust, as `requests` would choose it."""
-    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    return destination.certificate or bundle or certifi.where()
+def _new_session() -> requests.Session:
+    session: requests.Session | None = provided_credentials("HTTP")
+    if session is None:
+        session = requests.Session()
+        monkey = sys.modules.get("gevent.monkey")
+        if monkey is not None and monkey.is_module_patched("ssl"):
+            session.mount("https://", _GeventAdapter())
+    session.trust_env = False
+    enable_deadlines(session)
+    return session
 
 
-def _may_need_requests(destination: Destination) -> bool:
-    """Whether anything is set that `requests` acts on and urllib3 doesn't. Whether it applies is left to `requests`."""
-    has_login = "@" in destination.url
-    has_netrc = "NETRC" in os.environ or any(os.path.exists(os.path.expanduser(path)) for path in _NETRC_FILES)
-    has_certificate = bool(destination.client_certificate)
-    has_provider = bool(credential_provider("HTTP"))
-    needs_idna = not destination.url.isascii()  # urllib3 would import that only at the first request
-    return has_login or has_netrc or has_certificate or has_provider or needs_idna or _has_proxy()
-
-
-def _has_proxy() -> bool:
-    """Whether a variable names a proxy, or the system's settings do. Only macOS and Windows have such settings."""
-    if sys.platform not in ("darwin", "win32") and not any(name.lower().endswith("_proxy") for name in os.environ):
-        return False
-    from urllib.request import getproxies  # slow to import
-
-    return not getproxies().keys().isdisjoint(("http", "https", "all"))
+def _read_body(response: requests.Response) -> bytes:
+    """Return the start of a body that may have no end."""
+    body = bytearray()
+    with response:
+        for chunk in response.iter_content(MAX_BODY):
+            body += chunk
+            if len(body) >= MAX_BODY:
+                break
+    return bytes(body[:MAX_BODY])
 
 
 def _may_follow(url: str, target: str) -> bool:
@@ -133,9 +165,8 @@ def _unanswered(error: BaseException) -> Outcome:
     return Outcome(Verdict.FAILED, f"{type(error).__name__}: {getattr(error, 'strerror', None) or error}")
 
 
-def _outcome(response: Response) -> Outcome:
-    status = response.status
-    body = response.body
+def _outcome(response: requests.Response, body: bytes) -> Outcome:
+    status = response.status_code
     if status < 300:
         return outcome_of_success(body, response.headers.get("content-type", ""))
     if status < 400:
@@ -147,7 +178,7 @@ def _outcome(response: Response) -> Outcome:
     return Outcome(Verdict.TOO_LARGE if status == 413 else Verdict.FAILED, cause, _retry_after(response))
 
 
-def _retry_after(response: Response) -> float | None:
+def _retry_after(response: requests.Response) -> float | None:
     """Return the seconds of a `Retry-After` header, which holds a number or a date."""
     text = response.headers.get("retry-after", "").strip()
     with suppress(ValueError, OverflowError):
