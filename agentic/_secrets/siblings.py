@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from agentic._secrets import heuristics
+from agentic._secrets import heuristics, languages
 from agentic._secrets.names import LINKS, OTHER_VALUES, OWNERS, Secrecy, SecretNames, is_descriptive, table, words
 from agentic._secrets.patterns import regex
 
@@ -15,8 +15,9 @@ _MIN_LABEL = 5
 _MAX_LABEL = 80
 _MAX_LABEL_WORDS = 4
 _MAX_VALUE = 4096
-_STEM = regex("pass|secret|key|token|authoriz|pw")
+_STEM = regex(f"pass|secret|key|token|authoriz|pw|{languages.WITHOUT_PASS}|{languages.OTHER_WORDS}")
 _LAST_NAME = regex(r"(?<![\w-])(?:[A-Za-z]+ )?[\w-]+(?=\W*\Z)", re.ASCII)
+_LAST_WORD = regex(r"(?:mot de )?\w+(?=\W*\Z)", re.IGNORECASE)  # in any script
 _LINE = regex(r"""[\s-]*(?:["']?(?P<key>[\w-]{1,40})["']?(?:: | = ))?["']?(?P<value>\S+?)["']?,?\s*""")
 # These make a text tell of an event, and not name a field: "Forgot password", `invalid_api_key`.
 _EVENT_WORDS = table(
@@ -57,7 +58,7 @@ def in_items(items: Sequence[object], names: SecretNames) -> Iterator[str]:
 
 def _names_a_secret(text: str, names: SecretNames) -> bool:
     """Whether a short text ends in a sure name and is no sentence: "API key", `#password`, `- name: DB_PASSWORD`."""
-    name = _LAST_NAME.search(text)
+    name = _LAST_WORD.search(text) if languages.ends_in_password(text) else _LAST_NAME.search(text)
     if not name or text.count(" ", len(text) - len(text.lstrip(" -"))) >= _MAX_LABEL_WORDS:
         return False
     is_sure = names[name[0]] >= Secrecy.SURE or (names[name[0]] is Secrecy.MAYBE and name[0].endswith("_TOKEN"))
