@@ -7,6 +7,7 @@ import contextlib
 import functools
 import http.client
 import io
+import math
 import socket
 import time
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ from typing import Any
 
 import requests
 
-_CHUNK_BYTES = 16 << 10  # one TLS record, which is the most that a socket's timeout bounds
+_TLS_RECORD_BYTES = 16 << 10
+_SLACK_SECONDS = 0.1
 _deadline: ContextVar[float | None] = ContextVar("agentic.http_deadline", default=None)
 
 
@@ -62,7 +64,8 @@ def _set_timeout(sock: socket.socket) -> None:
     remaining = deadline - time.monotonic()
     if remaining <= 0:
         raise TimeoutError("timed out")
-    sock.settimeout(remaining)
+    if abs((sock.gettimeout() or math.inf) - remaining) > _SLACK_SECONDS:  # setting it lets go of the GIL
+        sock.settimeout(remaining)
 
 
 class _Reader(io.RawIOBase):
@@ -101,10 +104,13 @@ class _Connection(http.client.HTTPConnection):
     response_class = _Response
 
     def send(self, data: Any) -> None:
-        if not isinstance(data, bytes):
+        """Write in as few pieces as can be. Beside a busy program, each piece waits some milliseconds for the GIL."""
+        if not isinstance(data, bytes) or not data:
             super().send(data)
             return
-        for start in range(0, len(data), _CHUNK_BYTES):
+        # A plain socket's timeout bounds a whole write. With TLS it bounds only one record.
+        size = len(data) if type(self.sock) is socket.socket else _TLS_RECORD_BYTES
+        for start in range(0, len(data), size):
             if self.sock is not None:  # else `send` connects first
                 _set_timeout(self.sock)
-            super().send(data[start : start + _CHUNK_BYTES])
+            super().send(data[start : start + size])
