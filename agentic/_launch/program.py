@@ -139,6 +139,7 @@ class Program:
 
         self._is_split = self._is_split or rerun.root_kind == "call"
         if self._takes(rerun):
+            tracer.enclose = lambda ambient, spec: ambient  # so that the block leaves the root to `_make_root`
             try:
                 self._forked = self._blocks.enter_context(reruns.block_for(rerun))
             except Exception as error:
