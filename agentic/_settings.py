@@ -26,15 +26,13 @@ Save = Literal["always", "errors", "never"]
 Capture = Literal["all", "files", "none"]
 
 
+@dataclass(eq=False)
 class Setting(Generic[T]):
     """The declaration of one argument of `configure()`. On a `Settings` object, the attribute is the value instead."""
 
-    def __init__(
-        self, default: Any, check: Callable[[str, Any], Any], from_environment: Callable[[], Any] = lambda: None
-    ) -> None:
-        self.default = default
-        self.check = check
-        self.from_environment = from_environment
+    default: Any
+    check: Callable[[str, Any], Any]
+    from_environment: Callable[[], Any] = lambda: None
 
     if TYPE_CHECKING:
 
@@ -95,7 +93,7 @@ def _log_dir() -> str:
     return folder
 
 
-@dataclass(kw_only=True, init=False, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Settings:
     """The value of every setting: what `configure()` was given, or else the environment, or else the default.
 
@@ -139,12 +137,12 @@ class Settings:
     max_media_bytes: Setting[int] = Setting(256 << 20, check.between(0, 10**15))
     max_nodes: Setting[int] = Setting(100_000, check.between(1, 10**10))
 
-    def __init__(self, **arguments: Any) -> None:
+    def __post_init__(self) -> None:
         self.given: dict[str, Any] = {}
         for field in fields(Settings):
             setting: Any = field.default
-            value = arguments.get(field.name)
-            if value is None:
+            value = getattr(self, field.name)
+            if value is None or value is setting:
                 value = setting.from_environment() or setting.default
             else:
                 value = self.given[field.name] = setting.check(field.name, value)

@@ -14,7 +14,7 @@ from datetime import timedelta
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from agentic._formats.recognize import Outgoing
+from agentic._formats.recognize import Outgoing, lowercase_headers
 from agentic._integrations import sending
 from agentic._integrations.base import Integration
 from agentic._integrations.exchange import Exchange, may_record
@@ -170,8 +170,7 @@ def _is_in_process(client: object) -> bool:
 
 
 def _outgoing(httpx: ModuleType, request: HttpxRequest) -> Outgoing:
-    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in request.headers.raw}
-    return Outgoing(request.method, str(request.url), headers, _body(httpx, request))
+    return Outgoing(request.method, str(request.url), lowercase_headers(request.headers.raw), _body(httpx, request))
 
 
 def _body(httpx: ModuleType, request: HttpxRequest) -> bytes:

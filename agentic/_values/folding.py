@@ -67,7 +67,7 @@ class Deduplicator:
         own += self._fold_items(kind, items[done:], is_lasting, nesting)
 
         inner: dict[int, Stored] = {}
-        if kind == "[" and set(map(type, own)) != {str}:
+        if kind == "[":
             inner = {index: item for index, item in enumerate(own) if not isinstance(item, str)}
         if refs or inner or json is None:
             json = join(kind, [item if isinstance(item, str) else "null" for item in own])
