@@ -109,7 +109,7 @@ def recover(
 
 
 def _why_no_block_recovers(root: Node, path: str) -> str:
-    """Return the message for a run whose root is no call, which the code in a block could make again."""
+    """Return why a `with` block can't recover the run of a process, a request or a test."""
     if kind_of_root(root.record) == "process":
         command = f"agentic run --recover {shlex.quote(path)} -- COMMAND"
         return f"{path} is the run of a whole process, {root.name}. Start that again with `{command}`"

@@ -3,11 +3,11 @@
 from agentic._secrets.patterns import regex
 
 WITHOUT_PASS = "kennwort|contrasena|senha|wachtwoord|losenord|adgangskode|salasana|haslo|heslo"
-"""Those in ASCII that a search for "pass" doesn't find. They are plain words, with bars between them."""
+"""The ASCII words that don't have "pass" in them, as plain words with `|` between them."""
 ASCII_WORDS = f"passwort|passord|mot[ _-]?de[ _-]?passe|{WITHOUT_PASS}"
-"""A pattern for all that are written in ASCII."""
+"""A pattern for all the words that are written in ASCII."""
 OTHER_WORDS = "contraseña|lösenord|hasło|ş[iİ]\u0307?fre|пароль|密码|密碼|密钥|パスワード|비밀번호"
-"""A pattern for the rest. Python's lower case of `İ` is an `i` and a dot."""
+"""A pattern for the words with other letters. Python's lower case of `İ` is an `i` and a dot."""
 
 # German and others join words with no space. `resenha` is a review, though.
 _WORD = f"(?!(?<=[a-z])senha)(?:{ASCII_WORDS}|{OTHER_WORDS})"
