@@ -61,16 +61,34 @@ def test_a_hit_in_a_prompt_opens_that_model_call(start_ui, page):
     expect(page.locator("h2")).to_have_text("chat/chat:1")
 
 
-def test_a_long_list_comes_a_page_at_a_time(start_ui, page):
+@pytest.mark.parametrize("text", ["", "hi"])
+def test_a_long_list_comes_a_page_at_a_time(start_ui, page, text):
+    for number in range(105):
+        record(f"run{number}")
+    page.goto(start_ui().address.replace("#", f"?text={text}#"))
+    expect(names(page)).to_have_count(100)
+    page.get_by_role("button", name="Show more").press("Enter")
+    expect(names(page)).to_have_count(105)
+    expect(names(page).nth(100)).to_be_focused()
+
+
+def test_the_next_page_gets_the_focus_when_a_refresh_overtakes_its_request(start_ui, page):
     for number in range(105):
         record(f"run{number}")
     page.goto(start_ui().address)
-    for text in ("", "hi"):
-        search(page, text)
-        expect(names(page)).to_have_count(100)
-        page.get_by_role("button", name="Show more").press("Enter")
-        expect(names(page)).to_have_count(105)
-        expect(names(page).nth(100)).to_be_focused()
+    expect(names(page)).to_have_count(100)
+    held = []
+    page.route("**/api/runs?*limit=200", lambda route: held.append(route))
+    page.get_by_role("button", name="Show more").press("Enter")
+    while len(held) < 2:
+        page.wait_for_timeout(50)
+    overtaken, refresh = held
+    with page.expect_event("requestfinished"):
+        overtaken.continue_()
+    page.wait_for_timeout(100)  # so that the page has read the first response before the second comes
+    refresh.continue_()
+    expect(names(page)).to_have_count(105)
+    expect(names(page).nth(100)).to_be_focused()
 
 
 def test_hostile_text_stays_text_in_the_list(start_ui, page, logs):

@@ -31,6 +31,8 @@ export class RunList {
   #isComplete = false;
   /** Where the reader was before they opened a run, until the list is back there. @type {Place | undefined} */
   #placeToRestore;
+  /** The last row when the reader asked for more, until more is there. @type {string | undefined} */
+  #keyBeforeNextPage;
   /** The ids of up to two runs, in the order in which they were ticked. @type {string[]} */
   #chosen = [];
   /** The row that was clicked last. Not every browser gives a clicked link the focus. */
@@ -56,6 +58,7 @@ export class RunList {
     this.#limit = RUNS_PER_PAGE;
     this.#isComplete = false;
     this.#placeToRestore = undefined;
+    this.#keyBeforeNextPage = undefined;
     this.#scroller.scrollTop = 0;
     this.#drawOrder();
   }
@@ -81,6 +84,7 @@ export class RunList {
     if (goesOn) return this.load();
     this.#isComplete = true;
     this.#restorePlace();
+    this.#focusNextPage();
   }
 
   /** Tells whether rows that moved would move from under the reader's pointer, eyes or keys. */
@@ -189,10 +193,17 @@ export class RunList {
   }
 
   async #showMore() {
-    const lastKey = rowActions().at(-1)?.dataset.key;
+    this.#keyBeforeNextPage = rowActions().at(-1)?.dataset.key;
     this.#limit += RUNS_PER_PAGE;
     this.#isComplete = false;
     await showingErrors(() => this.load());
+  }
+
+  /** Focuses the first row of the page that the reader asked for, whichever request has brought it. */
+  #focusNextPage() {
+    const lastKey = this.#keyBeforeNextPage;
+    this.#keyBeforeNextPage = undefined;
+    if (!lastKey) return;
     const actions = rowActions();
     actions.at(actions.findIndex((action) => action.dataset.key === lastKey) + 1)?.focus();
   }
