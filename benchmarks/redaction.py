@@ -40,7 +40,7 @@ HOSTILE = [
     *("password is aB ", "a1b2c3d4 is password ", "password,a\n", "a,password\n1,aaaaaaaa\n", "password) VALUES ("),
     *("kind: Secret\ndata:\n a: b\n", "kind: Secret data:{", "Secret kind\n---", "a:b@tcp(", "@tcp(", "://a:a"),
     *("sk-aaaaaaaaaaaaaaaaaaaa ", "://aaaaaaaaaaaaaaaaaa@", "password" + "-" * 100 + "a1", "é密password：a1 "),
-    *("Cookie: a=abcdefgh; ", "Authorization: x a=abcdefgh "),
+    *("Cookie: a=abcdefgh; ", "Authorization: x a=abcdefgh ", "密码 ", "пароль a1b2c3d4 ", "a,пароль\n"),
 ]
 # Each piece is new, so that nothing can be answered from memory.
 VARIED = [
