@@ -37,7 +37,9 @@ if TYPE_CHECKING:
     from agentic._store.retention import Retention
 
 _SHORT_LINE = 2048
-_MAX_KEPT_BYTES = 256 << 10  # of a run's longer lines, this much is kept for its finished file
+# A run's lines are kept for its finished file, until they have this many bytes:
+_KEEP_LONG_LINES_UNTIL = 256 << 10
+_KEEP_SHORT_LINES_UNTIL = 4 << 20
 _LARGE_NODES = 300
 _LARGE_BYTES = 2 << 20
 _committing = Guard("keep a durable run's journal")
@@ -239,7 +241,8 @@ class Journal:
             return node.number, self._encoded(self._line_of_running(node, header))
         state = self._state_of_ended(node) if self.is_durable else None
         line = self._line(node, header)
-        if state is not None and (len(line) < _SHORT_LINE or self._kept_bytes + len(line) <= _MAX_KEPT_BYTES):
+        limit = _KEEP_SHORT_LINES_UNTIL if len(line) < _SHORT_LINE else _KEEP_LONG_LINES_UNTIL
+        if state is not None and self._kept_bytes + len(line) <= limit:
             self._kept_bytes += len(line)
             self._tree.tables.get(_KEPT_LINES)[node.number] = (state, line)  # the finished file needn't make it again
         return node.number, line

@@ -42,6 +42,25 @@ def held_after(work):
     return root(), root.context
 
 
+def test_a_long_run_keeps_no_copy_of_each_calls_line():
+    step = agentic_function(lambda number: number, name="step", kind="tool")
+
+    @agentic_function
+    def root():
+        for number in range(8_000):
+            step(number)
+        tracemalloc.start()
+        try:
+            for number in range(500):
+                step(number)
+            snapshot = tracemalloc.take_snapshot()
+        finally:
+            tracemalloc.stop()
+        return sum(trace.size for trace in snapshot.filter_traces([tracemalloc.Filter(True, "*/_store/*")]).traces)
+
+    assert root() < 500 * 200  # with the copies, a call takes over 1,000 bytes
+
+
 @pytest.mark.parametrize("settings", [{}, {"save": "never"}, {"capture": "none"}], ids=str)
 def test_large_results_leave_memory(settings):
     agentic.configure(max_run_bytes=LIMIT, **settings)
