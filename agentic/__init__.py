@@ -1,4 +1,7 @@
-"""Trace a Python agent with one decorator: spans, saved runs and model context from one tree."""
+"""Trace a Python agent with one decorator: spans, saved runs and model context from one tree.
+
+PYTEST_DONT_REWRITE: pytest would warn that `agentic run` has imported a plugin's package before it.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -15,7 +15,7 @@ from agentic._replay.blocks import forking, intercepted
 from agentic._replay.comparison import Comparer, Ignored
 from agentic._replay.errors import ReplayError
 from agentic._replay.fork_options import ForkOptions, Stubs
-from agentic._replay.forked import Divergence, Forked
+from agentic._replay.forked import Divergence, Forked, untried_note
 from agentic._replay.replay import Replay, Tools, checked_tools
 from agentic._replay.saved_root import below_root_like
 from agentic._tracing.tracer import tracer
@@ -74,7 +74,7 @@ def replay(
             answers those functions, of any kind, and runs the others.
         ignore: names of arguments and attributes, and regular expressions, for what changes by itself.
         partial: the block may make fewer calls than the run has.
-        rerun: the tools that may really run where the record can't answer them.
+        rerun: the tools that may really run: where the record can't answer them, or has model calls inside them.
     """
     tools = checked_tools(tools)
     saved = load(path)
@@ -104,7 +104,7 @@ def fork(
     Args:
         path: the run's `.jsonl`.
         at: the path of a saved call, such as "support/answer_0". From its start on, the real model is always asked.
-        live: the tools that may really run where the record can't answer them.
+        live: the tools that may really run: where the record can't answer them, or has model calls inside them.
         stubs: by a tool's name, a function to call in its place where the record can't answer it.
         ignore: names of arguments and attributes, and regular expressions, for what changes by itself.
     """
@@ -113,6 +113,8 @@ def fork(
     saved = load(path)
     with forking(saved, options) as forked, below_root_like(saved):
         yield forked
+    if forked.untried:
+        warnings.warn(f"agentic: {untried_note(forked.untried)}", stacklevel=3)
 
 
 def evaluate(
@@ -153,7 +155,7 @@ def evaluate(
         max_cost: in US dollars, for the new runs and the checks together.
     """
     # Imported here, as a program that only replays or forks needn't wait for them.
-    from agentic._eval.compare import left_out
+    from agentic._eval.compare import reservations
     from agentic._eval.evaluator import Evaluator, Options
     from agentic._eval.source import filter_of, source_of
 
@@ -164,7 +166,7 @@ def evaluate(
     for note in evaluator.notes():
         warnings.warn(f"agentic: {note}", stacklevel=2)
     evaluation = evaluator.run()
-    note = left_out(evaluation.cases)
-    if note and evaluation.passed:
-        warnings.warn(f"agentic: {note}", stacklevel=2)
+    if evaluation.passed:
+        for note in reservations(evaluation.cases):
+            warnings.warn(f"agentic: {note}", stacklevel=2)
     return evaluation

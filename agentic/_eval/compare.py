@@ -6,6 +6,7 @@ from statistics import fmean
 
 from agentic._eval import intervals
 from agentic._eval.results import Case, Comparison, Measures, Trial
+from agentic._replay.forked import untried_note
 
 Pair = tuple[float, float]
 """One case's value before, and its mean after. Its repeats aren't independent, so they count as one."""
@@ -104,8 +105,10 @@ def _fails_as_before(case: Case) -> bool:
     return all(before and trial.after.error_type == before for trial in case.trials if trial.is_restored)
 
 
-def left_out(cases: Sequence[Case]) -> str:
-    """Return a sentence about the trials that are in no mean, or an empty text if there are none."""
+def reservations(cases: Sequence[Case]) -> list[str]:
+    """Return a sentence for each thing that a passed evaluation says nothing about."""
     trials = [trial for case in cases for trial in case.trials]
     count = sum(not trial.is_restored for trial in trials)
-    return f"the figures leave out {count:,} of {len(trials):,} runs, which can't be restored" if count else ""
+    found = [f"the figures leave out {count:,} of {len(trials):,} runs, which can't be restored"] if count else []
+    untried = sorted({name for trial in trials for name in trial.untried})
+    return [*found, untried_note(untried)] if untried else found

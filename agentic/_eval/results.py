@@ -39,6 +39,8 @@ class Trial:
     """The new run's `.jsonl`, if a run was made."""
     after: Measures = field(default_factory=Measures)
     changed_tool_calls: int = 0
+    untried: list[str] = field(default_factory=list)
+    """As in `Forked`."""
 
     @property
     def is_judged(self) -> bool:

@@ -39,6 +39,7 @@ class Trials:
             return Trial("can't be restored", str(problem))
         new = self._in_place_of(saved, forked)
         trial = Trial("ok", changed_tool_calls=sum(map(_is_changed_tool_call, forked.divergences)))
+        trial.untried = forked.untried
         if new is not None:
             trial.file = next((each for each in forked.files if ids_of(each).span_id == new.span_id), None)
         if isinstance(error, ReplayError):

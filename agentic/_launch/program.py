@@ -139,9 +139,8 @@ class Program:
 
         self._is_split = self._is_split or rerun.root_kind == "call"
         if self._takes(rerun):
-            tracer.enclose = lambda ambient, spec: ambient  # so that the block leaves the root to `_make_root`
             try:
-                self._forked = self._blocks.enter_context(reruns.block_for(rerun))
+                self._forked = reruns.open_block(rerun, self._blocks)
             except Exception as error:
                 raise_if_interruption()
                 self._note_problem(with_flags(str(error)))

@@ -1,34 +1,45 @@
 """Opens the replay, recovery or fork in the process that takes it, and keeps the other processes from doing harm."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, NoReturn
 
 from agentic import testing
+from agentic._launch.flags import with_flags
 from agentic._launch.plan import Rerun
+from agentic._replay.blocks import forking
 from agentic._replay.errors import RecoveryError, ReplayError
-from agentic._replay.forked import Forked
+from agentic._replay.fork_options import ForkOptions
+from agentic._replay.forked import Forked, untried_note
 from agentic._replay.recover import recover
 from agentic._replay.replay import Tools
+from agentic._replay.saved_root import root_supplied
 from agentic._replay.stubs import returning
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._tracing.run import Run
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 from agentic._values.errors import members_of
+from agentic.context import load
 
 _TRACER_FRAME = True
 _MAX_LISTED = 5
 _MAX_WRAPPERS = 10
 
 
-def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
+def open_block(rerun: Rerun, blocks: ExitStack) -> Forked | None:
+    """Open the rerun, which lasts until `blocks` is closed. Return a fork's result."""
+    with root_supplied():
+        return blocks.enter_context(_block_for(rerun))
+
+
+def _block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
     """Return the `with` block that the flags stand for."""
     if rerun.mode == "recover":
         return recover(rerun.file, rerun.rerun, rerun.ignore, rerun.results)
     if rerun.mode == "fork":
         stubs = {name: returning(result) for name, result in rerun.stubs.items()}
-        return testing.fork(rerun.file, rerun.at, rerun.live, stubs, rerun.ignore)
+        return forking(load(rerun.file), ForkOptions(rerun.at, rerun.live, stubs, rerun.ignore))
     tools: Tools = rerun.tools or "recorded"
     if rerun.tools == ["recorded"]:
         tools = "recorded"
@@ -38,7 +49,12 @@ def block_for(rerun: Rerun) -> AbstractContextManager[Forked | None]:
 
 
 def describe_fork(forked: Forked, has_succeeded: bool) -> list[str]:
-    """Return the lines that say how a fork has ended, and where it differs from the saved run."""
+    """Return the lines that say how a fork has ended, where it differs from the saved run, and what it didn't try."""
+    lines = _outcome_lines(forked, has_succeeded)
+    return [*lines, with_flags(untried_note(forked.untried))] if forked.untried else lines
+
+
+def _outcome_lines(forked: Forked, has_succeeded: bool) -> list[str]:
     outcome = "the fork succeeded" if has_succeeded else "the fork stopped"
     if not forked.divergences:
         return [f"{outcome}, and made the same calls as the saved run"]

@@ -11,7 +11,8 @@ Either way, a reply that would make the program run an undecorated tool is refus
 
 A tool call (`_decide`):
 
-1. The record has the same call, with an outcome that can be given again: give that.
+1. The record has the same call, with an outcome that can be given again: give that. But if `live` names the tool, and
+   the saved call asked a model, run it: only so are the model calls inside it tried.
 2. `stubs` has a function for the tool: call that.
 3. `live` names the tool: run it.
 4. The record has the same call, but fewer times: give the last outcome once more.
@@ -43,6 +44,7 @@ from agentic._replay.playback import Playback, await_cancelling, finish_reason, 
 from agentic._replay.saved_errors import was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._replay.stubs import Stub
+from agentic._replay.tool_use import has_chat_inside
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._runtime.request import Request
 from agentic._runtime.tools.toolbox import only_reports_invalid_call
@@ -237,6 +239,8 @@ class Fork(Interceptor):
                 problem = str(error)
                 index.take(effect.node, node)
             else:
+                if self._options.may_run(node.name) and has_chat_inside(effect.node):
+                    return self._enter(live_run, effect.node, node)
                 return self._reuse(live_run, effect.node, node, stand_in, is_async)
         if only_reports_invalid_call(fn):
             self._diverge_at_tool(live_run, node, "invalid call")
@@ -297,9 +301,18 @@ class Fork(Interceptor):
             self.warnings[f"{inputs.node.path}: {LOSSES['masked']}"] = None
         return stand_in
 
+    def _enter(self, live_run: _LiveRun, saved: Node, node: Node) -> Body:
+        """Run a tool whose call the record has. That is no divergence, though the calls inside it may be."""
+        live_run.index.take(saved, node)
+        if _has_tool_moved(live_run.index, saved, node):
+            self._diverge_at_tool(live_run, node, "moved")
+        return self._let_run(node)
+
     def _reuse(self, live_run: _LiveRun, saved: Node, node: Node, stand_in: StandIn, is_async: bool) -> Body:
         live_run.index.skip_tool(saved, node)
         live_run.reused_tools.append(saved)
+        if node.name not in self.result.untried and has_chat_inside(saved):
+            self.result.untried.append(node.name)
         follow_masked_arguments(saved, node, self._options.comparer)
         _mark_as_reused(live_run.run, node, saved)
         if _has_tool_moved(live_run.index, saved, node):

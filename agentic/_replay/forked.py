@@ -48,11 +48,21 @@ class Forked:
     """The `.jsonl` of each new run that was saved."""
     divergences: list[Divergence] = field(default_factory=list)
     """In the order in which they came."""
+    untried: list[str] = field(default_factory=list)
+    """The names of the tools that asked a model in the saved run, and were answered from the record."""
 
     @property
     def full_usage(self) -> Usage:
         """The tokens and the cost that the new runs would have had, if nothing had been reused."""
         return sum(map(full_usage, self.runs), Usage(cost=0.0))
+
+
+def untried_note(tools: list[str]) -> str:
+    """Return the sentence that tells of the `untried` tools of forks."""
+    return (
+        f"the model calls inside {', '.join(tools)} weren't tried, since a tool gets its recorded result. "
+        f"If its own code is safe to run, pass live={tools}"
+    )
 
 
 def full_usage(top: Node) -> Usage:

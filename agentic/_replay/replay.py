@@ -3,6 +3,7 @@
 Each call is looked for in its own place in the saved run (see `index.py`).
 
 - On a match, the call gets its saved outcome. If that can't be given, it fails, unless `rerun` lets the tool run.
+- A tool that `rerun` names also runs if it asked a model, so that the calls inside it are checked.
 - On a mismatch, the call raises `ReplayError`.
 - At the end, a saved call that wasn't made is a `ReplayError` too, unless the replay is `partial`.
 """
@@ -24,6 +25,7 @@ from agentic._replay.index import Index, SavedModelCall
 from agentic._replay.inputs import Difference, LiveInputs, Matcher, has_digests
 from agentic._replay.playback import Playback, tool_ending, what_is_missing
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
+from agentic._replay.tool_use import has_chat_inside
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
@@ -147,7 +149,10 @@ class Replay(Interceptor):
             raise self._fail(f"{path} isn't shown to be the recorded call: {reason}")
 
     def _saved_outcome(self, saved: Node, node: Node, fn: Callable[..., Any]) -> StandIn | None:
-        """Return a saved tool's outcome, or raise. None if the record can't give it and `rerun` lets the tool run."""
+        """Return a saved tool's outcome, or raise. None if the tool is to run, which `rerun` must allow."""
+        may_run = node.name in self._rerun or saved.path in self._rerun
+        if may_run and has_chat_inside(saved):
+            return None
         try:
             if saved.status == "running" or not (saved.record.has_run or saved.record.reused):
                 raise NotRestorable("the saved run stops during this call")
@@ -156,7 +161,7 @@ class Replay(Interceptor):
                 raise NotRestorable(why)
             stand_in = StandIn(saved, fn)
         except NotRestorable as problem:
-            if node.name in self._rerun or saved.path in self._rerun:
+            if may_run:
                 return None
             advice = f"If it is safe to run in a test, pass rerun={[*self._rerun, node.name]}"
             raise self._fail(f"{node.path}: {problem}. {advice}") from None

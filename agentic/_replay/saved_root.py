@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from agentic._tracing.current import attached, current_context
 from agentic._tracing.outer_root import Description, OuterRoot, is_inside_run, is_outer
-from agentic._tracing.tracer import tracer
 from agentic._tree.node import Node
 
 _TRACER_FRAME = True
+_is_root_supplied = ContextVar("agentic.is_root_supplied", default=False)
 
 
 class _RootLikeSaved(OuterRoot):
@@ -22,9 +23,19 @@ class _RootLikeSaved(OuterRoot):
         return Description.of_saved(self._saved.record)
 
 
+@contextmanager
+def root_supplied() -> Iterator[None]:
+    """Tell the rerun that is opened in here that `agentic run` will start its root."""
+    token = _is_root_supplied.set(True)
+    try:
+        yield
+    finally:
+        _is_root_supplied.reset(token)
+
+
 def lacks_its_root(saved: Node) -> bool:
-    """Whether a saved root stands for no call, and neither `agentic run` nor the pytest mark will start one like it."""
-    return is_outer(saved.record) and tracer.enclose is None
+    """Whether a saved root stands for no call, and `agentic run` won't start one like it."""
+    return is_outer(saved.record) and not _is_root_supplied.get()
 
 
 @contextmanager

@@ -54,6 +54,12 @@ class AskedTool:
         return is_by_name or self.call.dispatch_in(given) == "one"
 
 
+def has_chat_inside(tool: Node) -> bool:
+    """Whether a saved tool asked a model for a reply, as one does whose function runs an agent."""
+    calls = (call for node in tool.walk() for call in node.llm_calls)
+    return any(call.operation == "chat" and call.source != "span" for call in calls)
+
+
 class ToolUse:
     """Which calls of a chain of saved runs are tools, and which tool calls are unseen. `runs` is oldest first."""
 

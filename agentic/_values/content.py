@@ -73,7 +73,7 @@ _DATA_METHODS = table("__array__ __array_interface__ __next__ __anext__")
 _RUNNABLE_CONFIG_KEYS = table("tags metadata callbacks run_name max_concurrency recursion_limit configurable run_id")
 _BOOKKEEPING = table(
     """__dict__ __weakref__ __orig_class__ __pydantic_fields_set__ __pydantic_private__ __pydantic_extra__
-    _sa_instance_state _request_id"""
+    _sa_instance_state _request_id _function_approval_identity"""
 )
 # Bits of a class's `__flags__`.
 _HEAP_TYPE = 1 << 9

@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 
@@ -93,7 +94,8 @@ def _overview(parts: list[TraceFile], roots: list[Node], as_traceback: bool) -> 
             yield from _tree_lines(root, width, with_service=len(parts) > 1)
     failed = outline.error_origin(first)
     if failed and not as_traceback:
-        yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {plain(failed.path, 2000)}"
+        path = shlex.quote(plain(failed.path, 2000))
+        yield f"\n{plain(failed.error_type)}: see agentic show {failed.trace_id[:8]} --path {path}"
     for part in parts:
         yield from _notes(part)
 

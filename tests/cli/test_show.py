@@ -1,8 +1,11 @@
 import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import agentic
 from agentic import agentic_function
@@ -22,6 +25,13 @@ def test_show_gives_the_tree_the_traceback_and_one_call_in_full(record, logs):
     assert f"{call.context}\n\nBe brief." in out
     assert "Reply\n查询 42" in out
     assert data_in_process("show", good.trace_id, "--path", "answer")["llm_calls"][0]["context"] == call.context
+
+
+def test_the_command_for_a_failed_call_can_be_pasted():
+    with pytest.raises(ZeroDivisionError):
+        agentic_function(lambda: 1 / 0, name="reset {token}; $x")()
+    command = in_process("show").stdout.partition("see agentic ")[2].splitlines()[0]
+    assert "division by zero" in in_process(*shlex.split(command)).stdout
 
 
 def test_a_killed_run_shows_where_it_stopped(live):

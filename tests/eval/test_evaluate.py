@@ -298,6 +298,22 @@ def test_a_changed_default_is_warned_of_and_a_partial_tries_it():
     assert given == ["old", "new"]
 
 
+@agentic_function(kind="tool")
+def ask_billing(order):
+    return body(order)
+
+
+def test_an_agent_inside_a_tool_is_tried_if_live_names_the_tool_and_is_otherwise_named():
+    triage = agentic_function(lambda order: ask_billing(order), name="triage")
+    record(triage)
+    app["prompt"] = "bad"
+    with pytest.warns(UserWarning, match="the model calls inside ask_billing weren't tried"):
+        assert evaluate(triage, [is_good]).cases[0].trials[0].untried == ["ask_billing"]
+    evaluation = evaluate(triage, [is_good], live=["ask_billing"])
+    assert evaluation.failures == ["is_good is worse by 1, and the tolerance is 0"]
+    assert (evaluation.changed_tool_calls.after, len(asked), ran) == (0, 4, [])
+
+
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_a_new_tool_call_diverges_unless_it_is_stubbed(jobs):
     record()
@@ -491,7 +507,8 @@ def test_a_check_finds_the_calls_inside_a_reused_tool():
         return any(call.name == "refund" for call in run.walk())
 
     record(desk, [1])
-    evaluation = evaluate(desk, [look])
+    with pytest.warns(UserWarning, match="inside clerk"):
+        evaluation = evaluate(desk, [look])
     assert (evaluation.passed, evaluation.checks["look"].after, evaluation.cost.after, ran) == (True, 1, 0.25, [])
     assert seen[0] == seen[1]
 

@@ -318,3 +318,25 @@ def test_a_fork_answers_stubs_or_refuses_each_tool_of_an_agent_that_is_a_tool(wa
     with pytest.raises(ReplayError, match="pay_0: the saved run has no such call"), fork(path):
         program("Pay another.")
     assert (EFFECTS, len(model.requests)) == ([1], 7)
+
+
+def test_a_tool_that_runs_an_agent_of_its_closure_is_recovered_and_is_entered_if_named(sdk, model, logs, pay):
+    def program():
+        billing = agent("billing", tools=[pay])
+
+        @sdk.function_tool
+        async def ask_billing() -> str:
+            return (await sdk.Runner.run(billing, "Pay.")).final_output
+
+        return run("async", agent("triage", tools=[ask_billing]))
+
+    model.reply = in_turn(calls("ask_billing", {}), calls("pay", {"invoice": 1}), "Paid", "Done")
+    _, path = record(program, logs)
+    with agentic.testing.replay(path, rerun=["ask_billing"]):
+        assert program() == "Done"
+    with fork(path, live=["ask_billing"]) as forked:
+        assert program() == "Done"
+    with agentic.recover(path):
+        assert program() == "Done"
+    assert [node.name for node in forked.runs[0].walk()] == ["triage", "ask_billing", "billing", "pay"]
+    assert (forked.divergences, EFFECTS, len(model.requests)) == ([], [1], 4)

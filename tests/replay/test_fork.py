@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import queue
 import threading
 import warnings
@@ -144,8 +145,9 @@ def test_from_at_on_the_model_is_asked_and_tools_are_still_answered(save):
 def test_a_tool_with_model_calls_is_skipped_whole_unless_at_is_inside_it(save):
     research = agentic_function(kind="tool", name="research")(lambda: [answer("Dig."), refund("A")])
     path = save(research)
-    with fork(path) as forked:
+    with pytest.warns(UserWarning, match=r"inside research weren't tried.*live=\['research'\]"), fork(path) as forked:
         agent(research)()
+    assert forked.untried == ["research"]
     with fork(forked.files[0]) as again:
         agent(research)()
     assert (asked, forked.full_usage.cost, again.full_usage.cost) == ([], 0.25, 0.25)
@@ -154,6 +156,25 @@ def test_a_tool_with_model_calls_is_skipped_whole_unless_at_is_inside_it(save):
     with fork(path, at="support/research_0", live=["research"]):
         agent(research)()
     assert (asked, ran) == (["Dig."], [])
+
+
+def test_a_named_tool_with_model_calls_is_entered_and_the_calls_inside_it_are_answered(save, monkeypatch):
+    research = agentic_function(kind="tool", name="research")(lambda: [answer(os.environ["PROMPT"]), refund("A")])
+    monkeypatch.setenv("PROMPT", "Dig.")
+    path = save(research)
+    with fork(path, live=["research", "refund"]) as same:
+        agent(research)()
+    with replay(path, rerun=["research", "refund"]):
+        agent(research)()
+    assert (reasons(same), same.untried, same.full_usage.cost, asked) == ([], [], 0.25, [])
+
+    monkeypatch.setenv("PROMPT", "Dig deeper.")
+    with pytest.raises(ReplayError, match="the request differs"), replay(path, rerun=["research"]):
+        agent(research)()
+    with fork(path, live=["research"]) as changed:
+        agent(research)()
+    assert reasons(changed) == ["support/research_0/answer_0, model call 1: new request"]
+    assert (asked, ran) == (["Dig deeper."], [])
 
 
 def test_tools_are_answered_in_any_order_and_place_and_as_often_as_asked(save):

@@ -72,6 +72,32 @@ def test_a_fork_pays_only_for_what_has_changed(app, file, server):
     assert (payments(), len(server.requests)) == (["1", "2"], 4)
 
 
+def test_the_blocks_do_the_same_in_a_program_that_is_itself_traced(app, file, server):
+    write(
+        f"""
+        import app
+        from agentic.testing import fork, replay
+        with replay({str(file)!r}):
+            app.main()
+        with fork({str(file)!r}) as forked:
+            app.main()
+        print(forked.divergences, [run.name for run in forked.runs])
+    """,
+        "check.py",
+    )
+    assert launch(PYTHON, "check.py").stdout == "[] ['app.py']\n"
+    assert (payments(), len(server.requests)) == (["1", "2"], 3)
+
+
+def test_a_fork_of_a_program_names_a_tool_whose_model_calls_it_did_not_try(app, logs):
+    write("import app; agentic_function(app.settle.__wrapped__, kind='tool')(1)", "outer.py")
+    launch(PYTHON, "outer.py")
+    [file] = saved(logs)
+    assert "inside settle weren't tried" in launch("--fork", file, PYTHON, "outer.py").stderr
+    entered = launch("--fork", file, "--live", "settle", PYTHON, "outer.py").stderr
+    assert ("made the same calls" in entered, "weren't tried" in entered, payments()) == (True, False, ["1"])
+
+
 def test_a_recovery_names_the_command_and_runs_nothing(app, logs):
     launch(PYTHON, "app.py", code=-9, KILL_AT="2")
     with pytest.raises(agentic.RecoveryError, match="agentic run --recover"), agentic.recover(saved(logs)[0]):

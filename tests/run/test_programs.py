@@ -225,6 +225,12 @@ def test_split_makes_each_outermost_call_a_run_and_another_sitecustomize_still_r
     assert len({root["trace_id"] for root in roots("runs")}) == 2
 
 
+def test_pytest_has_no_warning_about_our_early_import():
+    write("def test_paying():\n    pay(1)", "test_app.py")
+    out = launch(PYTHON, "-m", "pytest", "-p", "no:inline-snapshot", "test_app.py").stdout
+    assert ("1 passed" in out, "already imported" in out) == (True, False)
+
+
 def test_a_console_script_on_a_terminal_keeps_the_terminal(logs):
     write("def test_paying():\n    assert pay(os.isatty(0)) == 'paid True'", "test_app.py")
     ours, theirs = pty.openpty()
