@@ -28,6 +28,7 @@ import the library, except inside a hook. A whole one:
 nothing: if one hook or one name in `requires` doesn't fit the installed version, there is one warning and none applies.
 Read the library's objects inside `with FRAMEWORK.guard:`, where a failure counts as such a misfit. Never call
 `proceed()` or the user's code in there. A callback that the library keeps must check `FRAMEWORK.is_on` itself.
+Where the library calls a field of the user's object, and a copy of that object would reach the user, use `FieldHook`.
 To tell one of the library's classes without importing it, use `is_a` (`classes.py`).
 
 **Agents, handoffs, graph nodes and retrievers** (`nodes.py`). `nodes.begin()` starts a node, and a run if there is

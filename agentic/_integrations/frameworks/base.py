@@ -7,7 +7,7 @@ from types import ModuleType
 
 import wrapt
 
-from agentic._integrations.frameworks.hooks import Hook, Misfit, exists, find, module_of
+from agentic._integrations.frameworks.hooks import FieldHook, Hook, Misfit, exists, find, module_of
 from agentic._integrations.frameworks.nodes import Nodes
 from agentic._settings import configuration
 from agentic._tracing import frameworks
@@ -38,7 +38,7 @@ class Framework:
         name: str,
         module: str,
         tested_versions: tuple[str, ...],
-        hooks: Sequence[Hook],
+        hooks: Sequence[Hook | FieldHook],
         requires: Sequence[str] = (),
     ) -> None:
         self.name = name

@@ -1,11 +1,11 @@
-"""`Hook`, which puts a function of ours in place of a framework's method or function."""
+"""`Hook`, which puts a function of ours in place of a framework's method or function, and `FieldHook`."""
 
 import functools
 import importlib.machinery
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import wrapt
@@ -154,6 +154,62 @@ class Hook:
             if module_name.partition(".")[0] == package:
                 members = list(getattr(module, "__dict__", {}).items())
                 yield from ((module, alias) for alias, member in members if member is function)
+
+
+class FieldHook:
+    """A handler whose result one of the library's functions gets when it reads a field of the user's object.
+
+    The object isn't copied or changed, and all other code reads the field's own value.
+
+    Args:
+        field: as "module:Class.field". The reader's module must import that module.
+        handler: is given the object and the field's value.
+        reader: as "module:function" or "module:Class.method". The functions that are defined inside it count too.
+    """
+
+    def __init__(self, field: str, handler: Callable[[Any, Any], object], reader: str) -> None:
+        self.module = module_of(reader)
+        self._field = field
+        self._owner_path, _, self._name = field.rpartition(".")
+        self._handler = handler
+        self._reader = reader
+        self._owner: Any = None
+
+    def install(self, is_on: Callable[[], bool]) -> None:
+        """Give the class a `__getattribute__`. Raise `Misfit` if it has one, or the reader doesn't read the field."""
+        owner: Any = find(self._owner_path)
+        if owner is self._owner:
+            return
+        find(self._field)
+        if owner.__getattribute__ is not object.__getattribute__:
+            raise Misfit(f"{self._owner_path} has a __getattribute__")
+        readers = [code for code in _code_in(find(self._reader)) if self._name in code.co_names]
+        if not readers:
+            raise Misfit(f"{self._reader} doesn't read {self._name!r}")
+
+        def read(instance: Any, name: str) -> object:
+            value = super(owner, instance).__getattribute__(name)
+            if name == self._name and sys._getframe(1).f_code in readers and is_on():  # noqa: SLF001
+                return self._handler(instance, value)
+            return value
+
+        owner.__getattribute__ = read
+        self._owner = owner
+
+    def uninstall(self) -> None:
+        """Leave the class as it was."""
+        if self._owner is not None:
+            del self._owner.__getattribute__
+            self._owner = None
+
+
+def _code_in(function: Any) -> Iterator[CodeType]:
+    """Yield the code of a function, and of the functions that are defined inside it."""
+    pending = [inspect.unwrap(function).__code__]
+    while pending:
+        code = pending.pop()
+        yield code
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
 def _layout(signature: inspect.Signature, positional: int, *keywords: str) -> inspect.BoundArguments | None:

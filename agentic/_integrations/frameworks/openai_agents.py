@@ -5,19 +5,23 @@ A run of the `Runner` is the node of the agent that starts it. Each agent that t
 
 import copy
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import context
 
+from agentic._integrations.frameworks import openai_agents_local_tools as local_tools
 from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.calls import is_decorated
 from agentic._integrations.frameworks.classes import is_a
 from agentic._integrations.frameworks.functions import cached_by_function
-from agentic._integrations.frameworks.hooks import Hook, Intercepted
+from agentic._integrations.frameworks.hooks import FieldHook, Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
+from agentic._integrations.frameworks.stops import Stop
 from agentic._integrations.frameworks.tools import ToolCall, as_params
+from agentic._runtime.intercept import InterceptorError
 from agentic._tracing.current import attached
 from agentic._wrapping.target import signature_of
 
@@ -151,6 +155,9 @@ async def prepare_turn(call: Intercepted) -> object:
 
         OPENAI_AGENTS.nodes.expect_tools(tool.name for tool in turn.tools if isinstance(tool, FunctionTool))
         OPENAI_AGENTS.nodes.expect_tools(handoff.tool_name for handoff in turn.handoffs)
+        for names in map(local_tools.names_in_replies, turn.tools):
+            if not OPENAI_AGENTS.nodes.is_saved_without_nodes(names):
+                OPENAI_AGENTS.nodes.expect_tools(names)
     return turn
 
 
@@ -269,6 +276,49 @@ def _first_parameter(function: Callable[..., object]) -> str | None:
     return next(iter(signature_of(function).parameters), None)
 
 
+async def use_computer(call: Intercepted) -> object:
+    """Trace the actions of one computer call. Their result is the screenshot that follows them."""
+    described = None
+    with OPENAI_AGENTS.guard:
+        if not OPENAI_AGENTS.nodes.is_saved_without_nodes([local_tools.COMPUTER_CALL]):
+            described = local_tools.computer_call(call["tool_call"])
+    return await OPENAI_AGENTS.nodes.run_tool_async(described, call.proceed)
+
+
+def _traced_local(describe: local_tools.Describe, tool: Any, function: Any) -> object:
+    """Return what the SDK calls in place of a local tool's function, once the call is approved. It awaits either."""
+    if function is None:
+        return None
+
+    async def traced(*args: object, **kwargs: object) -> object:
+        async def work() -> object:
+            result = function(*args, **kwargs)
+            return await result if inspect.isawaitable(result) else result
+
+        described = None
+        try:
+            with OPENAI_AGENTS.guard:
+                if not OPENAI_AGENTS.nodes.is_saved_without_nodes(local_tools.names_in_replies(tool)):
+                    described = describe(tool, function, *args, **kwargs)
+        except Exception as error:  # only in a rerun. The SDK would catch it, and run the reply's next tool unseen
+            raise Stop(InterceptorError("this version of openai-agents can't be traced, so the rerun stops")) from error
+        return await OPENAI_AGENTS.nodes.run_tool_async(described, work)
+
+    return traced
+
+
+class _TracedEditor:
+    """What the SDK uses in place of an `ApplyPatchTool`'s editor. Each operation is a node."""
+
+    def __init__(self, tool: object, editor: object) -> None:
+        self._tool = tool
+        self._editor = editor
+
+    def __getattr__(self, name: str) -> object:
+        return _traced_local(local_tools.patch_call, self._tool, getattr(self._editor, name))
+
+
+_ACTIONS = "agents.run_internal.tool_actions"
 _LOOP = "agents.run_internal.run_loop"
 _RESOLUTION = "agents.run_internal.turn_resolution"
 
@@ -297,6 +347,23 @@ OPENAI_AGENTS = Framework(
         Hook(f"{_RESOLUTION}:process_model_response", read_reply, needs=["all_tools", "handoffs", "response"]),
         Hook(f"{_RESOLUTION}:execute_handoffs", hand_off, needs=["run_handoffs"]),
         Hook("agents.tool:_invoke_function_tool_with_metadata", invoke_tool, needs=["function_tool", "context"]),
+        Hook(f"{_ACTIONS}:ComputerAction._execute_action_and_capture", use_computer, needs=["tool_call"]),
+        FieldHook(
+            "agents.tool:ShellTool.executor",
+            functools.partial(_traced_local, local_tools.shell_call),
+            reader=f"{_ACTIONS}:ShellAction.execute",
+        ),
+        FieldHook(
+            "agents.tool:LocalShellTool.executor",
+            functools.partial(_traced_local, local_tools.shell_call),
+            reader=f"{_ACTIONS}:LocalShellAction.execute",
+        ),
+        FieldHook(
+            "agents.tool:CustomTool.on_invoke_tool",
+            functools.partial(_traced_local, local_tools.custom_call),
+            reader=f"{_ACTIONS}:CustomToolAction.execute",
+        ),
+        FieldHook("agents.tool:ApplyPatchTool.editor", _TracedEditor, reader=f"{_ACTIONS}:ApplyPatchAction.execute"),
         Hook("agents.guardrail:InputGuardrail.run", _guardrail(lambda call: {"input": call["input"]}), needs=["input"]),
         Hook(
             "agents.guardrail:OutputGuardrail.run",
