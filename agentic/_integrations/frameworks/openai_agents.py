@@ -24,6 +24,7 @@ from agentic._integrations.frameworks.tools import ToolCall, as_params
 from agentic._runtime.intercept import InterceptorError
 from agentic._tracing.current import attached
 from agentic._wrapping.target import signature_of
+from agentic_exporters.support.interruptions import raise_if_interruption
 
 _TRACER_FRAME = True
 _RUN = context.create_key("agentic.openai_agents.run")
@@ -301,6 +302,7 @@ def _traced_local(describe: local_tools.Describe, tool: Any, function: Any) -> o
                 if not OPENAI_AGENTS.nodes.is_saved_without_nodes(local_tools.names_in_replies(tool)):
                     described = describe(tool, function, *args, **kwargs)
         except Exception as error:  # only in a rerun. The SDK would catch it, and run the reply's next tool unseen
+            raise_if_interruption()
             raise Stop(InterceptorError("this version of openai-agents can't be traced, so the rerun stops")) from error
         return await OPENAI_AGENTS.nodes.run_tool_async(described, work)
 
