@@ -143,7 +143,6 @@ class Fork(Interceptor):
                 run.is_replay = self._options.is_for_replay
                 run.journal.forks = Forks(self._root.trace_id, self._root.span_id)
                 media.record_as(self._root, run)
-                run.asked_tools.was_traced = self._tool_use.was_traced
             return self._runs[run]
 
     def _live_run(self, node: Node | None) -> _LiveRun | None:

@@ -313,7 +313,6 @@ class Recovery(Interceptor):
                 run.interceptor = self
                 self._file.begin(run)
                 media.record_as(self._history.runs[0].root, run)
-                run.asked_tools.was_traced = self._history.tool_use.was_traced
 
     def knows_as_tool(self, node: Node) -> bool:
         return self._history.tool_use.has_function_of(node)

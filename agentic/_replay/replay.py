@@ -234,9 +234,8 @@ class Replay(Interceptor):
     # The rest of what the tracer asks
 
     def run_begins(self, run: Run, name: str) -> None:
-        """Have the run record values and tools as the saved run did. It gets its index at its first call."""
+        """Have the run record values as the saved run did. It gets its index at its first call."""
         media.record_as(self._root, run)
-        run.asked_tools.was_traced = self._tool_use.was_traced
 
     def knows_as_tool(self, node: Node) -> bool:
         if isinstance(self._tools, str):

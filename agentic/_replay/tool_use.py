@@ -89,19 +89,6 @@ class ToolUse:
         for node in self.tools:
             self._functions[node.name].add(qualified_name(node))
 
-    @cached_property
-    def was_traced(self) -> dict[str, bool]:
-        """For each tool that a framework's agent asked for, by name: whether the integration made nodes of it."""
-        found: dict[str, bool] = {}
-        for asked in self.asked:
-            name = asked.call.name
-            has_node = asked.answerer is not None and bool(asked.answerer.record.framework)
-            if has_node or name in (asked.model_call.framework_tools or ()):
-                found[name] = True
-            elif asked.caller.record.framework and asked.caller.kind == "agent":
-                found.setdefault(name, False)
-        return found
-
     def has_function_of(self, live: Node) -> bool:
         """Whether a live call below a root is of a function that the record has as a tool."""
         functions = self._functions.get(live.name, ())

@@ -91,7 +91,7 @@ class AskedTools:
     It has no lock: a race between threads costs at most an id.
     """
 
-    __slots__ = ("_asked", "has_any", "traced_names", "was_traced")
+    __slots__ = ("_asked", "has_any", "traced_names")
 
     def __init__(self) -> None:
         # By the model call's span id and the tool call's place in the reply. None once a function has taken it.
@@ -99,8 +99,6 @@ class AskedTools:
         self.has_any = False
         self.traced_names: set[str] = set()
         """The tools whose calls a framework's integration will make nodes of."""
-        self.was_traced: dict[str, bool] = {}
-        """In a rerun: whether the saved run's integration made nodes of a tool, by the name that a reply asked for."""
 
     def add(self, span_id: str, output: list[Any]) -> list[ToolCall]:
         """Note the calls in a recorded reply, or in as much of it as has come, and return them."""

@@ -5,7 +5,6 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
 from frameworks.in_process import in_turn, record, replayed, shape
@@ -15,8 +14,7 @@ from frameworks.worker import clean_environment
 
 import agentic
 from agentic import agentic_function
-from agentic._integrations.frameworks import base, openai_agents_local_tools
-from agentic._integrations.frameworks.openai_agents import OPENAI_AGENTS
+from agentic._integrations.frameworks import base
 from agentic._runtime.intercept import InterceptorError
 from agentic.testing import ReplayError, fork, replay
 from support import REPO, saved, text_in
@@ -372,25 +370,13 @@ def test_a_fork_can_stub_a_tool_that_the_saved_run_never_called(kind, local, mod
     assert local.effects() == []
 
 
-@contextmanager
-def without_local_nodes():
-    """Record as the releases did that made nodes only of function tools."""
-    with pytest.MonkeyPatch.context() as patch:
-        hooks = [hook for hook in vars(OPENAI_AGENTS)["_hooks"] if not hook.module.endswith("tool_actions")]
-        patch.setattr(OPENAI_AGENTS, "_hooks", hooks)
-        patch.setattr(openai_agents_local_tools, "names_in_replies", lambda tool: [])
-        yield
-
-
 @each_kind
-def test_a_run_that_was_saved_without_these_nodes_stops_each_rerun_until_the_tool_is_named(kind, local, model, logs):
-    def program():
-        return run("async", local.agent())
-
+def test_a_run_that_was_saved_without_the_sdks_nodes_stops_each_rerun_until_the_tool_is_named(kind, local, model, logs):
+    program = agentic_function(lambda: run("async", local.agent()), name="desk")
     model.reply = once(asks(kind))
-    with without_local_nodes():
+    with agentic.instrument(exclude=["openai-agents"]):
         _, path = record(program, logs)
-    assert shape(path) == [("operator", "agent", "success", 2)]
+    assert shape(path) == [("desk", "function", "success", 2)]
     name = ITEMS[kind].get("name", ITEMS[kind]["type"])
     for block in (replay, fork, agentic.recover):
         with pytest.raises((ReplayError, agentic.RecoveryError), match="no decorated function stands"), block(path):
@@ -402,22 +388,6 @@ def test_a_run_that_was_saved_without_these_nodes_stops_each_rerun_until_the_too
     assert local.effects() == [kind] * 4
     assert agentic.flush(30)
     assert not any(agentic.load(each).children for each in saved(logs))
-
-
-def test_a_run_that_was_saved_with_only_its_decorators_node_is_answered_by_that(sdk, local, model, logs):
-    @agentic_function(kind="tool")
-    def sql(context, text):
-        local.take_effect("custom")
-        return "three"
-
-    def program():
-        return run("async", local.agent(sdk.CustomTool("sql", "", lambda context, text: sql(None, text))))
-
-    model.reply = once(asks("custom"))
-    with without_local_nodes():
-        _, path = record(program, logs)
-    assert replayed(program, path, model) == "Done"
-    assert local.effects() == ["custom"]
 
 
 def test_an_sdk_that_runs_a_tool_in_another_way_gives_one_warning_and_is_left_alone(

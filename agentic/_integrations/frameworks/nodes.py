@@ -190,13 +190,6 @@ class Nodes:
         if run is not None:
             run.asked_tools.traced_names.update(names)
 
-    def is_saved_without_nodes(self, names: Iterable[str]) -> bool:
-        """Whether this is a rerun whose saved run asked for a tool, by any of its names, and didn't trace it."""
-        run = run_of(current())
-        was_traced = {} if run is None else run.asked_tools.was_traced
-        asked = [name for name in names if name in was_traced]
-        return bool(asked) and not any(was_traced[name] for name in asked)
-
     def withdraw_expected_tools(self) -> None:
         """Undo `expect_tools`, also for the replies that have come: their tools may now run with no node."""
         node = current()

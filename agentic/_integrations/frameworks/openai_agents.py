@@ -156,9 +156,8 @@ async def prepare_turn(call: Intercepted) -> object:
 
         OPENAI_AGENTS.nodes.expect_tools(tool.name for tool in turn.tools if isinstance(tool, FunctionTool))
         OPENAI_AGENTS.nodes.expect_tools(handoff.tool_name for handoff in turn.handoffs)
-        for names in map(local_tools.names_in_replies, turn.tools):
-            if not OPENAI_AGENTS.nodes.is_saved_without_nodes(names):
-                OPENAI_AGENTS.nodes.expect_tools(names)
+        for tool in turn.tools:
+            OPENAI_AGENTS.nodes.expect_tools(local_tools.names_in_replies(tool))
     return turn
 
 
@@ -281,8 +280,7 @@ async def use_computer(call: Intercepted) -> object:
     """Trace the actions of one computer call. Their result is the screenshot that follows them."""
     described = None
     with OPENAI_AGENTS.guard:
-        if not OPENAI_AGENTS.nodes.is_saved_without_nodes([local_tools.COMPUTER_CALL]):
-            described = local_tools.computer_call(call["tool_call"])
+        described = local_tools.computer_call(call["tool_call"])
     return await OPENAI_AGENTS.nodes.run_tool_async(described, call.proceed)
 
 
@@ -299,8 +297,7 @@ def _traced_local(describe: local_tools.Describe, tool: Any, function: Any) -> o
         described = None
         try:
             with OPENAI_AGENTS.guard:
-                if not OPENAI_AGENTS.nodes.is_saved_without_nodes(local_tools.names_in_replies(tool)):
-                    described = describe(tool, function, *args, **kwargs)
+                described = describe(tool, function, *args, **kwargs)
         except Exception as error:  # only in a rerun. The SDK would catch it, and run the reply's next tool unseen
             raise_if_interruption()
             raise Stop(InterceptorError("this version of openai-agents can't be traced, so the rerun stops")) from error

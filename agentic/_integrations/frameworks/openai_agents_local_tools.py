@@ -10,7 +10,6 @@ from typing import Any
 from agentic._integrations.frameworks.classes import is_a
 from agentic._integrations.frameworks.tools import ToolCall
 
-COMPUTER_CALL = "computer_call"
 Describe = Callable[..., ToolCall]
 """Describes a call, given the tool, the user's function, and the arguments that the SDK passes to that function."""
 
@@ -21,7 +20,7 @@ def names_in_replies(tool: Any) -> list[str]:
     A reply's item for a built-in tool has no name, and goes by its type.
     """
     if is_a(tool, "agents.ComputerTool"):
-        return [COMPUTER_CALL]
+        return ["computer_call"]
     if is_a(tool, "agents.ShellTool") and tool.executor is not None:  # the provider runs one that has no executor
         return ["shell_call"]
     if is_a(tool, "agents.LocalShellTool"):
