@@ -14,7 +14,7 @@ A tool call (`_decide`):
 1. The record has the same call, with an outcome that can be given again: give that. But if `live` names the tool, and
    the saved call asked a model, run it: only so are the model calls inside it tried.
 2. `stubs` has a function for the tool: call that.
-3. `live` names the tool: run it.
+3. `live` names the tool: run it, unless the record has put a mask into its arguments.
 4. The record has the same call, but fewer times: give the last outcome once more.
 5. Otherwise, refuse.
 
@@ -240,6 +240,7 @@ class Fork(Interceptor):
                 index.take(effect.node, node)
             else:
                 if self._options.may_run(node.name) and has_chat_inside(effect.node):
+                    self._check_no_mask(live_run, inputs)
                     return self._enter(live_run, effect.node, node)
                 return self._reuse(live_run, effect.node, node, stand_in, is_async)
         if only_reports_invalid_call(fn):
@@ -249,6 +250,7 @@ class Fork(Interceptor):
             self._diverge_at_tool(live_run, node, "stubbed")
             return self._stub(node, fn, is_async)
         if self._options.may_run(node.name):  # 3
+            self._check_no_mask(live_run, inputs)
             self._diverge_at_tool(live_run, node, "ran live")
             return self._let_run(node)
         if effect is None:  # 4
@@ -268,6 +270,18 @@ class Fork(Interceptor):
         if self.mismatch is not None:
             tool.record.has_run = False
             raise ReplayError(str(self.mismatch))
+
+    def _check_no_mask(self, live_run: _LiveRun, inputs: LiveInputs) -> None:
+        """Refuse a tool that would really run on a mask."""
+        masked = inputs.masked_arguments()
+        if masked:
+            node = inputs.node
+            node.record.has_run = False
+            self._diverge_at_tool(live_run, node, "refused")
+            advice = f"Pass stubs={{{node.name!r}: a_function}} in place of naming it as live"
+            refusal = self._fail(f"{stops.masked_arguments(node, masked)}. {advice}")
+            refusal.is_outcome_lost = True
+            raise refusal
 
     def _tool_difference(self, index: Index, saved: Node, inputs: LiveInputs) -> str:
         """Return why a live call isn't shown to be a saved one. Secrets aren't compared: a test has keys of its own."""

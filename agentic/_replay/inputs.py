@@ -19,7 +19,7 @@ from agentic._values.digests import CLOSURE, FUNCTION, SEALED, UNREADABLE, by_to
 from agentic._values.libraries import top_package
 from agentic._values.readers import Readers
 from agentic._wrapping.target import signature_of
-from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _CALL_IDS = ("id", "call_id", "index", "status")
 _SCRIPTS = ("__main__.", "__mp_main__.")
@@ -91,9 +91,20 @@ class LiveInputs(SavedInputs):
     def digests(self) -> dict[str, str]:
         made = {name: digest.hash for name, digest in (self.node.live.digests or {}).items()}
         plain = {name: value for name, value in self.node.params.items() if name not in made}
+        return hashes(plain, self._reader()) | made
+
+    def masked_arguments(self) -> list[str]:
+        """Return the arguments whose real values hold a mask, as a recorded reply or result may have passed one on."""
+        masked = []
+        for name, value in self.node.params.items():
+            with suppress(Exception):  # it can't be read whole
+                if MARK in repr(self._reader().read(value)):
+                    masked.append(name)
+        return masked
+
+    def _reader(self) -> ContentReader:
         assert self.node.live.snapshotter is not None
-        reader = ContentReader(self.node.live.snapshotter.limits.reader, top_package(qualified_name(self.node)))
-        return hashes(plain, reader) | made
+        return ContentReader(self.node.live.snapshotter.limits.reader, top_package(qualified_name(self.node)))
 
     def has_default(self, name: str) -> bool:
         """Whether this argument is left at its default."""

@@ -15,7 +15,7 @@ from agentic._secrets import CUT, MARK
 from agentic._tracing.spending import refuse_again, was_refused
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall, parts_of
-from agentic._tree.messages import EMBEDDING, Answer, Message, whole_reply
+from agentic._tree.messages import EMBEDDING, Answer, Message, Part, whole_reply
 from agentic._tree.node import Node
 from agentic._tree.usage import Reply, total
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -72,7 +72,15 @@ def what_is_missing(call: LLMCall, caller: Node) -> str | None:
             return _MEDIA_WITHOUT_WIRE
     if any(part.get("arguments") == MARK for part in parts):
         return "it calls a tool whose arguments were left out of the record"
+    if any(map(_has_masked_type, parts)):
+        return "a part of the reply is masked whole, as when `redact` names the request that holds it"
     return None
+
+
+def _has_masked_type(part: Part) -> bool:
+    """Whether a part in the provider's own form has lost its `type`, without which no SDK can read it."""
+    value = part.get("value")
+    return isinstance(value, dict) and value.get("type") == MARK
 
 
 def _needs_wire(output: list[Message]) -> bool:

@@ -103,6 +103,7 @@ class Replay(Interceptor):
                 return None
             stand_in = self._saved_outcome(saved, node, fn)
             if stand_in is None:
+                self._check_no_mask(inputs)
                 index.take(saved, node)
                 return None
             stand_in.lacking = self._matcher.lacking_changes(saved, index.inputs(saved), inputs)
@@ -168,6 +169,12 @@ class Replay(Interceptor):
         if stand_in.fidelity == "masked":
             self._add_warning(f"{node.path}: {LOSSES['masked']}")
         return stand_in
+
+    def _check_no_mask(self, inputs: LiveInputs) -> None:
+        """Fail in place of running a tool on a mask."""
+        masked = inputs.masked_arguments()
+        if masked:
+            raise self._fail(stops.masked_arguments(inputs.node, masked))
 
     def _root_difference(self, index: Index, inputs: LiveInputs) -> str:
         arguments = index.changed_root_arguments(inputs)

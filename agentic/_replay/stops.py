@@ -11,6 +11,7 @@ from agentic._replay.errors import RecoveryError
 from agentic._replay.history import Effect
 from agentic._replay.inputs import Difference, shown
 from agentic._replay.tool_use import AskedTool
+from agentic._secrets import MARK
 from agentic._secrets.redactor import Redactor
 from agentic._tree.node import Node
 from agentic._tree.view import view
@@ -206,3 +207,11 @@ def _listed(calls: Sequence[tuple[str, str]]) -> str:
     texts = [f"{label}: {text}" for label, text in calls[:_MAX_LISTED]]
     more = len(calls) - len(texts)
     return "; ".join(texts) + (f"; and {more} more" if more else "")
+
+
+def masked_arguments(tool: Node, names: list[str]) -> str:
+    """Return why a tool that may run doesn't: it would act on a mask."""
+    return (
+        f"{tool.path} would really run with {MARK} in {', '.join(names)}, where the saved run had a secret. "
+        "The record doesn't hold that secret"
+    )

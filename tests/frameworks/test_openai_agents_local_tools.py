@@ -254,6 +254,18 @@ def test_a_decorated_function_is_one_node_and_what_it_redacts_is_not_saved(kind,
     assert "the-hidden" not in text_in(logs)
 
 
+def test_a_replay_stops_at_a_call_that_redact_has_masked_whole(sdk, local, model, logs):
+    executor = agentic_function(lambda request: "ok", name="executor", kind="tool", redact=["request"])
+
+    def program():
+        return run("async", local.agent(sdk.ShellTool(executor)))
+
+    model.reply = once(asks("shell"))
+    _, path = record(program, logs)
+    with pytest.raises(ReplayError, match="masked whole"):
+        replayed(program, path, model)
+
+
 def test_a_replay_makes_an_executors_change_to_the_context_again(sdk, local, model, logs):
     def execute(request):
         local.take_effect("shell")

@@ -247,6 +247,28 @@ def test_a_masked_result_comes_back_masked_with_a_warning(save):
         assert agent(login)() == {"password": "[redacted]"}
 
 
+@pytest.mark.parametrize("has_model_call", [False, True])
+def test_a_tool_never_really_runs_on_a_mask_from_the_record(save, has_model_call):
+    writer = Runtime(lambda blocks, **options: "echo DB_PASSWORD=q8Zt3vLw0XbN > .env")
+
+    @agentic_function(kind="tool")
+    def shell(commands):
+        ran.append(commands)
+        return answer("Check.") if has_model_call else threading.Lock()
+
+    def work():
+        shell([writer.exec("Write it.", context="")])
+
+    path = save(work)
+    for block in (replay(path, rerun=["shell"]), fork(path, live=["shell"])):
+        with pytest.raises(ReplayError, match=r"would really run with \[redacted\] in commands"), block:
+            agent(work)()
+    assert ran == []
+    with fork(path, at="support", live=["shell"]):
+        agent(work)()
+    assert ran == [["echo DB_PASSWORD=q8Zt3vLw0XbN > .env"]]
+
+
 def test_a_stub_fits_a_tool_of_any_kind(save):
     class Shop:
         @agentic_function(kind="tool")
