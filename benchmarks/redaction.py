@@ -41,6 +41,7 @@ HOSTILE = [
     *("kind: Secret\ndata:\n a: b\n", "kind: Secret data:{", "Secret kind\n---", "a:b@tcp(", "@tcp(", "://a:a"),
     *("sk-aaaaaaaaaaaaaaaaaaaa ", "://aaaaaaaaaaaaaaaaaa@", "password" + "-" * 100 + "a1", "é密password：a1 "),
     *("Cookie: a=abcdefgh; ", "Authorization: x a=abcdefgh ", "密码 ", "пароль a1b2c3d4 ", "a,пароль\n"),
+    *("\\", "\\u5bc6", "\\u5bc6\\u7801", "%E5%AF%86%E7%A0%81=a1 ", "a:5432:a:a:a ", "password: «", ". Mi a senha "),
 ]
 # Each piece is new, so that nothing can be answered from memory.
 VARIED = [

@@ -11,7 +11,7 @@ from agentic._secrets.work import JUDGE, LOOK, Work
 _MAX_VALUE = 16_384
 _MAX_PASSWORD = 128
 
-ESCAPE = r"\\+(?:[nrt]|u00[\da-fA-F]{2})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
+ESCAPE = r"\\+(?:[nrt]|u[\da-fA-F]{4})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
 """An escape, such as a terminal's colour. It counts as punctuation."""
 
 # The characters of keys, and the symbols that most generated passwords keep to.

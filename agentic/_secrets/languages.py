@@ -6,7 +6,7 @@ WITHOUT_PASS = "kennwort|contrasena|senha|wachtwoord|losenord|adgangskode|salasa
 """The ASCII words that don't have "pass" in them, as plain words with `|` between them."""
 ASCII_WORDS = f"passwort|passord|mot[ _-]?de[ _-]?passe|{WITHOUT_PASS}"
 """A pattern for all the words that are written in ASCII."""
-OTHER_WORDS = "contraseña|lösenord|hasło|ş[iİ]\u0307?fre|пароль|密码|密碼|密钥|パスワード|비밀번호"
+OTHER_WORDS = "contraseña|lösenord|hasło|ş(?:i|İ)\u0307?fre|пароль|密码|密碼|密钥|パスワード|비밀번호"
 """A pattern for the words with other letters. Python's lower case of `İ` is an `i` and a dot."""
 
 # German and others join words with no space. `resenha` is a review, though.

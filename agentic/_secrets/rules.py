@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from agentic._secrets import assignments, beyond_ascii, commands, heuristics, manifests, nearby, pgpass, shapes, sieve
+from agentic._secrets import (
+    assignments,
+    beyond_ascii,
+    commands,
+    escapes,
+    heuristics,
+    manifests,
+    nearby,
+    pgpass,
+    shapes,
+    sieve,
+)
 from agentic._secrets.environment import Environment
 from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
 from agentic._secrets.work import UNLIMITED, Work
@@ -114,6 +125,13 @@ class Rules:
 
     def _by_name(self, text: str, names: SecretNames, work: Work) -> list[Found]:
         """Return the secrets that a name in the text gives away."""
+        if names.builtin and sieve.has_escaped_name(text):
+            # Decoding shortens a text, so a rule that has to stop never reports a later place than it reached.
+            return escapes.find(text, lambda decoded: self._by_plain_name(decoded, names, work))
+        return self._by_plain_name(text, names, work)
+
+    def _by_plain_name(self, text: str, names: SecretNames, work: Work) -> list[Found]:
+        """Return the secrets that a name with no escapes in it gives away."""
         found: list[Found] = []
         if ":" in text or "=" in text:
             found += work.collect(assignments.find(text, names, work))

@@ -12,10 +12,10 @@ import functools
 import sys
 from collections.abc import Callable
 
-from agentic._secrets import assignments, beyond_ascii, commands, manifests, nearby, pgpass, shapes
+from agentic._secrets import assignments, beyond_ascii, commands, escapes, manifests, nearby, pgpass, shapes
 
 _WORTH_AN_IMPORT = 512  # characters
-_CLUES = "|".join(rule.CLUE for rule in (shapes, assignments, manifests, commands, nearby, pgpass))
+_CLUES = "|".join(rule.CLUE for rule in (shapes, assignments, manifests, commands, nearby, pgpass, escapes))
 
 
 def is_worth_using(size: int) -> bool:
@@ -29,6 +29,15 @@ def has_clue(text: str) -> bool:
         return _search(_CLUES)(text)
     in_ascii = text.encode("ascii", "replace").decode()
     return _search(_CLUES)(in_ascii) or _search(beyond_ascii.CLUE)(text.encode(errors="replace"))
+
+
+def has_escaped_name(text: str) -> bool:
+    """Whether the text has a name that is written with escapes, so that the rules must read it decoded."""
+    if "\\" not in text and "%" not in text:
+        return False
+    if not is_worth_using(len(text)) and not escapes.ESCAPE.search(text):
+        return False
+    return _search(escapes.CLUE)(text if text.isascii() else text.encode(errors="replace"))
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import string
 import sys
 import sysconfig
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
@@ -15,7 +16,7 @@ from agentic import agentic_function
 from agentic._secrets.patterns import regex
 from agentic._tree.view import view
 from support import lines
-from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES
+from support.secrets_corpus import ORDINARY_TEXTS, ORDINARY_VALUES, RANDOM, SECRET_TEXTS, SECRET_VALUES, UUID
 
 NOT_THE_LIBRARY = {"test", "tests", "idle_test", "lib2to3", "site-packages", "dist-packages"}
 
@@ -36,21 +37,44 @@ def recorded(value):
     return lines("value.jsonl")[0]["output"]
 
 
+def unlabelled(text):
+    return text.replace("«", "").replace("»", "")
+
+
 def short(value):
     return str(value)[:50]
 
 
 @pytest.mark.parametrize("labelled", SECRET_TEXTS, ids=short)
 def test_a_secret_in_a_text_is_masked_and_the_rest_stays(labelled):
-    text = labelled.replace("«", "").replace("»", "")
+    text = unlabelled(labelled)
     assert recorded(text) == re.sub("«[^»]*»", "[redacted]", labelled)
 
 
 @pytest.mark.parametrize("labelled", SECRET_TEXTS, ids=short)
 def test_a_secret_is_masked_among_many_other_texts_too(labelled):
     others = [f"line {number} " * 100 for number in range(10)]
-    text = labelled.replace("«", "").replace("»", "")
+    text = unlabelled(labelled)
     assert recorded([*others, text, "end"]) == [*others, re.sub("«[^»]*»", "[redacted]", labelled), "end"]
+
+
+@pytest.mark.parametrize("name", ["contraseña", "CONTRASEÑA", "Hasło", "ŞİFRE", "Пароль", "数据库密码", "비밀번호"])
+@pytest.mark.parametrize(
+    "write",
+    [json.dumps, lambda form: json.dumps(json.dumps(form)), lambda form: repr(str(form).encode()), urlencode],
+    ids=["JSON", "JSON in JSON", "bytes", "URL"],
+)
+def test_a_name_is_read_through_its_escapes(name, write):
+    text = write({"città": "Москва 🙂", "id": UUID, name: "hunter22x"})
+    assert recorded([text, "it was hunter22x"]) == [text.replace("hunter22x", "[redacted]"), "it was [redacted]"]
+
+
+@pytest.mark.parametrize("labelled", [text for text in SECRET_TEXTS if not unlabelled(text).isascii()], ids=short)
+def test_a_text_is_masked_alike_with_its_letters_escaped(labelled):
+    def escaped(text):
+        return re.sub(r"[^\x00-\x7f]", lambda letter: json.dumps(letter[0])[1:-1], text)
+
+    assert recorded(escaped(unlabelled(labelled))) == escaped(re.sub("«[^»]*»", "[redacted]", labelled))
 
 
 @pytest.mark.parametrize("value", ORDINARY_TEXTS + ORDINARY_VALUES, ids=short)

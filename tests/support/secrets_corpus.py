@@ -70,6 +70,9 @@ SECRET_TEXTS = [
     f"新しいパスワードは «{RANDOM}» です",
     '{"пароль": "«синий кит плывёт»"}',
     "contraseña = '«Mi perro 2019»'",
+    '{"contrase\\u00f1a": "«girasol»", "a\\u00f1o": "2031"}',
+    f"\\u5bc6\\u7801\\uff1a«{RANDOM}»\\uff0c\\u8bf7",
+    f"The password is \\u201c«{RANDOM}»\\u201d",
     # PostgreSQL's password file
     "db.example.com:5432:shop:ann:«lettersonly»\n",
     "+db:5432:shop.eu:ann:«hunter'22x»",
@@ -188,6 +191,7 @@ ORDINARY_TEXTS = [
     '{"contraseña": "Introduce tu contraseña"}',
     "Пароль: <your password>",
     "resenha: excelente",
+    '{"contrase\\u00f1a": "Introduce tu contrase\\u00f1a"}',
     '{"пароль": "Это поле обязательно", "contraseña": "Debe tener 8 caracteres."}',
     'print("Contraseña: " + nombre + "!")',
     f"我忘记了密码，订单号是 {RANDOM}",
