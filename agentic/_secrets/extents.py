@@ -10,6 +10,7 @@ from agentic._secrets.work import JUDGE, LOOK, Work
 
 _MAX_VALUE = 16_384
 _MAX_PASSWORD = 128
+_MAX_NOTATION_SYMBOLS = 5  # different ones, in an unspaced piece
 
 ESCAPE = r"\\+(?:[nrt]|u[\da-fA-F]{4})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
 """An escape, such as a terminal's colour. It counts as punctuation."""
@@ -37,7 +38,10 @@ _INNER_BRACKET = regex(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = regex(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
 _EXPRESSION = regex(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
-_LONG_RUN_OR_WORD = regex(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_LONG_RUN_OR_SETTING = regex(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"")
+_WORD = regex(r"(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_SYMBOL = regex(r"\W")
+_REST_OF_LINE = regex(rf"[^\n\x00]{{0,{heuristics.JUDGED}}}")
 
 
 def candidates(text: str, start: int, end: int, work: Work, position: int) -> list[Region]:
@@ -88,12 +92,31 @@ def password_at(text: str, start: int, work: Work) -> Region | None:
     work.spend(6 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], heuristics.MIN_CREDENTIAL)
     value = piece[0][: following.start() if following else None].rstrip("\"',;.")
-    if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _OPENS_STRING.match(value) or _is_code(value):
+    if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _is_code(value):
+        return None
+    if _opens_string(text, start, value) or _has_several_fields(value):
         return None
     brackets = set(_BRACKET_OR_QUOTE.findall(value))
-    if _LONG_RUN_OR_WORD.search(value) or not is_unlike_writing(value, len(brackets)):
+    if not is_unlike_writing(value, len(brackets)):
         return None
     return start, start + len(value)
+
+
+def _opens_string(text: str, start: int, value: str) -> bool:
+    """Whether the value at this place begins a string. A quote that its line never closes is just a character."""
+    opening = _OPENS_STRING.match(value)
+    if not opening:
+        return False
+    rest = _REST_OF_LINE.match(text, start + opening.end(1))
+    assert rest is not None
+    return opening[1] in rest[0] or len(rest[0]) == heuristics.JUDGED
+
+
+def _has_several_fields(value: str) -> bool:
+    """Whether a value is a notation's fields, as `x|admin` is. Among many kinds of symbols, a word is there by chance."""
+    if _LONG_RUN_OR_SETTING.search(value):
+        return True
+    return bool(_WORD.search(value)) and len(set(_SYMBOL.findall(value))) <= _MAX_NOTATION_SYMBOLS
 
 
 def _is_code(value: str) -> bool:

@@ -134,7 +134,7 @@ def test_nearly_all_generated_passwords_with_punctuation_and_no_quotes_are_maske
     shown = [
         each for each, text in zip(passwords, texts, strict=True) if any(each[n : n + 6] in text for n in range(15))
     ]
-    assert len(shown) <= 25
+    assert len(shown) <= 10
 
 
 @pytest.mark.parametrize(
