@@ -13,14 +13,30 @@ CLUE = f":(?:{'|'.join(map(re.escape, _PORTS))}):"
 """See `sieve.py`."""
 _PASSWORD = r"""(?P<password>(?:[^\s:"'\\\x00]|\\[:\\]|["'](?=\w)){1,256})(?![^\s"'\\\x00])"""
 _FROM_PORT = regex(CLUE + r"[\w.*-]{1,63}:[\w.@*-]{1,128}:" + _PASSWORD)
-_HOST_BEFORE = regex(r"""(?:\A|[\s"'\x00]|\\n)\+?(?:\*|[\w./-]{1,253})\Z""")  # a diff adds the plus
+# The host, and at most the line's number and the file's name that grep adds. A longer row is an ARN or an IPv6 address.
+_HOST_BACKWARDS = regex(r"(?P<host>[\w./*-]+)(?::\d+)?(?::[\w./-]+)?(?![\w./*:-])")
+_MAX_LEAD = 512
 
 
 def find(text: str, work: Work) -> Iterator[Found]:
     """Yield the password of each such line."""
     for line in _FROM_PORT.finditer(text):
         work.spend(4 * JUDGE, line.start())
-        has_host = _HOST_BEFORE.search(text[max(line.start() - 256, 0) : line.start()])
+        backwards = text[max(line.start() - _MAX_LEAD, 0) : line.start()][::-1]
+        lead = _HOST_BACKWARDS.match(backwards)
+        if not lead:
+            continue
         password = line["password"]
-        if has_host and password not in ("*", "password") and heuristics.is_secret(password, Secrecy.SURE):
-            yield Found(*line.span("password"), Secrecy.SURE)
+        if backwards.startswith("`", lead.end()):
+            password = password.rsplit("`", 1)[0]
+        if password in ("*", "password") or _is_key_pattern(lead["host"][::-1], line[0], password):
+            continue
+        if heuristics.is_secret(password, Secrecy.SURE):
+            yield Found(line.start("password"), line.start("password") + len(password), Secrecy.SURE)
+
+
+def _is_key_pattern(host: str, rest: str, password: str) -> bool:
+    """Whether a row is only words around one wildcard, as a cache's key or a permission is: `user:*:read:docs:all`."""
+    has_one_wildcard = rest.startswith(":*:") and rest.count("*") == 1
+    is_host = host == "localhost" or not host.isalpha()
+    return has_one_wildcard and not is_host and password.isalpha() and not heuristics.is_random(password)
