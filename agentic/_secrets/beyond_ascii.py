@@ -6,7 +6,7 @@ The rules know no prose in these languages. So a value that could be a word is l
 import re
 from collections.abc import Iterator
 
-from agentic._secrets import heuristics
+from agentic._secrets import extents, heuristics
 from agentic._secrets.languages import OTHER_WORDS
 from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
 from agentic._secrets.patterns import regex
@@ -31,7 +31,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         return
     for name in _ASSIGNMENT.finditer(text):
         work.spend(4 * JUDGE, name.start())
-        quoted = _QUOTED.match(text, name.end())
+        quoted = _QUOTED.match(text, name.end()) or extents.IN_TYPESET_QUOTES.match(text, name.end())
         match = quoted or _BARE.match(text, name.end())
         if match is None or not names.are_rules_for(name["name"]):
             continue

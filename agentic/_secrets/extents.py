@@ -14,6 +14,8 @@ _MAX_NOTATION_SYMBOLS = 5  # different ones, in an unspaced piece
 
 ESCAPE = r"\\+(?:[nrt]|u[\da-fA-F]{4})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
 """An escape, such as a terminal's colour. It counts as punctuation."""
+IN_TYPESET_QUOTES = regex(r"(?P<quote>[«»“„‘‚「『])[^\S\n]?(?P<value>[^\n\x00«»“”‘’」』]{1,256}?)[^\S\n]?[«»“”‘’」』]")
+"""A value in the quotation marks of print. Languages pair them differently, and French puts spaces inside."""
 
 # The characters of keys, and the symbols that most generated passwords keep to.
 _CHARACTER = r"[\w+/!#$%^&*@~?.-]"

@@ -7,13 +7,13 @@ import re
 
 import msgspec
 
-from agentic._secrets import heuristics
+from agentic._secrets import extents, heuristics
 from agentic._secrets.names import MARK, Region, Secrecy, table, words
 from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, Work
 
 _QUOTED = regex(
-    r"""[\[(]?(?P<prefix>[bfru]{0,2})(?P<quote>\\{0,7}["'`])"""
+    r"""[\[(]?[bfru]{0,2}(?P<quote>\\{0,7}["'`])"""
     r"""(?P<value>(?:(?!(?P=quote))(?:\\.|[^\n\x00])){0,16384})"""
 )
 _BARE = regex(r"""(?:[^\s"'`\\\x00]+|\\(?![nr"'\\]))+""")
@@ -70,6 +70,7 @@ def assigned(match: re.Match[str], secrecy: Secrecy, in_query: bool, work: Work)
         secrecy = min(secrecy, Secrecy.MAYBE)
     assignment = _Assignment(text, match["name"], bool(match["closing"]), sign, lead, match.end(), secrecy, work)
     quoted = _QUOTED.match(text, match.end(), match.end() + heuristics.JUDGED)
+    quoted = quoted or extents.IN_TYPESET_QUOTES.match(text, match.end())
     if quoted:
         if not _is_secret_string(assignment, quoted):
             return None
@@ -101,7 +102,8 @@ def _is_secret_string(assignment: _Assignment, quoted: re.Match[str]) -> bool:
     is_inside_a_string = not assignment.name_is_quoted and assignment.lead.count(quoted["quote"]) % 2 == 1
     if is_inside_a_string and _AFTER_A_STRING.match(value):  # the quote ends a string, as in `input("Password: ")`
         return False
-    is_template = "{" in value and ("f" in quoted["prefix"] or "${" in value or "{{" in value)
+    prefix = assignment.text[quoted.start() : quoted.start("quote")]
+    is_template = "{" in value and ("f" in prefix or "${" in value or "{{" in value)
     is_sentence = " " in value.strip() and _SENTENCE.search(value)
     is_markup = quoted["quote"] == "`"
     if (is_template or is_sentence or is_markup) and assignment.secrecy is Secrecy.SURE:

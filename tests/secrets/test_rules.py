@@ -77,6 +77,22 @@ def test_a_text_is_masked_alike_with_its_letters_escaped(labelled):
     assert recorded(escaped(unlabelled(labelled))) == escaped(re.sub("«[^»]*»", "[redacted]", labelled))
 
 
+@pytest.mark.parametrize("password", [RANDOM, "girasol", "синий кит", "x(9;k,Lm#2"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Пароль: «{}»",
+        "Mot de passe : “{}”",
+        "Mot de passe\u00a0: «\u00a0{}\u00a0»",
+        "密码：「{}」，请登录",
+        "Ihr Passwort: „{}“, danke",
+        "Your password: ‘{}’.",
+    ],
+)
+def test_a_password_is_masked_inside_any_quotation_marks(line, password):
+    assert recorded(line.format(password)) == line.format("[redacted]")
+
+
 @pytest.mark.parametrize("value", ORDINARY_TEXTS + ORDINARY_VALUES, ids=short)
 def test_what_only_seems_to_be_a_secret_stays(value):
     assert recorded(value) == value
