@@ -8,7 +8,7 @@ import itertools
 from bisect import bisect_left
 from collections.abc import Callable
 
-from agentic._secrets.languages import OTHER_WORDS
+from agentic._secrets.languages import ASCII_WORDS, OTHER_WORDS
 from agentic._secrets.names import Found
 from agentic._secrets.patterns import regex
 
@@ -33,8 +33,8 @@ def _escaped(character: str) -> str:
     return f"(?:{'|'.join(spellings)})"
 
 
-CLUE = f"(?i-u:{''.join(map(_escaped, OTHER_WORDS))})"
-"""See `sieve.py`."""
+CLUE = f"(?i-u:{ASCII_WORDS}|{''.join(map(_escaped, OTHER_WORDS))})"
+"""See `sieve.py`. After a name in ASCII, the rest of the sentence may have escapes."""
 
 
 def find(text: str, rules: Callable[[str], list[Found]]) -> list[Found]:

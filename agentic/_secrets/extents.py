@@ -2,7 +2,7 @@
 
 import re
 
-from agentic._secrets import heuristics
+from agentic._secrets import escapes, heuristics
 from agentic._secrets.names import Region
 from agentic._secrets.patterns import regex
 from agentic._secrets.randomness import is_unlike_writing
@@ -22,9 +22,11 @@ _CHARACTER = r"[\w+/!#$%^&*@~?.-]"
 _UNLIKE_WORDS = (
     r"[a-z](?:\d|[A-Z](?![a-z]{2})|[a-z]{11})|[A-Z](?:\d|[A-Z][a-z]|[A-Z]{11})|\d[A-Za-z]\w|\w[!#$%^&*@~+?]\w"
 )
+_INSIDE_ESCAPE = r"(?<=\\)u[\da-fA-F]{4}"
 _DATE = r"\d{4}-\d\d-\d\d"
 _CANDIDATE = regex(
-    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER}))(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,256}}?(?:{_UNLIKE_WORDS}))"
+    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER})(?!{_INSIDE_ESCAPE}))"
+    rf"(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,256}}?(?:{_UNLIKE_WORDS}))"
     rf"(?!{_DATE})({_CHARACTER}+)(?!{_CHARACTER}|\()",  # not a function's name
     re.ASCII,
 )
@@ -42,6 +44,7 @@ _OPENS_STRING = regex(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{
 _EXPRESSION = regex(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
 _LONG_RUN_OR_SETTING = regex(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"")
 _WORD = regex(r"(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_ESCAPED_WORD = regex(rf"(?:[A-Za-z-]|{escapes.ESCAPE.pattern})+\W*")  # `für`, as JSON writes it
 _SYMBOL = regex(r"\W")
 _REST_OF_LINE = regex(rf"[^\n\x00]{{0,{heuristics.JUDGED}}}")
 
@@ -89,7 +92,7 @@ def password_at(text: str, start: int, work: Work) -> Region | None:
     if not _INNER_BRACKET.match(text, start):
         return None
     piece = _PIECE.match(text, start)
-    if not piece or heuristics.is_link(piece[0]):
+    if not piece or heuristics.is_link(piece[0]) or _ESCAPED_WORD.fullmatch(piece[0]):
         return None
     work.spend(6 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], heuristics.MIN_CREDENTIAL)
@@ -115,7 +118,7 @@ def _opens_string(text: str, start: int, value: str) -> bool:
 
 
 def _has_several_fields(value: str) -> bool:
-    """Whether a value is a notation's fields, as `x|admin` is. Among many kinds of symbols, a word is there by chance."""
+    """Whether a value is a notation's fields, as `x|admin` is. Among many symbols, a word is there by chance."""
     if _LONG_RUN_OR_SETTING.search(value):
         return True
     return bool(_WORD.search(value)) and len(set(_SYMBOL.findall(value))) <= _MAX_NOTATION_SYMBOLS

@@ -1,4 +1,6 @@
-"""The words for a password in other languages than English."""
+"""The words for a password in other languages than English, and the few words that show a text to give none."""
+
+import re
 
 from agentic._secrets.patterns import regex
 
@@ -8,6 +10,13 @@ ASCII_WORDS = f"passwort|passord|mot[ _-]?de[ _-]?passe|{WITHOUT_PASS}"
 """A pattern for all the words that are written in ASCII."""
 OTHER_WORDS = "contraseña|lösenord|hasło|ş(?:i|İ)\u0307?fre|пароль|密码|密碼|密钥|パスワード|비밀번호"
 """A pattern for the words with other letters. Python's lower case of `İ` is an `i` and a dot."""
+
+_MY = "meine?|meu|minha|mis?|mon|ma|mijn|min|mitt?|minun|mój|moj[ae]|můj|benim"
+_NEW = "neu|nov|nuev|nouv|nieuw|ny|uusi|now|yeni"
+_FORGOT = "vergess|esquec|olvid|oubli|vergeten|glöm|glem|unoh|zapom|unut|забы|忘|잊"
+_WORD_NOT_NEW = rf" (?!{_NEW})[^\W\d_]{{1,32}}"
+_OTHER_POSSESSION = regex(rf"[.!?,] (?:{_MY})(?:{_WORD_NOT_NEW}){{2,4}} #?\Z", re.IGNORECASE)
+_IS_FORGOTTEN = regex(_FORGOT, re.IGNORECASE)
 
 # German and others join words with no space. `resenha` is a review, though.
 _WORD = f"(?!(?<=[a-z])senha)(?:{ASCII_WORDS}|{OTHER_WORDS})"
@@ -24,6 +33,16 @@ def has_password(name: str) -> bool:
 def ends_in_password(name: str) -> bool:
     """Whether a name ends in such a word, as `dbSenha` and `Benutzerkennwort` do."""
     return _AT_END.search(_spaced(name)) is not None
+
+
+def ends_in_other_possession(text: str) -> bool:
+    """Whether a text ends in a clause such as "Meu pedido é", and not such as "Minha nova é" or "Es lautet"."""
+    return _OTHER_POSSESSION.search(text) is not None
+
+
+def says_forgotten(text: str) -> bool:
+    """Whether a text speaks of forgetting, as "Olvidé mi contraseña" does."""
+    return _IS_FORGOTTEN.search(text) is not None
 
 
 def _spaced(name: str) -> str:

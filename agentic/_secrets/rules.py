@@ -125,7 +125,7 @@ class Rules:
 
     def _by_name(self, text: str, names: SecretNames, work: Work) -> list[Found]:
         """Return the secrets that a name in the text gives away."""
-        if names.builtin and sieve.has_escaped_name(text):
+        if names.builtin and sieve.needs_decoding(text):
             # Decoding shortens a text, so a rule that has to stop never reports a later place than it reached.
             return escapes.find(text, lambda decoded: self._by_plain_name(decoded, names, work))
         return self._by_plain_name(text, names, work)

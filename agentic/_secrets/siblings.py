@@ -11,7 +11,6 @@ from agentic._secrets import heuristics, languages
 from agentic._secrets.names import LINKS, OTHER_VALUES, OWNERS, Secrecy, SecretNames, is_descriptive, table, words
 from agentic._secrets.patterns import regex
 
-_MIN_LABEL = 5
 _MAX_LABEL = 80
 _MAX_LABEL_WORDS = 4
 _MAX_VALUE = 4096
@@ -32,7 +31,7 @@ def in_members(members: Mapping[str, object], names: SecretNames) -> list[str]:
     following = len(members)
     for label in members.values():
         following -= 1
-        if not following or type(label) is not str or not _MIN_LABEL <= len(label) <= _MAX_LABEL:
+        if not following or type(label) is not str or len(label) > _MAX_LABEL:
             continue
         if _STEM.search(label.lower()) and _names_a_secret(label, names):
             later = list(members.items())[-following:]
@@ -62,7 +61,7 @@ def _names_a_secret(text: str, names: SecretNames) -> bool:
     if not name or text.count(" ", len(text) - len(text.lstrip(" -"))) >= _MAX_LABEL_WORDS:
         return False
     is_sure = names[name[0]] >= Secrecy.SURE or (names[name[0]] is Secrecy.MAYBE and name[0].endswith("_TOKEN"))
-    return is_sure and _EVENT_WORDS.isdisjoint(words(text))
+    return is_sure and _EVENT_WORDS.isdisjoint(words(text)) and not languages.says_forgotten(text)
 
 
 def _is_secret(key: str, value: str) -> bool:

@@ -31,8 +31,8 @@ def has_clue(text: str) -> bool:
     return _search(_CLUES)(in_ascii) or _search(beyond_ascii.CLUE)(text.encode(errors="replace"))
 
 
-def has_escaped_name(text: str) -> bool:
-    """Whether the text has a name that is written with escapes, so that the rules must read it decoded."""
+def needs_decoding(text: str) -> bool:
+    """Whether the text may have escapes, and names a password in another language than English."""
     if "\\" not in text and "%" not in text:
         return False
     if not is_worth_using(len(text)) and not escapes.ESCAPE.search(text):

@@ -111,6 +111,8 @@ def test_a_secret_in_a_value_is_masked_and_followed(value):
         (lambda name, value: None, "DB_PASSWORD"),
         (lambda key, new_value: None, "api_key"),
         (lambda selector, text: None, "#password"),
+        (lambda label, text: None, "密码"),
+        (lambda label, text: None, "비밀번호"),
     ],
 )
 def test_a_generated_argument_is_masked_after_an_argument_that_names_a_secret(tool, name):
