@@ -20,6 +20,7 @@ ESCAPE = regex(
     f"({_CODE_POINT}(?!00[0-7]){_HEX}{{4}}|{_BYTE}(?:[cdCD]{_HEX}|[eE]{_HEX}{_LATER_BYTE}){_LATER_BYTE})",
 )
 """The escape of one character."""
+_STARTS = [("\\", regex(r"\\[ux]")), ("%", regex("%[c-eC-E][0-9a-fA-F]%"))]
 
 
 def _escaped(character: str) -> str:
@@ -35,6 +36,11 @@ def _escaped(character: str) -> str:
 
 CLUE = f"(?i-u:{ASCII_WORDS}|{''.join(map(_escaped, OTHER_WORDS))})"
 """See `sieve.py`. After a name in ASCII, the rest of the sentence may have escapes."""
+
+
+def may_be_in(text: str) -> bool:
+    """Whether a text may have such an escape. False is certain, and far quicker than a search for `ESCAPE`."""
+    return any(sign in text and start.search(text) for sign, start in _STARTS)
 
 
 def find(text: str, rules: Callable[[str], list[Found]]) -> list[Found]:

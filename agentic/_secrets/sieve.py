@@ -33,9 +33,7 @@ def has_clue(text: str) -> bool:
 
 def needs_decoding(text: str) -> bool:
     """Whether the text may have escapes, and names a password in another language than English."""
-    if "\\" not in text and "%" not in text:
-        return False
-    if not is_worth_using(len(text)) and not escapes.ESCAPE.search(text):
+    if not escapes.may_be_in(text):
         return False
     return _search(escapes.CLUE)(text if text.isascii() else text.encode(errors="replace"))
 
