@@ -19,8 +19,8 @@ _SIGN = r"[^\S\n]{0,32}[:=：](?:\*\*)?[^\S\n]{0,32}"
 _NAME = regex(f"(?P<name>{OTHER_WORDS}|mot de passe)", re.IGNORECASE)
 _ASSIGNMENT = regex(_NAME.pattern + _CLOSING + _SIGN, re.IGNORECASE)
 _QUOTED = regex(r"""(?P<quote>\\{0,7}["'])(?P<value>[^\n"'\\\x00]{1,1024})(?P=quote)""")
-# It ends with the Latin and Cyrillic letters, since Chinese goes on with no space.
-_BARE = regex(r"""(?P<value>[^\x00-\x20"'\\\x7f-\xbf\u0530-\U0010ffff]{1,1024})(?<![.,;:)}])""")
+# It ends with the Latin and Cyrillic letters, since Chinese goes on with no space, or at a URL's next parameter.
+_BARE = regex(r"""(?P<value>(?:(?!&[a-z_]{2,40}=)[^\x00-\x20"'\\\x7f-\xbf\u0530-\U0010ffff]){1,1024})(?<![.,;:)}])""")
 _NO_PROSE = regex(r"\d{6,}|[^\W\d]{4,}\d{2,}\W?")  # as `481516` and `España2024` are
 _NEXT_CLAUSE = regex(r"(?:[，。；！？、]|[.,;!?] )(?=[^\W\x00-\u024f])")  # in a script that isn't Latin
 

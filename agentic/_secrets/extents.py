@@ -14,7 +14,10 @@ _MAX_NOTATION_SYMBOLS = 5  # different ones, in an unspaced piece
 
 ESCAPE = r"\\+(?:[nrt]|u[\da-fA-F]{4})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
 """An escape, such as a terminal's colour. It counts as punctuation."""
-IN_TYPESET_QUOTES = regex(r"(?P<quote>[«»“„‘‚「『])[^\S\n]?(?P<value>[^\n\x00«»“”‘’」』]{1,256}?)[^\S\n]?[«»“”‘’」』]")
+_CLOSING_QUOTE = r"[«»“”‘’」』](?![^\W\u2e80-\U0010ffff])"  # no apostrophe, though Chinese may follow at once
+IN_TYPESET_QUOTES = regex(
+    rf"(?P<quote>[«»“„‘‚「『])[^\S\n]?(?P<value>[^\n\x00]{{0,256}}?)[^\S\n]?{_CLOSING_QUOTE}",
+)
 """A value in the quotation marks of print. Languages pair them differently, and French puts spaces inside."""
 
 # The characters of keys, and the symbols that most generated passwords keep to.

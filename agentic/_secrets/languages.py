@@ -12,10 +12,13 @@ OTHER_WORDS = "contraseña|lösenord|hasło|ş(?:i|İ)\u0307?fre|пароль|�
 """A pattern for the words with other letters. Python's lower case of `İ` is an `i` and a dot."""
 
 _MY = "meine?|meu|minha|mis?|mon|ma|mijn|min|mitt?|minun|mój|moj[ae]|můj|benim"
-_NEW = "neu|nov|nuev|nouv|nieuw|ny|uusi|now|yeni"
+# How the words start that pick one password of several, as in "my new one".
+_NEW = "neu|nov|nuev|nouv|nieuw|ny|uusi|now|yeni|tempor|provis"
+_CURRENT = "jetzig|aktu|actu|atual|huidig|obecn"
+_OLD = "alt|antig|anterior|viej|ancien|oud|gam|vanh|star|eski"
 _FORGOT = "vergess|esquec|olvid|oubli|vergeten|glöm|glem|unoh|zapom|unut|забы|忘|잊"
-_WORD_NOT_NEW = rf" (?!{_NEW})[^\W\d_]{{1,32}}"
-_OTHER_POSSESSION = regex(rf"[.!?,] (?:{_MY})(?:{_WORD_NOT_NEW}){{2,4}} #?\Z", re.IGNORECASE)
+_OTHER_WORD = rf" (?!{_NEW}|{_CURRENT}|{_OLD})[^\W\d_]{{1,32}}"
+_OTHER_POSSESSION = regex(rf"[.!?,] (?:{_MY})(?:{_OTHER_WORD}){{2,4}} #?\Z", re.IGNORECASE)
 _IS_FORGOTTEN = regex(_FORGOT, re.IGNORECASE)
 
 # German and others join words with no space. `resenha` is a review, though.

@@ -13,8 +13,8 @@ CLUE = f":(?:{'|'.join(map(re.escape, _PORTS))}):"
 """See `sieve.py`."""
 _PASSWORD = r"""(?P<password>(?:[^\s:"'\\\x00]|\\[:\\]|["'](?=\w)){1,256})(?![^\s"'\\\x00])"""
 _FROM_PORT = regex(CLUE + r"[\w.*-]{1,63}:[\w.@*-]{1,128}:" + _PASSWORD)
-# The host, and at most the line's number and the file's name that grep adds. A longer row is an ARN or an IPv6 address.
-_HOST_BACKWARDS = regex(r"(?P<host>[\w./*-]+)(?::\d+)?(?::[\w./-]+)?(?![\w./*:-])")
+# The host, and the line's number and the file's name that grep adds.
+_LEAD_BACKWARDS = regex(r"(?P<host>[\w./*-]*)(?::\d+)?(?::[\w./-]+)?(?P<opener>.?)")
 _MAX_LEAD = 512
 
 
@@ -22,21 +22,23 @@ def find(text: str, work: Work) -> Iterator[Found]:
     """Yield the password of each such line."""
     for line in _FROM_PORT.finditer(text):
         work.spend(4 * JUDGE, line.start())
-        backwards = text[max(line.start() - _MAX_LEAD, 0) : line.start()][::-1]
-        lead = _HOST_BACKWARDS.match(backwards)
-        if not lead:
-            continue
+        lead = _LEAD_BACKWARDS.match(text[max(line.start() - _MAX_LEAD, 0) : line.start()][::-1])
+        assert lead is not None
         password = line["password"]
-        if backwards.startswith("`", lead.end()):
-            password = password.rsplit("`", 1)[0]
-        if password in ("*", "password") or _is_key_pattern(lead["host"][::-1], line[0], password):
+        if lead["opener"] == "`":
+            password = password.rsplit("`", 1)[0].rstrip("`")
+        if password in ("*", "password") or _is_other_row(lead, line[0], password):
             continue
         if heuristics.is_secret(password, Secrecy.SURE):
             yield Found(line.start("password"), line.start("password") + len(password), Secrecy.SURE)
 
 
-def _is_key_pattern(host: str, rest: str, password: str) -> bool:
-    """Whether a row is only words around one wildcard, as a cache's key or a permission is: `user:*:read:docs:all`."""
-    has_one_wildcard = rest.startswith(":*:") and rest.count("*") == 1
-    is_host = host == "localhost" or not host.isalpha()
-    return has_one_wildcard and not is_host and password.isalpha() and not heuristics.is_random(password)
+def _is_other_row(lead: re.Match[str], from_port: str, password: str) -> bool:
+    """Whether fields with colons between them only resemble such a line."""
+    host = lead["host"][::-1]
+    is_any_port = from_port.startswith(":*:")
+    if not host or lead["opener"] == ":":  # as in an ARN or an IPv6 address
+        return is_any_port or not heuristics.is_credential(password)
+    # A cache's key or a permission has words around one wildcard: `user:*:read:docs:all`.
+    is_pattern = is_any_port and from_port.count("*") == 1 and host.isalpha() and host != "localhost"
+    return is_pattern and password.isalpha() and not heuristics.is_random(password)

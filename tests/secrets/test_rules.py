@@ -65,7 +65,7 @@ def test_a_secret_is_masked_among_many_other_texts_too(labelled):
     ids=["JSON", "JSON in JSON", "bytes", "URL"],
 )
 def test_a_name_is_read_through_its_escapes(name, write):
-    text = write({"città": "Москва 🙂", "id": UUID, name: "hunter22x"})
+    text = write({"città": "Москва 🙂", name: "hunter22x", "id": UUID})
     assert recorded([text, "it was hunter22x"]) == [text.replace("hunter22x", "[redacted]"), "it was [redacted]"]
 
 
@@ -77,7 +77,7 @@ def test_a_text_is_masked_alike_with_its_letters_escaped(labelled):
     assert recorded(escaped(unlabelled(labelled))) == escaped(re.sub("«[^»]*»", "[redacted]", labelled))
 
 
-@pytest.mark.parametrize("password", [RANDOM, "girasol", "синий кит", "x(9;k,Lm#2"])
+@pytest.mark.parametrize("password", [RANDOM, "girasol", "синий кит", "c’est la vie", "x(9;k,Lm#2"])
 @pytest.mark.parametrize(
     "line",
     [

@@ -82,6 +82,7 @@ SECRET_TEXTS = [
     f"Esqueci minha senha. Minha nova é «{RANDOM}»",
     f"La password è già cambiata, più tardi verrà usata: «{RANDOM}»",
     f"Das Password für Jürgensen ist «{RANDOM}»",
+    f"Kennwort geändert. Mein jetziges ist «{RANDOM}»",
     f"Das Kennwort für meine Datenbank ist «{RANDOM}»",
     # PostgreSQL's password file
     "db.example.com:5432:shop:ann:«lettersonly»\n",
@@ -89,6 +90,7 @@ SECRET_TEXTS = [
     f"# staging\n*:*:*:postgres:«{RANDOM}»",
     "1:db:5432:shop:ann:«lettersonly»",
     "/home/ann/.pgpass:12:db:5432:shop:ann:«lettersonly»",
+    "HEAD:setup.md:3:db:5432:shop:ann:«hunter22»",
     "#db:5432:shop:ann:«lettersonly»",
     "     1→db:5432:shop:ann:«lettersonly»",
     '{"output": "1\\tdb:5432:shop:ann:«lettersonly»\\n"}',
