@@ -3,6 +3,7 @@
 The rules know no prose in these languages. So a value that could be a word is left alone, unless it stands in quotes.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -52,10 +53,14 @@ def places(text: str, names: SecretNames, work: Work) -> Iterator[Region]:
             yield name.span()
 
 
-def clause_end(text: str, start: int, end: int) -> int:
-    """Return where a clause starts whose words the rules can't read, or else `end`. It may be about anything."""
-    clause = _NEXT_CLAUSE.search(text, start, end)
-    return clause.start() if clause else end
+def clause_ends(text: str, names: list[Region], reach: int) -> dict[int, int]:
+    """Return, by a name's start, where a clause follows whose words the rules can't read. It may be about anything."""
+    ends = {}
+    for (start, end), (next_start, _) in itertools.pairwise([*names, (len(text), len(text))]):
+        clause = _NEXT_CLAUSE.search(text, end, min(end + reach, next_start))
+        if clause:
+            ends[start] = clause.start()
+    return ends
 
 
 def _may_have_name(text: str) -> bool:

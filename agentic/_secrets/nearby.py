@@ -111,7 +111,7 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
     tables = columns.Tables(text, names, work)
     headings = ((start, end) for start, end, _ in mentions if start not in entry_ends)
     in_columns = work.collect(tables.secrets(headings), steps_each=JUDGE + 5 * LOOK)
-    clause_ends = {start: beyond_ascii.clause_end(text, end, end + _REACH) for start, end in other_names}
+    clause_ends = beyond_ascii.clause_ends(text, other_names, _REACH)
     search = _Search(text, work, clause_ends | entry_ends | tables.header_ends)
     return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
