@@ -3,10 +3,11 @@
 The rules know no prose in these languages. So a value that could be a word is left alone, unless it stands in quotes.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 
-from agentic._secrets import heuristics
+from agentic._secrets import extents, heuristics
 from agentic._secrets.languages import OTHER_WORDS
 from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
 from agentic._secrets.patterns import regex
@@ -19,8 +20,8 @@ _SIGN = r"[^\S\n]{0,32}[:=：](?:\*\*)?[^\S\n]{0,32}"
 _NAME = regex(f"(?P<name>{OTHER_WORDS}|mot de passe)", re.IGNORECASE)
 _ASSIGNMENT = regex(_NAME.pattern + _CLOSING + _SIGN, re.IGNORECASE)
 _QUOTED = regex(r"""(?P<quote>\\{0,7}["'])(?P<value>[^\n"'\\\x00]{1,1024})(?P=quote)""")
-# It ends with the Latin and Cyrillic letters, since Chinese goes on with no space.
-_BARE = regex(r"""(?P<value>[^\x00-\x20"'\\\x7f-\xbf\u0530-\U0010ffff]{1,1024})(?<![.,;:)}])""")
+# It ends with the Latin and Cyrillic letters, since Chinese goes on with no space, or at a URL's next parameter.
+_BARE = regex(r"""(?P<value>(?:(?!&[a-z_]{2,40}=)[^\x00-\x20"'\\\x7f-\xbf\u0530-\U0010ffff]){1,1024})(?<![.,;:)}])""")
 _NO_PROSE = regex(r"\d{6,}|[^\W\d]{4,}\d{2,}\W?")  # as `481516` and `España2024` are
 _NEXT_CLAUSE = regex(r"(?:[，。；！？、]|[.,;!?] )(?=[^\W\x00-\u024f])")  # in a script that isn't Latin
 
@@ -31,7 +32,7 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         return
     for name in _ASSIGNMENT.finditer(text):
         work.spend(4 * JUDGE, name.start())
-        quoted = _QUOTED.match(text, name.end())
+        quoted = _QUOTED.match(text, name.end()) or extents.IN_TYPESET_QUOTES.match(text, name.end())
         match = quoted or _BARE.match(text, name.end())
         if match is None or not names.are_rules_for(name["name"]):
             continue
@@ -52,10 +53,14 @@ def places(text: str, names: SecretNames, work: Work) -> Iterator[Region]:
             yield name.span()
 
 
-def clause_end(text: str, start: int, end: int) -> int:
-    """Return where a clause starts whose words the rules can't read, or else `end`. It may be about anything."""
-    clause = _NEXT_CLAUSE.search(text, start, end)
-    return clause.start() if clause else end
+def clause_ends(text: str, names: list[Region], reach: int) -> dict[int, int]:
+    """Return, by a name's start, where a clause follows whose words the rules can't read. It may be about anything."""
+    ends = {}
+    for (start, end), (next_start, _) in itertools.pairwise([*names, (len(text), len(text))]):
+        clause = _NEXT_CLAUSE.search(text, end, min(end + reach, next_start))
+        if clause:
+            ends[start] = clause.start()
+    return ends
 
 
 def _may_have_name(text: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from agentic._secrets import heuristics
+from agentic._secrets import escapes, heuristics
 from agentic._secrets.names import Region
 from agentic._secrets.patterns import regex
 from agentic._secrets.randomness import is_unlike_writing
@@ -10,18 +10,26 @@ from agentic._secrets.work import JUDGE, LOOK, Work
 
 _MAX_VALUE = 16_384
 _MAX_PASSWORD = 128
+_MAX_NOTATION_SYMBOLS = 5  # different ones, in an unspaced piece
 
-ESCAPE = r"\\+(?:[nrt]|u00[\da-fA-F]{2})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
+ESCAPE = r"\\+(?:[nrt]|u[\da-fA-F]{4})|\x1b\[[\d;]{0,12}m|&(?:quot|lt|gt|amp);|%(?:2[0267CF]|3[ADF])"
 """An escape, such as a terminal's colour. It counts as punctuation."""
+_CLOSING_QUOTE = r"[«»“”‘’」』](?![^\W\u2e80-\U0010ffff])"  # no apostrophe, though Chinese may follow at once
+IN_TYPESET_QUOTES = regex(
+    rf"(?P<quote>[«»“„‘‚「『])[^\S\n]?(?P<value>[^\n\x00]{{0,256}}?)[^\S\n]?{_CLOSING_QUOTE}",
+)
+"""A value in the quotation marks of print. Languages pair them differently, and French puts spaces inside."""
 
 # The characters of keys, and the symbols that most generated passwords keep to.
 _CHARACTER = r"[\w+/!#$%^&*@~?.-]"
 _UNLIKE_WORDS = (
     r"[a-z](?:\d|[A-Z](?![a-z]{2})|[a-z]{11})|[A-Z](?:\d|[A-Z][a-z]|[A-Z]{11})|\d[A-Za-z]\w|\w[!#$%^&*@~+?]\w"
 )
+_INSIDE_ESCAPE = r"(?<=\\)u[\da-fA-F]{4}"
 _DATE = r"\d{4}-\d\d-\d\d"
 _CANDIDATE = regex(
-    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER}))(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,256}}?(?:{_UNLIKE_WORDS}))"
+    rf"(?:(?:{ESCAPE}){{1,4}}|(?<!{_CHARACTER})(?!{_INSIDE_ESCAPE}))"
+    rf"(?={_CHARACTER}{{8}})(?={_CHARACTER}{{0,256}}?(?:{_UNLIKE_WORDS}))"
     rf"(?!{_DATE})({_CHARACTER}+)(?!{_CHARACTER}|\()",  # not a function's name
     re.ASCII,
 )
@@ -37,7 +45,11 @@ _INNER_BRACKET = regex(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = regex(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
 _EXPRESSION = regex(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
-_LONG_RUN_OR_WORD = regex(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"|(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_LONG_RUN_OR_SETTING = regex(r"[A-Za-z\d]{16}|^[A-Z_]{6,}=|^[a-z]+=\"")
+_WORD = regex(r"(?<![A-Za-z\d])[A-Z]?[a-z]{5,}(?![A-Za-z\d])")
+_ESCAPED_WORD = regex(rf"(?:[A-Za-z-]|{escapes.ESCAPE.pattern})+\W*")  # `für`, as JSON writes it
+_SYMBOL = regex(r"\W")
+_REST_OF_LINE = regex(rf"[^\n\x00]{{0,{heuristics.JUDGED}}}")
 
 
 def candidates(text: str, start: int, end: int, work: Work, position: int) -> list[Region]:
@@ -83,17 +95,36 @@ def password_at(text: str, start: int, work: Work) -> Region | None:
     if not _INNER_BRACKET.match(text, start):
         return None
     piece = _PIECE.match(text, start)
-    if not piece or heuristics.is_link(piece[0]):
+    if not piece or heuristics.is_link(piece[0]) or _ESCAPED_WORD.fullmatch(piece[0]):
         return None
     work.spend(6 * JUDGE + len(piece[0]) // 4, start)
     following = _NEXT_SETTING.search(piece[0], heuristics.MIN_CREDENTIAL)
     value = piece[0][: following.start() if following else None].rstrip("\"',;.")
-    if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _OPENS_STRING.match(value) or _is_code(value):
+    if not _BRACKET_OR_QUOTE.search(value.strip(_WRAPPING)) or _is_code(value):
+        return None
+    if _opens_string(text, start, value) or _has_several_fields(value):
         return None
     brackets = set(_BRACKET_OR_QUOTE.findall(value))
-    if _LONG_RUN_OR_WORD.search(value) or not is_unlike_writing(value, len(brackets)):
+    if not is_unlike_writing(value, len(brackets)):
         return None
     return start, start + len(value)
+
+
+def _opens_string(text: str, start: int, value: str) -> bool:
+    """Whether the value at this place begins a string. A quote that its line never closes is just a character."""
+    opening = _OPENS_STRING.match(value)
+    if not opening:
+        return False
+    rest = _REST_OF_LINE.match(text, start + opening.end(1))
+    assert rest is not None
+    return opening[1] in rest[0] or len(rest[0]) == heuristics.JUDGED
+
+
+def _has_several_fields(value: str) -> bool:
+    """Whether a value is a notation's fields, as `x|admin` is. Among many symbols, a word is there by chance."""
+    if _LONG_RUN_OR_SETTING.search(value):
+        return True
+    return bool(_WORD.search(value)) and len(set(_SYMBOL.findall(value))) <= _MAX_NOTATION_SYMBOLS
 
 
 def _is_code(value: str) -> bool:

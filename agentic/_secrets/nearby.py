@@ -111,7 +111,7 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
     tables = columns.Tables(text, names, work)
     headings = ((start, end) for start, end, _ in mentions if start not in entry_ends)
     in_columns = work.collect(tables.secrets(headings), steps_each=JUDGE + 5 * LOOK)
-    clause_ends = {start: beyond_ascii.clause_end(text, end, end + _REACH) for start, end in other_names}
+    clause_ends = beyond_ascii.clause_ends(text, other_names, _REACH)
     search = _Search(text, work, clause_ends | entry_ends | tables.header_ends)
     return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
@@ -390,6 +390,8 @@ def _calls_it_something_else(between: str, gap_words: list[str]) -> bool:
         subject = (clause[1] or clause[2]).lower().split()
         if _REFERRING_BACK.isdisjoint(subject) and not LINKS.issuperset(subject):
             return True
+    if languages.ends_in_other_possession(between):
+        return True
     if has_own_label and gap_words[-1] not in LINKS and (_OWN_VALUE.match(between) or _NEXT_MEMBER.search(between)):
         return True
     return bool(_NEXT_ENTRY.search(between) or _IN_URL.search(between[-128:]))

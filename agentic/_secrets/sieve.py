@@ -12,10 +12,10 @@ import functools
 import sys
 from collections.abc import Callable
 
-from agentic._secrets import assignments, beyond_ascii, commands, manifests, nearby, pgpass, shapes
+from agentic._secrets import assignments, beyond_ascii, commands, escapes, manifests, nearby, pgpass, shapes
 
 _WORTH_AN_IMPORT = 512  # characters
-_CLUES = "|".join(rule.CLUE for rule in (shapes, assignments, manifests, commands, nearby, pgpass))
+_CLUES = "|".join(rule.CLUE for rule in (shapes, assignments, manifests, commands, nearby, pgpass, escapes))
 
 
 def is_worth_using(size: int) -> bool:
@@ -29,6 +29,13 @@ def has_clue(text: str) -> bool:
         return _search(_CLUES)(text)
     in_ascii = text.encode("ascii", "replace").decode()
     return _search(_CLUES)(in_ascii) or _search(beyond_ascii.CLUE)(text.encode(errors="replace"))
+
+
+def needs_decoding(text: str) -> bool:
+    """Whether the text may have escapes, and names a password in another language than English."""
+    if not escapes.may_be_in(text):
+        return False
+    return _search(escapes.CLUE)(text if text.isascii() else text.encode(errors="replace"))
 
 
 @functools.cache
