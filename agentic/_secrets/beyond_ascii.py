@@ -1,15 +1,15 @@
 """Reads the secret names that the rules for ASCII can't: `contraseña=x`, `"пароль": "x"`, `密码：x`, `mot de passe`.
 
 The rules know no prose in these languages. So a value that could be a word is left alone, unless it stands in quotes.
+And a generated value counts only if the name leads straight to it: any other noun might own it.
 """
 
-import itertools
 import re
 from collections.abc import Iterator
 
-from agentic._secrets import extents, heuristics
+from agentic._secrets import columns, extents, heuristics
 from agentic._secrets.languages import OTHER_WORDS
-from agentic._secrets.names import MARK, Found, Region, Secrecy, SecretNames
+from agentic._secrets.names import MARK, Found, Secrecy, SecretNames
 from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
 
@@ -17,19 +17,39 @@ CLUE = f"(?i:{OTHER_WORDS})"
 """See `sieve.py`."""
 _CLOSING = r"""\\{0,7}["']?\*{0,2}"""  # a quote, or the end of Markdown's bold
 _SIGN = r"[^\S\n]{0,32}[:=：](?:\*\*)?[^\S\n]{0,32}"
-_NAME = regex(f"(?P<name>{OTHER_WORDS}|mot de passe)", re.IGNORECASE)
+_NAME = regex(rf"(?P<name>{OTHER_WORDS}|mot\sde\spasse)", re.IGNORECASE)
 _ASSIGNMENT = regex(_NAME.pattern + _CLOSING + _SIGN, re.IGNORECASE)
 _QUOTED = regex(r"""(?P<quote>\\{0,7}["'])(?P<value>[^\n"'\\\x00]{1,1024})(?P=quote)""")
 # It ends with the Latin and Cyrillic letters, since Chinese goes on with no space, or at a URL's next parameter.
 _BARE = regex(r"""(?P<value>(?:(?!&[a-z_]{2,40}=)[^\x00-\x20"'\\\x7f-\xbf\u0530-\U0010ffff]){1,1024})(?<![.,;:)}])""")
 _NO_PROSE = regex(r"\d{6,}|[^\W\d]{4,}\d{2,}\W?")  # as `481516` and `España2024` are
-_NEXT_CLAUSE = regex(r"(?:[，。；！？、]|[.,;!?] )(?=[^\W\x00-\u024f])")  # in a script that isn't Latin
+_HAS_COUNT = regex(r"(?<!\w)\d\d? ?[^\W\d]")  # as "8 символов" has
+
+# The ways in which a name leads to its value:
+_BY_MARKUP = r"""(?:</\w{1,8}>\s{0,16}<(?:td|dd)>|["']?\svalue=)?"""
+_BY_VERB = r"\w{0,8}[是为為は은는가]、?|(?: \w{1,16}){0,6}? (?:es|est|är|to|на|—)(?!\w)"
+_BY_OWNER = r" (?:для|от|para|de|du|pour|dla|do|för) (?:[\w @-]|\.(?=\w)){1,40}:"
+_BY_REMARK = r"(?: ?[(（][^\n\x00)）]{1,40}[)）]| \w{1,16}|如下[^\n\x00]{0,16}?) ?[:：]"
+_PUNCTUATION = r"""[\s:：=＝>|"'`*«“「【】—]{0,8}"""
+_ENDING = "(?:niz|et)?"  # of "your password" in Turkish, and "the password" in Swedish
+_LEAD = f"{_ENDING}(?:{_BY_MARKUP}|{_BY_VERB}|{_BY_OWNER}|{_BY_REMARK}){_PUNCTUATION}"
+_MAY_BE_VALUE = r"(?-i:(?![A-Za-z][a-z]{1,32}:?\s)(?=[A-Za-z\d!#$%^&@~+][!-~]{7}))"  # and no word of the lead
+_PRESENTED = regex(_NAME.pattern + _LEAD + _MAY_BE_VALUE, re.IGNORECASE)
+_HEADING = regex(rf"""{_NAME.pattern}(?=["'`*]{{0,2}} *[,;|│┃\t\r\n<]|  )""", re.IGNORECASE)
 
 
-def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
+def find(text: str, names: SecretNames, work: Work) -> list[Found]:
+    """Return the secrets that such names give away."""
+    if not _may_have_name(text) or not _NAME.search(text):
+        return []
+    headings = (heading.span() for heading in _HEADING.finditer(text))
+    found = work.collect(_assigned(text, names, work))
+    found += work.collect(_presented(text, names, work))
+    return found + work.collect(columns.Tables(text, names, work).secrets(headings), steps_each=JUDGE + 5 * LOOK)
+
+
+def _assigned(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     """Yield the secrets that the text assigns to such names."""
-    if not _may_have_name(text):
-        return
     for name in _ASSIGNMENT.finditer(text):
         work.spend(4 * JUDGE, name.start())
         quoted = _QUOTED.match(text, name.end()) or extents.IN_TYPESET_QUOTES.match(text, name.end())
@@ -43,24 +63,19 @@ def find(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
             yield Found(*match.span("value"), secrecy)
 
 
-def places(text: str, names: SecretNames, work: Work) -> Iterator[Region]:
-    """Yield the place of each such name, for the general rule in `nearby.py`."""
-    if not _may_have_name(text):
-        return
-    for name in _NAME.finditer(text):
-        work.spend(4 * LOOK, name.start())
-        if names.are_rules_for(name[0]):
-            yield name.span()
-
-
-def clause_ends(text: str, names: list[Region], reach: int) -> dict[int, int]:
-    """Return, by a name's start, where a clause follows whose words the rules can't read. It may be about anything."""
-    ends = {}
-    for (start, end), (next_start, _) in itertools.pairwise([*names, (len(text), len(text))]):
-        clause = _NEXT_CLAUSE.search(text, end, min(end + reach, next_start))
-        if clause:
-            ends[start] = clause.start()
-    return ends
+def _presented(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
+    """Yield the generated values to which a name leads, as in `<пароль>x` and `新密码是x`."""
+    for name in _PRESENTED.finditer(text):
+        start = name.end()
+        work.spend(JUDGE, name.start())
+        candidates = extents.candidates(text, start, start + heuristics.JUDGED, work, name.start())
+        if not candidates or candidates[0][0] != start or not names.are_rules_for(name["name"]):
+            continue
+        work.spend(3 * JUDGE, name.start())
+        start, end = extents.trimmed(text, *candidates[0])
+        value = text[start : min(end, start + heuristics.JUDGED)]
+        if heuristics.is_random(value) and not heuristics.is_placeholder(value):
+            yield Found(start, end, Secrecy.SURE)
 
 
 def _may_have_name(text: str) -> bool:
@@ -72,4 +87,4 @@ def _is_message(value: str) -> bool:
     if " " not in value:
         return False
     is_sentence = value[0].isupper() and (value.endswith(".") or not any(map(str.isdigit, value)))
-    return is_sentence or not value[0].isalnum() or bool(_NAME.search(value))
+    return is_sentence or not value[0].isalnum() or bool(_NAME.search(value) or _HAS_COUNT.search(value))

@@ -42,6 +42,9 @@ _LEADING_WORDS = regex(r"(?:[/*.~-]*[a-z]{2,12}[/.])*[/*.-]*")
 _TRAILING_WORDS = regex(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
 _BRACKET_OR_QUOTE = regex(r"""[()\[\]{}<>|"'`,;:=\\]""")
 _INNER_BRACKET = regex(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern}[\w!#$%^&*@~+?/.-]")
+_LOG_FIELD = regex(
+    r"[a-z]{3,16}(?:[_A-Z][a-z]{1,16}){0,3}=[\w.-]{1,128}[,;]?(?:\s|\Z)"
+)  # as in "wrong password user=x"
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = regex(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
 _EXPRESSION = regex(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)
@@ -92,7 +95,7 @@ def trimmed(text: str, start: int, end: int) -> Region:
 
 def password_at(text: str, start: int, work: Work) -> Region | None:
     """Return the unspaced piece that starts here, if it is a generated password with brackets or quotes in it."""
-    if not _INNER_BRACKET.match(text, start):
+    if not _INNER_BRACKET.match(text, start) or _LOG_FIELD.match(text, start):
         return None
     piece = _PIECE.match(text, start)
     if not piece or heuristics.is_link(piece[0]) or _ESCAPED_WORD.fullmatch(piece[0]):

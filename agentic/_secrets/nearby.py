@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from agentic._secrets import beyond_ascii, columns, extents, heuristics, languages
+from agentic._secrets import columns, extents, heuristics, languages
 from agentic._secrets.names import LINKS, MARK, OTHER_VALUES, OWNERS, Found, Region, Secrecy, SecretNames, table, words
 from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
@@ -101,18 +101,16 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
     """Return the generated values that stand near a secret name or in its column. `masked` is what is found already."""
     lowered = text.encode("ascii", "replace").lower()
     stems = tuple(filter(lowered.__contains__, _STEMS + names.added_stems))
-    mentions = work.collect(_mentions(text, lowered, stems, names, work), steps_each=0) if stems else []
-    other_names = work.collect(beyond_ascii.places(text, names, work), steps_each=0)
-    if other_names:
-        mentions = sorted(mentions + [(start, end, True) for start, end in other_names])
+    if not stems:
+        return []
+    mentions = work.collect(_mentions(text, lowered, stems, names, work), steps_each=0)
     if not mentions:
         return []
     entry_ends = _log_entries(text, mentions) if len(mentions) > _MIN_LOG_LINES else {}
     tables = columns.Tables(text, names, work)
     headings = ((start, end) for start, end, _ in mentions if start not in entry_ends)
     in_columns = work.collect(tables.secrets(headings), steps_each=JUDGE + 5 * LOOK)
-    clause_ends = beyond_ascii.clause_ends(text, other_names, _REACH)
-    search = _Search(text, work, clause_ends | entry_ends | tables.header_ends)
+    search = _Search(text, work, entry_ends | tables.header_ends)
     return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
 
@@ -193,7 +191,7 @@ class _Search:
     """The search of one text for the values that belong to its secret names."""
 
     def __init__(self, text: str, work: Work, limits: dict[int, int]) -> None:
-        self._limits = limits  # by a name's start: where its clause, its header or its log entry ends
+        self._limits = limits  # by a name's start: where its header or its log entry ends
         self._text = text
         self._work = work
         self._gaps: dict[tuple[bytes, bool, bool], _Gap] = {}

@@ -138,7 +138,7 @@ class Rules:
             if names.builtin and "Secret" in text:
                 found += work.collect(manifests.find(text, work))
         if names.builtin:
-            found += work.collect(beyond_ascii.find(text, names, work))
+            found += beyond_ascii.find(text, names, work)
             if ":" in text:
                 found += work.collect(pgpass.find(text, work))
         if "-" in text or "V" in text:

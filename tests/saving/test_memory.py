@@ -42,6 +42,7 @@ def held_after(work):
     return root(), root.context
 
 
+@pytest.mark.slow
 def test_a_long_run_keeps_no_copy_of_each_calls_line():
     step = agentic_function(lambda number: number, name="step", kind="tool")
 

@@ -97,6 +97,7 @@ ORDINARY = {
     "log probabilities": lambda n: json.dumps({"token": " the", "logprob": -n / 7}),
     "keys and values": lambda n: json.dumps({"key": digest(n), "value": n}),
     "usage": lambda n: json.dumps({"id": digest(n), "input_tokens": n, "output_tokens": n, "max_tokens": 9}),
+    "logfmt": lambda n: f"2026-01-02 10:00:01 WARN wrong password request_id={digest(n)[:12]} user=u{n}",
     "users": lambda n: json.dumps({"id": digest(n), "email": f"user{n}@example.com", "password": None, "age": n}),
     "sshd": lambda n: f"Jan 1 10:00:00 web sshd[{n}]: Failed password for root from 10.0.0.{n % 250} port {n} ssh2",
     "requests": lambda n: f"2026-01-01T10:00:00Z INFO password changed for ann request_id={digest(n)}",
@@ -116,6 +117,12 @@ ORDINARY = {
 @pytest.mark.parametrize("line", ORDINARY.values(), ids=ORDINARY)
 def test_ordinary_text_that_is_dense_with_secret_names_stays_whole(line):
     text = "\n".join(map(line, range(40_000)))[:800_000].rpartition("\n")[0]
+    is_whole = recorded(text) == text
+    assert is_whole
+
+
+def test_a_long_help_text_in_chinese_stays_whole():
+    text = "如果您忘记密码，请点击忘记密码链接。输入新密码并确认密码。\n" * 8000
     is_whole = recorded(text) == text
     assert is_whole
 
