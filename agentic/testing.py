@@ -112,9 +112,11 @@ def fork(
     process.flush(PATIENCE, [tracer.saver])  # the run may have only just ended, in this process
     saved = load(path)
     with forking(saved, options) as forked, below_root_like(saved):
-        yield forked
-    if forked.untried:
-        warnings.warn(f"agentic: {untried_note(forked.untried)}", stacklevel=3)
+        try:
+            yield forked
+        finally:  # a fork that fails as the saved run did may owe that to the same tools
+            if forked.untried:
+                warnings.warn(f"agentic: {untried_note(forked.untried)}", stacklevel=3)
 
 
 def evaluate(

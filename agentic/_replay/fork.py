@@ -35,7 +35,7 @@ from agentic._replay import media, stops
 from agentic._replay.errors import NotRestorable, ReplayError
 from agentic._replay.fork_options import ForkOptions
 from agentic._replay.fork_replies import ReplyGuard
-from agentic._replay.forked import Divergence, Forked, Reason, full_usage
+from agentic._replay.forked import Divergence, Forked, Reason, mark_as_reused
 from agentic._replay.history import History, SavedRun
 from agentic._replay.identity import identity
 from agentic._replay.index import Index, SavedModelCall
@@ -279,7 +279,7 @@ class Fork(Interceptor):
             node.record.has_run = False
             self._diverge_at_tool(live_run, node, "refused")
             advice = f"Pass stubs={{{node.name!r}: a_function}} in place of naming it as live"
-            refusal = self._fail(f"{stops.masked_arguments(node, masked)}. {advice}")
+            refusal = self._fail(f"{stops.masked_arguments(node.path, masked)}. {advice}")
             refusal.is_outcome_lost = True
             raise refusal
 
@@ -328,14 +328,14 @@ class Fork(Interceptor):
         if node.name not in self.result.untried and has_chat_inside(saved):
             self.result.untried.append(node.name)
         follow_masked_arguments(saved, node, self._options.comparer)
-        _mark_as_reused(live_run.run, node, saved)
+        mark_as_reused(live_run.run, node, saved)
         if _has_tool_moved(live_run.index, saved, node):
             self._diverge_at_tool(live_run, node, "moved")
         turn = _until_diverged(live_run, live_run.index.tool_turn(saved))
         return stand_in.function(self._ending(saved, node, turn), is_async)
 
     def _repeat(self, live_run: _LiveRun, saved: Node, node: Node, stand_in: StandIn, is_async: bool) -> Body:
-        _mark_as_reused(live_run.run, node, saved)
+        mark_as_reused(live_run.run, node, saved)
         node.record.reused = node.span_id  # a rerun of the new run must take this for a call of its own
         self._diverge_at_tool(live_run, node, "repeated")
         return stand_in.function(self._ending(saved, node, _at_once()), is_async)
@@ -552,13 +552,6 @@ class Fork(Interceptor):
         if self.mismatch is None:
             self.mismatch = error
         return error
-
-
-def _mark_as_reused(run: Run, node: Node, saved: Node) -> None:
-    usage = full_usage(saved)
-    if usage.total_tokens or usage.cost != 0:
-        node.record.skipped_usage = usage
-    run.tree.reuse(node, saved)
 
 
 def _until_diverged(live_run: _LiveRun, turn: Waiting[None]) -> Waiting[None]:

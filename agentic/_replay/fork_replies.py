@@ -27,7 +27,11 @@ class ReplyGuard:
         self._options = options
         self._tool_call_ids = tool_call_ids
         self._tool_call_ids.update(asked.call.id for asked in tool_use.asked if asked.call.id)
-        self._unseen = {(id(asked.model_call), asked.place) for asked in tool_use.unseen.values()}
+        unseen = tool_use.unseen.values()
+        # These tools ran unseen although a decorated function had their name, so that function is another one.
+        self._namesakes = {
+            each.call.name for each in unseen if each.call.name in (each.model_call.decorated_tools or ())
+        }
 
     def problem_with_recorded(self, recorded: LLMCall) -> str:
         """Return why the program must not get this saved reply."""
@@ -36,12 +40,13 @@ class ReplyGuard:
                 return stops.no_longer_decorated(node)
         if recorded.turn and recorded.tools:  # a `Runtime` decorates its own tools
             return ""
-        for place, call in enumerate(tool_calls_in(recorded.output)):
+        for call in tool_calls_in(recorded.output):
             self.asked_names.add(call.name)
-            # The tool ran unseen although a decorated function had its name, so that function is another one.
-            is_namesake = (id(recorded), place) in self._unseen and call.name in (recorded.decorated_tools or ())
-            if not self._is_safe(call, recorded) or (is_namesake and not self._options.may_run(call.name)):
+            if not self._is_safe(call, recorded):
                 return self._undecorated("its recorded reply asks for", call.name)
+        for asked in self._tool_use.unseen.values():
+            if asked.model_call is recorded and asked.call.name in self._options.live and asked.has_mask():
+                return stops.masked_arguments(asked.call.name, ["its arguments"])
         return ""
 
     def problem_with_live(self, prompt: Prompt, output: list[Message]) -> str:
@@ -84,9 +89,11 @@ class ReplyGuard:
     def _is_safe(self, call: ToolCall, request: LLMCall) -> bool:
         """Whether a tool call may run, has no effect, or will come to a decorated function."""
         name = call.name
-        if self._options.may_run(name) or registry.is_only_decorated(name, call.named_arguments):
+        if self._options.may_run(name):
             return True
-        if _will_be_traced_by_framework(name):
+        if name in self._namesakes:
+            return False
+        if registry.is_only_decorated(name, call.named_arguments) or _will_be_traced_by_framework(name):
             return True
         if is_output_tool(name) or is_handoff(name, request) or is_forced_schema(name, request):
             return True

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from agentic._tracing.run import Run
 from agentic._tree.node import Node
 from agentic._tree.usage import Usage, total
 from agentic.context import Context
@@ -61,7 +62,7 @@ def untried_note(tools: list[str]) -> str:
     """Return the sentence that tells of the `untried` tools of forks."""
     return (
         f"the model calls inside {', '.join(tools)} weren't tried, since a tool gets its recorded result. "
-        f"If its own code is safe to run, pass live={tools}"
+        f"If its own code, and any process that it starts, may really run, pass live={tools}"
     )
 
 
@@ -74,3 +75,11 @@ def full_usage(top: Node) -> Usage:
             if call.reused:
                 usage = total(usage, call.spent())
     return usage or Usage(cost=0.0)
+
+
+def mark_as_reused(run: Run, tool: Node, saved: Node) -> None:
+    """Note that a live tool takes a saved one's outcome, and what the model calls inside that one had taken."""
+    usage = full_usage(saved)
+    if usage.total_tokens or usage.cost != 0:
+        tool.record.skipped_usage = usage
+    run.tree.reuse(tool, saved)

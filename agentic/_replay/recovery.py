@@ -42,6 +42,7 @@ from typing import Any
 from agentic._replay import media, stops
 from agentic._replay.comparison import Comparer
 from agentic._replay.errors import NewCallError, NotRestorable
+from agentic._replay.forked import mark_as_reused
 from agentic._replay.history import Effect, History
 from agentic._replay.identity import identity
 from agentic._replay.index import Index
@@ -394,7 +395,7 @@ class Recovery(Interceptor):
             if not was_cancelled(saved):
                 self._index.skip_tool(effect.node, call.node)
             follow_masked_arguments(effect.node, call.node, self._comparer)
-            call.run.tree.reuse(call.node, saved)
+            mark_as_reused(call.run, call.node, saved)
             self._file.settle(call.run, effect)
         if was_cancelled(saved):
             yield from await_cancelling(saved)

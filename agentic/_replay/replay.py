@@ -174,7 +174,7 @@ class Replay(Interceptor):
         """Fail in place of running a tool on a mask."""
         masked = inputs.masked_arguments()
         if masked:
-            raise self._fail(stops.masked_arguments(inputs.node, masked))
+            raise self._fail(stops.masked_arguments(inputs.node.path, masked))
 
     def _root_difference(self, index: Index, inputs: LiveInputs) -> str:
         arguments = index.changed_root_arguments(inputs)
@@ -236,6 +236,8 @@ class Replay(Interceptor):
                 raise self._fail(stops.no_longer_decorated(node))
         for asked in self._tool_use.unseen.values():
             name = asked.call.name
+            if asked.model_call is recorded and name in self._rerun and asked.has_mask():
+                raise self._fail(stops.masked_arguments(f"{where}: {name}", ["its arguments"]))
             if asked.model_call is recorded and self._must_not_run(name):
                 raise self._fail(
                     f"{where}: its reply asks for {stops.asked_text(asked)}, and no decorated function stands for "
@@ -335,9 +337,10 @@ class Replay(Interceptor):
         for live in (node, *node.ancestors()):
             saved = index.call_in_place(live)
             if saved is not None and saved.record.reused and not saved.record.has_run:
+                advice = "Record the run again" if live.name in self._rerun else f"Add {live.name!r} to tools"
                 raise self._fail(
                     f"{live.path}: the saved run reused this call from an earlier one, and so has nothing of what "
-                    f"happens inside it. Add {live.name!r} to tools"
+                    f"happens inside it. {advice}"
                 )
 
     # What `tools` and `rerun` say

@@ -209,9 +209,6 @@ def _listed(calls: Sequence[tuple[str, str]]) -> str:
     return "; ".join(texts) + (f"; and {more} more" if more else "")
 
 
-def masked_arguments(tool: Node, names: list[str]) -> str:
+def masked_arguments(tool: str, names: list[str]) -> str:
     """Return why a tool that may run doesn't: it would act on a mask."""
-    return (
-        f"{tool.path} would really run with {MARK} in {', '.join(names)}, where the saved run had a secret. "
-        "The record doesn't hold that secret"
-    )
+    return f"{tool} would really run with {MARK} in {', '.join(names)}, which may stand for a secret of the saved run"

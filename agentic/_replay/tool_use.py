@@ -14,6 +14,7 @@ from typing import Any
 
 from agentic._replay.identity import identity
 from agentic._replay.inputs import is_same_qualified_name, qualified_name
+from agentic._secrets import MARK
 from agentic._tracing import registry
 from agentic._tree.llm_call import LLMCall, parts_of
 from agentic._tree.node import Node
@@ -53,11 +54,20 @@ class AskedTool:
         is_by_name = node.name == self.call.name and self.call.agrees_with(given)
         return is_by_name or self.call.dispatch_in(given) == "one"
 
+    def has_mask(self) -> bool:
+        """Whether a secret is masked in the recorded arguments."""
+        return MARK in str(self.call.arguments)
+
 
 def has_chat_inside(tool: Node) -> bool:
     """Whether a saved tool asked a model for a reply, as one does whose function runs an agent."""
-    calls = (call for node in tool.walk() for call in node.llm_calls)
-    return any(call.operation == "chat" and call.source != "span" for call in calls)
+    for node in tool.walk():
+        skipped = node.record.skipped_usage  # all that a rerun keeps of the calls inside a tool that it has reused
+        if skipped is not None and skipped.output_tokens:
+            return True
+        if any(call.operation == "chat" and call.source != "span" for call in node.llm_calls):
+            return True
+    return False
 
 
 class ToolUse:

@@ -7,7 +7,7 @@ And a generated value counts only if the name leads straight to it: any other no
 import re
 from collections.abc import Iterator
 
-from agentic._secrets import columns, extents, heuristics
+from agentic._secrets import columns, extents, heuristics, languages
 from agentic._secrets.languages import OTHER_WORDS
 from agentic._secrets.names import MARK, Found, Secrecy, SecretNames
 from agentic._secrets.patterns import regex
@@ -28,7 +28,9 @@ _HAS_COUNT = regex(r"(?<!\w)\d\d? ?[^\W\d]")  # as "8 символов" has
 # The ways in which a name leads to its value:
 _BY_MARKUP = r"""(?:</\w{1,8}>\s{0,16}<(?:td|dd)>|["']?\svalue=)?"""
 _BY_VERB = r"\w{0,8}[是为為は은는가]、?|(?: \w{1,16}){0,6}? (?:es|est|är|to|на|—)(?!\w)"
-_BY_OWNER = r" (?:для|от|para|de|du|pour|dla|do|för) (?:[\w @-]|\.(?=\w)){1,40}:"
+_FOR = " (?:для|от|para|de|du|pour|dla|do|för) "
+_BY_OWNER = _FOR + r"(?:[\w @-]|\.(?=\w)){1,40}:"
+_FOR_OWNER = regex(_FOR, re.IGNORECASE)
 _BY_REMARK = r"(?: ?[(（][^\n\x00)）]{1,40}[)）]| \w{1,16}|如下[^\n\x00]{0,16}?) ?[:：]"
 _PUNCTUATION = r"""[\s:：=＝>|"'`*«“「【】—]{0,8}"""
 _ENDING = "(?:niz|et)?"  # of "your password" in Turkish, and "the password" in Swedish
@@ -68,6 +70,8 @@ def _presented(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     for name in _PRESENTED.finditer(text):
         start = name.end()
         work.spend(JUDGE, name.start())
+        if _is_about_other_thing(text[name.end("name") : start]):
+            continue
         candidates = extents.candidates(text, start, start + heuristics.JUDGED, work, name.start())
         if not candidates or candidates[0][0] != start or not names.are_rules_for(name["name"]):
             continue
@@ -76,6 +80,11 @@ def _presented(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
         value = text[start : min(end, start + heuristics.JUDGED)]
         if heuristics.is_random(value) and not heuristics.is_placeholder(value):
             yield Found(start, end, Secrecy.SURE)
+
+
+def _is_about_other_thing(lead: str) -> bool:
+    """Whether the words after a name give the value to another noun. In "para el pedido: x", it is still the name's."""
+    return not _FOR_OWNER.match(lead) and languages.names_other_thing(lead)
 
 
 def _may_have_name(text: str) -> bool:

@@ -11,15 +11,15 @@ ASCII_WORDS = f"passwort|passord|mot[ _-]?de[ _-]?passe|{WITHOUT_PASS}"
 OTHER_WORDS = "contraseña|lösenord|hasło|ş(?:i|İ)\u0307?fre|пароль|密码|密碼|密钥|パスワード|비밀번호"
 """A pattern for the words with other letters. Python's lower case of `İ` is an `i` and a dot."""
 
-_MY = "meine?|meu|minha|mis?|mon|ma|mijn|min|mitt?|minun|mój|moj[ae]|můj|benim"
-# How the words start that pick one password of several, as in "my new one".
-_NEW = "neu|nov|nuev|nouv|nieuw|ny|uusi|now|yeni|tempor|provis"
-_CURRENT = "jetzig|aktu|actu|atual|huidig|obecn"
-_OLD = "alt|antig|anterior|viej|ancien|oud|gam|vanh|star|eski"
+# How the words for an order, a booking and an invoice start, and for their numbers.
+_OTHER_THINGS = (
+    "bestell|auftrag|buchung|rechnung|pedido|reserva|réserv|commande|fa[ck]?tur|boeking|ordern|ordren|tilaus|zamów"
+    "|objedn|sipari|订单|单号|番号|번호"
+)
+_OTHER_THING = regex(f"(?<![a-z])(?:{_OTHER_THINGS})", re.IGNORECASE)
+_LAST_CLAUSE = regex(r"[.!?,] ([\w ]{1,64}):? #?\Z")
 _FORGOT = "vergess|esquec|olvid|oubli|vergeten|glöm|glem|unoh|zapom|unut|забы|忘|잊"
-_OTHER_WORD = rf" (?!{_NEW}|{_CURRENT}|{_OLD})[^\W\d_]{{1,32}}"
-_OTHER_POSSESSION = regex(rf"[.!?,] (?:{_MY})(?:{_OTHER_WORD}){{2,4}} #?\Z", re.IGNORECASE)
-_IS_FORGOTTEN = regex(_FORGOT, re.IGNORECASE)
+_IS_FORGOTTEN = regex(rf"(?<![a-z_#.-])(?:{_FORGOT})", re.IGNORECASE)  # as a word, and not in a selector
 
 # German and others join words with no space. `resenha` is a review, though.
 _WORD = f"(?!(?<=[a-z])senha)(?:{ASCII_WORDS}|{OTHER_WORDS})"
@@ -38,9 +38,15 @@ def ends_in_password(name: str) -> bool:
     return _AT_END.search(_spaced(name)) is not None
 
 
-def ends_in_other_possession(text: str) -> bool:
-    """Whether a text ends in a clause such as "Meu pedido é", and not such as "Minha nova é" or "Es lautet"."""
-    return _OTHER_POSSESSION.search(text) is not None
+def names_other_thing(text: str) -> bool:
+    """Whether a text speaks of an order, a booking or the like, whose id is no secret."""
+    return _OTHER_THING.search(text) is not None
+
+
+def ends_in_other_thing(text: str) -> bool:
+    """Whether a text ends in a clause about such a thing, as "Meu pedido é" is."""
+    clause = _LAST_CLAUSE.search(text)
+    return clause is not None and names_other_thing(clause[1])
 
 
 def says_forgotten(text: str) -> bool:

@@ -388,7 +388,7 @@ def _calls_it_something_else(between: str, gap_words: list[str]) -> bool:
         subject = (clause[1] or clause[2]).lower().split()
         if _REFERRING_BACK.isdisjoint(subject) and not LINKS.issuperset(subject):
             return True
-    if languages.ends_in_other_possession(between):
+    if languages.ends_in_other_thing(between):
         return True
     if has_own_label and gap_words[-1] not in LINKS and (_OWN_VALUE.match(between) or _NEXT_MEMBER.search(between)):
         return True

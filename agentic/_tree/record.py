@@ -136,7 +136,7 @@ class CallRecord(msgspec.Struct):
     replaces: Fact[SpanId] = ""  # the saved call in doubt that it ran in place of
     is_given: Fact[bool] = False  # its result came from `recover(results=…)`
     diverged: Fact[str] = ""  # in a fork, how the call differs from the saved run
-    skipped_usage: Fact[Usage | None] = None  # in a fork, what the model calls inside a reused tool had taken
+    skipped_usage: Fact[Usage | None] = None  # what the model calls inside a reused tool had taken
 
     run: Fact[RunHeader | None] = None  # of a loaded root
 

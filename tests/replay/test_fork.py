@@ -148,7 +148,7 @@ def test_a_tool_with_model_calls_is_skipped_whole_unless_at_is_inside_it(save):
     with pytest.warns(UserWarning, match=r"inside research weren't tried.*live=\['research'\]"), fork(path) as forked:
         agent(research)()
     assert forked.untried == ["research"]
-    with fork(forked.files[0]) as again:
+    with pytest.warns(UserWarning, match="inside research"), fork(forked.files[0]) as again:
         agent(research)()
     assert (asked, forked.full_usage.cost, again.full_usage.cost) == ([], 0.25, 0.25)
     with pytest.raises(ValueError, match=r"live=\['research'\]"), fork(path, at="support/research_0"):
@@ -175,6 +175,21 @@ def test_a_named_tool_with_model_calls_is_entered_and_the_calls_inside_it_are_an
         agent(research)()
     assert reasons(changed) == ["support/research_0/answer_0, model call 1: new request"]
     assert (asked, ran) == (["Dig deeper."], [])
+
+
+@pytest.mark.filterwarnings("ignore:agentic")
+@pytest.mark.parametrize("rerun", [fork, agentic.recover])
+def test_a_named_tool_is_entered_though_the_saved_run_had_reused_it(save, logs, rerun):
+    research = agentic_function(kind="tool", name="research")(lambda: answer("Dig."))
+    with rerun(save(research)):
+        agent(research)()
+    assert agentic.flush()
+    path = saved(logs)[-1]
+    with pytest.raises(ReplayError, match="nothing of what happens inside it"), replay(path, rerun=["research"]):
+        agent(research)()
+    with fork(path, live=["research"]):
+        agent(research)()
+    assert asked == ["Dig."]
 
 
 def test_tools_are_answered_in_any_order_and_place_and_as_often_as_asked(save):
@@ -560,6 +575,29 @@ def test_a_recorded_reply_that_asks_for_an_undecorated_tool_needs_live(server, s
         with fork(path, live=["wipe"]):
             assert agent(body)() == "Done."
     assert (ran, len(server.requests)) == (["wipe"], 2)
+
+
+def test_an_undecorated_tool_with_a_decorated_namesake_is_refused_in_a_live_reply_too(server, save):
+    def run_tool(call_id, name, arguments):
+        ran.append("undecorated")
+
+    models = ToolModel(server, "chat")
+    models.says(calls(("refund", {"order": "A"})), "Done.")
+    path = save(sdk_loop(server.url, "Old?", run_tool))
+    models.says(calls(("refund", {"order": "A"})), "Done.")
+    with pytest.raises(ReplayError, match="the model asks for the tool refund"), fork(path):
+        agent(sdk_loop(server.url, "New?", run_tool))()
+    assert ran == []
+
+
+def test_an_undecorated_tool_never_really_runs_on_a_mask(server, save):
+    ToolModel(server, "chat").says(calls(("wipe", {"password": "q8Zt3vLw0XbN"})), "Done.")
+    body = sdk_loop(server.url, "Wipe.", by_name)
+    path = save(body)
+    for block in (replay(path, rerun=["wipe"]), fork(path, live=["wipe"])):
+        with pytest.raises(ReplayError, match=r"wipe would really run with \[redacted\]"), block:
+            agent(body)()
+    assert ran == []
 
 
 def test_a_dispatcher_is_matched_whatever_id_it_is_handed(server, save):
