@@ -157,7 +157,7 @@ def evaluate(
         max_cost: in US dollars, for the new runs and the checks together.
     """
     # Imported here, as a program that only replays or forks needn't wait for them.
-    from agentic._eval.compare import reservations
+    from agentic._eval.compare import caveats
     from agentic._eval.evaluator import Evaluator, Options
     from agentic._eval.source import filter_of, source_of
 
@@ -169,6 +169,6 @@ def evaluate(
         warnings.warn(f"agentic: {note}", stacklevel=2)
     evaluation = evaluator.run()
     if evaluation.passed:
-        for note in reservations(evaluation.cases):
+        for note in caveats(evaluation.cases):
             warnings.warn(f"agentic: {note}", stacklevel=2)
     return evaluation

@@ -14,7 +14,7 @@ from agentic._analysis.run_filter import Filter
 from agentic._eval.results import Case, EvalError, Trial
 from agentic._eval.source import Source
 from agentic._eval.subject import Subject
-from agentic._replay.forked import full_usage
+from agentic._replay.reused_tools import full_usage
 from agentic._store import keys, log_folder
 from agentic._store.journal import file_stem, save
 from agentic._store.read import read

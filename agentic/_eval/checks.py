@@ -11,8 +11,8 @@ from opentelemetry import context
 from agentic._eval.calling import Caller
 from agentic._eval.guards import checking
 from agentic._eval.results import SUCCEEDED, EvalError, Measures, Value
-from agentic._replay.forked import full_usage
 from agentic._replay.identity import identity
+from agentic._replay.reused_tools import full_usage
 from agentic._settings import configuration
 from agentic._store.read import read
 from agentic._tracing.current import attached

@@ -105,8 +105,8 @@ def _fails_as_before(case: Case) -> bool:
     return all(before and trial.after.error_type == before for trial in case.trials if trial.is_restored)
 
 
-def reservations(cases: Sequence[Case]) -> list[str]:
-    """Return a sentence for each thing that a passed evaluation says nothing about."""
+def caveats(cases: Sequence[Case]) -> list[str]:
+    """Return a sentence for each thing that an evaluation didn't judge: left-out runs, and untried tools."""
     trials = [trial for case in cases for trial in case.trials]
     count = sum(not trial.is_restored for trial in trials)
     found = [f"the figures leave out {count:,} of {len(trials):,} runs, which can't be restored"] if count else []

@@ -40,7 +40,7 @@ class Trial:
     after: Measures = field(default_factory=Measures)
     changed_tool_calls: int = 0
     untried: list[str] = field(default_factory=list)
-    """As in `Forked`."""
+    """The names of the tools that got their recorded results, so that the model calls inside them weren't tried."""
 
     @property
     def is_judged(self) -> bool:

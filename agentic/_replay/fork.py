@@ -14,7 +14,7 @@ A tool call (`_decide`):
 1. The record has the same call, with an outcome that can be given again: give that. But if `live` names the tool, and
    the saved call asked a model, run it: only so are the model calls inside it tried.
 2. `stubs` has a function for the tool: call that.
-3. `live` names the tool: run it, unless the record has put a mask into its arguments.
+3. `live` names the tool: run it, unless its arguments hold `[redacted]`.
 4. The record has the same call, but fewer times: give the last outcome once more.
 5. Otherwise, refuse.
 
@@ -35,16 +35,16 @@ from agentic._replay import media, stops
 from agentic._replay.errors import NotRestorable, ReplayError
 from agentic._replay.fork_options import ForkOptions
 from agentic._replay.fork_replies import ReplyGuard
-from agentic._replay.forked import Divergence, Forked, Reason, mark_as_reused
+from agentic._replay.forked import Divergence, Forked, Reason
 from agentic._replay.history import History, SavedRun
 from agentic._replay.identity import identity
 from agentic._replay.index import Index, SavedModelCall
 from agentic._replay.inputs import Difference, LiveInputs, Matcher, has_digests
 from agentic._replay.playback import Playback, await_cancelling, finish_reason, tool_ending, what_is_missing
+from agentic._replay.reused_tools import has_chat_inside, mark_as_reused
 from agentic._replay.saved_errors import was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._replay.stubs import Stub
-from agentic._replay.tool_use import has_chat_inside
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._runtime.request import Request
 from agentic._runtime.tools.toolbox import only_reports_invalid_call
@@ -257,14 +257,20 @@ class Fork(Interceptor):
             for saved in reversed(live_run.reused_tools):
                 if saved.name == node.name and not self._tool_difference(index, saved, inputs):
                     return self._repeat(live_run, saved, node, StandIn(saved, fn), is_async)
-        node.record.has_run = False  # 5
-        self._diverge_at_tool(live_run, node, "refused")
-        refusal = self._fail(
+        message = (  # 5
             f"{node.path}: {problem or self._why_no_match(index, inputs)}. The call is {stops.call_text(node)}. "
             + self._options.ways_out(node.name)
         )
-        refusal.is_outcome_lost = effect is not None and not index.difference(effect.node, inputs).changed
-        raise refusal
+        is_outcome_lost = effect is not None and not index.difference(effect.node, inputs).changed
+        raise self._refusal(live_run, node, message, is_outcome_lost)
+
+    def _refusal(self, live_run: _LiveRun, node: Node, message: str, is_outcome_lost: bool) -> ReplayError:
+        """Mark a tool as refused, and return the error to raise. `is_outcome_lost` blames the saved run."""
+        node.record.has_run = False
+        self._diverge_at_tool(live_run, node, "refused")
+        refusal = self._fail(message)
+        refusal.is_outcome_lost = is_outcome_lost
+        return refusal
 
     def _check_not_stopped(self, tool: Node) -> None:
         if self.mismatch is not None:
@@ -272,16 +278,13 @@ class Fork(Interceptor):
             raise ReplayError(str(self.mismatch))
 
     def _check_no_mask(self, live_run: _LiveRun, inputs: LiveInputs) -> None:
-        """Refuse a tool that would really run on a mask."""
+        """Refuse a tool that would really run with `[redacted]` in its arguments."""
         masked = inputs.masked_arguments()
         if masked:
             node = inputs.node
-            node.record.has_run = False
-            self._diverge_at_tool(live_run, node, "refused")
             advice = f"Pass stubs={{{node.name!r}: a_function}} in place of naming it as live"
-            refusal = self._fail(f"{stops.masked_arguments(node.path, masked)}. {advice}")
-            refusal.is_outcome_lost = True
-            raise refusal
+            message = f"{stops.masked_arguments(node.path, masked)}. {advice}"
+            raise self._refusal(live_run, node, message, is_outcome_lost=True)
 
     def _tool_difference(self, index: Index, saved: Node, inputs: LiveInputs) -> str:
         """Return why a live call isn't shown to be a saved one. Secrets aren't compared: a test has keys of its own."""

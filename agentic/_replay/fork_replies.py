@@ -44,8 +44,8 @@ class ReplyGuard:
             self.asked_names.add(call.name)
             if not self._is_safe(call, recorded):
                 return self._undecorated("its recorded reply asks for", call.name)
-        for asked in self._tool_use.unseen.values():
-            if asked.model_call is recorded and asked.call.name in self._options.live and asked.has_mask():
+        for asked in self._tool_use.unseen_in(recorded):
+            if asked.call.name in self._options.live and asked.has_mask():
                 return stops.masked_arguments(asked.call.name, ["its arguments"])
         return ""
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agentic._tracing.run import Run
-from agentic._tree.node import Node
-from agentic._tree.usage import Usage, total
+from agentic._replay.reused_tools import full_usage
+from agentic._tree.usage import Usage
 from agentic.context import Context
 
 Reason = Literal[
@@ -59,27 +58,8 @@ class Forked:
 
 
 def untried_note(tools: list[str]) -> str:
-    """Return the sentence that tells of the `untried` tools of forks."""
+    """Return the warning that a fork didn't try the model calls inside these tools, and how to try them."""
     return (
         f"the model calls inside {', '.join(tools)} weren't tried, since a tool gets its recorded result. "
         f"If its own code, and any process that it starts, may really run, pass live={tools}"
     )
-
-
-def full_usage(top: Node) -> Usage:
-    """Return the tokens and the cost of a live or saved call, with those of what it reused from another run."""
-    usage = total(Usage(cost=0.0), top.record.usage)
-    for node in top.walk():
-        usage = total(usage, node.record.skipped_usage)
-        for call in node.llm_calls:
-            if call.reused:
-                usage = total(usage, call.spent())
-    return usage or Usage(cost=0.0)
-
-
-def mark_as_reused(run: Run, tool: Node, saved: Node) -> None:
-    """Note that a live tool takes a saved one's outcome, and what the model calls inside that one had taken."""
-    usage = full_usage(saved)
-    if usage.total_tokens or usage.cost != 0:
-        tool.record.skipped_usage = usage
-    run.tree.reuse(tool, saved)

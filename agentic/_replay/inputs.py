@@ -94,7 +94,7 @@ class LiveInputs(SavedInputs):
         return hashes(plain, self._reader()) | made
 
     def masked_arguments(self) -> list[str]:
-        """Return the arguments whose real values hold a mask, as a recorded reply or result may have passed one on."""
+        """Return the names of the arguments that really hold `[redacted]`, as after a masked reply or result."""
         masked = []
         for name, value in self.node.params.items():
             with suppress(Exception):  # it can't be read whole

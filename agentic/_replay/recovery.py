@@ -42,7 +42,6 @@ from typing import Any
 from agentic._replay import media, stops
 from agentic._replay.comparison import Comparer
 from agentic._replay.errors import NewCallError, NotRestorable
-from agentic._replay.forked import mark_as_reused
 from agentic._replay.history import Effect, History
 from agentic._replay.identity import identity
 from agentic._replay.index import Index
@@ -51,6 +50,7 @@ from agentic._replay.new_calls import NewCalls
 from agentic._replay.order import POLL
 from agentic._replay.playback import Playback, await_cancelling
 from agentic._replay.recovery_file import RecoveryFile
+from agentic._replay.reused_tools import mark_as_reused
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._replay.stops import Choices, Stopper

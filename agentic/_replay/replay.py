@@ -24,8 +24,8 @@ from agentic._replay.identity import identity
 from agentic._replay.index import Index, SavedModelCall
 from agentic._replay.inputs import Difference, LiveInputs, Matcher, has_digests
 from agentic._replay.playback import Playback, tool_ending, what_is_missing
+from agentic._replay.reused_tools import has_chat_inside
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
-from agentic._replay.tool_use import has_chat_inside
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
@@ -171,7 +171,7 @@ class Replay(Interceptor):
         return stand_in
 
     def _check_no_mask(self, inputs: LiveInputs) -> None:
-        """Fail in place of running a tool on a mask."""
+        """Fail in place of running a tool with `[redacted]` in its arguments."""
         masked = inputs.masked_arguments()
         if masked:
             raise self._fail(stops.masked_arguments(inputs.node.path, masked))
@@ -234,11 +234,11 @@ class Replay(Interceptor):
         for node in self._tool_use.no_longer_decorated(recorded):
             if self._is_answered(node) and node.name not in self._rerun:
                 raise self._fail(stops.no_longer_decorated(node))
-        for asked in self._tool_use.unseen.values():
+        for asked in self._tool_use.unseen_in(recorded):
             name = asked.call.name
-            if asked.model_call is recorded and name in self._rerun and asked.has_mask():
+            if name in self._rerun and asked.has_mask():
                 raise self._fail(stops.masked_arguments(f"{where}: {name}", ["its arguments"]))
-            if asked.model_call is recorded and self._must_not_run(name):
+            if self._must_not_run(name):
                 raise self._fail(
                     f"{where}: its reply asks for {stops.asked_text(asked)}, and no decorated function stands for "
                     f'that, so it would really run. Put @agentic_function(kind="tool") on {name} and record the run '

@@ -210,5 +210,5 @@ def _listed(calls: Sequence[tuple[str, str]]) -> str:
 
 
 def masked_arguments(tool: str, names: list[str]) -> str:
-    """Return why a tool that may run doesn't: it would act on a mask."""
+    """Return the message for a tool that is refused because these arguments hold `[redacted]`."""
     return f"{tool} would really run with {MARK} in {', '.join(names)}, which may stand for a secret of the saved run"

@@ -59,17 +59,6 @@ class AskedTool:
         return MARK in str(self.call.arguments)
 
 
-def has_chat_inside(tool: Node) -> bool:
-    """Whether a saved tool asked a model for a reply, as one does whose function runs an agent."""
-    for node in tool.walk():
-        skipped = node.record.skipped_usage  # all that a rerun keeps of the calls inside a tool that it has reused
-        if skipped is not None and skipped.output_tokens:
-            return True
-        if any(call.operation == "chat" and call.source != "span" for call in node.llm_calls):
-            return True
-    return False
-
-
 class ToolUse:
     """Which calls of a chain of saved runs are tools, and which tool calls are unseen. `runs` is oldest first."""
 
@@ -109,6 +98,10 @@ class ToolUse:
         """Whether a live call below a root is of a function that the record has as a tool."""
         functions = self._functions.get(live.name, ())
         return live.parent is not None and any(is_same_qualified_name(qualified_name(live), name) for name in functions)
+
+    def unseen_in(self, model_call: LLMCall) -> list[AskedTool]:
+        """Return the tool calls of a saved reply that ran, or may have, with no call to stand for them."""
+        return [asked for asked in self.unseen.values() if asked.model_call is model_call]
 
     def no_longer_decorated(self, model_call: LLMCall) -> list[Node]:
         """Return the saved calls that ran a reply's tools, and whose names no decorated function has now."""

@@ -11,7 +11,7 @@ from agentic._secrets import columns, extents, heuristics, languages
 from agentic._secrets.languages import OTHER_WORDS
 from agentic._secrets.names import MARK, Found, Secrecy, SecretNames
 from agentic._secrets.patterns import regex
-from agentic._secrets.work import JUDGE, LOOK, Work
+from agentic._secrets.work import JUDGE, Work
 
 CLUE = f"(?i:{OTHER_WORDS})"
 """See `sieve.py`."""
@@ -47,7 +47,9 @@ def find(text: str, names: SecretNames, work: Work) -> list[Found]:
     headings = (heading.span() for heading in _HEADING.finditer(text))
     found = work.collect(_assigned(text, names, work))
     found += work.collect(_presented(text, names, work))
-    return found + work.collect(columns.Tables(text, names, work).secrets(headings), steps_each=JUDGE + 5 * LOOK)
+    return found + work.collect(
+        columns.Tables(text, names, work).secrets(headings), steps_each=columns.STEPS_PER_SECRET
+    )
 
 
 def _assigned(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
@@ -70,7 +72,7 @@ def _presented(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
     for name in _PRESENTED.finditer(text):
         start = name.end()
         work.spend(JUDGE, name.start())
-        if _is_about_other_thing(text[name.end("name") : start]):
+        if _leads_to_order_id(text[name.end("name") : start]):
             continue
         candidates = extents.candidates(text, start, start + heuristics.JUDGED, work, name.start())
         if not candidates or candidates[0][0] != start or not names.are_rules_for(name["name"]):
@@ -82,9 +84,9 @@ def _presented(text: str, names: SecretNames, work: Work) -> Iterator[Found]:
             yield Found(start, end, Secrecy.SURE)
 
 
-def _is_about_other_thing(lead: str) -> bool:
-    """Whether the words after a name give the value to another noun. In "para el pedido: x", it is still the name's."""
-    return not _FOR_OWNER.match(lead) and languages.names_other_thing(lead)
+def _leads_to_order_id(lead: str) -> bool:
+    """Whether the words after a name make the value an order's id. After "para el pedido:", it is still a password."""
+    return not _FOR_OWNER.match(lead) and languages.mentions_order(lead)
 
 
 def _may_have_name(text: str) -> bool:

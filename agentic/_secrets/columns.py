@@ -8,6 +8,8 @@ from agentic._secrets.names import Found, Region, Secrecy, SecretNames
 from agentic._secrets.patterns import regex
 from agentic._secrets.work import JUDGE, LOOK, Work
 
+STEPS_PER_SECRET = JUDGE + 5 * LOOK
+"""The work to count for each secret that `Tables.secrets` yields."""
 _MAX_HEADER = 1000
 _ENOUGH_SECRETS = 8  # below so many, a column's cells need no judging
 _LINE = regex(r"((?:[^\n\\\x00]|\\(?!n)){0,8192})(\n|\\n)?")

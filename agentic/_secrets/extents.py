@@ -42,9 +42,8 @@ _LEADING_WORDS = regex(r"(?:[/*.~-]*[a-z]{2,12}[/.])*[/*.-]*")
 _TRAILING_WORDS = regex(r"(?:[/@][a-z]{4,12}(?:\.[a-z]{2,12})*)*[./*?]*\Z")
 _BRACKET_OR_QUOTE = regex(r"""[()\[\]{}<>|"'`,;:=\\]""")
 _INNER_BRACKET = regex(rf"(?=[!-~]{{8}})[!-~]{{1,32}}?{_BRACKET_OR_QUOTE.pattern}[\w!#$%^&*@~+?/.-]")
-_LOG_FIELD = regex(
-    r"[a-z]{3,16}(?:[_A-Z][a-z]{1,16}){0,3}=[\w.-]{1,128}[,;]?(?:\s|\Z)"
-)  # as in "wrong password user=x"
+# A log's next field, as in "wrong password user=x".
+_LOG_FIELD = regex(r"[a-z]{3,16}(?:[_A-Z][a-z]{1,16}){0,3}=[\w.-]{1,128}[,;]?(?:\s|\Z)")
 _WRAPPING = "()[]{}<>*|\"'`,;:=\\"
 _OPENS_STRING = regex(r"""(?:[\w.]*[(\[{=:>,]+|[A-Za-z@]{0,2}|\\+)(["'`])[^"'`]{8,}(?:\1|$)""")
 _EXPRESSION = regex(r"\$?(?:[\w.]|->)*(?:[(\[][\w.,=*'\"/:()\[\]-]*|[)\]}]+:?)", re.ASCII)

@@ -1,4 +1,4 @@
-"""The words for a password in other languages than English, and the few words that show a text to give none."""
+"""The words for a password in other languages than English, and a few that show a value to be no password."""
 
 import re
 
@@ -12,11 +12,11 @@ OTHER_WORDS = "contraseña|lösenord|hasło|ş(?:i|İ)\u0307?fre|пароль|�
 """A pattern for the words with other letters. Python's lower case of `İ` is an `i` and a dot."""
 
 # How the words for an order, a booking and an invoice start, and for their numbers.
-_OTHER_THINGS = (
+_ORDER_WORDS = (
     "bestell|auftrag|buchung|rechnung|pedido|reserva|réserv|commande|fa[ck]?tur|boeking|ordern|ordren|tilaus|zamów"
     "|objedn|sipari|订单|单号|番号|번호"
 )
-_OTHER_THING = regex(f"(?<![a-z])(?:{_OTHER_THINGS})", re.IGNORECASE)
+_ORDER = regex(f"(?<![a-z])(?:{_ORDER_WORDS})", re.IGNORECASE)
 _LAST_CLAUSE = regex(r"[.!?,] ([\w ]{1,64}):? #?\Z")
 _FORGOT = "vergess|esquec|olvid|oubli|vergeten|glöm|glem|unoh|zapom|unut|забы|忘|잊"
 _IS_FORGOTTEN = regex(rf"(?<![a-z_#.-])(?:{_FORGOT})", re.IGNORECASE)  # as a word, and not in a selector
@@ -38,15 +38,15 @@ def ends_in_password(name: str) -> bool:
     return _AT_END.search(_spaced(name)) is not None
 
 
-def names_other_thing(text: str) -> bool:
+def mentions_order(text: str) -> bool:
     """Whether a text speaks of an order, a booking or the like, whose id is no secret."""
-    return _OTHER_THING.search(text) is not None
+    return _ORDER.search(text) is not None
 
 
-def ends_in_other_thing(text: str) -> bool:
-    """Whether a text ends in a clause about such a thing, as "Meu pedido é" is."""
+def ends_in_clause_about_order(text: str) -> bool:
+    """Whether a text ends in a clause about an order or the like, as "Meu pedido é" is."""
     clause = _LAST_CLAUSE.search(text)
-    return clause is not None and names_other_thing(clause[1])
+    return clause is not None and mentions_order(clause[1])
 
 
 def says_forgotten(text: str) -> bool:

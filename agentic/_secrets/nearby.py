@@ -109,7 +109,7 @@ def find(text: str, names: SecretNames, work: Work, masked: list[Found]) -> list
     entry_ends = _log_entries(text, mentions) if len(mentions) > _MIN_LOG_LINES else {}
     tables = columns.Tables(text, names, work)
     headings = ((start, end) for start, end, _ in mentions if start not in entry_ends)
-    in_columns = work.collect(tables.secrets(headings), steps_each=JUDGE + 5 * LOOK)
+    in_columns = work.collect(tables.secrets(headings), steps_each=columns.STEPS_PER_SECRET)
     search = _Search(text, work, entry_ends | tables.header_ends)
     return in_columns + work.collect(search.secrets(mentions, {found.start for found in masked}))
 
@@ -388,7 +388,7 @@ def _calls_it_something_else(between: str, gap_words: list[str]) -> bool:
         subject = (clause[1] or clause[2]).lower().split()
         if _REFERRING_BACK.isdisjoint(subject) and not LINKS.issuperset(subject):
             return True
-    if languages.ends_in_other_thing(between):
+    if languages.ends_in_clause_about_order(between):
         return True
     if has_own_label and gap_words[-1] not in LINKS and (_OWN_VALUE.match(between) or _NEXT_MEMBER.search(between)):
         return True

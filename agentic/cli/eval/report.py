@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import get_args
 
 from agentic._analysis.stats import spending_of
-from agentic._eval.compare import reservations
+from agentic._eval.compare import caveats
 from agentic._eval.evaluator import Evaluator
 from agentic._eval.results import Case, Comparison, Evaluation, Outcome, Trial
 from agentic._launch.flags import with_flags
@@ -58,7 +58,7 @@ def lines(evaluation: Evaluation) -> Iterator[str]:
     yield f"Runs: {counts or 'none'}. Paid: {dollars(evaluation.paid)} for {evaluation.paid.total_tokens:,} tokens."
     yield f"To browse the new runs: {_command('ui', '--dir', evaluation.folder)}"
     if evaluation.passed:
-        note = plain(with_flags(", and ".join(reservations(evaluation.cases))), _MAX_TEXT)
+        note = plain(with_flags(", and ".join(caveats(evaluation.cases))), _MAX_TEXT)
         yield style(f"Passed, but {note}.", fg="yellow") if note else style("Passed.", fg="green")
     for failure in evaluation.failures:
         yield style(f"Failed: {plain(failure, _MAX_TEXT)}.", fg="red")
