@@ -39,6 +39,7 @@ from agentic._tracing.tracer import tracer
 from agentic._values import LoadError
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 _PATIENCE = 3.0  # seconds for which the trials that are under way may end after Ctrl-C
@@ -170,7 +171,7 @@ class _Work:
         self._checks = checks
         self._folder = folder
         self._on_trial = on_trial
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._is_over = False
         self._made = 0
 

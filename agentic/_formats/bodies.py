@@ -1,6 +1,5 @@
 """Reads the model's answer from the bytes of an HTTP reply, streamed or not, complete or not."""
 
-import threading
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from agentic._formats.events import SLOT, EventLog
 from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
 from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.locks import new_lock
 
 MAX_REPLY = 64 << 20
 MAX_STREAMED_TEXT = 16 << 20
@@ -130,7 +130,7 @@ class Body:
         self._api = api
         self._decompress = decompress
         self._may_be_events = is_reply
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._chunks: list[bytes] = []
         self._size = 0
         self._is_cut = False

@@ -13,6 +13,7 @@ from typing import Any
 
 from agentic._tree.messages import Part, media_part, text_part, url_part, with_more_extra
 from agentic._values import media
+from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption
 
 Block = dict[str, Any]
@@ -121,7 +122,7 @@ def _file_digest(path: object) -> str | None:
 
     Media is offered to the run as it is now, since the program may write over the file at its next step.
     """
-    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+    if not isinstance(path, str | os.PathLike) or not disk.is_file(path):
         return None
     digest = hashlib.sha256()
     try:

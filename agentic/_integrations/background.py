@@ -1,15 +1,15 @@
 """Counts a background response's tokens once. Each fetch of a finished response reports them again."""
 
-import threading
 from collections import OrderedDict
 
 from agentic._tree.llm_call import PENDING_REASONS
 from agentic._tree.messages import Answer
 from agentic._tree.usage import Usage
+from agentic_exporters.support.locks import new_lock
 
 _MAX_REMEMBERED = 10_000
 _counted_by: OrderedDict[str, object] = OrderedDict()  # by a response's id, oldest first
-_lock = threading.RLock()
+_lock = new_lock()
 
 
 def count_once(answer: Answer, request: object, is_fetch: bool) -> None:

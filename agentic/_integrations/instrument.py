@@ -4,7 +4,6 @@ The integrations are imported on first use, so that `import agentic` doesn't pay
 """
 
 import atexit
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +13,7 @@ from agentic import _checks as check
 from agentic._settings import configuration
 from agentic._tracing import frameworks
 from agentic._tracing.tracer import tracer
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import process
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class _Recording:
     """Counts the calls of `instrument()` that haven't been undone. Recording is on while there are any."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._holds = 0
         self._excluded: Counter[str] = Counter()  # a framework is off while any of those calls excludes it
 

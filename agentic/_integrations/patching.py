@@ -3,7 +3,6 @@
 import functools
 import inspect
 import sys
-import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -11,10 +10,11 @@ from typing import Any
 import wrapt
 
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 _patching = Guard("instrument an HTTP client")
-_lock = threading.RLock()
+_lock = new_lock()
 
 
 class Patch:

@@ -1,13 +1,13 @@
 """The budget of `--max-cost`, which all the processes of a program share through a file."""
 
 import os
-import threading
 from collections.abc import Callable
 
 import msgspec
 
 from agentic._tracing.spending import Budget, Limits, Spent
 from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import process
 
 
@@ -55,5 +55,5 @@ class SharedBudget(Budget):
                     super().add(msgspec.json.decode(line, type=Spent))
 
     def _after_fork(self) -> None:
-        self.lock = threading.RLock()  # a thread that the child lacks may have held it
+        self.lock = new_lock()  # a thread that the child lacks may have held it
         self.stop_message = None  # the child finds that out at its own first request

@@ -3,14 +3,15 @@
 import os
 import shlex
 import shutil
-import threading
 
 import msgspec
 
 from agentic._store.log_folder import trace_id_of
 from agentic._tracing.run import Run
+from agentic_exporters.support import disk
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.locks import new_lock
 
 _counting = Guard("count a run")
 _SHORT_ID = 8
@@ -39,7 +40,7 @@ class Tally:
         self._folder = folder
         self._is_first = is_first
         self._file = os.path.join(folder, os.urandom(8).hex())
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def add_run(self, run: Run) -> None:
         """Count a run whose root has ended."""
@@ -56,7 +57,7 @@ class Tally:
         if self._is_first:
             return
         with self._lock, suppress(OSError):
-            os.makedirs(self._folder, mode=0o700, exist_ok=True)
+            disk.make_folder(self._folder)
             with open(self._file, "wb") as file:
                 file.write(msgspec.json.encode(self.counts))
 

@@ -1,6 +1,5 @@
 """`Recording`: the saved runs of one test. It hands each live run to a replay or a fork of one of them."""
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +25,7 @@ from agentic._tree.node import Node
 from agentic._values import LoadError
 from agentic.context import Context
 from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 
@@ -104,7 +104,7 @@ class Recording(Interceptor):
         self._options = options
         self._refusal = refusal
         self._fork_options = fork_options
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._of_nothing = self._policy_for(None)  # for what happens outside any run
         self._own_error: ReplayError | None = None
 

@@ -26,7 +26,6 @@ To *refuse* is to raise `ReplayError`. The agent may catch that, so after it no 
 import difflib
 import math
 import re
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,6 +58,7 @@ from agentic._tree.messages import Message, Prompt
 from agentic._tree.node import Node
 from agentic._tree.record import Forks
 from agentic.context import Context
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 _AMBIGUOUS = "several fork() or replay() blocks are open, and this thread is in none: start it with agentic.bind()"
@@ -98,7 +98,7 @@ class Fork(Interceptor):
         self._tool_names = {node.name for node in self._tool_use.tools}
         self._matcher = Matcher(options.comparer, self._tool_use.tools, self._tool_use.dispatchers)
         self._replies = ReplyGuard(self._tool_use, options, self._matcher.tool_call_ids)
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._runs: dict[Run, _LiveRun] = {}
         self._known_names = {node.name for node in saved.walk()}  # of functions and tools, to find misspelt ones
         self._allowed: set[Node] = set()  # the live calls of tools that really run, or whose stubs do

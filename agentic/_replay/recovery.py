@@ -33,7 +33,6 @@ An *effect* is a recorded tool call (see `history.py`). Its *label* is the name 
 refer to it. A method that returns `Waiting` yields the seconds to pause for, while other calls take their turn.
 """
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -63,6 +62,7 @@ from agentic._tracing.waiting import Waiting
 from agentic._tree.messages import Prompt
 from agentic._tree.node import Node
 from agentic_exporters.support.guard import logger
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 Body = Callable[..., Any] | None
@@ -93,7 +93,7 @@ class Recovery(Interceptor):
         self._history = history
         self._choices = choices
         self._comparer = comparer
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._matcher = Matcher(comparer, history.tool_use.tools, history.tool_use.dispatchers)
         self._index = Index(history, self._matcher, lambda message: logger.warning("agentic: %s", message))
         self._unseen = UnseenTools(self._index, choices, self.stopper)

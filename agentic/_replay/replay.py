@@ -8,7 +8,6 @@ Each call is looked for in its own place in the saved run (see `index.py`).
 - At the end, a saved call that wasn't made is a `ReplayError` too, unless the replay is `partial`.
 """
 
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic_exporters.support.locks import new_lock
 
 Tools = Literal["live", "recorded"] | Sequence[str]
 """Which functions a replay answers: none, every tool, or the functions with these names."""
@@ -72,7 +72,7 @@ class Replay(Interceptor):
         self._tool_use = self._history.tool_use
         self._tool_names = {node.name for node in self._tool_use.tools}
         self._matcher = Matcher(comparer, self._tool_use.tools, self._tool_use.dispatchers)
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._runs: dict[object, _LiveRun] = {}
         self._warnings: dict[str, None] = {}  # an ordered set
         self._check_saved_run()

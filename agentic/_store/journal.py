@@ -340,7 +340,7 @@ def save(root: Node, path: str | os.PathLike[str]) -> None:
     path = os.path.abspath(path)
     if not path.lower().endswith((".jsonl", ".md")):
         raise ValueError(f"cannot save as {os.path.basename(path)!r}: the name must end in .md or .jsonl")
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    disk.make_folder(os.path.dirname(path), 0o777)
     run = root.live.run
     if path.lower().endswith(".md"):
         disk.replace(path, markdown(root))

@@ -53,7 +53,7 @@ class MediaFolder:
         """Return the bytes with this hash, or None if their file is missing or has other content."""
         with suppress(OSError, ValueError):
             path = self.file_of(sha256)
-            if os.path.isfile(path):
+            if disk.is_file(path):
                 with open(path, "rb") as file:
                     data = file.read()
                 if hashlib.sha256(data).hexdigest() == sha256:
@@ -68,7 +68,7 @@ class MediaFolder:
 
     def write(self, sha256: str, data: bytes) -> None:
         """Write a file that only its owner can read, and that readers see whole or not at all."""
-        os.makedirs(self.path, mode=0o700, exist_ok=True)
+        disk.make_folder(self.path)
         disk.replace(self.file_of(sha256), [data])
 
     # The lists of a log folder
@@ -79,7 +79,7 @@ class MediaFolder:
 
     def add_to_list(self, run_file: str, hashes: Iterable[str]) -> None:
         """Note that a run refers to these files."""
-        if not os.path.isdir(self._lists):
+        if not disk.exists(self._lists):
             self._prepare()
         with open(self.list_of(run_file), "a", encoding="ascii", opener=_owner_only) as file:
             file.write("".join(f"{sha256}\n" for sha256 in hashes))
@@ -87,17 +87,17 @@ class MediaFolder:
     def _prepare(self) -> None:
         """Make the folder, and keep it out of git."""
         disk.prepare_folder(self.parent)
-        os.makedirs(self.path, mode=0o700, exist_ok=True)
+        disk.make_folder(self.path)
         with suppress(FileExistsError), open(os.path.join(self.path, ".gitignore"), "x", encoding="ascii") as file:
             file.write(_IGNORED)
-        os.makedirs(self._lists, mode=0o700, exist_ok=True)
+        disk.make_folder(self._lists)
 
     def references(self) -> dict[str, set[str]]:
         """Return the hashes that each run refers to, by the path of its `.jsonl`, which may be gone or yet to come.
 
         A run under a name of the user's, such as a copy, has no list, and is searched instead.
         """
-        if not os.path.isdir(self._lists):
+        if not disk.exists(self._lists):
             return {}
         found = {}
         for name in os.listdir(self._lists):
@@ -113,7 +113,7 @@ class MediaFolder:
 
     def names(self) -> list[str]:
         """Return the names of a log folder's media files, and of those that a kill left half written or set aside."""
-        if not os.path.isdir(self._lists):
+        if not disk.exists(self._lists):
             return []
         return sorted(name for name in os.listdir(self.path) if _OWN_FILE.fullmatch(name))
 

@@ -26,6 +26,7 @@ from agentic._tracing.waiting import wait
 from agentic._tree.record import PROCESS_CODE, REQUEST_CODE, TEST_CODE, CallRecord, Code, RootKind
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import process
 
 _TRACER_FRAME = True
@@ -86,7 +87,7 @@ class OuterRoot:
         self._base = base
         self._may_start = is_wanted
         self._start_time = clock.seconds()
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._refusal: Exception | None = None
 
     def describe(self) -> Description:

@@ -14,6 +14,7 @@ from agentic._tree.record import Status
 from agentic_exporters.files.processor import HANDOVER, Handover
 from agentic_exporters.otlp.item import Draft
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.locks import protect_span
 from agentic_exporters.support.process import process
 
 # What frameworks raise to pause a run or to hand on control. By name, so that none is imported.
@@ -79,6 +80,7 @@ class Scope:
             parent_context = context.set_value(HANDOVER, handover, outer)
         with _starting:
             span = run.pipeline.tracer.start_span(name, parent_context, kind, attributes, links, self._micros * 1000)
+            protect_span(span)
             above = getattr(span, "parent", None)  # the SDK's span has it, and looking it up takes longer
             if not isinstance(above, trace.SpanContext):
                 above = trace.get_current_span(outer).get_span_context()

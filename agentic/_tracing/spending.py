@@ -17,6 +17,7 @@ from opentelemetry import context
 from agentic._tracing.leases import BUDGET
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Usage
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 _ERROR_TYPE = "agentic.BudgetError"
@@ -88,7 +89,7 @@ class Budget:
     def __init__(self, limits: Limits, outer: Budget | None) -> None:
         self.limits = limits
         self.outer = outer
-        self.lock: threading.RLock = threading.RLock() if outer is None else outer.lock
+        self.lock: threading.RLock = new_lock() if outer is None else outer.lock
         """Nested budgets share one lock, as a request is admitted by all of them or by none."""
         self.is_open = True
         self.stop_message: str | None = None

@@ -1,6 +1,5 @@
 """`Tree`: the nodes of one live run, and every change that is made to them."""
 
-import threading
 from bisect import insort
 from collections import deque
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from agentic._tree.record import Status
 from agentic._tree.usage import Usage, total
 from agentic._tree.view import view, view_model_call
 from agentic._values import Snapshot
+from agentic_exporters.support.locks import new_lock
 
 N = TypeVar("N", bound=Node)
 _number = attrgetter("number")
@@ -39,7 +39,7 @@ class Tree:
     root: Node
 
     def __init__(self, max_log_memory: int, when_due: Callable[[], None]) -> None:
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self.nodes: dict[int, Node] = {}  # those in memory, by number
         self.tables = NodeTables()
         self.started = 0

@@ -7,7 +7,6 @@ import base64
 import hashlib
 import itertools
 import re
-import threading
 from typing import Literal, Protocol
 
 import msgspec
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from agentic._secrets.patterns import regex
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import process
 
 MIN_TEXT = 512
@@ -233,7 +233,7 @@ class Offers:
         process.after_fork(self._reset)
 
     def _reset(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._open = _Latest(_MAX_OFFERED_BYTES)
         self._taken = _Latest(_MAX_TAKEN_BYTES)  # another thread may have offered the same media for its own run
 

@@ -2,9 +2,9 @@
 
 import os
 import tempfile
-import threading
 
 from agentic_exporters.support import disk
+from agentic_exporters.support.locks import new_lock
 
 
 class SpillFile:
@@ -17,7 +17,7 @@ class SpillFile:
         disk.prepare_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             self._file = disk.SelfClosingFile(os.dup(file.fileno()), "r+")
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._size = 0
 
     def put(self, json: str) -> tuple[int, int]:

@@ -5,7 +5,6 @@ import importlib
 import importlib.util
 import inspect
 import os
-import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -19,6 +18,7 @@ from agentic._tree.usage import Reply
 from agentic.providers.objects import Shape, reply_json, request_json
 from agentic.runtime import Runtime
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 _PORTS = {"http": 80, "https": 443}
@@ -63,7 +63,7 @@ class SdkRuntime(Runtime):
         self._given_async_client = async_client
         self._own_clients: dict[tuple[int, asyncio.AbstractEventLoop | None], object] = {}  # by process id and loop
         self._closers: dict[object, AsyncGenerator[None, None]] = {}  # by async client
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     # What a provider defines.
 

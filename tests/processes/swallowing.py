@@ -16,6 +16,7 @@ BEFORE_THE_PROGRAM = ("boot/sitecustomize.py",)
 NOT_FROM_HANDLERS = {
     "AttributeError",
     "BlockingIOError",
+    "FileExistsError",
     "FileNotFoundError",
     "ImportError",
     "NotADirectoryError",

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import collections
 import ctypes
 import functools
 import gc
@@ -27,6 +28,7 @@ from support import run, saved
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGUSR1")
 swallowing = runpy.run_path(str(Path(__file__).with_name("swallowing.py")))
 CLASSES = [TimeoutError, ValueError, KeyError, RuntimeError, TypeError, AttributeError, Exception, KeyboardInterrupt]
+USUAL_CLASSES = [TimeoutError, KeyboardInterrupt]  # any library takes a `KeyError`, say, for a missing key
 
 
 def function(error):
@@ -85,19 +87,27 @@ def usual_handler():
 class Points:
     """Counts where Python may run a handler, which is as a function starts or a builtin returns, and signals at one."""
 
-    def __init__(self, chosen=-1):
+    def __init__(self, chosen, in_libraries):
         self.chosen = chosen
+        self.in_libraries = in_libraries
         self.count = 0
+        self.numbers_by_place = collections.defaultdict(list)
         self.where = ""
 
-    def __call__(self, frame, event, _):
-        if event not in ("call", "c_return") or not frame.f_globals.get("__name__", "").startswith("agentic"):
+    def __call__(self, frame, event, builtin):
+        if event not in ("call", "c_return"):
             return
+        if not (is_in_library_for_us(frame) if self.in_libraries else is_ours(frame)):
+            return
+        if event == "c_return" and builtin.__name__ == "__enter__" and sys.version_info >= (3, 15):
+            return  # a profiler sees `with` enter, but no handler runs there
         if is_unraisable(frame) or (event == "call" and frame.f_code.co_flags & GENERATOR):
             return
         self.count += 1
+        place = f"{frame.f_code.co_filename}:{frame.f_lineno} {event}"
+        self.numbers_by_place[place].append(self.count)
         if self.count == self.chosen:
-            self.where = f"{frame.f_code.co_filename}:{frame.f_lineno} {event}"
+            self.where = place
             signal.raise_signal(signal.SIGUSR1)
 
     def during(self, work):
@@ -109,6 +119,18 @@ class Points:
 
 
 GENERATOR = 0x20  # Python drops an exception that comes while it closes an abandoned one
+
+
+def is_ours(frame):
+    return frame.f_globals.get("__name__", "").startswith("agentic")
+
+
+def is_in_library_for_us(frame):
+    """Whether the frame is the SDK's or the standard library's, and the tracer has called it."""
+    caller = frame
+    while not is_ours(caller) and caller.f_globals is not globals():
+        caller = caller.f_back
+    return caller is not frame and is_ours(caller)
 
 
 def is_unraisable(frame):
@@ -164,14 +186,16 @@ def a_coroutine():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("in_libraries", [False, True], ids=["in our code", "in libraries"])
 @pytest.mark.parametrize("is_root", [False, True], ids=["child", "root"])
 @pytest.mark.parametrize(
     "work",
     [a_tool, a_failure, a_coroutine, lambda: list(pieces()), lambda: runtime.exec("go")],
     ids=lambda f: f.__name__,
 )
-def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, is_root, tmp_path):
+def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, is_root, in_libraries, tmp_path):
     chance = random.Random(19)
+    classes = USUAL_CLASSES if in_libraries else CLASSES
     outer = context.get_current()
 
     def attempt(points, error):
@@ -193,10 +217,10 @@ def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, 
     def trial(chosen):
         folder = tmp_path / str(chosen)
         agentic.configure(log_dir=folder, durable=True)
-        error = chance.choice(CLASSES)("time is up")
+        error = chance.choice(classes)("time is up")
         signal.signal(signal.SIGUSR1, chance.choice(HANDLERS)(error))
         paid.clear()
-        points = Points(chosen)
+        points = Points(chosen, in_libraries)
         has_arrived = (attempt if is_root else main)(points, error)
         assert has_arrived == bool(points.where), (points.where, error)
         assert context.get_current() is outer, points.where
@@ -206,13 +230,41 @@ def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, 
         assert "running" not in [each.status for node in nodes for each in (node, *node.llm_calls)], points.where
         if paid:
             assert [node.record.has_run for node in nodes if node.name == "pay"] == [True], points.where
-        return points.count
+        return points
 
     trial(-2)
-    count = trial(-1)
-    everywhere = os.environ.get("HYPOTHESIS_PROFILE") == "long"
-    for chosen in chance.sample(range(1, count + 1), count if everywhere else min(count, 120)):
-        trial(chosen)
+    places = trial(-1).numbers_by_place
+    assert len(places) > 20
+    every_time = os.environ.get("HYPOTHESIS_PROFILE") == "long"
+    for numbers in places.values():
+        for chosen in numbers if every_time else [chance.choice(numbers)]:
+            trial(chosen)
+
+
+def test_a_real_timeout_never_leaves_a_lock_held():
+    program = """
+        import signal
+        from agentic_exporters.support.locks import new_lock
+
+        def ring(signum, frame):
+            raise TimeoutError
+
+        def spin(lock):
+            signal.setitimer(signal.ITIMER_REAL, 0.0005)
+            while True:
+                with lock:
+                    pass
+
+        signal.signal(signal.SIGALRM, ring)
+        locks = [new_lock() for _ in range(200)]
+        for lock in locks:
+            try:
+                spin(lock)
+            except TimeoutError:
+                pass
+        print(sum(lock._is_owned() for lock in locks))
+    """
+    assert run(program).stdout == "0\n"
 
 
 def python_calls_while_collecting(holder):

@@ -1,7 +1,6 @@
 """`Framework`, which describes the integration for one agent framework, and switches it on and off."""
 
 import sys
-import threading
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -14,9 +13,10 @@ from agentic._tracing import frameworks
 from agentic._values.libraries import is_library
 from agentic_exporters.support.guard import logger, warn_once
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
-_lock = threading.RLock()
+_lock = new_lock()
 _misfits: set[str] = set()
 
 

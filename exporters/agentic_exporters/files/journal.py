@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +10,7 @@ from typing import BinaryIO, Protocol
 
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.locks import new_lock
 
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
@@ -85,7 +85,7 @@ class RunFiles:
     """
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self.writing = False
         self.progress = 0
         """The number of lines rewritten so far, by which exit tells a slow disk from a stuck one."""

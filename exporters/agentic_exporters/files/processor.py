@@ -1,7 +1,6 @@
 """The `SpanProcessor` that journals and saves runs."""
 
 import sys
-import threading
 import time
 import weakref
 from collections import deque
@@ -14,6 +13,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from agentic_exporters.files.journal import RunFiles, Savable
 from agentic_exporters.support.guard import Guard, warn_once
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import PATIENCE, process
 from agentic_exporters.support.worker import Worker
 
@@ -59,7 +59,7 @@ class RunProcessor(SpanProcessor):
         self._open: dict[RunFiles, tuple[weakref.ref[Savable], float]] = {}
         self._waiting: deque[Savable] = deque()
         self._worker = Worker("agentic-writer", self._work)
-        self._draining = threading.RLock()
+        self._draining = new_lock()
         self._next_tick = 0.0
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from agentic_exporters.otlp.item import Draft, Hold
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import process
 
 if TYPE_CHECKING:  # it loads the protocol's classes, which a program that exports nothing shouldn't wait for
@@ -41,7 +41,7 @@ class Forwarder(SpanProcessor):
         process.after_fork(self._reset)
 
     def _reset(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._wanted: OrderedDict[int, None] = OrderedDict()  # the ids of the traces that have a span of ours
         self._early: OrderedDict[int, list[Prepared]] = OrderedDict()  # the spans kept back, by trace id
         self._early_count = 0

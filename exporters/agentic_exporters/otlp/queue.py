@@ -1,7 +1,6 @@
 """The spans that wait for a collector: in memory up to a limit in bytes, and past it in the outbox."""
 
 import math
-import threading
 import time
 from collections import deque
 from operator import length_hint
@@ -18,6 +17,7 @@ from agentic_exporters.otlp.outbox import Outbox
 from agentic_exporters.otlp.sender import ANSWER_UNREAD, NO_ANSWER, Batch, Sender
 from agentic_exporters.otlp.transport import transport_to
 from agentic_exporters.support.guard import Guard, warn_once
+from agentic_exporters.support.locks import new_lock
 from agentic_exporters.support.process import process
 from agentic_exporters.support.worker import Worker
 
@@ -53,7 +53,7 @@ class ExportQueue:
 
     def _reset(self) -> None:
         self._pid = process.pid
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._unencoded: dict[Draft, tuple[ReadableSpan, Encoder]] = {}  # oldest first
         self._unencoded_bytes = 0  # an estimate, which is kept without the lock
         self._items: deque[Item] = deque()

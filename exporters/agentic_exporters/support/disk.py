@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 import shutil
+import stat
 import time
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -17,11 +18,45 @@ _serial = itertools.count()
 _open = open  # the builtin is gone once Python finalizes, when a generator's last span may end
 
 
+# `os.path.exists`, `isfile`, `isdir` and `os.makedirs` swallow any `OSError`, and a signal handler's `TimeoutError` is
+# one. So code that runs on the application's thread uses these three.
+
+
+def exists(path: str | os.PathLike[str]) -> bool:
+    """Whether a file or a folder is at the path."""
+    return _mode(path) != 0
+
+
+def is_file(path: str | os.PathLike[str]) -> bool:
+    """Whether a regular file is at the path."""
+    return stat.S_ISREG(_mode(path))
+
+
+def make_folder(path: str, mode: int = 0o700) -> None:
+    """Make a folder, and those above it, unless it is there. Only the last one gets the mode."""
+    if stat.S_ISDIR(_mode(path)):
+        return
+    parent = os.path.dirname(os.path.normpath(path))
+    if parent not in ("", path) and not exists(parent):
+        make_folder(parent, 0o777)
+    try:
+        os.mkdir(path, mode)
+    except FileExistsError:
+        if not stat.S_ISDIR(_mode(path)):
+            raise
+
+
+def _mode(path: str | os.PathLike[str]) -> int:
+    with suppress(OSError, ValueError):
+        return os.stat(path).st_mode
+    return 0
+
+
 def prepare_folder(folder: str) -> None:
     """Make the log folder, and keep its runs out of git."""
     ignore = os.path.join(folder, ".gitignore")
     if not os.access(ignore, os.F_OK):
-        os.makedirs(folder, mode=0o700, exist_ok=True)
+        make_folder(folder)
         # A folder with other things in it may be a project's own, where `*` would hide the source.
         rules = "/[0-9]*T[0-9]*Z_*.jsonl\n/[0-9]*T[0-9]*Z_*.md\n" if os.listdir(folder) else "*\n"
         with suppress(FileExistsError), _open(ignore, "x", encoding="utf-8") as file:
@@ -46,14 +81,14 @@ def replace(path: str, chunks: Iterable[bytes]) -> None:
 
 def random_bytes(path: str) -> bytes:
     """Return the random bytes in a file, which is made at first use. If processes race to make it, the first wins."""
-    if not os.path.exists(path):
+    if not exists(path):
         temporary = f"{path}.{os.getpid()}-{next(_serial)}"
         replace(temporary, [os.urandom(32)])
         try:
             os.link(temporary, path)
         except OSError:
             raise_if_interruption()
-            if not os.path.exists(path):  # this file system has no links
+            if not exists(path):  # this file system has no links
                 os.replace(temporary, path)
         with suppress(FileNotFoundError):
             os.unlink(temporary)
@@ -71,7 +106,7 @@ def _move(temporary: str, path: str) -> None:
         return os.replace(temporary, path)
     except PermissionError:
         # In a shared folder on Unix, the refusal means that the file is another user's.
-        if not os.path.isfile(path) or os.lstat(path).st_uid != os.lstat(temporary).st_uid:
+        if not is_file(path) or os.lstat(path).st_uid != os.lstat(temporary).st_uid:
             raise
     with _open(temporary, "rb") as source, _open(path, "r+b") as target:
         shutil.copyfileobj(source, target)
