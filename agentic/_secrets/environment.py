@@ -49,7 +49,7 @@ class Environment:
     def _secrets_of(self, name: str, value: str) -> Iterator[str]:
         """Yield a variable's value if it is a secret, and the secrets that are part of it."""
         secrecy = Secrecy.NONE if name == "PWD" else self._names[name]
-        if heuristics.is_secret_in_column(value, secrecy) or (secrecy is Secrecy.SURE and _is_passphrase(name, value)):
+        if is_secret_setting(name, value, secrecy):
             yield value
         if not secrecy and not self._names.are_rules_for(name):
             return
@@ -63,6 +63,11 @@ class Environment:
             for start, end, _ in work.collect(assignments.find(value, self._names, work)):
                 if heuristics.is_credential(value[start:end]):
                     yield value[start:end]
+
+
+def is_secret_setting(name: str, value: str, secrecy: Secrecy) -> bool:
+    """Whether a value that the program keeps under this name is a secret, and unusual enough to mask everywhere."""
+    return heuristics.is_secret_in_column(value, secrecy) or (secrecy is Secrecy.SURE and _is_passphrase(name, value))
 
 
 def _is_passphrase(name: str, value: str) -> bool:

@@ -38,6 +38,7 @@ class Bindings:
                 self._lambda_names = (*code.co_names, *code.co_freevars)
             self._cells = dict(zip(code.co_freevars, inner.__closure__ or (), strict=True))
             self._cells.pop("__class__", None)  # `super()` makes this one
+        self.has_data = bool(self._fixed or self._cells)
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
         """Return the bound data by name. `owner` is the first argument of a call of a method, or None."""
@@ -50,6 +51,16 @@ class Bindings:
             for name, cell in self._cells.items():
                 with suppress(ValueError):  # the variable has no value yet
                     values[f"{CLOSURE}.{name}"] = cell.cell_contents
+        return values
+
+    def variables(self, owner: Any) -> dict[str, Any]:
+        """Return the bound data under the names that the program's code uses."""
+        values = dict(self._fixed)
+        if owner is not None:
+            values["self"] = owner
+        for name, cell in self._cells.items():
+            with suppress(ValueError):  # the variable has no value yet
+                values[name] = cell.cell_contents
         return values
 
 

@@ -52,6 +52,7 @@ class Call(Scope):
 
     __slots__ = (
         "_argument_bytes",
+        "_carried",
         "_end_time",
         "_has_flat_arguments",
         "_is_due",
@@ -82,6 +83,7 @@ class Call(Scope):
         super().__init__(run, start_time)
         self._spec = spec
         self._owner = owner
+        self._carried = bindings if bindings is not None and (owner is not None or bindings.has_data) else None
         self._on_root = on_root
         self._observers: Sequence[CallObserver] = ()
         self._argument_bytes = 0
@@ -94,6 +96,8 @@ class Call(Scope):
         snapshotter = node.live.snapshotter or run.snapshotter
         self._outcome = Outcome(node, run, snapshotter, spec.has_secret_result)
         try:
+            if self._carried is not None:
+                self._learn_carried_secrets(self._carried)
             self._record_arguments(params, snapshotter, bindings, ambient)
             node.live.masked_at = run.snapshotter.redactor.version
             self._start_span(ambient)
@@ -139,6 +143,10 @@ class Call(Scope):
             snapshotter = snapshotter.without_keeping()
         node.live = Live(run=run, snapshotter=snapshotter, query=spec.query, is_tool=record.kind == "tool")
         return node
+
+    def _learn_carried_secrets(self, bindings: Bindings) -> None:
+        with _capturing:
+            self._run.carried_secrets.learn(bindings.variables(self._owner))
 
     def _record_arguments(
         self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any
@@ -254,6 +262,8 @@ class Call(Scope):
     def _record(self, result: Any, error: BaseException | None) -> None:
         self._end_time = self._now()
         status = self._status(error)
+        if self._carried is not None:  # the call may have fetched a new token
+            self._learn_carried_secrets(self._carried)
         with _capturing:
             self._outcome.record_result(result, has_raised=error is not None)
         if error is not None and status != "success":
@@ -278,7 +288,7 @@ class Call(Scope):
         if run.has_background_work:
             with _capturing:
                 background.call_ended(node, run)
-        self._owner = None
+        self._owner = self._carried = None
         self._is_due = run.tree.finish(node, status, end_time, outcome.result, outcome.snapshot)
         for observer in self._observers:
             with _capturing:

@@ -20,6 +20,7 @@ from agentic._tree.node import Node
 from agentic._tree.tool_calls import AskedTools
 from agentic._tree.tree import Tree
 from agentic._values import GrowingList, Snapshot, ValueStore
+from agentic._values.carried import CarriedSecrets
 from agentic._values.digests import Digester
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
@@ -105,6 +106,10 @@ class Run:
     @functools.cached_property
     def digester(self) -> Digester:
         return Digester()
+
+    @functools.cached_property
+    def carried_secrets(self) -> CarriedSecrets:
+        return CarriedSecrets(self.snapshotter.redactor)
 
     def digest_key(self) -> bytes:
         """The key that seals the digests of this run's secrets."""

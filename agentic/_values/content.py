@@ -347,7 +347,7 @@ def _is_written_in_python(kind: type) -> bool:
 def _attributes(value: Any) -> dict[str, Any]:
     """Return an object's stored attributes. No property runs, and a property's cached value is left out."""
     kind = type(value)
-    found = dict(_slots(value))
+    found = dict(slot_values(value))
     if kind.__dictoffset__:
         found.update(object.__getattribute__(value, "__dict__"))
     if is_pydantic_model(kind):
@@ -356,7 +356,8 @@ def _attributes(value: Any) -> dict[str, Any]:
     return {str(name): item for name, item in found.items() if name not in left_out}
 
 
-def _slots(value: Any) -> Iterator[tuple[str, Any]]:
+def slot_values(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the value of each slot that is filled."""
     for name, slot in _slot_descriptors(type(value)):
         try:
             yield name, slot.__get__(value)

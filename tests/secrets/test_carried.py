@@ -1,0 +1,125 @@
+"""A secret in a callable's `self`, closure or partial arguments is masked where the call repeats it."""
+
+import dataclasses
+import functools
+import logging
+import types
+
+import pydantic
+import pytest
+
+import agentic
+from agentic import Runtime, agentic_function
+from support import saved
+
+SECRET = "Zq7mArKeR9xPlAnTeD4u"
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    api_key: str
+
+
+class Settings(pydantic.BaseModel):
+    signing: pydantic.SecretStr
+
+
+class Client:
+    def __init__(self, **members):
+        vars(self).update(members)
+
+    @agentic_function
+    def echo(self, make):
+        return make()
+
+
+def in_files(logs):
+    assert saved(logs)
+    return "".join(path.read_text() for path in logs.glob("2*"))
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"api_key": SECRET},
+        {"_token": SECRET},
+        {"config": types.SimpleNamespace(password=SECRET)},
+        {"config": Slotted(SECRET)},
+        {"config": Settings(signing=SECRET)},
+        {"headers": {1: 2, "Authorization": f"Bearer {SECRET}"}},
+        {"cache": dict.fromkeys(map(str, range(10_000))), "client": Client(api_key=SECRET)},
+    ],
+    ids=lambda members: type([*members.values()][-1]).__name__,
+)
+def test_a_secret_in_self_is_masked_in_the_result(members, logs):
+    assert Client(**members).echo(lambda: f"got {SECRET} back") == f"got {SECRET} back"
+    assert "got [redacted] back" in in_files(logs)
+    assert SECRET not in in_files(logs)
+
+
+def test_a_secret_in_self_is_masked_in_the_spans_of_the_calls_below(collector):
+    agentic.configure(endpoint=collector.url)
+    runtime = Runtime(lambda blocks, **options: "reply")
+    Client(api_key=SECRET).echo(lambda: runtime.exec(f"call it with {SECRET}"))
+    assert agentic.flush()
+    sent = str([span.raw for span in collector.spans])
+    assert "call it with [redacted]" in sent
+    assert SECRET not in sent
+
+
+def test_a_token_that_the_call_puts_into_self_is_masked(logs):
+    client = Client()
+    client.echo(lambda: vars(client).setdefault("access_token", SECRET))
+    assert SECRET not in in_files(logs)
+
+
+def closure(api_key):
+    return lambda: f"got {api_key} back"
+
+
+def fetch(api_key):
+    return f"got {api_key} back"
+
+
+class Fetcher:
+    def __init__(self, api_key):
+        self.api_key = api_key
+
+    def __call__(self):
+        return f"got {self.api_key} back"
+
+
+@pytest.mark.parametrize(
+    "function", [closure(SECRET), functools.partial(fetch, SECRET), Fetcher(SECRET), Fetcher(SECRET).__call__]
+)
+def test_a_secret_that_any_callable_carries_is_masked(function, logs):
+    agentic_function(function)()
+    assert "got [redacted] back" in in_files(logs)
+    assert SECRET not in in_files(logs)
+
+
+def test_plain_words_and_ids_in_self_are_not_followed():
+    words = {"password": "postgres", "token": "because", "idempotency_key": "9f3c1e7a55", "order_id": "q8Zt3vLw0XbN"}
+    text = " ".join(words.values())
+    Client(**words).echo(lambda: text)
+    assert Client.echo.context.tree().endswith(text)
+
+
+def test_the_search_runs_none_of_the_applications_code():
+    ran = []
+
+    class Lazy:
+        def __getattribute__(self, name):
+            ran.append(name)
+
+        @property
+        def __dict__(self):
+            ran.append("__dict__")
+
+        @property
+        def api_key(self):
+            ran.append("api_key")
+
+    with agentic.step("main"):
+        Client(lazy=Lazy(), module=logging, kind=Client).echo(lambda: None)
+    assert not ran
