@@ -203,6 +203,8 @@ class Matcher:
         if all(self._is_tool_call_id(call.values.get(name)) for call in (saved, live)):
             return
         then = saved.arguments[name]
+        if not format_of(saved.node.record).has_current_masks and _shows_masked_argument(name, saved, live):
+            return
         is_dispatched = saved.node in self._dispatchers and is_whole(then) and name in live.values
         if (
             is_dispatched
@@ -278,6 +280,13 @@ class Matcher:
         parts = name.removeprefix(f"{CLOSURE}.").split(".")
         starts = (".".join(parts[:count]) for count in range(2, len(parts) + 1))
         return any(map(self.comparer.is_ignored, [*parts, *starts]))
+
+
+def _shows_masked_argument(name: str, saved: SavedInputs, live: SavedInputs) -> bool:
+    """Whether a saved call shows the very value that the live call's snapshot masks."""
+    if MARK not in live.arguments.get(name, "") or not is_whole(saved.arguments[name]):
+        return False
+    return hashes({name: saved.values[name]}, ContentReader(Readers({}), ""))[name] == live.digests.get(name)
 
 
 def _normalized_tool_call(value: object) -> object:

@@ -18,6 +18,7 @@ from typing import Any
 import msgspec
 
 from agentic._formats.writing import pieces_of
+from agentic._replay import comparison
 from agentic._replay.comparison import between
 from agentic._replay.errors import NotRestorable
 from agentic._replay.find_class import annotated_classes
@@ -61,6 +62,14 @@ def is_same_line(recorded: str, live: str) -> bool:
     if between(_HIDDEN_VALUE.split(recorded), live) is not None:
         return True
     return between(_HIDDEN_VALUE.split(live), recorded) is not None
+
+
+# The masks of format 2
+
+
+def is_same_but_for_masks(recorded: str, live: str) -> bool:
+    """Whether two lines of a request agree, though format 2 shows some of what is masked now."""
+    return comparison.is_same_line(recorded, live) or between(live.split(MARK), recorded) is not None
 
 
 # The argument digests of format 2

@@ -64,7 +64,9 @@ def _aligned(then: Lines, now: Lines, format: Format) -> Lines:
         now = legacy.without_sdk_replies(then, now)
     if len(then) != len(now):
         return now
-    is_same_line = comparison.is_same_line if format.has_current_cuts else legacy.is_same_line
+    is_same_line = comparison.is_same_line if format.has_current_masks else legacy.is_same_but_for_masks
+    if not format.has_current_cuts:
+        is_same_line = legacy.is_same_line
     return [old if is_same_line(old, new) else new for old, new in zip(then, now, strict=True)]
 
 

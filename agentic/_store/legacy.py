@@ -19,7 +19,9 @@ class Format(msgspec.Struct, frozen=True):
     has_sdk_calls: bool = True
     """Model calls that were made without a `Runtime`, and what a `Runtime` added to a request."""
     has_current_cuts: bool = True
-    """Requests in which values are cut, masked and described by today's rules."""
+    """Requests in which values are cut and described by today's rules."""
+    has_current_masks: bool = True
+    """Values masked by today's rules. Format 2 shows some that are masked now, such as the environment's secrets."""
     has_request_digests: bool = True
     """Digests of what is cut or masked in a request. Without them, a request is compared by its text alone."""
     has_media_details: bool = True
@@ -40,6 +42,7 @@ class Format(msgspec.Struct, frozen=True):
 
 CURRENT = Format()
 _FORMAT_2 = Format(
+    has_current_masks=False,
     has_request_digests=False,
     has_media_details=False,
     has_media_files=False,

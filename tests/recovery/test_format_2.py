@@ -141,3 +141,20 @@ def test_a_request_by_a_client_that_format_2_missed_stops_if_it_offers_an_undeco
     with pytest.raises(RecoveryError, match="wire_money"), agentic.recover(logs / "sdk-agent-killed.jsonl"):
         main()
     assert server.requests == []
+
+
+@pytest.mark.parametrize("rerun", [replay, agentic.recover])
+def test_a_run_that_shows_what_is_masked_today_is_still_answered(logs, server, rerun):
+    agentic.configure(redact_names=["order"], redact_patterns=["receipt"])
+    with rerun(logs / "sdk-agent.jsonl"):
+        assert support(server.url, refund) == "Refunded."
+    assert (server.requests, EFFECTS) == ([], [])
+
+
+def test_a_mask_does_not_hide_that_an_argument_differs_from_one_that_the_run_shows(logs):
+    agentic.configure(redact_names=["invoice"])
+    with replay(logs / "killed.jsonl"):
+        assert billing([1, 2], PASSWORD) == ["receipt 1", "receipt 2"]
+    with pytest.raises(ReplayError, match="main/pay_1"), replay(logs / "killed.jsonl"):
+        billing([1, 20], PASSWORD)
+    assert EFFECTS == []
