@@ -255,7 +255,8 @@ class Fork(Interceptor):
             return self._let_run(node)
         if effect is None:  # 4
             for saved in reversed(live_run.reused_tools):
-                if saved.name == node.name and not self._tool_difference(index, saved, inputs):
+                is_repeatable = saved.name == node.name and saved.status != "cancelled"  # a pause would never end
+                if is_repeatable and not self._tool_difference(index, saved, inputs):
                     return self._repeat(live_run, saved, node, StandIn(saved, fn), is_async)
         message = (  # 5
             f"{node.path}: {problem or self._why_no_match(index, inputs)}. The call is {stops.call_text(node)}. "

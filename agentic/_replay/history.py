@@ -184,6 +184,14 @@ class History:
                     if earlier is not None and earlier.status == "error":
                         del self.answers[identity(call)]
 
+    def has_ended_later(self, paused: Effect) -> bool:
+        """Whether the record has a later attempt at a paused tool call, and the first that wasn't paused ended."""
+        effects = list(self.effects.values())
+        call = _call_of(paused.node)
+        attempts = (each for each in effects[effects.index(paused) :] if _call_of(each.node) == call)
+        last = next((attempt for attempt in attempts if not attempt.is_paused), None)
+        return last is not None and not last.doubt
+
     def _read_tool(self, node: Node, number: int, outcome: "_RunOutcome") -> None:
         """Add a saved tool call as an effect, or update the effect that it repeats."""
         key = identity(node)
@@ -213,6 +221,11 @@ class History:
                 label = self.labels.assign_unseen(asked)
                 if self.tool_use.unseen.get(asked.id) is asked:
                     self.unseen.append(Unseen(asked, label))
+
+
+def _call_of(tool: Node) -> tuple[str, str, str]:
+    """Return what the attempts at one tool call have in common."""
+    return tool.name, tool.record.tool_call_id, tool.record.params.json()
 
 
 class _RunOutcome:

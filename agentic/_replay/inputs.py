@@ -11,6 +11,7 @@ from agentic._replay import legacy
 from agentic._replay.comparison import Comparer, is_same_line, is_whole
 from agentic._secrets import MARK
 from agentic._store.legacy import format_of
+from agentic._tracing.questions import offered_answers
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
@@ -91,7 +92,7 @@ class LiveInputs(SavedInputs):
     def digests(self) -> dict[str, str]:
         made = {name: digest.hash for name, digest in (self.node.live.digests or {}).items()}
         plain = {name: value for name, value in self.node.params.items() if name not in made}
-        return hashes(plain, self._reader()) | made
+        return hashes(plain, self._reader()) | made | offered_answers(self.node)
 
     def masked_arguments(self) -> list[str]:
         """Return the names of the arguments that really hold `[redacted]`, as after a masked reply or result."""

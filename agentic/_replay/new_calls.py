@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice
 from types import FrameType
 from typing import Any
@@ -22,7 +22,7 @@ from agentic._replay.pairing import signature
 from agentic._replay.stops import Choices, Stopper
 from agentic._replay.unseen import UnseenTools
 from agentic._runtime.intercept import ModelRequest
-from agentic._tracing import registry
+from agentic._tracing import questions, registry
 from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 from agentic._values.content import ContentReader
@@ -53,6 +53,7 @@ class NewCalls:
         self._running_tools: list[Node] = []
         self._running_requests: list[ModelRequest] = []
         self._has_asked_model = False
+        self._skipped_graphs: dict[Hashable, object] = {}  # by task and call: the attempt at the task that skipped it
 
         tools = history.tool_use.tools
         nodes = [node for run in history.runs for node in run.root.walk()]
@@ -76,6 +77,17 @@ class NewCalls:
             self._running_requests = [other for other in self._running_requests if other.call.status == "running"]
             if question is not None:
                 self._running_requests.append(question)
+
+    def note_skipped_graph(self, live: LiveInputs) -> None:
+        """Note that a tool which had run a graph is answered from the record, so that graph saves no checkpoint."""
+        self._skipped_graphs[questions.task_of(live.node), live.signature] = live.node.live.task
+
+    def why_graph_would_restart(self, live: LiveInputs) -> str:
+        """Return a reason if LangGraph is repeating such a tool, as it does with a whole task after a pause."""
+        attempt = live.node.live.task
+        if self._skipped_graphs.get((questions.task_of(live.node), live.signature), attempt) is attempt:
+            return ""
+        return "LangGraph repeats this call, and the graph inside it has no checkpoint here, so it would start anew"
 
     def only_looks_at_tool_call(self, node: Node) -> bool:
         """Whether a call that is handed a model's tool call is known not to run it, as a guard or a router is."""
@@ -237,7 +249,7 @@ def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> 
         specs = registry.named(saved.node.name)
         return any(spec.code and is_same_qualified_name(recorded, spec.code[0]) for spec in specs)
     bound = [name for name in difference.changed if top_name(name) not in live.values]
-    if not bound or not all(name in live.digests for name in bound):
+    if not bound or any(map(questions.is_answer, bound)) or not all(name in live.digests for name in bound):
         return False
     wanted = {inputs.digests[name] for name in bound for inputs in (saved, live)}
     application = top_package(qualified_name(live.node))

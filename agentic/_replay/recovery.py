@@ -154,7 +154,7 @@ class Recovery(Interceptor):
         if self._choices.lets_run(node.name):  # 4
             replaced = yield from self._new.replace_left_over(node)
             return self._let_run_in_place_of(call, replaced)
-        doubt = self._why_record_is_incomplete
+        doubt = self._why_record_is_incomplete or self._new.why_graph_would_restart(call.inputs)
         if not doubt:
             doubt = yield from self._new.wait_until_safe(call.inputs)
         if not doubt:  # 5
@@ -213,6 +213,10 @@ class Recovery(Interceptor):
         stand_in = StandIn(saved, call.fn)
         if stand_in.fidelity != "exact":
             raise NotRestorable(LOSSES[stand_in.fidelity])
+
+        # A skipped graph saves no checkpoint, so the tool's next attempt would start it anew and repeat its effects.
+        if stand_in.is_pause and saved.record.has_inner_graph and not self._history.has_ended_later(effect):
+            raise NotRestorable("it ran a graph and was paused, and that graph can go on only if the tool runs again")
 
         # The tool changed its closure, in a way that the outcome doesn't repeat.
         saved_inputs = self._index.inputs(effect.node, effect.run)
@@ -396,6 +400,8 @@ class Recovery(Interceptor):
                 self._index.skip_tool(effect.node, call.node)
             follow_masked_arguments(effect.node, call.node, self._comparer)
             mark_as_reused(call.run, call.node, saved)
+            if saved.record.has_inner_graph:
+                self._new.note_skipped_graph(call.inputs)
             self._file.settle(call.run, effect)
         if was_cancelled(saved):
             yield from await_cancelling(saved)
@@ -413,7 +419,8 @@ class Recovery(Interceptor):
         """Give a call the result that `results` has under this label. `effect` is its record, if it has one."""
         turn = _at_once() if effect is None else self._index.tool_turn(effect.node, effect.run)
         call.run.tree.give(call.node, call_id)
-        body = StandIn.of_result(self._choices.results[label], call.fn).function(turn, call.is_async)
+        saved = None if effect is None else effect.node
+        body = StandIn.of_result(self._choices.results[label], call.fn, saved).function(turn, call.is_async)
         self._file.settle(call.run, effect)
         return body
 

@@ -15,6 +15,7 @@ from agentic._replay.restore import Restorer
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._secrets import CUT, MARK
 from agentic._store.legacy import format_of
+from agentic._tracing import questions
 from agentic._tracing.interception import SavedOutcome
 from agentic._tracing.step import block
 from agentic._tracing.waiting import Waiting, async_wait, wait
@@ -45,6 +46,7 @@ class StandIn:
     lacking: Set[str] = frozenset()
     """The names of the bound values whose saved changes are to be made again."""
     _changes: dict[str, Any] | None = None
+    _saved: Node | None
 
     def __init__(self, saved: Node, fn: Callable[..., Any]) -> None:
         recorded = saved.record
@@ -54,6 +56,7 @@ class StandIn:
             raise NotRestorable("it was saved with its values left out")
         if recorded.output.has_gaps() or (recorded.state is not None and recorded.state.has_gaps()):
             raise NotRestorable("part of its result never reached the file")
+        self._saved = saved
         self._returns: Returns = recorded.returns
         self._result: Any = None  # for a generator, its items
         self._error: BaseException | None = None
@@ -67,13 +70,14 @@ class StandIn:
             self._restore(saved, fn)
 
     @classmethod
-    def of_result(cls, value: object, fn: Callable[..., Any]) -> Self:
+    def of_result(cls, value: object, fn: Callable[..., Any], saved: Node | None = None) -> Self:
         """Return a stand-in that delivers `value` as `fn` would.
 
-        An exception is raised, and a generator yields the value's items.
+        An exception is raised, and a generator yields the value's items. `saved` is the call's record, if it has one.
         """
         stand_in = cls.__new__(cls)
         stand_in.fidelity = "exact"
+        stand_in._saved = saved  # noqa: SLF001
         stand_in._is_pause = False  # noqa: SLF001
         stand_in._give(value, how_it_returns(fn))  # noqa: SLF001
         return stand_in
@@ -92,6 +96,8 @@ class StandIn:
 
     def function(self, turn: Waiting[None], is_async: bool) -> Callable[..., Any]:
         """Return a function that delivers the outcome as the real one would. `turn` waits until the call may end."""
+        if self._saved is not None:
+            questions.ask_again(self._saved, self._error)
         ways = {
             "value": self._value,
             "coroutine": self._coroutine,

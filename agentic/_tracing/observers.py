@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from agentic._tracing import background, concurrency, spending
+from agentic._tracing import background, concurrency, questions, spending
 from agentic._tracing.bindings import Bindings
 from agentic._tracing.current import AskedCall
 from agentic._tracing.inputs import Inputs
@@ -114,11 +114,13 @@ class _ToolObserver(CallObserver):
     def before_start(self, arguments: Arguments) -> None:
         concurrency.install()  # the run may have imported asyncio since it began
         spending.note_started(spending.current_budgets(), self._node)
+        questions.watch(self._node)
 
     def before_end(self, status: Status) -> None:
         self._node.record.left_running = background.has_work_running(self._node, self._application)
 
     def after_end(self, is_due: bool) -> None:
+        self._node.live.task = None
         if self._run.journal.is_durable:
             self._run.journal.commit(is_due)
 

@@ -129,6 +129,9 @@ class CallRecord(msgspec.Struct):
     changed: Annotated[list[str] | None, user_text(None, is_masked_when_set=True, is_withheld=False)] = None
     """The names, as in `digests`, of the values that a tool changed."""
     left_running: Fact[bool] = False  # a tool ended while work that it had started went on
+    answers: Fact[int] = 0  # how many answers a tool took from LangGraph's `interrupt()`
+    has_open_question: Fact[bool] = False  # a tool's own `interrupt()` got no answer
+    has_inner_graph: Fact[bool] = False  # a tool in a graph ran another, whose progress LangGraph keeps for that task
 
     # What a replay or a recovery did with the call.
     has_run: Fact[bool] = True  # False until its body begins
