@@ -24,6 +24,7 @@ from typing import Any
 import msgspec
 
 from agentic._secrets.names import table
+from agentic._secrets.patterns import regex
 from agentic._values.class_cache import cached_by_class
 from agentic._values.libraries import is_library, top_package
 from agentic._values.readers import (
@@ -63,6 +64,7 @@ _TO_SCALAR: dict[type, Callable[[Any], Any]] = {
 }
 _SECRET_TYPES = table("SecretStr SecretBytes Secret")
 _CLIENT_NAMES = ("Client", "Connection")
+_PASSING = regex(r"_*(?:id$|session|request|last|state$|status$)")  # what differs from one use of a client to the next
 _LIBRARY_HANDLE_NAMES = ("Cursor", "Engine", "Pool", "Session", "Context", "Logger", "Executor")
 _HANDLE_PACKAGES = table(
     """agentic threading _thread asyncio _asyncio queue _queue concurrent multiprocessing logging socket ssl
@@ -114,6 +116,8 @@ class ContentReader:
             return self._captured_by(value)
         if not _has_only_attributes(kind) or self._readers.encoder_of(kind) or type_name(kind) in _SECRET_TYPES:
             return None
+        if not is_owner and _is_own_client(kind, self._application):
+            return _identity_of(value)
         if not is_owner and (_is_handle(kind, self._application) or _is_of_library(kind, self._application)):
             return None
         return _attributes(value)
@@ -160,6 +164,8 @@ class ContentReader:
             return _tagged(value.__qualname__, self._read_pairs(self._captured_by(value).items()))
         if type(getattr_static(kind, "agentic_parts", None)) is types.FunctionType:  # a decorated function
             return self.read(value.agentic_parts()[0])
+        if _is_own_client(kind, self._application):
+            return _tagged(name, self._read_pairs(_identity_of(value).items()))
         if _is_handle(kind, self._application):
             return _tagged(name, None)
         if type_name(kind) in _SECRET_TYPES or hidden_fields(kind):
@@ -297,8 +303,7 @@ def _is_handle(kind: type, application: str) -> bool:
     """Whether the class's objects stand for a resource, as clients and locks do, and are no data themselves."""
     if is_framework_context(kind) or kind is types.ModuleType:
         return True
-    name = type_name(kind)
-    if name.endswith(_CLIENT_NAMES) and name not in _CLIENT_NAMES and not _is_record(kind):  # `Client` may be a person
+    if _is_named_as_client(kind):
         return True
     if kind is io.StringIO or kind is io.BytesIO:
         return False
@@ -312,6 +317,28 @@ def _is_handle(kind: type, application: str) -> bool:
         if _defines(base, _CLOSING_METHODS) and not _defines(base, _DATA_METHODS):
             return True
     return False
+
+
+def _is_named_as_client(kind: type) -> bool:
+    name = type_name(kind)
+    return (
+        name.endswith(_CLIENT_NAMES) and name not in _CLIENT_NAMES and not _is_record(kind)
+    )  # `Client` may be a person
+
+
+@cached_by_class
+def _is_own_client(kind: type, application: str) -> bool:
+    """Whether the class is a client or a connection that the application has written."""
+    return _is_named_as_client(kind) and not is_library(kind.__module__, application) and _has_only_attributes(kind)
+
+
+def _identity_of(client: Any) -> dict[str, Any]:
+    """Return the attributes that may say whose client this is: its texts and numeric ids, without passing ones."""
+    return {
+        name: item
+        for name, item in _attributes(client).items()
+        if (type(item) is str or (type(item) is int and name.endswith("_id"))) and not _PASSING.match(name)
+    }
 
 
 @cached_by_class

@@ -370,8 +370,12 @@ def test_a_finished_tool_whose_task_was_still_paying_is_a_stop(killed):
 
 
 class BankClient:
-    def __init__(self):
+    def __init__(self, account="shop", account_id=1):
+        self.account = account
+        self.account_id = account_id
         self.id = uuid.uuid4()
+        self.session_id = uuid.uuid4().hex
+        self.opened = uuid.uuid4().int
 
 
 HANDLES = [
@@ -419,6 +423,8 @@ class Payout:
         (lambda: [Account("alice")], lambda: [Account("bob")]),
         (lambda: Charge(5), lambda: Payout(5)),
         (lambda: Client("alice"), lambda: Client("bob")),
+        (lambda: BankClient("alice"), lambda: BankClient("bob")),
+        (lambda: [BankClient(account_id=1)], lambda: [BankClient(account_id=2)]),
         (lambda: later("alice"), lambda: later("bob")),
         (lambda: b"\xff\x01", lambda: b"\xff\x02"),
         (lambda: numpy.array([1, 2]), lambda: numpy.array([1, 3])),
