@@ -45,7 +45,7 @@ _PREFIXES = [prefix for rules in _KEYS.values() for prefixes, _ in rules for pre
 
 CLUE = (
     f"(?:{'|'.join(_PREFIXES)})[A-Za-z0-9_.-]{{12}}"
-    r"|hooks\.slack|/api/webhooks/|-----BEGIN |earer |EARER |://[^ \n]*@|@tcp\(|@unix\("
+    r"|hooks\.slack|/api/webhooks/|-----BEGIN |earer |EARER |://[^ \n]*@|@tcp\(|@unix\(|jdbc:oracle:|sqlplus "
 )
 """See `sieve.py`."""
 
@@ -95,6 +95,10 @@ _URL_PASSWORD = regex(f"{_USER}({_PASSWORD}|{_PASSWORD_WITH_SLASH})@")
 _URL_USER = regex(r"://([\w.~%+=-]{16,256})(?::[\w-]{0,32})?@", re.ASCII)  # a token in a user's place
 # As in `app:x@tcp(db)`.
 _DSN_PASSWORD_BACKWARDS = regex(r"""\((?:pct|xinu)@([^\s"'\x00]{1,128}?):\w+(?:[\s"'=(`\x00]|$)""")
+# As in `jdbc:oracle:thin:scott/x@db`.
+_ORACLE_PASSWORD = regex(
+    r"""(?:jdbc:oracle:\w{1,8}:|sqlplus (?:-\w{1,8} ){0,4})[\w$#]{1,128}/"?([^\s"@\x00]{1,128})"?@"""
+)
 _BRANCH_NAME = regex(r"sk(?:-(?:[A-Za-z][a-z]{1,13}|[A-Z]{2,6}|v?\d{1,6})){3,}")
 _EXAMPLE_PASSWORDS = ("password", "passwd", "pass", "pwd", "pw")
 
@@ -118,7 +122,7 @@ def find(text: str, work: Work) -> list[Region]:
     if "earer" in text or ("R" in text and "EARER" in text):
         regions += (match.span(1) for match in _BEARER.finditer(text) if not _TOKENS_NAME.fullmatch(match[1]))
     if "@" in text:
-        for rule in (_passwords_in_urls, _tokens_in_urls, _passwords_in_dsns):
+        for rule in (_passwords_in_urls, _tokens_in_urls, _passwords_in_dsns, _passwords_of_oracle):
             regions += work.collect(rule(text, work), steps_each=0)
     if not regions:
         return regions
@@ -157,6 +161,14 @@ def _passwords_in_dsns(text: str, work: Work) -> Iterator[Region]:
         for password in _DSN_PASSWORD_BACKWARDS.finditer(text[::-1]):
             if password[1][::-1].lower() not in _EXAMPLE_PASSWORDS:
                 yield len(text) - password.end(1), len(text) - password.start(1)
+
+
+def _passwords_of_oracle(text: str, work: Work) -> Iterator[Region]:
+    if "jdbc:oracle:" in text or "sqlplus " in text:
+        for password in _ORACLE_PASSWORD.finditer(text):
+            work.spend(2 * LOOK, password.start())
+            if password[1].lower() not in _EXAMPLE_PASSWORDS:
+                yield password.span(1)
 
 
 def _is_example(url: re.Match[str]) -> bool:

@@ -208,6 +208,8 @@ SECRET_TEXTS = [
     f"user:\n  client-key-data: «{BASE64}»",
     f"git clone https://«{HEX}»@git.example/a/b.git",
     f"app:«{RANDOM}»@tcp(db)/x",
+    f"jdbc:oracle:thin:scott/«{RANDOM}»@db:1521/x",
+    "sqlplus -s scott/«sesame»@db @report.sql",
     f"GITHUB_PAT=«{RANDOM}»",
     "user=ann pin=«0482»",
     # private keys
