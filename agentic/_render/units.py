@@ -16,9 +16,14 @@ def duration(milliseconds: float) -> str:
     return f"{milliseconds / 60_000:.1f}m"
 
 
+def price(cost: float) -> str:
+    """Return dollars to four places, or to six if four would show a cost as none."""
+    return f"${cost:.6f}" if 0 < cost < 0.0001 else f"${cost:.4f}"
+
+
 def dollars(usage: Usage) -> str:
     """Return the cost: with "~" if it is an estimate, with "≥" if a part is unknown, or "?" if all of it is."""
-    amount = f"{'~' if usage.is_estimate else ''}${usage.known_cost:.4f}"
+    amount = f"{'~' if usage.is_estimate else ''}{price(usage.known_cost)}"
     if usage.cost is not None:
         return amount
     if usage.known_cost:

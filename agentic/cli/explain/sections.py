@@ -9,7 +9,7 @@ from agentic._analysis.findings.finding import counted
 from agentic._analysis.findings.history import Turn
 from agentic._render.model_calls import headline, message_text, pretty, reply_text
 from agentic._render.outline import plain
-from agentic._render.units import clock, dollars, duration, token_count, usage_notes
+from agentic._render.units import clock, dollars, duration, price, token_count, usage_notes
 from agentic._tree.node import Node
 from agentic._tree.view import view_marks
 from agentic._values import LoadError, decode
@@ -203,7 +203,7 @@ def _findings(explained: Explanation, shown: list[Finding]) -> Iterator[Block]:
 def _waste(finding: Finding) -> str:
     about = "about " if finding.is_estimate else ""
     figures = [
-        "cost unknown" if finding.cost is None else f"{about}${finding.cost:.4f}",
+        "cost unknown" if finding.cost is None else about + price(finding.cost),
         "tokens unknown" if finding.tokens is None else about + counted(finding.tokens, "token"),
         "time unknown" if finding.duration_ms is None else duration(finding.duration_ms),
     ]
