@@ -9,6 +9,7 @@ from agentic import _checks as check
 from agentic._analysis.run_filter import STATUSES, Filter
 from agentic._analysis.where import parse_term
 from agentic._eval.results import EvalError
+from agentic_exporters.support import disk
 
 Path = str | os.PathLike[str]
 
@@ -31,14 +32,14 @@ def source_of(runs: Path | Iterable[Path] | None, wanted: Filter, limit: int | N
         check.between(1, 10**9)("limit", limit)
     if runs is None:
         return Source(wanted=wanted, limit=limit)
-    paths = [os.path.realpath(path) for path in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    paths = [disk.real_path(path) for path in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     if not paths:
         raise EvalError("runs is empty, so there is nothing to evaluate")
     for path in paths:
-        if not os.path.exists(path):
+        if not disk.exists(path):
             raise EvalError(f"there is no file or folder {path}")
-    files = [path for path in dict.fromkeys(paths) if not os.path.isdir(path)]
-    return Source(files, [path for path in paths if os.path.isdir(path)], wanted, limit)
+    files = [path for path in dict.fromkeys(paths) if not disk.is_folder(path)]
+    return Source(files, [path for path in paths if disk.is_folder(path)], wanted, limit)
 
 
 def filter_of(

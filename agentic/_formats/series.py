@@ -5,7 +5,7 @@ Such strings may be the pieces of a secret, and such numbers its tokens, so a `w
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentic._formats.events import POSITIONS, SLOT
 
@@ -54,8 +54,7 @@ class Series:
             cell.holder[cell.key] = replacement
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(NamedTuple):
     """Where a value stands in an event. The items of a list share a place."""
 
     names: tuple[str, ...]

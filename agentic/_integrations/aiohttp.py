@@ -160,18 +160,19 @@ async def _recorded(
     aiohttp: ModuleType, pending: _Pending, describe: Callable[[], Outgoing], decompresses: bool, check: _StatusCheck
 ) -> ClientResponse:
     """Await a request. A model call is recorded, and a replay or a recovery may answer it."""
-    exchange = sending.begin(describe)
-    if exchange is None:
-        _check_sdk_request(pending, describe)
-        return await pending
-    with closing(pending):
-        return await sending.async_send(
-            exchange,
-            send_live=lambda: pending,
-            make_response=functools.partial(_replayed, aiohttp, exchange, check),
-            rejected=check.rejected,
-            listen=functools.partial(_listen, aiohttp, decompresses),
-        )
+    with sending.Attempt() as attempt:
+        exchange = attempt.begin(describe)
+        if exchange is None:
+            _check_sdk_request(pending, describe)
+            return await pending
+        with closing(pending):
+            return await sending.async_send(
+                exchange,
+                send_live=lambda: pending,
+                make_response=functools.partial(_replayed, aiohttp, exchange, check),
+                rejected=check.rejected,
+                listen=functools.partial(_listen, aiohttp, decompresses),
+            )
 
 
 def _listen(aiohttp: ModuleType, decompresses: bool, response: ClientResponse, exchange: Exchange) -> None:

@@ -44,17 +44,18 @@ def send(
     httpsession: ModuleType, session: object, original: Callable[..., _AwsResponse], request: _PreparedRequest
 ) -> _AwsResponse:
     """Replace `URLLib3Session.send`. A model call is recorded, and a replay or a recovery may answer it."""
-    exchange = sending.begin(lambda: _outgoing(request)) if may_record(request.method, request.url) else None
-    if exchange is None:
-        with watched(lambda: _outgoing(request)):
-            return original(request)
-    response: _AwsResponse = sending.send(
-        exchange,
-        send_live=functools.partial(original, request),
-        make_response=functools.partial(_response, httpsession.botocore, request),
-        listen=functools.partial(_listen, request),
-    )
-    return response
+    with sending.Attempt() as attempt:
+        exchange = attempt.begin(lambda: _outgoing(request)) if may_record(request.method, request.url) else None
+        if exchange is None:
+            with watched(lambda: _outgoing(request)):
+                return original(request)
+        response: _AwsResponse = sending.send(
+            exchange,
+            send_live=functools.partial(original, request),
+            make_response=functools.partial(_response, httpsession.botocore, request),
+            listen=functools.partial(_listen, request),
+        )
+        return response
 
 
 async def async_send(

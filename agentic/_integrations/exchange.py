@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import threading
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qs, parse_qsl, unquote, urlsplit
@@ -36,12 +35,13 @@ from agentic._tree.llm_call import LLMCall, operation_of
 from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.weak import WeakSet
 
 # While a request is sent inside a `Runtime`'s call, the span id of that call.
 _HELD_BY = context.create_key("agentic.held_by")
 _MAX_OPENING_CHUNKS = 64  # each makes the body be read again, which a stream that we cannot read must not go on doing
 
-unfinished: weakref.WeakSet[Exchange] = weakref.WeakSet()
+unfinished: WeakSet[Exchange] = WeakSet()
 """The streams that are recorded as model calls and still open, so that they can be ended at exit."""
 
 

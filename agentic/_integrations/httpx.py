@@ -42,18 +42,19 @@ def send(
     **kwargs: object,
 ) -> HttpxResponse:
     """Send a request of a `Client`. A model call is recorded, and a replay or a recovery may answer it."""
-    exchange = _begin(httpx, client, request)
-    if exchange is None:
-        with _watched(httpx, client, request):
-            return original(request, *args, **kwargs)
-    with _keeping_hooked_response(client) as hooked:
-        return sending.send(
-            exchange,
-            send_live=functools.partial(original, request, *args, **kwargs),
-            make_response=functools.partial(_replayed, httpx, client, request),
-            listen=functools.partial(_listen, httpx),
-            rejected=hooked,
-        )
+    with sending.Attempt() as attempt:
+        exchange = _begin(attempt, httpx, client, request)
+        if exchange is None:
+            with _watched(httpx, client, request):
+                return original(request, *args, **kwargs)
+        with _keeping_hooked_response(client) as hooked:
+            return sending.send(
+                exchange,
+                send_live=functools.partial(original, request, *args, **kwargs),
+                make_response=functools.partial(_replayed, httpx, client, request),
+                listen=functools.partial(_listen, httpx),
+                rejected=hooked,
+            )
 
 
 async def async_send(
@@ -65,18 +66,19 @@ async def async_send(
     **kwargs: object,
 ) -> HttpxResponse:
     """Send a request of an `AsyncClient`, as `send` does for the sync client."""
-    exchange = _begin(httpx, client, request)
-    if exchange is None:
-        with _watched(httpx, client, request):
-            return await original(request, *args, **kwargs)
-    with _keeping_hooked_response(client) as hooked:
-        return await sending.async_send(
-            exchange,
-            send_live=functools.partial(original, request, *args, **kwargs),
-            make_response=functools.partial(_async_replayed, httpx, client, request),
-            listen=functools.partial(_listen, httpx),
-            rejected=hooked,
-        )
+    with sending.Attempt() as attempt:
+        exchange = _begin(attempt, httpx, client, request)
+        if exchange is None:
+            with _watched(httpx, client, request):
+                return await original(request, *args, **kwargs)
+        with _keeping_hooked_response(client) as hooked:
+            return await sending.async_send(
+                exchange,
+                send_live=functools.partial(original, request, *args, **kwargs),
+                make_response=functools.partial(_async_replayed, httpx, client, request),
+                listen=functools.partial(_listen, httpx),
+                rejected=hooked,
+            )
 
 
 def send_once(
@@ -155,13 +157,13 @@ async def _async_replayed(
     return response
 
 
-def _begin(httpx: ModuleType, client: object, request: HttpxRequest) -> Exchange | None:
+def _begin(attempt: sending.Attempt, httpx: ModuleType, client: object, request: HttpxRequest) -> Exchange | None:
     """Begin to record a request if it is a model call. Return None for any other."""
     if not may_record(request.method, request.url):
         return None
     if _is_in_process(client) and not calling_sdk():
         return None
-    return sending.begin(lambda: _outgoing(httpx, request))
+    return attempt.begin(lambda: _outgoing(httpx, request))
 
 
 def _is_in_process(client: object) -> bool:
@@ -236,12 +238,25 @@ def _tap_class(httpx: ModuleType) -> type:
     return type("Tap", (_Tap, httpx.SyncByteStream, httpx.AsyncByteStream), {})
 
 
+@functools.cache
+def _with_finalizer(tap_class: type) -> type:
+    """Return the class of a `_Tap` whose exchange has yet to end. Dropping such a tap ends the exchange."""
+
+    class Tap(tap_class):  # type: ignore[misc]
+        def __del__(self) -> None:
+            self.end_exchange()
+
+    return Tap
+
+
 class _Tap:
     """Wraps a response's stream. It passes each chunk to the exchange, and at once to the program."""
 
     def __init__(self, stream: Any, exchange: Exchange) -> None:
         self._stream = stream
         self._exchange = exchange
+        self._ended_class = type(self)
+        self.__class__ = _with_finalizer(self._ended_class)  # type: ignore[arg-type]  # a class is hashable
 
     def __iter__(self) -> Iterator[bytes]:
         try:
@@ -249,9 +264,9 @@ class _Tap:
                 self._exchange.received(chunk)
                 yield chunk
         except BaseException as error:
-            self._exchange.end(error)
+            self.end_exchange(error)
             raise
-        self._exchange.end(is_complete=True)
+        self.end_exchange(is_complete=True)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
@@ -259,23 +274,25 @@ class _Tap:
                 self._exchange.received(chunk)
                 yield chunk
         except BaseException as error:
-            self._exchange.end(error)
+            self.end_exchange(error)
             raise
-        self._exchange.end(is_complete=True)
+        self.end_exchange(is_complete=True)
 
     def close(self) -> None:
-        self._exchange.end()
+        self.end_exchange()
         self._stream.close()
 
     async def aclose(self) -> None:
-        self._exchange.end()
+        self.end_exchange()
         await self._stream.aclose()
 
     def __getattr__(self, name: str) -> object:
         return getattr(object.__getattribute__(self, "_stream"), name)
 
-    def __del__(self) -> None:
-        self._exchange.end()
+    def end_exchange(self, error: BaseException | None = None, is_complete: bool = False) -> None:
+        """End the exchange, and drop the finalizer, in which Python would swallow a signal handler's exception."""
+        self._exchange.end(error, is_complete)
+        self.__class__ = self._ended_class
 
 
 def _integration(module: str, tested_versions: tuple[str, ...]) -> Integration:

@@ -34,20 +34,21 @@ def send(
     **options: object,
 ) -> RequestsResponse:
     """Replace `Session.send`. A model call is recorded, and a replay or a recovery may answer it."""
-    exchange = None
-    if isinstance(request, requests.PreparedRequest) and may_record(str(request.method), request.url):
-        exchange = sending.begin(lambda: _outgoing(request))
-    if exchange is None:
-        return original(request, **options)
-    rejected: list[RequestsResponse] = []
-    with _noting_rejections(request, rejected):
-        return sending.send(
-            exchange,
-            send_live=functools.partial(original, request, **options),
-            make_response=functools.partial(_response, requests, request, options),
-            listen=_listen,
-            rejected=rejected,
-        )
+    with sending.Attempt() as attempt:
+        exchange = None
+        if isinstance(request, requests.PreparedRequest) and may_record(str(request.method), request.url):
+            exchange = attempt.begin(lambda: _outgoing(request))
+        if exchange is None:
+            return original(request, **options)
+        rejected: list[RequestsResponse] = []
+        with _noting_rejections(request, rejected):
+            return sending.send(
+                exchange,
+                send_live=functools.partial(original, request, **options),
+                make_response=functools.partial(_response, requests, request, options),
+                listen=_listen,
+                rejected=rejected,
+            )
 
 
 @contextmanager

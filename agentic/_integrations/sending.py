@@ -24,7 +24,6 @@ from agentic._runtime.intercept import Response
 from agentic._tracing.current import attached
 from agentic._tracing.ending import EndingOnError
 from agentic._tracing.model_call import current_model_call, recording
-from agentic._tracing.scope import Scope
 from agentic._tracing.waiting import async_wait, wait
 from agentic._tracing.winding_down import admit_on_loop
 
@@ -33,12 +32,20 @@ _REASON_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 ClientResponse = TypeVar("ClientResponse")
 
 
-def begin(describe: Callable[[], Outgoing]) -> Exchange | None:
-    """Begin to record a request for which `may_record` holds. Return None if it is no model call after all."""
-    begun: list[Scope] = []
-    with EndingOnError(begun), recording:
-        return exchanges.begin(describe(), begun)
-    return None
+class Attempt(EndingOnError):
+    """A `with` block around all that a hook does with a request. An interruption at any step of it ends the record."""
+
+    def __init__(self) -> None:
+        super().__init__([])
+
+    def begin(self, describe: Callable[[], Outgoing]) -> Exchange | None:
+        """Begin to record a request for which `may_record` holds. Return None if it is no model call after all."""
+        with recording:
+            return exchanges.begin(describe(), self._begun)
+        return None
+
+    def __enter__(self) -> "Attempt":  # type: ignore[override]
+        return self
 
 
 def send(

@@ -1,13 +1,13 @@
 """Pairs each call of a live run with the saved call in the same place of the tree."""
 
 import itertools
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from agentic._replay.comparison import Comparer
 from agentic._replay.inputs import SavedInputs
 from agentic._tree.node import Node
+from agentic_exporters.support.weak import WeakKeyDictionary
 
 
 class _Children:
@@ -32,7 +32,7 @@ class Pairing:
     def __init__(self, saved_root: Node, comparer: Comparer) -> None:
         self.root = saved_root
         self._comparer = comparer
-        self._saved: weakref.WeakKeyDictionary[Node, Node | None] = weakref.WeakKeyDictionary()
+        self._saved: WeakKeyDictionary[Node, Node | None] = WeakKeyDictionary()
         self._children: dict[Node, _Children] = {}
         self.live: dict[Node, Node] = {}
         """The live call that each saved call is paired with."""

@@ -28,6 +28,7 @@ from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values.left_out import NotRecorded
 from agentic.context import load
+from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption
 from agentic_exporters.support.process import PATIENCE, process
 
@@ -147,7 +148,7 @@ def _load_chain(path: str, given: Node, chain: Chain) -> list[SavedRun]:
     if not chain.runs():
         chain.add(path, *chain.find_recoveries(given.start_time))
     files = chain.runs()
-    runs = [_load_run(file, chain) if os.path.exists(file) else None for file in files]
+    runs = [_load_run(file, chain) if disk.exists(file) else None for file in files]
     if keys.run_key(given) not in {keys.run_key(run.root) for run in runs if run is not None}:
         if runs and runs[0] is None:  # the first run has been moved
             del files[0], runs[0]

@@ -297,7 +297,7 @@ class Recovery(Interceptor):
 
     def finish(self) -> bool:
         """Stop if the root has succeeded without coming to a recorded call. Return whether the recovery succeeded."""
-        if self.run is None or self.run.tree.root.status != "success":
+        if self.run is None or not self.run.tree.started or self.run.tree.root.status != "success":
             return False
         owed = self._new.describe_blocking()
         unnamed = [(label, text) for label, text in owed if label not in self._choices.results]

@@ -6,7 +6,6 @@ A file in `recovery/` lists the chain's runs, one path a line. A recovery locks 
 import errno
 import os
 import sys
-import weakref
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -17,9 +16,10 @@ from agentic._values import LoadError
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
+from agentic_exporters.support.weak import WeakSet
 
 _FILE_TIME_ERROR = 2.0  # seconds by which a file's modification time may be off
-_locked: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
+_locked: WeakSet[BinaryIO] = WeakSet()
 
 
 def _close_inherited() -> None:
@@ -55,16 +55,16 @@ class Chain:
         self._first = first
         self._lists: dict[Path, BinaryIO] = {}
         disk.prepare_folder(log_dir)
-        own = Path(log_dir).resolve()
-        folders = {own, Path(run_folder).resolve()}
+        own = Path(disk.real_path(log_dir))
+        folders = {own, Path(disk.real_path(run_folder))}
         seen: set[Path] = set()
         try:
             while folders:
                 for folder in sorted(folders):
                     self._open(folder, may_be_read_only=folder != own)
                 seen |= folders
-                named = {path.parent.resolve() for path in self._listed()} - seen
-                folders = {folder for folder in named if os.path.exists(list_file(folder, first))}
+                named = {Path(disk.real_path(path.parent)) for path in self._listed()} - seen
+                folders = {folder for folder in named if disk.exists(list_file(folder, first))}
         except BaseException:
             self.close()
             raise
@@ -97,7 +97,7 @@ class Chain:
         found = []
         for listed in self._listed():
             places = [*(folder / listed.name for folder in self._lists), listed]
-            found.append(str(next(filter(os.path.exists, places), listed)))
+            found.append(str(next(filter(disk.exists, places), listed)))
         return found
 
     def find_recoveries(self, since: float) -> list[str]:

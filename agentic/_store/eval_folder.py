@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from agentic._store import log_folder
 from agentic._store.retention import retention
+from agentic_exporters.support import disk
 from agentic_exporters.support.process import process
 
 _NAME = "evals"
@@ -20,8 +21,8 @@ def inside(folder: str) -> str:
 def existing(folders: Sequence[str]) -> list[str]:
     """Return the folders for evaluations that these log folders have. With no folders, that of the log folder."""
     named = log_folder.named_folders(folders)
-    found = (os.path.realpath(inside(folder)) for folder in named)
-    return [folder for folder in found if os.path.isdir(folder) and folder not in named]
+    found = (disk.real_path(inside(folder)) for folder in named)
+    return [folder for folder in found if disk.is_folder(folder) and folder not in named]
 
 
 def make_room(folder: str, max_log_bytes: int | None) -> None:

@@ -11,6 +11,7 @@ from agentic._settings import configuration
 from agentic._store.read import first_record, numbered_lines
 from agentic._tree.record import CallRecord
 from agentic._values import LoadError
+from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
 
 OWN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z_[\w-]+_(?P<trace>[0-9a-f]{32})_[0-9a-f]{8}\.jsonl")
@@ -26,7 +27,7 @@ class NotFoundError(LookupError):
 
 def named_folders(folders: Sequence[str]) -> list[str]:
     """Return the real paths of these folders, each once. With no folders, return the log folder's."""
-    return list(dict.fromkeys(map(os.path.realpath, folders or [os.fspath(configuration.settings.log_dir)])))
+    return list(dict.fromkeys(map(disk.real_path, folders or [os.fspath(configuration.settings.log_dir)])))
 
 
 def files(folders: Sequence[str]) -> list[str]:
@@ -40,7 +41,7 @@ def files(folders: Sequence[str]) -> list[str]:
 
 
 def _check_folder(folder: str) -> None:
-    if not os.path.isdir(folder):
+    if not disk.is_folder(folder):
         raise NotFoundError(f"there is no folder {folder}. Name the runs' folder with --dir or AGENTIC_LOG_DIR")
 
 
@@ -81,7 +82,7 @@ class Index:
 def _files_among(folder: str, names: Iterable[str]) -> list[str]:
     """Return the paths of those names in a folder that are `.jsonl` files."""
     prefix = os.path.join(folder, "")
-    return [prefix + name for name in names if name.lower().endswith(".jsonl") and os.path.isfile(prefix + name)]
+    return [prefix + name for name in names if name.lower().endswith(".jsonl") and disk.is_file(prefix + name)]
 
 
 def has_own_name(file: str) -> bool:

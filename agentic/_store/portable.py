@@ -45,7 +45,7 @@ def write_portable(root: Node, path: str, project: str, folders: Folders | None 
         _allow_other_folders(node, placeholders)
     lines = [_with_placeholders(line.decode(), placeholders) for line in write.encode_tree(root)]
     media = MediaFolder(os.path.dirname(os.path.abspath(path)))
-    os.makedirs(media.parent, exist_ok=True)
+    disk.make_folder(media.parent, 0o777)
     missing = []
     for sha256 in sorted({sha256 for line in lines for sha256 in hashes_in(line)}):
         data = media_of(root, sha256)

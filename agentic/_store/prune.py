@@ -11,6 +11,7 @@ from agentic._store.liveness import has_heartbeat, has_process
 from agentic._store.read import read
 from agentic._store.unrecovered import needed_since
 from agentic._tree.node import Node
+from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
 
 _WAIT_FOR_RUN = 3600.0  # seconds for which scores are kept without their run
@@ -64,7 +65,7 @@ def examine(file: str, may_be_damaged: bool = False) -> RunFiles | None:
     size = sum(map(os.path.getsize, files))
     key = run_key(first)
     key_file = os.path.join(os.path.dirname(file), RECOVERY_FOLDER, f"{key}.key")
-    if os.path.isfile(key_file):
+    if disk.is_file(key_file):
         files.insert(0, key_file)
     run = RunFiles(files, size, first.end_time, may_be_live=False, needed_since=needed_since(file, first.run, key))
     if first.run.open:
@@ -79,7 +80,7 @@ def examine(file: str, may_be_damaged: bool = False) -> RunFiles | None:
 
 def _is_own_markdown(path: str) -> bool:
     """Whether a file starts as the `.md` that agentic writes beside a run does."""
-    if not os.path.isfile(path) or os.path.islink(path):
+    if not disk.is_file(path) or os.path.islink(path):
         return False
     with open(path, "rb") as file:
         return file.read(3) == b"```"

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from agentic._store import log_folder
 from agentic._store.media_folder import HASH, MediaFolder
+from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
 
 _WAIT_FOR_RUN = 3600.0  # seconds for which a list, or a file that is being written, is kept without its run
@@ -35,7 +36,7 @@ def unused(folder: str, removed: Collection[str]) -> list[str]:
     used: set[str] = set()
     for run_file, hashes in media.references().items():
         has_list = log_folder.has_own_name(run_file)
-        is_abandoned = has_list and not os.path.exists(run_file) and _is_old(media.list_of(run_file))
+        is_abandoned = has_list and not disk.exists(run_file) and _is_old(media.list_of(run_file))
         if has_list and (run_file in removed or is_abandoned):
             files.append(media.list_of(run_file))
         else:

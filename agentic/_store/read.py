@@ -29,6 +29,7 @@ from agentic._tree.node import VALUE_FIELDS, Node
 from agentic._tree.record import CallRecord, RunHeader
 from agentic._tree.usage import total
 from agentic._values import LoadError, References, Snapshot
+from agentic_exporters.support import disk
 from agentic_exporters.support.guard import logger
 from agentic_exporters.support.interruptions import suppress
 
@@ -57,7 +58,7 @@ def _read_tree(path: str, node_class: type[N], strict: bool) -> N:
     with located(path):
         references.check()
     root = build_tree(lines, node_class)
-    root.loaded_from = os.path.dirname(os.path.realpath(path))
+    root.loaded_from = os.path.dirname(disk.real_path(path))
     _add_up_usage(root)
     marks = root.record.marks or NO_MARKS
     scores = with_later(marks.scores, path, root.trace_id)

@@ -11,6 +11,7 @@ from agentic._tree.llm_call import parts_of
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._values import LoadError, decode
+from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
 _STOPS = ("agentic.RecoveryError", "agentic.NewCallError")
@@ -61,7 +62,7 @@ def is_recovered(file: str, header: RunHeader, key: str) -> bool:
     """Whether a later run of a run's chain has brought it to a successful end. `key` is its `run_key`."""
     with suppress(OSError, LoadError):
         listed = _listed(os.path.dirname(file), header.recovers.first if header.recovers else key)
-        return any(_has_completed(other) for other in reversed(listed) if os.path.exists(other))
+        return any(_has_completed(other) for other in reversed(listed) if disk.exists(other))
     return False
 
 
@@ -94,7 +95,7 @@ def _listed(folder: str, first: str) -> list[str]:
     files = []
     for path in paths:
         here = os.path.join(folder, path.name)  # the folder may have been moved
-        files.append(here if os.path.exists(here) else str(path))
+        files.append(here if disk.exists(here) else str(path))
     return files
 
 

@@ -133,7 +133,11 @@ def current_snapshotter() -> Snapshotter:
 def attached(inner: context.Context) -> Iterator[None]:
     """Make a context current for a `with` block of the application's."""
     outer = context.get_current()
-    token = context.attach(inner)
+    try:
+        token = context.attach(inner)
+    except BaseException:  # an interruption
+        context.attach(outer)
+        raise
     try:
         yield
     finally:

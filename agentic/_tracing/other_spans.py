@@ -29,6 +29,7 @@ from agentic_exporters import RunProcessor
 from agentic_exporters.otlp.forwarder import Prepared
 from agentic_exporters.otlp.item import Hold
 from agentic_exporters.support.guard import Guard
+from agentic_exporters.support.weak import WeakKeyDictionary
 
 _observing = Guard("read another library's span")
 
@@ -92,7 +93,7 @@ class OtherSpans(SpanProcessor):
         self._saver = saver
         self._by_id: weakref.WeakValueDictionary[int, _WatchedSpan] = weakref.WeakValueDictionary()
         # Each entry lasts as long as its span does, so a span that is never ended leaks nothing.
-        self._by_span: weakref.WeakKeyDictionary[Span, _WatchedSpan] = weakref.WeakKeyDictionary()
+        self._by_span: WeakKeyDictionary[Span, _WatchedSpan] = WeakKeyDictionary()
 
     def on_start(self, span: Span, parent_context: context.Context | None = None) -> None:
         if library_of(span) == semconv.SCOPE:

@@ -7,7 +7,6 @@ The innermost `Budget` travels in the OpenTelemetry context, and each knows the 
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
@@ -18,6 +17,7 @@ from agentic._tracing.leases import BUDGET
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.usage import Usage
 from agentic_exporters.support.locks import new_lock
+from agentic_exporters.support.weak import WeakSet
 
 _TRACER_FRAME = True
 _ERROR_TYPE = "agentic.BudgetError"
@@ -98,7 +98,7 @@ class Budget:
         self.usage = Usage(cost=0.0)
         self.unrecorded_request = ""
         """The method and path of a request to a model whose tokens can't be seen, once one has been sent."""
-        self.started: weakref.WeakSet[object] = weakref.WeakSet()
+        self.started: WeakSet[object] = WeakSet()
         """The tools' nodes and the `ModelCall`s of the block, which a stop waits for. The lock guards the set."""
 
     def add(self, spent: Spent) -> None:

@@ -3,7 +3,6 @@
 import copy
 import functools
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -28,6 +27,7 @@ from agentic.context import Context
 from agentic_exporters import RunProcessor
 from agentic_exporters.support.guard import forget_warnings
 from agentic_exporters.support.process import PATIENCE, process
+from agentic_exporters.support.weak import WeakSet
 
 if TYPE_CHECKING:
     from agentic._tracing.other_spans import OtherSpans
@@ -83,7 +83,7 @@ class Tracer:
         self._captures: ActiveScopes[_Capture] = ActiveScopes()
         self._has_had_fork = False
         self._diversions: ActiveScopes[_Diversion] = ActiveScopes()
-        self._tapped: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
+        self._tapped: WeakSet[TracerProvider] = WeakSet()
         self.enclose: Callable[[context.Context, CallSpec | None], context.Context] | None = None
         """Set by `agentic run` and by the pytest mark: it puts a context that has no running call below an outer root.
 

@@ -28,6 +28,9 @@ NOT_FROM_HANDLERS = {
     "UnicodeDecodeError",
     "UnicodeEncodeError",
 }
+# `disk` and `weak` have stand-ins for these. The commands' own code, and `disk` itself, may use them.
+SWALLOWERS = {"os.makedirs", "os.path.exists", "os.path.isdir", "os.path.isfile", "os.path.realpath", "weakref.WeakSet"}
+MAY_USE_SWALLOWERS = ("agentic/_analysis/", "agentic/_viewer/", "support/disk.py")
 
 
 def sources():
@@ -47,6 +50,12 @@ def unchecked_clauses(module):
         asks = ast.unparse(clause.body[0]).startswith("raise_if_interruption(")
         if any(hasattr(builtins, name) for name in names) and not (raises_again or asks):
             yield clause
+
+
+def swallowers_in(path, module):
+    if any(part in path.as_posix() for part in MAY_USE_SWALLOWERS):
+        return set()
+    return SWALLOWERS & {ast.unparse(node) for node in ast.walk(module) if isinstance(node, ast.Attribute)}
 
 
 def uses_plain_suppress(module):

@@ -6,9 +6,11 @@ import collections
 import ctypes
 import functools
 import gc
+import json
 import os
 import random
 import runpy
+import shutil
 import signal
 import sys
 import threading
@@ -16,6 +18,7 @@ import types
 import weakref
 from pathlib import Path
 
+import httpx
 import pytest
 from opentelemetry import context
 from starlette.responses import StreamingResponse
@@ -23,7 +26,9 @@ from starlette.responses import StreamingResponse
 import agentic
 from agentic import Runtime, agentic_function
 from agentic._wrapping import proxies
+from agentic_exporters.support import disk, locks
 from support import run, saved
+from support.models import completion, completion_chunks
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs SIGUSR1")
 swallowing = runpy.run_path(str(Path(__file__).with_name("swallowing.py")))
@@ -185,12 +190,57 @@ def a_coroutine():
         pass
 
 
+def answer(request):
+    if not json.loads(request.content)["stream"]:
+        return httpx.Response(200, content=iter([json.dumps(completion({"content": "Hello"})).encode()]))
+    events = [f"data: {json.dumps(event)}\n\n".encode() for event in completion_chunks([{"content": "Hello"}])]
+    return httpx.Response(200, content=iter(events), headers={"content-type": "text/event-stream"})
+
+
+client = httpx.Client(transport=httpx.MockTransport(answer), base_url="http://127.0.0.1")
+
+
+def a_request(stream=False):
+    body = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": stream}
+    return client.post("/v1/chat/completions", json=body)
+
+
+def a_stream():
+    a_request(stream=True)
+
+
+def sweep(trial, chance):
+    """Run a trial at each place that it passes: once, or under the long profile each time that it is passed."""
+    trial(-2)
+    places = trial(-1).numbers_by_place
+    assert len(places) > 20
+    every_time = os.environ.get("HYPOTHESIS_PROFILE") == "long"
+    for numbers in places.values():
+        for chosen in numbers if every_time else [chance.choice(numbers)]:
+            trial(chosen)
+
+
+def nodes_in(folder):
+    return [node for path in saved(folder) for node in agentic.load(path).walk()]
+
+
+def statuses(nodes):
+    return [each.status for node in nodes for each in (node, *node.llm_calls)]
+
+
+@pytest.fixture
+def instrumented():
+    with agentic.instrument():
+        yield
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("instrumented")
 @pytest.mark.parametrize("in_libraries", [False, True], ids=["in our code", "in libraries"])
 @pytest.mark.parametrize("is_root", [False, True], ids=["child", "root"])
 @pytest.mark.parametrize(
     "work",
-    [a_tool, a_failure, a_coroutine, lambda: list(pieces()), lambda: runtime.exec("go")],
+    [a_tool, a_failure, a_coroutine, lambda: list(pieces()), lambda: runtime.exec("go"), a_request, a_stream],
     ids=lambda f: f.__name__,
 )
 def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, is_root, in_libraries, tmp_path):
@@ -225,20 +275,54 @@ def test_a_handlers_exception_arrives_from_any_point_and_the_run_is_sound(work, 
         assert has_arrived == bool(points.where), (points.where, error)
         assert context.get_current() is outer, points.where
         del error
-        nodes = [node for path in saved(folder) for node in agentic.load(path).walk()]
+        nodes = nodes_in(folder)
+        if work in (a_request, a_stream) and "running" in statuses(nodes):
+            gc.collect()  # a response that never reached the program ends when it is collected
+            nodes = nodes_in(folder)
         assert nodes or (is_root and not paid), points.where
-        assert "running" not in [each.status for node in nodes for each in (node, *node.llm_calls)], points.where
+        assert "running" not in statuses(nodes), points.where
         if paid:
             assert [node.record.has_run for node in nodes if node.name == "pay"] == [True], points.where
         return points
 
-    trial(-2)
-    places = trial(-1).numbers_by_place
-    assert len(places) > 20
-    every_time = os.environ.get("HYPOTHESIS_PROFILE") == "long"
-    for numbers in places.values():
-        for chosen in numbers if every_time else [chance.choice(numbers)]:
-            trial(chosen)
+    sweep(trial, chance)
+
+
+@pytest.mark.slow
+def test_a_handlers_exception_arrives_from_any_point_of_a_recovered_run(tmp_path):
+    chance = random.Random(19)
+    is_broken = True
+
+    @agentic_function
+    def main():
+        pay([1])
+        if is_broken:
+            raise LookupError("no")
+
+    agentic.configure(log_dir=tmp_path / "failed")
+    with pytest.raises(LookupError):
+        main()
+    is_broken = False
+
+    def trial(chosen):
+        folder = shutil.copytree(tmp_path / "failed", tmp_path / str(chosen))
+        agentic.configure(log_dir=folder)
+        error = chance.choice(USUAL_CLASSES)("time is up")
+        signal.signal(signal.SIGUSR1, function(error))
+        paid.clear()
+        points = Points(chosen, in_libraries=False)
+        arrived = None
+        try:
+            with agentic.recover(*saved(folder)):
+                points.during(main)
+        except BaseException as caught:
+            arrived = caught
+        assert arrived is (error if points.where else None), points.where
+        assert "running" not in statuses(nodes_in(folder)), points.where
+        assert not paid, points.where
+        return points
+
+    sweep(trial, chance)
 
 
 def test_a_real_timeout_never_leaves_a_lock_held():
@@ -267,6 +351,45 @@ def test_a_real_timeout_never_leaves_a_lock_held():
     assert run(program).stdout == "0\n"
 
 
+@pytest.mark.parametrize("kind", [threading.Lock, threading.RLock])
+def test_a_span_is_protected_whichever_lock_the_sdk_gives_its_attributes(kind, monkeypatch):
+    monkeypatch.setattr(locks, "_WITH_LEAKS_LOCKS", True)
+    attributes = types.SimpleNamespace(_lock=kind())
+    locks.protect_span(types.SimpleNamespace(_attributes=attributes))
+    assert type(vars(attributes)["_lock"]) is type(locks.new_lock())
+
+
+@pytest.mark.parametrize("path", ["a", "a/b/", "a//b//", "a/.", "a/../b", "link/a", "link/../a/b", "./a/b", "."])
+def test_the_stand_ins_for_makedirs_and_realpath_do_as_those_do(path, tmp_path, monkeypatch):
+    def outcome(name, make_folder, real_path):
+        top = (tmp_path / name).resolve()
+        (top / "far/away").mkdir(parents=True)
+        (top / "link").symlink_to("far/away")
+        monkeypatch.chdir(top)
+        before = real_path(path)
+        make_folder(path)
+        return [Path(each).relative_to(top) for each in (before, real_path(path), *sorted(top.rglob("*")))]
+
+    expected = outcome("theirs", functools.partial(os.makedirs, exist_ok=True), os.path.realpath)
+    assert outcome("ours", disk.make_folder, disk.real_path) == expected
+
+
+def test_an_interruption_as_a_block_takes_its_context_leaves_the_outer_one():
+    def signal_after_attaching(frame, event, _):
+        if event == "return" and frame.f_code is context.attach.__code__:
+            signal.raise_signal(signal.SIGUSR1)
+
+    outer = context.get_current()
+    signal.signal(signal.SIGUSR1, function(TimeoutError))
+    sys.setprofile(signal_after_attaching)
+    try:
+        with pytest.raises(TimeoutError), agentic.session("one"):
+            pass
+    finally:
+        sys.setprofile(None)
+    assert context.get_current() is outer
+
+
 def python_calls_while_collecting(holder):
     """The Python functions that run while the only item of a list is freed. A handler could run in any of them."""
     reference = weakref.ref(holder[0])
@@ -277,12 +400,15 @@ def python_calls_while_collecting(holder):
             calls.append(f"{frame.f_code.co_filename}: {frame.f_code.co_name}")
 
     gc.collect()
+    callbacks = gc.callbacks.copy()  # Hypothesis leaves one there
+    gc.callbacks.clear()
     sys.setprofile(note)
     try:
         holder.clear()
         gc.collect()
     finally:
         sys.setprofile(None)
+        gc.callbacks.extend(callbacks)
     assert reference() is None
     return calls
 
@@ -369,6 +495,25 @@ def test_no_python_code_runs_when_an_ended_generator_or_coroutine_is_collected(e
         return python_calls_while_collecting(holder)
 
     assert main() == []
+
+
+@pytest.mark.usefixtures("instrumented")
+@pytest.mark.parametrize("stream", [False, True])
+def test_no_python_code_runs_when_a_response_that_was_read_is_collected(stream):
+    assert python_calls_while_collecting([a_request(stream)]) == []
+
+
+def test_no_python_code_runs_when_the_calls_of_an_open_budget_are_collected():
+    @agentic_function
+    def main():
+        runtime.exec("go")
+        pay([1])
+
+    with agentic.budget(calls=5):
+        main()
+        holder = [main.context]
+        main()
+        assert python_calls_while_collecting(holder) == []
 
 
 @pytest.mark.parametrize("body", [async_pieces, Pieces])
@@ -495,3 +640,4 @@ def test_every_clause_that_swallows_an_error_lets_interruptions_pass():
     found = [(str(path), each.lineno) for path in modules for each in swallowing["unchecked_clauses"](modules[path])]
     assert found == []
     assert [path for path in modules if swallowing["uses_plain_suppress"](modules[path])] == []
+    assert {path: names for path in modules if (names := swallowing["swallowers_in"](path, modules[path]))} == {}

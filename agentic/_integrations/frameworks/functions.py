@@ -2,16 +2,17 @@
 
 import functools
 import types
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from agentic_exporters.support.weak import WeakKeyDictionary
 
 T = TypeVar("T")
 
 
 def cached_by_function(read: Callable[[Any], T]) -> Callable[[Any], T]:
     """Cache what `read` says of a plain function, for as long as that lives. Any other callable is read each time."""
-    known: weakref.WeakKeyDictionary[types.FunctionType, T] = weakref.WeakKeyDictionary()
+    known: WeakKeyDictionary[types.FunctionType, T] = WeakKeyDictionary()
 
     @functools.wraps(read)
     def cached(function: Any) -> T:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import weakref
 from collections.abc import Callable, Container, Iterator
 from inspect import Parameter
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from agentic._secrets import MARK
 from agentic._values import Snapshotter, decode, encode
 from agentic._wrapping.target import signature_of
 from agentic_exporters.support.interruptions import raise_if_interruption
+from agentic_exporters.support.weak import WeakKeyDictionary
 
 try:
     import pydantic
@@ -24,7 +24,7 @@ except ImportError as error:
 
 Schema = dict[str, Any]
 # A signature takes milliseconds to make, so each function keeps its latest, beside a key of what it was made from.
-_latest: "weakref.WeakKeyDictionary[Callable[..., object], tuple[object, Signature]]" = weakref.WeakKeyDictionary()
+_latest: "WeakKeyDictionary[Callable[..., object], tuple[object, Signature]]" = WeakKeyDictionary()
 
 
 class ArgumentError(Exception):

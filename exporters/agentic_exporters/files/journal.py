@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, Protocol
@@ -11,12 +10,13 @@ from typing import BinaryIO, Protocol
 from agentic_exporters.support import disk
 from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.locks import new_lock
+from agentic_exporters.support.weak import WeakSet
 
 Lines = Iterable[tuple[int, bytes]]
 """JSON lines, each with its node's number in order of starting."""
 _MAX_OPEN_FILES = 32
 _MAX_BYTES_TO_SEARCH_INLINE = 1 << 20
-_open_files: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
+_open_files: WeakSet[BinaryIO] = WeakSet()
 
 
 class Savable(Protocol):

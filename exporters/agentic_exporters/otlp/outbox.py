@@ -13,7 +13,6 @@ import os
 import re
 import sys
 import time
-import weakref
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +26,7 @@ from agentic_exporters.support import disk
 from agentic_exporters.support.guard import warn_once
 from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.process import process
+from agentic_exporters.support.weak import WeakSet
 
 if sys.platform != "win32":
     import fcntl
@@ -38,7 +38,7 @@ _NAME = re.compile(
     r"(?P<time>\d{20})-\d+-\d+-(?P<spans>\d+)(?:\.\d+)?\.(?P<kind>otlp|tries|lost)(?P<unfinished>\..*\.tmp)?"
 )
 _serial = itertools.count()
-_opened: weakref.WeakSet[BinaryIO] = weakref.WeakSet()
+_opened: WeakSet[BinaryIO] = WeakSet()
 
 
 def _close_inherited() -> None:

@@ -18,8 +18,8 @@ _serial = itertools.count()
 _open = open  # the builtin is gone once Python finalizes, when a generator's last span may end
 
 
-# `os.path.exists`, `isfile`, `isdir` and `os.makedirs` swallow any `OSError`, and a signal handler's `TimeoutError` is
-# one. So code that runs on the application's thread uses these three.
+# `os.path.exists`, `isfile`, `isdir`, `realpath` and `os.makedirs` swallow any `OSError`, and a signal handler's
+# `TimeoutError` is one. So code that runs on the application's thread uses the next five functions.
 
 
 def exists(path: str | os.PathLike[str]) -> bool:
@@ -32,17 +32,34 @@ def is_file(path: str | os.PathLike[str]) -> bool:
     return stat.S_ISREG(_mode(path))
 
 
+def is_folder(path: str | os.PathLike[str]) -> bool:
+    """Whether a folder is at the path."""
+    return stat.S_ISDIR(_mode(path))
+
+
+def real_path(path: str | os.PathLike[str]) -> str:
+    """Return the absolute path without symbolic links. The part of it that can't be reached stays as it is."""
+    with suppress(OSError):
+        return os.path.realpath(path, strict=True)
+    parent, name = os.path.split(path)
+    if parent == os.fspath(path):
+        return os.path.abspath(path)
+    return os.path.normpath(os.path.join(real_path(parent), name))
+
+
 def make_folder(path: str, mode: int = 0o700) -> None:
     """Make a folder, and those above it, unless it is there. Only the last one gets the mode."""
-    if stat.S_ISDIR(_mode(path)):
+    if is_folder(path):
         return
-    parent = os.path.dirname(os.path.normpath(path))
+    parent, name = os.path.split(path)
+    if not name:  # the path ends in a separator
+        parent = os.path.dirname(parent)
     if parent not in ("", path) and not exists(parent):
         make_folder(parent, 0o777)
     try:
         os.mkdir(path, mode)
     except FileExistsError:
-        if not stat.S_ISDIR(_mode(path)):
+        if not is_folder(path):
             raise
 
 

@@ -33,7 +33,7 @@ def protect_span(span: object) -> None:
         return
     lock = new_lock()
     for holder in (span, getattr(span, "_attributes", None), getattr(span, "_events", None)):
-        if type(getattr(holder, "_lock", None)) is _thread.LockType:
+        if type(getattr(holder, "_lock", None)) in (_thread.LockType, _thread.RLock):
             holder._lock = lock  # type: ignore[union-attr]  # noqa: SLF001
 
 

@@ -4,12 +4,12 @@ import atexit
 import os
 import sys
 import time
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.weak import WeakSet
 
 PATIENCE = 2.0
 """The seconds that exit waits for a queue that makes no progress."""
@@ -45,7 +45,7 @@ class Process:
 
     def __init__(self) -> None:
         self.pid = os.getpid()
-        self._queues: weakref.WeakSet[Queue] = weakref.WeakSet()
+        self._queues: WeakSet[Queue] = WeakSet()
         self._after_fork: list[Callable[[], object]] = []
         self._before_exit: list[Callable[[], object]] = []
         self._hooked_pid = 0

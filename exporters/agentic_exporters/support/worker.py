@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,10 @@ from opentelemetry import context
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.process import process
+from agentic_exporters.support.weak import WeakSet
 
 _working = Guard("do its background work")
-_greenlets: weakref.WeakSet[Any] = weakref.WeakSet()
+_greenlets: WeakSet[Any] = WeakSet()
 
 
 def _is_greenlet() -> bool:
