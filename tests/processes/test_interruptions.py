@@ -116,11 +116,13 @@ class Points:
             signal.raise_signal(signal.SIGUSR1)
 
     def during(self, work):
+        gc.disable()  # a collection would run the callbacks of other tests' garbage, at no fixed point
         sys.setprofile(self)
         try:
             work()
         finally:
             sys.setprofile(None)
+            gc.enable()
 
 
 GENERATOR = 0x20  # Python drops an exception that comes while it closes an abandoned one
