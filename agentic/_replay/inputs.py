@@ -11,7 +11,7 @@ from agentic._replay import legacy
 from agentic._replay.comparison import Comparer, is_same_line, is_whole
 from agentic._secrets import MARK
 from agentic._store.legacy import format_of
-from agentic._tracing.questions import offered_answers
+from agentic._tracing.questions import GIVEN_ANSWER, offered_answers
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
@@ -248,6 +248,8 @@ class Matcher:
         if recorded.framework:
             state = state | self._shared_state
         found: dict[str, Difference] = {}
+        if GIVEN_ANSWER in now and GIVEN_ANSWER not in saved.digests:  # the saved call is the one that asked
+            found[GIVEN_ANSWER] = Difference([GIVEN_ANSWER])
         for name, then in saved.digests.items():
             top = top_name(name)
             if name.startswith((CLOSURE, FUNCTION)) and name not in now:  # the function has been edited

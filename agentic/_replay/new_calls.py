@@ -53,7 +53,8 @@ class NewCalls:
         self._running_tools: list[Node] = []
         self._running_requests: list[ModelRequest] = []
         self._has_asked_model = False
-        self._skipped_graphs: dict[Hashable, object] = {}  # by task and call: the attempt at the task that skipped it
+        # By task and call: the attempt at the task that skipped the call, and the call's record.
+        self._skipped_graphs: dict[Hashable, tuple[object, Node]] = {}
 
         tools = history.tool_use.tools
         nodes = [node for run in history.runs for node in run.root.walk()]
@@ -78,16 +79,14 @@ class NewCalls:
             if question is not None:
                 self._running_requests.append(question)
 
-    def note_skipped_graph(self, live: LiveInputs) -> None:
-        """Note that a tool which had run a graph is answered from the record, so that graph saves no checkpoint."""
-        self._skipped_graphs[questions.task_of(live.node), live.signature] = live.node.live.task
+    def note_skipped_graph(self, live: LiveInputs, saved: Node) -> None:
+        """Note that a tool which had run a graph or a `@task` is answered from the record, so those save nothing."""
+        self._skipped_graphs[questions.task_of(live.node), live.signature] = (live.node.live.task, saved)
 
-    def why_graph_would_restart(self, live: LiveInputs) -> str:
-        """Return a reason if LangGraph is repeating such a tool, as it does with a whole task after a pause."""
-        attempt = live.node.live.task
-        if self._skipped_graphs.get((questions.task_of(live.node), live.signature), attempt) is attempt:
-            return ""
-        return "LangGraph repeats this call, and the graph inside it has no checkpoint here, so it would start anew"
+    def skipped_in_earlier_attempt(self, live: LiveInputs) -> Node | None:
+        """Return the record of such a tool, if LangGraph is repeating it, as it does a whole task after a pause."""
+        attempt, saved = self._skipped_graphs.get((questions.task_of(live.node), live.signature), (None, None))
+        return None if attempt is live.node.live.task else saved
 
     def only_looks_at_tool_call(self, node: Node) -> bool:
         """Whether a call that is handed a model's tool call is known not to run it, as a guard or a router is."""

@@ -57,6 +57,7 @@ from agentic._replay.unseen import UnseenTools
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._store.chain import Chain
 from agentic._store.legacy import format_of
+from agentic._tracing.questions import ask_again, has_inner_work
 from agentic._tracing.run import Run, run_of
 from agentic._tracing.waiting import Waiting
 from agentic._tree.messages import Prompt
@@ -154,7 +155,9 @@ class Recovery(Interceptor):
         if self._choices.lets_run(node.name):  # 4
             replaced = yield from self._new.replace_left_over(node)
             return self._let_run_in_place_of(call, replaced)
-        doubt = self._why_record_is_incomplete or self._new.why_graph_would_restart(call.inputs)
+        doubt = self._why_record_is_incomplete
+        if self._new.skipped_in_earlier_attempt(call.inputs):
+            doubt = "LangGraph repeats this call, and the graph or task inside it, which was skipped, would start anew"
         if not doubt:
             doubt = yield from self._new.wait_until_safe(call.inputs)
         if not doubt:  # 5
@@ -215,8 +218,11 @@ class Recovery(Interceptor):
             raise NotRestorable(LOSSES[stand_in.fidelity])
 
         # A skipped graph saves no checkpoint, so the tool's next attempt would start it anew and repeat its effects.
-        if stand_in.is_pause and saved.record.has_inner_graph and not self._history.has_ended_later(effect):
-            raise NotRestorable("it ran a graph and was paused, and that graph can go on only if the tool runs again")
+        if stand_in.is_pause and has_inner_work(saved) and not self._history.has_ended_later(effect):
+            raise NotRestorable(
+                "it ran a graph or a task and was paused. Those can go on only if the tool runs again, "
+                f"so pass rerun={[*self._choices.rerun, saved.name]}: the tools inside it are still answered"
+            )
 
         # The tool changed its closure, in a way that the outcome doesn't repeat.
         saved_inputs = self._index.inputs(effect.node, effect.run)
@@ -400,8 +406,8 @@ class Recovery(Interceptor):
                 self._index.skip_tool(effect.node, call.node)
             follow_masked_arguments(effect.node, call.node, self._comparer)
             mark_as_reused(call.run, call.node, saved)
-            if saved.record.has_inner_graph:
-                self._new.note_skipped_graph(call.inputs)
+            if has_inner_work(saved):
+                self._new.note_skipped_graph(call.inputs, saved)
             self._file.settle(call.run, effect)
         if was_cancelled(saved):
             yield from await_cancelling(saved)
@@ -420,6 +426,9 @@ class Recovery(Interceptor):
         turn = _at_once() if effect is None else self._index.tool_turn(effect.node, effect.run)
         call.run.tree.give(call.node, call_id)
         saved = None if effect is None else effect.node
+        earlier = self._new.skipped_in_earlier_attempt(call.inputs)
+        if saved is None and earlier is not None:
+            ask_again(earlier, is_repeat=True)
         body = StandIn.of_result(self._choices.results[label], call.fn, saved).function(turn, call.is_async)
         self._file.settle(call.run, effect)
         return body

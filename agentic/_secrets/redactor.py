@@ -57,7 +57,7 @@ class Redactor:
     def learn(self, secret: str, name: str = "", secrecy: Secrecy = Secrecy.SURE) -> None:
         """Follow a secret through the run, unless it is a placeholder or its own name and the user didn't mark it."""
         secret = encodable(secret[:_MAX_SECRET])
-        if len(secret) < MIN_SECRET or self.knows(secret) or MARK in secret or secret in MARK:
+        if len(secret) < MIN_SECRET or self._knows(secret) or MARK in secret or secret in MARK:
             return
         if secrecy is not Secrecy.MARKED and (
             heuristics.is_placeholder(secret) or heuristics.is_own_name(secret, name)
@@ -71,12 +71,11 @@ class Redactor:
             else:
                 self._add(spelling, Reach.WORD)
 
-    def knows(self, secret: str) -> bool:
-        """Whether this secret is followed already."""
+    def _knows(self, secret: str) -> bool:
         return any(secret in store.reach for store in self._stores)
 
     def _add(self, secret: str, reach: Reach) -> None:
-        if self.knows(secret):
+        if self._knows(secret):
             return
         own = self._own
         if own is None:

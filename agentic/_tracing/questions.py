@@ -2,7 +2,8 @@
 
 LangGraph runs a paused task again from its start, and hands out the answers by position: the first `interrupt()` gets
 the first answer. So the answers that a tool took are among its inputs, and a tool that a rerun skips must still take
-them. Otherwise the next question would get an answer that was meant for another.
+them. Otherwise the next question would get an answer that was meant for another. The saved progress of a graph or a
+`@task` inside the task is found by position too.
 
 The types are `Any` because they are those of a library that we don't import.
 """
@@ -10,18 +11,21 @@ The types are `Any` because they are those of a library that we don't import.
 import sys
 from typing import Any
 
+from agentic._secrets.heuristics import is_credential
 from agentic._tracing.current import current
 from agentic._tracing.run import run_of
 from agentic._tree.node import Node
 from agentic._values.content import ContentReader
-from agentic._values.digests import hashes
+from agentic._values.digests import Digest, hashes
 from agentic_exporters.support.guard import Guard
 from agentic_exporters.support.interruptions import suppress
 from agentic_exporters.support.locks import new_lock
 
 _TRACER_FRAME = True
 _TO_INNER_GRAPH = "<answer>"
-"""The name of an answer that a graph inside the tool took."""
+"""The name of an answer that a graph or a `@task` inside the tool took."""
+GIVEN_ANSWER = "<answer given>"
+"""The name of a person's answer that another framework hands to a tool, such as a confirmation."""
 _noting = Guard("note a tool's question")
 _lock = new_lock()
 
@@ -34,6 +38,7 @@ class _Watch:
         self._earlier: list[Any] = scratchpad.resume
         self._newest = scratchpad.get_null_resume
         self._count_graph = scratchpad.subgraph_counter
+        self._count_task = scratchpad.call_counter
 
     def answers(self) -> list[Any]:
         """Return the answers that the task has been given, in the order of its questions."""
@@ -67,8 +72,22 @@ class _Watch:
         """Stands in for `subgraph_counter`, which each graph calls that starts inside the task."""
         with _noting:
             for tool in self._running_tools():
-                tool.record.has_inner_graph = True
+                tool.record.inner_graphs += 1
         return self._count_graph()
+
+    def count_task(self) -> Any:
+        """Stands in for `call_counter`, which numbers the calls of `@task` functions inside the task."""
+        with _noting:
+            for tool in self._running_tools():
+                tool.record.inner_tasks += 1
+        return self._count_task()
+
+    def id_of_next_question(self, namespace: str) -> object:
+        """Return the id that `interrupt()` would give to a question that gets no answer."""
+        types = sys.modules["langgraph.types"]
+        if hasattr(types, "_interrupt_id"):
+            return types._interrupt_id(namespace, len(self._earlier))  # noqa: SLF001
+        return types.Interrupt.from_ns(None, namespace).id  # earlier versions give a task's questions one id
 
     def _note_own_question(self, position: int, answer: object) -> None:
         for tool in self._running_tools():
@@ -94,6 +113,7 @@ def watch(tool: Node) -> None:
             object.__setattr__(scratchpad, "interrupt_counter", new)
             object.__setattr__(scratchpad, "get_null_resume", new.newest_answer)
             object.__setattr__(scratchpad, "subgraph_counter", new.count_graph)
+            object.__setattr__(scratchpad, "call_counter", new.count_task)
     tool.live.task = scratchpad.interrupt_counter
 
 
@@ -107,24 +127,34 @@ def offered_answers(tool: Node) -> dict[str, str]:
     return hashes(offered, ContentReader(tool.live.snapshotter.limits.reader, ""))
 
 
-def ask_again(saved: Node, error: BaseException | None = None) -> None:
-    """Have the current tool, which is skipped, take the answers that a saved one took. It will raise `error`."""
+def ask_again(saved: Node, error: BaseException | None = None, is_repeat: bool = False) -> None:
+    """Have the current tool, which is skipped, take the answers that a saved one took. It will raise `error`.
+
+    `is_repeat` says that the saved call stands for an earlier attempt, whose inner graph has had its answer.
+    """
     tool = current()
     task = None if tool is None else tool.live.task
     if tool is None or not isinstance(task, _Watch):
         return
-    tool.record.has_inner_graph = saved.record.has_inner_graph
-    types = sys.modules["langgraph.types"]
+    for _ in range(saved.record.inner_graphs):
+        task.count_graph()
+    for _ in range(saved.record.inner_tasks):
+        task.count_task()
     pause: type[BaseException] = sys.modules["langgraph.errors"].GraphInterrupt
     for _ in range(saved.record.answers):
         with suppress(pause):  # `ignore` has excused a missing answer
-            types.interrupt(None)
-    if _TO_INNER_GRAPH in (saved.record.digests or {}):
+            sys.modules["langgraph.types"].interrupt(None)
+    if _TO_INNER_GRAPH in (saved.record.digests or {}) and not is_repeat:
         _note_answer(tool, _TO_INNER_GRAPH, task.take_newest())
     if saved.record.has_open_question and isinstance(error, pause):
         tool.record.has_open_question = True
         for question in error.args[0]:  # the program may answer by this id, which is that of the live task
-            question.id = types.Interrupt.from_ns(None, task_of(tool)).id
+            question.id = task.id_of_next_question(task_of(tool))
+
+
+def has_inner_work(tool: Node) -> bool:
+    """Whether a tool ran a graph or a `@task`, whose progress LangGraph keeps for the next attempt at the tool."""
+    return bool(tool.record.inner_graphs or tool.record.inner_tasks)
 
 
 def is_answer(name: str) -> bool:
@@ -160,6 +190,8 @@ def _note_answer(tool: Node, name: str, answer: object) -> None:
         return
     snapshotter = tool.live.snapshotter or run.snapshotter
     digests = run.digester.digests({name: answer}, ContentReader(snapshotter.limits.reader, ""), snapshotter)
+    if isinstance(answer, str) and (answer.isdecimal() or is_credential(answer)):  # such as a PIN or a password
+        digests[name] = Digest(digests[name].hash, is_secret=True)
     tool.live.digests = {**(tool.live.digests or {}), **digests}
     run.tree.touch(tool)
     if run.journal.is_durable and tool.record.has_run:

@@ -131,7 +131,8 @@ class CallRecord(msgspec.Struct):
     left_running: Fact[bool] = False  # a tool ended while work that it had started went on
     answers: Fact[int] = 0  # how many answers a tool took from LangGraph's `interrupt()`
     has_open_question: Fact[bool] = False  # a tool's own `interrupt()` got no answer
-    has_inner_graph: Fact[bool] = False  # a tool in a graph ran another, whose progress LangGraph keeps for that task
+    inner_graphs: Fact[int] = 0  # how many graphs a tool in one of LangGraph's tasks ran
+    inner_tasks: Fact[int] = 0  # how many `@task` functions such a tool called
 
     # What a replay or a recovery did with the call.
     has_run: Fact[bool] = True  # False until its body begins

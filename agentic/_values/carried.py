@@ -7,11 +7,12 @@ reads only names, and only near the surface.
 import types
 import weakref
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentic._secrets import Redactor
 from agentic._secrets.environment import is_secret_setting
-from agentic._secrets.names import Secrecy
+from agentic._secrets.heuristics import is_secret_in_column
+from agentic._secrets.names import Secrecy, words
 from agentic._values.class_cache import cached_by_class
 from agentic._values.content import slot_values
 from agentic._values.readers import is_pydantic_secret, stored_attribute
@@ -23,13 +24,22 @@ _WITHOUT_MEMBERS = frozenset(map(id, (str, int, float, bool, bytes, list, tuple,
 _STORAGE = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
 
+class _Layout(NamedTuple):
+    """How the instances of a class are stored."""
+
+    has_dict: bool = False
+    has_slots: bool = False
+    has_weak_reference: bool = False
+
+
 class CarriedSecrets:
     """Finds the secrets in the data that the callables of one run carry, and has the run's redactor follow them."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._names = redactor.rules.names
-        self._searched: dict[int, weakref.ref[Any]] = {}  # by id
+        self._searched: dict[int, weakref.ref[Any] | None] = {}  # by id. A dict has no weak reference
+        self._judged: set[int] = set()  # the hashes of names with their texts
 
     def learn(self, variables: dict[str, Any]) -> None:
         """Learn from variables and their members, such as `self.api_key`.
@@ -43,13 +53,13 @@ class CarriedSecrets:
                 self._search(name, value, depth=2 if self._is_new(value) else 1)
 
     def _is_new(self, value: object) -> bool:
-        reference = self._searched.get(id(value))
-        if reference is not None and reference() is value:
-            return False
-        if type(value).__weakrefoffset__:
-            if len(self._searched) >= _MAX_REMEMBERED:
-                self._searched.clear()
-            self._searched[id(value)] = weakref.ref(value)
+        if id(value) in self._searched:
+            reference = self._searched[id(value)]
+            if reference is None or reference() is value:
+                return False
+        if len(self._searched) >= _MAX_REMEMBERED:
+            self._searched.clear()
+        self._searched[id(value)] = weakref.ref(value) if _layout(type(value)).has_weak_reference else None
         return True
 
     def _search(self, name: str, holder: object, depth: int) -> None:
@@ -66,19 +76,31 @@ class CarriedSecrets:
 
     def _learn_text(self, name: str, value: object, secrecy: Secrecy = Secrecy.NONE) -> None:
         secrecy = secrecy or self._names[name]
-        if not secrecy or type(value) is not str or self._redactor.knows(value):
+        if secrecy < Secrecy.MAYBE or type(value) is not str or hash((name, value)) in self._judged:
             return
-        if secrecy is Secrecy.MARKED or is_secret_setting(name, value, secrecy):
+        if _is_secret(name, value, secrecy):
             self._redactor.learn(value, name, secrecy)
+        if len(self._judged) >= _MAX_REMEMBERED:
+            self._judged.clear()
+        self._judged.add(hash((name, value)))
+
+
+def _is_secret(name: str, value: str, secrecy: Secrecy) -> bool:
+    """Whether a value is surely a secret. A mask in a tool's result stops a recovery, so a `sync_token` must stay."""
+    if secrecy is Secrecy.MARKED:
+        return True
+    if secrecy is Secrecy.MAYBE and len(words(name)) > 1:
+        return False
+    return is_secret_setting(name, value, secrecy) if "pass" in name.lower() else is_secret_in_column(value, secrecy)
 
 
 def _members(value: Any) -> Members:
     """Return the first members of a dict or attributes of an object, without running any of its code."""
     if type(value) is dict:
         return _first(value)
-    has_dict, has_slots = _layout(type(value))
-    members = _first(object.__getattribute__(value, "__dict__")) if has_dict else ()
-    return (*members, *slot_values(value)) if has_slots else members
+    layout = _layout(type(value))
+    members = _first(object.__getattribute__(value, "__dict__")) if layout.has_dict else ()
+    return (*members, *slot_values(value)) if layout.has_slots else members
 
 
 def _first(members: dict[Any, Any]) -> Members:
@@ -86,10 +108,10 @@ def _first(members: dict[Any, Any]) -> Members:
 
 
 @cached_by_class
-def _layout(kind: type) -> tuple[bool, bool]:
-    """Return whether the instances of a class have a plain `__dict__`, and whether they have slots."""
+def _layout(kind: type) -> _Layout:
     if issubclass(kind, type | types.ModuleType):
-        return False, False
+        return _Layout()
     bases = [vars(base) for base in kind.__mro__]
     storage = next((base["__dict__"] for base in bases if "__dict__" in base), None)
-    return type(storage) in _STORAGE, any(base.get("__slots__") for base in bases)
+    has_slots = any(base.get("__slots__") for base in bases)
+    return _Layout(type(storage) in _STORAGE, has_slots, bool(kind.__weakrefoffset__))

@@ -23,8 +23,7 @@ from typing import Any
 
 import msgspec
 
-from agentic._secrets.names import table
-from agentic._secrets.patterns import regex
+from agentic._secrets.names import table, words
 from agentic._values.class_cache import cached_by_class
 from agentic._values.libraries import is_library, top_package
 from agentic._values.readers import (
@@ -64,7 +63,10 @@ _TO_SCALAR: dict[type, Callable[[Any], Any]] = {
 }
 _SECRET_TYPES = table("SecretStr SecretBytes Secret")
 _CLIENT_NAMES = ("Client", "Connection")
-_PASSING = regex(r"_*(?:id$|session|request|last|state$|status$)")  # what differs from one use of a client to the next
+_WHOSE = table(
+    """account acct user username login email owner customer tenant merchant shop store company org organization team
+    workspace project requester sender recipient payer name lastname surname apikey"""
+)
 _LIBRARY_HANDLE_NAMES = ("Cursor", "Engine", "Pool", "Session", "Context", "Logger", "Executor")
 _HANDLE_PACKAGES = table(
     """agentic threading _thread asyncio _asyncio queue _queue concurrent multiprocessing logging socket ssl
@@ -333,12 +335,21 @@ def _is_own_client(kind: type, application: str) -> bool:
 
 
 def _identity_of(client: Any) -> dict[str, Any]:
-    """Return the attributes that may say whose client this is: its texts and numeric ids, without passing ones."""
+    """Return the attributes that say whose client this is. Its tokens, counters and caches change with each use."""
     return {
         name: item
         for name, item in _attributes(client).items()
-        if (type(item) is str or (type(item) is int and name.endswith("_id"))) and not _PASSING.match(name)
+        if type(item) in (str, int, uuid.UUID) and _says_whose(name)
     }
+
+
+def _says_whose(name: str) -> bool:
+    """Whether a name is such as `account`, `user_id`, `account_number` or `api_key`."""
+    parts = words(name)
+    if parts[-2:] == ("api", "key"):
+        return True
+    noun = parts[-2:-1] if parts[-1:] in (("id",), ("number",), ("slug",)) else parts[-1:]
+    return not _WHOSE.isdisjoint(noun)
 
 
 @cached_by_class

@@ -461,6 +461,26 @@ def test_a_tool_that_needs_confirmation(adk, name):
     assert paid == [1, 1]
 
 
+@pytest.mark.parametrize("rerun", [replay, fork])
+def test_a_tool_is_not_answered_if_the_person_now_refuses_it(adk, rerun):
+    from google.genai import types
+
+    async def converse(is_confirmed):
+        runner = runner_of(agent("payer", ask_first))
+        asked = [call for event in await events_of(runner) for call in event.get_function_calls()][-1]
+        response = types.FunctionResponse(id=asked.id, name=asked.name, response={"confirmed": is_confirmed})
+        await events_of(runner, types.Part(function_response=response))
+
+    def chat(is_confirmed):
+        agentic_function(name="chat")(lambda: asyncio.run(converse(is_confirmed)))()
+
+    adk.plan = {"payer": [calls("ask_first", invoice=1), says("Done.")]}
+    adk.record(lambda: chat(True))
+    with pytest.raises(ReplayError, match="<answer given>"), rerun(adk.path):
+        chat(False)
+    assert paid == [1]
+
+
 def test_a_long_running_tool_is_answered(adk):
     from google.adk.tools import LongRunningFunctionTool
 

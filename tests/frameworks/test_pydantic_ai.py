@@ -141,6 +141,25 @@ def test_structured_output_is_the_agents_result_and_no_tool(name, ai, model, log
     assert replayed(program, path, model) == Receipt(invoice=1)
 
 
+def test_a_tool_is_not_answered_if_its_approval_comes_with_other_metadata(ai, model, logs):
+    def desk(limit):
+        tools = [ai.Tool(pay, requires_approval=True)]
+        payer = ai.Agent(MODEL, tools=tools, output_type=[str, ai.DeferredToolRequests])
+        paused = payer.run_sync("Go")
+        call_id = paused.output.approvals[0].tool_call_id
+        results = ai.DeferredToolResults(approvals={call_id: True}, metadata={call_id: {"limit": limit}})
+        return payer.run_sync(message_history=paused.all_messages(), deferred_tool_results=results).output
+
+    def with_limit(limit):
+        return agentic_function(lambda: desk(limit), name="desk")
+
+    model.reply = in_turn(calls("pay", {"invoice": 1}), "Done")
+    _, path = record(with_limit(50), logs)
+    assert replayed(with_limit(50), path, model) == "Done"
+    with pytest.raises(ReplayError, match=r"<answer given>\.limit"):
+        replayed(with_limit(500), path, model)
+
+
 @pytest.mark.parametrize("is_approved", [True, False], ids=["approved", "denied"])
 @pytest.mark.parametrize("asks", ["the definition", "the toolset"])
 def test_a_tool_that_needs_approval_replays(asks, is_approved, ai, model, logs):

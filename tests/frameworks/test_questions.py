@@ -33,7 +33,7 @@ def tools(request, monkeypatch):
         made = tool(function, description="A tool.")
         return lambda: made.invoke({})
 
-    for function in (refund, close, transfer, pay, delegate):
+    for function in (refund, close, transfer, pay, delegate, charge):
         monkeypatch.setitem(globals(), function.__name__, as_tool(function))
     for notes in (EFFECTS, ASKED, CRASH_AT):
         notes.clear()
@@ -90,6 +90,20 @@ def delegate():
     return graph_of(paying, refunding).invoke({})["result"]
 
 
+def charge():
+    from langgraph.func import task
+
+    return task(lambda: effect("charge"), name="charging")().result()
+
+
+def inner_task():
+    from langgraph.func import task
+
+    receipts = [charge(), task(lambda: effect("mail"), name="charging")().result()]
+    reach("between")
+    return [*receipts, close()]
+
+
 def two_tools():
     first = refund()
     reach("between")
@@ -120,11 +134,13 @@ def converse(node, by_id=False, **other_answers):
 
     def answer_all():
         config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+        by_their_ids = {}
         state = graph.invoke({}, config)
         while "__interrupt__" in state:
             (question,) = state["__interrupt__"]
             reach(question.value)
             ASKED.append(question.value)
+            assert by_their_ids.setdefault(question.id, question.value) == question.value
             assert len(ASKED) < 5
             answer = other_answers.get(question.value.rstrip("?"), ANSWERS[question.value])
             state = graph.invoke(Command(resume={question.id: answer} if by_id else answer), config)
@@ -214,7 +230,7 @@ def test_a_tool_whose_result_is_given_takes_its_answer(logs):
 def test_a_graph_that_was_left_paused_inside_a_tool_goes_on_once_the_tool_is_named(by_id, logs):
     expected = unbroken(inner_graph, by_id)
     path = crashed(logs, "refund?", inner_graph, by_id)
-    with pytest.raises(RecoveryError, match="it ran a graph and was paused"), agentic.recover(path):
+    with pytest.raises(RecoveryError, match="it ran a graph or a task and was paused"), agentic.recover(path):
         converse(inner_graph, by_id)
     assert EFFECTS == ["pay"]
     with agentic.recover(path, rerun=["delegate"]):
@@ -230,3 +246,19 @@ def test_a_graph_that_had_ended_inside_a_tool_is_not_started_anew_after_a_later_
         converse(inner_graph, by_id)
     with agentic.recover(path, results={str(stop.value).split()[0]: "receipt 2"}):
         assert outcome(inner_graph, by_id) == expected
+
+
+def test_a_task_that_had_ended_inside_a_tool_is_not_run_again_after_a_later_pause(logs):
+    path = crashed(logs, "close?", inner_task)
+    with pytest.raises(RecoveryError, match="would start anew") as stop, agentic.recover(path):
+        converse(inner_task)
+    EFFECTS.clear()
+    with agentic.recover(path, results={str(stop.value).split()[0]: "charged"}):
+        assert converse(inner_task) == ["charged", "receipt 1", "declined"]
+    assert EFFECTS == ["mail"]  # it is no tool, so a recovery runs it, once
+
+
+def test_no_file_lets_anyone_test_guesses_at_a_password_that_is_an_answer(logs):
+    converse(two_questions, amount="hunter22")
+    *_, last = (node for node in agentic.load(*saved(logs)).walk() if node.name == "transfer")
+    assert last.record.digests["<answer 1>"].startswith("sealed:")

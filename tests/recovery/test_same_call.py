@@ -375,7 +375,8 @@ class BankClient:
         self.account_id = account_id
         self.id = uuid.uuid4()
         self.session_id = uuid.uuid4().hex
-        self.opened = uuid.uuid4().int
+        self.next_id = uuid.uuid4().int
+        self.access_token = uuid.uuid4().hex
 
 
 HANDLES = [

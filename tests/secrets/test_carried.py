@@ -98,11 +98,16 @@ def test_a_secret_that_any_callable_carries_is_masked(function, logs):
     assert SECRET not in in_files(logs)
 
 
-def test_plain_words_and_ids_in_self_are_not_followed():
+def test_plain_words_and_ids_in_self_are_not_followed(logs):
     words = {"password": "postgres", "token": "because", "idempotency_key": "9f3c1e7a55", "order_id": "q8Zt3vLw0XbN"}
+    words |= {
+        "order_key": "wc_8Zt3vLw0XbNq",
+        "sync_token": "Lw0XbNq8Zt3v",
+        "authorization": "needs an approval",
+    }
     text = " ".join(words.values())
     Client(**words).echo(lambda: text)
-    assert Client.echo.context.tree().endswith(text)
+    assert agentic.load(*saved(logs)).output == text
 
 
 def test_the_search_runs_none_of_the_applications_code():

@@ -22,6 +22,7 @@ from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall, as_params
 from agentic._tracing.current import NODE, current, current_snapshotter
+from agentic._tracing.questions import GIVEN_ANSWER
 from agentic._values.content import ContentReader
 from agentic._values.digests import hashes
 from agentic_exporters.support.guard import Guard
@@ -218,14 +219,18 @@ def _begin_for(asked: ToolCall, is_agent: bool) -> OpenNode:
 def _describe(tool: Any, arguments: object, tool_context: Any) -> ToolCall:
     """Describe the call of a tool that a rerun must not repeat."""
     is_mcp = _is_a(tool, "McpTool")
+    # The server's name isn't known yet. But an agent has only one tool of a name, so the agent tells the server.
+    bound = {"agent": tool_context.agent_name} if is_mcp else {}
+    confirmation = tool_context.tool_confirmation
+    if confirmation is not None:
+        bound[GIVEN_ANSWER] = [confirmation.confirmed, confirmation.payload]
     return ToolCall(
         tool.name,
         arguments,
         tool_context.function_call_id,
         function=None if is_mcp else _function_of(tool),
         doc=tool.description,
-        # The server's name isn't known yet. But an agent has only one tool of a name, so the agent tells the server.
-        bound={"agent": tool_context.agent_name} if is_mcp else {},
+        bound=bound,
         failure=functools.partial(_failure, tool, tool_context),
         runs_through="mcp" if is_mcp else "",
         changes=_ContextChanges(tool_context),

@@ -14,6 +14,7 @@ from agentic._integrations.frameworks.base import Framework
 from agentic._integrations.frameworks.hooks import Hook, Intercepted
 from agentic._integrations.frameworks.nodes import OpenNode
 from agentic._integrations.frameworks.tools import ToolCall, as_params
+from agentic._tracing.questions import GIVEN_ANSWER
 
 _TRACER_FRAME = True
 
@@ -117,12 +118,14 @@ class _TracedToolset(wrapt.ObjectProxy):  # type: ignore[type-arg]
         definition = validated.tool.tool_def
         schema = _function_schema_of(validated.tool)
         function = None if schema is None else schema.function
+        answer = validated.ctx.tool_call_metadata  # what the program has sent with an approval
         self._self_tool = ToolCall(
             asked.tool_name,
             asked.args,
             asked.tool_call_id,
             function,
             doc=definition.description or "",
+            bound={} if answer is None else {GIVEN_ANSWER: answer},
             shared={"deps": validated.ctx.deps} if schema is not None and schema.takes_ctx else {},
             runs_through="mcp" if function is None else "",
         )
