@@ -1,7 +1,10 @@
 """Tracks the work that a call hands to threads, pools and tasks: which context it gets, and whether it is over."""
 
+import sys
+import traceback
 import weakref
 from collections.abc import Callable
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -20,6 +23,7 @@ from agentic_exporters.support.guard import Guard
 T = TypeVar("T")
 following = Guard("follow work into a thread or a task")
 _FIRST_SWEEP = 64
+_MAX_FRAMES = 12  # between LangGraph's loop and the hook that notes a job
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -92,8 +96,15 @@ def running_tools() -> list[Node]:
 
 def add_job(tools: list[Node], job: Job) -> None:
     """Note a job on each of these running tools."""
-    for tool in tools:
-        _work_of(tool).add(job)
+    if tools and not _is_saving_checkpoint():
+        for tool in tools:
+            _work_of(tool).add(job)
+
+
+def _is_saving_checkpoint() -> bool:
+    """Whether LangGraph is starting a job of its own, as it does to save the result of a tool's `@task`."""
+    nearest = islice(traceback.walk_stack(sys._getframe()), _MAX_FRAMES)  # noqa: SLF001
+    return any(frame.f_globals.get("__name__") == "langgraph.pregel._loop" for frame, _ in nearest)
 
 
 def until(work: T, is_done: Callable[[T], bool]) -> Callable[[], bool]:

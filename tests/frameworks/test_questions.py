@@ -1,6 +1,7 @@
 """In a rerun, each answer to LangGraph's `interrupt()` goes to the question that it was given for."""
 
 import contextlib
+import threading
 import uuid
 
 import pytest
@@ -262,3 +263,23 @@ def test_no_file_lets_anyone_test_guesses_at_a_password_that_is_an_answer(logs):
     converse(two_questions, amount="hunter22")
     *_, last = (node for node in agentic.load(*saved(logs)).walk() if node.name == "transfer")
     assert last.record.digests["<answer 1>"].startswith("sealed:")
+
+
+def test_saving_a_tasks_result_is_no_work_that_its_tool_has_left_running(logs):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    has_ended = threading.Event()
+
+    class SlowSaver(InMemorySaver):
+        def put_writes(self, *args, **kwargs):
+            assert has_ended.wait(60)
+            return super().put_writes(*args, **kwargs)
+
+    def charging_once():
+        charge()
+        has_ended.set()
+
+    graph = graph_of(charging_once, checkpointer=SlowSaver())
+    agentic_function(lambda: graph.invoke({}, {"configurable": {"thread_id": "1"}}))()
+    (tool,) = (node for node in agentic.load(*saved(logs)).walk() if node.kind == "tool")
+    assert not tool.record.left_running
