@@ -7,6 +7,7 @@ import signal
 import certifi
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import agentic
 import support
@@ -20,6 +21,10 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=5000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+if settings.default.derandomize:
+    # Hypothesis also draws the constants of our modules that are imported by then, which depends on the tests that the
+    # worker has run before. It has no setting for this.
+    providers.is_local_module_file = lambda path: False
 
 
 def pytest_configure():

@@ -316,6 +316,7 @@ def test_a_span_that_ends_while_python_finalizes_is_sent_without_a_warning(colle
     """
     assert run(program, collector.url, "unused").stderr == ""
     assert run(program, collector.url, "used").stderr == ""
+    wait_for(lambda: len(collector.spans) >= 3)  # a program that is shutting down can't wait for the answer
     assert collector.names() == ["close"] * 3
 
 

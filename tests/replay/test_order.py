@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import openai
@@ -12,13 +13,23 @@ import pytest
 import agentic
 from agentic import Runtime, agentic_function
 from agentic.testing import replay
+from support import wait_for
 from support.scripted import completion
 
-SECONDS = {"A": 0.3, "B": 0.2, "C": 0.1}
+SECONDS_APART = 0.1
+arrived = []
+"""The results that the agent has taken in its current run."""
+
+
+def has_turn(name):
+    """However busy the machine is, a call that really runs ends after those of the later letters."""
+    return len(arrived) >= "CBA".index(name)
 
 
 async def slow(name):
-    await asyncio.sleep(SECONDS[name])
+    while not has_turn(name):
+        await asyncio.sleep(0.01)
+    await asyncio.sleep(SECONDS_APART)
     return name
 
 
@@ -29,7 +40,10 @@ async def slow_model(blocks, **options):
 def racing(call):
     @agentic_function
     async def race(names):
-        return [await finished for finished in asyncio.as_completed([asyncio.create_task(call(n)) for n in names])]
+        arrived.clear()
+        for finished in asyncio.as_completed([asyncio.create_task(call(name)) for name in names]):
+            arrived.append(await finished)
+        return arrived.copy()
 
     return lambda names="ABC": asyncio.run(race(names))
 
@@ -60,12 +74,21 @@ def test_tasks_finish_as_recorded(record, call):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_threads_finish_as_recorded(record):
-    tool = agentic_function(lambda name: time.sleep(SECONDS[name]) or name, kind="tool")
+    all_started = threading.Barrier(3)
+
+    @agentic_function(kind="tool")
+    def tool(name):
+        all_started.wait(30)
+        wait_for(lambda: has_turn(name))
+        time.sleep(SECONDS_APART)
+        return name
 
     @agentic_function
     def agent():
+        arrived.clear()
         with ThreadPoolExecutor(3) as pool:
-            return [each.result() for each in as_completed([pool.submit(agentic.bind(tool), name) for name in "ABC"])]
+            list(pool.map(agentic.bind(lambda name: arrived.append(tool(name))), "ABC"))
+        return arrived.copy()
 
     with replay(record(agent), tools="recorded"):
         assert agent() == ["C", "B", "A"]

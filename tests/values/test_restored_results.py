@@ -26,7 +26,7 @@ import openai
 import pydantic
 import pytest
 from dateutil import tz
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import agentic
@@ -397,6 +397,7 @@ def test_a_value_that_would_come_back_different_is_never_marked_exact(kind, tmp_
 
     @settings(max_examples=max(300, settings().max_examples))
     @given(st.recursive(st.one_of(KEYS, NEVER_EXACT), nests, max_leaves=8))
+    @example(Tagged(["[redacted]"]))
     def check(value):
         runs = []
         fetch = agentic_function(lambda: runs.append(1) or value, kind=kind, name="fetch")
@@ -409,6 +410,10 @@ def test_a_value_that_would_come_back_different_is_never_marked_exact(kind, tmp_
             if fidelity == "exact":
                 with replay(tmp_path / "run.jsonl", tools=["fetch"]):
                     assert picture(agent()) == picture(value)
+            elif fidelity == "masked":  # a subclass of a container that quotes the mark is taken to hold a secret
+                assert "[redacted]" in repr(picture(value))
+                with pytest.warns(UserWarning, match="masked"), replay(tmp_path / "run.jsonl", tools=["fetch"]):
+                    agent()
             else:
                 with pytest.raises(ReplayError), replay(tmp_path / "run.jsonl", tools=["fetch"]):
                     agent()

@@ -14,7 +14,6 @@ import json
 import os
 import signal
 import sys
-import threading
 import uuid
 
 TASK = "Pay the invoices."
@@ -88,6 +87,8 @@ def _start_other_tracers(names):
 
 def _count_steps(kill_at):
     """Count the calls and returns in the tracer and in the tools, and kill the process at `[sort, number]`."""
+    from support.profiling import profile_every_thread
+
     numbers = {"tracer": itertools.count(), "tool": itertools.count()}
 
     def on_call_or_return(frame, event, argument):
@@ -102,5 +103,4 @@ def _count_steps(kill_at):
             os.kill(os.getpid(), signal.SIGKILL)
 
     atexit.register(lambda: note("steps", {sort: next(counter) for sort, counter in numbers.items()}))
-    threading.setprofile(on_call_or_return)
-    sys.setprofile(on_call_or_return)
+    profile_every_thread(on_call_or_return)

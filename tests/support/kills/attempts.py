@@ -10,7 +10,6 @@ import random
 import shutil
 import signal
 import sys
-import threading
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from agentic.testing import ReplayError, capture, replay
 from support import saved
 from support.kills import ledger
 from support.kills.operator import Operator
+from support.profiling import profile_every_thread
 
 ENDED = 0
 STOPPED = 3
@@ -58,8 +58,7 @@ class _Steps:
         self._numbers = {sort: itertools.count() for sort in ("tracer", "application", "request", "end")}
 
     def watch(self):
-        threading.setprofile(self._on_call_or_return)
-        sys.setprofile(self._on_call_or_return)
+        profile_every_thread(self._on_call_or_return)
         sys.addaudithook(lambda event, _: event == "socket.connect" and self.take("request"))
 
     def take(self, sort):
