@@ -135,7 +135,7 @@ class ContentReader:
             self._remaining_bytes -= len(value)
             return _without_spacing(value) if kind is str and self.is_bound_data else value
         if kind is int:
-            return value if -(1 << 63) < value < 1 << 63 else _tagged("int", hex(value))
+            return value if -(1 << 63) < value < 1 << 63 else _tagged("int", self.read(hex(value)))
         if id(value) in self._ancestors:
             return _tagged("cycle", self._ancestors.index(id(value)))
         if len(self._ancestors) > _MAX_DEPTH:

@@ -222,3 +222,9 @@ def test_a_node_with_more_prompts_than_a_line_may_hold_still_loads(logs):
     agentic_function(lambda: [runtime.exec(f"{n:04} " * 200_000) for n in range(70)])()
     calls = agentic.load(*saved(logs)).llm_calls
     assert [call.reply for call in calls] == ["ok"] * 70 and "…[cut: " in calls[0].content[0]["text"]
+
+
+def test_huge_numbers_count_towards_the_bytes_that_a_digest_reads():
+    echo([[10**5000] * 400] * 400)
+    echo.context.save("value.jsonl")
+    assert lines("value.jsonl")[0]["digests"] == {"value": "?"}
