@@ -103,6 +103,10 @@ class Index:
         """Return how a live call differs from a saved call of the run with this number."""
         return self.matcher.difference(self.inputs(saved, run), live)
 
+    def has_same_clients(self, effect: Effect, live: LiveInputs) -> bool:
+        """Whether the record shows that a saved tool call had the clients which a live one has."""
+        return self.matcher.has_same_clients(self.inputs(effect.node, effect.run), live)
+
     def changed_root_arguments(self, live: LiveInputs) -> list[str]:
         """Return the names of the arguments, or of values in them, in which a live root differs from the saved one."""
         saved = self.inputs(self.history.runs[LATEST].root)
@@ -148,17 +152,26 @@ class Index:
         with_same_signature = self._tools_by_signature.of(signature(live.node, self._comparer))
         # The signature misses the calls that are masked in other places now, or that lack a new parameter.
         with_same_name = self._tools_by_name.of(live.node.name)
+        but_for_clients = None  # the first that is the same, but isn't shown to have had the same clients
         possible = None
         for effects in (with_same_signature, with_same_name):
             for effect in filter(is_candidate, effects):
+                if but_for_clients is not None and not self.has_same_clients(effect, live):
+                    continue
                 difference = self.difference(effect.node, live, effect.run)
                 if difference.changed:
                     continue
                 # Without its run's key, no later candidate could be shown to be a better match.
-                if difference.is_empty() or not self.history.runs[effect.run].key:
+                if not self.history.runs[effect.run].key:
                     return effect
-                if possible is None:
-                    possible = effect
+                if not difference.is_empty():
+                    possible = possible or effect
+                elif self.has_same_clients(effect, live):
+                    return effect
+                else:
+                    but_for_clients = effect
+            if but_for_clients is not None:
+                return but_for_clients
         return possible
 
     # Finding a model call

@@ -12,6 +12,7 @@ from agentic._replay.comparison import Comparer, is_same_line, is_whole
 from agentic._secrets import MARK
 from agentic._store.legacy import format_of
 from agentic._tracing.questions import GIVEN_ANSWER, offered_answers
+from agentic._tree.digests import fingerprints_of
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
 from agentic._tree.view import view
@@ -190,6 +191,16 @@ class Matcher:
             else:
                 _add(found, by_digest[name])
         return found
+
+    def clients(self, live: LiveInputs) -> dict[str, str]:
+        """Return the fingerprints of a live call's clients by name, except the ignored ones."""
+        return {name: each for name, each in fingerprints_of(live.node).items() if not self._is_ignored(name)}
+
+    def has_same_clients(self, saved: SavedInputs, live: LiveInputs) -> bool:
+        """Whether the record shows that a saved call had the clients which a live call has. True if that has none."""
+        then = saved.node.record.fingerprints or {}
+        now = self.clients(live)
+        return all(saved.key and then.get(name) == seal(each, saved.key) for name, each in now.items())
 
     def _compare_argument(
         self, name: str, saved: SavedInputs, live: SavedInputs, by_digest: Difference | None, found: Difference

@@ -16,7 +16,7 @@ A tool call that the record doesn't have (`_decide_new`). It might be a recorded
 2. `results` names it: give the user's result.
 3. `rerun` names it: run it.
 4. `rerun` names its tool: run it, in place of a recorded call of that tool if one is left over.
-5. The record is complete, and has no call left that this one might repeat (see `new_calls.py`): run it.
+5. The record is complete, and has no call that this one might repeat (see `new_calls.py` and `twins.py`): run it.
 6. Otherwise, stop.
 
 A model call (`answer`):
@@ -53,6 +53,7 @@ from agentic._replay.reused_tools import mark_as_reused
 from agentic._replay.saved_errors import rebuild, was_cancelled
 from agentic._replay.stand_ins import LOSSES, StandIn, follow_masked_arguments, why_unskippable
 from agentic._replay.stops import Choices, Stopper
+from agentic._replay.twins import Twins
 from agentic._replay.unseen import UnseenTools
 from agentic._runtime.intercept import Interceptor, ModelRequest, RecordedAnswer, UnrecordedRequest
 from agentic._store.chain import Chain
@@ -79,6 +80,8 @@ class _LiveCall:
     fn: Callable[..., Any]
     is_async: bool
     inputs: LiveInputs
+    mix_up: str = ""
+    """Why the call may have been mixed up with an earlier one that had another client. Empty if it can't have been."""
 
 
 class Recovery(Interceptor):
@@ -99,6 +102,7 @@ class Recovery(Interceptor):
         self._index = Index(history, self._matcher, lambda message: logger.warning("agentic: %s", message))
         self._unseen = UnseenTools(self._index, choices, self.stopper)
         self._new = NewCalls(self._index, self._unseen, choices, self.stopper, self._lock)
+        self._twins = Twins(self._index)
         self._file = RecoveryFile(self._index, self._unseen, chain, first, self.stopper, self._lock)
         self._why_record_is_incomplete = history.gap  # while this is set, a new call runs only if `rerun` names it
         self._first_time_calls: set[Node] = set()  # the tools that run now, and that no earlier run had started
@@ -121,6 +125,8 @@ class Recovery(Interceptor):
         self.stopper.check()
         call = _LiveCall(node, run, fn, is_async, LiveInputs(node, self._comparer, fn))
         effect = yield from self._take_same_call(call)
+        with self._lock:
+            call.mix_up = self._twins.meet(call.inputs, effect)
         if effect is None:
             return (yield from self._decide_new(call))
         return (yield from self._decide_recorded(call, effect))
@@ -155,7 +161,7 @@ class Recovery(Interceptor):
         if self._choices.lets_run(node.name):  # 4
             replaced = yield from self._new.replace_left_over(node)
             return self._let_run_in_place_of(call, replaced)
-        doubt = self._why_record_is_incomplete
+        doubt = self._why_record_is_incomplete or call.mix_up
         if self._new.skipped_in_earlier_attempt(call.inputs):
             doubt = "LangGraph repeats this call, and the graph or task inside it, which was skipped, would start anew"
         if not doubt:
@@ -196,6 +202,8 @@ class Recovery(Interceptor):
             )
         if not difference.is_empty():
             raise NotRestorable(stops.difference_text(difference))
+        if call.mix_up and not self._history.has_succeeded_since(effect.run):
+            raise NotRestorable(call.mix_up)
 
         # The tool did more to the program than return.
         why = why_unskippable(saved, self._matcher.changed_by(saved))

@@ -126,6 +126,15 @@ def new_call(label: str, node: Node, why: str, rerun: Sequence[str]) -> str:
     )
 
 
+def other_clients(names: list[str], earlier: Node) -> str:
+    """Return why a call is in doubt that differs from an earlier one only in these clients."""
+    return (
+        f"it differs from {earlier.path} only in {shown(names)}, and the record doesn't show whose client a saved "
+        f"call had. So {earlier.path}, which was skipped, may have been given this call's result. If they are in the "
+        f"order that they had before, or the clients are alike, pass ignore={shown(names)}"
+    )
+
+
 def unclaimed(calls: Sequence[tuple[str, str]]) -> str:
     """Return the message for the recorded calls that a recovery never came to. Each is a label and a call's text."""
     label = calls[0][0]

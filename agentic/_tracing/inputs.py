@@ -23,9 +23,12 @@ class Inputs:
     `application` is the top package of the call's function.
     """
 
-    __slots__ = ("_application", "_before", "_bound", "_is_json", "_params", "_snapshotter", "digests")
+    __slots__ = ("_application", "_before", "_bound", "_is_json", "_is_tool", "_params", "_snapshotter", "digests")
 
-    def __init__(self, params: dict[str, Any], bound: Bound | None, snapshotter: Snapshotter, application: str) -> None:
+    def __init__(
+        self, params: dict[str, Any], bound: Bound | None, snapshotter: Snapshotter, application: str, is_tool: bool
+    ) -> None:
+        self._is_tool = is_tool
         self._params = params
         self._bound = bound
         self._snapshotter = snapshotter
@@ -41,7 +44,7 @@ class Inputs:
         """
         self._is_json = is_json and CUT not in snapshot
         if not self._is_json:
-            self.digests |= digester.digests(self._params, self._reader(MAX_ITEMS), self._snapshotter)
+            self.digests |= digester.digests(self._params, self._reader(MAX_ITEMS), self._snapshotter, self._is_tool)
         elif is_withheld or MARK in snapshot:
             self.digests |= {name: Digest(hash, is_secret=True) for name, hash in self._hashes(self._params).items()}
 
@@ -49,7 +52,7 @@ class Inputs:
         """Make the digests of the callable's `self`, closure and partial arguments."""
         values = {} if self._bound is None else self._bound()
         if values:
-            self.digests |= digester.digests(values, self._reader(MAX_BOUND_ITEMS), self._snapshotter)
+            self.digests |= digester.digests(values, self._reader(MAX_BOUND_ITEMS), self._snapshotter, self._is_tool)
 
     def watch_arguments(self) -> None:
         """Remember the lists and dicts that have no digest, so that `changed` covers them too."""

@@ -85,7 +85,8 @@ class _InputsObserver(CallObserver):
         bound = None
         if arguments.bindings is not None:
             bound = functools.partial(arguments.bindings.values, arguments.owner, node.live.is_tool)
-        inputs = Inputs(node.params, bound, node.live.snapshotter or self._run.snapshotter, self._application)
+        snapshotter = node.live.snapshotter or self._run.snapshotter
+        inputs = Inputs(node.params, bound, snapshotter, self._application, node.live.is_tool)
         self._inputs = inputs
         inputs.read_arguments(digester, arguments.json, arguments.is_plain_json, is_withheld=node.capture == "none")
         inputs.read_bound_data(digester)

@@ -25,6 +25,18 @@ def digests_for_file(node: Node, shown: CallRecord, run: LiveRun) -> tuple[dict[
     return for_file, [redactor.mask_known(name) for name in changed] or None
 
 
+def fingerprints_of(node: Node) -> dict[str, str]:
+    """The unsealed fingerprints of a live tool's clients."""
+    return {name: digest.fingerprint for name, digest in (node.live.digests or {}).items() if digest.fingerprint}
+
+
+def fingerprints_for_file(node: Node, shown: CallRecord, run: LiveRun) -> dict[str, str] | None:
+    """The sealed fingerprints of a tool's clients. None if it has no client, or is saved without its values."""
+    found = fingerprints_of(node) if shown.captured else {}
+    mask = run.snapshotter.redactor.mask_known
+    return {mask(name): seal(fingerprint, run.digest_key()) for name, fingerprint in found.items()} or None
+
+
 def _of_masked_arguments(node: Node, shown: CallRecord, run: LiveRun) -> Digests:
     """Digests, marked as secret, for the arguments that have a secret masked in them by now."""
     if MARK not in shown.params.json():

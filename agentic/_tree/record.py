@@ -126,6 +126,7 @@ class CallRecord(msgspec.Struct):
     returns: Fact[Returns] = "value"  # how the result reached the caller. That of an `async def` counts as a value
     closed_early: Fact[bool] = False  # of a generator that wasn't read to its end
     digests: Fact[dict[str, str] | None] = None  # of what a tool or a root was given. A live call's are in `Live`
+    fingerprints: Fact[dict[str, str] | None] = None  # of the clients among a tool's inputs, by name
     changed: Annotated[list[str] | None, user_text(None, is_masked_when_set=True, is_withheld=False)] = None
     """The names, as in `digests`, of the values that a tool changed."""
     left_running: Fact[bool] = False  # a tool ended while work that it had started went on

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from agentic._settings import configuration
-from agentic._tree.digests import digests_for_file
+from agentic._tree.digests import digests_for_file, fingerprints_for_file
 from agentic._tree.fields import Policy
 from agentic._tree.labels import Labels, LabelSet
 from agentic._tree.llm_call import CONTENT_FIELDS, EMPTY_CALL, MODEL_CALL_POLICIES, LLMCall
@@ -105,6 +105,7 @@ def view_to_keep(node: Node, audience: Audience) -> CallRecord:
     if audience == "file" and run is not None and node.live.digests is not None:
         shown = copy.copy(shown)
         shown.digests, shown.changed = digests_for_file(node, shown, run)
+        shown.fingerprints = fingerprints_for_file(node, shown, run)
     return shown
 
 

@@ -25,6 +25,7 @@ import msgspec
 
 from agentic._secrets.names import table, words
 from agentic._values.class_cache import cached_by_class
+from agentic._values.fingerprints import is_local
 from agentic._values.libraries import is_library, top_package
 from agentic._values.readers import (
     Readers,
@@ -103,6 +104,8 @@ class ContentReader:
         """Set if the values are known to be plain JSON of a bounded size, which `read` returns as it is."""
         self.saw_secret = False
         """Set by `read` on meeting a value whose class marks it as secret. The caller resets it."""
+        self.clients: list[object] = []
+        """The clients and connections that were met, whose content wasn't read whole. The caller resets it."""
 
     def members(self, value: Any, is_owner: bool = False) -> dict[str, Any] | None:
         """Return a value's members by name, or None if the value can only be compared as a whole.
@@ -119,6 +122,7 @@ class ContentReader:
         if not _has_only_attributes(kind) or self._readers.encoder_of(kind) or type_name(kind) in _SECRET_TYPES:
             return None
         if not is_owner and _is_own_client(kind, self._application):
+            self.clients.append(value)
             return _identity_of(value)
         if not is_owner and (_is_handle(kind, self._application) or _is_of_library(kind, self._application)):
             return None
@@ -167,8 +171,11 @@ class ContentReader:
         if type(getattr_static(kind, "agentic_parts", None)) is types.FunctionType:  # a decorated function
             return self.read(value.agentic_parts()[0])
         if _is_own_client(kind, self._application):
+            self.clients.append(value)
             return _tagged(name, self._read_pairs(_identity_of(value).items()))
         if _is_handle(kind, self._application):
+            if _is_client(kind):
+                self.clients.append(value)
             return _tagged(name, None)
         if type_name(kind) in _SECRET_TYPES or hidden_fields(kind):
             self.saw_secret = True
@@ -184,6 +191,7 @@ class ContentReader:
         try:
             return self._read_state(kind, value)
         except Unreadable:
+            self.clients.append(value)
             return None
         finally:
             self._remaining_items += reserve
@@ -319,6 +327,12 @@ def _is_handle(kind: type, application: str) -> bool:
         if _defines(base, _CLOSING_METHODS) and not _defines(base, _DATA_METHODS):
             return True
     return False
+
+
+@cached_by_class
+def _is_client(handle: type) -> bool:
+    """Whether the objects of a handle's class may say where an effect goes, unlike locks or a framework's contexts."""
+    return not (is_framework_context(handle) or handle is types.ModuleType or is_local(handle))
 
 
 def _is_named_as_client(kind: type) -> bool:

@@ -10,7 +10,7 @@ saved *sealed*: hashed again with a key that belongs to one run, and is deleted 
 import hashlib
 import pickle
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -18,6 +18,7 @@ import msgspec
 from agentic._secrets.names import MARK
 from agentic._secrets.redactor import Redactor
 from agentic._values.content import ContentReader, class_name
+from agentic._values.fingerprints import Fingerprints
 from agentic._values.readers import hidden_fields
 from agentic._values.snapshotter import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
@@ -50,6 +51,8 @@ class Digest(msgspec.Struct, frozen=True):
     """The snapshot of a short value, in which the run may later find a secret."""
     unchecked_since: int | None = None
     """For a longer value, the redactor's version at the scan. The value may hold any secret that is learnt later."""
+    fingerprint: str = ""
+    """That of the clients in a tool's value, if it has any. It is only ever saved sealed."""
 
     def needs_seal(self, redactor: Redactor) -> bool:
         """Whether the value may hold a secret, so that its hash may only be saved sealed."""
@@ -115,16 +118,22 @@ class Digester:
 
     def __init__(self) -> None:
         self._scanned: Digests = {}
+        self._fingerprints = Fingerprints()
 
-    def digests(self, values: Mapping[str, Any], reader: ContentReader, snapshotter: Snapshotter) -> Digests:
+    def digests(
+        self, values: Mapping[str, Any], reader: ContentReader, snapshotter: Snapshotter, with_clients: bool = False
+    ) -> Digests:
         """Return the digest of each value and of each of its members, by dotted name."""
         found = {}
         for entry in _entries(values, reader):
             has_secret_name = any(snapshotter.names[part] for part in entry.name.split("."))
             if entry.is_secret or has_secret_name:
-                found[entry.name] = Digest(entry.hash, is_secret=True)
+                digest = Digest(entry.hash, is_secret=True)
             else:
-                found[entry.name] = self._scan(entry, snapshotter)
+                digest = self._scan(entry, snapshotter)
+            if with_clients and entry.clients:
+                digest = msgspec.structs.replace(digest, fingerprint=self._fingerprints.of(entry.clients))
+            found[entry.name] = digest
         return found
 
     def _scan(self, entry: "_Entry", snapshotter: Snapshotter) -> Digest:
@@ -153,6 +162,7 @@ class _Entry(msgspec.Struct):
     content: Any
     hash: str
     is_secret: bool
+    clients: Sequence[object] = ()
 
 
 def _entries(values: Mapping[str, Any], reader: ContentReader) -> Iterator[_Entry]:
@@ -163,6 +173,7 @@ def _entries(values: Mapping[str, Any], reader: ContentReader) -> Iterator[_Entr
 
 def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_secret: bool) -> Iterator[_Entry]:
     """Yield the entry of one value, and then the entries of its members."""
+    reader.clients = []
     members = named_members(value, reader, level, is_owner=name == "self")
     if members is None:
         yield _leaf(name, value, reader, is_secret)
@@ -173,7 +184,7 @@ def _entries_of(name: str, value: Any, reader: ContentReader, level: int, is_sec
         outline = sorted(members)
     elif type(value) is types.FunctionType:
         outline = value.__qualname__
-    yield _Entry(name, outline, hash_of(outline), is_secret)
+    yield _Entry(name, outline, hash_of(outline), is_secret, reader.clients)
     hidden = hidden_fields(type(value))
     for key, member in members.items():
         yield from _entries_of(f"{name}.{key}", member, reader, level + 1, is_secret or key in hidden)
@@ -188,7 +199,7 @@ def _leaf(name: str, value: Any, reader: ContentReader, is_secret: bool) -> _Ent
     reader.saw_secret = False
     try:
         content = reader.read(value)
-        return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret)
+        return _Entry(name, content, hash_of(content), is_secret or reader.saw_secret, reader.clients)
     except Exception:  # beside `Unreadable`: another thread may be changing it, or its class may misbehave
         raise_if_interruption()
         return _Entry(name, None, UNREADABLE, is_secret)

@@ -1,0 +1,170 @@
+"""Calls that differ only in a client are never taken for each other."""
+
+import re
+import sqlite3
+import uuid
+
+import httpx
+import openai
+import pytest
+import requests
+
+from agentic import RecoveryError, agentic_function, recover
+from support.effects import EFFECTS, effect, kill
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+tool = agentic_function(kind="tool")
+OWNERS = {}  # by the id of a client, so that a tool knows whom it pays
+
+
+class LedgerClient:
+    def __init__(self, holder):
+        self.holder = holder
+
+
+def with_header(name):
+    session = requests.Session()
+    session.headers["X-Shop"] = name
+    return session
+
+
+def with_token_provider(name):
+    return httpx.Client(auth=lambda request: name and request)
+
+
+CLIENTS = {
+    "address": lambda name: httpx.Client(base_url=f"http://127.0.0.1:9/{name}"),
+    "header": lambda name: httpx.Client(headers={"Authorization": f"Bearer {name}-0123456789"}),
+    "session": with_header,
+    "key": lambda name: openai.OpenAI(api_key=f"key-of-{name}", base_url="http://127.0.0.1:9"),
+    "closure": with_token_provider,
+    "own": LedgerClient,
+}
+
+
+@tool
+def pay(client, cents):
+    return effect("pay", OWNERS[id(client)])
+
+
+@tool
+def pay_all(order):
+    return effect("pay", OWNERS[id(order["clients"][0])])
+
+
+class Payer:
+    def __init__(self, client):
+        self.client = client
+
+    @tool
+    def pay(self, cents):
+        return effect("pay", OWNERS[id(self.client)])
+
+
+def in_closure(client):
+    return agentic_function(lambda: effect("pay", OWNERS[id(client)]), kind="tool", name="pay")()
+
+
+WAYS = {
+    "argument": lambda client: pay(client, 5),
+    "inside an argument": lambda client: pay_all({"clients": [client]}),
+    "self": lambda client: Payer(client).pay(5),
+    "closure": in_closure,
+}
+
+
+def paying(make, names, way=WAYS["argument"], killed_after=None):
+    """Return a root that pays with a new client for each name, and gives the receipts by name."""
+
+    def body():
+        clients = [make(name) for name in names]
+        OWNERS.update({id(client): name for client, name in zip(clients, names, strict=True)})
+        receipts = {}
+        for count, client in enumerate(clients, 1):
+            receipts[OWNERS[id(client)]] = way(client)
+            if count == killed_after:
+                kill()
+        return receipts
+
+    OWNERS["body"] = body
+    return agentic_function(lambda: OWNERS["body"](), name="main")
+
+
+def with_new_token(name):
+    return httpx.Client(headers={"Authorization": f"Bearer {uuid.uuid4().hex}"})
+
+
+EACH = pytest.mark.parametrize(
+    ("make", "way"),
+    [pytest.param(make, WAYS["argument"], id=name) for name, make in CLIENTS.items()]
+    + [pytest.param(CLIENTS["header"], way, id=name) for name, way in WAYS.items() if name != "argument"],
+)
+
+
+@EACH
+def test_the_next_account_is_paid_without_a_stop(killed, make, way):
+    path = killed(paying(make, ["alice", "bob"], way, killed_after=1))
+    with recover(path):
+        assert paying(make, ["alice", "bob"], way)() == {"alice": "receipt 1", "bob": "receipt 2"}
+    assert EFFECTS == ["pay alice", "pay bob"]
+
+
+@EACH
+def test_finished_calls_get_their_own_results_in_another_order(killed, impatient, make, way):
+    path = killed(paying(make, ["alice", "bob"], way, killed_after=2))
+    with recover(path):
+        assert paying(make, ["bob", "alice"], way)() == {"alice": "receipt 1", "bob": "receipt 2"}
+    assert EFFECTS == ["pay alice", "pay bob"]
+
+
+@EACH
+def test_an_account_that_comes_later_now_is_not_paid_twice(killed, make, way):
+    path = killed(paying(make, ["alice", "bob"], way, killed_after=1))
+    with pytest.raises(RecoveryError, match="may have been given this call's result"), recover(path):
+        paying(make, ["bob", "alice"], way)()
+    assert EFFECTS == ["pay alice"]
+    with recover(path):
+        paying(make, ["alice", "bob"], way)()
+    assert EFFECTS == ["pay alice", "pay bob"]
+
+
+@pytest.mark.parametrize("make", [with_new_token, lambda name: sqlite3.connect(":memory:")])
+@pytest.mark.parametrize("killed_after", [1, 2])
+def test_clients_that_the_record_cannot_tell_apart_stop_until_they_are_ignored(killed, make, killed_after):
+    path = killed(paying(make, ["alice", "bob"], killed_after=killed_after))
+    with pytest.raises(RecoveryError, match=re.escape("ignore=['client']")), recover(path):
+        paying(make, ["alice", "bob"])()
+    assert len(EFFECTS) == killed_after
+    with recover(path, ignore=["client"]):
+        assert paying(make, ["alice", "bob"])() == {"alice": "receipt 1", "bob": "receipt 2"}
+
+
+def test_one_client_with_a_new_token_may_repeat_its_call(killed):
+    def twice(client):
+        first = pay(client, 5)
+        kill()
+        client.headers["X-Count"] = "2"
+        return first, pay(client, 5)
+
+    path = killed(paying(with_new_token, ["alice"], twice))
+    with recover(path):
+        assert paying(with_new_token, ["alice"], twice)() == {"alice": ("receipt 1", "receipt 2")}
+
+
+def test_clients_that_are_alike_may_repeat_a_call_after_a_change_of_address(killed):
+    path = killed(paying(lambda name: CLIENTS["address"]("old"), ["first", "second"], killed_after=1))
+    with recover(path):
+        paying(lambda name: CLIENTS["address"]("new"), ["first", "second"])()
+    assert EFFECTS == ["pay first", "pay second"]
+
+
+def test_a_run_that_has_succeeded_gives_its_result_again(record):
+    path = record(paying(CLIENTS["header"], ["alice", "bob"]))
+    with recover(path):
+        assert paying(CLIENTS["header"], ["alice", "bob"])() == {"alice": "receipt 1", "bob": "receipt 2"}
+
+
+def test_a_fingerprint_is_sealed_anew_in_each_run(record):
+    texts = [record(paying(CLIENTS["key"], ["alice"])).read_text() for _ in range(2)]
+    [first], [second] = (set(re.findall(r'"fingerprints":{"client":"(sealed:\w+)"', text)) for text in texts)
+    assert first != second
