@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from agentic._formats.base import Json
+from agentic._formats.tokens import TOKEN_LISTS, has_logprobs, without_tokens
 from agentic._tree.llm_call import MAX_CHUNKS
 
 SLOT = "$slot"
 """The only key of an object that stands in a template for a value that was taken out."""
-# These spell out a text in tokens, in which redaction can't find a secret.
-TOKEN_LISTS = frozenset({"logprobs", "logprobsResult", "prompt_logprobs", "token_ids", "prompt_token_ids"})
 
 _MAX_TEMPLATES = 2000
 _MAX_BYTES = 32 << 20
@@ -51,7 +50,11 @@ class Channel:
 
 @dataclass
 class Template:
-    """What some events have in common. In `json`, `{SLOT: n}` is a piece of channel n, and `{SLOT: null}` a number."""
+    """What some events have in common.
+
+    In `json`, `{SLOT: n}` is a piece of channel n, and `{SLOT: null}` a number. `{SLOT: [n, form]}` is the next item
+    of the log's `logprobs[n]`, with the form that it has without its tokens.
+    """
 
     name: str
     """The name that the stream gives these events, if any."""
@@ -66,12 +69,15 @@ class EventLog:
     def __init__(self) -> None:
         self.templates: list[Template] = []
         self.channels: list[Channel] = []
+        self.logprobs: list[list[bytes]] = []
+        """For each place that has log probabilities, their JSON in each event."""
         self.order: list[int] = []
         """The index of each event's template."""
         self.is_whole = True
         """False once the stream has outgrown the log, which then keeps nothing."""
         self._template_indexes: dict[tuple[str, bytes], int] = {}
         self._channel_indexes: dict[_Place, int] = {}
+        self._logprobs_indexes: dict[_Place, int] = {}
         self._latest_labels: dict[_Place, str] = {}
         self._numbers: list[int] = []  # of the event that is being added
         self._path: list[str] = []  # the names of the fields that lead to the object that is being read
@@ -98,6 +104,7 @@ class EventLog:
         self.is_whole = False
         self.templates = []
         self.channels = []
+        self.logprobs = []
         self.order = []
         self._template_indexes = {}
 
@@ -126,7 +133,7 @@ class EventLog:
             elif not value or name in _WHOLE_VALUES:
                 continue
             elif name in TOKEN_LISTS:
-                template[name] = without_tokens(value)
+                template[name] = self._logprobs(value, place) if has_logprobs(name, value) else without_tokens(value)
             elif kind is dict or kind is list:
                 template_of = self._object if kind is dict else self._list
                 self._path.append(name)
@@ -137,6 +144,16 @@ class EventLog:
     def _list(self, items: list[object], place: _Place, is_streamed: bool) -> list[object]:
         return [self._object(item, place, is_streamed) if isinstance(item, dict) else item for item in items]
 
+    def _logprobs(self, value: object, place: _Place) -> Json:
+        """Add an event's log probabilities to those of their place, and return the slot that stands for them."""
+        index = self._logprobs_indexes.setdefault(place, len(self.logprobs))
+        if index == len(self.logprobs):
+            self.logprobs.append([])
+        json = msgspec.json.encode(value)
+        self.logprobs[index].append(json)
+        self._size += len(json)
+        return {SLOT: [index, without_tokens(value)]}
+
     def _piece(self, text: str, name: str, place: _Place) -> Json:
         """Add a piece of text to its channel, and return the slot that stands for it."""
         index = self._channel_indexes.setdefault((*place, name), len(self.channels))
@@ -145,10 +162,3 @@ class EventLog:
         self.channels[index].pieces.append(text)
         self._size += len(text)
         return {SLOT: index}
-
-
-def without_tokens(value: object) -> object:
-    """Return what is kept of one of the `TOKEN_LISTS`: its form, with each list empty."""
-    if isinstance(value, dict):
-        return {name: without_tokens(item) for name, item in value.items()}
-    return [] if isinstance(value, list) else value

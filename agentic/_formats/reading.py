@@ -7,12 +7,12 @@ import msgspec
 
 from agentic._formats.base import Json
 from agentic._formats.fields import as_object, as_text
+from agentic._formats.tokens import LOGPROBS
 from agentic._secrets.patterns import regex
 from agentic._tree.messages import Answer, Message, Part, media_part, text_of, url_part
 
 _CACHE_MARKS = frozenset({"cache_control", "prompt_cache_breakpoint"})
-# Log probabilities spell out a secret in pieces that are too short for redaction to find.
-_NEVER_KEPT = _CACHE_MARKS | {"logprobs", "logprobsResult"}
+_NEVER_KEPT = _CACHE_MARKS | LOGPROBS
 _EMPTY_VALUES: tuple[object, ...] = (None, "", [], {})
 _MIME_FIELDS = ("media_type", "mime_type", "mimeType")
 _BASE64_FIELDS = {"b64_json": "image", "imageBytes": "image", "image_bytes": "image", "file_data": "document"}

@@ -16,10 +16,11 @@ from typing import Any, Literal
 import msgspec
 
 from agentic._formats.base import Json
-from agentic._formats.events import SLOT, TOKEN_LISTS, Channel, EventLog, Template, without_tokens
+from agentic._formats.events import SLOT, Channel, EventLog, Template
 from agentic._formats.fields import as_object
 from agentic._formats.reading import has_media, without_media
 from agentic._formats.series import Column, Series, varying_series
+from agentic._formats.tokens import TOKEN_LISTS, has_logprobs, spells_only, without_tokens
 from agentic._tree.messages import Message, media_part, parsed_arguments
 
 Framing = Literal["json", "sse", "json_list", "aws"]
@@ -73,6 +74,8 @@ class _Builder:
         self._own_texts: list[Json] = []
         self._unjoined: list[object] = []
         self._echo: Json = {}
+        self._output = output
+        self._logprobs: list[list[Any]] = []  # for each slot of log probabilities, its value at each use
         self._paths: dict[str | bytes, Path] = {}  # of the values in `output`: a string, or the JSON of any other
         self._media_paths: dict[str, Path] = {}  # by hash
         self._contents: list[str] = []  # the parts' texts, in order
@@ -86,6 +89,7 @@ class _Builder:
         """Return the `wire` with these events.
 
         Its `unjoined` is not for saving. It has the pieces of `texts`, to check that joining has hidden no secret.
+        Its `logprobs` is saved apart, as a mask in `output` must take it away.
         """
         if self._unreferenced:
             raise _NotKeptError  # the events have that value in some other form, which masking might miss
@@ -97,7 +101,12 @@ class _Builder:
             "texts": self._own_texts,
             "echo": self._echo,
             "unjoined": self._unjoined,
+            "logprobs": self._logprobs if self._can_keep_logprobs() else [],
         }
+
+    def _can_keep_logprobs(self) -> bool:
+        output_json = msgspec.json.encode(self._output).decode() if self._logprobs else ""
+        return all(spells_only(values, output_json) for values in self._logprobs)
 
     def event(self, event: object) -> object:
         """Return an event, or an unstreamed body, with slots."""
@@ -114,9 +123,10 @@ class _Builder:
     def templates(self, log: EventLog) -> list[Json]:
         """Return the templates of a stream's events, with slots."""
         channels = [self._channel(channel) for channel in log.channels]
+        self._logprobs = [list(map(msgspec.json.decode, values)) for values in log.logprobs]
         events = []
         for template in log.templates:
-            data = self.event(_filled(msgspec.json.decode(template.json), channels, _numbers_of(template)))
+            data = self.event(self._filled(msgspec.json.decode(template.json), channels, _numbers_of(template)))
             events.append({"name": template.name, "data": data} if template.name else {"data": data})
         for series in varying_series([event["data"] for event in events], log.order):
             if isinstance(series.values[0], str):
@@ -124,6 +134,20 @@ class _Builder:
             else:
                 series.replace(self._numbers(series))
         return events
+
+    def _filled(self, value: Any, channels: list[object], numbers: Iterator[object]) -> object:
+        """Return a template of an `EventLog` with what stands for its pieces, numbers and log probabilities."""
+        if isinstance(value, list):
+            return [self._filled(item, channels, numbers) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if SLOT not in value:
+            return {name: self._filled(item, channels, numbers) for name, item in value.items()}
+        if value[SLOT] is None:
+            return next(numbers)
+        if isinstance(value[SLOT], list):
+            return self._logprobs_slot(*value[SLOT])
+        return channels[value[SLOT]]
 
     # What `output` holds
 
@@ -191,7 +215,7 @@ class _Builder:
         copy = {}
         for name, item in value.items():
             if name in TOKEN_LISTS:
-                copy[name] = without_tokens(item)
+                copy[name] = self._in_place_of_tokens(name, item)
             elif name == _PREVIEWS:
                 copy[name] = ""
             elif item is None or isinstance(item, (int, float)):
@@ -199,6 +223,20 @@ class _Builder:
             else:
                 copy[name] = self._with_slots(item)
         return copy
+
+    def _in_place_of_tokens(self, name: str, value: object) -> object:
+        """Return what stands for one of the `TOKEN_LISTS`."""
+        if not has_logprobs(name, value):
+            return without_tokens(value)
+        if [value] not in self._logprobs:  # a stream of a Response repeats them whole
+            self._logprobs.append([value])
+        return dict(self._logprobs_slot(self._logprobs.index([value]), without_tokens(value)))
+
+    def _logprobs_slot(self, index: int, form: object) -> _Slot:
+        """Return the slot for some log probabilities. Slots aren't masked, so their form keeps no text."""
+        if isinstance(form, dict):
+            form = {name: [] if item == [] else None for name, item in form.items()}
+        return self._slot({"logprobs": index, "or_else": form})
 
     def _text_slot(self, text: str) -> _Slot | None:
         """Return a slot for a string that `output` holds as it is, as parsed JSON or as media; or else None."""
@@ -306,17 +344,6 @@ def _without_duplicates(templates: list[Json], order: list[int]) -> tuple[list[J
 def _key_of(value: object) -> str | bytes:
     """Return what a value is looked up by: a string itself, and the JSON of anything else."""
     return value if isinstance(value, str) else msgspec.json.encode(value)
-
-
-def _filled(value: Any, channels: list[object], numbers: Iterator[object]) -> object:
-    """Return a template of an `EventLog` with what stands for its pieces and its numbers."""
-    if isinstance(value, list):
-        return [_filled(item, channels, numbers) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if SLOT in value:
-        return next(numbers) if value[SLOT] is None else channels[value[SLOT]]
-    return {name: _filled(item, channels, numbers) for name, item in value.items()}
 
 
 def _spelling_of(json: str) -> Json:

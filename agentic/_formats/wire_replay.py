@@ -1,8 +1,8 @@
 """Turns a model call's `wire`, which `wire.py` has made, into the bytes that the server sent."""
 
 import json
-from collections.abc import Iterator
-from itertools import chain, repeat
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle, repeat
 from typing import Any
 
 from agentic._formats import event_stream
@@ -13,12 +13,12 @@ from agentic._formats.writing import ascii_json, json_list, pieces_of, server_se
 from agentic._tree.messages import Message
 
 
-def write_wire(wire: Json, output: list[Message]) -> ReplyBytes:
+def write_wire(wire: Json, output: list[Message], logprobs: Sequence[list[Any]] = ()) -> ReplyBytes:
     """Return the reply's bytes, with a chunk for each event. The media parts of `output` must have their `data`.
 
     Raise `LookupError`, `TypeError` or `ValueError` if a mask, a cut or an edit has broken the `wire`.
     """
-    filler = _Filler(wire, output)
+    filler = _Filler(wire, output, logprobs)
     names = []
     events = []
     for index, count in wire["order"]:
@@ -36,12 +36,18 @@ def write_wire(wire: Json, output: list[Message]) -> ReplyBytes:
     return ReplyBytes("text/event-stream", list(map(server_sent_event, names, events)))
 
 
+def needs_logprobs(wire: Json) -> bool:
+    """Whether the server sent log probabilities with the reply."""
+    return any("logprobs" in slot for slot in wire.get("slots", ()))
+
+
 class _Filler:
     """Puts the values into the slots of a `wire`'s events, one event after the other."""
 
-    def __init__(self, wire: Json, output: list[Message]) -> None:
+    def __init__(self, wire: Json, output: list[Message], logprobs: Sequence[list[Any]]) -> None:
         self._wire = wire
         self._output = output
+        self._logprobs = [cycle(values) for values in logprobs]  # a single value stands wherever its slot does
         self._position = -1  # of the event that is being filled
         self._series: dict[int, Iterator[object]] = {}  # for a slot that has another value each time: those to come
 
@@ -69,6 +75,8 @@ class _Filler:
         if "text" in slot:
             [text] = self._wire["texts"][slot["text"]].values()
             return text
+        if "logprobs" in slot:
+            return next(self._logprobs[slot["logprobs"]]) if self._logprobs else slot["or_else"]
         if "position_plus" in slot:
             return self._position + slot["position_plus"]
         if index not in self._series:

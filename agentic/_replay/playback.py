@@ -1,10 +1,11 @@
 """Gives a recorded model call's reply or failure again: to a `Runtime`, or to an SDK as an HTTP response."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from agentic._formats.base import ReplyBytes
 from agentic._formats.registry import write_reply
-from agentic._formats.wire_replay import write_wire
+from agentic._formats.wire_replay import needs_logprobs, write_wire
 from agentic._formats.writing import pieces_of
 from agentic._integrations.exchange import HTTPError, ReplyError
 from agentic._replay.errors import NotRestorable
@@ -70,11 +71,28 @@ def what_is_missing(call: LLMCall, caller: Node) -> str | None:
             return f"the reply had media in it, and {problem}"
         if _needs_wire(output) and _from_wire(call, output) is None:
             return _MEDIA_WITHOUT_WIRE
+    if _has_lost_logprobs(call):
+        return (
+            "its log probabilities weren't saved: they were over 8 MiB, or spelled a text that the reply doesn't have"
+        )
     if any(part.get("arguments") == MARK for part in parts):
         return "it calls a tool whose arguments were left out of the record"
     if any(map(_has_masked_type, parts)):
         return "a part of the reply is masked whole, as when `redact` names the request that holds it"
     return None
+
+
+def _logprobs_of(call: LLMCall) -> list[list[Any]]:
+    """Return a call's log probabilities, if they were saved whole."""
+    saved = call.snapshots.get("logprobs")
+    return [] if saved is None or saved.has_gaps() or CUT in saved.json() else call.logprobs
+
+
+def _has_lost_logprobs(call: LLMCall) -> bool:
+    """Whether the request asked for log probabilities that the record lacks, although the reply isn't masked."""
+    if "logprobs" not in call.json_of("settings").lower() or call.is_reply_masked():
+        return False
+    return needs_logprobs(call.wire) and not _logprobs_of(call)
 
 
 def _has_masked_type(part: Part) -> bool:
@@ -211,7 +229,7 @@ def _from_wire(call: LLMCall, output: list[Message]) -> ReplyBytes | None:
     if call.error and call.error_type != ReplyError.__name__ and finish_reason(call):
         return None  # the connection broke after the model's last word, so the closing events are missing
     try:
-        return write_wire(wire.value(), output)
+        return write_wire(wire.value(), output, _logprobs_of(call))
     except (LookupError, TypeError, ValueError, AttributeError):
         raise_if_interruption()
         return None

@@ -142,6 +142,7 @@ def _allow_other_folders(node: Node, placeholders: Mapping[re.Pattern[str], str]
     for call in node.llm_calls:
         if names_folder(call.json_of("output")):  # the wire has the lengths of the reply's pieces
             call.set_snapshot("wire", None)
+            call.set_snapshot("logprobs", None)
 
 
 def _with_placeholders(line: str, placeholders: Mapping[re.Pattern[str], str]) -> str:

@@ -12,6 +12,7 @@ Secret = Literal[True] | list[str]
 ToolSecrets = Mapping[str, Secret]
 """What is secret in a tool's arguments, by the name of each tool that has such secrets."""
 _MAX_WIRE = 2 << 20
+_MAX_LOGPROBS = 8 << 20
 
 
 def of_prompt(snapshotter: Snapshotter, prompt: Prompt) -> dict[str, str]:
@@ -80,10 +81,10 @@ def of_headers(snapshotter: Snapshotter, headers: dict[str, str]) -> dict[str, s
     return {"response_headers": f"[{','.join(pairs)}]"}
 
 
-def of_wire(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
+def of_wire(snapshotter: Snapshotter, answer: Answer, is_masked: bool) -> dict[str, str]:
     """Take the snapshot of the reply as the server sent it, or none if that can't be kept whole.
 
-    Call `of_answer` first, as the answer may name secrets.
+    Call `of_answer` first, as the answer may name secrets. `is_masked` says that its snapshot is masked or cut.
     """
     snapshotter = snapshotter.with_keeper(None)  # as in `of_answer`
     wire = answer.make_wire() if answer.make_wire else None
@@ -102,7 +103,10 @@ def of_wire(snapshotter: Snapshotter, answer: Answer) -> dict[str, str]:
         "echo": _json_object({name: _of_echo(snapshotter, name, value) for name, value in wire["echo"].items()}),
     }
     json = snapshotter.remask(_json_object(members))
-    return {} if CUT in json or len(json) > _MAX_WIRE else {"wire": json}
+    if CUT in json or len(json) > _MAX_WIRE:
+        return {}
+    logprobs = encode(wire["logprobs"]) if wire["logprobs"] and not is_masked else ""
+    return {"wire": json, "logprobs": logprobs} if 0 < len(logprobs) <= _MAX_LOGPROBS else {"wire": json}
 
 
 def _of_echo(snapshotter: Snapshotter, name: str, value: object) -> str:

@@ -309,7 +309,8 @@ class WireCall(ModelCall):
         answer = self._reconciled.answer
         if not self.hides_request:  # a reply may repeat its request
             with suppress(RecursionError):
-                self._run.describe_model_call(self._node, self.call, conversation.of_wire(self.snapshotter, answer))
+                wire = conversation.of_wire(self.snapshotter, answer, self.call.is_reply_masked())
+                self._run.describe_model_call(self._node, self.call, wire)
         self._record_headers()
         answer.make_wire = None  # frees the events
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typing_extensions import Self
 
+from agentic._secrets import CUT, MARK
 from agentic._tree.fields import Fact, fact, policies_of, user_text
 from agentic._tree.messages import Message, Part, text_part
 from agentic._tree.usage import Usage
@@ -43,6 +44,8 @@ class ModelCallFields:
     output: Annotated[list[Any], _REPLY] = field(default_factory=list)
     wire: Annotated[dict[str, Any], _NOT_SEARCHED] = field(default_factory=dict)
     """What the server sent beyond `output`, from which a rerun gives an SDK the same reply. See `_formats/wire.py`."""
+    logprobs: Annotated[list[list[Any]], _NOT_SEARCHED] = field(default_factory=list)
+    """The log probabilities that the slots of `wire` stand for. See `_formats/tokens.py`."""
     response_headers: Annotated[list[list[str]], _NOT_SEARCHED] = field(default_factory=list)
     """The name and value of each recorded header of the response. See `_formats/response_headers.py`."""
 
@@ -111,6 +114,7 @@ class LLMCall(ModelCallFields):
     response_format = _kept_as_snapshot("response_format", lambda: None)
     reply = _kept_as_snapshot("reply", lambda: None)
     wire = _kept_as_snapshot("wire", dict)
+    logprobs = _kept_as_snapshot("logprobs", list)
     response_headers = _kept_as_snapshot("response_headers", list)
 
     @property
@@ -172,6 +176,11 @@ class LLMCall(ModelCallFields):
     def json_of(self, name: str) -> str:
         """One field of the request or the answer, as JSON."""
         return self.snapshots[name].json() if name in self.snapshots else encode(getattr(self, name))
+
+    def is_reply_masked(self) -> bool:
+        """Whether the record masks or cuts any of the model's messages."""
+        json = self.json_of("output")
+        return MARK in json or CUT in json
 
     def set_snapshot(self, name: str, snapshot: Snapshot | None) -> None:
         """Set the snapshot of one field. None empties the field."""

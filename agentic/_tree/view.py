@@ -127,6 +127,8 @@ def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
         return call
     snapshotter = run.snapshotter.since(node.live.masked_at)
     shown = call.with_snapshots({name: kept.masked(snapshotter) for name, kept in call.snapshots.items()})
+    if "logprobs" in shown.snapshots and shown.is_reply_masked():
+        shown.set_snapshot("logprobs", None)  # they spell out the secret
     for name in _MODEL_CALL.masked_when_set:
         setattr(shown, name, _without_known_secrets(getattr(shown, name), snapshotter))
     _mask_fully(shown, _MODEL_CALL.masked_when_shown, snapshotter)

@@ -121,7 +121,7 @@ class RowMaker:
 
     def _content(self, call: LLMCall) -> dict[str, Value]:
         """Return a model call's request and answer. Where the call has two forms of one, only the fuller is kept."""
-        needless = ["wire", "response_headers"]
+        needless = ["wire", "logprobs", "response_headers"]
         if "messages" in call.snapshots:
             needless += ["context", "content"]
         if "output" in call.snapshots:
