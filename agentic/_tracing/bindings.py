@@ -1,6 +1,7 @@
 """Finds the data that a callable carries with it: its `self`, its partial arguments and its closure.
 
 That data decides a tool's effect as much as its arguments do, so a rerun compares it too.
+The globals that it reads are only searched for secrets.
 """
 
 import functools
@@ -9,6 +10,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from agentic._secrets.names import SecretNames
+from agentic._values.carried import GlobalReads
 from agentic._values.digests import CLOSURE, FUNCTION, hash_of
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 
@@ -32,13 +35,25 @@ class Bindings:
             self._fixed["self"] = inner  # an object with `__call__`
         self._cells: dict[str, types.CellType] = {}
         self._lambda_names: tuple[str, ...] | None = None
+        self._function = inner if inspect.isfunction(inner) else None
+        self._globals: tuple[SecretNames | None, GlobalReads | None] = (None, None)  # for the latest names
         if inspect.isfunction(inner):
             code = inner.__code__
             if code.co_name == "<lambda>":  # all have one name, so the names that it uses tell which it is
                 self._lambda_names = (*code.co_names, *code.co_freevars)
             self._cells = dict(zip(code.co_freevars, inner.__closure__ or (), strict=True))
             self._cells.pop("__class__", None)  # `super()` makes this one
-        self.has_data = bool(self._fixed or self._cells)
+        self._has_data = bool(self._fixed or self._cells)
+
+    def may_carry_secrets(self, names: SecretNames) -> bool:
+        """Whether the callable has bound data, or may read a global under one of these names."""
+        if self._globals[0] is not names:
+            self._globals = (names, GlobalReads.of(self._function, names) if self._function else None)
+        return self._has_data or self._globals[1] is not None
+
+    def global_reads(self) -> GlobalReads | None:
+        """Return the globals that `may_carry_secrets` has found."""
+        return self._globals[1]
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
         """Return the bound data by name. `owner` is the first argument of a call of a method, or None."""

@@ -83,7 +83,8 @@ class Call(Scope):
         super().__init__(run, start_time)
         self._spec = spec
         self._owner = owner
-        self._carried = bindings if bindings is not None and (owner is not None or bindings.has_data) else None
+        may_carry = bindings is not None and (bindings.may_carry_secrets(run.snapshotter.names) or owner is not None)
+        self._carried = bindings if may_carry else None
         self._on_root = on_root
         self._observers: Sequence[CallObserver] = ()
         self._argument_bytes = 0
@@ -146,7 +147,7 @@ class Call(Scope):
 
     def _learn_carried_secrets(self, bindings: Bindings) -> None:
         with _capturing:
-            self._run.carried_secrets.learn(bindings.variables(self._owner))
+            self._run.carried_secrets.learn(bindings.variables(self._owner), bindings.global_reads())
 
     def _record_arguments(
         self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any

@@ -1,4 +1,4 @@
-"""Learns the secrets that a callable carries with it, in its `self` or its closure.
+"""Learns the secrets that a callable carries with it, in its `self`, its closure or the globals that it reads.
 
 That data is never recorded, but a result or a prompt may repeat a secret from it. The search runs at each call, so it
 reads only names, and only near the surface.
@@ -6,13 +6,14 @@ reads only names, and only near the surface.
 
 import types
 import weakref
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from agentic._secrets import Redactor
 from agentic._secrets.environment import is_secret_setting
 from agentic._secrets.heuristics import is_secret_in_column
-from agentic._secrets.names import Secrecy, words
+from agentic._secrets.names import Secrecy, SecretNames, words
 from agentic._values.class_cache import cached_by_class
 from agentic._values.content import slot_values
 from agentic._values.readers import is_pydantic_secret, stored_attribute
@@ -20,6 +21,7 @@ from agentic._values.readers import is_pydantic_secret, stored_attribute
 Members = tuple[tuple[Any, Any], ...]
 _MAX_MEMBERS = 100  # of one object or dict
 _MAX_REMEMBERED = 1000
+_MAX_GLOBAL_DEPTH = 3
 _WITHOUT_MEMBERS = frozenset(map(id, (str, int, float, bool, bytes, list, tuple, type(None), types.FunctionType)))
 _STORAGE = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
@@ -32,6 +34,34 @@ class _Layout(NamedTuple):
     has_weak_reference: bool = False
 
 
+class GlobalReads:
+    """The globals with secret names that a function's code mentions, as in `API_KEY` or `settings.db.password`."""
+
+    def __init__(self, namespace: dict[str, Any], mentioned: frozenset[str], secret: frozenset[str]) -> None:
+        self._namespace = namespace
+        self._mentioned = mentioned
+        self._secret = secret
+
+    @classmethod
+    def of(cls, function: types.FunctionType, names: SecretNames) -> "GlobalReads | None":
+        """Return the reads of a function, or None if its code mentions no secret name."""
+        mentioned = frozenset(_names_in(function.__code__))
+        secret = frozenset(name for name in mentioned if names[name] >= Secrecy.MAYBE)
+        return cls(function.__globals__, mentioned, secret) if secret else None
+
+    def values(self) -> Iterator[tuple[str, object]]:
+        """Yield each such name with the value that it has now."""
+        return self._values_in(self._namespace, _MAX_GLOBAL_DEPTH)
+
+    def _values_in(self, members: dict[Any, Any], depth: int) -> Iterator[tuple[str, object]]:
+        for name in sorted(members.keys() & self._mentioned):
+            value = members.get(name)
+            if value is not None and name in self._secret:
+                yield name, value
+            elif depth > 1 and id(type(value)) not in _WITHOUT_MEMBERS:
+                yield from self._values_in(_namespace_of(value), depth - 1)
+
+
 class CarriedSecrets:
     """Finds the secrets in the data that the callables of one run carry, and has the run's redactor follow them."""
 
@@ -41,12 +71,12 @@ class CarriedSecrets:
         self._searched: dict[int, weakref.ref[Any] | None] = {}  # by id. A dict has no weak reference
         self._judged: set[int] = set()  # the hashes of names with their texts
 
-    def learn(self, variables: dict[str, Any]) -> None:
+    def learn(self, variables: dict[str, Any], reads: GlobalReads | None = None) -> None:
         """Learn from variables and their members, such as `self.api_key`.
 
         The first time that the run meets an object, its members' members count too, such as `self.client.api_key`.
         """
-        for name, value in variables.items():
+        for name, value in (*variables.items(), *(reads.values() if reads else ())):
             if id(type(value)) in _WITHOUT_MEMBERS:
                 self._learn_text(name, value)
             else:
@@ -92,6 +122,28 @@ def _is_secret(name: str, value: str, secrecy: Secrecy) -> bool:
     if secrecy is Secrecy.MAYBE and len(words(name)) > 1:
         return False
     return is_secret_setting(name, value, secrecy) if "pass" in name.lower() else is_secret_in_column(value, secrecy)
+
+
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    """Yield the globals, attributes and one-word texts in a function's code, and in the functions inside it."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if type(constant) is types.CodeType:
+            yield from _names_in(constant)
+        elif type(constant) is str and constant.replace("-", "_").isidentifier():
+            yield constant
+
+
+def _namespace_of(value: Any) -> dict[Any, Any]:
+    """Return the members of a dict, a module, a class or another object, without running any of its code."""
+    kind = type(value)
+    if kind is dict:
+        return cast(dict[Any, Any], value)
+    if kind is types.ModuleType:
+        return cast(dict[Any, Any], vars(value))
+    if issubclass(kind, type):
+        return dict(type.__dict__["__dict__"].__get__(value))
+    return dict(_members(value))
 
 
 def _members(value: Any) -> Members:

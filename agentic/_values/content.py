@@ -208,6 +208,8 @@ class ContentReader:
             return self.read(value.getvalue())
         if kind is types.MappingProxyType:
             return self.read(gc.get_referents(value)[0])
+        if issubclass(kind, collections.OrderedDict):
+            return self._read_items(list(collections.OrderedDict.items(value)))
         if issubclass(kind, dict):
             return self._read_pairs(dict.items(value))
         for scalar, to_scalar in _TO_SCALAR.items():

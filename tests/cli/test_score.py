@@ -8,7 +8,7 @@ from support import text_in
 from support.cli import data_in_process, in_process
 from support.listed_runs import record
 
-SECRET = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+CANARY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
 def test_it_saves_a_review_or_any_score_beside_the_run(tmp_path, logs):
@@ -17,11 +17,11 @@ def test_it_saves_a_review_or_any_score_beside_the_run(tmp_path, logs):
     agentic.configure(log_dir=logs)
     folder = ("--dir", tmp_path / "elsewhere")
     assert in_process("score", id[:6], "good", *folder).stdout == f"{id[:8]}  review=good\n"
-    for words in (["bad", "-m", f"It printed {SECRET}"], ["delta", "-0.5"], ["safe", "False"], ["tone", "curt"]):
+    for words in (["bad", "-m", f"It printed {CANARY}"], ["delta", "-0.5"], ["safe", "False"], ["tone", "curt"]):
         in_process("score", id[:6], *words, *folder)
     (row,) = data_in_process("ls", "--where", "review=bad", *folder)
     assert row["scores"] == {"review": "bad", "delta": -0.5, "safe": False, "tone": "curt"}
-    assert ("It printed" in text_in(tmp_path), SECRET in text_in(tmp_path)) == (True, False)
+    assert ("It printed" in text_in(tmp_path), CANARY in text_in(tmp_path)) == (True, False)
     assert not logs.exists()
 
 

@@ -158,7 +158,7 @@ def test_a_span_that_fails_keeps_its_name(export):
     )
 
 
-SECRET = "Zk4Rw9Xb2Qm7Vt5Lp8Hs"
+CANARY = "Zk4Rw9Xb2Qm7Vt5Lp8Hs"
 needs_binary_attributes = pytest.mark.skipif(
     "body" not in BoundedAttributes(attributes={"body": b"\xff"}),
     reason="this OpenTelemetry drops bytes that aren't text",
@@ -168,19 +168,19 @@ needs_binary_attributes = pytest.mark.skipif(
 @pytest.mark.parametrize(
     "attributes",
     [
-        {"process.command_args": ["mysql", "--password", SECRET]},
-        {"process.command_args": [b"mysql", b"--password", SECRET.encode()]},
-        {"password": SECRET.encode()},
-        pytest.param({"body": b"\xff\x00 password=" + SECRET.encode()}, marks=needs_binary_attributes),
-        {"body": SECRET.encode(), "password": SECRET},
-        {"env.0.value": SECRET, "env.0.name": "DB_PASSWORD"},
-        {"header_key": "x-api-key", "header_value": SECRET},
+        {"process.command_args": ["mysql", "--password", CANARY]},
+        {"process.command_args": [b"mysql", b"--password", CANARY.encode()]},
+        {"password": CANARY.encode()},
+        pytest.param({"body": b"\xff\x00 password=" + CANARY.encode()}, marks=needs_binary_attributes),
+        {"body": CANARY.encode(), "password": CANARY},
+        {"env.0.value": CANARY, "env.0.name": "DB_PASSWORD"},
+        {"header_key": "x-api-key", "header_value": CANARY},
     ],
 )
 def test_a_secret_is_masked_in_any_type_of_attribute(attributes, export):
     span = export(attributes=attributes)
     assert set(span.attributes) == set(attributes)
-    assert SECRET.encode() not in span.raw.SerializeToString()
+    assert CANARY.encode() not in span.raw.SerializeToString()
     assert b"[redacted]" in span.raw.SerializeToString()
 
 
@@ -199,14 +199,14 @@ def test_harmless_values_of_any_type_stay_as_they_are(export):
 @pytest.mark.parametrize("named_in", ["event", "link", "status"])
 def test_a_secret_that_one_part_names_is_masked_in_the_whole_span(named_in, export):
     def inside(span):
-        span.add_event(f"got {SECRET}", {"out": SECRET})
-        span.add_event("login", {"password": SECRET} if named_in == "event" else {})
-        span.set_status(StatusCode.ERROR, f"password={SECRET}" if named_in == "status" else SECRET)
+        span.add_event(f"got {CANARY}", {"out": CANARY})
+        span.add_event("login", {"password": CANARY} if named_in == "event" else {})
+        span.set_status(StatusCode.ERROR, f"password={CANARY}" if named_in == "status" else CANARY)
 
-    link = {"password": SECRET} if named_in == "link" else None
-    span = export(f"use {SECRET}", {"out": SECRET}, inside=inside, link=link)
+    link = {"password": CANARY} if named_in == "link" else None
+    span = export(f"use {CANARY}", {"out": CANARY}, inside=inside, link=link)
     assert (span.name, span.attributes) == ("use [redacted]", {"out": "[redacted]"})
-    assert SECRET.encode() not in span.raw.SerializeToString()
+    assert CANARY.encode() not in span.raw.SerializeToString()
 
 
 def run_with_resource(attributes, **settings):
@@ -220,23 +220,23 @@ def run_with_resource(attributes, **settings):
 
 @pytest.mark.parametrize(
     "attributes",
-    [{"process.command_args": ["app", "--api-key", SECRET]}, {"env.0.name": "API_KEY", "env.0.value": SECRET}],
+    [{"process.command_args": ["app", "--api-key", CANARY]}, {"env.0.name": "API_KEY", "env.0.value": CANARY}],
 )
 def test_the_resource_is_masked_in_requests_and_in_the_saved_run(attributes, collector, logs):
     bodies = []
     collector.answer = lambda body: bodies.append(body) or 200
     run_with_resource(attributes, endpoint=collector.url)
     assert [set(span.resource) for span in collector.spans] == [set(attributes)] * 2
-    assert SECRET.encode() not in b"".join(bodies)
+    assert CANARY.encode() not in b"".join(bodies)
     (text,) = [path.read_text() for path in saved(logs)]
     assert set(json.loads(text.splitlines()[0])["run"]["resource"]) == set(attributes)
-    assert SECRET not in text
+    assert CANARY not in text
 
 
 def test_the_resource_is_masked_for_a_span_exporter(monkeypatch):
-    monkeypatch.setenv("SHOP_API_KEY", SECRET)
+    monkeypatch.setenv("SHOP_API_KEY", CANARY)
     exporter = InMemorySpanExporter()
-    run_with_resource({"process.command_line": f"app {SECRET}"}, span_exporter=exporter)
+    run_with_resource({"process.command_line": f"app {CANARY}"}, span_exporter=exporter)
     resources = [dict(span.resource.attributes) for span in exporter.get_finished_spans()]
     assert resources == [{"process.command_line": "app [redacted]"}] * 2
 

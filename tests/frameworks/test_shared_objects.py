@@ -17,7 +17,7 @@ from agentic.testing import ReplayError, fork, replay
 from support import saved
 
 pytestmark = pytest.mark.frameworks
-SECRET = "hunter2-Zq9x7Lp"
+CANARY = "hunter2-Zq9x7Lp"
 
 
 def on_openai_agents(work, shared, instructions):
@@ -91,10 +91,10 @@ class Profile(pydantic.BaseModel):
 class Trip:
     notes: list = field(default_factory=list)
     seat: Seat = Seat(0)
-    extras: dict = field(default_factory=lambda: {"meal": "fish", "api_key": SECRET})
+    extras: dict = field(default_factory=lambda: {"meal": "fish", "api_key": CANARY})
     orders: dict = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
-    api_key: str = SECRET
+    api_key: str = CANARY
     lock: object = field(default_factory=threading.Lock, compare=False)
 
 
@@ -121,7 +121,7 @@ def test_a_rerun_makes_the_changes_that_the_tools_made(how, run, model, logs):
     assert rerun(how, program, path, model) == recorded
     assert recorded[1] == effects() == ["a", "b", "c", "d"]
     assert Trip().seat == Seat(0)
-    assert SECRET not in text_of_files(logs)
+    assert CANARY not in text_of_files(logs)
 
 
 def test_a_tool_that_runs_again_keeps_its_change_beside_that_of_a_parallel_tool_that_is_answered(run, model, logs):
@@ -161,7 +161,7 @@ def test_an_object_that_has_moved_on_is_not_set_back(run, model, logs):
 @pytest.mark.parametrize("name", ["api_key", "lock"])
 def test_a_change_that_can_not_be_saved_stops_a_recovery_and_no_replay(name, run, model, logs):
     async def work(trip, what):
-        setattr(trip, name, {"api_key": f"new-{SECRET[::-1]}", "lock": threading.Event()}[name])
+        setattr(trip, name, {"api_key": f"new-{CANARY[::-1]}", "lock": threading.Event()}[name])
         trip.notes.append(what)
         return "done"
 
@@ -179,7 +179,7 @@ def test_a_change_that_can_not_be_saved_stops_a_recovery_and_no_replay(name, run
         program()
     with agentic.recover(path, ignore=[name]):
         assert program() == ["a"]
-    assert SECRET[::-1] not in text_of_files(logs)
+    assert CANARY[::-1] not in text_of_files(logs)
 
 
 def test_a_value_that_no_tool_changes_is_still_compared(run, model, logs):
@@ -203,9 +203,9 @@ def test_a_secret_in_an_inner_object_of_a_plain_class_is_in_no_file(run, model, 
         return f"/trips/{shared.settings.api_key}"
 
     model.reply = in_turn(acts("a"), "Done")
-    record(lambda: run(work, Holder(settings=Holder(api_key=SECRET))), logs)
+    record(lambda: run(work, Holder(settings=Holder(api_key=CANARY))), logs)
     assert "/trips/[redacted]" in text_of_files(logs)
-    assert SECRET not in text_of_files(logs)
+    assert CANARY not in text_of_files(logs)
 
 
 @pytest.mark.parametrize("place", ["error", "result", "instructions"])
@@ -220,4 +220,4 @@ def test_a_secret_in_the_object_is_in_no_file(place, run, model, logs):
         run(work, Trip(), lambda trip: f"Use /trips/{trip.api_key}" if place == "instructions" else "Help.")
     assert agentic.flush(30)
     assert "/trips/[redacted]" in text_of_files(logs)
-    assert SECRET not in text_of_files(logs)
+    assert CANARY not in text_of_files(logs)

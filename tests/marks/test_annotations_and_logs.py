@@ -13,7 +13,7 @@ from agentic.testing import capture
 from support import command, finish, lines, saved, start, wait_for
 from support.cli import in_process
 
-SECRET = "hunter2-hunter2"
+CANARY = "hunter2-hunter2"
 
 
 def messages(node):
@@ -78,21 +78,21 @@ def test_annotations_are_bounded(warnings):
 
 
 def test_secrets_are_masked_even_if_they_are_learnt_later(logs, log):
-    with capture() as got, agentic.session("s", user=SECRET, note=SECRET), step("order", redact=["pin"]) as root:
-        annotate(note=f"uses {SECRET}", pin="13572468", password="another-secret")
-        score("said", SECRET, f"it said {SECRET}")
+    with capture() as got, agentic.session("s", user=CANARY, note=CANARY), step("order", redact=["pin"]) as root:
+        annotate(note=f"uses {CANARY}", pin="13572468", password="another-secret")
+        score("said", CANARY, f"it said {CANARY}")
         try:
-            raise ValueError(f"bad {SECRET}")
+            raise ValueError(f"bad {CANARY}")
         except ValueError:
             log.exception("failed with api_key=%s", "third-secret-123")
-        with step("login", {"password": SECRET}):
+        with step("login", {"password": CANARY}):
             pass
     root.save("run.jsonl")
     copy = pickle.loads(pickle.dumps(root))
     events = [dict(event.attributes) for event in got.spans[-1].events]
     seen = f"{lines('run.jsonl')}{root.tree()}{copy.annotations}{copy.logs}{copy.scores}{events}"
     seen += str(dict(got.spans[-1].attributes))
-    assert [each for each in (SECRET, "13572468", "another-secret", "third-secret") if each in seen] == []
+    assert [each for each in (CANARY, "13572468", "another-secret", "third-secret") if each in seen] == []
     assert "ValueError: bad [redacted]" in messages(root)[0]
 
 
@@ -101,10 +101,10 @@ def test_a_call_that_has_left_memory_keeps_its_marks_and_loses_later_secrets(log
     with step("batch"):
         for number in range(20):
             with step("item"):
-                annotate(number=number, note=SECRET)
-                log.info(SECRET)
-        annotate(password=SECRET)
-    assert SECRET not in saved(logs)[0].read_text()
+                annotate(number=number, note=CANARY)
+                log.info(CANARY)
+        annotate(password=CANARY)
+    assert CANARY not in saved(logs)[0].read_text()
     assert [node.annotations["number"] for node in agentic.load(saved(logs)[0]).children] == list(range(20))
 
 

@@ -7,7 +7,7 @@ import agentic
 from agentic import annotate, score, step
 from support import saved
 
-SECRET = "hunter2-hunter2"
+CANARY = "hunter2-hunter2"
 
 
 def on_disk(logs):
@@ -17,16 +17,16 @@ def on_disk(logs):
 
 def test_a_name_loses_a_secret_that_is_learnt_later(logs):
     with step("call") as root:
-        annotate(**{f"seen {SECRET}": 1})
-        score(f"knew {SECRET}", 1)
-        annotate(password=SECRET)
-    assert SECRET not in on_disk(logs)
+        annotate(**{f"seen {CANARY}": 1})
+        score(f"knew {CANARY}", 1)
+        annotate(password=CANARY)
+    assert CANARY not in on_disk(logs)
     assert (root.annotations["seen [redacted]"], root.scores[0].name) == (1, "knew [redacted]")
 
 
 def test_a_log_argument_with_a_secret_name_is_masked(log):
     with step("call") as root:
-        log.info("%(user)s came with %(password)s", {"user": "ann", "password": SECRET})
+        log.info("%(user)s came with %(password)s", {"user": "ann", "password": CANARY})
     assert root.logs[0].message == "ann came with [redacted]"
 
 

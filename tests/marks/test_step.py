@@ -12,7 +12,7 @@ from agentic import RecoveryError, Runtime, agentic_function, recover, step
 from agentic.testing import ReplayError, capture, replay
 from support import lines, saved
 
-SECRET = "hunter2-hunter2"
+CANARY = "hunter2-hunter2"
 
 
 @agentic_function
@@ -65,9 +65,9 @@ def test_a_root_step_starts_a_run_of_its_own(logs):
 
 
 def test_secrets_stay_out_of_a_steps_values_and_its_name(logs):
-    with step(f"log in {SECRET}", {"pin": SECRET}, redact=["pin", "return"]) as node:
+    with step(f"log in {CANARY}", {"pin": CANARY}, redact=["pin", "return"]) as node:
         node.output = "another-secret"
-        with step(f"again {SECRET}"):
+        with step(f"again {CANARY}"):
             pass
     written = "".join(path.name + path.read_text() for path in logs.glob("2*"))
     assert "hunter2" not in written

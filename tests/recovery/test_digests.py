@@ -9,7 +9,7 @@ from agentic import RecoveryError, agentic_function, recover
 from support import command, lines, saved
 from support.effects import EFFECTS, effect, kill
 
-PASSWORD = "hunter-22"
+CANARY = "hunter-22"
 
 
 @agentic_function(kind="tool")
@@ -72,7 +72,7 @@ def keys(logs):
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_a_run_that_has_succeeded_lets_nobody_test_a_guess(logs, use):
     """Two runs with one password must have no more in common than two with different ones."""
-    for secret in (PASSWORD, PASSWORD, "letmein-9"):
+    for secret in (CANARY, CANARY, "letmein-9"):
         agentic_function(lambda: use(secret), name="main")()  # noqa: B023
     first, same, other = ([*(each.items() for each in digests(path))] for path in saved(logs))
 
@@ -88,27 +88,27 @@ def test_a_killed_run_tells_secrets_apart_until_it_has_been_recovered(killed, lo
     def main_with(secret):
         return agentic_function(lambda: (use(secret), kill()), name="main")
 
-    path = killed(main_with(PASSWORD))
+    path = killed(main_with(CANARY))
     count = len(EFFECTS)
     with pytest.raises(RecoveryError, match="other values"), recover(path):
         main_with("letmein-9")()
     assert keys(logs)
     with recover(path):
-        main_with(PASSWORD)()
+        main_with(CANARY)()
     assert (len(EFFECTS), keys(logs)) == (count, [])
 
 
 def test_a_run_that_has_succeeded_gives_its_result_again_but_runs_nothing_new(record):
-    path = record(agentic_function(lambda: log_in(PASSWORD), name="main"))
+    path = record(agentic_function(lambda: log_in(CANARY), name="main"))
     with recover(path):
-        assert agentic_function(lambda: log_in(PASSWORD), name="main")() == "receipt 1"
+        assert agentic_function(lambda: log_in(CANARY), name="main")() == "receipt 1"
     with pytest.raises(RecoveryError, match="has succeeded"), recover(path):
-        agentic_function(lambda: [log_in("letmein-9"), log_in(PASSWORD)], name="main")()
+        agentic_function(lambda: [log_in("letmein-9"), log_in(CANARY)], name="main")()
     assert EFFECTS == ["log in"]
 
 
 def test_without_its_key_a_killed_run_proves_nothing_of_a_secret(killed, logs):
-    main = agentic_function(lambda: (log_in(PASSWORD), kill()))
+    main = agentic_function(lambda: (log_in(CANARY), kill()))
     path = killed(main)
     keys(logs)[0].unlink()
     with pytest.raises(RecoveryError, match="no digest shows"), recover(path):
@@ -117,7 +117,7 @@ def test_without_its_key_a_killed_run_proves_nothing_of_a_secret(killed, logs):
 
 def test_a_shared_key_is_never_written(killed, logs, monkeypatch):
     monkeypatch.setenv("AGENTIC_DIGEST_KEY", "known to all workers")
-    main = agentic_function(lambda: (log_in(PASSWORD), kill())[0])
+    main = agentic_function(lambda: (log_in(CANARY), kill())[0])
     path = killed(main)
     assert keys(logs) == []
     with recover(path):
@@ -126,7 +126,7 @@ def test_a_shared_key_is_never_written(killed, logs, monkeypatch):
 
 def test_no_report_or_span_has_a_digest(record, collector):
     agentic.configure(endpoint=collector.url)
-    path = record(agentic_function(lambda: (log_in(PASSWORD), 1 / 0)))
+    path = record(agentic_function(lambda: (log_in(CANARY), 1 / 0)))
     sealed = digests(path)[1]["password"].removeprefix("sealed:")
     command("report", path, "-o", "report.html")
     with open("report.html", encoding="utf-8") as report:

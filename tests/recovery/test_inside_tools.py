@@ -11,7 +11,7 @@ from agentic import Runtime, agentic_function, recover
 from agentic.testing import ReplayError, replay
 from support import command, finish, run, saved, start
 
-SECRET = "correct-horse-7"
+CANARY = "correct-horse-7"
 runtime = Runtime(lambda blocks, **options: "an answer", model="m")
 
 
@@ -32,8 +32,8 @@ def research():
 
 @agentic_function
 def main():
-    log_in({"lines": [f"use {SECRET} today"]})
-    agentic.annotate(note=f"logged in with {SECRET}")
+    log_in({"lines": [f"use {CANARY} today"]})
+    agentic.annotate(note=f"logged in with {CANARY}")
     return [research(), runtime.exec("Sum up.", context="")]
 
 
@@ -50,16 +50,16 @@ def test_a_secret_that_only_the_body_of_a_reused_tool_named_stays_masked(first, 
         main()
     assert agentic.flush()
     assert agentic.load(saved(logs)[1]).children[0].params == {"account": {"lines": ["use [redacted] today"]}}
-    assert [path.name for path in logs.glob("[0-9]*") if SECRET in path.read_text("utf-8")] == []
+    assert [path.name for path in logs.glob("[0-9]*") if CANARY in path.read_text("utf-8")] == []
     assert collector.spans
-    assert SECRET not in repr(collector.spans)
+    assert CANARY not in repr(collector.spans)
 
 
 def test_a_secret_among_the_arguments_of_a_call_above_a_reused_tool_stays_masked(record, logs):
-    tool = agentic_function(lambda: connect(SECRET), kind="tool")
+    tool = agentic_function(lambda: connect(CANARY), kind="tool")
     agent = agentic_function(lambda word: tool())
-    with recover(record(agent, SECRET)):
-        agent(SECRET)
+    with recover(record(agent, CANARY)):
+        agent(CANARY)
     assert agentic.load(saved(logs)[1]).params == {"word": "[redacted]"}
 
 
@@ -164,4 +164,4 @@ def test_a_killed_run_whose_journal_was_rewritten_for_a_secret_replays(logs):
     """
     finish(start(agent), -signal.SIGKILL)
     run(agent)
-    assert [SECRET in path.read_text("utf-8") for path in saved(logs)] == [False, False]
+    assert [CANARY in path.read_text("utf-8") for path in saved(logs)] == [False, False]

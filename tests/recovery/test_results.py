@@ -8,7 +8,7 @@ import pytest
 from agentic import RecoveryError, agentic_function, recover
 from support.effects import EFFECTS, effect, kill
 
-SECRET = "pi_3Nx8Kq2eZvKYlo2C_secret_9fQ7"
+CANARY = "pi_3Nx8Kq2eZvKYlo2C_secret_9fQ7"
 
 
 @agentic_function(kind="tool")
@@ -56,17 +56,17 @@ def test_a_path_in_rerun_lets_that_call_run_once_and_no_more(killed):
 
 
 def test_a_call_that_succeeded_with_a_secret_is_never_advised_to_run_again(killed, logs):
-    intent = agentic_function(lambda: {"id": effect("intent"), "client_secret": SECRET}, kind="tool", name="intent")
+    intent = agentic_function(lambda: {"id": effect("intent"), "client_secret": CANARY}, kind="tool", name="intent")
     agent = agentic_function(lambda: (intent(), kill())[0], name="main")
     path = killed(agent)
     with pytest.raises(RecoveryError, match=r"It did take effect.*results={'main/intent_0'") as stop, recover(path):
         agent()
     assert "rerun" not in str(stop.value)
     for _ in range(2):
-        with recover(path, results={"main/intent_0": {"client_secret": SECRET}}):
-            assert agent() == {"client_secret": SECRET}
+        with recover(path, results={"main/intent_0": {"client_secret": CANARY}}):
+            assert agent() == {"client_secret": CANARY}
     assert EFFECTS == ["intent"]
-    assert not any(SECRET.encode() in each.read_bytes() for each in logs.rglob("*") if each.is_file())
+    assert not any(CANARY.encode() in each.read_bytes() for each in logs.rglob("*") if each.is_file())
 
 
 @agentic_function(kind="tool", name="work")

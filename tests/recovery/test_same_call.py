@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import collections
 import functools
 import logging
 import multiprocessing
@@ -264,6 +265,13 @@ def test_a_tool_that_changed_what_it_was_given_is_not_skipped(killed, body, name
         with again(path, ignore=[name.rpartition(".")[2]]):
             main()
     assert len(EFFECTS) <= 1
+
+
+def test_a_tool_that_only_reorders_its_argument_is_not_skipped(killed):
+    postpone = tool(lambda waiting: waiting.move_to_end("A"))
+    main = main_of(lambda: (postpone(collections.OrderedDict(A=1, B=2)), kill()))
+    with pytest.raises(RecoveryError, match="it changed waiting"), recover(killed(main)):
+        main()
 
 
 def test_a_list_in_which_a_closure_counts_its_calls_is_no_part_of_the_call(killed):

@@ -19,27 +19,12 @@ from agentic.testing import replay
 from support import text_in
 from support.cli import in_process
 from support.models import completion, completion_chunks, message, message_events
-from support.scripted import Script
+from support.replies import body, events, in_pieces, response, response_events
 
 QUESTION = [{"role": "user", "content": "Hi"}]
-SECRET = "Zq7mArKeR9xPlAnTeD4u"
+CANARY = "Zq7mArKeR9xPlAnTeD4u"
 USAGE = {"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 11, "queue_time": 0.25}
 DELETE = {"type": "tool_use", "id": "toolu_1", "name": "delete", "input": {}}
-
-
-def body(fields):
-    return Script([json.dumps(fields).encode()])
-
-
-def events(*items):
-    """A stream of server-sent events, each named after its type if it has one."""
-    names = [f"event: {item['type']}\n" if "type" in item else "" for item in items]
-    chunks = [f"{name}data: {json.dumps(item)}\n\n".encode() for name, item in zip(names, items, strict=True)]
-    return Script([b"".join(chunks)], headers={"Content-Type": "text/event-stream"})
-
-
-def in_pieces(text, size=3):
-    return [text[start : start + size] for start in range(0, len(text), size)]
 
 
 def call_deltas(arguments, id="call_1"):
@@ -47,24 +32,6 @@ def call_deltas(arguments, id="call_1"):
     first, *rest = in_pieces(arguments)
     opening = {"index": 0, "id": id, "type": "function", "function": {"name": "f", "arguments": first}}
     return [{"tool_calls": [call]} for call in (opening, *({"index": 0, "function": {"arguments": p}} for p in rest))]
-
-
-def response(text, **fields):
-    block = {"type": "output_text", "text": text, "annotations": []}
-    item = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [block]}
-    return {"id": "resp_1", "object": "response", "model": "m", "status": "completed", "output": [item], **fields}
-
-
-def response_events(pieces, **fields):
-    whole = response("".join(pieces), **fields)
-    place = {"item_id": "msg_1", "output_index": 0, "content_index": 0}
-    items = [
-        {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}},
-        *({"type": "response.output_text.delta", **place, "delta": piece} for piece in pieces),
-        {"type": "response.output_text.done", **place, "text": "".join(pieces)},
-        {"type": "response.completed", "response": whole},
-    ]
-    return [{**item, "sequence_number": number} for number, item in enumerate(items)]
 
 
 def incomplete_call(partial_json):
@@ -245,10 +212,10 @@ def test_any_stream_is_written_as_it_was_read_or_has_no_wire(steps):
 
 def has_part_of_secret(logs):
     saved_text = text_in(logs)
-    return any(piece in saved_text for piece in in_pieces(SECRET, 4))
+    return any(piece in saved_text for piece in in_pieces(CANARY, 4))
 
 
-@pytest.mark.parametrize(("secret", "sign"), [(SECRET, "mArK"), (73910246, "7391024"), ({"a": ["Köln"]}, "ln")])
+@pytest.mark.parametrize(("secret", "sign"), [(CANARY, "mArK"), (73910246, "7391024"), ({"a": ["Köln"]}, "ln")])
 def test_a_password_in_streamed_arguments_is_masked(chat_stream, twice, secret, sign):
     arguments = json.dumps({"user": "ann", "password": secret})
     _, replayed = twice(chat_stream, events(*completion_chunks(call_deltas(arguments))))
@@ -259,7 +226,7 @@ def test_a_password_in_streamed_arguments_is_masked(chat_stream, twice, secret, 
 
 
 def test_a_password_in_an_incomplete_tool_call_is_masked(final_message, twice, logs):
-    twice(final_message, incomplete_call(f'{{"password": "{SECRET}'))
+    twice(final_message, incomplete_call(f'{{"password": "{CANARY}'))
     assert not has_part_of_secret(logs)
 
 
@@ -282,26 +249,26 @@ def with_logprobs(text):
 @pytest.mark.parametrize(
     "sent",
     [
-        completion_chunks([{"content": piece} for piece in in_pieces(SECRET, 4)]),
-        completion_chunks([{"content": SECRET[:8]}, {"content": [{"type": "text", "text": SECRET[8:]}]}]),
-        texts_so_far(SECRET),
-        with_logprobs(SECRET),
-        completion_chunks([{"content": [{"type": "musing", "text": piece}]} for piece in in_pieces(SECRET, 4)]),
+        completion_chunks([{"content": piece} for piece in in_pieces(CANARY, 4)]),
+        completion_chunks([{"content": CANARY[:8]}, {"content": [{"type": "text", "text": CANARY[8:]}]}]),
+        texts_so_far(CANARY),
+        with_logprobs(CANARY),
+        completion_chunks([{"content": [{"type": "musing", "text": piece}]} for piece in in_pieces(CANARY, 4)]),
     ],
     ids=["text", "two forms of text", "texts so far", "logprobs", "unknown blocks"],
 )
 def test_a_secret_that_came_in_pieces_is_masked_when_it_is_learnt_late(chat_stream, scripted, record, logs, sent):
     scripted.scripts = [events(*sent)]
     login = agentic_function(lambda password: None, name="login")
-    path = record(agentic_function(lambda: chat_stream() and login(SECRET)))
+    path = record(agentic_function(lambda: chat_stream() and login(CANARY)))
     assert "[redacted]" in agentic.load(path).llm_calls[0].json_of("output")
     assert not has_part_of_secret(logs)
 
 
 def test_the_pieces_of_an_unknown_field_are_joined_and_masked(chat_stream, scripted, record):
-    scripted.scripts = [events(*completion_chunks([{"unknown": piece} for piece in in_pieces(f"It is {SECRET} .")]))]
+    scripted.scripts = [events(*completion_chunks([{"unknown": piece} for piece in in_pieces(f"It is {CANARY} .")]))]
     login = agentic_function(lambda password: None, name="login")
-    path = record(agentic_function(lambda: chat_stream() and login(SECRET)))
+    path = record(agentic_function(lambda: chat_stream() and login(CANARY)))
     [call] = agentic.load(path).llm_calls
     assert call.wire["texts"] == [{"unknown": "It is [redacted] ."}]
     assert "extra" not in call.output[0]
@@ -347,9 +314,9 @@ def test_thinking_blocks_in_pieces_are_only_in_the_wire(chat_stream, twice):
 @pytest.mark.parametrize(
     "values",
     [
-        ["none", f"sk-proj-{SECRET}{SECRET}", "none"],
-        [{"credentials": {"a": "none"}}, {"credentials": {"a": SECRET}}],
-        ["start", f"password={SECRET}", "end"],
+        ["none", f"sk-proj-{CANARY}{CANARY}", "none"],
+        [{"credentials": {"a": "none"}}, {"credentials": {"a": CANARY}}],
+        ["start", f"password={CANARY}", "end"],
     ],
     ids=["shape", "name of its object", "assignment"],
 )

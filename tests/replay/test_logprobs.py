@@ -8,9 +8,11 @@ import pytest
 import agentic
 from agentic import agentic_function, recover
 from agentic.testing import ReplayError, fork, replay
-from replay.test_exact_replies import QUESTION, SECRET, body, events, in_pieces, response_events
 from support.models import completion, completion_chunks
+from support.replies import body, events, in_pieces, response_events
 
+QUESTION = [{"role": "user", "content": "Hi"}]
+CANARY = "Zq7mArKeR9xPlAnTeD4u"
 login = agentic_function(lambda password: None, name="login")
 
 
@@ -102,7 +104,7 @@ def agent_of(scripted):
 @pytest.mark.parametrize("rerun", [replay, recover, fork])
 def test_a_rerun_gives_the_log_probabilities_that_were_sent(scripted, record, agent_of, asked, script_of, rerun):
     scripted.scripts = [script_of("It is positive, token for token.")]
-    agent = agent_of(asked, then=lambda: login(SECRET))  # a secret elsewhere takes nothing away
+    agent = agent_of(asked, then=lambda: login(CANARY))  # a secret elsewhere takes nothing away
     with rerun(record(agent)):
         agent()
     live, again = GOT
@@ -124,9 +126,9 @@ def test_special_tokens_and_parts_of_characters_are_kept(scripted, record, agent
 @FORMS
 @pytest.mark.parametrize("is_known_before", [True, False])
 def test_those_of_a_masked_reply_are_not_saved(scripted, record, agent_of, logs, asked, script_of, is_known_before):
-    scripted.scripts = [script_of(f"It {SECRET}")]
-    ask = agent_of(asked, then=lambda: login(SECRET))
-    agent = agentic_function(lambda: (is_known_before and login(SECRET), ask()), name="main")
+    scripted.scripts = [script_of(f"It {CANARY}")]
+    ask = agent_of(asked, then=lambda: login(CANARY))
+    agent = agentic_function(lambda: (is_known_before and login(CANARY), ask()), name="main")
     path = record(agent)
     assert '"token"' not in "".join(file.read_text() for file in logs.glob("*.*"))
     with replay(path):
@@ -136,7 +138,7 @@ def test_those_of_a_masked_reply_are_not_saved(scripted, record, agent_of, logs,
 
 
 def test_those_that_spell_another_text_stop_a_replay_and_are_asked_for_in_a_recovery(scripted, record, agent_of):
-    scripted.scripts = [chat_body("no", in_pieces(f"{SECRET} no")) for _ in range(2)]
+    scripted.scripts = [chat_body("no", in_pieces(f"{CANARY} no")) for _ in range(2)]
     path = record(agent_of(CHAT))
     assert '"token"' not in path.read_text()
     with pytest.raises(ReplayError, match="log probabilities weren't saved"), replay(path):

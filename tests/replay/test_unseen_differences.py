@@ -22,7 +22,7 @@ from support import lines
 from support.scripted import Script, completion
 
 RED, BLUE = b"\x89PNG red", b"\x89PNG tan"
-SECRET, OTHER_SECRET = "Zq8vT3mK1xWp9Lc4", "Hn5bR7dY2sFj6Ue0"
+CANARY, OTHER_SECRET = "Zq8vT3mK1xWp9Lc4", "Hn5bR7dY2sFj6Ue0"
 RUNTIME = Runtime(lambda blocks, **_: "ok")
 
 
@@ -216,10 +216,10 @@ def test_a_change_among_items_that_were_cut_is_a_difference(check):
 
 
 def test_a_cut_part_is_compared_beside_a_secret_which_a_replay_does_not_compare(say, check):
-    then = long_text(f"Pay Ann. password={SECRET}")
+    then = long_text(f"Pay Ann. password={CANARY}")
     path = check(say, then, then.replace("Ann", "Bob"), match="has cut")
     with replay(path):
-        agent_of(lambda: say(then.replace(SECRET, OTHER_SECRET)))()
+        agent_of(lambda: say(then.replace(CANARY, OTHER_SECRET)))()
 
 
 def test_ignore_excuses_a_cut_part_only_if_it_matches_there(say, record):
@@ -233,7 +233,7 @@ def test_ignore_excuses_a_cut_part_only_if_it_matches_there(say, record):
 
 @pytest.mark.parametrize("wrap", [str, long_text], ids=["masked", "cut"])
 def test_another_secret_is_a_difference_with_the_saved_runs_key(wrap, say, check, with_key):
-    check(say, wrap(f"password={SECRET}"), wrap(f"password={OTHER_SECRET}"), match="a part that the record has masked")
+    check(say, wrap(f"password={CANARY}"), wrap(f"password={OTHER_SECRET}"), match="a part that the record has masked")
 
 
 def test_another_value_that_a_tool_redacts_is_a_difference_with_the_key(check, with_key):
@@ -248,7 +248,7 @@ def test_another_value_that_a_tool_redacts_is_a_difference_with_the_key(check, w
 @pytest.mark.parametrize("wrap", [str, long_text], ids=["masked", "cut"])
 def test_no_saved_digest_tests_a_guess_at_a_secret(wrap, say, record):
     """One that did would be the same for the same secret, and another for another."""
-    runs = [record(agent_of(lambda s=s: say(wrap(f"password={s}")))) for s in (SECRET, SECRET, OTHER_SECRET)]
+    runs = [record(agent_of(lambda s=s: say(wrap(f"password={s}")))) for s in (CANARY, CANARY, OTHER_SECRET)]
     first, same, other = (set(digests(path)[0].split()) for path in runs)
     assert first != same
     assert first & same == first & other
@@ -256,8 +256,8 @@ def test_no_saved_digest_tests_a_guess_at_a_secret(wrap, say, record):
 
 def test_a_digest_is_sealed_once_a_secret_turns_out_to_be_in_the_cut_part(say, record):
     log_in = agentic_function(lambda password: None)
-    unrelated = record(agent_of(lambda: [say(long_text("Hi")), log_in(SECRET)]))
-    agent = agent_of(lambda: [say(long_text(SECRET)), log_in(SECRET)])
+    unrelated = record(agent_of(lambda: [say(long_text("Hi")), log_in(CANARY)]))
+    agent = agent_of(lambda: [say(long_text(CANARY)), log_in(CANARY)])
     path = record(agent)
     assert [digest.startswith("sealed:") for digest in digests(unrelated) + digests(path)] == [False, True]
     assert pickle.loads(pickle.dumps(agent.context)).llm_calls[0].hidden_digest == digests(path)[0]
@@ -267,14 +267,14 @@ def test_a_digest_is_sealed_once_a_secret_turns_out_to_be_in_the_cut_part(say, r
 
 def test_no_digest_is_made_of_values_that_are_not_captured(say, record):
     agentic.configure(capture="none")
-    agent = agent_of(lambda: say(long_text(f"password={SECRET}")))
+    agent = agent_of(lambda: say(long_text(f"password={CANARY}")))
     assert digests(record(agent)) == [""]
     assert agent.context.llm_calls[0].hidden_digest == ""
 
 
 def test_a_masked_reply_that_is_sent_back_is_no_difference(client, scripted, record):
     agentic.configure(max_value_bytes=4000)
-    scripted.scripts = [completion(f"Use password={SECRET}")]
+    scripted.scripts = [completion(f"Use password={CANARY}")]
 
     def talk():
         reply = chat(client, user(long_text("Hi"))).choices[0].message
@@ -287,8 +287,8 @@ def test_a_masked_reply_that_is_sent_back_is_no_difference(client, scripted, rec
 
 def test_a_secret_that_only_a_recorded_tool_had_named_is_no_difference(client, record, with_key):
     log_in = agentic_function(lambda password: None, name="log_in")
-    connect = agentic_function(lambda: log_in(SECRET), name="connect", kind="tool")
-    agent = agent_of(lambda: [connect(), chat(client, user(f"Tell them {SECRET} now"))])
+    connect = agentic_function(lambda: log_in(CANARY), name="connect", kind="tool")
+    agent = agent_of(lambda: [connect(), chat(client, user(f"Tell them {CANARY} now"))])
     path = record(agent)
     assert digests(path)[0].startswith("sealed:")
     with replay(path, tools="recorded"):

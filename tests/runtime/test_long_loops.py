@@ -10,7 +10,7 @@ from agentic import Reply, Runtime, agentic_function
 from agentic._tracing import conversation
 from support import saved
 
-TOKEN = "q8Zt3vLw0XbN5mKd7RyH"
+CANARY = "q8Zt3vLw0XbN5mKd7RyH"
 
 
 def search(topic: int):
@@ -65,28 +65,28 @@ def test_a_message_that_the_program_changes_is_recorded_as_it_was_sent_each_time
 
 def test_a_secret_that_is_named_later_is_masked_in_the_earlier_messages(logs):
     def fetch(**arguments):
-        return f"Here you are: {TOKEN}"
+        return f"Here you are: {CANARY}"
 
     def log_in(**arguments):
         return "Welcome."
 
-    root, _ = run(6, (fetch, search, log_in), lambda turn: {"password": TOKEN} if turn == 3 else {"topic": turn})
+    root, _ = run(6, (fetch, search, log_in), lambda turn: {"password": CANARY} if turn == 3 else {"topic": turn})
     assert "Here you are: [redacted]" in str(root.llm_calls[-1].messages)
     assert root.llm_calls[-1].hidden_digest
-    assert TOKEN not in saved(logs)[0].read_text(encoding="utf-8")
+    assert CANARY not in saved(logs)[0].read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("learns_a_secret", [False, True])
 def test_the_span_of_a_long_conversation_has_its_first_and_its_latest_messages(agentic_capture, learns_a_secret):
     def note(topic: int, password: str = ""):
-        return f"Note {topic} has {TOKEN}."
+        return f"Note {topic} has {CANARY}."
 
     agentic.configure(max_attribute_bytes=4000)
-    run(140, (note,), lambda turn: {"topic": turn, "password": TOKEN if learns_a_secret and turn == 139 else ""})
+    run(140, (note,), lambda turn: {"topic": turn, "password": CANARY if learns_a_secret and turn == 139 else ""})
     last = [span for span in agentic_capture.spans if span.name.startswith("chat")][-1]
     text = last.attributes["gen_ai.input.messages"]
     first, gap, *_, latest = parts(json.loads(text))
     assert first[0]["content"] == "Go."
     assert "279" in gap[0]["content"]
-    assert latest[0]["response"] == f"Note 139 has {'[redacted]' if learns_a_secret else TOKEN}."
+    assert latest[0]["response"] == f"Note 139 has {'[redacted]' if learns_a_secret else CANARY}."
     assert 3500 < len(text.encode()) <= 4000

@@ -13,7 +13,7 @@ from agentic.testing import replay
 from support import saved
 from support.tool_models import calls
 
-SECRET = "tulip-garden-42"
+CANARY = "tulip-garden-42"
 
 
 @pytest.fixture
@@ -35,12 +35,12 @@ def run(model, **arguments):
 @dataclasses.dataclass
 class Locker:
     owner: str = "ann"
-    word: str = dataclasses.field(default=SECRET, repr=False)
+    word: str = dataclasses.field(default=CANARY, repr=False)
 
 
 class Safe(pydantic.BaseModel):
     owner: str = "ann"
-    word: str = pydantic.Field(SECRET, alias="Spell", repr=False)
+    word: str = pydantic.Field(CANARY, alias="Spell", repr=False)
 
 
 @pytest.mark.parametrize("result", [Locker(), {"safes": [Safe()]}], ids=["dataclass", "pydantic"])
@@ -53,9 +53,9 @@ def test_a_field_that_a_result_hides_is_in_no_record_of_the_conversation(chat, r
     with agentic.instrument():
         run(chat, tools=[look], history=history)
         run(chat, history=json.loads(json.dumps(history)))
-    assert SECRET in str(chat.results())
+    assert CANARY in str(chat.results())
     assert "ann" in recorded()
-    assert SECRET not in recorded()
+    assert CANARY not in recorded()
 
 
 @pytest.mark.filterwarnings("ignore:.*has a secret masked in it")
@@ -74,38 +74,38 @@ def test_a_result_that_hides_a_field_replays(chat, logs, tools):
 def test_a_secret_result_that_the_model_quotes_is_masked_in_later_runs_too(chat, recorded):
     @agentic_function(redact=["return"])
     def look():
-        return SECRET
+        return CANARY
 
-    chat.says(calls(("look", {})), f"It is {SECRET}.", "Still.")
+    chat.says(calls(("look", {})), f"It is {CANARY}.", "Still.")
     history = []
     run(chat, tools=[look], history=history)
     run(chat, history=json.loads(json.dumps(history)))
     assert "It is [redacted]." in recorded()
-    assert SECRET not in recorded()
+    assert CANARY not in recorded()
 
 
 @pytest.mark.parametrize("more", [{}, {"unexpected": 1}], ids=["good", "bad"])
 def test_an_argument_of_a_secret_type_is_recorded_masked(chat, more, recorded):
     def unlock(word: pydantic.SecretStr | None):
-        return word.get_secret_value() == SECRET
+        return word.get_secret_value() == CANARY
 
-    chat.says(calls(("unlock", {"word": SECRET, **more})), "Open.")
+    chat.says(calls(("unlock", {"word": CANARY, **more})), "Open.")
     run(chat, tools=[unlock])
     assert ("true" in chat.results().values()) == (not more)
-    assert SECRET not in recorded()
+    assert CANARY not in recorded()
 
 
 def test_a_secret_default_is_neither_offered_nor_recorded(chat, recorded):
     @agentic_function(redact=["word"])
-    def unlock(password: str = SECRET, word: str = SECRET, door: str = "front"):
-        return password == word == SECRET
+    def unlock(password: str = CANARY, word: str = CANARY, door: str = "front"):
+        return password == word == CANARY
 
     chat.says(calls(("unlock", {})), "Open.")
     run(chat, tools=[unlock])
     properties = chat.server.requests[0]["tools"][0]["function"]["parameters"]["properties"]
     assert [each.get("default") for each in properties.values()] == [None, None, "front"]
     assert list(chat.results().values()) == ["true"]
-    assert SECRET not in recorded()
+    assert CANARY not in recorded()
 
 
 def orders(user, page: int = 1):

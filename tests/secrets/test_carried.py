@@ -12,7 +12,7 @@ import agentic
 from agentic import Runtime, agentic_function
 from support import saved
 
-SECRET = "Zq7mArKeR9xPlAnTeD4u"
+CANARY = "Zq7mArKeR9xPlAnTeD4u"
 
 
 @dataclasses.dataclass(slots=True)
@@ -41,36 +41,36 @@ def in_files(logs):
 @pytest.mark.parametrize(
     "members",
     [
-        {"api_key": SECRET},
-        {"_token": SECRET},
-        {"config": types.SimpleNamespace(password=SECRET)},
-        {"config": Slotted(SECRET)},
-        {"config": Settings(signing=SECRET)},
-        {"headers": {1: 2, "Authorization": f"Bearer {SECRET}"}},
-        {"cache": dict.fromkeys(map(str, range(10_000))), "client": Client(api_key=SECRET)},
+        {"api_key": CANARY},
+        {"_token": CANARY},
+        {"config": types.SimpleNamespace(password=CANARY)},
+        {"config": Slotted(CANARY)},
+        {"config": Settings(signing=CANARY)},
+        {"headers": {1: 2, "Authorization": f"Bearer {CANARY}"}},
+        {"cache": dict.fromkeys(map(str, range(10_000))), "client": Client(api_key=CANARY)},
     ],
     ids=lambda members: type([*members.values()][-1]).__name__,
 )
 def test_a_secret_in_self_is_masked_in_the_result(members, logs):
-    assert Client(**members).echo(lambda: f"got {SECRET} back") == f"got {SECRET} back"
+    assert Client(**members).echo(lambda: f"got {CANARY} back") == f"got {CANARY} back"
     assert "got [redacted] back" in in_files(logs)
-    assert SECRET not in in_files(logs)
+    assert CANARY not in in_files(logs)
 
 
 def test_a_secret_in_self_is_masked_in_the_spans_of_the_calls_below(collector):
     agentic.configure(endpoint=collector.url)
     runtime = Runtime(lambda blocks, **options: "reply")
-    Client(api_key=SECRET).echo(lambda: runtime.exec(f"call it with {SECRET}"))
+    Client(api_key=CANARY).echo(lambda: runtime.exec(f"call it with {CANARY}"))
     assert agentic.flush()
     sent = str([span.raw for span in collector.spans])
     assert "call it with [redacted]" in sent
-    assert SECRET not in sent
+    assert CANARY not in sent
 
 
 def test_a_token_that_the_call_puts_into_self_is_masked(logs):
     client = Client()
-    client.echo(lambda: vars(client).setdefault("access_token", SECRET))
-    assert SECRET not in in_files(logs)
+    client.echo(lambda: vars(client).setdefault("access_token", CANARY))
+    assert CANARY not in in_files(logs)
 
 
 def closure(api_key):
@@ -90,12 +90,12 @@ class Fetcher:
 
 
 @pytest.mark.parametrize(
-    "function", [closure(SECRET), functools.partial(fetch, SECRET), Fetcher(SECRET), Fetcher(SECRET).__call__]
+    "function", [closure(CANARY), functools.partial(fetch, CANARY), Fetcher(CANARY), Fetcher(CANARY).__call__]
 )
 def test_a_secret_that_any_callable_carries_is_masked(function, logs):
     agentic_function(function)()
     assert "got [redacted] back" in in_files(logs)
-    assert SECRET not in in_files(logs)
+    assert CANARY not in in_files(logs)
 
 
 def test_plain_words_and_ids_in_self_are_not_followed(logs):
@@ -128,3 +128,42 @@ def test_the_search_runs_none_of_the_applications_code():
     with agentic.step("main"):
         Client(lazy=Lazy(), module=logging, kind=Client).echo(lambda: None)
     assert not ran
+
+
+API_KEY = CANARY
+SETTINGS = types.SimpleNamespace(db=Slotted(CANARY), signing_secret=pydantic.SecretStr(CANARY))
+OPTIONS = {"x-api-key": CANARY}
+CONFIG = types.ModuleType("config")
+CONFIG.password = CANARY
+
+
+class Keys:
+    token = CANARY
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: f"got {API_KEY} back",
+        lambda: f"got {SETTINGS.db.api_key} back",
+        lambda: f"got {SETTINGS.signing_secret.get_secret_value()} back",
+        lambda: f"got {OPTIONS['x-api-key']} back",
+        lambda: f"got {CONFIG.password} back",
+        lambda: f"got {Keys.token} back",
+        lambda: " ".join(f"got {API_KEY} back" for _ in range(1)),
+    ],
+)
+def test_a_secret_in_a_global_that_the_function_names_is_masked(read, logs):
+    assert agentic_function(read, name="read")() == f"got {CANARY} back"
+    assert "got [redacted] back" in in_files(logs)
+    assert CANARY not in in_files(logs)
+
+
+END_TOKEN = "<|endoftext|>"
+PASSWORD = "Enter it"
+ORDER = types.SimpleNamespace(reference="q8Zt3vLw0XbN", token="because")
+
+
+def test_other_globals_are_not_followed(logs):
+    text = agentic_function(lambda: f"{END_TOKEN} {PASSWORD} {ORDER.reference} {ORDER.token}", name="read")()
+    assert agentic.load(*saved(logs)).output == text

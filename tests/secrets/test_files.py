@@ -8,11 +8,11 @@ import agentic
 from agentic import Context, LLMCall
 from support import finish, saved, start, text_in, wait_for
 
-SECRET = "correct-horse-7"
+CANARY = "correct-horse-7"
 PROGRAM = f"""
     import signal
     agentic.configure(max_nodes=int(sys.argv[3]))
-    fetch = agentic_function(lambda number: f"{{os.urandom(int(sys.argv[2])).hex()}} {SECRET}", kind="tool")
+    fetch = agentic_function(lambda number: f"{{os.urandom(int(sys.argv[2])).hex()}} {CANARY}", kind="tool")
     log_in = agentic_function(lambda password: None, kind=sys.argv[1])
 
     @agentic_function
@@ -27,7 +27,7 @@ PROGRAM = f"""
 
 def test_a_secret_that_a_tool_names_is_out_of_the_journal_before_the_tool_runs(logs):
     finish(start(PROGRAM, "tool", 4, 1000, "kill"), -signal.SIGKILL)
-    assert SECRET not in text_in(logs)
+    assert CANARY not in text_in(logs)
     assert len(agentic.load(*saved(logs)).children) == 31
 
 
@@ -36,7 +36,7 @@ def test_a_journal_is_rewritten_when_its_run_learns_a_secret_that_it_holds(logs,
     process = start(PROGRAM, "function", size, max_nodes)
     try:
         assert process.stdout.readline() == "named\n"
-        wait_for(lambda: SECRET.encode() not in saved(logs)[0].read_bytes())
+        wait_for(lambda: CANARY.encode() not in saved(logs)[0].read_bytes())
     finally:
         process.kill()
     finish(process, -signal.SIGKILL)
@@ -45,8 +45,8 @@ def test_a_journal_is_rewritten_when_its_run_learns_a_secret_that_it_holds(logs,
 
 
 def by_hand():
-    root = Context(name="root", params={"city": "Oslo", "password": SECRET}, output="Bergen", status="success")
-    root.llm_calls.append(LLMCall(context=f"Tromsø {SECRET}", reply="Bodø"))
+    root = Context(name="root", params={"city": "Oslo", "password": CANARY}, output="Bergen", status="success")
+    root.llm_calls.append(LLMCall(context=f"Tromsø {CANARY}", reply="Bodø"))
     root.children.append(Context(name="child", parent=root, error="no Narvik", status="error"))
     return root
 

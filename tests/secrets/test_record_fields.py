@@ -19,9 +19,9 @@ from agentic._values import Snapshot
 from support import saved, text_in
 from support.cli import in_process
 
-SECRET = "Zq7mArKeR9xPlAnTeD4u"
+CANARY = "Zq7mArKeR9xPlAnTeD4u"
 PRIVATE = "Tromso"
-TEXT = f"{PRIVATE} {SECRET}"
+TEXT = f"{PRIVATE} {CANARY}"
 FIELDS = [
     *((CallRecord, name, policy) for name, policy in POLICIES.items()),
     *((ModelCallFields, name, policy) for name, policy in MODEL_CALL_POLICIES.items()),
@@ -60,7 +60,7 @@ def run_with(owner, name, text=TEXT, **options):
             setattr(holder.record if owner is CallRecord else holder.llm_calls[0], name, value_for(owner, name, text))
             if (owner, name) == (CallRecord, "output"):  # the end of the block takes this snapshot
                 holder.output = text
-            login(SECRET)
+            login(CANARY)
 
     root()
     return root.context
@@ -93,7 +93,7 @@ def test_a_secret_in_a_field_is_masked_in_every_output(owner, name, logs, collec
     agentic.configure(endpoint=collector.url)
     root = run_with(owner, name)
     outputs = saved_outputs(root, logs, collector) | outputs_in_process(root)
-    assert [label for label, text in outputs.items() if SECRET in text] == []
+    assert [label for label, text in outputs.items() if CANARY in text] == []
     for label in ("files", "save()", "show", "pickle"):
         assert f"{PRIVATE} [redacted]" in outputs[label], label
 

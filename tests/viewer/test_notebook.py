@@ -9,7 +9,7 @@ from agentic import Context, agentic_function
 from support import REPO
 from support.pages import EVIL, expect
 
-SECRET = "vq8Zr2LmX4pT9sKd"
+CANARY = "vq8Zr2LmX4pT9sKd"
 LONG = [f"line {number} " + "x" * 100 for number in range(30)]
 
 
@@ -20,10 +20,10 @@ def shown(node):
 def test_a_secret_that_is_learnt_later_is_not_in_the_output():
     note = agentic_function(lambda lines: None, name="note")
     log_in = agentic_function(lambda password: None, name="log_in")
-    top = agentic_function(lambda: [note([*LONG, SECRET]), log_in(SECRET), note(LONG)])
+    top = agentic_function(lambda: [note([*LONG, CANARY]), log_in(CANARY), note(LONG)])
     top()
     for node in top.context.walk():
-        assert SECRET not in shown(node)
+        assert CANARY not in shown(node)
 
 
 def test_the_output_has_nothing_of_other_calls_nor_values_that_are_kept_out_of_files():

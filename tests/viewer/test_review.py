@@ -13,7 +13,7 @@ from support.listed_runs import record
 from support.pages import EVIL, expect, names
 
 pytestmark = pytest.mark.service
-SECRET = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+CANARY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
 def expect_run(page, name):
@@ -29,7 +29,7 @@ def test_a_reviewer_goes_through_the_current_list_by_key(start_ui, page, logs):
     expect_run(page, "job1")
     page.keyboard.type("gj")
     expect_run(page, "job2")
-    page.keyboard.type(f"m{EVIL} just bad {SECRET}\n")
+    page.keyboard.type(f"m{EVIL} just bad {CANARY}\n")
     expect(page.locator("#review-note")).to_contain_text("good or bad to save the comment")
     page.keyboard.type("bj")
     expect_run(page, "job3")
@@ -40,7 +40,7 @@ def test_a_reviewer_goes_through_the_current_list_by_key(start_ui, page, logs):
     expect(page.get_by_role("button", name="Bad")).to_have_attribute("aria-pressed", "true")
     assert page.get_by_label("Comment").input_value().startswith(f"{EVIL} just bad ")
     expect(page.locator("#pane")).to_contain_text(EVIL)
-    assert (page.locator("img").count(), SECRET in text_in(logs)) == (0, False)
+    assert (page.locator("img").count(), CANARY in text_in(logs)) == (0, False)
     page.get_by_label("Comment").fill("Second thoughts")
     page.get_by_role("button", name="Previous run").click()
     expect_run(page, "job1")

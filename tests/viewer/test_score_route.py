@@ -8,7 +8,7 @@ from agentic import Context
 from support import lines, saved, text_in
 from support.listed_runs import record
 
-SECRET = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
+CANARY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6"
 
 
 def post(ui, body, path="/api/score", method="POST", **headers):
@@ -24,11 +24,11 @@ def test_a_score_is_masked_and_is_all_that_is_written(start_ui, logs, tmp_path):
     id, ui = record("job").trace_id, start_ui()
     before = files_in(tmp_path)
     own = {"Origin": ui.origin, "Sec-Fetch-Site": "same-origin"}
-    response = post(ui, {"id": id, "value": "bad", "comment": f"It printed {SECRET}"}, **own)
+    response = post(ui, {"id": id, "value": "bad", "comment": f"It printed {CANARY}"}, **own)
     assert response.status == 200
     (score,) = lines(logs / "scores" / f"{id}.jsonl")
     assert (score["name"], score["value"], score["comment"][:11]) == ("review", "bad", "It printed ")
-    assert SECRET not in text_in(tmp_path) + response.text
+    assert CANARY not in text_in(tmp_path) + response.text
     after = files_in(tmp_path)
     assert {path.parent.name for path in after if after[path] != before.get(path)} == {"scores"}
     assert ui.names(where="review=bad") == ["job"]
