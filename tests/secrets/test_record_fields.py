@@ -42,7 +42,7 @@ def value_for(owner, name, text):
         return Snapshot.of({"said": text} if name in ("params", "state") else text)
     if Marks in kinds:
         return Marks({"said": text}, [LogLine(1.0, "INFO", "app", text)], [Score("good", 1.0, text, 1.0)])
-    if hint == list[list[str]]:
+    if hint in (list[list[str]], list[list[typing.Any]]):
         return [["name", text]]
     if list in kinds:
         return [{"type": "text", "text": text}] if name in CONTENT_FIELDS else [text]
