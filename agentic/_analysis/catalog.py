@@ -22,7 +22,7 @@ from agentic._tree.node import Node
 from agentic._tree.record import CallRecord, RunHeader
 from agentic._tree.tally import Breakdown, Figures
 from agentic._tree.usage import Usage, sum_of
-from agentic._tree.view import labels_of, view_for_file
+from agentic._tree.view import labels_of, sessions_in, view_for_file
 from agentic._values import LoadError
 from agentic_exporters.support.interruptions import suppress
 
@@ -227,7 +227,7 @@ def _update_from_tree(summary: Entry, root: Node) -> None:
 
 def _sessions_in(root: Node) -> list[str]:
     """Return the distinct session ids of a tree's calls."""
-    return list(dict.fromkeys(str(node.session.get("id")) for node in root.walk() if node.session))
+    return list(dict.fromkeys(str(session.get("id")) for session in sessions_in(root)))
 
 
 def _listed_labels(first: CallRecord, header: RunHeader) -> Labels:

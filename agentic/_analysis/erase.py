@@ -21,6 +21,7 @@ from agentic._store.chain import list_file
 from agentic._store.read import read
 from agentic._tree.labels import Label
 from agentic._tree.node import Node
+from agentic._tree.view import sessions_in
 from agentic._values import LoadError
 from agentic_exporters.support.interruptions import suppress
 
@@ -198,7 +199,7 @@ def _sessions_of_user(run: Entry, user: str) -> set[str]:
     if len(run.header.sessions) <= 1:
         return set(run.header.sessions)
     with suppress(OSError, LoadError):
-        sessions = [node.session for node in read(run.file, Node).walk() if node.session]
+        sessions = sessions_in(read(run.file, Node))
         return {str(session.get("id")) for session in sessions if session.get("user") == user}
     return set()
 

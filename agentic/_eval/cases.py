@@ -22,6 +22,7 @@ from agentic._tracing.outer_root import is_outer
 from agentic._tree.node import Node
 from agentic._tree.record import RunHeader
 from agentic._tree.usage import Usage
+from agentic._tree.view import sessions_in
 from agentic._values import LoadError
 from agentic_exporters.support.interruptions import raise_if_interruption
 
@@ -225,7 +226,7 @@ def _make_root(call: Node, root: Node) -> None:
     prefix = call.path
     call.parent = None
     call.loaded_from = root.loaded_from
-    sessions = {str(node.session.get("id")) for node in call.walk() if node.session}
+    sessions = {str(session.get("id")) for session in sessions_in(call)}
     header = root.record.run or RunHeader()
     call.record.run = msgspec.structs.replace(header, sessions=sorted(sessions), recovers=None, failed_at=[])
     for node in call.walk():

@@ -1,5 +1,7 @@
 """Reads the model's answer from the bytes of an HTTP reply, streamed or not, complete or not."""
 
+import json
+import sys
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,11 +12,11 @@ from typing import NamedTuple
 import msgspec
 
 from agentic._formats import event_stream, wire
-from agentic._formats.base import WireFormat
+from agentic._formats.base import Json, WireFormat
 from agentic._formats.events import SLOT, EventLog
 from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
-from agentic_exporters.support.interruptions import suppress
+from agentic_exporters.support.interruptions import raise_if_interruption, suppress
 from agentic_exporters.support.locks import new_lock
 
 MAX_REPLY = 64 << 20
@@ -24,6 +26,7 @@ _BATCH = 1 << 18  # a long stream's events are read whenever this many bytes hav
 _LAST_EVENTS = 8
 _GZIP = b"\x1f\x8b"
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
+_FINITE = {"Infinity": sys.float_info.max, "-Infinity": -sys.float_info.max, "NaN": None}
 _DONE = b"[DONE]"
 _SLOT_KEY = f'"{SLOT}"'.encode()
 
@@ -56,7 +59,7 @@ def read(api: WireFormat, chunks: list[bytes], decompress: Callable[[bytes], byt
     with suppress(Exception):
         body = decompress(b"".join(chunks)).lstrip()
         if body.startswith(b"{"):
-            fields = msgspec.json.decode(body)
+            fields = _object_in(body)
             answer = api.read_response(fields)
             answer.make_wire = partial(wire.of_body, fields, answer.output)
             return Reading(answer, is_readable=True, has_ended=True)
@@ -66,6 +69,16 @@ def read(api: WireFormat, chunks: list[bytes], decompress: Callable[[bytes], byt
             stream.add(event)
         stream.read()
     return reading
+
+
+def _object_in(data: bytes) -> Json:
+    """Parse a JSON object. SDKs also accept infinite numbers and half surrogate pairs, which no file can hold."""
+    try:
+        return msgspec.json.decode(data, type=dict)
+    except msgspec.DecodeError:
+        raise_if_interruption()
+        fields = json.loads(data, parse_constant=_FINITE.get)
+        return msgspec.json.decode(json.dumps(fields, ensure_ascii=False).encode(errors="replace"), type=dict)
 
 
 class _Stream:
@@ -108,7 +121,7 @@ class _Stream:
         if _SLOT_KEY in data:
             self._log.give_up()
         with suppress(Exception):
-            fields = msgspec.json.decode(data, type=dict)
+            fields = _object_in(data)
             self._log.add(event.name, fields)
             piece = self._reader.feed(fields)
             reading.is_readable = True

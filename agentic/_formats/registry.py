@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from agentic._formats import (
     anthropic_messages,
     bedrock_converse,
+    checks,
     embeddings,
     gemini,
     gemini_interactions,
@@ -29,6 +30,10 @@ WIRE_FORMATS: tuple[WireFormat, ...] = (
     embeddings.OpenAIEmbeddings(),
     embeddings.GeminiEmbeddings(),
     embeddings.TitanEmbeddings(),
+    checks.OpenAIModeration(),
+    checks.TokenCount(openai_responses.OpenAIResponses(), "/responses/input_tokens", "/responses"),
+    checks.TokenCount(anthropic_messages.AnthropicMessages(), "/messages/count_tokens", "/messages"),
+    checks.TokenCount(gemini.Gemini(), ":countTokens", ":generateContent"),
 )
 """The formats of requests that are POSTs."""
 FETCH_FORMATS: tuple[WireFormat, ...] = (openai_responses_endpoints.OpenAIResponseFetch(),)

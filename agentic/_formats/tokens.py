@@ -10,7 +10,10 @@ from collections.abc import Iterator
 LOGPROBS = frozenset({"logprobs", "logprobsResult"})
 TOKEN_LISTS = LOGPROBS | {"prompt_logprobs", "token_ids", "prompt_token_ids"}
 
-_SPECIAL_TOKEN = re.compile(r"<[^<>\s]{1,40}>")  # such as `<|im_end|>`, which a server leaves out of its text
+_SPECIAL_TOKEN = re.compile(rb"<[^<>\s]{1,40}>")  # such as `<|im_end|>`, which a server leaves out of its text
+_NO_LETTER = re.compile(r"[ĠĊ▁]|bytes:|\\x[0-9a-f]{2}")  # as tokenizers write white space and parts of characters
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|[A-Z]{2,12}")
+_MAX_OTHER_WORDS = 2  # such as a stop word, or the names of a model's channels
 _WORD = re.compile(r"\w+")
 
 
@@ -27,10 +30,12 @@ def has_logprobs(name: str, value: object) -> bool:
 
 
 def spells_only(logprobs: object, output_json: str) -> bool:
-    """Whether each word that the chosen tokens spell is in a reply's `output`."""
-    text = b"".join(_chosen_tokens(logprobs)).decode(errors="replace")
-    words = set(_WORD.findall(_SPECIAL_TOKEN.sub(" ", text))).difference(_WORD.findall(output_json))
-    return all(word in output_json for word in words)
+    """Whether each word that the chosen tokens spell is in a reply's `output`, but for a plain one or two."""
+    tokens = (b" " if _SPECIAL_TOKEN.fullmatch(token) else token for token in _chosen_tokens(logprobs))
+    text = _NO_LETTER.sub(" ", b"".join(tokens).decode(errors="replace"))
+    words = set(_WORD.findall(text)).difference(_WORD.findall(output_json))
+    others = [word for word in words if word not in output_json]
+    return len(others) <= _MAX_OTHER_WORDS and all(map(_PLAIN_WORD.fullmatch, others))
 
 
 def _chosen_tokens(value: object) -> Iterator[bytes]:

@@ -49,7 +49,7 @@ class budget:
         self._watching.enter_context(watch_requests())
         self._block = ExitStack()
         self._block.enter_context(instrument())
-        self._block.enter_context(attached_as_block(context.set_value(BUDGET, opened, ambient)))
+        self._block.enter_context(attached_as_block(context.set_value(BUDGET, opened, ambient), may_span_yield=True))
         self._budget = opened
 
     def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:

@@ -119,7 +119,7 @@ def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
 
 def _needs_run(request: Outgoing, api: WireFormat) -> bool:
     """Whether a request is recorded only inside a run. A loop that indexes or polls would make thousands of runs."""
-    is_bulk = operation_of(api.name) == "embeddings" and not current_budgets()  # a budget needs their tokens
+    is_bulk = operation_of(api.name) != "chat" and not current_budgets()  # a budget needs their tokens
     return request.method == "GET" or is_bulk
 
 
@@ -184,7 +184,7 @@ class Exchange:
         self._hides_request = runtime_call is not None and runtime_call.hides_request
         self.context = context.get_current()
         """The OpenTelemetry context in which to send the request."""
-        if runtime_call is None or self._call.operation == "embeddings":  # those can't be the `Runtime`'s answer
+        if runtime_call is None or self._call.operation != "chat":  # those can't be the `Runtime`'s answer
             self._find_or_start_run()
             self.start_own_call()
         else:
@@ -329,7 +329,7 @@ class Exchange:
         if has_ended:
             self._body.close()
         reading = self._body.read() if self._status < 300 else bodies.Reading(Answer())
-        if self._call.operation == "embeddings":  # their `output` is exact as it is
+        if self._call.operation != "chat":  # its `output` is exact as it is
             reading.answer.make_wire = None
         is_fetch = self.method == "GET"
         if is_fetch or self._prompt.settings.get("background"):

@@ -62,7 +62,7 @@ def saved_spans(root: Node, origin: RunHeader, stopped: float, limit: int) -> It
         own_ids = {call.span_id for call in node.llm_calls}
         for call in node.llm_calls:
             draft = Draft()
-            to_spans.describe_chat(draft, node, call, node.session, limit)
+            to_spans.describe_chat(draft, node, call, call.session or node.session, limit)
             if call.parent_span_id not in own_ids:  # another library's span, which the file doesn't have
                 call = copy.copy(call)
                 call.parent_span_id = node.span_id

@@ -27,6 +27,7 @@ from agentic._runtime.intercept import ModelRequest
 from agentic._tracing.waiting import Waiting
 from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
+from agentic._values.digests import seal
 
 T = TypeVar("T")
 LATEST = -1
@@ -166,13 +167,24 @@ class Index:
                     return effect
                 if not difference.is_empty():
                     possible = possible or effect
-                elif self.has_same_clients(effect, live):
+                elif self.has_same_clients(effect, live) or not self._knows_clients(live):
                     return effect
                 else:
                     but_for_clients = effect
             if but_for_clients is not None:
                 return but_for_clients
         return possible
+
+    def _knows_clients(self, live: LiveInputs) -> bool:
+        """Whether any saved call has had a live call's clients. That spares a search after a token has changed."""
+        keys = [run.key for run in self.history.runs if run.key]
+        clients = self.matcher.clients(live).values()
+        return all(any(seal(each, key) in self._fingerprints for key in keys) for each in clients)
+
+    @cached_property
+    def _fingerprints(self) -> set[str]:
+        effects = self.history.effects.values()
+        return {each for effect in effects for each in (effect.node.record.fingerprints or {}).values()}
 
     # Finding a model call
 

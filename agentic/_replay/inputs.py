@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from agentic._replay import legacy
+from agentic._replay import legacy, visible
 from agentic._replay.comparison import Comparer, is_same_line, is_whole
 from agentic._secrets import MARK
 from agentic._store.legacy import format_of
 from agentic._tracing.questions import GIVEN_ANSWER, offered_answers
+from agentic._tracing.run import run_of
 from agentic._tree.digests import fingerprints_of
 from agentic._tree.messages import parsed_arguments
 from agentic._tree.node import Node
@@ -88,12 +89,24 @@ class LiveInputs(SavedInputs):
     def __init__(self, node: Node, comparer: Comparer, fn: Callable[..., Any]) -> None:
         super().__init__(node, comparer)
         self._fn = fn
+        self._peer_fingerprints: dict[tuple[str, bytes], set[str]] = {}
 
     @cached_property
     def digests(self) -> dict[str, str]:
         made = {name: digest.hash for name, digest in (self.node.live.digests or {}).items()}
         plain = {name: value for name, value in self.node.params.items() if name not in made}
         return hashes(plain, self._reader()) | made | offered_answers(self.node)
+
+    def peer_fingerprints(self, name: str, key: bytes) -> set[str]:
+        """Return the sealed fingerprints of the clients that the program has beside the one of this name."""
+        kind = (self.node.live.digests or {})[name].client_class
+        run = run_of(self.node)
+        if kind is None or run is None:
+            return set()
+        if (name, key) not in self._peer_fingerprints:
+            peers = visible.instances(kind, self.node, top_package(qualified_name(self.node)))
+            self._peer_fingerprints[name, key] = {seal(run.digester.fingerprints.of([peer]), key) for peer in peers}
+        return self._peer_fingerprints[name, key]
 
     def masked_arguments(self) -> list[str]:
         """Return the names of the arguments that really hold `[redacted]`, as after a masked reply or result."""
@@ -190,7 +203,18 @@ class Matcher:
                 self._compare_argument(name, saved, live, by_digest.get(name), found)
             else:
                 _add(found, by_digest[name])
+        if not found.changed and isinstance(live, LiveInputs):
+            found.changed += self._other_clients(saved, live)
         return found
+
+    def _other_clients(self, saved: SavedInputs, live: LiveInputs) -> list[str]:
+        """Return the names of a live call's clients for which the program has another that is the saved call's."""
+        then = saved.node.record.fingerprints
+        if not (then and saved.key):
+            return []
+        now = self.clients(live)
+        differing = [name for name in now if name in then and then[name] != seal(now[name], saved.key)]
+        return [name for name in differing if then[name] in live.peer_fingerprints(name, saved.key)]
 
     def clients(self, live: LiveInputs) -> dict[str, str]:
         """Return the fingerprints of a live call's clients by name, except the ignored ones."""

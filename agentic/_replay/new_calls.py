@@ -4,16 +4,12 @@ It might be a recorded call in a changed form: with a new timestamp, under a new
 reply has picked. So it runs only once no recorded call is left that it could be.
 """
 
-import sys
 import threading
 import time
-import traceback
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from itertools import islice
-from types import FrameType
-from typing import Any
 
-from agentic._replay import stops
+from agentic._replay import stops, visible
 from agentic._replay.history import Effect, HeldCall
 from agentic._replay.index import Index
 from agentic._replay.inputs import Difference, LiveInputs, SavedInputs, is_same_qualified_name, qualified_name
@@ -27,10 +23,9 @@ from agentic._tracing.waiting import Waiting
 from agentic._tree.node import Node
 from agentic._values.content import ContentReader
 from agentic._values.digests import FUNCTION, hashes, top_name
-from agentic._values.libraries import is_library, top_package
+from agentic._values.libraries import top_package
 from agentic._values.readers import Readers
 
-_MAX_MEMBERS = 1000  # of a container that is searched for peers
 _LONGEST_IDLE = 60.0  # seconds of a recorded pause that a new call waits out
 _LONGEST_WAIT = 600.0  # seconds; the work that a new call waits for may in turn be waiting for that call
 
@@ -252,28 +247,7 @@ def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> 
         return False
     wanted = {inputs.digests[name] for name in bound for inputs in (saved, live)}
     application = top_package(qualified_name(live.node))
-    return any(wanted <= _hashes_in(group, application) for group in _groups(live, application))
-
-
-def _groups(live: SavedInputs, application: str) -> Iterator[list[object]]:
-    """Yield the members of each container that the application's running code can see."""
-    values: list[Any] = []
-    for node in live.node.ancestors():
-        values += node.params.values()
-    for frame in _running_frames():
-        if not is_library(frame.f_globals.get("__name__"), application):
-            code = frame.f_code
-            yield [constant for constant in code.co_consts if isinstance(constant, str)]
-            values += [*frame.f_locals.values(), *code.co_consts, *map(frame.f_globals.get, code.co_names)]
-    for value in values:
-        if type(value) in (list, tuple, set, frozenset, dict) and 1 < len(value) <= _MAX_MEMBERS:
-            yield [*value, *value.values()] if type(value) is dict else list(value)
-
-
-def _running_frames() -> Iterator[FrameType]:
-    """Yield the frames of every thread, since a pool's job has its caller on another thread."""
-    for innermost in sys._current_frames().values():  # noqa: SLF001
-        yield from (frame for frame, _ in traceback.walk_stack(innermost))
+    return any(wanted <= _hashes_in(group, application) for group in visible.groups(live.node, application))
 
 
 def _hashes_in(group: list[object], application: str) -> set[str]:

@@ -125,8 +125,6 @@ class Recovery(Interceptor):
         self.stopper.check()
         call = _LiveCall(node, run, fn, is_async, LiveInputs(node, self._comparer, fn))
         effect = yield from self._take_same_call(call)
-        with self._lock:
-            call.mix_up = self._twins.meet(call.inputs, effect)
         if effect is None:
             return (yield from self._decide_new(call))
         return (yield from self._decide_recorded(call, effect))
@@ -161,14 +159,18 @@ class Recovery(Interceptor):
         if self._choices.lets_run(node.name):  # 4
             replaced = yield from self._new.replace_left_over(node)
             return self._let_run_in_place_of(call, replaced)
-        doubt = self._why_record_is_incomplete or call.mix_up
+        doubt = self._why_record_is_incomplete
         if self._new.skipped_in_earlier_attempt(call.inputs):
             doubt = "LangGraph repeats this call, and the graph or task inside it, which was skipped, would start anew"
         if not doubt:
             doubt = yield from self._new.wait_until_safe(call.inputs)
-        if not doubt:  # 5
+        with self._lock:
+            mix_up = self._twins.meet(call.inputs, None)
+        if not (doubt or mix_up):  # 5
             return self._let_new_call_run(call)
         label = self._history.labels.propose(node.span_id, node.path)  # 6
+        if mix_up:
+            raise self.stopper.stop(f"{label} is in doubt: {mix_up}", NewCallError)
         message = stops.new_call(label, node, doubt, self._choices.rerun)
         raise self.stopper.stop(message, NewCallError, stops.bound_data(node, call.run.snapshotter.redactor))
 
@@ -376,7 +378,7 @@ class Recovery(Interceptor):
         with self._lock:
             effect = index.tool_under_same_parent(call.inputs)
             if effect is not None:
-                index.take(effect.node, call.node)
+                self._take(call, effect)
                 return effect
             effect = index.tool_anywhere(call.inputs)
         # A match under another parent may be for another thread or task, which has yet to come to it.
@@ -390,8 +392,12 @@ class Recovery(Interceptor):
         with self._lock:
             effect = index.tool_anywhere(call.inputs)
             if effect is not None:
-                index.take(effect.node, call.node)
+                self._take(call, effect)
             return effect
+
+    def _take(self, call: _LiveCall, effect: Effect) -> None:
+        self._index.take(effect.node, call.node)
+        call.mix_up = self._twins.meet(call.inputs, effect)
 
     def _name_new_call(self, call: _LiveCall) -> tuple[str, str]:
         """Return the id and the label by which the user may have named a new call. The id is empty if no run has it."""

@@ -8,7 +8,10 @@ from agentic._tree.llm_call import LLMCall
 from agentic._tree.node import Node
 from agentic._values.classes import class_member, compiled_base
 from agentic._values.errors import recorded_name
+from agentic._values.libraries import top_package
 from agentic_exporters.support.interruptions import suppress
+
+_HTTP_CLIENTS = ("httpx", "httpx2", "requests", "aiohttp")
 
 
 def was_cancelled(saved: Node | LLMCall) -> bool:
@@ -57,7 +60,7 @@ def _among_subclasses(name: str) -> type[BaseException] | None:
 
 
 def _instance(kind: type[BaseException], message: str, status: int | None) -> BaseException:
-    """Make an exception without its class's own `__new__` and `__init__`, whose arguments are unknown."""
+    """Make an exception without its class's own `__new__` and, as a rule, `__init__`: their arguments are unknown."""
     if kind is KeyError:  # its message is its key's `repr`
         with suppress(ValueError, SyntaxError):
             return KeyError(ast.literal_eval(message))
@@ -65,6 +68,9 @@ def _instance(kind: type[BaseException], message: str, status: int | None) -> Ba
         members = {"__str__": BaseException.__str__, "__module__": kind.__module__, "__qualname__": kind.__qualname__}
         kind = type(kind.__name__, (kind,), members)
     error: BaseException = compiled_base(kind).__new__(kind)
+    if top_package(kind.__module__) in _HTTP_CLIENTS:  # an SDK reads the attributes of its client's errors
+        with suppress(Exception):
+            kind.__init__(error, message)
     error.args = () if message == kind.__name__ else (message,)
     vars(error)["message"] = message
     if status is not None:

@@ -131,7 +131,8 @@ def other_clients(names: list[str], earlier: Node) -> str:
     return (
         f"it differs from {earlier.path} only in {shown(names)}, and the record doesn't show whose client a saved "
         f"call had. So {earlier.path}, which was skipped, may have been given this call's result. If they are in the "
-        f"order that they had before, or the clients are alike, pass ignore={shown(names)}"
+        f"order that they had before, or the clients are alike, pass ignore={shown(names)}. Otherwise, have the "
+        "program make its calls in that order"
     )
 
 

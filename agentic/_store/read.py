@@ -227,6 +227,7 @@ def _check_values(line: Line, raw: bytes, where: str) -> None:
     try:
         values += [snapshot.parse() for snapshot in record.snapshots().values()]
         for number, call in enumerate(line.llm_calls):
+            values.append(call.session)
             content = {name: snapshot.parse() for name, snapshot in call.snapshots.items()}
             for name, value in content.items():
                 _check_type(value, CALL_TYPES[name], f"{where}: `llm_calls[{number}].{name}`")

@@ -48,7 +48,7 @@ _OPTIONAL = tuple(name for name in FIELDS if name not in _REQUIRED)
 # A model call leaves these out where they have their default. It has its other fields always, except empty snapshots.
 _OPTIONAL_IN_CALL = (
     *("source", "api", "server_address", "server_port"),
-    *("reused", "diverged", "decorated_tools", "framework_tools", "hidden_digest"),
+    *("reused", "diverged", "decorated_tools", "framework_tools", "hidden_digest", "session"),
 )
 _SNAPSHOTS_ALWAYS_IN_CALL = ("context", "content", "response_format", "reply")
 

@@ -43,16 +43,12 @@ class Bindings:
                 self._lambda_names = (*code.co_names, *code.co_freevars)
             self._cells = dict(zip(code.co_freevars, inner.__closure__ or (), strict=True))
             self._cells.pop("__class__", None)  # `super()` makes this one
-        self._has_data = bool(self._fixed or self._cells)
+        self.has_data = bool(self._fixed or self._cells)
 
-    def may_carry_secrets(self, names: SecretNames) -> bool:
-        """Whether the callable has bound data, or may read a global under one of these names."""
+    def global_reads(self, names: SecretNames) -> GlobalReads | None:
+        """Return the globals that the callable may read under one of these names. None if it mentions no such name."""
         if self._globals[0] is not names:
             self._globals = (names, GlobalReads.of(self._function, names) if self._function else None)
-        return self._has_data or self._globals[1] is not None
-
-    def global_reads(self) -> GlobalReads | None:
-        """Return the globals that `may_carry_secrets` has found."""
         return self._globals[1]
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:

@@ -83,7 +83,9 @@ class Call(Scope):
         super().__init__(run, start_time)
         self._spec = spec
         self._owner = owner
-        may_carry = bindings is not None and (bindings.may_carry_secrets(run.snapshotter.names) or owner is not None)
+        may_carry = bindings and (
+            owner is not None or bindings.has_data or bindings.global_reads(run.snapshotter.names)
+        )
         self._carried = bindings if may_carry else None
         self._on_root = on_root
         self._observers: Sequence[CallObserver] = ()
@@ -147,7 +149,10 @@ class Call(Scope):
 
     def _learn_carried_secrets(self, bindings: Bindings) -> None:
         with _capturing:
-            self._run.carried_secrets.learn(bindings.variables(self._owner), bindings.global_reads())
+            self._run.carried_secrets.learn(bindings.variables(self._owner))
+            reads = bindings.global_reads(self._run.snapshotter.names)
+            if reads is not None:
+                self._run.carried_secrets.learn_globals(reads)
 
     def _record_arguments(
         self, params: dict[str, Any], snapshotter: Snapshotter, bindings: Bindings | None, ambient: Any

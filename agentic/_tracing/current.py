@@ -13,6 +13,7 @@ from opentelemetry import context
 
 from agentic._secrets import Redactor
 from agentic._settings import configuration
+from agentic._tracing import awaiting_task
 from agentic._tracing.leases import BLOCK, LEASE, Lease, Lender
 from agentic._values import Snapshotter
 from agentic.context import Context
@@ -130,15 +131,17 @@ def current_snapshotter() -> Snapshotter:
 
 
 @contextmanager
-def attached(inner: context.Context) -> Iterator[None]:
-    """Make a context current for a `with` block of the application's."""
+def attached(inner: context.Context, may_span_yield: bool = False) -> Iterator[None]:
+    """Make a context current for a `with` block. `may_span_yield` says that it may be in an application's generator."""
     outer = context.get_current()
     try:
         token = context.attach(inner)
     except BaseException:  # an interruption
         context.attach(outer)
         raise
+    take_back = None
     try:
+        take_back = awaiting_task.carry(outer, inner) if may_span_yield else None
         yield
     finally:
         # A FastAPI dependency, for one, is entered in one context and left in another.
@@ -148,16 +151,18 @@ def attached(inner: context.Context) -> Iterator[None]:
             raise_if_interruption()
             if context.get_current() is inner:
                 context.attach(outer)
+        if take_back is not None:
+            take_back()
 
 
 @contextmanager
-def attached_as_block(inner: context.Context) -> Iterator[None]:
+def attached_as_block(inner: context.Context, may_span_yield: bool = False) -> Iterator[None]:
     """Make a context current for a `with` block, and lend it to the threads that start there outside any call."""
     block = None
     with _lending:
         block = Lender(outer=context.get_current())
     try:
-        with attached(context.set_value(BLOCK, block, inner)):
+        with attached(context.set_value(BLOCK, block, inner), may_span_yield):
             yield
     finally:
         with _lending:

@@ -87,13 +87,14 @@ class ModelCall(Scope):
         """The node of the decorated call that makes this call, if there is one."""
         self._node = node = caller or _placeholder_node(run)
         self._outer: ModelCall | None = held(ambient, MODEL_CALL)
-        budgets = budgets_in(ambient)
+        budgets = [] if call.is_free else budgets_in(ambient)
         if budgets:
             self.charge = Charge(budgets, None if self._outer is None else self._outer.charge)
         self._session = cast("Session | None", ambient.get(SESSION))
         self.snapshotter = snapshotter = node.live.snapshotter or run.snapshotter
         if self._session is not None and node.session is not self._session.marks:
             snapshotter.redactor.inherit(self._session.redactor)
+            call.session = self._session.marks
 
         self._get_answer: Callable[[], Answer] | None = None
         self._inside: list[Inside] = []
@@ -315,7 +316,7 @@ class WireCall(ModelCall):
         answer.make_wire = None  # frees the events
 
     def _reply_text(self, result: object, answer_json: str | None, has_succeeded: bool) -> tuple[object, str]:
-        if answer_json is None or self.call.operation == "embeddings":
+        if answer_json is None or self.call.operation != "chat":
             return None, "null"
         return self._reconciled.answer.text, answer_json
 

@@ -50,7 +50,7 @@ def session(id: object, user: object = None, **metadata: Any) -> Iterator[None]:
             "metadata": {**inherited.get("metadata", {}), **named},
         }
         inner = context.set_value(SESSION, Session(marks, snapshotter.redactor), inner)
-    with attached_as_block(inner):
+    with attached_as_block(inner, may_span_yield=True):
         yield
 
 
@@ -79,5 +79,5 @@ def resume(carrier: Mapping[str, str]) -> Iterator[None]:
         resumed = w3c.extract(headers, propagate.extract(headers, fresh))
         if trace.get_current_span(resumed) is not trace.get_current_span(inner):
             inner = context.set_value(OUTER_ROOT, False, resumed)
-    with attached(inner):
+    with attached(inner, may_span_yield=True):
         yield

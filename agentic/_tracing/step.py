@@ -1,7 +1,7 @@
 """`step`: a `with` block that is traced as a call."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import Token
 from types import FrameType
 from typing import Any
@@ -10,6 +10,7 @@ from opentelemetry import context
 from typing_extensions import Unpack
 
 from agentic._secrets import encodable
+from agentic._tracing import awaiting_task
 from agentic._tracing.call import Call
 from agentic._tracing.current import NODE, current_snapshotter
 from agentic._tracing.scope import Scope
@@ -47,6 +48,7 @@ class step:
         self._options = checked_options(options, "step")
         self._code = _location(sys._getframe(1))  # noqa: SLF001
         self._call: Call | None = None
+        self._take_back: Callable[[], None] | None = None
 
     def __enter__(self) -> Context:
         was_open = self._call is not None
@@ -66,6 +68,8 @@ class step:
         if call is not None:
             try:
                 leave(call.context, self._outer, self._token)
+                if self._take_back is not None:
+                    self._take_back()
                 call.end(call.node.output, error)
             except BaseException:  # an interruption
                 if context.get_current() is call.context:
@@ -93,6 +97,7 @@ class step:
                 return Context(name=self._name)
             self._outer = outer
             self._token = context.attach(call.context)
+            self._take_back = awaiting_task.carry(outer, call.context)
             if not call.is_plain:
                 yield from call.body(block, is_async)
         except BaseException as error:

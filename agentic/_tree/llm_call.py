@@ -20,6 +20,7 @@ MAX_CHUNKS = 50_000
 RUNTIME_OPTIONS = "runtime_options"
 """The key under which the `settings` of an SDK's request keep the options of the `Runtime` call that made it."""
 
+_FREE_OPERATIONS = ("moderation", "count_tokens")
 _PROMPT = user_text("prompt", is_masked_when_set=True)
 _REPLY = user_text("reply", is_masked_when_set=True)
 _NOT_SEARCHED = user_text(None, is_masked_when_set=True)
@@ -49,6 +50,8 @@ class ModelCallFields:
     response_headers: Annotated[list[list[str]], _NOT_SEARCHED] = field(default_factory=list)
     """The name and value of each recorded header of the response. See `_formats/response_headers.py`."""
 
+    session: Annotated[dict[str, Any] | None, user_text(None, is_masked_when_set=True, is_withheld=False)] = None
+    """The `session()` around the call, if that isn't its node's."""
     status: Fact[str] = "running"
     error: Annotated[str, user_text(is_masked_when_set=True)] = ""
     error_type: Fact[str] = ""
@@ -204,8 +207,13 @@ class LLMCall(ModelCallFields):
 
     @property
     def operation(self) -> str:
-        """What was asked of the model, as the GenAI conventions name it: "chat" or "embeddings"."""
+        """What was asked of the model: "chat", "embeddings", "moderation" or "count_tokens"."""
         return operation_of(self.api)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the provider charges nothing for such a request, so that no total and no budget counts it."""
+        return self.api.endswith(_FREE_OPERATIONS)
 
     @property
     def model_name(self) -> str:
@@ -216,6 +224,8 @@ class LLMCall(ModelCallFields):
         """What the call took when it was really made. Where the cost is unknown, the result says why."""
         usage = self.usage
         if usage is None:
+            if self.is_free:
+                return None
             if self.finish_reason in PENDING_REASONS and self.api.startswith("openai.responses"):
                 return None  # a background response is counted when it is fetched
             has_opened_stream = self.chunk_sizes is not None and self.response_id is not None
@@ -269,5 +279,6 @@ def _part_of_block(block: dict[str, Any]) -> Part:
 
 
 def operation_of(api: str) -> str:
-    """Return the GenAI conventions' name for what a wire format asks of a model."""
-    return "embeddings" if api.endswith(".embeddings") else "chat"
+    """Return what a wire format asks of a model, by the GenAI conventions' name where they have one."""
+    ending = api.rpartition(".")[2]
+    return ending if ending == "embeddings" or ending in _FREE_OPERATIONS else "chat"

@@ -101,9 +101,7 @@ class Tree:
             if record.path:
                 return
             if record.session is not None:
-                self.labels.add_session(record.session)
-                if len(self.sessions) < MAX_SESSIONS:
-                    self.sessions[record.session["id"]] = record.session
+                self._list_session(record.session)
             # Python runs signal handlers only at calls and loops. So the changes below, which have none, are one step.
             if parent is None:
                 self.root = node
@@ -221,10 +219,17 @@ class Tree:
     def add_model_call(self, node: Node, call: LLMCall) -> None:
         """Add a model call that has begun."""
         with self.lock:
+            if call.session is not None:
+                self._list_session(call.session)
             self.open_model_calls += 1
             self.model_calls_in_memory += 1
             node.llm_calls.append(call)
             self.touch(node)
+
+    def _list_session(self, session: dict[str, Any]) -> None:
+        self.labels.add_session(session)
+        if len(self.sessions) < MAX_SESSIONS:
+            self.sessions[session["id"]] = session
 
     def set_reply(self, node: Node, text: str, snapshot: Snapshot) -> None:
         """Set the node's latest reply from a model."""

@@ -6,7 +6,7 @@ secret name, so a view also masks whatever the run has learnt since. Viewing cha
 
 import copy
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
@@ -38,7 +38,7 @@ class _FieldNames:
 
 # A docstring and a session are older than the run, so all its secrets apply to them, and not only the late ones.
 _CALL = _FieldNames(POLICIES, handled_apart=("prompt", "session"))
-_MODEL_CALL = _FieldNames(MODEL_CALL_POLICIES, handled_apart=CONTENT_FIELDS)
+_MODEL_CALL = _FieldNames(MODEL_CALL_POLICIES, handled_apart=(*CONTENT_FIELDS, "session"))
 
 
 class _LateMasking(NamedTuple):
@@ -111,6 +111,14 @@ def view_to_keep(node: Node, audience: Audience) -> CallRecord:
 
 def view_model_call(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
     """One of the node's model calls. It is a copy if anything had to be masked or withheld."""
+    shown = _view_content(node, call, audience)
+    if call.session is not None:
+        shown = copy.copy(shown)
+        shown.session = view_session(call.session, node.live.run)
+    return shown
+
+
+def _view_content(node: Node, call: LLMCall, audience: Audience) -> LLMCall:
     if not shows_values(node, audience):
         shown = call.with_snapshots({})
         for name in _MODEL_CALL.withheld:
@@ -178,7 +186,16 @@ def labels_of(nodes: Iterable[Node], limit: float) -> Labels:
             shown = view(node, "file")
             found.add_session(shown.session or {})
             found.add_annotations((shown.marks or NO_MARKS).annotations)
+        for call in node.llm_calls:
+            if call.session is not None:
+                found.add_session(view_session(call.session, node.live.run))
     return found.labels()
+
+
+def sessions_in(top: Node) -> Iterator[dict[str, Any]]:
+    """The session of each call and model call in a saved tree that has one."""
+    for node in top.walk():
+        yield from filter(None, (node.session, *(call.session for call in node.llm_calls)))
 
 
 def _without_values(record: CallRecord) -> CallRecord:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from agentic._secrets import Redactor
 from agentic._secrets.environment import is_secret_setting
-from agentic._secrets.heuristics import is_secret_in_column
+from agentic._secrets.heuristics import is_public_id, is_random, is_secret_in_column
 from agentic._secrets.names import Secrecy, SecretNames, words
 from agentic._values.class_cache import cached_by_class
 from agentic._values.content import slot_values
@@ -21,7 +21,7 @@ from agentic._values.readers import is_pydantic_secret, stored_attribute
 Members = tuple[tuple[Any, Any], ...]
 _MAX_MEMBERS = 100  # of one object or dict
 _MAX_REMEMBERED = 1000
-_MAX_GLOBAL_DEPTH = 3
+_MAX_GLOBAL_DEPTH = 4
 _WITHOUT_MEMBERS = frozenset(map(id, (str, int, float, bool, bytes, list, tuple, type(None), types.FunctionType)))
 _STORAGE = (types.GetSetDescriptorType, types.MemberDescriptorType)
 
@@ -54,11 +54,11 @@ class GlobalReads:
         return self._values_in(self._namespace, _MAX_GLOBAL_DEPTH)
 
     def _values_in(self, members: dict[Any, Any], depth: int) -> Iterator[tuple[str, object]]:
-        for name in sorted(members.keys() & self._mentioned):
-            value = members.get(name)
-            if value is not None and name in self._secret:
+        for name in sorted(dict.keys(members) & self._mentioned):
+            value = dict.get(members, name)
+            if name in self._secret:
                 yield name, value
-            elif depth > 1 and id(type(value)) not in _WITHOUT_MEMBERS:
+            if depth > 1 and id(type(value)) not in _WITHOUT_MEMBERS:
                 yield from self._values_in(_namespace_of(value), depth - 1)
 
 
@@ -71,16 +71,33 @@ class CarriedSecrets:
         self._searched: dict[int, weakref.ref[Any] | None] = {}  # by id. A dict has no weak reference
         self._judged: set[int] = set()  # the hashes of names with their texts
 
-    def learn(self, variables: dict[str, Any], reads: GlobalReads | None = None) -> None:
+    def learn(self, variables: dict[str, Any]) -> None:
         """Learn from variables and their members, such as `self.api_key`.
 
         The first time that the run meets an object, its members' members count too, such as `self.client.api_key`.
         """
-        for name, value in (*variables.items(), *(reads.values() if reads else ())):
+        for name, value in variables.items():
             if id(type(value)) in _WITHOUT_MEMBERS:
                 self._learn_text(name, value)
             else:
                 self._search(name, value, depth=2 if self._is_new(value) else 1)
+
+    def learn_globals(self, reads: GlobalReads) -> None:
+        """Learn from the globals that a function reads. Many are constants, so only a generated text counts."""
+        for name, value in reads.values():
+            if is_pydantic_secret(type(value)):
+                self._search(name, value, depth=0)
+                continue
+            for text in value[:_MAX_MEMBERS] if type(value) in (list, tuple) else [value]:  # type: ignore[index]
+                if type(text) is str and hash(("global", name, text)) not in self._judged:
+                    self._learn_global(name, text)
+
+    def _learn_global(self, name: str, text: str) -> None:
+        secrecy = self._names[name]
+        is_named = name.isupper() or _is_secret(name, text, secrecy)  # a constant such as `GITHUB_TOKEN` is no cursor
+        if is_named and is_random(text) and not is_public_id(text):
+            self._redactor.learn(text, name, secrecy)
+        self._note_judged(hash(("global", name, text)))
 
     def _is_new(self, value: object) -> bool:
         if id(value) in self._searched:
@@ -96,7 +113,7 @@ class CarriedSecrets:
         if is_pydantic_secret(type(holder)):
             self._learn_text(name, stored_attribute(holder, "_secret_value"), Secrecy.MARKED)
         elif depth:
-            for key, value in _members(holder):
+            for key, value in members_of(holder):
                 if type(key) is not str:
                     continue
                 if type(value) is str:
@@ -110,9 +127,12 @@ class CarriedSecrets:
             return
         if _is_secret(name, value, secrecy):
             self._redactor.learn(value, name, secrecy)
+        self._note_judged(hash((name, value)))
+
+    def _note_judged(self, key: int) -> None:
         if len(self._judged) >= _MAX_REMEMBERED:
             self._judged.clear()
-        self._judged.add(hash((name, value)))
+        self._judged.add(key)
 
 
 def _is_secret(name: str, value: str, secrecy: Secrecy) -> bool:
@@ -137,16 +157,18 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 def _namespace_of(value: Any) -> dict[Any, Any]:
     """Return the members of a dict, a module, a class or another object, without running any of its code."""
     kind = type(value)
-    if kind is dict:
+    if issubclass(kind, dict):
         return cast(dict[Any, Any], value)
     if kind is types.ModuleType:
         return cast(dict[Any, Any], vars(value))
-    if issubclass(kind, type):
-        return dict(type.__dict__["__dict__"].__get__(value))
-    return dict(_members(value))
+    found: dict[Any, Any] = {}
+    for base in reversed(type.__dict__["__mro__"].__get__(value if issubclass(kind, type) else kind)[:-1]):
+        found.update(type.__dict__["__dict__"].__get__(base))
+    found.update(members_of(value))
+    return found
 
 
-def _members(value: Any) -> Members:
+def members_of(value: Any) -> Members:
     """Return the first members of a dict or attributes of an object, without running any of its code."""
     if type(value) is dict:
         return _first(value)

@@ -53,6 +53,8 @@ class Digest(msgspec.Struct, frozen=True):
     """For a longer value, the redactor's version at the scan. The value may hold any secret that is learnt later."""
     fingerprint: str = ""
     """That of the clients in a tool's value, if it has any. It is only ever saved sealed."""
+    client_class: type | None = None
+    """The class of that client, if there is just one."""
 
     def needs_seal(self, redactor: Redactor) -> bool:
         """Whether the value may hold a secret, so that its hash may only be saved sealed."""
@@ -118,7 +120,7 @@ class Digester:
 
     def __init__(self) -> None:
         self._scanned: Digests = {}
-        self._fingerprints = Fingerprints()
+        self.fingerprints = Fingerprints()
 
     def digests(
         self, values: Mapping[str, Any], reader: ContentReader, snapshotter: Snapshotter, with_clients: bool = False
@@ -132,7 +134,9 @@ class Digester:
             else:
                 digest = self._scan(entry, snapshotter)
             if with_clients and entry.clients:
-                digest = msgspec.structs.replace(digest, fingerprint=self._fingerprints.of(entry.clients))
+                kind = type(entry.clients[0]) if len(entry.clients) == 1 else None
+                fingerprint = self.fingerprints.of(entry.clients)
+                digest = msgspec.structs.replace(digest, fingerprint=fingerprint, client_class=kind)
             found[entry.name] = digest
         return found
 

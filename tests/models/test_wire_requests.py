@@ -134,16 +134,12 @@ def test_a_path_names_its_format_and_may_name_the_model(path, api, model, is_str
 @pytest.mark.parametrize(
     "path",
     [
-        "/v1/moderations",
         "/v1/chat/completions/chat-1",
-        "/v1/responses/input_tokens",
         "/v1/threads/thread-1/messages",
-        "/v1/messages/count_tokens",
         "/v1/messages/batches",
         f"{VERTEX}/anthropic/models/count-tokens:rawPredict",
         f"{VERTEX}/mistralai/models/large:rawPredict",
         "/model/claude/count-tokens",
-        "/v1beta/models/gemini-3:countTokens",
         "/v1beta/models/gemini-3:batchGenerateContent",
     ],
 )

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import openai
@@ -87,7 +88,12 @@ def paying(make, names, way=WAYS["argument"], killed_after=None):
         return receipts
 
     OWNERS["body"] = body
-    return agentic_function(lambda: OWNERS["body"](), name="main")
+    return main
+
+
+@agentic_function
+def main():
+    return OWNERS["body"]()
 
 
 def with_new_token(name):
@@ -118,14 +124,44 @@ def test_finished_calls_get_their_own_results_in_another_order(killed, impatient
 
 
 @EACH
-def test_an_account_that_comes_later_now_is_not_paid_twice(killed, make, way):
+def test_an_account_that_comes_first_now_does_not_get_anothers_result(killed, impatient, make, way):
     path = killed(paying(make, ["alice", "bob"], way, killed_after=1))
-    with pytest.raises(RecoveryError, match="may have been given this call's result"), recover(path):
+    with pytest.raises(RecoveryError, match="it has other values for") as stop, recover(path):
         paying(make, ["bob", "alice"], way)()
     assert EFFECTS == ["pay alice"]
-    with recover(path):
-        paying(make, ["alice", "bob"], way)()
+    with recover(path, rerun=[str(stop.value).split()[0]]):
+        assert paying(make, ["bob", "alice"], way)() == {"alice": "receipt 1", "bob": "receipt 2"}
     assert EFFECTS == ["pay alice", "pay bob"]
+
+
+def test_on_threads_each_account_is_paid_once_in_any_order(killed):
+    def on_threads(names):
+        clients = [CLIENTS["header"](name) for name in names]
+        OWNERS.update(zip(map(id, clients), names, strict=True))
+        with ThreadPoolExecutor(2) as pool:
+            return dict(zip(names, pool.map(WAYS["argument"], clients), strict=True))
+
+    path = killed(paying(CLIENTS["header"], ["alice", "bob"], killed_after=1))
+    OWNERS["body"] = lambda: on_threads(["bob", "alice"])
+    with recover(path):
+        assert main() == {"alice": "receipt 1", "bob": "receipt 2"}
+
+
+def test_a_client_that_is_made_only_later_is_not_paid_twice(killed):
+    def in_turn(names):
+        for name in names:
+            client = LedgerClient(f"{name} of this test")
+            OWNERS[id(client)] = name
+            pay(client, 5)
+            kill()
+
+    OWNERS["body"] = lambda: in_turn(["alice", "bob"])
+    path = killed(main)
+    OWNERS["body"] = lambda: in_turn(["bob", "alice"])
+    with pytest.raises(RecoveryError, match="may have been given this call's result") as stop, recover(path):
+        main()
+    assert "rerun" not in str(stop.value)
+    assert EFFECTS == ["pay alice"]
 
 
 @pytest.mark.parametrize("make", [with_new_token, lambda name: sqlite3.connect(":memory:")])

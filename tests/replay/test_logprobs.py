@@ -114,7 +114,12 @@ def test_a_rerun_gives_the_log_probabilities_that_were_sent(scripted, record, ag
 
 
 @pytest.mark.parametrize(
-    ("text", "tokens"), [("yes", ["yes", "<|im_end|>"]), ("a ☃ b", [b"a \xe2", b"\x98\x83", " b"])]
+    ("text", "tokens"),
+    [
+        ("yes", ["yes", "<|im_end|>"]),
+        ("a ☃ b", [b"a \xe2", b"\x98\x83", " b"]),
+        ("Hi there", ["Hi", "Ġthere", "Ġ", "STOP"]),
+    ],
 )
 def test_special_tokens_and_parts_of_characters_are_kept(scripted, record, agent_of, text, tokens):
     scripted.scripts = [chat_body(text, tokens)]
@@ -137,8 +142,20 @@ def test_those_of_a_masked_reply_are_not_saved(scripted, record, agent_of, logs,
     assert '"token"' not in json.dumps(GOT[1])
 
 
-def test_those_that_spell_another_text_stop_a_replay_and_are_asked_for_in_a_recovery(scripted, record, agent_of):
-    scripted.scripts = [chat_body("no", in_pieces(f"{CANARY} no")) for _ in range(2)]
+def test_a_piece_with_an_infinite_number_is_not_lost(scripted, record, agent_of):
+    script = chat_stream("Do not pay")
+    script.pieces[0] = script.pieces[0].replace(b"-9.5", b"-Infinity", 1)
+    scripted.scripts = [script]
+    with replay(record(agent_of(CHAT_STREAM))):
+        agent_of(CHAT_STREAM)()
+    assert "".join(event["choices"][0]["delta"].get("content", "") for event in GOT[1]) == "Do not pay"
+
+
+@pytest.mark.parametrize("spelled", [f"{CANARY} no", f"<{CANARY}>no", "correct horse battery no"])
+def test_those_that_spell_another_text_stop_a_replay_and_are_asked_for_in_a_recovery(
+    scripted, record, agent_of, spelled
+):
+    scripted.scripts = [chat_body("no", in_pieces(spelled)) for _ in range(2)]
     path = record(agent_of(CHAT))
     assert '"token"' not in path.read_text()
     with pytest.raises(ReplayError, match="log probabilities weren't saved"), replay(path):

@@ -14,7 +14,8 @@ from google import genai
 import agentic
 from agentic import agentic_function
 from agentic.testing import ReplayError, capture, replay
-from support.models import ModelServer, Verbatim
+from support.models import ModelServer, Verbatim, message, message_events
+from support.replies import events
 from support.scripted import END, Script, completion, stream
 
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {}}}
@@ -55,6 +56,20 @@ def test_a_stream_that_broke_off_breaks_off_again(client, scripted, record):
     with replay(path), pytest.raises(type(record.error)):
         agent()
     assert list(filter(None, pieces)) == ["Go", "Go"]
+
+
+def test_an_sdk_may_read_the_request_of_a_replayed_connection_error(scripted, record):
+    start, *_ = message_events(message([]))
+    scripted.scripts = [Script([*events(start).pieces, None], headers={"Content-Type": "text/event-stream"})]
+
+    @agentic_function
+    def agent():
+        with _anthropic(scripted.url) as client:
+            list(client.messages.create(model="m", max_tokens=9, messages=MESSAGES, stream=True))
+
+    with replay(record(agent)), pytest.raises(anthropic.APIConnectionError):
+        agent()
+    assert type(record.error) is anthropic.APIConnectionError
 
 
 def test_an_abandoned_stream_has_no_more_than_was_read(client, scripted, record):

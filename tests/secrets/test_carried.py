@@ -1,5 +1,6 @@
 """A secret in a callable's `self`, closure or partial arguments is masked where the call repeats it."""
 
+import collections
 import dataclasses
 import functools
 import logging
@@ -141,6 +142,15 @@ class Keys:
     token = CANARY
 
 
+class Secrets(Keys):
+    pass
+
+
+GITHUB_TOKEN = CANARY
+API_KEYS = [CANARY]
+CONFIG.settings = types.SimpleNamespace(db=collections.OrderedDict(password=CANARY), keys=Keys())
+
+
 @pytest.mark.parametrize(
     "read",
     [
@@ -149,7 +159,11 @@ class Keys:
         lambda: f"got {SETTINGS.signing_secret.get_secret_value()} back",
         lambda: f"got {OPTIONS['x-api-key']} back",
         lambda: f"got {CONFIG.password} back",
-        lambda: f"got {Keys.token} back",
+        lambda: f"got {Secrets.token} back",
+        lambda: f"got {GITHUB_TOKEN} back",
+        lambda: f"got {API_KEYS[0]} back",
+        lambda: f"got {CONFIG.settings.db['password']} back",
+        lambda: f"got {CONFIG.settings.keys.token} back",
         lambda: " ".join(f"got {API_KEY} back" for _ in range(1)),
     ],
 )
@@ -159,11 +173,12 @@ def test_a_secret_in_a_global_that_the_function_names_is_masked(read, logs):
     assert CANARY not in in_files(logs)
 
 
-END_TOKEN = "<|endoftext|>"
-PASSWORD = "Enter it"
+TOKEN = "cl100k_base"
+PASSWORD = "Wrong password, try again"
+FIRST_PASS = "gpt-4o-mini-2024-07-18"
 ORDER = types.SimpleNamespace(reference="q8Zt3vLw0XbN", token="because")
 
 
 def test_other_globals_are_not_followed(logs):
-    text = agentic_function(lambda: f"{END_TOKEN} {PASSWORD} {ORDER.reference} {ORDER.token}", name="read")()
+    text = agentic_function(lambda: f"{TOKEN} {PASSWORD} {FIRST_PASS} {ORDER.reference} {ORDER.token}", name="read")()
     assert agentic.load(*saved(logs)).output == text

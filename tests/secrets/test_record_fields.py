@@ -114,4 +114,4 @@ def test_a_field_is_found_by_grep(owner, name):
 
 def test_only_these_fields_of_text_are_kept_where_values_are_withheld():
     kept = [name for _, name, policy in FIELDS if policy.masking != "never" and not policy.is_withheld]
-    assert kept == ["prompt", "session", "changed"]
+    assert kept == ["prompt", "session", "changed", "session"]

@@ -1,11 +1,14 @@
 import asyncio
+import json
 
+import httpx
 from opentelemetry.sdk.trace import TracerProvider
 
 import agentic
 from agentic import agentic_function
 from support import lines, saved
 from support.agents import ask
+from support.cli import in_process
 
 
 def test_a_session_reaches_every_node_and_span_inside(collector, logs):
@@ -32,3 +35,24 @@ def test_a_session_reaches_every_node_and_span_inside(collector, logs):
         "user": "ann",
         "metadata": {"plan": "pro", "api_key": "[redacted]", "step": 2},
     }
+
+
+def test_a_session_around_only_a_model_call_is_listed_and_erased(scripted, logs):
+    login = agentic_function(lambda password: None, name="login")
+
+    @agentic_function
+    def handle(user):
+        with agentic.session(f"of {user}", user=user, note="Zq7mArKeR9xPlAnTeD4u"):
+            httpx.post(f"{scripted.url}/chat/completions", json={"model": "m", "messages": [{"role": "user"}]})
+        login("Zq7mArKeR9xPlAnTeD4u")
+
+    with agentic.instrument():
+        handle("ann")
+        handle("bob")
+    anns, bobs = saved(logs)
+    [call] = agentic.load(bobs).llm_calls
+    assert call.session == {"id": "of bob", "user": "bob", "metadata": {"note": "[redacted]"}}
+    assert "Zq7mArKeR9xPlAnTeD4u" not in bobs.read_text()
+    assert [run["sessions"] for run in json.loads(in_process("ls", "--user", "bob", "--json").output)] == [["of bob"]]
+    in_process("prune", "--user", "bob")
+    assert saved(logs) == [anns]
