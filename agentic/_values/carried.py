@@ -88,7 +88,7 @@ class CarriedSecrets:
             if is_pydantic_secret(type(value)):
                 self._search(name, value, depth=0)
                 continue
-            for text in value[:_MAX_MEMBERS] if type(value) in (list, tuple) else [value]:  # type: ignore[index]
+            for text in _items_or_itself(value):
                 if type(text) is str and hash(("global", name, text)) not in self._judged:
                     self._learn_global(name, text)
 
@@ -142,6 +142,13 @@ def _is_secret(name: str, value: str, secrecy: Secrecy) -> bool:
     if secrecy is Secrecy.MAYBE and len(words(name)) > 1:
         return False
     return is_secret_setting(name, value, secrecy) if "pass" in name.lower() else is_secret_in_column(value, secrecy)
+
+
+def _items_or_itself(value: Any) -> list[object]:
+    """Return the first items of a list or a tuple, the first values of a dict, or else the value itself."""
+    if type(value) is dict:
+        return [item for _, item in _first(value)]
+    return list(value[:_MAX_MEMBERS]) if type(value) is list or type(value) is tuple else [value]
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:

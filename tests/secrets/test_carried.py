@@ -148,6 +148,7 @@ class Secrets(Keys):
 
 GITHUB_TOKEN = CANARY
 API_KEYS = [CANARY]
+SECRETS = {"acme": CANARY}
 CONFIG.settings = types.SimpleNamespace(db=collections.OrderedDict(password=CANARY), keys=Keys())
 
 
@@ -162,6 +163,7 @@ CONFIG.settings = types.SimpleNamespace(db=collections.OrderedDict(password=CANA
         lambda: f"got {Secrets.token} back",
         lambda: f"got {GITHUB_TOKEN} back",
         lambda: f"got {API_KEYS[0]} back",
+        lambda: f"got {SECRETS['acme']} back",
         lambda: f"got {CONFIG.settings.db['password']} back",
         lambda: f"got {CONFIG.settings.keys.token} back",
         lambda: " ".join(f"got {API_KEY} back" for _ in range(1)),
