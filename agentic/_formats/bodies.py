@@ -14,6 +14,7 @@ import msgspec
 from agentic._formats import event_stream, wire
 from agentic._formats.base import Json, WireFormat
 from agentic._formats.events import SLOT, EventLog
+from agentic._formats.fields import decode_object
 from agentic._tree.llm_call import MAX_CHUNKS
 from agentic._tree.messages import Answer
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
@@ -27,6 +28,7 @@ _LAST_EVENTS = 8
 _GZIP = b"\x1f\x8b"
 _EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 _FINITE = {"Infinity": sys.float_info.max, "-Infinity": -sys.float_info.max, "NaN": None}
+_decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _DONE = b"[DONE]"
 _SLOT_KEY = f'"{SLOT}"'.encode()
 
@@ -74,11 +76,11 @@ def read(api: WireFormat, chunks: list[bytes], decompress: Callable[[bytes], byt
 def _object_in(data: bytes) -> Json:
     """Parse a JSON object. SDKs also accept infinite numbers and half surrogate pairs, which no file can hold."""
     try:
-        return msgspec.json.decode(data, type=dict)
+        return decode_object(data)
     except msgspec.DecodeError:
         raise_if_interruption()
         fields = json.loads(data, parse_constant=_FINITE.get)
-        return msgspec.json.decode(json.dumps(fields, ensure_ascii=False).encode(errors="replace"), type=dict)
+        return decode_object(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
 
 
 class _Stream:
@@ -244,7 +246,7 @@ def _events(body: bytes) -> Iterator[_Event]:
     """Yield each event in a stream: server-sent events, Bedrock's frames, or Gemini's JSON list."""
     framing = _framing_of(body)
     if framing == "json_list":
-        yield from (_Event(bytes(item)) for item in msgspec.json.decode(body, type=list[msgspec.Raw]))
+        yield from (_Event(bytes(item)) for item in _decode_items(body))
     elif framing == "aws":
         yield from map(_Event, event_stream.read_events(body))
     else:

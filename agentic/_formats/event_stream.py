@@ -18,7 +18,7 @@ from collections.abc import Iterator
 import msgspec
 
 from agentic._formats.base import Json, ReplyBytes
-from agentic._formats.fields import as_object
+from agentic._formats.fields import as_object, decode_object
 from agentic._formats.writing import ascii_json
 from agentic_exporters.support.interruptions import suppress
 
@@ -70,7 +70,7 @@ def _read_headers(data: bytes) -> dict[bytes, bytes]:
 
 def _read_event(headers: dict[bytes, bytes], payload: bytes) -> bytes:
     kind = headers.get(b":event-type") or headers[ERROR_HEADER]
-    fields = msgspec.json.decode(payload, type=dict)
+    fields = decode_object(payload)
     if kind == b"chunk":
         return base64.b64decode(fields["bytes"])
     fields.pop(_PADDING, None)

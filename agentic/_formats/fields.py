@@ -3,8 +3,13 @@
 import base64
 from typing import Any
 
+import msgspec
+
 from agentic._formats.base import Json
 from agentic_exporters.support.interruptions import raise_if_interruption
+
+# Made once: on Python 3.10, looking a type up anew may swallow the exception of a signal handler.
+decode_object = msgspec.json.Decoder(Json).decode
 
 
 def as_object(value: object) -> Json:

@@ -22,6 +22,7 @@ from agentic._values.snapshotter import Snapshotter, decode, encode
 from agentic._values.spill_file import SpillFile
 
 _MANY_ITEMS = 64  # enough to tell that a list is long
+_decode_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Snapshot:
@@ -71,7 +72,7 @@ class Snapshot:
         if isinstance(content, dict):
             found = content
         elif isinstance(content, msgspec.Raw):
-            found = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+            found = _decode_members(content)
         else:
             found = parts.members(self.json())
         return {name: Snapshot(member) for name, member in found.items()}
