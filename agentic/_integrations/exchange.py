@@ -31,7 +31,7 @@ from agentic._tracing.scope import Scope
 from agentic._tracing.spec import CallSpec, checked_options
 from agentic._tracing.spending import current_budgets
 from agentic._tracing.tracer import tracer
-from agentic._tree.llm_call import LLMCall, operation_of
+from agentic._tree.llm_call import LLMCall, is_free_api, operation_of
 from agentic._tree.messages import Answer, Prompt
 from agentic._values import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption
@@ -119,8 +119,14 @@ def begin(request: Outgoing, begun: list[Scope]) -> Exchange | None:
 
 def _needs_run(request: Outgoing, api: WireFormat) -> bool:
     """Whether a request is recorded only inside a run. A loop that indexes or polls would make thousands of runs."""
-    is_bulk = operation_of(api.name) != "chat" and not current_budgets()  # a budget needs their tokens
-    return request.method == "GET" or is_bulk
+    is_bulk = operation_of(api.name) == "embeddings" and not current_budgets()  # a budget needs their tokens
+    return request.method == "GET" or is_bulk or is_free_api(api.name)
+
+
+def is_free(request: Outgoing) -> bool:
+    """Whether a request is one for which a provider charges nothing, such as a moderation by OpenAI."""
+    endpoints = [each for each in _endpoints(request.method.upper(), request.url) if is_free_api(each.api.name)]
+    return any(_read_prompt(endpoint, request) is not None for endpoint in endpoints)
 
 
 def _read_prompt(endpoint: _Endpoint, request: Outgoing) -> Prompt | None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from agentic._formats.recognize import Outgoing, asks_model, offered_tools
-from agentic._integrations.exchange import Exchange
+from agentic._integrations.exchange import Exchange, is_free
 from agentic._integrations.reply_check import ReplyCheck
 from agentic._runtime.intercept import (
     Interceptor,
@@ -50,7 +50,7 @@ def watched(describe: Callable[[], Outgoing | None]) -> Iterator[None]:
     if active:
         tools = offered_tools(request)
         _allow(active[-1], UnrecordedRequest(method, request.path, current(), asks_model=True, tools=tools))
-    if budgets:
+    if budgets and not is_free(request):
         spending.admit_unrecorded(budgets, f"{method} {request.path}")
     token = _is_allowed.set(True)
     try:

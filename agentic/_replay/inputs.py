@@ -37,6 +37,8 @@ class Difference:
     """The inputs that can't be compared, because they can't be read whole."""
     secret: list[str] = field(default_factory=list)
     """The inputs that can't be compared, because they hold a secret and the saved run's key isn't at hand."""
+    is_only_of_clients: bool = False
+    """Whether `changed` names clients that differ only in their fingerprints. They may be of one account."""
 
     def is_empty(self) -> bool:
         """Whether no input differs, and all could be compared."""
@@ -98,14 +100,18 @@ class LiveInputs(SavedInputs):
         return hashes(plain, self._reader()) | made | offered_answers(self.node)
 
     def peer_fingerprints(self, name: str, key: bytes) -> set[str]:
-        """Return the sealed fingerprints of the clients that the program has beside the one of this name."""
-        kind = (self.node.live.digests or {})[name].client_class
+        """Return the sealed fingerprints of the clients that share a container with the one of this name."""
+        digest = (self.node.live.digests or {})[name]
         run = run_of(self.node)
-        if kind is None or run is None:
+        if digest.client_class is None or run is None:
             return set()
         if (name, key) not in self._peer_fingerprints:
-            peers = visible.instances(kind, self.node, top_package(qualified_name(self.node)))
-            self._peer_fingerprints[name, key] = {seal(run.digester.fingerprints.of([peer]), key) for peer in peers}
+            peers: set[str] = set()
+            for group in visible.instances(digest.client_class, self.node, top_package(qualified_name(self.node))):
+                fingerprints = {run.digester.fingerprints.of([client]) for client in group}
+                if digest.fingerprint in fingerprints:
+                    peers |= fingerprints
+            self._peer_fingerprints[name, key] = {seal(peer, key) for peer in peers}
         return self._peer_fingerprints[name, key]
 
     def masked_arguments(self) -> list[str]:
@@ -205,10 +211,11 @@ class Matcher:
                 _add(found, by_digest[name])
         if not found.changed and isinstance(live, LiveInputs):
             found.changed += self._other_clients(saved, live)
+            found.is_only_of_clients = bool(found.changed)
         return found
 
     def _other_clients(self, saved: SavedInputs, live: LiveInputs) -> list[str]:
-        """Return the names of a live call's clients for which the program has another that is the saved call's."""
+        """Return the names of a live call's clients that the program holds side by side with the saved call's."""
         then = saved.node.record.fingerprints
         if not (then and saved.key):
             return []

@@ -236,6 +236,8 @@ def are_peers(saved: SavedInputs, live: SavedInputs, difference: Difference) -> 
     id in it looks like another object too, and its call must not. So two objects count as *peers* only if the program
     holds both side by side: in one list, tuple, set or dict, or as constants of one function.
     """
+    if difference.is_only_of_clients:
+        return False
     if FUNCTION in difference.changed:  # such as `Refund.run` and `Email.run`
         recorded = qualified_name(saved.node)
         if is_same_qualified_name(recorded, qualified_name(live.node)):  # a lambda that may have been edited

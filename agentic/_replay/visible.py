@@ -21,15 +21,16 @@ def groups(call: Node, application: str) -> Iterator[list[object]]:
     yield from filter(None, map(_items_of, _variables(call, application)))
 
 
-def instances(kind: type, call: Node, application: str) -> Iterator[object]:
-    """Yield the objects of a class that the running code can see: in a variable, a container, or an attribute."""
+def instances(kind: type, call: Node, application: str) -> Iterator[list[object]]:
+    """Yield the objects of a class in each container that the running code can see, or in its members' attributes."""
     for variable in _variables(call, application):
-        for holder in (variable, *_items_of(variable)):
-            if type(holder) is kind:
-                yield holder
-            else:
-                for _, member in members_of(holder):
-                    yield from (each for each in (member, *_items_of(member)) if type(each) is kind)
+        for container in (variable, *(member for _, member in members_of(variable))):
+            found = []
+            for item in _items_of(container):
+                attributes = [] if type(item) is kind else [member for _, member in members_of(item)]
+                found += [each for each in (item, *attributes) if type(each) is kind]
+            if len(found) > 1:
+                yield found
 
 
 def _variables(call: Node, application: str) -> list[Any]:

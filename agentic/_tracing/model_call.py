@@ -32,7 +32,7 @@ from agentic._tracing.run import Run, run_of
 from agentic._tracing.scope import Scope
 from agentic._tracing.spending import Charge, budgets_in, note_started
 from agentic._tracing.tracer import tracer
-from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall
+from agentic._tree.llm_call import MAX_CHUNKS, RUNTIME_OPTIONS, LLMCall, is_free_api
 from agentic._tree.messages import Answer, Prompt
 from agentic._tree.node import Live, Node
 from agentic._tree.record import CallRecord
@@ -87,7 +87,7 @@ class ModelCall(Scope):
         """The node of the decorated call that makes this call, if there is one."""
         self._node = node = caller or _placeholder_node(run)
         self._outer: ModelCall | None = held(ambient, MODEL_CALL)
-        budgets = [] if call.is_free else budgets_in(ambient)
+        budgets = [] if is_free_api(call.api) else budgets_in(ambient)
         if budgets:
             self.charge = Charge(budgets, None if self._outer is None else self._outer.charge)
         self._session = cast("Session | None", ambient.get(SESSION))

@@ -211,11 +211,6 @@ class LLMCall(ModelCallFields):
         return operation_of(self.api)
 
     @property
-    def is_free(self) -> bool:
-        """Whether the provider charges nothing for such a request, so that no total and no budget counts it."""
-        return self.api.endswith(_FREE_OPERATIONS)
-
-    @property
     def model_name(self) -> str:
         """The name by which a total refers to this call's model."""
         return self.model or self.response_model or "a model"
@@ -224,7 +219,7 @@ class LLMCall(ModelCallFields):
         """What the call took when it was really made. Where the cost is unknown, the result says why."""
         usage = self.usage
         if usage is None:
-            if self.is_free:
+            if is_free_api(self.api):
                 return None
             if self.finish_reason in PENDING_REASONS and self.api.startswith("openai.responses"):
                 return None  # a background response is counted when it is fetched
@@ -276,6 +271,11 @@ def _part_of_block(block: dict[str, Any]) -> Part:
     if "path" in block:
         return {"type": "uri", "modality": block.get("type"), "uri": block["path"]}
     return block
+
+
+def is_free_api(api: str) -> bool:
+    """Whether a provider charges nothing for requests in a wire format, so that no total and no budget counts them."""
+    return api.endswith(_FREE_OPERATIONS)
 
 
 def operation_of(api: str) -> str:

@@ -148,7 +148,7 @@ def _call_line(node: Node, label: str, width: int | None, with_service: bool = F
 
 def _model_call_line(call: LLMCall, indent: str, width: int | None) -> str:
     """Return a model call's line: the model, the sign of its status, its time, its tokens and its reply's start."""
-    line = f"{indent}chat {plain(call.model)}"
+    line = f"{indent}{call.operation} {plain(call.model)}".rstrip()
     line += outline.rerun_note(call)
     line += f" {outline.SIGNS.get(call.status, '?')}"
     if call.end_time:

@@ -9,6 +9,7 @@ import agentic
 from agentic import agentic_function, recover
 from agentic.testing import ReplayError, replay
 from support import saved
+from support.cli import in_process
 from support.replies import body
 
 VERDICT = {"flagged": True, "categories": {"hate": False, "illicit": None}, "category_scores": {"hate": 1.5e-7}}
@@ -78,6 +79,12 @@ def test_no_budget_and_no_total_counts_it(check, ask):
     assert agent.context.raw_reply == "Hello"
 
 
-def test_outside_a_run_it_is_not_recorded(check, logs):
-    check("Hi")
+def test_show_says_what_was_asked(check, logs):
+    agentic_function(lambda: check("Hi"), name="agent")()
+    assert check.api.rpartition(".")[2] in in_process("show", saved(logs)[0]).output
+
+
+def test_outside_a_run_it_is_neither_recorded_nor_counted(check, logs):
+    with agentic.budget(cost=1, calls=0):
+        check("Hi")
     assert saved(logs) == []

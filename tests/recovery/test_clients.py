@@ -175,6 +175,27 @@ def test_clients_that_the_record_cannot_tell_apart_stop_until_they_are_ignored(k
         assert paying(make, ["alice", "bob"])() == {"alice": "receipt 1", "bob": "receipt 2"}
 
 
+def test_an_owner_from_a_pool_of_one_accounts_clients_does_not_pay_twice(killed, impatient):
+    payers = [Payer(with_new_token("shop")) for _ in range(2)]
+    OWNERS.update({id(payer.client): "shop" for payer in payers})
+    turns = iter([0, 1])
+    OWNERS["body"] = lambda: (payers[next(turns)].pay(5), kill())
+    path = killed(main)
+    with pytest.raises(RecoveryError, match=r"ignore=\['self.client'\]"), recover(path):
+        main()
+    assert EFFECTS == ["pay shop"]
+
+
+def test_an_expired_client_that_is_still_in_a_variable_stops_nothing(killed):
+    expired = with_new_token("shop")
+    fresh = with_new_token("shop")
+    OWNERS.update({id(expired): "shop", "body": lambda: (pay(expired, 5), kill())[0]})
+    path = killed(main)
+    OWNERS["body"] = lambda: pay(fresh, 5)
+    with recover(path):
+        assert main() == "receipt 1"
+
+
 def test_one_client_with_a_new_token_may_repeat_its_call(killed):
     def twice(client):
         first = pay(client, 5)

@@ -3,7 +3,7 @@
 A hook is never removed, as another library may have wrapped it since. Outside our calls and blocks it does nothing.
 """
 
-from agentic._tracing.concurrency import event_loops, greenlets, pools, threads
+from agentic._tracing.concurrency import event_loops, greenlets, pools, servers, threads
 from agentic._tracing.concurrency.patching import install, waiting
 
 __all__ = ["install"]
@@ -22,5 +22,6 @@ waiting.update(
         ("uvloop", "Loop"): event_loops.hook_uvloop,
         ("gevent.greenlet", "Greenlet"): greenlets.hook_greenlets,
         ("gevent.threadpool", "ThreadPool"): greenlets.hook_thread_pool,
+        ("uvicorn.protocols.http.flow_control", "FlowControl"): servers.hook_flow_control,
     }
 )
