@@ -35,7 +35,8 @@ class Bindings:
             self._fixed["self"] = inner  # an object with `__call__`
         self._cells: dict[str, types.CellType] = {}
         self._lambda_names: tuple[str, ...] | None = None
-        self._function = inner if inspect.isfunction(inner) else None
+        # It keeps no reference to the function itself, as `registry.py` counts those.
+        self._source = (inner.__code__, inner.__globals__) if inspect.isfunction(inner) else None
         self._globals: tuple[SecretNames | None, GlobalReads | None] = (None, None)  # for the latest names
         if inspect.isfunction(inner):
             code = inner.__code__
@@ -48,7 +49,7 @@ class Bindings:
     def global_reads(self, names: SecretNames) -> GlobalReads | None:
         """Return the globals that the callable may read under one of these names. None if it mentions no such name."""
         if self._globals[0] is not names:
-            self._globals = (names, GlobalReads.of(self._function, names) if self._function else None)
+            self._globals = (names, GlobalReads.of(*self._source, names) if self._source else None)
         return self._globals[1]
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:

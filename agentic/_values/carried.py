@@ -43,11 +43,11 @@ class GlobalReads:
         self._secret = secret
 
     @classmethod
-    def of(cls, function: types.FunctionType, names: SecretNames) -> "GlobalReads | None":
-        """Return the reads of a function, or None if its code mentions no secret name."""
-        mentioned = frozenset(_names_in(function.__code__))
+    def of(cls, code: types.CodeType, namespace: dict[str, Any], names: SecretNames) -> "GlobalReads | None":
+        """Return the reads of a function with this code and these globals, or None if it mentions no secret name."""
+        mentioned = frozenset(_names_in(code))
         secret = frozenset(name for name in mentioned if names[name] >= Secrecy.MAYBE)
-        return cls(function.__globals__, mentioned, secret) if secret else None
+        return cls(namespace, mentioned, secret) if secret else None
 
     def values(self) -> Iterator[tuple[str, object]]:
         """Yield each such name with the value that it has now."""
