@@ -35,11 +35,12 @@ class Bindings:
             self._fixed["self"] = inner  # an object with `__call__`
         self._cells: dict[str, types.CellType] = {}
         self._lambda_names: tuple[str, ...] | None = None
-        # It keeps no reference to the function itself, as `registry.py` counts those.
-        self._source = (inner.__code__, inner.__globals__) if inspect.isfunction(inner) else None
+        self._code_and_globals: tuple[types.CodeType, dict[str, Any]] | None = None
         self._globals: tuple[SecretNames | None, GlobalReads | None] = (None, None)  # for the latest names
         if inspect.isfunction(inner):
             code = inner.__code__
+            # Not the function itself: `registry.py` would conclude from one more reference that a framework holds it.
+            self._code_and_globals = (code, inner.__globals__)
             if code.co_name == "<lambda>":  # all have one name, so the names that it uses tell which it is
                 self._lambda_names = (*code.co_names, *code.co_freevars)
             self._cells = dict(zip(code.co_freevars, inner.__closure__ or (), strict=True))
@@ -49,7 +50,8 @@ class Bindings:
     def global_reads(self, names: SecretNames) -> GlobalReads | None:
         """Return the globals that the callable may read under one of these names. None if it mentions no such name."""
         if self._globals[0] is not names:
-            self._globals = (names, GlobalReads.of(*self._source, names) if self._source else None)
+            reads = GlobalReads.of(*self._code_and_globals, names) if self._code_and_globals else None
+            self._globals = (names, reads)
         return self._globals[1]
 
     def values(self, owner: Any, with_closure: bool) -> dict[str, Any]:
@@ -67,9 +69,7 @@ class Bindings:
 
     def variables(self, owner: Any) -> dict[str, Any]:
         """Return the bound data under the names that the program's code uses."""
-        values = dict(self._fixed)
-        if owner is not None:
-            values["self"] = owner
+        values = self.values(owner, with_closure=False)
         for name, cell in self._cells.items():
             with suppress(ValueError):  # the variable has no value yet
                 values[name] = cell.cell_contents
