@@ -114,6 +114,10 @@ class LiveInputs(SavedInputs):
             self._peer_fingerprints[name, key] = {seal(peer, key) for peer in peers}
         return self._peer_fingerprints[name, key]
 
+    def clients_named(self, name: str) -> list[object]:
+        """Return the clients in the value of this name."""
+        return [reference() for reference in (self.node.live.digests or {})[name].clients]
+
     def masked_arguments(self) -> list[str]:
         """Return the names of the arguments that really hold `[redacted]`, as after a masked reply or result."""
         masked = []
@@ -226,6 +230,11 @@ class Matcher:
     def clients(self, live: LiveInputs) -> dict[str, str]:
         """Return the fingerprints of a live call's clients by name, except the ignored ones."""
         return {name: each for name, each in fingerprints_of(live.node).items() if not self._is_ignored(name)}
+
+    def twin_key(self, live: LiveInputs) -> Hashable:
+        """Return a key that is equal for live calls with the same arguments and bound data, except the ignored ones."""
+        bound = (name for name in live.digests if top_name(name) not in live.values and not self._is_ignored(name))
+        return live.signature, frozenset((name, live.digests[name]) for name in bound)
 
     def has_same_clients(self, saved: SavedInputs, live: LiveInputs) -> bool:
         """Whether the record shows that a saved call had the clients which a live call has. True if that has none."""

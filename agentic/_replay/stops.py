@@ -136,6 +136,16 @@ def other_clients(names: list[str], earlier: Node) -> str:
     )
 
 
+def switched_client(name: str, earlier: Node) -> str:
+    """Return why a call is in doubt that repeats an earlier one after the client of this name has changed."""
+    return (
+        f"it repeats {earlier.path}, but a text in {name!r} has changed between the two, such as a key or a header. If "
+        f"that switches the account, {earlier.path}, which was skipped, may have been given this call's result. If the "
+        f"account is the same, or the calls are in the order that they had before, pass ignore={shown([name])}. "
+        "Otherwise, have the program make its calls in that order"
+    )
+
+
 def unclaimed(calls: Sequence[tuple[str, str]]) -> str:
     """Return the message for the recorded calls that a recovery never came to. Each is a label and a call's text."""
     label = calls[0][0]

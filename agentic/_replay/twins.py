@@ -2,6 +2,7 @@
 
 Suppose that the saved run has `pay(alices_client, 5)`, and the recovery comes to `pay(bobs_client, 5)` first. A client
 is compared by its type, so that call takes the saved one. Alice's call then looks new, and would pay her twice.
+The same can happen with one client, whose account the program switches between the calls.
 """
 
 from collections import defaultdict
@@ -11,20 +12,32 @@ from agentic._replay import stops
 from agentic._replay.history import Effect
 from agentic._replay.index import Index
 from agentic._replay.inputs import LiveInputs
+from agentic._tree.node import Node
+from agentic._values.client_texts import ClientTexts
 
 
 class Twins:
-    """Remembers the live calls that took a saved call with no proof that it had their clients. It has no lock."""
+    """Remembers the live calls with clients that have taken a saved call. It has no lock."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
+        # The calls with no proof that the saved call had their clients.
         # By signature, and then by clients and digests, so that a call which is repeated is kept once.
         self._unproven: dict[Hashable, dict[Hashable, tuple[LiveInputs, Effect]]] = defaultdict(dict)
+        # The first of some equal calls, and what one of its clients held then. By the call and that client.
+        self._watched: dict[Hashable, tuple[Node, ClientTexts]] = {}
+        self._shared_texts: dict[ClientTexts, ClientTexts] = {}  # so that equal ones take memory once
 
     def meet(self, live: LiveInputs, taken: Effect | None) -> str:
         """Note a live call and the saved one that it has taken. Return why it may have been mixed up, if it may."""
         clients = self._index.matcher.clients(live)
-        if not clients or (taken is not None and self._index.has_same_clients(taken, live)):
+        if not clients:
+            return ""
+        return self._check_other_clients(live, taken, clients) or self._check_switched_clients(live, taken, clients)
+
+    def _check_other_clients(self, live: LiveInputs, taken: Effect | None, clients: dict[str, str]) -> str:
+        """Look for an earlier twin whose client has another fingerprint."""
+        if taken is not None and self._index.has_same_clients(taken, live):
             return ""
         unproven = self._unproven[live.signature]
         for earlier, effect in unproven.values():
@@ -34,4 +47,25 @@ class Twins:
                 return stops.other_clients(names, earlier.node)
         if taken is not None:
             unproven.setdefault((frozenset(clients.items()), frozenset(live.digests.items())), (live, taken))
+        return ""
+
+    def _check_switched_clients(self, live: LiveInputs, taken: Effect | None, clients: dict[str, str]) -> str:
+        """Look for an earlier twin with the same client, in which a text has been replaced or removed since.
+
+        The check ends at the first twin that really runs. The program has then shown that it repeats the call on one
+        account, and from there on the tool itself may change the client.
+        """
+        call = self._index.matcher.twin_key(live)
+        for name, fingerprint in clients.items():
+            key = (call, name, fingerprint)
+            objects = live.clients_named(name)
+            if key in self._watched:
+                earlier, texts = self._watched[key]
+                if not texts.are_still_in(objects):
+                    return stops.switched_client(name, earlier)
+            if taken is None:
+                self._watched.pop(key, None)
+            elif key not in self._watched:
+                texts = ClientTexts.of(objects)
+                self._watched[key] = (live.node, self._shared_texts.setdefault(texts, texts))
         return ""

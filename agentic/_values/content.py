@@ -126,7 +126,7 @@ class ContentReader:
             return _identity_of(value)
         if not is_owner and (_is_handle(kind, self._application) or _is_of_library(kind, self._application)):
             return None
-        return _attributes(value)
+        return stored_attributes(value)
 
     def read(self, value: Any) -> Any:
         """Return the value as lists, dicts and scalars. No method of the value's own class runs."""
@@ -223,11 +223,11 @@ class ContentReader:
         if top_package(kind.__module__) in ("sqlite3", "sqlalchemy") and type_name(kind) == "Row":
             return self._read_items(tuple(value))
         if issubclass(kind, BaseException):
-            return self._read_items([vars(BaseException)["args"].__get__(value), _attributes(value)])
+            return self._read_items([vars(BaseException)["args"].__get__(value), stored_attributes(value)])
         if is_library(kind.__module__, self._application) and _defines(kind, _DATA_METHODS):
             return self._read_array(kind, value)
         if _has_only_attributes(kind):
-            return self._read_pairs(_attributes(value).items())
+            return self._read_pairs(stored_attributes(value).items())
         return self._opaque()
 
     def _read_array(self, kind: type, value: Any) -> Any:
@@ -354,7 +354,7 @@ def _identity_of(client: Any) -> dict[str, Any]:
     """Return the attributes that say whose client this is. Its tokens, counters and caches change with each use."""
     return {
         name: item
-        for name, item in _attributes(client).items()
+        for name, item in stored_attributes(client).items()
         if type(item) in (str, int, uuid.UUID) and _says_whose(name)
     }
 
@@ -398,7 +398,7 @@ def _is_written_in_python(kind: type) -> bool:
     return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not is_compiled
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def stored_attributes(value: Any) -> dict[str, Any]:
     """Return an object's stored attributes. No property runs, and a property's cached value is left out."""
     kind = type(value)
     found = dict(slot_values(value))

@@ -10,6 +10,7 @@ saved *sealed*: hashed again with a key that belongs to one run, and is deleted 
 import hashlib
 import pickle
 import types
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ import msgspec
 from agentic._secrets.names import MARK
 from agentic._secrets.redactor import Redactor
 from agentic._values.content import ContentReader, class_name
-from agentic._values.fingerprints import Fingerprints
+from agentic._values.fingerprints import Fingerprints, weak_references
 from agentic._values.readers import hidden_fields
 from agentic._values.snapshotter import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
@@ -55,6 +56,8 @@ class Digest(msgspec.Struct, frozen=True):
     """That of the clients in a tool's value, if it has any. It is only ever saved sealed."""
     client_class: type | None = None
     """The class of that client, if there is just one."""
+    clients: tuple[weakref.ref[object], ...] = ()
+    """Those clients that allow a weak reference, so that a recovery can see them change between two calls."""
 
     def needs_seal(self, redactor: Redactor) -> bool:
         """Whether the value may hold a secret, so that its hash may only be saved sealed."""
@@ -136,7 +139,8 @@ class Digester:
             if with_clients and entry.clients:
                 kind = type(entry.clients[0]) if len(entry.clients) == 1 else None
                 fingerprint = self.fingerprints.of(entry.clients)
-                digest = msgspec.structs.replace(digest, fingerprint=fingerprint, client_class=kind)
+                clients = weak_references(entry.clients)
+                digest = msgspec.structs.replace(digest, fingerprint=fingerprint, client_class=kind, clients=clients)
             found[entry.name] = digest
         return found
 

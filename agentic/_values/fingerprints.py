@@ -18,8 +18,8 @@ from agentic._secrets.names import table
 from agentic._values.class_cache import cached_by_class
 from agentic._values.libraries import top_package
 
-_MAX_OBJECTS = 400  # that are looked into, nearest first
-_MAX_MEMBERS = 200  # of one object
+MAX_OBJECTS = 400  # that are looked into, nearest first
+MAX_MEMBERS = 200  # of one object
 _MAX_TEXT = 4096
 _MIN_TO_PRUNE = 1000
 _CODE = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType, types.FrameType)
@@ -73,18 +73,23 @@ class _Contents:
 _contents = _Contents()
 
 
+def weak_references(clients: Sequence[object]) -> tuple[weakref.ref[object], ...]:
+    """Return weak references to those of the clients that allow one."""
+    return tuple(weakref.ref(client) for client in clients if _has_weak_references(type(client)))
+
+
 def _scalars_in(client: object) -> Iterator[str | bytes | int]:
     """Yield the texts and whole numbers that an object refers to, directly or not. None of its own code runs."""
     seen = {id(client)}
     waiting = deque([client])
     while waiting:
-        for member in _members(waiting.popleft())[:_MAX_MEMBERS]:
+        for member in _members(waiting.popleft())[:MAX_MEMBERS]:
             kind = type(member)
             if kind is str or kind is bytes:
                 yield member[:_MAX_TEXT]
             elif kind is int:
                 yield hash(member)
-            elif len(seen) < _MAX_OBJECTS and id(member) not in seen and _is_looked_into(kind):
+            elif len(seen) < MAX_OBJECTS and id(member) not in seen and is_looked_into(kind):
                 seen.add(id(member))
                 waiting.append(member)
 
@@ -96,7 +101,8 @@ def _members(value: object) -> Sequence[Any]:
 
 
 @cached_by_class
-def _is_looked_into(kind: type) -> bool:
+def is_looked_into(kind: type) -> bool:
+    """Whether the class's objects may hold a part of a client's settings."""
     return not issubclass(kind, (*_CODE, bool, float, type(None))) and not is_local(kind)
 
 

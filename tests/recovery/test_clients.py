@@ -1,9 +1,12 @@
 """Calls that differ only in a client are never taken for each other."""
 
+import functools
 import re
 import sqlite3
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import openai
@@ -206,6 +209,146 @@ def test_one_client_with_a_new_token_may_repeat_its_call(killed):
     path = killed(paying(with_new_token, ["alice"], twice))
     with recover(path):
         assert paying(with_new_token, ["alice"], twice)() == {"alice": ("receipt 1", "receipt 2")}
+
+
+def switching(make, switch, names, killed_after):
+    """Return a root that pays each name with one client, whose account it switches. It gives the receipts by name."""
+
+    def body():
+        client = make("nobody")
+        check(client)
+        receipts = {}
+        for count, name in enumerate(names, 1):
+            switch(client, name)
+            OWNERS[id(client)] = name
+            receipts[name] = pay(client, 5)
+            if count == killed_after:
+                kill()
+        return receipts
+
+    OWNERS["body"] = body
+    return main
+
+
+@tool
+def check(client):
+    return "ready"
+
+
+SWITCHES = {
+    "address": lambda client, name: setattr(client, "base_url", f"http://127.0.0.1:9/{name}"),
+    "header": lambda client, name: client.headers.update({"Authorization": f"Bearer {name}-0123456789"}),
+    "session": lambda client, name: setattr(client, "auth", (name, "0123456789")),
+    "key": lambda client, name: setattr(client, "api_key", f"key-of-{name}"),
+    "own": lambda client, name: setattr(client, "holder", name),
+}
+
+
+@pytest.mark.parametrize("kind", SWITCHES)
+@pytest.mark.parametrize("killed_after", [1, 2])
+def test_a_client_whose_account_is_switched_stops_until_it_is_ignored(killed, kind, killed_after):
+    root = functools.partial(switching, CLIENTS[kind], SWITCHES[kind], killed_after=killed_after)
+    path = killed(root(["alice", "bob"]))
+    with pytest.raises(RecoveryError, match=re.escape("ignore=['client']")), recover(path):
+        root(["bob", "alice"])()
+    assert len(EFFECTS) == killed_after
+    with recover(path, ignore=["client"]):
+        assert root(["alice", "bob"])() == {"alice": "receipt 1", "bob": "receipt 2"}
+    assert EFFECTS == ["pay alice", "pay bob"]
+
+
+class Profile:
+    def __init__(self, name):
+        self.name = name
+
+
+class ProfilesClient:
+    """Holds every account, whichever one is in use."""
+
+    def __init__(self, name):
+        self.profiles = {each: Profile(each) for each in (name, "alice", "bob")}
+        self.current = self.profiles[name]
+
+
+@pytest.mark.parametrize(
+    ("make", "switch"),
+    [
+        (ProfilesClient, lambda client, name: setattr(client, "current", client.profiles[name])),
+        (LedgerClient, lambda client, name: setattr(client, "holder", uuid.uuid5(uuid.NAMESPACE_DNS, name))),
+        (lambda name: httpx.Client(), lambda client, name: client.cookies.set("session", name)),
+        (lambda name: requests.Session(), lambda client, name: client.cookies.set("session", name)),
+    ],
+    ids=["a profile", "an id", "a cookie of httpx", "a cookie of requests"],
+)
+def test_a_switch_is_seen_wherever_the_client_keeps_its_account(killed, make, switch):
+    path = killed(switching(make, switch, ["alice", "bob"], killed_after=1))
+    with pytest.raises(RecoveryError, match="a text in 'client' has changed"), recover(path):
+        switching(make, switch, ["bob", "alice"], killed_after=1)()
+    assert EFFECTS == ["pay alice"]
+
+
+class Pending(BaseHTTPRequestHandler):
+    """Answers that a job is pending. At `/cookie` it sets a new cookie, and at `/close` it closes the connection."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.send_response(202)
+        if self.path == "/cookie":
+            self.send_header("Set-Cookie", f"visit={uuid.uuid4().hex}")
+        if self.path == "/close":
+            self.send_header("Connection", "close")
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+
+@pytest.fixture
+def jobs():
+    """The address of a server of pending jobs."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Pending) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@tool
+def poll(client, url):
+    return client.get(url).status_code
+
+
+@pytest.mark.parametrize("make", [httpx.Client, requests.Session])
+@pytest.mark.parametrize("is_used_before", [False, True])
+@pytest.mark.parametrize(
+    ("polled", "between"), [("/cookie", None), ("/close", None), ("/job", "/other"), ("/job", "/close")]
+)
+def test_what_a_clients_use_changes_in_it_is_no_switch(killed, jobs, make, is_used_before, polled, between):
+    def body():
+        client = make()
+        if is_used_before:
+            client.get(f"{jobs}/cookie")
+        first = poll(client, jobs + polled)
+        kill()
+        if between:
+            poll(client, jobs + between)
+        return [first, *(poll(client, jobs + polled) for _ in range(3))]
+
+    OWNERS["body"] = body
+    with recover(killed(main)):
+        assert main() == [202] * 4
+
+
+def test_a_token_may_change_once_a_repeated_call_has_really_run(killed):
+    def body():
+        client = CLIENTS["header"]("old")
+        check(client)
+        kill()
+        check(client)
+        client.headers["Authorization"] = "Bearer new-0123456789"
+        return check(client)
+
+    OWNERS["body"] = body
+    with recover(killed(main)):
+        assert main() == "ready"
 
 
 def test_clients_that_are_alike_may_repeat_a_call_after_a_change_of_address(killed):
