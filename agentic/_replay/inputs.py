@@ -115,7 +115,7 @@ class LiveInputs(SavedInputs):
         return self._peer_fingerprints[name, key]
 
     def clients_named(self, name: str) -> list[object]:
-        """Return the clients in the value of this name."""
+        """Return the clients in the value of this name, with None for any that has been freed."""
         return [reference() for reference in (self.node.live.digests or {})[name].clients]
 
     def masked_arguments(self) -> list[str]:

@@ -396,8 +396,9 @@ class Recovery(Interceptor):
             return effect
 
     def _take(self, call: _LiveCall, effect: Effect) -> None:
-        self._index.take(effect.node, call.node)
+        # In this order, an error in the check leaves the saved call for a retry, which would otherwise look new.
         call.mix_up = self._twins.meet(call.inputs, effect)
+        self._index.take(effect.node, call.node)
 
     def _name_new_call(self, call: _LiveCall) -> tuple[str, str]:
         """Return the id and the label by which the user may have named a new call. The id is empty if no run has it."""

@@ -136,13 +136,14 @@ def other_clients(names: list[str], earlier: Node) -> str:
     )
 
 
-def switched_client(name: str, earlier: Node) -> str:
+def switched_client(name: str, attributes: list[str], earlier: Node) -> str:
     """Return why a call is in doubt that repeats an earlier one after the client of this name has changed."""
+    place = ".".join([name, *attributes])
     return (
-        f"it repeats {earlier.path}, but a text in {name!r} has changed between the two, such as a key or a header. If "
-        f"that switches the account, {earlier.path}, which was skipped, may have been given this call's result. If the "
-        f"account is the same, or the calls are in the order that they had before, pass ignore={shown([name])}. "
-        "Otherwise, have the program make its calls in that order"
+        f"it repeats {earlier.path}, but a text in {place!r} has changed between the two. If that switches the "
+        f"account, {earlier.path}, which was skipped, may have been given this call's result. If the account is the "
+        f"same, or the calls are in the order that they had before, pass ignore={shown([name])}. Otherwise, have the "
+        "program make its calls in that order"
     )
 
 

@@ -52,20 +52,21 @@ class Twins:
     def _check_switched_clients(self, live: LiveInputs, taken: Effect | None, clients: dict[str, str]) -> str:
         """Look for an earlier twin with the same client, in which a text has been replaced or removed since.
 
-        The check ends at the first twin that really runs. The program has then shown that it repeats the call on one
-        account, and from there on the tool itself may change the client.
+        The check ends at the first twin that really runs, since the tool itself may change the client from there on.
         """
-        call = self._index.matcher.twin_key(live)
+        twin_key = self._index.matcher.twin_key(live)
         for name, fingerprint in clients.items():
-            key = (call, name, fingerprint)
+            key = (twin_key, name, fingerprint)
             objects = live.clients_named(name)
-            if key in self._watched:
-                earlier, texts = self._watched[key]
-                if not texts.are_still_in(objects):
-                    return stops.switched_client(name, earlier)
-            if taken is None:
-                self._watched.pop(key, None)
-            elif key not in self._watched:
-                texts = ClientTexts.of(objects)
-                self._watched[key] = (live.node, self._shared_texts.setdefault(texts, texts))
+            watched = self._watched.pop(key, None) if taken is None else self._watched.get(key)
+            if watched is not None:
+                earlier, texts = watched
+                attributes = texts.first_change(objects)
+                if attributes is not None:
+                    return stops.switched_client(name, attributes, earlier)
+            elif taken is not None:
+                self._watch(key, live.node, ClientTexts.of(objects))
         return ""
+
+    def _watch(self, key: Hashable, call: Node, texts: ClientTexts) -> None:
+        self._watched[key] = (call, self._shared_texts.setdefault(texts, texts))

@@ -1,6 +1,8 @@
 """Calls that differ only in a client are never taken for each other."""
 
+import enum
 import functools
+import http.client
 import re
 import sqlite3
 import threading
@@ -12,6 +14,7 @@ import httpx
 import openai
 import pytest
 import requests
+import wrapt
 
 from agentic import RecoveryError, agentic_function, recover
 from support.effects import EFFECTS, effect, kill
@@ -267,7 +270,14 @@ class ProfilesClient:
 
     def __init__(self, name):
         self.profiles = {each: Profile(each) for each in (name, "alice", "bob")}
+        self.alice = self.profiles["alice"]
+        self.bob = self.profiles["bob"]
         self.current = self.profiles[name]
+
+
+class Holder(enum.Enum):
+    alice = 1
+    bob = 2
 
 
 @pytest.mark.parametrize(
@@ -275,15 +285,46 @@ class ProfilesClient:
     [
         (ProfilesClient, lambda client, name: setattr(client, "current", client.profiles[name])),
         (LedgerClient, lambda client, name: setattr(client, "holder", uuid.uuid5(uuid.NAMESPACE_DNS, name))),
+        (LedgerClient, lambda client, name: setattr(client, "holder", Holder[name])),
         (lambda name: httpx.Client(), lambda client, name: client.cookies.set("session", name)),
         (lambda name: requests.Session(), lambda client, name: client.cookies.set("session", name)),
     ],
-    ids=["a profile", "an id", "a cookie of httpx", "a cookie of requests"],
+    ids=["a profile", "an id", "an enum", "a cookie of httpx", "a cookie of requests"],
 )
 def test_a_switch_is_seen_wherever_the_client_keeps_its_account(killed, make, switch):
     path = killed(switching(make, switch, ["alice", "bob"], killed_after=1))
-    with pytest.raises(RecoveryError, match="a text in 'client' has changed"), recover(path):
+    message = r"a text in 'client\.(current|holder|_?cookies).* has changed"
+    with pytest.raises(RecoveryError, match=message), recover(path):
         switching(make, switch, ["bob", "alice"], killed_after=1)()
+    assert EFFECTS == ["pay alice"]
+
+
+def test_the_stop_at_a_switch_names_no_key_of_a_dict(killed):
+    def switch(client, name):
+        client.holder = {"the-token-itself": name}
+
+    path = killed(switching(LedgerClient, switch, ["alice", "bob"], killed_after=1))
+    with pytest.raises(RecoveryError, match=re.escape("a text in 'client.holder' has")), recover(path):
+        switching(LedgerClient, switch, ["bob", "alice"], killed_after=1)()
+
+
+class Lazy:
+    """A proxy that sets its target up when it is first looked at."""
+
+    @property
+    def __dict__(self):
+        return effect("set up", "the target")
+
+
+@pytest.mark.parametrize("make", [Lazy, lambda: wrapt.ObjectProxy(sqlite3.connect(":memory:"))])
+def test_a_proxy_in_a_client_is_left_alone(killed, make):
+    def with_proxy(name):
+        client = LedgerClient(name)
+        client.database = make()
+        return client
+
+    with recover(killed(paying(with_proxy, ["alice"], killed_after=1))):
+        assert paying(with_proxy, ["alice"])() == {"alice": "receipt 1"}
     assert EFFECTS == ["pay alice"]
 
 
@@ -335,6 +376,25 @@ def test_what_a_clients_use_changes_in_it_is_no_switch(killed, jobs, make, is_us
     OWNERS["body"] = body
     with recover(killed(main)):
         assert main() == [202] * 4
+
+
+def test_the_last_response_of_a_connection_is_no_switch(killed, jobs):
+    @tool
+    def fetch(connection, path):
+        connection.request("GET", path)
+        return connection.getresponse().read()
+
+    def body():
+        connection = http.client.HTTPConnection(jobs.removeprefix("http://"))
+        connection.request("GET", "/cookie")
+        connection.getresponse().read()
+        fetch(connection, "/job")
+        kill()
+        return [fetch(connection, "/cookie"), fetch(connection, "/job")]
+
+    OWNERS["body"] = body
+    with recover(killed(main)):
+        assert main() == [b"", b""]
 
 
 def test_a_token_may_change_once_a_repeated_call_has_really_run(killed):
