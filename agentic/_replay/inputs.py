@@ -114,10 +114,6 @@ class LiveInputs(SavedInputs):
             self._peer_fingerprints[name, key] = {seal(peer, key) for peer in peers}
         return self._peer_fingerprints[name, key]
 
-    def clients_named(self, name: str) -> list[object]:
-        """Return the clients in the value of this name, with None for any that has been freed."""
-        return [reference() for reference in (self.node.live.digests or {})[name].clients]
-
     def masked_arguments(self) -> list[str]:
         """Return the names of the arguments that really hold `[redacted]`, as after a masked reply or result."""
         masked = []

@@ -55,9 +55,11 @@ class Twins:
         The check ends at the first twin that really runs, since the tool itself may change the client from there on.
         """
         twin_key = self._index.matcher.twin_key(live)
+        read_clients = live.node.live.read_clients
+        objects_by_name = read_clients() if read_clients else {}
         for name, fingerprint in clients.items():
             key = (twin_key, name, fingerprint)
-            objects = live.clients_named(name)
+            objects = objects_by_name.get(name, ())
             watched = self._watched.pop(key, None) if taken is None else self._watched.get(key)
             if watched is not None:
                 earlier, texts = watched

@@ -9,7 +9,7 @@ from typing import Any
 from agentic._secrets import CUT, MARK
 from agentic._values import Snapshotter
 from agentic._values.content import MAX_ITEMS, ContentReader
-from agentic._values.digests import Digest, Digester, Digests, hashes
+from agentic._values.digests import Clients, Digest, Digester, Digests, clients_in, hashes
 
 Bound = Callable[[], dict[str, Any]]
 """Returns the values that a callable is bound to at this moment, by name. The owner of a method is `self`."""
@@ -59,6 +59,11 @@ class Inputs:
         if self._is_json:
             containers = {name: value for name, value in self._params.items() if type(value) in (list, dict)}
             self._before = self._hashes(containers) if containers else {}
+
+    def clients(self) -> Clients:
+        """Return the clients that the inputs hold now."""
+        bound = {} if self._bound is None else self._bound()
+        return clients_in(self._params, self._reader(MAX_ITEMS)) | clients_in(bound, self._reader(MAX_BOUND_ITEMS))
 
     def changed(self) -> list[str]:
         """The names of the values that differ from what they were when the call began."""

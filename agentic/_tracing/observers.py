@@ -93,6 +93,7 @@ class _InputsObserver(CallObserver):
         if node.live.is_tool:
             inputs.watch_arguments()
         node.live.digests = inputs.digests
+        node.live.read_clients = inputs.clients
 
     def before_end(self, status: Status) -> None:
         if self._inputs is not None and (self._node.live.is_tool or status != "success"):
@@ -100,6 +101,7 @@ class _InputsObserver(CallObserver):
 
     def after_end(self, is_due: bool) -> None:
         self._inputs = None
+        self._node.live.read_clients = None
 
 
 class _ToolObserver(CallObserver):

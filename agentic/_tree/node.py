@@ -20,7 +20,7 @@ from agentic._tree.record import EMPTY_RECORD, CallRecord, Kind, Status
 from agentic._tree.usage import Usage, total
 from agentic._tree.weak_values import WeakValues, has_self_closing
 from agentic._values import Snapshotter
-from agentic._values.digests import Digests
+from agentic._values.digests import Clients, Digests
 
 
 class LiveRun(Protocol):
@@ -67,6 +67,7 @@ class Live(msgspec.Struct, kw_only=True):
     is_tool: bool = False  # it has `kind="tool"`, or answers a model's tool call
     is_outer_root: bool = False  # `agentic run` has put it around the program's calls, and no summary shows it
     digests: Digests | None = None  # of what a tool or a root was given. Plain JSON arguments need none
+    read_clients: Callable[[], Clients] | None = None  # while a tool or a root runs: returns the clients it was given
     task: object = None  # while a tool runs in a task of LangGraph's: what follows that task's questions
     weak_values: WeakValues | None = None  # in place of `params` and `output`, if they hold a generator or a file
     forgotten_calls: int = 0  # how many of its earliest model calls have left `llm_calls`

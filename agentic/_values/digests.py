@@ -10,7 +10,6 @@ saved *sealed*: hashed again with a key that belongs to one run, and is deleted 
 import hashlib
 import pickle
 import types
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ import msgspec
 from agentic._secrets.names import MARK
 from agentic._secrets.redactor import Redactor
 from agentic._values.content import ContentReader, class_name
-from agentic._values.fingerprints import Fingerprints, weak_references
+from agentic._values.fingerprints import Fingerprints
 from agentic._values.readers import hidden_fields
 from agentic._values.snapshotter import Snapshotter
 from agentic_exporters.support.interruptions import raise_if_interruption, suppress
@@ -56,8 +55,6 @@ class Digest(msgspec.Struct, frozen=True):
     """That of the clients in a tool's value, if it has any. It is only ever saved sealed."""
     client_class: type | None = None
     """The class of that client, if there is just one."""
-    clients: tuple[weakref.ref[object], ...] = ()
-    """Those clients that allow a weak reference, so that a recovery can see them change between two calls."""
 
     def needs_seal(self, redactor: Redactor) -> bool:
         """Whether the value may hold a secret, so that its hash may only be saved sealed."""
@@ -66,6 +63,9 @@ class Digest(msgspec.Struct, frozen=True):
 
 
 Digests = dict[str, Digest]
+
+Clients = dict[str, Sequence[object]]
+"""The clients and connections in a call's inputs, by dotted name."""
 
 
 def seal(digest: str, key: bytes) -> str:
@@ -118,6 +118,11 @@ def hashes(values: Mapping[str, Any], reader: ContentReader) -> dict[str, str]:
     return {entry.name: entry.hash for entry in _entries(values, reader)}
 
 
+def clients_in(values: Mapping[str, Any], reader: ContentReader) -> Clients:
+    """Return the clients and connections in the values, under the names that their digests have."""
+    return {entry.name: entry.clients for entry in _entries(values, reader) if entry.clients}
+
+
 class Digester:
     """Makes the digests of one run. It remembers which contents it has scanned for secrets."""
 
@@ -139,8 +144,7 @@ class Digester:
             if with_clients and entry.clients:
                 kind = type(entry.clients[0]) if len(entry.clients) == 1 else None
                 fingerprint = self.fingerprints.of(entry.clients)
-                clients = weak_references(entry.clients)
-                digest = msgspec.structs.replace(digest, fingerprint=fingerprint, client_class=kind, clients=clients)
+                digest = msgspec.structs.replace(digest, fingerprint=fingerprint, client_class=kind)
             found[entry.name] = digest
         return found
 

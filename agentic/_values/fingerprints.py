@@ -73,11 +73,6 @@ class _Contents:
 _contents = _Contents()
 
 
-def weak_references(clients: Sequence[object]) -> tuple[weakref.ref[object], ...]:
-    """Return weak references to those of the clients that allow one."""
-    return tuple(weakref.ref(client) for client in clients if _has_weak_references(type(client)))
-
-
 def _scalars_in(client: object) -> Iterator[str | bytes | int]:
     """Yield the texts and whole numbers that an object refers to, directly or not. None of its own code runs."""
     seen = {id(client)}

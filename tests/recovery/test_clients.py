@@ -275,6 +275,13 @@ class ProfilesClient:
         self.current = self.profiles[name]
 
 
+class SlotsClient:
+    __slots__ = ("holder",)
+
+    def __init__(self, holder):
+        self.holder = holder
+
+
 class Holder(enum.Enum):
     alice = 1
     bob = 2
@@ -286,10 +293,11 @@ class Holder(enum.Enum):
         (ProfilesClient, lambda client, name: setattr(client, "current", client.profiles[name])),
         (LedgerClient, lambda client, name: setattr(client, "holder", uuid.uuid5(uuid.NAMESPACE_DNS, name))),
         (LedgerClient, lambda client, name: setattr(client, "holder", Holder[name])),
+        (SlotsClient, SWITCHES["own"]),
         (lambda name: httpx.Client(), lambda client, name: client.cookies.set("session", name)),
         (lambda name: requests.Session(), lambda client, name: client.cookies.set("session", name)),
     ],
-    ids=["a profile", "an id", "an enum", "a cookie of httpx", "a cookie of requests"],
+    ids=["a profile", "an id", "an enum", "a slot", "a cookie of httpx", "a cookie of requests"],
 )
 def test_a_switch_is_seen_wherever_the_client_keeps_its_account(killed, make, switch):
     path = killed(switching(make, switch, ["alice", "bob"], killed_after=1))
