@@ -6,14 +6,15 @@ The same can happen with one client, whose account the program switches between 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from agentic._replay import stops
 from agentic._replay.history import Effect
 from agentic._replay.index import Index
-from agentic._replay.inputs import LiveInputs
+from agentic._replay.inputs import LiveInputs, qualified_name
 from agentic._tree.node import Node
 from agentic._values.client_texts import ClientTexts
+from agentic._values.libraries import top_package
 
 
 class Twins:
@@ -24,7 +25,7 @@ class Twins:
         # The calls with no proof that the saved call had their clients.
         # By signature, and then by clients and digests, so that a call which is repeated is kept once.
         self._unproven: dict[Hashable, dict[Hashable, tuple[LiveInputs, Effect]]] = defaultdict(dict)
-        # The first of some equal calls, and what one of its clients held then. By the call and that client.
+        # By `twin_key`, and a client's name and fingerprint: the first such call, and what the client held then.
         self._watched: dict[Hashable, tuple[Node, ClientTexts]] = {}
         self._shared_texts: dict[ClientTexts, ClientTexts] = {}  # so that equal ones take memory once
 
@@ -67,8 +68,10 @@ class Twins:
                 if attributes is not None:
                     return stops.switched_client(name, attributes, earlier)
             elif taken is not None:
-                self._watch(key, live.node, ClientTexts.of(objects))
+                self._watch(key, live.node, objects)
         return ""
 
-    def _watch(self, key: Hashable, call: Node, texts: ClientTexts) -> None:
+    def _watch(self, key: Hashable, call: Node, clients: Sequence[object]) -> None:
+        """Remember what a call's clients hold now."""
+        texts = ClientTexts.of(clients, application=top_package(qualified_name(call)))
         self._watched[key] = (call, self._shared_texts.setdefault(texts, texts))

@@ -3,8 +3,10 @@
 import enum
 import functools
 import http.client
+import importlib
 import re
 import sqlite3
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -304,6 +306,44 @@ def test_a_switch_is_seen_wherever_the_client_keeps_its_account(killed, make, sw
     message = r"a text in 'client\.(current|holder|_?cookies).* has changed"
     with pytest.raises(RecoveryError, match=message), recover(path):
         switching(make, switch, ["bob", "alice"], killed_after=1)()
+    assert EFFECTS == ["pay alice"]
+
+
+INSTALLED_SHOP = """
+from agentic import agentic_function
+from support.effects import effect
+
+
+class BankConnection:
+    holder = "nobody"
+
+
+@agentic_function(kind="tool")
+def pay(client):
+    return effect("pay", client.holder)
+"""
+
+
+def test_a_switch_is_seen_in_the_own_client_of_an_installed_program(killed, tmp_path, monkeypatch, request):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / "installed_shop.py").write_text(INSTALLED_SHOP)
+    monkeypatch.syspath_prepend(packages)
+    shop = importlib.import_module("installed_shop")
+    request.addfinalizer(lambda: sys.modules.pop("installed_shop"))
+
+    def pay_in_order(names):
+        client = shop.BankConnection()
+        for name in names:
+            client.holder = name
+            shop.pay(client)
+            kill()
+
+    OWNERS["body"] = functools.partial(pay_in_order, ["alice", "bob"])
+    path = killed(main)
+    OWNERS["body"] = functools.partial(pay_in_order, ["bob", "alice"])
+    with pytest.raises(RecoveryError, match=re.escape("a text in 'client.holder' has")), recover(path):
+        main()
     assert EFFECTS == ["pay alice"]
 
 
